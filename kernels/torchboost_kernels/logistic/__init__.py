@@ -1,0 +1,9 @@
+"""Gradients of the logistic loss, in fixed point."""
+
+from ..dispatch import kernel
+from . import reference
+from .reference import ONE, channels
+
+gradients = kernel(reference.gradients, triton=False)
+
+__all__ = ["ONE", "channels", "gradients"]

@@ -1,0 +1,214 @@
+"""A small vector type for Numba, for the loops that LLVM does not vectorise by itself.
+
+Everything is generic LLVM IR except `lookup`, which names the AVX2 byte shuffle where there is one.
+Offsets count elements from the start of a contiguous array, and nothing is bounds-checked.
+Numba's cache does not watch this file: delete `__pycache__` after changing it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+_I32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
+    """A flat array that starts on a cache line, so that no vector straddles two."""
+    raw = np.zeros(size * np.dtype(dtype).itemsize + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + len(raw) - 64].view(dtype)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, vector: Vector) -> Any:
+    element = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+    return builder.bitcast(element, context.get_value_type(vector).as_pointer())
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(order))(order))
+
+
+def _splat(context: Any, builder: Any, value: Any, value_type: Any, vector: Vector) -> Any:
+    if isinstance(value_type, Vector):
+        return value
+    scalar = context.cast(builder, value, value_type, vector.dtype)
+    one = builder.insert_element(context.get_value_type(vector)(ir.Undefined), scalar, _I32(0))
+    return _shuffle(builder, one, one, [0] * vector.lanes)
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], vector)
+        return builder.load(address, align=1, typ=context.get_value_type(vector))
+
+    return vector(array, types.intp, lanes), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, args[0], args[1], vector), align=1)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
+def load_row(_: Any, array: Any, row: Any, like: Any) -> Any:
+    """One row of an array whose rows are vectors of the same type as `like`."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], builder.mul(args[1], args[1].type(like.lanes)), like)
+        return builder.load(address, align=1, typ=context.get_value_type(like))
+
+    return like(array, types.intp, like), emit
+
+
+@intrinsic
+def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Add an integer vector to the array in place."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1], vector)
+        builder.store(builder.add(builder.load(address, align=1, typ=args[2].type), args[2]), address, align=1)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@intrinsic(prefer_literal=True)
+def splat(_: Any, value: Any, lanes: Any) -> Any:
+    """`value` in every lane."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(types.unliteral(value), lanes.literal_value)
+    return vector(value, lanes), lambda context, builder, _, args: _splat(
+        context, builder, args[0], value, vector
+    )
+
+
+def _lanewise(on_integers: str, on_floats: str = "") -> Callable[..., Any]:
+    """An operation between a vector and a vector or scalar."""
+
+    def operation(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            instruction = getattr(builder, on_floats if isinstance(left.dtype, types.Float) else on_integers)
+            return instruction(args[0], _splat(context, builder, args[1], right, left))
+
+        return left(left, right), emit
+
+    return intrinsic(operation)
+
+
+add = _lanewise("add", "fadd")
+subtract = _lanewise("sub", "fsub")
+multiply = _lanewise("mul", "fmul")
+divide = _lanewise("sdiv", "fdiv")
+both = _lanewise("and_")
+shift_left = _lanewise("shl")
+shift_right = _lanewise("lshr")
+
+
+@intrinsic
+def choose_less(_: Any, left: Any, right: Any, yes: Any, no: Any) -> Any:
+    """`yes if left < right else no` in each float lane; all but `left` may be scalars."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        a, b, c, d = (_splat(context, builder, *pair, left) for pair in zip(args, signature.args))
+        return builder.select(builder.fcmp_ordered("<", a, b), c, d)
+
+    return left(left, right, yes, no), emit
+
+
+def _extreme(comparison: str) -> Callable[..., Any]:
+    def operation(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            value, half = args[0], vector.lanes // 2
+            while half:
+                low = _shuffle(builder, value, value, list(range(half)))
+                high = _shuffle(builder, value, value, list(range(half, 2 * half)))
+                value = builder.select(builder.fcmp_ordered(comparison, low, high), low, high)
+                half //= 2
+            return builder.extract_element(value, _I32(0))
+
+        return vector.dtype(vector), emit
+
+    return intrinsic(operation)
+
+
+least = _extreme("<")
+greatest = _extreme(">")
+
+
+@intrinsic
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    """Widen or truncate each integer lane."""
+    result = Vector(dtype.dtype, vector.lanes)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        widen = builder.sext if vector.dtype.signed else builder.zext
+        change = builder.trunc if result.dtype.bitwidth < vector.dtype.bitwidth else widen
+        return change(args[0], context.get_value_type(result))
+
+    return result(vector, dtype), emit
+
+
+@intrinsic
+def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
+    """The same bits as lanes of another width."""
+    result = Vector(dtype.dtype, vector.lanes * vector.dtype.bitwidth // dtype.dtype.bitwidth)
+    return result(vector, dtype), lambda context, builder, _, args: builder.bitcast(
+        args[0], context.get_value_type(result)
+    )
+
+
+@intrinsic
+def interleave(_: Any, even: Any, odd: Any) -> Any:
+    order = [lane // 2 + lane % 2 * even.lanes for lane in range(2 * even.lanes)]
+    return Vector(even.dtype, 2 * even.lanes)(even, odd), lambda context, builder, _, args: _shuffle(
+        builder, args[0], args[1], order
+    )
+
+
+@intrinsic
+def lookup(_: Any, table: Any, nibbles: Any) -> Any:
+    """`table[nibbles]` for a table of 16 bytes and 32 byte indices below 16."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        wide = args[1].type
+        if "+avx2" in context.codegen().magic_tuple()[2].split(","):
+            shuffle = cgutils.get_or_insert_function(
+                builder.module, ir.FunctionType(wide, [wide, wide]), "llvm.x86.avx2.pshuf.b"
+            )
+            return builder.call(shuffle, [_shuffle(builder, args[0], args[0], [*range(16)] * 2), args[1]])
+        halves = []
+        for start in (0, 16):  # LLVM matches this pattern to a 16-byte shuffle where one exists
+            half = args[0].type(ir.Undefined)
+            for lane in range(16):
+                index = builder.extract_element(args[1], _I32(start + lane))
+                half = builder.insert_element(half, builder.extract_element(args[0], index), _I32(lane))
+            halves.append(half)
+        return _shuffle(builder, halves[0], halves[1], [*range(32)])
+
+    return nibbles(table, nibbles), emit

@@ -1,0 +1,9 @@
+"""The simplex method for a batch of small zero-sum games."""
+
+from ..dispatch import kernel
+from . import reference
+from .reference import normalized, settle
+
+simplex = kernel(reference.simplex)
+
+__all__ = ["normalized", "settle", "simplex"]

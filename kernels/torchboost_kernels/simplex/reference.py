@@ -1,0 +1,64 @@
+"""With a game A shifted into [1, 2], the row player maximises the sum of x >= 0 subject to A'x <= 1.
+
+The tableau is condensed: a row for each nonbasic variable and a column for each basic one. Variables
+below m are x, and the rest are slacks, whose prices give the column strategy. Pricing is Dantzig's, and
+the ratio test is Harris's: the largest pivot among those that overstep by at most `slack`.
+"""
+
+import torch
+from torch import Tensor
+
+OPTIMAL = -1e-12  # prices above this end the search
+PIVOTS = 20  # for each row and column; a game that cycles shows as a large gap
+
+
+def normalized(games: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Games `[G, m, n]` moved into [0, 1], their least entries, and half their ranges (which cannot overflow)."""
+    low, high = games.amin((1, 2), keepdim=True), games.amax((1, 2), keepdim=True)
+    half = high / 2 - low / 2
+    return (games / 2 - low / 2) / torch.where(half == 0, 1, half), low.flatten(), half.flatten()
+
+
+def settle(games: Tensor, row: Tensor, column: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """Turn weights into strategies, and return what `simplex` does."""
+    unit, low, half = normalized(games)
+    row, column = row.clamp(min=0), column.clamp(min=0)
+    row, column = row / row.sum(1, keepdim=True), column / column.sum(1, keepdim=True)
+    upper, lower = (row[:, :, None] * unit).sum(1).amax(1), (unit * column[:, None]).sum(2).amin(1)
+    middle, error = (upper + lower) / 2 * half, (upper - lower).clamp(min=0)
+    return low + middle + middle, row, column, 2 * error * half, error
+
+
+def simplex(games: Tensor, smallest_pivot: float, slack: float) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """Solve float64 `games [G, m, n]`, whose rows minimise.
+
+    Returns the value, the two strategies, their duality gap, and that gap over the game's range. The
+    last is NaN for a game with an entry that is not finite.
+    """
+    count, m, n = games.shape
+    tableau = games.new_ones(count, m + 1, n + 1)  # the last row holds the values, the last column the prices
+    tableau[:, :m, :n] += normalized(games)[0]
+    tableau[:, :, n] = -1
+    variables = torch.arange(m + n, device=games.device).repeat(count, 1)
+    nonbasic, basic = variables[:, :m], variables[:, m:]
+    live = torch.arange(count, device=games.device)
+    for _ in range(PIVOTS * (m + n)):
+        price, entering = tableau[live, :m, n].min(1)
+        direction, values = tableau[live, entering], tableau[live, m, :n].clamp(min=0)
+        step, usable = direction[:, :n], direction[:, :n] > smallest_pivot
+        bound = torch.where(usable, (values + slack) / step, torch.inf).amin(1, keepdim=True)
+        pivot, leaving = torch.where(usable & (values / step <= bound), step, 0).max(1)
+        going = (price < OPTIMAL) & (pivot > 0)
+        live, entering, leaving, direction = live[going], entering[going], leaving[going], direction[going]
+        if not len(live):
+            break
+        tableau[live, entering] = 0
+        tableau[live, entering, leaving] = 1
+        tableau[live, m, leaving] = tableau[live, m, leaving].clamp(min=0)
+        factors = tableau[live, :, leaving] / pivot[going, None]
+        tableau[live] -= factors[:, :, None] * direction[:, None]
+        tableau[live, :, leaving] = factors
+        nonbasic[live, entering], basic[live, leaving] = basic[live, leaving], nonbasic[live, entering]
+    row = games.new_zeros(count, m + n).scatter_(1, basic, tableau[:, m, :n])[:, :m]
+    column = games.new_zeros(count, m + n).scatter_(1, nonbasic, tableau[:, :m, n])[:, m:]
+    return settle(games, row, column)

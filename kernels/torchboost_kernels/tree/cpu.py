@@ -1,0 +1,122 @@
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from ..threads import inline, jit, spread
+from .reference import NO_SPLIT, TIE
+
+_ROWS = 2048  # a forest is applied to this many points at a time, whose bins stay in L2
+
+
+@inline
+def _merit(left: ndarray, total: ndarray, outputs: int, penalty: float) -> float:
+    on_left = on_right = 0.0
+    for output in range(outputs):
+        gradient, curvature = left[output], left[outputs + output]
+        on_left += float(gradient) ** 2 / (curvature + penalty)
+        on_right += float(total[output] - gradient) ** 2 / (total[outputs + output] - curvature + penalty)
+    return on_left + on_right
+
+
+@jit
+def _best_splits(histogram: ndarray, features: ndarray, outputs: int, penalty: float, least: int, splits: ndarray, lefts: ndarray, start: int, stop: int) -> None:
+    _, _, width, channels = histogram.shape
+    size, sides, total = 2 * outputs, np.empty((2, channels), np.int64), np.empty(channels, np.int64)
+    for node in range(start, stop):
+        total[:] = 0
+        for cell in range(width):
+            for channel in range(channels):
+                total[channel] += histogram[node, 0, cell, channel]
+        for channel in range(channels):
+            lefts[node, channel] = total[channel]
+        splits[node, 0], splits[node, 1], splits[node, 2] = 0, NO_SPLIT, 0
+        best, needed = -1.0, _merit(total, total, outputs, penalty) * TIE
+        for feature in range(len(features) if total[size] >= 2 * least else 0):
+            sums = histogram[node, feature]
+            missing = sums[0, size] > 0
+            for channel in range(channels):
+                sides[0, channel], sides[1, channel] = 0, -sums[0, channel]
+            for cell in range(width):
+                if sums[cell, size] == 0:
+                    continue
+                for side in range(1 + missing):
+                    left = sides[side]
+                    for channel in range(size + 1):
+                        left[channel] += sums[cell, channel]
+                    if left[size] < least or total[size] - left[size] < least:
+                        continue
+                    merit = _merit(left, total, outputs, penalty)
+                    if merit > best and merit >= needed:
+                        best = merit
+                        splits[node, 0], splits[node, 1] = features[feature], cell
+                        splits[node, 2] = side if missing else 2 * left[size] < total[size]
+                        for channel in range(size + 1):
+                            lefts[node, channel] = left[channel]
+
+
+def best_splits(histogram: Tensor, features: Tensor, outputs: int, penalty: float, least: int) -> tuple[Tensor, Tensor]:
+    nodes, _, _, channels = histogram.shape
+    splits, lefts = np.empty((nodes, 3), np.int32), np.empty((nodes, channels), np.int64)
+    arguments = histogram.numpy(), features.numpy(), outputs, penalty, least, splits, lefts
+    spread(_best_splits, nodes, 3 * histogram.numel(), *arguments)
+    return torch.from_numpy(splits), torch.from_numpy(lefts)
+
+
+def with_siblings(children: Tensor, parents: Tensor, index: Tensor) -> Tensor:
+    # In NumPy, because a parallel torch operation leaves its threads spinning on the cores that ours need.
+    first, count = children.numpy(), children.shape[0]
+    both = np.empty((2 * count, *first.shape[1:]), np.int64)
+    both[:count] = first
+    np.subtract(parents.numpy()[index.numpy()], first, out=both[count:])
+    return torch.from_numpy(both)
+
+
+@inline
+def _goes_right(bins: ndarray, splits: ndarray, node: int, row: int) -> bool:
+    value = bins[np.uint64(splits[node, 0]), row]
+    return (value > splits[node, 1]) | ((value == 0) & (splits[node, 2] > 0))
+
+
+@jit
+def _descend(bins: ndarray, nodes: ndarray, splits: ndarray, groups: ndarray, out: ndarray, start: int, stop: int) -> None:
+    for row in range(np.uint64(start), np.uint64(stop)):
+        node = np.uint16(nodes[row])
+        child = np.uint16(2 * node + _goes_right(bins, splits, node, row))
+        nodes[row], out[row] = child, groups[child]
+
+
+def descend(bins: Tensor, nodes: Tensor, splits: Tensor, groups: Tensor) -> Tensor:
+    out = np.empty(nodes.shape[0], np.int16)
+    spread(_descend, len(out), 5 * len(out), bins.numpy(), nodes.numpy(), splits.numpy(), groups.numpy(), out)
+    return torch.from_numpy(out)
+
+
+@jit
+def _forest_sums(bins: ndarray, splits: ndarray, leaves: ndarray, depth: int, sums: ndarray, start: int, stop: int) -> None:
+    forests, trees, count, outputs = leaves.shape
+    nodes = np.empty(_ROWS, np.uint32)
+    for first in range(start, stop, _ROWS):
+        size = min(_ROWS, stop - first)
+        for forest in range(forests):
+            out = sums[forest, first : first + size]
+            for tree in range(trees):
+                own, values = splits[forest, tree], leaves[forest, tree]
+                column, threshold, missing = bins[own[0, 0], first:], own[0, 1], own[0, 2] > 0
+                for i in range(size):  # all points share the root, so this level vectorises
+                    nodes[i] = 1 + (missing if column[i] == 0 else column[i] > threshold)
+                for _ in range(depth - 1):
+                    for i in range(size):
+                        nodes[i] = 2 * nodes[i] + 1 + _goes_right(bins, own, nodes[i], np.uint64(first + i))
+                for output in range(outputs):
+                    for i in range(size):
+                        out[i, output] += values[np.uint32(nodes[i] + 1 - count), output]
+
+
+def forest_sums(bins: Tensor, splits: Tensor, leaves: Tensor) -> Tensor:
+    forests, trees, count, outputs = leaves.shape
+    points, depth = bins.shape[1], count.bit_length() - 1
+    sums = np.zeros((forests, points, outputs))
+    cycles = forests * trees * points * (4 * depth + outputs)
+    spread(_forest_sums, points, cycles, bins.numpy(), splits.numpy(), leaves.numpy(), depth, sums)
+    return torch.from_numpy(sums)

@@ -1,0 +1,1 @@
+"""The boosting loop, its weighting rules, and what they return."""

@@ -1,0 +1,1 @@
+"""Costs, zero-sum games, and what guessing can achieve."""

@@ -1,0 +1,100 @@
+"""The (FP, FN) plane: which guarantees a coin attains, and the costs that best expose the others.
+
+FP and FN are joint probabilities, P(predicted 1, true 0) and P(predicted 0, true 1).
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..inputs import ArrayLike, as_float64, first_true, member, refuse_entries, require_non_negative
+
+ROUNDING = 1e-12  # a point this close to the coins' boundary counts as on it
+
+
+class Zone(IntEnum):
+    """Where a guarantee lies. `coin_zone` returns these as int8 codes."""
+
+    COIN = 0
+    """A coin attains it, so it cannot be boosted."""
+    BOTH_BOUNDS = 1
+    """It is boostable, but only by using the two bounds separately."""
+    TOTAL_ERROR = 2
+    """FP + FN is below 1/2, so plain boosting is enough."""
+
+
+class Scalarization(NamedTuple):
+    """The cost `alpha` of a false positive (a false negative costs 1 - alpha), and the edge under it."""
+
+    alpha: Tensor
+    margin: Tensor
+
+
+def as_points(z: ArrayLike, name: str = "z") -> Tensor:
+    points = as_float64(z, name)
+    if points.shape[-1:] != (2,):
+        raise ValueError(f"{name} has shape {list(points.shape)}; expected pairs (FP, FN) along the last axis")
+    require_non_negative(points, name, 1)
+    refuse_entries(points, points > 1, name, 1, "it is a probability, so it must be at most 1")
+    return points
+
+
+def coin_attainable(z: ArrayLike) -> Tensor:
+    """Whether, against each label distribution, some coin keeps within `z [..., 2]`.
+
+    >>> coin_attainable([[0.25, 0.25], [0.6, 0.01]])
+    tensor([ True, False])
+    """
+    return as_points(z).sqrt().sum(-1) >= 1 - ROUNDING
+
+
+def coin_zone(z: ArrayLike) -> Tensor:
+    """The `Zone` of each guarantee in `z [..., 2]`.
+
+    >>> Zone(int(coin_zone([0.6, 0.01])))
+    <Zone.BOTH_BOUNDS: 1>
+    """
+    boostable = torch.where(as_points(z).sum(-1) < 0.5, Zone.TOTAL_ERROR, Zone.BOTH_BOUNDS)
+    return torch.where(coin_attainable(z), Zone.COIN, boostable).to(torch.int8)
+
+
+def attaining_coin(z: ArrayLike, *, positives: ArrayLike) -> Tensor:
+    """The chance of predicting 1 that keeps within `z [..., 2]` when a share `positives` of labels is 1.
+
+    >>> attaining_coin([0.25, 0.25], positives=0.5)
+    tensor(0.5000, dtype=torch.float64)
+    """
+    fp, fn = as_points(z).unbind(-1)
+    share = as_float64(positives, "positives", fp.device)
+    refuse_entries(share, ~((share >= 0) & (share <= 1)), "positives", 0, "it must lie between 0 and 1")
+    least = torch.where(share > 0, 1 - fn / share, 0).clamp(min=0)
+    most = torch.where(share < 1, fp / (1 - share), 1).clamp(max=1)
+    if (index := first_true((least - most) * share * (1 - share) > 2 * ROUNDING)) is not None:
+        raise ValueError(
+            f"no coin attains z{member(index)} against these labels: FN needs a chance of at least "
+            f"{least[index]:.4g} of predicting 1, and FP at most {most[index]:.4g}"
+        )
+    return (least + most) / 2
+
+
+def best_scalarization(region: ArrayLike) -> Scalarization:
+    """The costs under which a learner that keeps within some point of `region [..., points, 2]` does best.
+
+    The margin is alpha * (1 - alpha), which a coin pays, less the most that the learner pays. It is
+    positive exactly when the region is boostable. A single point may be given as `[2]`.
+
+    >>> alpha, margin = best_scalarization([0.6, 0.01])
+    >>> round(float(alpha), 6), round(float(margin), 6)
+    (0.205, 0.032025)
+    """
+    fp, fn = torch.atleast_2d(as_points(region, "region")).unbind(-1)
+    if not fp.shape[-1]:
+        raise ValueError("region holds no point")
+    slope = fp - fn
+    alpha = torch.full_like(fp[..., :1], 0.5)
+    for step in range(2, 54):  # the margin is concave, so bisect on its slope
+        worst = (fn + alpha * slope).argmax(-1, keepdim=True)
+        alpha = alpha + (1 - 2 * alpha - slope.gather(-1, worst)).sign() * 2.0**-step
+    return Scalarization(alpha[..., 0], (alpha * (1 - alpha) - fn - alpha * slope).amin(-1))

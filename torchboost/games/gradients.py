@@ -1,0 +1,105 @@
+"""Games as differentiable layers."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..inputs import ArrayLike, as_float64, member, require_number
+from .solve import solve_game
+
+
+def game_value(A: ArrayLike) -> Tensor:
+    """The value `[...]` of the games `A [..., m, n]`, in their dtype, with a gradient.
+
+    The gradient is the outer product of the optimal strategies. Where those are not unique, it is one
+    of the value's subgradients.
+
+    >>> A = torch.tensor([[0, 1], [0.25, 0]], requires_grad=True)
+    >>> torch.autograd.grad(game_value(A), A)[0]
+    tensor([[0.1600, 0.0400],
+            [0.6400, 0.1600]])
+    """
+    return _Value.apply(_as_games(A))
+
+
+class _Value(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, games: Tensor) -> Tensor:
+        solution = solve_game(games)
+        context.save_for_backward(solution.row, solution.column)
+        return solution.value.to(games.dtype, copy=True)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        row, column = context.saved_tensors
+        return (gradient[..., None, None] * row[..., :, None] * column[..., None, :]).to(gradient.dtype)
+
+
+def smooth_equilibrium(A: ArrayLike, temperature: float) -> tuple[Tensor, Tensor]:
+    """The strategies `row [..., m]` and `column [..., n]` when each player also values entropy.
+
+    They solve row = softmax(-A column / temperature) and column = softmax(A' row / temperature), which
+    makes them unique and differentiable. `temperature` is in the units of `A`. cvxpylayers does the
+    work, on the CPU; an ArithmeticError names a game that it fails on.
+
+    >>> row, column = smooth_equilibrium([[0, 1], [1, 0]], temperature=0.1)
+    >>> row.round(decimals=4)
+    tensor([0.5000, 0.5000], dtype=torch.float64)
+    """
+    games, temperature = _as_games(A), require_number(temperature, "temperature", 0)
+    solve_game(games, tol=1.0)  # for its checks of the input
+    *batch, m, n = games.shape
+    if not games.numel():
+        return games.sum(-1), games.sum(-2)
+    logits = games.reshape(-1, m, n).to("cpu", torch.float64) / temperature
+    logits = logits - logits.detach().mean((1, 2), keepdim=True)
+    # Each strategy has a program of its own: the softmax of the other would magnify the solver's error.
+    row, column = _smooth_row(logits), _smooth_row(-logits.mT)
+    exact_row, exact_column, residual = _polished(logits.detach(), row.detach(), column.detach())
+    row, column = row - row.detach() + exact_row, column - column.detach() + exact_column
+    failed = ~(residual <= 1e-8)
+    if failed.any():
+        game = np.unravel_index(int(failed.nonzero()[0]), batch)
+        raise ArithmeticError(f"the smooth equilibrium{member(game)} was not found; raise the temperature")
+    return row.view(*batch, m).to(games), column.view(*batch, n).to(games)
+
+
+def _smooth_row(logits: Tensor) -> Tensor:
+    settings = {"solve_method": "Clarabel", "mode": "dense", "tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
+    row = _layer(*logits.shape[1:])(logits, solver_args=settings)[0].clamp(min=0)
+    return row / row.sum(1, keepdim=True)
+
+
+def _polished(logits: Tensor, row: Tensor, column: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Newton steps on the softmax equations, which the cone solver meets only to about 1e-7, and their residual."""
+    count, m, n = logits.shape
+    coupling = logits.new_zeros(count, m + n, m + n)
+    coupling[:, :m, m:], coupling[:, m:, :m] = -logits, logits.mT
+    player = torch.arange(m + n) < m
+    point = torch.cat([row, column], 1)[..., None]
+    for _ in range(5):
+        reply = torch.cat([part.softmax(1) for part in (coupling @ point).split([m, n], 1)], 1)
+        slope = torch.diag_embed(reply[..., 0]) - reply * reply.mT * (player == player[:, None])
+        step = torch.linalg.solve_ex(torch.eye(m + n) - slope @ coupling, reply - point).result
+        point = point + step
+    return point[:, :m, 0].clamp(min=0), point[:, m:, 0].clamp(min=0), step.abs().amax((1, 2))
+
+
+@functools.lru_cache(maxsize=32)
+def _layer(m: int, n: int) -> Any:
+    import cvxpy as cp
+    from cvxpylayers.torch import CvxpyLayer
+
+    logits, row = cp.Parameter((m, n)), cp.Variable(m)
+    problem = cp.Problem(cp.Minimize(cp.log_sum_exp(row @ logits) - cp.sum(cp.entr(row))), [cp.sum(row) == 1])
+    return CvxpyLayer(problem, parameters=[logits], variables=[row])
+
+
+def _as_games(A: ArrayLike) -> Tensor:
+    if isinstance(A, Tensor) and A.is_floating_point():
+        return A
+    return as_float64(A, "A").float() if getattr(A, "dtype", None) == np.float32 else as_float64(A, "A")

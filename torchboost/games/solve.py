@@ -1,0 +1,134 @@
+"""Batches of zero-sum games, each returned with a gap that proves it."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchboost_kernels.simplex import normalized, settle, simplex
+
+from ..inputs import ArrayLike, as_tensor, first_true, member, require_number
+from . import careful, first_order
+
+SMALL_TOLERANCE, LARGE_TOLERANCE = 1e-8, 1e-6
+_CHUNK = 2**22  # entries at a time, which bounds the scratch memory
+
+Solved = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]  # value, row, column, gap, and gap over range
+
+
+@dataclass(frozen=True)
+class GameSolution:
+    """`value [...]`, the strategies `row [..., m]` and `column [..., n]`, and their duality `gap [...]`.
+
+    The true value lies within half the gap of `value`. All are float64, in the units of the game.
+    """
+
+    value: Tensor
+    row: Tensor
+    column: Tensor
+    gap: Tensor
+
+
+def solve_game(A: ArrayLike, tol: float | None = None) -> GameSolution:
+    """Solve the games `A [..., m, n]`, in which the row player minimises.
+
+    Every gap is at most `tol` times that game's range, or an ArithmeticError names the game. The default
+    is 1e-8, and 1e-6 for large games: those with over 100,000 entries and both sides above 64.
+
+    >>> solve_game([[1, 1, 0], [1, 1, 0], [0, 0, 3]]).value
+    tensor(0.7500, dtype=torch.float64)
+    """
+    games = as_tensor(A, "A")
+    if games.ndim < 2:
+        raise ValueError(f"A has shape {list(games.shape)}; expected games [..., m, n]")
+    *batch, m, n = games.shape
+    if m == 0 or n == 0:
+        raise ValueError(f"the game{member([0] * len(batch))} is empty ({m} x {n}); each player needs a strategy")
+    default = LARGE_TOLERANCE if _is_large(m, n) else SMALL_TOLERANCE
+    tolerance = default if tol is None else require_number(tol, "tol", 0)
+
+    count, step = math.prod(batch), max(1, _CHUNK // (m * n))
+    flat = games.reshape(count, m, n)
+    outputs = [games.new_empty((count, *shape), dtype=torch.float64) for shape in ((), (m,), (n,), ())] if count > step else []
+    for start in range(0, max(count, 1), step):
+        chunk = flat[start : start + step].double().contiguous()
+        solved = _solve(chunk, tolerance, lambda game, start=start: member(np.unravel_index(start + game, batch)))  # type: ignore[misc]
+        for output, part in zip(outputs, solved):
+            output[start : start + step] = part
+    value, row, column, gap = outputs or solved[:4]
+    return GameSolution(value.view(batch), row.view(*batch, m), column.view(*batch, n), gap.view(batch))
+
+
+def _is_large(m: int, n: int) -> bool:
+    return m * n > 100_000 and min(m, n) > 64
+
+
+def _solve(games: Tensor, tolerance: float, name: Callable[[int], str]) -> Solved:
+    _, m, n = games.shape
+    methods = _methods(m, n, tolerance)
+    solved = next(methods)(games)
+    error = solved[-1]
+    if not len(games) or error.max() <= tolerance:
+        return solved
+    if (index := first_true(~games.isfinite())) is not None:
+        raise ValueError(f"A{list(index[1:])} is {games[index].item()}{name(index[0])}; a game's entries must be finite")
+    for method in methods:
+        missed = (~(error <= tolerance)).nonzero()[:, 0]
+        for output, part in zip(solved, method(games[missed])):
+            output[missed] = part
+        if error.max() <= tolerance:
+            return solved
+    game = int((~(error <= tolerance)).nonzero()[0])
+    raise ArithmeticError(
+        f"the game{name(game)} was solved only to a gap of {error[game]:.1e} of its range, "
+        f"above tol = {tolerance:g}; pass a larger tol"
+    )
+
+
+def _methods(m: int, n: int, tolerance: float) -> Iterator[Callable[[Tensor], Solved]]:
+    """Ways to solve games of this shape, from the fastest to the most careful."""
+    if _is_large(m, n):
+        yield _one_by_one(lambda game: first_order.strategies(game, tolerance))
+    elif min(m, n) == 1:
+        yield _pure
+    elif m == n == 2:
+        yield _two_by_two
+    else:
+        yield lambda games: simplex(games, 1e-9, 1e-12)
+        # Near-ties tempt the first pass into tiny pivots. A wider ratio test steps over them.
+        yield lambda games: simplex(games, 1e-11, tolerance / 5)
+        yield lambda games: simplex(games, 1e-7, tolerance / 10)
+    yield _one_by_one(careful.in_integers if m * n <= 4096 else careful.by_highs)
+
+
+def _one_by_one(strategies: Callable[[Tensor], tuple[Tensor, Tensor]]) -> Callable[[Tensor], Solved]:
+    def method(games: Tensor) -> Solved:
+        rows, columns = torch.ones_like(games[:, :, 0]), torch.ones_like(games[:, 0])
+        for position, game in enumerate(normalized(games)[0]):
+            if game.isfinite().all():
+                rows[position], columns[position] = strategies(game)
+        return settle(games, rows, columns)
+
+    return method
+
+
+def _saddle(games: Tensor) -> tuple[Tensor, Tensor]:
+    """Each player's safest pure strategy."""
+    row, column = torch.zeros_like(games[:, :, 0]), torch.zeros_like(games[:, 0])
+    row.scatter_(1, games.amax(2).argmin(1, keepdim=True), 1)
+    return row, column.scatter_(1, games.amin(1).argmax(1, keepdim=True), 1)
+
+
+def _pure(games: Tensor) -> Solved:
+    return games.amax(2).amin(1), *settle(games, *_saddle(games))[1:]
+
+
+def _two_by_two(games: Tensor) -> Solved:
+    """Without a saddle point, each player mixes so that the other is indifferent."""
+    unit = normalized(games)[0]
+    mixed = (unit.amax(2).amin(1) > unit.amin(1).amax(1))[:, None]
+    row, column = _saddle(games)
+    row = torch.where(mixed, (unit[:, :, 0] - unit[:, :, 1]).abs().flip(1), row)
+    return settle(games, row, torch.where(mixed, (unit[:, 0] - unit[:, 1]).abs().flip(1), column))

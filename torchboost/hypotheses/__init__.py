@@ -1,0 +1,1 @@
+"""Hypothesis classes, and the oracles that search them."""

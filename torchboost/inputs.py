@@ -1,0 +1,115 @@
+"""Checks at the public boundary: arrays, settings and labels."""
+
+import numbers
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+ArrayLike: TypeAlias = Any
+"""A tensor, an array, or nested lists of numbers."""
+
+MAX_CLASSES = 255  # labels are bytes
+
+
+def as_tensor(data: ArrayLike, name: str) -> Tensor:
+    """`data` as a tensor that shares its memory where it can, so it must never be written to."""
+    if isinstance(data, Tensor):
+        tensor = data.detach()
+    else:
+        try:
+            array = np.asarray(data)
+            if array.dtype.kind in "USMm":
+                raise TypeError(f"it holds values of type {array.dtype}")
+            if array.dtype.kind == "O" or not array.dtype.isnative or array.dtype == np.longdouble:
+                array = array.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+        if array.dtype.kind == "u" and array.itemsize > 1:
+            array = array.astype(np.int64)
+        if any(stride < 0 or stride % array.itemsize for stride in array.strides):
+            array = array.copy()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            tensor = torch.from_numpy(array)
+    if tensor.is_complex() or tensor.layout != torch.strided:
+        raise ValueError(f"{name} must be a dense array of real numbers, but it is {tensor.dtype}, {tensor.layout}")
+    return tensor
+
+
+def as_float64(data: ArrayLike, name: str, device: torch.device | None = None) -> Tensor:
+    return as_tensor(data, name).to(device=device, dtype=torch.float64)
+
+
+def first_true(mask: Tensor) -> tuple[int, ...] | None:
+    if not mask.any():
+        return None
+    return tuple(map(int, np.unravel_index(int(mask.flatten().byte().argmax()), mask.shape)))
+
+
+def member(index: Sequence[int]) -> str:
+    """Words that name a batch member, or nothing when there is no batch."""
+    index = tuple(map(int, index))
+    return f" in batch member {index[0] if len(index) == 1 else index}" if index else ""
+
+
+def refuse_entries(values: Tensor, bad: Tensor, name: str, dimensions: int, expected: str) -> None:
+    """Raise at the first `bad` entry, naming it by its last `dimensions` indices and its batch member."""
+    if (index := first_true(bad)) is not None:
+        cut = max(0, len(index) - dimensions)
+        entry = str(list(index[cut:])) if index[cut:] else ""
+        raise ValueError(f"{name}{entry} is {values[index].item():g}{member(index[:cut])}; {expected}")
+
+
+def require_non_negative(values: Tensor, name: str, dimensions: int) -> None:
+    low, high = torch.aminmax(values) if values.numel() else (0, 0)
+    if not (low >= 0 and high < torch.inf):
+        refuse_entries(values, ~(values.isfinite() & (values >= 0)), name, dimensions, "it must be finite and not negative")
+
+
+def require_integer(value: Any, name: str, low: int, high: float = float("inf")) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
+        allowed = f"of at least {low}" if high == float("inf") else f"from {low} to {high}"
+        raise ValueError(f"{name} is {value!r}; it must be a whole number {allowed}")
+    return int(value)
+
+
+def require_number(value: Any, name: str, low: float, high: float = float("inf"), *, closed: bool = False) -> float:
+    """A number below `high` and above `low`, or equal to `low` if the interval is `closed`."""
+    number = value.item() if isinstance(value, Tensor | np.ndarray) and value.ndim == 0 else value
+    if not isinstance(number, numbers.Real) or not (low < float(number) < high or (closed and number == low)):
+        below = "" if high == float("inf") else f" and below {high:g}"
+        raise ValueError(f"{name} is {value!r}; it must be a number {'at least' if closed else 'above'} {low:g}{below}")
+    return float(number)
+
+
+def as_codes(labels: Tensor, name: str) -> tuple[Tensor, int, int]:
+    """Labels 0..k-1, bool or +-1 as contiguous uint8 codes, with the least and greatest label given."""
+    if labels.dtype == torch.bool:
+        labels = labels.view(torch.uint8)
+    low, high = (bound.item() for bound in torch.aminmax(labels))
+    codes = labels.clamp(min=0) if low < 0 else labels
+    bytes_ = codes.to(torch.uint8)
+    if not (low >= -1 and high < MAX_CLASSES) or (labels.is_floating_point() and (labels != labels.round()).any()):
+        values = labels.double()
+        refuse_entries(values, values.isnan(), name, labels.ndim, "a label is missing")
+        bad = (values != values.round()) | (values < -1) | (values >= MAX_CLASSES)
+        refuse_entries(values, bad, name, labels.ndim, f"labels must be 0..k-1 (k up to {MAX_CLASSES}), bool or +-1")
+    if low < 0:
+        refuse_entries(labels, labels.abs() != 1, name, labels.ndim, "beside -1, the only label is +1")
+    return bytes_.contiguous(), int(low), int(high)
+
+
+@dataclass(frozen=True)
+class Coding:
+    """How the user wrote the labels, so that predictions come back alike."""
+
+    kind: Literal["index", "sign"] = "index"
+    dtype: torch.dtype = torch.int64
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return (2 * codes.long() - 1 if self.kind == "sign" else codes).to(self.dtype)

@@ -1,0 +1,38 @@
+"""Memory budgets."""
+
+import os
+from pathlib import Path
+
+import torch
+
+from .inputs import require_number
+
+
+class BudgetError(MemoryError, ValueError):
+    """A job cannot fit in the memory that it may use. It is raised before the memory is taken."""
+
+
+def budget(memory: float | None, device: torch.device) -> int:
+    """The bytes that a job may use: `memory`, or else three quarters of what the device has."""
+    if memory is not None:
+        return int(require_number(memory, "memory", 0))
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory * 3 // 4
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    container = Path("/sys/fs/cgroup/memory.max")
+    if container.is_file() and (limit := container.read_text().strip()).isdigit():
+        total = min(total, int(limit))
+    return total * 3 // 4
+
+
+def require(needed: float, available: int, job: str, advice: str) -> None:
+    if needed > available:
+        raise BudgetError(f"{job} needs {in_words(needed)} of memory, but the budget is {in_words(available)}; {advice}")
+
+
+def in_words(size: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB", "TB"):
+        if size < 999.5 or unit == "TB":
+            break
+        size /= 1000
+    return f"{size:.3g} {unit}"
