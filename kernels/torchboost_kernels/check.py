@@ -117,6 +117,7 @@ def _hedge_cases(draw: _Draw, points: int) -> Iterator[Case]:
         yield Case(f"Hedge update, {classes} labels", hedge.charge, (totals, *rest, 5))
         confusion, top = columns.charge(totals.clone(), *rest[:-1], average.clone(), 5)
         yield Case(f"Hedge rate, {classes} labels", hedge.adapt, (state, confusion, costs.flatten(1), top), 1e-6)
+    yield Case("Hedge peak", hedge.peak, (average - 0.5,))
     yield Case("Hedge witness", hedge.quantize, (average - 0.5, labels, (average - 0.5).abs().amax(1)))
 
 

@@ -43,8 +43,8 @@ def smooth_equilibrium(A: ArrayLike, temperature: float) -> tuple[Tensor, Tensor
     """The strategies `row [..., m]` and `column [..., n]` when each player also values entropy.
 
     They solve row = softmax(-A column / temperature) and column = softmax(A' row / temperature), which
-    makes them unique and differentiable. `temperature` is in the units of `A`. cvxpylayers does the
-    work, on the CPU; an ArithmeticError names a game that it fails on.
+    makes them unique and differentiable. `temperature` is in the units of `A`. cvxpylayers finds
+    them on the CPU, and Newton's method polishes them. An ArithmeticError names a game that it fails on.
 
     >>> row, column = smooth_equilibrium([[0, 1], [1, 0]], temperature=0.1)
     >>> row.round(decimals=4)
@@ -58,35 +58,34 @@ def smooth_equilibrium(A: ArrayLike, temperature: float) -> tuple[Tensor, Tensor
     logits = games.reshape(-1, m, n).to("cpu", torch.float64) / temperature
     logits = logits - logits.detach().mean((1, 2), keepdim=True)
     # Each strategy has a program of its own: the softmax of the other would magnify the solver's error.
-    row, column = _smooth_row(logits), _smooth_row(-logits.mT)
-    exact_row, exact_column, residual = _polished(logits.detach(), row.detach(), column.detach())
-    row, column = row - row.detach() + exact_row, column - column.detach() + exact_column
-    failed = ~(residual <= 1e-8)
+    point = torch.cat([_smooth_row(logits.detach()), _smooth_row(-logits.detach().mT)], 1)
+    for _ in range(5):  # the cone solver stops at about 1e-7
+        point = point + _newton_step(logits.detach(), point)
+    # At the solution, a Newton step's derivative is the solution's. The layer's own was wrong by orders of
+    # magnitude at low temperatures.
+    step = _newton_step(logits, point)
+    row, column = (point + step).clamp(min=0).split([m, n], 1)
+    failed = ~(step.abs().amax(1) <= 1e-8)
     if failed.any():
         game = np.unravel_index(int(failed.nonzero()[0]), batch)
         raise ArithmeticError(f"the smooth equilibrium{member(game)} was not found; raise the temperature")
-    return row.view(*batch, m).to(games), column.view(*batch, n).to(games)
+    return row.reshape(*batch, m).to(games), column.reshape(*batch, n).to(games)
 
 
 def _smooth_row(logits: Tensor) -> Tensor:
-    settings = {"solve_method": "Clarabel", "mode": "dense", "tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
-    row = _layer(*logits.shape[1:])(logits, solver_args=settings)[0].clamp(min=0)
-    return row / row.sum(1, keepdim=True)
+    settings = {"solve_method": "Clarabel", "tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
+    return _layer(*logits.shape[1:])(logits, solver_args=settings)[0]
 
 
-def _polished(logits: Tensor, row: Tensor, column: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Newton steps on the softmax equations, which the cone solver meets only to about 1e-7, and their residual."""
+def _newton_step(logits: Tensor, point: Tensor) -> Tensor:
+    """A step toward the solution of the softmax equations, from both strategies end to end."""
     count, m, n = logits.shape
     coupling = logits.new_zeros(count, m + n, m + n)
     coupling[:, :m, m:], coupling[:, m:, :m] = -logits, logits.mT
     player = torch.arange(m + n) < m
-    point = torch.cat([row, column], 1)[..., None]
-    for _ in range(5):
-        reply = torch.cat([part.softmax(1) for part in (coupling @ point).split([m, n], 1)], 1)
-        slope = torch.diag_embed(reply[..., 0]) - reply * reply.mT * (player == player[:, None])
-        step = torch.linalg.solve_ex(torch.eye(m + n) - slope @ coupling, reply - point).result
-        point = point + step
-    return point[:, :m, 0].clamp(min=0), point[:, m:, 0].clamp(min=0), step.abs().amax((1, 2))
+    reply = torch.cat([part.softmax(1) for part in (coupling @ point[..., None]).split([m, n], 1)], 1)
+    slope = torch.diag_embed(reply[..., 0]) - reply * reply.mT * (player == player[:, None])
+    return torch.linalg.solve_ex((torch.eye(m + n) - slope @ coupling).detach(), reply[..., 0] - point).result
 
 
 @functools.lru_cache(maxsize=32)

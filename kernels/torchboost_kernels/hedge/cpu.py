@@ -173,6 +173,21 @@ def adapt(state: Tensor, confusion: Tensor, losses: Tensor, top: Tensor) -> Tens
 
 
 @jit
+def _peak(bits: ndarray, peaks: ndarray, start: int, stop: int) -> None:
+    for problem in range(start, stop):
+        largest = np.int32(0)
+        for i in range(bits.shape[1]):  # magnitudes order as their bits do, and integer maxima vectorise
+            largest = max(largest, np.int32(bits[problem, i] & 0x7FFFFFFF))
+        peaks[problem] = largest
+
+
+def peak(average: Tensor) -> Tensor:
+    peaks = np.empty(average.shape[0], np.int32)
+    spread(_peak, len(peaks), average.numel(), average.numpy().view(np.int32), peaks)
+    return torch.from_numpy(peaks.view(np.float32))
+
+
+@jit
 def _quantize(average: ndarray, labels: ndarray, peak: ndarray, weights: ndarray, mass: ndarray, start: int, stop: int) -> None:
     for item in range(start, stop):
         problem, part, begin, end = _item(item, len(mass), len(labels))

@@ -95,6 +95,11 @@ def adapt(state: Tensor, confusion: Tensor, losses: Tensor, top: Tensor) -> Tens
     return level
 
 
+def peak(average: Tensor) -> Tensor:
+    """The largest magnitude in each row of float32 `average`."""
+    return torch.maximum(average.amax(1), -average.amin(1))
+
+
 def quantize(average: Tensor, labels: Tensor, peak: Tensor) -> tuple[Tensor, Tensor]:
     """Round float32 `average`, whose magnitudes reach `peak [B]`, to weights; return them and their mass."""
     weights = (average * (torch.full_like(peak, MAX_WEIGHT) / peak)[:, None]).round().int()

@@ -1,0 +1,65 @@
+"""What boosting returns."""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..games.thresholds import thresholds
+from ..games.verdict import Verdict, in_words
+from ..inputs import require_integer
+from .ensemble import Ensemble
+
+
+class History(NamedTuple):
+    """The best bounds `[..., rounds]` after each round. A problem that stopped early repeats its last."""
+
+    lower: Tensor
+    upper: Tensor
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class BoostResult:
+    """A vote with its certificate: `lower <= the game's value <= upper`, each `[...]` in the units of costs.
+
+    `upper` is the worst training point's score under `ensemble`, and `lower` the least loss of any
+    hypothesis under the distribution `witness [..., N]`. The verdict compares them with `threshold`.
+    """
+
+    verdict: Tensor
+    lower: Tensor
+    upper: Tensor
+    threshold: Tensor
+    witness: Tensor
+    rounds: Tensor
+    history: History
+    ensemble: Ensemble
+
+    @property
+    def boostable(self) -> Tensor:
+        return self.verdict == Verdict.BOOSTABLE
+
+    @functools.cached_property
+    def level(self) -> Tensor:
+        """The rung `[...]` of the ladder that was reached: `predict_die` costs no more on a training point.
+
+        It is 0 for a boostable problem. Any other needs the whole ladder, so at most 20 labels.
+        """
+        level, open_ = torch.zeros_like(self.upper), ~self.boostable
+        if open_.any():
+            level[open_] = thresholds(self.ensemble._costs[open_]).floor(self.upper[open_])
+        return level
+
+    def blamed(self, count: int = 10) -> tuple[Tensor, Tensor]:
+        """The indices `[..., count]` of the points that weigh most in the witness, and their weights."""
+        weights, points = self.witness.sort(dim=-1, descending=True, stable=True)
+        return points[..., : require_integer(count, "count", 0)], weights[..., :count]
+
+    def __repr__(self) -> str:
+        if self.verdict.ndim:
+            facts = f"batch {list(self.verdict.shape)}, up to {int(self.rounds.max())} rounds"
+        else:
+            facts = f"value between {self.lower:.6g} and {self.upper:.6g}, threshold {self.threshold:.6g}, {int(self.rounds)} rounds"
+        return f"{type(self).__name__}({in_words(self.verdict)}, {facts})"

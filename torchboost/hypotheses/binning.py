@@ -1,0 +1,155 @@
+"""Features as one byte a cell: bin 0 for a missing value, and up to 255 bins for numbers."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchboost_kernels.binning import bin_features
+from torchboost_kernels.histogram import histogram
+
+from ..inputs import ArrayLike, as_tensor
+from ..sampling import sample, scrambled
+from ..shards import Shards
+
+MAX_BINS = 255
+SAMPLE_ROWS = 2**17  # a larger table takes its edges from a sample of this many rows
+
+
+def as_features(X: ArrayLike) -> Tensor:
+    features = as_tensor(X, "X")
+    if features.ndim != 2 or not features.shape[1]:
+        raise ValueError(f"X has shape {list(features.shape)}; expected [rows, features], with at least one feature")
+    return features
+
+
+def column_names(X: ArrayLike) -> list[str] | None:
+    names = list(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+@dataclass(frozen=True)
+class Binning:
+    """`edges [D, 255]`, as the binning kernel takes them, and what is needed to put a split in words."""
+
+    edges: Tensor
+    names: list[str] | None = None
+    categories: dict[int, list[str]] = field(default_factory=dict)  # of the columns that hold their codes
+
+    @classmethod
+    def fit(cls, features: Tensor, bins: int, shards: Shards, weights: Tensor | None = None, names: list[str] | None = None) -> Self:
+        """Edges at quantiles of the weight. A column with few enough values gets a bin for each."""
+        everything = torch.arange(len(features), device=features.device)
+        eligible = everything if weights is None else everything[weights > 0]
+        rows = sample(eligible, SAMPLE_ROWS, 0, shards)
+        sizes = shards.share(len(rows))
+        sampled = sum(sizes) < sum(shards.share(len(eligible)))
+        mass = None if weights is None else shards.join(weights[rows].double(), sizes).cpu().numpy()
+        if mass is not None and mass.min() == mass.max():
+            mass = None
+        edges = np.full((features.shape[1], MAX_BINS), np.inf)
+
+        def fit_column(own: np.ndarray, values: np.ndarray) -> None:
+            found = _edges(values, mass, bins, sampled)
+            own[: len(found)] = found
+
+        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+            for start in range(0, len(edges), 16):
+                columns = shards.join(_floating(features[rows, start : start + 16]).T, sizes)
+                list(threads.map(fit_column, edges[start:], columns.cpu().numpy()))
+        return cls(torch.from_numpy(edges), names)
+
+    @property
+    def width(self) -> int:
+        """The number of bins of the widest column, the missing one included."""
+        return int((self.edges < torch.inf).sum(1).max()) + 2
+
+    def apply(self, X: ArrayLike) -> Tensor:
+        """The uint8 `[D, n]` bins of `X [n, D]`, on its device."""
+        features, names = as_features(X), column_names(X)
+        if features.shape[1] != len(self.edges):
+            raise ValueError(f"X has {features.shape[1]} features, but the model was trained on {len(self.edges)}")
+        if names and self.names and names != self.names:
+            raise ValueError(f"X has the columns {names}, but the model was trained on {self.names}, in that order")
+        edges = self.edges.to(features.device)
+        if features.dtype in (torch.float32, torch.float64):
+            return bin_features(features, edges)
+        return torch.cat([bin_features(rows.double(), edges) for rows in features.split(max(1, 2**22 // len(edges)))], 1)
+
+    def condition(self, split: Sequence[int]) -> str:
+        """The words for a split's left side."""
+        feature, threshold, missing_right = split
+        name = self.names[feature] if self.names else f"x[{feature}]"
+        if threshold == 0:
+            return f"{name} is missing"
+        edge = float(self.edges[feature, threshold - 1])
+        if edge == np.inf:
+            return f"{name} is not missing"
+        if feature in self.categories:
+            chosen = sorted(word for code, word in enumerate(self.categories[feature]) if code <= edge)
+            words = f"{name} is one of {chosen}"
+        else:
+            words = f"{name} <= {edge:.10g}"
+        return words if missing_right else f"{words} or missing"
+
+    def saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        return {"names": self.names, "categories": self.categories}, {"edges": self.edges}
+
+    @classmethod
+    def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+        edges = tensors["edges"]
+        if edges.dtype != torch.float64 or edges.shape[1:] != (MAX_BINS,):
+            raise ValueError("its bin edges are malformed")
+        return cls(edges, fields["names"], {int(column): words for column, words in fields["categories"].items()})
+
+
+def digest(bins: Tensor, labels: Tensor, shards: Shards) -> Tensor:
+    """Sums that change with any cell, label or order of rows, but not with the sharding."""
+    before = sum(shards.share(bins.shape[1])[: shards.rank])
+    position = torch.arange(before, before + bins.shape[1], device=bins.device)
+    marks = (scrambled(position * 256 + labels, 0) >> 13).int()[None]
+    return shards.sum(histogram(bins, torch.arange(len(bins), device=bins.device), marks, None, (1, 256), True))
+
+
+def _floating(features: Tensor) -> Tensor:
+    return features if features.dtype == torch.float32 else features.double()
+
+
+def _edges(values: np.ndarray, weights: np.ndarray | None, bins: int, sampled: bool) -> np.ndarray:
+    if weights is None:
+        ordered = np.sort(values)
+    else:
+        order = np.argsort(values, kind="stable")
+        ordered, weights = values[order], weights[order]
+    ordered = ordered[: np.searchsorted(ordered, np.inf, "right")]  # NaN sorts last
+    if not len(ordered):
+        return ordered
+    ends = np.flatnonzero(ordered[1:] != ordered[:-1])  # the last row of each value but the greatest
+    if len(ends) >= bins:
+        reached = np.arange(1.0, len(ordered) + 1) if weights is None else np.cumsum(weights[: len(ordered)])
+        ends = ends[_quantile_cuts(np.append(reached[ends], reached[-1]), bins)]
+    below, above = ordered[ends].astype(np.float64), ordered[ends + 1].astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        middle = below / 2 + above / 2
+    edges = np.where((below <= middle) & (middle < above), middle, below)
+    if sampled and len(edges) + 2 < bins:  # set apart the rare values that the sample missed
+        edges = np.unique([np.nextafter(float(ordered[0]), -np.inf), *edges, float(ordered[-1])])
+    return edges
+
+
+def _quantile_cuts(reached: np.ndarray, bins: int) -> np.ndarray:
+    """After which distinct values to cut, given the cumulative weight `reached` at each.
+
+    A value that outweighs a bin counts as one bin's worth, so that the others keep their resolution.
+    """
+    mass = np.diff(reached, prepend=0)
+    share = reached[-1] / bins
+    if mass.max() > share:
+        heavy = np.sort(mass[mass > share])[::-1][: bins - 1]
+        share = np.min((reached[-1] - np.cumsum(heavy)) / (bins - np.arange(1, len(heavy) + 1)))
+        reached = np.cumsum(np.minimum(mass, share))
+    cuts = np.searchsorted(reached, reached[-1] * (np.arange(1, bins) - 1e-6) / bins)
+    return np.unique(cuts.clip(max=len(reached) - 2))

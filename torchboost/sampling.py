@@ -1,0 +1,39 @@
+"""Random choices of rows that depend on a row's position alone, so every sharding makes the same ones."""
+
+import torch
+from torch import Tensor
+
+from .shards import Shards
+
+
+def scrambled(index: Tensor, seed: int) -> Tensor:
+    """A hash of each int64 to 0 .. 2**31 - 1."""
+    mixed = index + (seed * 0x9E3779B97F4A7C15 + 0x632BE59BD9B4E019) % 2**62
+    for shift, factor in (30, -0x40A7B892E31B1A47), (27, -0x6B2FB644ECCEEE15):  # SplitMix64's, as int64
+        mixed = (mixed ^ (mixed >> shift & (1 << 64 - shift) - 1)) * factor
+    return mixed >> 33 & 2**31 - 1
+
+
+def sample(rows: Tensor, wanted: int, seed: int, shards: Shards) -> Tensor:
+    """This rank's part of `wanted` of all the ranks' `rows`: one from each of that many equal stretches."""
+    sizes = shards.share(len(rows))
+    total, before = sum(sizes), sum(sizes[: shards.rank])
+    if wanted >= total or not len(rows):
+        return rows
+    first, last = before * wanted // total, min(wanted, (before + len(rows)) * wanted // total + 1)
+    stretch = torch.arange(first, last, device=rows.device)
+    start, stop = stretch * total // max(wanted, 1), (stretch + 1) * total // max(wanted, 1)
+    picked = start + scrambled(stretch, seed) % (stop - start) - before
+    return rows[picked[(picked >= 0) & (picked < len(rows))]]
+
+
+def class_counts(labels: Tensor, among: Tensor, classes: int, shards: Shards) -> list[int]:
+    return shards.sum(labels[among].bincount(minlength=classes)).tolist()
+
+
+def hold_out(labels: Tensor, among: Tensor, wanted: list[int], seed: int, shards: Shards) -> Tensor:
+    """A mask of `wanted[y]` rows of each class y, chosen from the mask `among`."""
+    held = torch.zeros_like(among)
+    for label, count in enumerate(wanted):
+        held[sample((among & (labels == label)).nonzero()[:, 0], count, seed * 256 + label, shards)] = True
+    return held
