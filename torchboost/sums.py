@@ -24,7 +24,8 @@ def power_above(peak: Tensor) -> Tensor:
 
 def exact_sum(values: Tensor, shards: Shards) -> Tensor:
     """The sum along the last axis and across shards, in 62-bit fixed point, so that order cannot matter."""
-    unit = power_above(shards.max(values.abs().amax(-1, keepdim=True))) / 2**31
+    peak = values.abs().amax(-1, keepdim=True) if values.numel() else values.sum(-1, keepdim=True)
+    unit = power_above(shards.max(peak)) / 2**31
     scaled = values / unit
     high = scaled.long()
     sums = shards.sum(torch.stack([high.sum(-1), scaled.frac_().mul_(2**31).long().sum(-1)])).double()

@@ -216,4 +216,4 @@ def _result(oracle: Oracle, task: Task, threshold: Tensor, outcome: Outcome) -> 
     voters = oracle.voters(outcome.ids.unique())
     ensemble = Ensemble(voters, batched(outcome.ids), batched(outcome.counts), batched(task.costs), upper.clone(), task.coding)
     verdict = verdict_of(lower, upper, threshold)
-    return BoostResult(verdict, lower, upper, threshold, batched(outcome.witness), batched(outcome.rounds), history, ensemble)
+    return BoostResult(verdict, lower, upper, threshold, batched(outcome.witness), batched(outcome.rounds), history, ensemble, batched(task.costs))

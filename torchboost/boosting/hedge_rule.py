@@ -71,7 +71,7 @@ class HedgeRule:
             self._active = self._active[going]
             self._points.keep(going)
             self._oracle.keep(going)
-        return not len(going)
+        return not len(going) or self._oracle.halted
 
     def outcome(self) -> Outcome:
         if self._pending:

@@ -79,11 +79,14 @@ class Run:
         if reviewed:
             self.journal.save_if_due()
         if reviewed or self._shards.count == 1:  # ranks must stop in the same round
-            self.interrupted = any(self._shards.share(self._signalled))
+            self.interrupted = self.was_interrupted()
         return self.interrupted
 
+    def was_interrupted(self) -> bool:
+        return any(self._shards.share(self._signalled))
+
     def deliver(self, result: Result) -> Result:
-        if any(self._shards.share(self._signalled)):
+        if self.was_interrupted():
             raise Interrupted(result)
         return result
 

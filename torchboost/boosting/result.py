@@ -1,8 +1,8 @@
 """What boosting returns."""
 
 import functools
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -36,6 +36,7 @@ class BoostResult:
     rounds: Tensor
     history: History
     ensemble: Ensemble
+    _costs: Tensor
 
     @property
     def boostable(self) -> Tensor:
@@ -49,13 +50,16 @@ class BoostResult:
         """
         level, open_ = torch.zeros_like(self.upper), ~self.boostable
         if open_.any():
-            level[open_] = thresholds(self.ensemble._costs[open_]).floor(self.upper[open_])
+            level[open_] = thresholds(self._costs[open_]).floor(self.upper[open_])
         return level
 
     def blamed(self, count: int = 10) -> tuple[Tensor, Tensor]:
         """The indices `[..., count]` of the points that weigh most in the witness, and their weights."""
         weights, points = self.witness.sort(dim=-1, descending=True, stable=True)
         return points[..., : require_integer(count, "count", 0)], weights[..., :count]
+
+    def _fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(BoostResult)}
 
     def __repr__(self) -> str:
         if self.verdict.ndim:

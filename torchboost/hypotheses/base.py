@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+from torchboost_kernels import MAX_WEIGHT
 
 from ..games.costs import as_costs, zero_one
 from ..inputs import ArrayLike, Coding, as_codes, as_tensor
@@ -47,6 +48,11 @@ class Oracle(ABC):
     signed: bool
     """Whether there are two labels, hypotheses give no dice, and weights are signed."""
 
+    halted = False
+    """Set to end the game at the next review."""
+
+    task: Task
+
     def focus(self, problems: Tensor, costs: Tensor, journal: Journal) -> None:
         """Start on these problems of the batch. Their `costs` are scaled to a maximum of 1."""
         self.problems, self.costs, self.journal = problems, costs, journal
@@ -65,6 +71,13 @@ class Oracle(ABC):
     def least(self, weights: Tensor) -> Tensor | None:
         """The least weighted sum `[B]` of any hypothesis in the class, or None if that cannot be known."""
         return None
+
+    def cheapest(self, costs: Tensor) -> tuple[Tensor, Tensor, bool]:
+        """For equal weights and any `costs [1, k, k]`: an id and predictions as above, and whether none is cheaper."""
+        labels = self.task.labels
+        self.focus(labels.new_zeros(1, dtype=torch.int64), costs / costs.max().clamp(min=1e-300), Journal())
+        stakes = (self.costs[:, 1] - self.costs[:, 0])[:, labels.long()] if self.signed else costs.new_ones(1, len(labels))
+        return *self.respond((stakes * MAX_WEIGHT).round().int(), False)[:2], False
 
     @abstractmethod
     def voters(self, ids: Tensor) -> Voters:

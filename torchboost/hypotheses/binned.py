@@ -30,6 +30,12 @@ class BinnedClass(Hypotheses):
         binning = Binning.fit(features, bins, shards, names=names)
         self._adopt(binning, binning.apply(features), shards)
 
+    @classmethod
+    def _from_bins(cls, binning: Binning, bins: Tensor, shards: Shards) -> Self:
+        hypotheses = cls.__new__(cls)
+        hypotheses._adopt(binning, bins, shards)
+        return hypotheses
+
     def _adopt(self, binning: Binning, bins: Tensor, shards: Shards) -> None:
         self._binning, self._bins, self._width = binning, bins, binning.width
         self._points, self._device = bins.shape[1], bins.device

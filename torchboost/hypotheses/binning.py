@@ -67,17 +67,18 @@ class Binning:
         """The number of bins of the widest column, the missing one included."""
         return int((self.edges < torch.inf).sum(1).max()) + 2
 
-    def apply(self, X: ArrayLike) -> Tensor:
-        """The uint8 `[D, n]` bins of `X [n, D]`, on its device."""
+    def apply(self, X: ArrayLike, device: torch.device | None = None) -> Tensor:
+        """The uint8 `[D, n]` bins of `X [n, D]`, on its device or on `device`, to which it goes a part at a time."""
         features, names = as_features(X), column_names(X)
         if features.shape[1] != len(self.edges):
             raise ValueError(f"X has {features.shape[1]} features, but the model was trained on {len(self.edges)}")
         if names and self.names and names != self.names:
             raise ValueError(f"X has the columns {names}, but the model was trained on {self.names}, in that order")
-        edges = self.edges.to(features.device)
-        if features.dtype in (torch.float32, torch.float64):
+        edges = self.edges.to(device or features.device)
+        if features.dtype in (torch.float32, torch.float64) and features.device == edges.device:
             return bin_features(features, edges)
-        return torch.cat([bin_features(rows.double(), edges) for rows in features.split(max(1, 2**22 // len(edges)))], 1)
+        parts = features.split(max(1, 2**22 // len(edges)))
+        return torch.cat([bin_features(_floating(rows.to(edges.device)), edges) for rows in parts], 1)
 
     def condition(self, split: Sequence[int]) -> str:
         """The words for a split's left side."""
@@ -110,7 +111,7 @@ def digest(bins: Tensor, labels: Tensor, shards: Shards) -> Tensor:
     """Sums that change with any cell, label or order of rows, but not with the sharding."""
     before = sum(shards.share(bins.shape[1])[: shards.rank])
     position = torch.arange(before, before + bins.shape[1], device=bins.device)
-    marks = (scrambled(position * 256 + labels, 0) >> 13).int()[None]
+    marks = (scrambled(scrambled(position, 0) * 2**31 + labels, 0) >> 13).int()[None]
     return shards.sum(histogram(bins, torch.arange(len(bins), device=bins.device), marks, None, (1, 256), True))
 
 

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -10,9 +9,7 @@ from torch import Tensor
 from ..inputs import ArrayLike
 from ..shards import ALONE, Shards
 from .base import Hypotheses, Oracle, Task, Voters
-
-if TYPE_CHECKING:
-    from .mistakes import MistakeMatrix
+from .mistakes import MistakeMatrix
 
 BUCKETS = 64
 
@@ -27,10 +24,8 @@ class FiniteClass(Hypotheses):
     _by_hypothesis: Shards = ALONE
     _first = 0  # the number of this rank's first hypothesis
 
-    def mistakes(self, y: ArrayLike, costs: ArrayLike | None = None) -> "MistakeMatrix":
+    def mistakes(self, y: ArrayLike, costs: ArrayLike | None = None) -> MistakeMatrix:
         """The matrix `[..., H, N]` of what each hypothesis costs on each point. It is never formed."""
-        from .mistakes import MistakeMatrix
-
         return MistakeMatrix(self, self._task(y, costs))
 
     @abstractmethod
@@ -105,6 +100,10 @@ class ScanningOracle(Oracle):
 
     def least(self, weights: Tensor) -> Tensor:
         return self._search(weights)[0]
+
+    def cheapest(self, costs: Tensor) -> tuple[Tensor, Tensor, bool]:
+        ids = MistakeMatrix(self.source, self.task)._argmin(costs.new_ones(1, self.source._points), costs)[1]
+        return ids, self.source._labels(ids, self.task.classes), True
 
     def voters(self, ids: Tensor) -> Voters:
         return self.source._voters(ids, self.task.classes)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -108,6 +108,10 @@ class LearnerOracle(Oracle):
             self._predictors.append(predictor)
             answers.append(dice)
         return torch.arange(first, len(self._predictors), device=weights.device), torch.stack(answers), None
+
+    def cheapest(self, costs: Tensor) -> tuple[Tensor, Tensor, bool]:
+        self.task = replace(self.task, costs=costs, batch=torch.Size())
+        return super().cheapest(costs)
 
     def answer(self, problem: int, q: Tensor, costs: Tensor) -> tuple[Predictor, Tensor]:
         """The round's hypothesis, and its dice on the training points."""

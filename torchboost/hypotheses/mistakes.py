@@ -1,6 +1,7 @@
 """The mistake matrix: applied to distributions, never formed."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -10,9 +11,12 @@ from .. import memory
 from ..inputs import ArrayLike, as_float64, require_non_negative
 from ..sums import exact_sum, power_above
 from .base import Task
-from .finite import BUCKETS, FiniteClass
+
+if TYPE_CHECKING:
+    from .finite import FiniteClass
 
 _LIMB = MAX_WEIGHT + 1
+_RUNNERS = 32  # with more near-ties than this for each problem, a precise scan is the cheaper way
 _TIE = 1e-14  # losses this close, as a share of the total weight, differ only by rounding
 
 
@@ -30,7 +34,7 @@ class MistakeMatrix:
     (tensor(0.2500, dtype=torch.float64), tensor(1))
     """
 
-    def __init__(self, source: FiniteClass, task: Task) -> None:
+    def __init__(self, source: "FiniteClass", task: Task) -> None:
         self._source, self._task = source, task
         self._truth = task.labels.long()
 
@@ -72,12 +76,12 @@ class MistakeMatrix:
         for first, sums in source._scan(rounded.int(), self._task.labels, costs):
             least = torch.minimum(least, sums.amin(1))
             close = sums <= (least + 1.001 * error + 2 * tie).to(sums.dtype)[:, None] + (not sums.is_floating_point())
-            if (count := count + int(close.count_nonzero())) > BUCKETS * len(q):
+            if (count := count + int(close.count_nonzero())) > _RUNNERS * len(q):
                 break
             problem, place = close.nonzero(as_tuple=True)
             runners.append((problem, place + first))
         tie = tie * unit
-        if count > BUCKETS * len(q):
+        if count > _RUNNERS * len(q):
             problem, ids = self._leaders(q, costs, tie)
         else:
             problem, ids = (torch.cat(parts) for parts in zip(*runners))

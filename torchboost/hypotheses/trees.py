@@ -49,7 +49,7 @@ class TreeOracle(Oracle):
 
     def __init__(self, source: Trees, task: Task) -> None:
         self._source, self._grower, self._truth = source, source._grower(task.classes), task.labels.long()
-        self.signed = task.classes == 2
+        self.task, self.signed = task, task.classes == 2
         self._splits: list[Tensor] = []
         self._labels: list[Tensor] = []
 
