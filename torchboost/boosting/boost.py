@@ -179,14 +179,17 @@ def _finish_exactly(source: FiniteClass, task: Task, costs: Tensor, target: Tens
     return start
 
 
+def memory_needed(source: Hypotheses, problems: int, classes: int, slack: float, working_set: bool) -> tuple[int, int]:
+    """The bytes for the whole batch, and for each problem in play. docs/scale.md has them as formulas."""
+    shared, each = source._scratch(classes, working_set)
+    shared += 8 * problems * source._points  # the witnesses
+    each += (34 if classes == 2 else 38) * source._points
+    return shared, each + (56 * sum(source._by_point.share(source._points)) if slack else 0)
+
+
 def _problems_at_a_time(source: Hypotheses, task: Task, settings: Settings) -> int:
-    """docs/scale.md has these sizes as formulas."""
     problems, points = len(task.costs), source._points
-    shared, each = source._scratch(task.classes, settings.working_set)
-    shared += 8 * problems * points  # the witnesses
-    each += (34 if task.classes == 2 else 38) * points
-    if settings.slack:
-        each += 56 * sum(source._by_point.share(points))
+    shared, each = memory_needed(source, problems, task.classes, settings.slack, settings.working_set)
     available = budgets.budget(settings.memory, source._device)
     with source._shards.together():
         least = problems if source._costly else 1

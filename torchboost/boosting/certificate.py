@@ -20,12 +20,16 @@ class Outcome:
     counts: Tensor
     witness: Tensor
     rounds: Tensor
-    lowers: Tensor  # [B, rounds]: the best bounds after each round, so the last are the final ones
+    lowers: Tensor  # [B, rounds]: the bounds after each round, so the last are the final ones
     uppers: Tensor
 
 
+def proves_boostable(upper: Tensor, threshold: Tensor) -> Tensor:
+    return upper < threshold * (1 - ROUNDING)
+
+
 def verdict_of(lower: Tensor, upper: Tensor, threshold: Tensor) -> Tensor:
-    return verdicts(upper < threshold * (1 - ROUNDING), lower >= threshold * (1 - ALLOWANCE))
+    return verdicts(proves_boostable(upper, threshold), lower >= threshold * (1 - ALLOWANCE))
 
 
 def mean_of_worst(descending: Tensor, count: float) -> Tensor:

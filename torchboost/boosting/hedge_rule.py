@@ -6,7 +6,7 @@ from torch import Tensor
 from ..games.verdict import Verdict
 from ..hypotheses.base import Oracle
 from ..shards import Shards
-from .certificate import ROUNDING, Outcome, dilution, merged, verdict_of
+from .certificate import ROUNDING, Outcome, dilution, merged, proves_boostable, verdict_of
 from .point_weights import PointWeights
 
 EARLY_REVIEWS, REVIEW_EVERY = (1, 4, 16), 32
@@ -15,8 +15,9 @@ EARLY_REVIEWS, REVIEW_EVERY = (1, 4, 16), 32
 class HedgeRule:
     """Plays the problems that `oracle` is focused on. `threshold [B]` is in the units of its costs.
 
-    The ensemble is the prefix of the rounds with the least upper bound. Witnesses are tried at reviews:
-    the round's own weights, and the average so far.
+    Once a vote is below the threshold, the ensemble is the prefix of the rounds with the least upper bound.
+    Until then it is all of them: on noisy data the least bound is that of a few constants that tie
+    everywhere. Witnesses are tried at reviews: the round's own weights, and the average so far.
     """
 
     def __init__(self, oracle: Oracle, labels: Tensor, threshold: Tensor, tol: float, slack: float, shards: Shards, costly: bool = False) -> None:
@@ -77,7 +78,8 @@ class HedgeRule:
         if self._pending:
             self.review()
         ids, lowers, uppers = (torch.cat(blocks, 1) for blocks in (self._ids, self._lowers, self._uppers))
-        voting = torch.arange(ids.shape[1], device=ids.device) <= uppers.argmin(1, keepdim=True)
+        last = torch.where(proves_boostable(self._upper, self._threshold), uppers.argmin(1), self._rounds - 1)
+        voting = torch.arange(ids.shape[1], device=ids.device) <= last[:, None]
         scale = (1 - self._diluted[:, None]) / (self._unit * self._witness_total[:, None])
         witness = self._witness.double().mul_(scale[:, :1])
         if self._points.signed:
@@ -106,8 +108,9 @@ class HedgeRule:
         rounds = torch.arange(self.round - ids.shape[1], self.round, dtype=torch.float64, device=ids.device) + 1
         additions = rounds * (not self._points.signed) + self._slack * self._points.points  # each can round
         uppers = self._upper[:, None].repeat(1, len(rounds))
-        uppers[self._active] = torch.minimum(worst / rounds * (1 + ROUNDING + additions * 2.0**-52), uppers[self._active])
-        self._uppers.append(uppers.cummin(1).values)
+        uppers[self._active] = worst / rounds * (1 + ROUNDING + additions * 2.0**-52)
+        best = torch.minimum(uppers.cummin(1).values, self._upper[:, None])
+        self._uppers.append(torch.where(proves_boostable(best, self._threshold[:, None]), best, uppers))
         self._upper, self._rounds[self._active] = self._uppers[-1][:, -1], self.round
         self._lowers.append(torch.where(rounds == self.round, self._lower[:, None], lower_before[:, None]))
         self._ids.append(ids.new_zeros(uppers.shape).index_copy_(0, self._active, ids))

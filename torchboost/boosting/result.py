@@ -14,7 +14,7 @@ from .ensemble import Ensemble
 
 
 class History(NamedTuple):
-    """The best bounds `[..., rounds]` after each round. A problem that stopped early repeats its last."""
+    """The bounds `[..., rounds]` after each round. A problem that stopped early repeats its last."""
 
     lower: Tensor
     upper: Tensor

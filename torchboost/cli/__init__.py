@@ -1,0 +1,37 @@
+"""The `torchboost` command. Nothing heavy is imported until the arguments are known to be good."""
+
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from .arguments import parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(arguments)
+    speaks = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+
+    def show(message: object, *_: object) -> None:
+        if speaks:
+            print(f"torchboost: warning: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show  # type: ignore[assignment]
+        try:
+            report = importlib.import_module(f".{options.command}", __name__).run(options)
+            if speaks:
+                print(report.as_json() if options.json else report.as_text(), flush=True)
+            return report.status
+        except BrokenPipeError:  # the reader, such as `head`, has all it wants
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+        except (ValueError, OSError, MemoryError, ArithmeticError) as error:
+            print(f"torchboost: error: {error}", file=sys.stderr)
+            return 2
+        except KeyboardInterrupt:
+            kept = getattr(options, "checkpoint", None)
+            advice = f"; the same command resumes from {kept}" if kept else ""
+            print(f"torchboost: interrupted{advice}", file=sys.stderr)
+            return 130

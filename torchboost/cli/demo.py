@@ -1,0 +1,24 @@
+"""`torchboost demo`: a sweep on the Wisconsin breast-cancer table that comes with scikit-learn."""
+
+import argparse
+
+import numpy as np
+import torch
+from sklearn.datasets import load_breast_cancer
+
+from ..estimator.columns import Table, device_of
+from ..estimator.training import Data
+from ..shards import ALONE
+from .report import Report, plot_format, require_outputs
+from .sweep import default_costs, sweep
+from .tables import Labelled
+
+
+def run(options: argparse.Namespace) -> Report:
+    plot_format(options.plot)
+    require_outputs([options.plot], [])
+    cancer = load_breast_cancer()
+    malignant = torch.from_numpy(cancer.target_names[cancer.target] == "malignant").byte()
+    data = Data(Table(cancer.feature_names.tolist(), list(cancer.data.T)), malignant, torch.ones(len(malignant)), 2, ALONE)
+    table = Labelled(data, np.array(["benign", "malignant"]), positive=1)
+    return sweep("Breast cancer", table, default_costs(table), device_of(options.device), options)

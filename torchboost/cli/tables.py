@@ -1,0 +1,96 @@
+"""A labelled table from a file, sharded by row under torchrun."""
+
+import argparse
+import datetime
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from numpy import ndarray
+
+from ..estimator.columns import Table, device_of
+from ..estimator.targets import as_weights, positions, seen_classes
+from ..estimator.training import Data
+from ..shards import Shards
+from . import reader
+
+
+@dataclass(frozen=True)
+class Labelled:
+    data: Data
+    classes: ndarray
+    positive: int  # its place among the classes
+
+    def split(self, share: float, seed: int) -> torch.Tensor:
+        """A mask of test rows: the same share of each class, but never all of one."""
+        return self.data.hold_out([min(round(share * count), count - 1) for count in self.data.counts()], seed + 100)
+
+
+@contextmanager
+def ranks(options: argparse.Namespace) -> Iterator[tuple[Shards, torch.device]]:
+    """The process group that torchrun describes, if it started this process, and the device to use."""
+    device = device_of(options.device)
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        yield Shards(), device
+        return
+    if device.type == "cuda":
+        device = device_of(f"cuda:{os.environ.get('LOCAL_RANK', '0')}")
+        torch.cuda.set_device(device)
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=datetime.timedelta(seconds=options.timeout))
+    try:
+        yield Shards(dist.group.WORLD), device
+    finally:
+        dist.destroy_process_group()
+
+
+def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
+    with shards.together(), reader.opened(options.file, options) as file:
+        target = file.place(options.target, "--target")
+        weight = [file.place(options.weight, "--weight")] if getattr(options, "weight", None) else []
+        unused = {target, *weight, *(file.place(name, "--drop") for name in options.drop)}
+        # A column with no name is a saved index, or comes from a trailing delimiter.
+        used = [file.place(name, "") for place, name in enumerate(file.names) if name and place not in unused]
+        if not used:
+            raise ValueError(f"{options.file} has no feature beside the target")
+        text = {file.place(name, "--text") for name in options.text}
+        numeric = file.numeric([*(place for place in used if place not in text), *weight], weight)
+        numbers, words = [*(place for place in used if place in numeric), *weight], [*(place for place in used if place not in numeric), target]
+        columns = dict(zip([*numbers, *words], file.columns(numbers, words, shards)))
+        table = Table([file.names[place] for place in used], [columns[place] for place in used])
+    before = sum(shards.share(len(table))[: shards.rank])
+    with shards.together():
+        if len(blank := np.flatnonzero(np.equal(columns[target], None))):  # type: ignore[call-overload]
+            raise ValueError(f"the label in {options.target!r} is missing in {len(blank)} row(s), first in data row {before + blank[0] + 1}; drop or label them")
+        weights = as_weights(columns[weight[0]] if weight else None, len(table))
+    distinct, inverse = np.unique(columns[target].astype(str), return_inverse=True)
+    whole = all(shards.share(all(_whole_number(word) is not None for word in distinct)))
+    labels = (np.array([_whole_number(word) for word in distinct]) if whole else distinct)[inverse]
+    try:
+        classes = seen_classes(labels[weights > 0], shards)
+    except ValueError as error:
+        raise ValueError(re.sub("^y ", lambda _: f"the column {options.target!r} ", str(error))) from None
+    if options.positive is not None and len(classes) != 2:
+        raise ValueError(f"--positive needs two classes, but {options.target!r} has {len(classes)}: {classes.tolist()[:20]}")
+    codes = torch.from_numpy(positions(np.where(weights > 0, labels, classes[0]), classes)).byte()
+    positive = 1 if options.positive is None else find_label(options.positive, classes, "--positive")
+    return Labelled(Data(table, codes, torch.from_numpy(weights), len(classes), shards), classes, positive)
+
+
+def _whole_number(word: str) -> int | None:
+    """Labels such as 2 and 2.0 are numbers, but 007 is text."""
+    found = re.fullmatch(r"([-+]?(?:0|[1-9]\d{0,17}))(?:[.,]0+)?", word)
+    return int(found[1]) if found else None
+
+
+def find_label(word: str, classes: ndarray, source: str) -> int:
+    labels: list[Any] = classes.tolist()
+    for candidate in word.strip(), _whole_number(word.strip()):
+        if candidate in labels:
+            return labels.index(candidate)
+    raise ValueError(f"{source} names the label {word!r}, but the labels are {labels}")
