@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import MAX_WEIGHT, binning, dispatch, hedge, histogram, logistic, pool, simplex, stump, tree
+from . import MAX_WEIGHT, binning, dispatch, fixed_point, hedge, histogram, logistic, pool, simplex, stump, tree
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,8 @@ def _pool_cases(draw: _Draw, points: int) -> Iterator[Case]:
     yield Case("pool unpacking", pool.unpack, (bits, torch.tensor([149, 0, 33]), points))
     yield Case("pool sums, 1 problem", pool.pool_sums, (bits, torch.full((1, points), MAX_WEIGHT).int()))
     yield Case("pool sums, 7 problems", pool.pool_sums, (bits, draw.weights(7, points)))
+    tall = pool.reference.pack(draw.integers(2, 1030, 70))[None]
+    yield Case("pool sums, 21 problems", pool.pool_sums, (tall, draw.weights(21, 70)))
     yield Case("pool sums, a pool each", pool.pool_sums, (torch.cat([bits, bits.flip(1)]), draw.weights(2, points)))
 
 
@@ -105,7 +107,7 @@ def _hedge_cases(draw: _Draw, points: int) -> Iterator[Case]:
     for classes in 2, 3:
         labels, predictions = draw.integers(classes, points), draw.integers(classes, 3, points)
         costs = draw.uniform(3, classes, classes) * (1 - torch.eye(classes))
-        totals = draw.integers(20, 3, points, dtype=torch.int32) if classes == 2 else 20 * draw.uniform(3, points)
+        totals = draw.integers(20, 3, points, dtype=torch.int16) if classes == 2 else 20 * draw.uniform(3, points)
         unit = costs.sum(1) if classes == 2 else torch.ones(3, 2, dtype=torch.float64)
         state, top = columns.initial_state(unit, 8.5), columns.tops(totals, labels)
         state[:, columns.TOP : columns.TOP + 2], state[:, columns.LEVEL] = top, (top * unit).amax(1)
@@ -117,8 +119,9 @@ def _hedge_cases(draw: _Draw, points: int) -> Iterator[Case]:
         yield Case(f"Hedge update, {classes} labels", hedge.charge, (totals, *rest, 5))
         confusion, top = columns.charge(totals.clone(), *rest[:-1], average.clone(), 5)
         yield Case(f"Hedge rate, {classes} labels", hedge.adapt, (state, confusion, costs.flatten(1), top), 1e-6)
-    yield Case("Hedge peak", hedge.peak, (average - 0.5,))
-    yield Case("Hedge witness", hedge.quantize, (average - 0.5, labels, (average - 0.5).abs().amax(1)))
+    yield Case("peak weights", fixed_point.peak, (average - 0.5,))
+    yield Case("rounded weights", fixed_point.quantize, (average - 0.5, labels, (average - 0.5).abs().amax(1)))
+    yield Case("row losses", fixed_point.row_losses, (predictions, labels, costs * 2**30, draw.uniform(3, points), torch.tensor([2, 0, 2])))
 
 
 def _tree_cases(draw: _Draw, points: int) -> Iterator[Case]:

@@ -14,6 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from .threads import jit
+
 _I32 = ir.IntType(32)
 
 
@@ -30,11 +32,12 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
-    """A flat array that starts on a cache line, so that no vector straddles two."""
-    raw = np.zeros(size * np.dtype(dtype).itemsize + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + len(raw) - 64].view(dtype)
+@jit
+def aligned(size: int, like: np.ndarray) -> np.ndarray:
+    """Zeros of the dtype of `like` that start on a cache line, so that no vector straddles two."""
+    raw = np.zeros(size + 64, like.dtype)
+    start = -np.int64(raw.ctypes.data) % 64 // raw.itemsize
+    return raw[start : start + size]
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, vector: Vector) -> Any:
@@ -95,6 +98,18 @@ def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(builder.add(builder.load(address, align=1, typ=args[2].type), args[2]), address, align=1)
 
     return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch a cache line. An offset past the end does no harm."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        signature = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), [address, _I32(0), _I32(2), _I32(1)])
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic(prefer_literal=True)
@@ -189,6 +204,23 @@ def interleave(_: Any, even: Any, odd: Any) -> Any:
     return Vector(even.dtype, 2 * even.lanes)(even, odd), lambda context, builder, _, args: _shuffle(
         builder, args[0], args[1], order
     )
+
+
+@intrinsic
+def transpose_into(_: Any, target: Any, at: Any, source: Any, offset: Any, stride: Any) -> Any:
+    """Write the transpose of an 8 x 8 block of `source`, whose rows are `stride` apart, to 64 elements."""
+    loaded, stored = Vector(source.dtype, 8), Vector(target.dtype, 8)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        starts = [builder.add(args[3], builder.mul(args[4], args[4].type(row))) for row in range(8)]
+        rows = [builder.load(_address(context, builder, source, args[2], start, loaded), align=1, typ=context.get_value_type(loaded)) for start in starts]
+        for span, order in (1, [0, 8, 2, 10, 4, 12, 6, 14]), (2, [0, 1, 8, 9, 4, 5, 12, 13]), (4, [0, 1, 2, 3, 8, 9, 10, 11]):
+            rows = [_shuffle(builder, rows[row & ~span], rows[row | span], [lane + (row & span) for lane in order]) for row in range(8)]
+        for row, vector in enumerate(rows):
+            address = _address(context, builder, target, args[0], builder.add(args[1], args[1].type(8 * row)), stored)
+            builder.store(builder.sext(vector, context.get_value_type(stored)), address, align=1)
+
+    return types.void(target, types.intp, source, types.intp, types.intp), emit
 
 
 @intrinsic

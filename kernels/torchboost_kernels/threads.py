@@ -1,12 +1,16 @@
-"""Runs Numba kernels on a thread pool.
+"""Runs Numba kernels in parallel. They release the GIL, and take a range of items.
 
-Numba's own `prange` kills forked children under OpenMP and aborts on concurrent callers under its
-workqueue, so kernels release the GIL and take a range of items instead.
+They run on torch's own OpenMP threads where those can be reached. After each parallel torch operation
+those threads spin for milliseconds, so threads of our own would have to fight them for the cores. A forked
+child cannot use OpenMP again and gets a thread pool. Numba's `prange` is no option: it kills forked
+children under OpenMP, and aborts on concurrent callers under its workqueue.
 """
 
+import ctypes
+import functools
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -15,37 +19,55 @@ from numba import njit
 jit = njit(nogil=True, cache=True, error_model="numpy")
 inline = njit(forceinline=True, error_model="numpy", _nrt=False)  # helpers that allocate nothing
 
-# Handing work to a sleeping thread takes about as long as this many cycles of it.
-_CYCLES_PER_THREAD = 400_000
+# Handing work to another thread takes about as long as this many cycles of it.
+_CYCLES_PER_THREAD = 200_000
+_CYCLES_PER_SHARE = 5_000_000
+_Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+_openmp = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+_pool = functools.cache(lambda: ThreadPoolExecutor(1024, "torchboost"))  # its threads start on demand
 
 
-def _new_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="torchboost")  # started on demand
+def _after_fork() -> None:
+    global _openmp
+    _openmp = None
+    _pool.cache_clear()
 
 
-_pool: ThreadPoolExecutor
-_new_pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_pool)
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def thread_count(cycles: float) -> int:
     """How many threads a job of roughly this many processor cycles can use."""
-    return max(1, min(torch.get_num_threads(), int(cycles // _CYCLES_PER_THREAD)))
+    if cycles < 2 * _CYCLES_PER_THREAD:
+        return 1
+    return min(torch.get_num_threads(), int(cycles // _CYCLES_PER_THREAD))
 
 
 def spread(function: Callable[..., None], items: int, cycles: float, *args: Any) -> None:
     """Call `function(*args, start, stop)` on consecutive shares of `range(items)`, in parallel."""
-    threads = min(items, thread_count(cycles))
-    if threads <= 1:
+    threads = thread_count(cycles)
+    if threads == 1 or items <= 1:
         function(*args, 0, items)
         return
-    ends = [items * share // threads for share in range(threads + 1)]
-    others = [_pool.submit(function, *args, start, stop) for start, stop in zip(ends[1:], ends[2:])]
-    try:
-        function(*args, 0, ends[1])
-    finally:
-        wait(others)
-    for other in others:
-        other.result()
+    # Long jobs come in more shares than threads, so that a thread on a busy core holds up less.
+    count = min(items, threads * min(4, 1 + int(cycles // (threads * _CYCLES_PER_SHARE))))
+    shares, errors = iter(range(count)), []
+
+    def work(_: object = None) -> None:
+        try:
+            for share in shares:
+                function(*args, items * share // count, items * (share + 1) // count)
+        except BaseException as error:  # it cannot cross the C frames between here and the caller
+            errors.append(error)
+
+    if _openmp is not None:
+        _openmp(_Body(work), None, torch.get_num_threads(), 0)  # a team of another size would be started anew
+    else:
+        others = [_pool().submit(work) for _ in range(threads - 1)]
+        work()
+        for other in others:
+            other.result()
+    if errors:
+        raise errors[0]

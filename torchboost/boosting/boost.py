@@ -22,7 +22,7 @@ from .hedge_rule import HedgeRule
 from .loop import Interrupted, Run, play
 from .result import BoostResult, History
 
-_WARM_UP_ROUNDS = 1024  # of Hedge, to find the linear program's first hypotheses and points
+_WARM_UP_ROUNDS = 128  # of Hedge, to find the linear program's first hypotheses and points
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,7 @@ def boost(
         threshold = checked_threshold(task)
         if method == "lp" and (not isinstance(hypotheses, FiniteClass) or hypotheses._by_point.count > 1):
             raise ValueError("method='lp' needs an exact search of all the points: a Pool, or Stumps that are not sharded")
+    working_set = working_set and method == "hedge"  # a short warm-up would not repay filling it
     return run_game(hypotheses, hypotheses._oracle(task, working_set), task, threshold, settings)
 
 

@@ -9,8 +9,6 @@ from ..shards import Shards
 from .certificate import ROUNDING, Outcome, dilution, merged, proves_boostable, verdict_of
 from .point_weights import PointWeights
 
-EARLY_REVIEWS, REVIEW_EVERY = (1, 4, 16), 32
-
 
 class HedgeRule:
     """Plays the problems that `oracle` is focused on. `threshold [B]` is in the units of its costs.
@@ -81,15 +79,19 @@ class HedgeRule:
         last = torch.where(proves_boostable(self._upper, self._threshold), uppers.argmin(1), self._rounds - 1)
         voting = torch.arange(ids.shape[1], device=ids.device) <= last[:, None]
         scale = (1 - self._diluted[:, None]) / (self._unit * self._witness_total[:, None])
-        witness = self._witness.double().mul_(scale[:, :1])
-        if self._points.signed:
-            witness = torch.maximum(witness, witness * -(scale[:, 1:] / scale[:, :1]), out=witness).abs_()
+        witness = self._witness.double()
+        if self._points.signed:  # a few rows at a time, to spare a copy
+            for rows, units in zip(witness.split(4), scale.split(4)):
+                torch.maximum(rows * units[:, :1], rows * -units[:, 1:], out=rows).abs_()
+        else:
+            witness *= scale[:, :1]
         if self._slack:
             witness += self._diluted[:, None] / self._points.points
         return Outcome(*merged(ids, voting.double()), witness, self._rounds, lowers, uppers)
 
     def _is_review(self, round: int) -> bool:
-        return self._costly or round % REVIEW_EVERY == 0 or round in EARLY_REVIEWS
+        """Early, then every 32 rounds, and from round 512 on eight times for each doubling."""
+        return self._costly or round % max(32, 1 << round.bit_length() >> 4) == 0 or round in (1, 4, 16)
 
     def _try_witness(self, weights: Tensor, mass: Tensor, least: Tensor | None) -> None:
         """Keep these weights where they prove more. If nothing can be proved, keep the latest."""

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
-from torchboost_kernels import MAX_WEIGHT
 
 from ..hypotheses.base import Task
 from ..hypotheses.finite import FiniteClass
@@ -23,7 +22,7 @@ from .restricted_lp import RestrictedGame
 GAP = 1e-7  # of the threshold
 _NEGLIGIBLE = 1e-9  # an improvement that HiGHS would not act on
 _VOTES = 2.0**48  # the mixture is rounded to whole votes, which add exactly
-_NEW_HYPOTHESES, _NEW_POINTS, _FIRST = 32, 64, 128
+_NEW_HYPOTHESES, _NEW_POINTS, _FIRST = 48, 64, 192
 
 
 class LinearProgramRule:
@@ -48,7 +47,7 @@ class LinearProgramRule:
 
     def respond(self, q: Tensor) -> tuple[ndarray, ndarray]:
         """The oracle: new hypotheses that beat the restricted game under `q`. It also raises the lower bound."""
-        scaled = self._mistakes._scaled(q[None], self._costs)[0].clamp(-MAX_WEIGHT, MAX_WEIGHT).round().int()
+        scaled = self._mistakes._rounded(q[None], self._costs)
         sums, ids = self._journal.recall(lambda: self._source._shortlist(scaled, self._task.labels, self._costs), q.device)
         loss, best = self._journal.recall(lambda: self._mistakes._argmin(q[None], self._costs), q.device)
         if (lower := float(loss) * (1 - ROUNDING)) >= self._lower:
@@ -89,7 +88,8 @@ class LinearProgramRule:
         while True:
             self._value, mixture, prices = self._game.solve()
             used = np.flatnonzero(votes := np.round(mixture * _VOTES))
-            scores = sum(votes[h] * self._table[self._labels[h], self._truth] for h in used) / votes.sum()
+            parts = np.array_split(used, 1 + len(used) * len(self._truth) // 2**22)
+            scores = sum(np.einsum("h,hx->x", votes[part], self._losses(self._labels[part], slice(None))) for part in parts) / votes.sum()
             order = np.argsort(-scores, kind="stable")
             upper = float(mean_of_worst(torch.from_numpy(scores[order])[None], self._count))
             upper *= 1 + ROUNDING + (len(used) + self._count) * 2.0**-52
@@ -112,8 +112,8 @@ class LinearProgramRule:
         labels = self._source._labels(torch.from_numpy(fresh).to(ids.device), self._task.classes)
         return fresh, labels.cpu().numpy()
 
-    def _losses(self, labels: ndarray, points: ndarray) -> ndarray:
-        return self._table[labels[:, points], self._truth[points]]
+    def _losses(self, labels: ndarray, points: ndarray | slice) -> ndarray:
+        return self._table.take(labels[:, points] * np.int32(len(self._table)) + self._truth[points])
 
     def _add_hypotheses(self, ids: ndarray, labels: ndarray) -> None:
         self._game.add_hypotheses(self._losses(labels, self._points))

@@ -4,7 +4,7 @@ import math
 
 import torch
 from torch import Tensor
-from torchboost_kernels import hedge
+from torchboost_kernels import fixed_point, hedge
 from torchboost_kernels.hedge import reference as layout
 
 from ..games.costs import priced
@@ -24,7 +24,7 @@ class PointWeights:
         self._sizes = shards.share(len(labels))
         self.points, self.signed, self.round = sum(self._sizes), signed, 0
         shape = len(costs), len(labels)
-        self._totals = labels.new_zeros(shape, dtype=torch.int32 if signed else torch.float64)
+        self._totals = labels.new_zeros(shape, dtype=torch.int16 if signed else torch.float64)
         self._weights = labels.new_empty(shape, dtype=torch.int32)
         self._average = labels.new_zeros(shape, dtype=torch.float32)
         unit = costs.sum(1) if signed else costs.new_ones(len(costs), 2)
@@ -42,6 +42,8 @@ class PointWeights:
     def charge(self, predictions: Tensor) -> Tensor:
         """Suffer labels `[B, N]` or dice `[B, N, k]`; return the worst cumulative loss `[B]` that counts."""
         self.round += 1
+        if self.round == 2**15 and self.signed:  # until now, narrower counts spared memory traffic
+            self._totals = self._totals.int()
         if predictions.ndim == 2:
             state = self._weights, self._mass, self._average, self.round
             confusion, top = hedge.charge(self._totals, self._labels, predictions, self._costs, *state)
@@ -57,7 +59,7 @@ class PointWeights:
 
     def average(self) -> tuple[Tensor, Tensor]:
         """As `weigh`, for the average of the rounds' weights, in which round t counts t times."""
-        weights, mass = hedge.quantize(self._average, self._labels, self._shards.max(hedge.peak(self._average)))
+        weights, mass = fixed_point.quantize(self._average, self._labels, self._shards.max(fixed_point.peak(self._average)))
         return weights, self._shards.sum(mass)
 
     def total(self, mass: Tensor) -> Tensor:

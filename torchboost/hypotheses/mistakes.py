@@ -1,11 +1,13 @@
 """The mistake matrix: applied to distributions, never formed."""
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 from torchboost_kernels import MAX_WEIGHT
+from torchboost_kernels.fixed_point import peak, quantize, row_losses
 
 from .. import memory
 from ..inputs import ArrayLike, as_float64, require_non_negative
@@ -17,7 +19,8 @@ if TYPE_CHECKING:
 
 _LIMB = MAX_WEIGHT + 1
 _RUNNERS = 32  # with more near-ties than this for each problem, a precise scan is the cheaper way
-_TIE = 1e-14  # losses this close, as a share of the total weight, differ only by rounding
+_ROUNDING = 0.7  # half a unit, and float32's errors on the way
+_TIE = 1e-14  # losses this close, relatively, differ only by rounding
 
 
 class MistakeMatrix:
@@ -56,7 +59,7 @@ class MistakeMatrix:
     def losses(self, q: ArrayLike) -> Tensor:
         """Every hypothesis's loss `[..., H]` under the non-negative weights `q [..., N]`, to float64 accuracy."""
         weights, costs, batch = self._problems(q)
-        return torch.cat([block for _, block in self._precise(weights, costs)], 1).view(*batch, -1)
+        return torch.cat([block for _, block, _ in self._precise(weights, costs)], 1).view(*batch, -1)
 
     def argmin(self, q: ArrayLike) -> tuple[Tensor, Tensor]:
         """The least loss `[...]` under `q [..., N]`, and the lowest index `[...]` that has it."""
@@ -66,61 +69,56 @@ class MistakeMatrix:
 
     def _argmin(self, q: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
         """One scan in fixed point, and then a closer look at whatever its rounding could not tell apart."""
-        source = self._source
-        scaled, unit = self._scaled(q, costs)
-        rounded = scaled.clamp(-MAX_WEIGHT, MAX_WEIGHT).round_()
-        price = costs.amax((1, 2)) if costs.shape[-1] > 2 else 1
-        error = source._by_point.sum(scaled.sub_(rounded).abs_().sum(1)) * price
-        tie = _TIE * source._by_point.sum(rounded.abs().sum(1)) * price
-        least, runners, count = torch.full_like(unit, torch.inf), [], 0
-        for first, sums in source._scan(rounded.int(), self._task.labels, costs):
-            least = torch.minimum(least, sums.amin(1))
-            close = sums <= (least + 1.001 * error + 2 * tie).to(sums.dtype)[:, None] + (not sums.is_floating_point())
-            if (count := count + int(close.count_nonzero())) > _RUNNERS * len(q):
+        source, points = self._source, self._source._by_point.share(self._source._points)
+        heaviest, dearest = power_above(source._by_point.max(q.amax(1))), power_above(costs.amax((1, 2)))
+        q, costs = q / heaviest[:, None], costs / dearest[:, None, None]  # exact, and now all below 1
+        weights, least, runners, count = self._rounded(q, costs), None, [], 0
+        for first, sums in source._scan(weights, self._task.labels, costs):
+            least = sums.amin(1) if least is None else torch.minimum(least, sums.amin(1))
+            problem, place = (sums <= least[:, None] + math.ceil(_ROUNDING * sum(points))).nonzero(as_tuple=True)
+            if (count := count + len(place)) > _RUNNERS * len(q):
                 break
-            problem, place = close.nonzero(as_tuple=True)
             runners.append((problem, place + first))
-        tie = tie * unit
-        if count > _RUNNERS * len(q):
-            problem, ids = self._leaders(q, costs, tie)
-        else:
-            problem, ids = (torch.cat(parts) for parts in zip(*runners))
-        step = max(1, 2**20 // max(source._by_point.share(source._points)))
-        loss = torch.cat([self._loss_of(q, costs, *pair) for pair in zip(problem.split(step), ids.split(step))])
+        problem, ids = self._leaders(q, costs) if count > _RUNNERS * len(q) else map(torch.cat, zip(*runners))
+        step, fine = max(1, 2**22 // max(points)), costs * 2**31
+        parts = [row_losses(source._own_labels(some, self._task.classes), self._task.labels, fine, q, own) for some, own in zip(ids.split(step), problem.split(step))]
+        whole, fraction = source._by_point.sum(torch.cat(parts, 1)).double()
+        loss = (whole + fraction / 2**31) / 2**31
         if (shards := source._by_hypothesis).count > 1:
             sizes = shards.share(len(ids))
             problem, ids, loss = (shards.join(part, sizes) for part in (problem, ids, loss))
-        least = torch.full_like(unit, torch.inf).scatter_reduce_(0, problem, loss, "amin")
-        beyond = torch.iinfo(torch.int64).max
-        tied = torch.where(loss <= (least + tie)[problem], ids, beyond)
-        return least, ids.new_full(least.shape, beyond).scatter_reduce_(0, problem, tied, "amin")
+        if len(ids) > len(q):
+            least = loss.new_full((len(q),), torch.inf).scatter_reduce_(0, problem, loss, "amin")
+            tied = loss <= least[problem] * (1 + _TIE)
+            loss, ids = least, ids.new_zeros(len(q)).scatter_reduce_(0, problem[tied], ids[tied], "amin", include_self=False)
+        return loss * heaviest * dearest, ids
 
-    def _leaders(self, q: Tensor, costs: Tensor, tie: Tensor) -> tuple[Tensor, Tensor]:
-        """(problem, hypothesis) pairs that hold the first best hypothesis of each block."""
-        ids = [first + (block <= (block.amin(1) + tie)[:, None]).byte().argmax(1) for first, block in self._precise(q, costs)]
+    def _rounded(self, q: Tensor, costs: Tensor) -> Tensor:
+        """The kernels' weights for a `q` of at most 1. Each is within `_ROUNDING` of its true value."""
+        values = q.float()
+        if costs.shape[-1] == 2:
+            stakes = (costs[:, 1] - costs[:, 0]).float()
+            values *= torch.where(self._task.labels.bool(), stakes[:, 1:], stakes[:, :1])
+        return quantize(values, self._task.labels, self._source._by_point.max(peak(values)).clamp(min=1e-30))[0]
+
+    def _leaders(self, q: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
+        """(problem, hypothesis) pairs for the best of each block, and for the first that may tie with it."""
+        ids = []
+        for first, block, noise in self._precise(q, costs):
+            least, best = block.min(1, keepdim=True)
+            ids += [first + best[:, 0], first + (block <= least * (1 + _TIE) + noise).byte().argmax(1)]
         return torch.arange(len(q), device=q.device).repeat(len(ids)), torch.cat(ids)
 
-    def _loss_of(self, q: Tensor, costs: Tensor, problem: Tensor, ids: Tensor) -> Tensor:
-        cells = self._source._own_labels(ids, self._task.classes).long().mul_(self._task.classes).add_(self._truth)
-        return exact_sum(costs.flatten(1)[problem].gather(1, cells).mul_(q[problem]), self._source._by_point)
-
-    def _precise(self, q: Tensor, costs: Tensor) -> Iterator[tuple[int, Tensor]]:
-        """The losses in blocks, from three limbs of the weights: 57 bits."""
-        rest, unit = self._scaled(q, costs)
-        limbs = []
-        for _ in range(3):
-            limbs.append(rest.int())
-            rest.frac_().mul_(_LIMB)
-        constant = exact_sum(q * costs[:, 0, self._truth], self._source._by_point)[:, None] if costs.shape[-1] == 2 else 0
+    def _precise(self, q: Tensor, costs: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
+        """The losses in blocks, from three limbs of the weights (57 bits), and a bound on their rounding."""
+        shards, binary = self._source._by_point, costs.shape[-1] == 2
+        rest = (costs[:, 1] - costs[:, 0])[:, self._truth].mul_(q) if binary else q.clone()
+        unit = power_above(shards.max(rest.abs().amax(1, keepdim=True))) / _LIMB
+        limbs = [rest.div_(unit).int(), rest.frac_().mul_(_LIMB).int(), rest.frac_().mul_(_LIMB).int()]
+        constant = exact_sum(q * costs[:, 0, self._truth], shards)[:, None] if binary else torch.zeros_like(unit)
         for first, sums in self._source._scan(torch.cat(limbs), self._task.labels, costs.repeat(3, 1, 1)):
             high, middle, low = sums.double().chunk(3)
-            yield first, ((high + (middle + low / _LIMB) / _LIMB) * unit[:, None] + constant).clamp_(min=0)
-
-    def _scaled(self, q: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
-        """The kernels' weights before rounding, all below 2**19 in magnitude, and their unit `[B]`."""
-        values = (costs[:, 1] - costs[:, 0])[:, self._truth].mul_(q) if costs.shape[-1] == 2 else q.clone()
-        unit = power_above(self._source._by_point.max(torch.maximum(values.amax(1), -values.amin(1)))) / _LIMB
-        return values.div_(unit[:, None]), unit
+            yield first, ((high + (middle + low / _LIMB) / _LIMB) * unit + constant).clamp_(min=0), constant * 2.0**-50
 
     def _problems(self, q: ArrayLike) -> tuple[Tensor, Tensor, torch.Size]:
         """Weights `[B, N]` and costs `[B, k, k]`, broadcast against each other, and the batch's shape."""

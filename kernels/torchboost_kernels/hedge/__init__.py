@@ -6,5 +6,3 @@ from . import reference
 weigh = kernel(reference.weigh)
 charge = kernel(reference.charge)
 adapt = kernel(reference.adapt)
-peak = kernel(reference.peak, triton=False)
-quantize = kernel(reference.quantize, triton=False)

@@ -10,7 +10,6 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from .. import MAX_WEIGHT
 from ..exp2 import LOG2_E
 from ..exp2.cpu import exp2
 from ..threads import inline, jit, spread, thread_count
@@ -34,30 +33,50 @@ def _merged(parts: ndarray, operation: np.ufunc = np.add) -> Tensor:
     return torch.from_numpy(parts[0] if len(parts) == 1 else operation.reduce(parts))
 
 
+@inline
+def _powers(totals: ndarray, labels: ndarray, own: ndarray, sign: np.int32, exponents: ndarray, weights: ndarray) -> None:
+    rate, level, unit0, unit1 = own[RATE] * LOG2_E, own[LEVEL], own[UNIT], own[UNIT + 1]
+    shift = PEAK - max(
+        min((own[TOP] * unit0 - level) * rate, 0.0) + own[LOG_UNIT],
+        min((own[TOP + 1] * unit1 - level) * rate, 0.0) + own[LOG_UNIT + 1],
+    )
+    offset0, offset1 = own[LOG_UNIT] + shift, own[LOG_UNIT + 1] + shift
+    for i in range(len(totals)):
+        exponent = (totals[i] * (unit1 if labels[i] else unit0) - level) * rate
+        exponents[i] = (exponent if exponent < 0 else 0.0) + (offset1 if labels[i] else offset0)
+    for i in range(len(totals)):  # a loop with no float64 in it gets twice the lanes
+        size = np.int32(exp2(exponents[i]) + np.float32(0.5))
+        weights[i] = size * sign if labels[i] else size
+
+
 @jit
 def _weigh(totals: ndarray, labels: ndarray, state: ndarray, weights: ndarray, mass: ndarray, start: int, stop: int) -> None:
-    sign = np.int32(-1 if totals.itemsize == 4 else 1)
+    counting = totals.itemsize < 8
+    sign, exponents = np.int32(-1 if counting else 1), np.empty(_SLAB, np.float32)
+    table, counts, sides = np.empty(_SLAB, np.int32), np.empty(_SLAB, totals.dtype), np.empty(_SLAB, np.uint8)
     for item in range(start, stop):
         problem, part, begin, end = _item(item, len(mass), len(labels))
         own = state[problem]
-        rate, level, unit0, unit1 = own[RATE] * LOG2_E, own[LEVEL], own[UNIT], own[UNIT + 1]
-        shift = PEAK - max(
-            min((own[TOP] * unit0 - level) * rate, 0.0) + own[LOG_UNIT],
-            min((own[TOP + 1] * unit1 - level) * rate, 0.0) + own[LOG_UNIT + 1],
-        )
-        offset0, offset1 = own[LOG_UNIT] + shift, own[LOG_UNIT + 1] + shift
+        # Counts of mistakes take few values, so on many points it pays to tabulate their weights.
+        entries = 2 * int(max(own[TOP], own[TOP + 1])) + 2
+        tabulated = counting and entries <= min(_SLAB, (end - begin) // 4)
+        if tabulated:
+            for entry in range(entries):
+                counts[entry], sides[entry] = entry >> 1, entry & 1
+            _powers(counts[:entries], sides, own, sign, exponents, table)
         for first in range(begin, end, _SLAB):
             slab = slice(first, min(first + _SLAB, end))
             total, label, weight = totals[problem, slab], labels[slab], weights[problem, slab]
+            if tabulated:
+                for i in range(len(total)):
+                    weight[i] = table[np.uint16(2 * total[i] + label[i])]
+            else:
+                _powers(total, label, own, sign, exponents, weight)
             everywhere = on_side = np.int32(0)
             for i in range(len(total)):
-                side = label[i] > 0
-                exponent = (total[i] * (unit1 if side else unit0) - level) * rate
-                exponent = (exponent if exponent < 0 else 0.0) + (offset1 if side else offset0)
-                size = np.int32(exp2(np.float32(exponent)) + np.float32(0.5))
-                weight[i] = size * sign if side else size
+                size = np.int32(abs(weight[i]))
                 everywhere = np.int32(everywhere + size)
-                on_side = np.int32(on_side + (size if side else np.int32(0)))
+                on_side = np.int32(on_side + (size if label[i] else np.int32(0)))
             mass[part, problem, 0] += everywhere - on_side
             mass[part, problem, 1] += on_side
 
@@ -72,22 +91,22 @@ def weigh(totals: Tensor, labels: Tensor, state: Tensor, weights: Tensor) -> Ten
 
 @inline
 def _count_mistakes(total: ndarray, label: ndarray, predicted: ndarray, weight: ndarray, _: ndarray, confusion: ndarray, top: ndarray) -> None:
-    zero, top0, top1 = np.int32(0), np.int32(-1), np.int32(-1)
-    all0 = all1 = wrong0 = wrong1 = zero
+    narrow = total.dtype.type  # each loop keeps to one width of integer, so that it gets the most lanes
+    top0 = top1 = narrow(-1)
     for i in range(len(total)):
-        side, wrong = label[i] > 0, predicted[i] != label[i]
-        count = np.int32(total[i] + wrong)
+        count, side = narrow(total[i] + (predicted[i] != label[i])), narrow(-np.int8(label[i]))
         total[i] = count
-        top0 = max(top0, np.int32(-1) if side else count)
-        top1 = max(top1, count if side else np.int32(-1))
-        size0, size1 = max(weight[i], zero), max(np.int32(-weight[i]), zero)
-        all0, all1 = np.int32(all0 + size0), np.int32(all1 + size1)
-        wrong0 = np.int32(wrong0 + (size0 if wrong else zero))
-        wrong1 = np.int32(wrong1 + (size1 if wrong else zero))
-    confusion[0] += all0 - wrong0
-    confusion[1] += wrong1
-    confusion[2] += wrong0
-    confusion[3] += all1 - wrong1
+        top0, top1 = max(top0, narrow(count | side)), max(top1, narrow(count | ~side))
+    sizes = signed = called_sizes = called_signed = np.int32(0)
+    for i in range(len(total)):
+        called = np.int32(weight[i] * predicted[i])
+        sizes, signed = np.int32(sizes + abs(weight[i])), np.int32(signed + weight[i])
+        called_sizes, called_signed = np.int32(called_sizes + abs(called)), np.int32(called_signed + called)
+    alarms, hits = (called_sizes + called_signed) // 2, (called_sizes - called_signed) // 2
+    confusion[0] += (sizes + signed) // 2 - alarms
+    confusion[1] += (sizes - signed) // 2 - hits
+    confusion[2] += alarms
+    confusion[3] += hits
     if top0 >= 0:
         top[0] = max(top[0], top0)
     if top1 >= 0:
@@ -118,7 +137,7 @@ def _charge(totals: ndarray, labels: ndarray, predictions: ndarray, costs: ndarr
             for i in range(len(weight)):
                 mean[i] += np.float32(weight[i]) * factor
             arguments = totals[problem, slab], labels[slab], predictions[problem, slab], weight, costs[problem]
-            if isinstance(totals[0, 0], np.int32):
+            if not isinstance(totals[0, 0], np.float64):
                 _count_mistakes(*arguments, confusion[part, problem], top[part, problem])
             else:
                 _add_costs(*arguments, confusion[part, problem], top[part, problem])
@@ -170,42 +189,3 @@ def _adapt(state: ndarray, confusion: ndarray, losses: ndarray, top: ndarray) ->
 
 def adapt(state: Tensor, confusion: Tensor, losses: Tensor, top: Tensor) -> Tensor:
     return torch.from_numpy(_adapt(state.numpy(), confusion.numpy(), losses.numpy(), top.numpy()))
-
-
-@jit
-def _peak(bits: ndarray, peaks: ndarray, start: int, stop: int) -> None:
-    for problem in range(start, stop):
-        largest = np.int32(0)
-        for i in range(bits.shape[1]):  # magnitudes order as their bits do, and integer maxima vectorise
-            largest = max(largest, np.int32(bits[problem, i] & 0x7FFFFFFF))
-        peaks[problem] = largest
-
-
-def peak(average: Tensor) -> Tensor:
-    peaks = np.empty(average.shape[0], np.int32)
-    spread(_peak, len(peaks), average.numel(), average.numpy().view(np.int32), peaks)
-    return torch.from_numpy(peaks.view(np.float32))
-
-
-@jit
-def _quantize(average: ndarray, labels: ndarray, peak: ndarray, weights: ndarray, mass: ndarray, start: int, stop: int) -> None:
-    for item in range(start, stop):
-        problem, part, begin, end = _item(item, len(mass), len(labels))
-        scale = np.float32(MAX_WEIGHT) / peak[problem]
-        mean, label, weight = average[problem, begin:end], labels[begin:end], weights[problem, begin:end]
-        everywhere = on_side = 0
-        for i in range(len(mean)):
-            rounded = np.int32(np.rint(mean[i] * scale))
-            weight[i] = rounded
-            everywhere += abs(rounded)
-            on_side += abs(rounded) if label[i] else 0
-        mass[part, problem, 0], mass[part, problem, 1] = everywhere - on_side, on_side
-
-
-def quantize(average: Tensor, labels: Tensor, peak: Tensor) -> tuple[Tensor, Tensor]:
-    problems, points = average.shape
-    weights = np.empty((problems, points), np.int32)
-    mass = np.empty((_parts(problems, points), problems, 2), np.int64)
-    arrays = average.numpy(), labels.numpy(), peak.numpy()
-    spread(_quantize, len(mass) * problems, 2 * problems * points, *arrays, weights, mass)
-    return torch.from_numpy(weights), _merged(mass)

@@ -52,7 +52,7 @@ def weigh(totals: Tensor, labels: Tensor, state: Tensor, weights: Tensor) -> Ten
     problems, points = totals.shape
     mass = totals.new_zeros((problems, 2), dtype=torch.int64)
     grid = (problems * triton.cdiv(points, _POINTS.value),)
-    _weigh[grid](totals, labels, state, weights, mass, points, COUNTING=totals.dtype == torch.int32, num_warps=8, enable_fp_fusion=False)
+    _weigh[grid](totals, labels, state, weights, mass, points, COUNTING=not totals.is_floating_point(), num_warps=8, enable_fp_fusion=False)
     return mass
 
 
@@ -67,7 +67,7 @@ def _charge(totals, labels, predictions, costs, weights, mass, average, confusio
     tl.store(average + at, tl.load(average + at, inside, 0) + weight.to(tl.float32) * factor, inside)
     total, cells = tl.load(totals + at, inside, 0), problem * classes * classes
     if COUNTING:
-        total += (predicted != label).to(tl.int32)
+        total += (predicted != label).to(total.dtype)
         for each in tl.static_range(4):
             size = tl.sum(tl.where(cell == each, tl.abs(weight), 0))
             tl.atomic_add(confusion + cells + each, size.to(tl.int64), sem="relaxed")
@@ -94,7 +94,7 @@ def charge(
     confusion, top = mass.new_zeros((problems, classes**2)), costs.new_full((problems, 2), -torch.inf)
     _charge[(problems * triton.cdiv(points, _POINTS.value),)](
         totals, labels, predictions, costs, weights, mass, average, confusion, top, emphasis, points, classes,
-        COUNTING=totals.dtype == torch.int32, num_warps=8, enable_fp_fusion=False,
+        COUNTING=not totals.is_floating_point(), num_warps=8, enable_fp_fusion=False,
     )
     return confusion, top
 

@@ -3,7 +3,7 @@
 A point's side is 0 if its label is 0, and 1 otherwise. Its cumulative loss is its total times the unit of
 its side, and its share of the distribution q is its weight's magnitude divided by that unit.
 
-- With int32 totals there are two labels. Totals count mistakes, the units are the two costs, and
+- With int16 or int32 totals there are two labels. Totals count mistakes, the units are the two costs, and
   weights are negative on side 1: a hypothesis's loss is then a constant plus the sum of the weights of
   the points that it labels 1.
 - With float64 totals the units are 1 and the weights are plain.
@@ -14,9 +14,9 @@ Every sum over points is an integer sum, so no result depends on threads, shards
 import torch
 from torch import Tensor
 
-from .. import MAX_WEIGHT
 from ..exp2 import LOG2_E
 from ..exp2.reference import exp2
+from ..fixed_point.reference import by_side
 
 RATE = 0  # eta
 GAP = 1  # the sum of the mixability gaps
@@ -47,8 +47,8 @@ def weigh(totals: Tensor, labels: Tensor, state: Tensor, weights: Tensor) -> Ten
     side = labels > 0
     unit, offset = (torch.where(side, pair[:, 1:], pair[:, :1]) for pair in (unit, offset))
     size = (exp2((((totals * unit - level) * rate).clamp(max=0) + offset).float()) + 0.5).int()
-    weights.copy_(torch.where(side, -size, size) if totals.dtype == torch.int32 else size)
-    return _by_side(size, side)
+    weights.copy_(torch.where(side, -size, size) if not totals.is_floating_point() else size)
+    return by_side(size, side)
 
 
 def charge(
@@ -67,7 +67,7 @@ def charge(
     magnitudes in each cell of `costs [B, k, k]`, and the float64 `[B, 2]` largest total on each side.
     """
     cells = predictions.long() * costs.shape[-1] + labels
-    totals += predictions != labels if totals.dtype == torch.int32 else costs.flatten(1).gather(1, cells)
+    totals += predictions != labels if not totals.is_floating_point() else costs.flatten(1).gather(1, cells)
     accumulate(average, weights, mass, emphasis)
     confusion = mass.new_zeros(costs.flatten(1).shape).scatter_add_(1, cells, weights.abs().long())
     return confusion, tops(totals, labels)
@@ -95,17 +95,6 @@ def adapt(state: Tensor, confusion: Tensor, losses: Tensor, top: Tensor) -> Tens
     return level
 
 
-def peak(average: Tensor) -> Tensor:
-    """The largest magnitude in each row of float32 `average`."""
-    return torch.maximum(average.amax(1), -average.amin(1))
-
-
-def quantize(average: Tensor, labels: Tensor, peak: Tensor) -> tuple[Tensor, Tensor]:
-    """Round float32 `average`, whose magnitudes reach `peak [B]`, to weights; return them and their mass."""
-    weights = (average * (torch.full_like(peak, MAX_WEIGHT) / peak)[:, None]).round().int()
-    return weights, _by_side(weights.abs(), labels > 0)
-
-
 def accumulate(average: Tensor, weights: Tensor, mass: Tensor, emphasis: int) -> None:
     total = mass.sum(1, keepdim=True).double()
     average += weights.float() * (torch.full_like(total, emphasis) / total).float()
@@ -114,7 +103,3 @@ def accumulate(average: Tensor, weights: Tensor, mass: Tensor, emphasis: int) ->
 def tops(totals: Tensor, labels: Tensor) -> Tensor:
     sides = labels == 0, labels > 0
     return torch.stack([torch.where(side, totals.double(), -torch.inf).amax(1) for side in sides], 1)
-
-
-def _by_side(size: Tensor, side: Tensor) -> Tensor:
-    return torch.stack([(size * ~side).sum(1), (size * side).sum(1)], 1)

@@ -14,7 +14,7 @@ from ..threads import inline, jit, spread, thread_count
 
 # An int32 sum is moved to int64 once it reaches 2**29, which leaves room for 3,072 * MAX_WEIGHT more.
 _SLAB, _FLUSH_BIT = 3072, 29
-_NO_GROUPS = np.empty(0, np.int16)
+_NO_GROUPS, _INT64 = np.empty(0, np.int16), np.empty(0, np.int64)
 
 
 @inline
@@ -28,6 +28,13 @@ def _transpose(values: ndarray, groups: ndarray, first: int, last: int, step: in
             group = groups[np.uint64(row)]
             rows[np.uint64(size)], cells[np.uint64(size)] = row - first, group * step
             size += group >= 0
+    elif len(values) == 8:
+        for i in range(0, size - 7, 8):
+            simd.transpose_into(lanes, 8 * i, values, first + i, values.shape[1])
+        for i in range(size // 8 * 8, size):
+            for lane in range(8):
+                lanes[i, lane] = values[lane, first + i]
+        return size
     for lane in range(len(values)):
         source = values[lane, first:last]
         if len(groups):
@@ -101,16 +108,9 @@ def _nearly_full(narrow: ndarray) -> bool:
 
 
 @jit
-def _aligned_zeros(size: int, like: ndarray) -> ndarray:
-    raw = np.zeros(size + 16, like.dtype)
-    start = -np.int64(raw.ctypes.data) % 64 // raw.itemsize
-    return raw[start : start + size]
-
-
-@jit
 def _new_slab(lanes: int, like: ndarray) -> tuple:
     return (
-        _aligned_zeros(_SLAB * lanes, like).reshape(_SLAB, lanes),
+        simd.aligned(_SLAB * lanes, like).reshape(_SLAB, lanes),
         np.empty(_SLAB, np.uint16),
         np.empty(_SLAB, np.int64),
     )
@@ -122,7 +122,7 @@ def _in_int32(bins: ndarray, features: ndarray, values: ndarray, groups: ndarray
     count, width = out.shape[1], out.shape[3]
     step, slab, like = count * width * 8, _new_slab(8, values), simd.splat(np.int32(0), 8)
     for copy, channel, low, high, begin, end in jobs[start:stop]:
-        narrow, tile = _aligned_zeros((high - low) * step, values), values[channel : channel + 8]
+        narrow, tile = simd.aligned((high - low) * step, values), values[channel : channel + 8]
         slab[0][:] = 0
         for first in range(begin, end, _SLAB):
             last = min(first + _SLAB, end)
@@ -190,7 +190,7 @@ def histogram(
         for part in range(parts)
         for channel in tiles
     ]
-    out = simd.aligned_zeros(copies * count * chosen * width * channels, np.int64)
+    out = simd.aligned.py_func(copies * count * chosen * width * channels, _INT64)  # NumPy zeroes pages lazily
     out = out.reshape(copies, count, chosen, width, channels)
     grouping = _NO_GROUPS if groups is None else groups.numpy()
     spread(function, len(jobs), cycles, bins.numpy(), features.numpy(), values.numpy(), grouping, np.array(jobs), out)

@@ -1,113 +1,20 @@
-"""Pool sums by byte shuffles: one instruction looks up four points' weights for 32 hypotheses.
-
-For each four points a table holds the 16 subset sums, less the smallest, so below 4 * MAX_WEIGHT < 2**21:
-three limbs of 7 bits. The two lookups of a column then add within a byte, 256 columns of them within 16
-bits, and the limbs of those within 32.
-"""
-
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
 
-from .. import simd
-from ..threads import inline, jit, spread
+from ..threads import jit, spread
+from .cpu_shuffles import sums_by_shuffles
+from .cpu_tables import sums_by_tables
 from .reference import BLOCK, packed_shape
-
-_COLUMNS = 128  # a tile's tables take 12 KB of L1
-_BLOCKS = 32  # and its bits 128 KB of L2
-_TABLE = 96  # bytes a column: 2 nibbles x 3 limbs x 16 entries
-_SUBSETS = -(np.arange(16, dtype=np.int32) >> np.arange(4, dtype=np.int32)[:, None] & 1)
-
-
-@jit
-def _tabulate(weights: ndarray, subsets: ndarray, tables: ndarray, floors: ndarray, start: int, stop: int) -> None:
-    points = weights.shape[1]
-    for problem in range(start, stop):
-        floor = 0
-        for nibble in range(tables.shape[1] * 2):
-            sums, smallest = simd.splat(np.int32(0), 16), 0
-            for bit in range(4):
-                point = 4 * nibble + bit
-                weight = weights[problem, point] if point < points else np.int32(0)
-                sums = simd.add(sums, simd.both(simd.load(subsets, 16 * bit, 16), weight))
-                smallest += min(weight, 0)
-            sums = simd.subtract(sums, smallest)
-            floor += smallest
-            at = (problem * tables.shape[1] * 2 + nibble) * 48
-            for limb in range(3):
-                digits = simd.both(simd.shift_right(sums, 7 * limb), 127)
-                simd.store(tables, at + 16 * limb, simd.convert(digits, np.uint8))
-        floors[problem] = floor
-
-
-@inline
-def _accumulate(pairs: object, odd: object, tables: ndarray, at: int, low: object, high: object) -> tuple:
-    """Add a limb of one column. `pairs` wraps, and holds even + 256 * odd hypotheses."""
-    first, second = simd.load(tables, at, 16), simd.load(tables, at + 48, 16)
-    found = simd.reinterpret(simd.add(simd.lookup(first, low), simd.lookup(second, high)), np.uint16)
-    return simd.add(pairs, found), simd.add(odd, simd.shift_right(found, 8))
-
-
-@inline
-def _widen(pairs: object, odd: object, shift: int) -> object:
-    even = simd.subtract(pairs, simd.shift_left(odd, 8))
-    return simd.shift_left(simd.convert(simd.interleave(even, odd), np.uint32), shift)
-
-
-@jit
-def _add_block(bits: ndarray, source: int, tables: ndarray, table: int, columns: int, sums: ndarray, at: int) -> None:
-    pairs0 = pairs1 = pairs2 = odd0 = odd1 = odd2 = simd.splat(np.uint16(0), 16)
-    for column in range(columns):
-        byte = simd.load(bits, source + BLOCK * column, 32)
-        low, high = simd.both(byte, 15), simd.shift_right(byte, 4)
-        entry = table + _TABLE * column
-        pairs0, odd0 = _accumulate(pairs0, odd0, tables, entry, low, high)
-        pairs1, odd1 = _accumulate(pairs1, odd1, tables, entry + 16, low, high)
-        pairs2, odd2 = _accumulate(pairs2, odd2, tables, entry + 32, low, high)
-    total = simd.add(simd.add(_widen(pairs0, odd0, 0), _widen(pairs1, odd1, 7)), _widen(pairs2, odd2, 14))
-    simd.add_to(sums, at, simd.convert(total, np.int64))
-
-
-@jit
-def _sums(bits: ndarray, tables: ndarray, floors: ndarray, sums: ndarray, start: int, stop: int) -> None:
-    pools, blocks, columns, _ = bits.shape
-    sharing = len(sums) // pools
-    flat = bits.reshape(-1)
-    # Blocks lie a power of two apart and would evict each other, so a shared tile is copied first.
-    tile = np.empty(_BLOCKS * _COLUMNS * BLOCK if sharing > 1 else 0, np.uint8)
-    while start < stop:
-        pool, first = divmod(start, blocks)
-        count = min(_BLOCKS if sharing > 1 else 1, blocks - first, stop - start)
-        for problem in range(pool * sharing, (pool + 1) * sharing):
-            sums[problem, first * BLOCK : (first + count) * BLOCK] = floors[problem]
-        for column in range(0, columns, _COLUMNS):
-            width = min(_COLUMNS, columns - column)
-            source = (start * columns + column) * BLOCK
-            if sharing == 1:
-                table = (pool * columns + column) * _TABLE
-                _add_block(flat, source, tables, table, width, sums, start * BLOCK)
-                continue
-            for block in range(count):
-                for offset in range(0, width * BLOCK, BLOCK):
-                    byte = simd.load(flat, source + block * columns * BLOCK + offset, 32)
-                    simd.store(tile, block * _COLUMNS * BLOCK + offset, byte)
-            for problem in range(sharing):
-                table = (problem * columns + column) * _TABLE
-                for block in range(count):
-                    at = (problem * blocks + first + block) * BLOCK
-                    _add_block(tile, block * _COLUMNS * BLOCK, tables, table, width, sums, at)
-        start += count
 
 
 def pool_sums(bits: Tensor, weights: Tensor) -> Tensor:
-    pools, blocks, columns, _ = bits.shape
-    problems = weights.shape[0]
-    tables = np.empty((problems, columns, _TABLE), np.uint8)
-    floors = np.empty(problems, np.int64)
+    (pools, blocks, _, _), problems = bits.shape, weights.shape[0]
     sums = np.empty((problems, blocks * BLOCK), np.int64)
-    spread(_tabulate, problems, 40 * problems * columns, weights.numpy(), _SUBSETS, tables, floors)
-    spread(_sums, pools * blocks, 5 * problems * blocks * columns, bits.numpy(), tables, floors, sums)
+    # Tables pay once they fill most of a vector, and serve enough hypotheses to be worth building.
+    method = sums_by_tables if pools == 1 and problems >= 6 and blocks >= 32 else sums_by_shuffles
+    method(bits.numpy(), weights.numpy(), sums)
     return torch.from_numpy(sums)
 
 

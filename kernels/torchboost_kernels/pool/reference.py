@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 BLOCK = 32
-COLUMN_MULTIPLE = 2  # so that a GPU reads the weights of whole columns as aligned 16-byte words
+COLUMN_MULTIPLE = 4  # the CPU takes four columns at a time, and a GPU reads their weights in aligned words
 
 
 def packed_shape(hypotheses: int, points: int) -> tuple[int, int, int]:

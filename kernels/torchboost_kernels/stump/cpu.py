@@ -7,34 +7,52 @@ from ..threads import inline, jit, spread
 
 
 @jit
-def _best_of_two(histogram: ndarray, cuts: ndarray, _: ndarray, least: ndarray, index: ndarray, start: int, stop: int) -> None:
-    """Two labels: integer sums throughout, with the problems in the vector lanes."""
-    width, problems = histogram.shape[2], stop - start
-    total, below = np.zeros(problems, np.int64), np.zeros(problems, np.int64)
-    for cell in range(width):
-        for i in range(problems):
-            total[i] += histogram[0, 0, cell, start + i]
-    best, found = np.zeros(problems, np.int64), np.zeros(problems, np.int64)
-    for i in range(problems):
-        best[i], found[i] = min(total[i], 0), total[i] < 0
-    feature, summed = -1, 0
-    for cut in range(len(cuts)):
-        if cuts[cut, 0] != feature:
-            feature, summed = cuts[cut, 0], 0
-            below[:] = 0
-        while summed <= cuts[cut, 1]:
-            for i in range(problems):
-                below[i] += histogram[0, feature, summed, np.uint64(start + i)]
-            summed += 1
-        moved = -np.int64(cuts[cut, 2])
-        for i in range(problems):
-            left = below[i] - (histogram[0, feature, 0, np.uint64(start + i)] & moved)
-            right = total[i] - left
-            cheaper = min(left, right)
-            found[i] = 2 + 2 * cut + (left < right) if cheaper < best[i] else found[i]
-            best[i] = min(cheaper, best[i])
-    for i in range(problems):
-        least[start + i], index[start + i] = best[i], found[i]
+def _best_of_two(histogram: ndarray, cuts: ndarray, costs: ndarray, least: ndarray, index: ndarray, start: int, stop: int) -> None:
+    """Two labels, in integers. Only features whose running sums reach far enough to win are looked into."""
+    _, features, width, problems = histogram.shape
+    totals, reach = np.zeros(problems, np.int64), np.empty((3, problems), np.int64)
+    for problem in range(start, stop):
+        for cell in range(width):
+            totals[problem] += histogram[0, 0, cell, problem]
+        least[problem], index[problem] = min(totals[problem], 0), totals[problem] < 0
+    below, last = np.empty(width, np.int64), 0
+    for feature in range(features):
+        first, sums = last, histogram[0, feature]
+        while last < len(cuts) and cuts[last, 0] == feature:
+            last += 1
+        _reach(sums, reach, start, stop)
+        for problem in range(start, stop):
+            total, missing, best = totals[problem], sums[0, problem], np.int64(least[problem])
+            if min(reach[1, problem] - max(missing, 0), total - reach[2, problem] + min(missing, 0)) >= best:
+                continue
+            running = 0
+            for cell in range(width):
+                running += sums[cell, problem]
+                below[cell] = running
+            for cut in range(first, last):
+                left = below[cuts[cut, 1]] - missing * cuts[cut, 2]
+                if min(left, total - left) < best:
+                    best, index[problem] = min(left, total - left), 2 + 2 * cut + (2 * left < total)
+            least[problem] = best
+
+
+@inline
+def _reach(sums: ndarray, reach: ndarray, start: int, stop: int) -> None:
+    """Write each problem's least and greatest running sum over the bins to rows 1 and 2 of `reach`."""
+    if stop - start < 8:
+        for problem in range(start, stop):
+            running = low = high = 0
+            for cell in range(len(sums)):
+                running += sums[cell, problem]
+                low, high = min(low, running), max(high, running)
+            reach[1, problem], reach[2, problem] = low, high
+        return
+    for problem in range(start, stop):
+        reach[0, problem] = reach[1, problem] = reach[2, problem] = 0
+    for cell in range(len(sums)):
+        for problem in range(np.uint64(start), np.uint64(stop)):
+            running = reach[0, problem] + sums[cell, problem]
+            reach[0, problem], reach[1, problem], reach[2, problem] = running, min(reach[1, problem], running), max(reach[2, problem], running)
 
 
 @inline

@@ -6,6 +6,7 @@ from torch import Tensor
 from ..threads import inline, jit, spread
 from .reference import NO_SPLIT, TIE
 
+_FEW_NODES = 8  # up to this many, a vectorised pass for each node beats looking up each point's split
 _ROWS = 2048  # a forest is applied to this many points at a time, whose bins stay in L2
 
 
@@ -63,12 +64,18 @@ def best_splits(histogram: Tensor, features: Tensor, outputs: int, penalty: floa
     return torch.from_numpy(splits), torch.from_numpy(lefts)
 
 
+@jit
+def _with_siblings(children: ndarray, parents: ndarray, index: ndarray, both: ndarray, start: int, stop: int) -> None:
+    for node in range(start, stop):
+        child, parent, first, second = children[node].ravel(), parents[index[node]].ravel(), both[node].ravel(), both[len(index) + node].ravel()
+        for i in range(len(child)):
+            first[i], second[i] = child[i], parent[i] - child[i]
+
+
 def with_siblings(children: Tensor, parents: Tensor, index: Tensor) -> Tensor:
-    # In NumPy, because a parallel torch operation leaves its threads spinning on the cores that ours need.
-    first, count = children.numpy(), children.shape[0]
-    both = np.empty((2 * count, *first.shape[1:]), np.int64)
-    both[:count] = first
-    np.subtract(parents.numpy()[index.numpy()], first, out=both[count:])
+    count, *shape = children.shape
+    both = np.empty((2 * count, *shape), np.int64)
+    spread(_with_siblings, count, both.size, children.numpy(), parents.numpy(), index.numpy(), both)
     return torch.from_numpy(both)
 
 
@@ -80,10 +87,21 @@ def _goes_right(bins: ndarray, splits: ndarray, node: int, row: int) -> bool:
 
 @jit
 def _descend(bins: ndarray, nodes: ndarray, splits: ndarray, groups: ndarray, out: ndarray, start: int, stop: int) -> None:
-    for row in range(np.uint64(start), np.uint64(stop)):
-        node = np.uint16(nodes[row])
-        child = np.uint16(2 * node + _goes_right(bins, splits, node, row))
-        nodes[row], out[row] = child, groups[child]
+    if len(splits) > _FEW_NODES:
+        for row in range(np.uint64(start), np.uint64(stop)):
+            node = np.uint16(nodes[row])
+            child = np.uint16(2 * node + _goes_right(bins, splits, node, row))
+            nodes[row], out[row] = child, groups[child]
+        return
+    for first in range(start, stop, _ROWS):
+        places, members = nodes[first : min(first + _ROWS, stop)], out[first:]
+        for node in range(len(splits) - 1, -1, -1):  # downward, so that no point moves twice
+            column, threshold, missing = bins[splits[node, 0], first:], np.uint8(splits[node, 1]), splits[node, 2] > 0
+            place, left, right = np.int16(node), groups[2 * node], groups[2 * node + 1]
+            for i in range(len(places)):
+                here, side = places[i] == place, (column[i] > threshold) | ((column[i] == 0) & missing)
+                members[i] = np.int16(np.int16(-here) & ((right if side else left) ^ members[i]) ^ members[i])
+                places[i] = np.int16(places[i] + (np.int16(-here) & np.int16(place + side)))
 
 
 def descend(bins: Tensor, nodes: Tensor, splits: Tensor, groups: Tensor) -> Tensor:
