@@ -12,7 +12,11 @@ def table(rows: int, features: int = 50, classes: int = 2) -> tuple[ndarray, nda
     """Gaussian features, and noisy labels from ten of them and one interaction."""
     generator = np.random.default_rng(0)
     X = generator.standard_normal((rows, features), np.float32)
-    signal = X[:, :10] @ generator.standard_normal(10, np.float32) + X[:, 0] * X[:, 1] + generator.standard_normal(rows, np.float32)
+    signal = (
+        X[:, :10] @ generator.standard_normal(10, np.float32)
+        + X[:, 0] * X[:, 1]
+        + generator.standard_normal(rows, np.float32)
+    )
     return X, np.searchsorted(np.quantile(signal, np.arange(1, classes) / classes), signal)
 
 
@@ -26,7 +30,10 @@ def rules(count: int, X: ndarray) -> Iterator[ndarray]:
     generator, columns = np.random.default_rng(0), np.ascontiguousarray(X.T)
     for start in range(0, count, 2000):
         size = min(2000, count - start)
-        features, flips = generator.integers(len(columns), size=(2, size)), generator.random((3, size, 1)) < 0.5
+        features, flips = (
+            generator.integers(len(columns), size=(2, size)),
+            generator.random((3, size, 1)) < 0.5,
+        )
         cuts = columns[features, generator.integers(len(X), size=(2, size))]
         tests = (columns[features] > cuts[..., None]) ^ flips[:2]
         yield (tests[0] & tests[1]) ^ flips[2]
@@ -37,15 +44,23 @@ def random_labels(hypotheses: int, points: int, classes: int = 2) -> Iterator[nd
     for start in range(0, hypotheses, step):
         size = min(step, hypotheses - start)
         if classes == 2:
-            yield np.unpackbits(generator.integers(256, size=(size, -(-points // 8)), dtype=np.uint8), 1, count=points)
+            yield np.unpackbits(
+                generator.integers(256, size=(size, -(-points // 8)), dtype=np.uint8), 1, count=points
+            )
         else:
             yield generator.integers(classes, size=(size, points), dtype=np.uint8)
 
 
 def weights(problems: int, points: int) -> torch.Tensor:
     """Log-normal distributions, as skewed as boosting's."""
-    return (2 * torch.randn(problems, points, generator=torch.Generator().manual_seed(0), dtype=torch.float64)).softmax(1)
+    return (
+        2 * torch.randn(problems, points, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    ).softmax(1)
 
 
 def ratios(problems: int) -> torch.Tensor:
-    return torch.logspace(-1, 1, problems, dtype=torch.float64) if problems > 1 else torch.ones(1, dtype=torch.float64)
+    return (
+        torch.logspace(-1, 1, problems, dtype=torch.float64)
+        if problems > 1
+        else torch.ones(1, dtype=torch.float64)
+    )

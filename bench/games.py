@@ -23,7 +23,10 @@ def small(bench: Bench) -> Iterator[Result]:
         placed, few = games.to(bench.device), games[:200].numpy()
         solution = tb.solve_game(placed)
         require(solution.gap.max() < 1e-8, "the gaps are closed")
-        require(not highspy or np.allclose(solution.value[:200].cpu(), _highs_values(few), rtol=0, atol=1e-7), "the values are HiGHS's")
+        require(
+            not highspy or np.allclose(solution.value[:200].cpu(), _highs_values(few), rtol=0, atol=1e-7),
+            "the values are HiGHS's",
+        )
         layer = _layer(games[:32])
         contenders = {
             "torchboost": (lambda placed=placed: tb.solve_game(placed), count),
@@ -36,10 +39,19 @@ def small(bench: Bench) -> Iterator[Result]:
         result.against("highspy loop", target=None if bench.on_gpu else target)
         if labels == 10 and (peak := result.timings["torchboost"].peak_bytes) is not None:  # type: ignore[union-attr]
             result.figures["MB beyond input and output"] = max(0, peak - count * 8 * 22) / 1e6
-        yield result.aim("20M a second", result.seconds <= 1 / 20e6) if bench.on_gpu and labels == 10 else result
+        yield (
+            result.aim("20M a second", result.seconds <= 1 / 20e6)
+            if bench.on_gpu and labels == 10
+            else result
+        )
     size = bench.sizes["ladder_labels"]
-    costs = (torch.rand(size, size, generator=generator, dtype=torch.float64) * (1 - torch.eye(size))).to(bench.device)
-    require(torch.isclose(tb.thresholds(costs).levels[-1], tb.solve_game(costs).value), "the ladder ends at the value")
+    costs = (torch.rand(size, size, generator=generator, dtype=torch.float64) * (1 - torch.eye(size))).to(
+        bench.device
+    )
+    require(
+        torch.isclose(tb.thresholds(costs).levels[-1], tb.solve_game(costs).value),
+        "the ladder ends at the value",
+    )
     yield bench.race(f"the whole ladder, {size} labels", {"torchboost": lambda: tb.thresholds(costs)})
 
 
@@ -65,7 +77,9 @@ def _layer(games: torch.Tensor) -> Work | None:
     from cvxpylayers.torch import CvxpyLayer
 
     game, row, value = cp.Parameter(games.shape[1:]), cp.Variable(games.shape[1]), cp.Variable()
-    layer = CvxpyLayer(cp.Problem(cp.Minimize(value), [row @ game <= value, cp.sum(row) == 1, row >= 0]), [game], [value])
+    layer = CvxpyLayer(
+        cp.Problem(cp.Minimize(value), [row @ game <= value, cp.sum(row) == 1, row >= 0]), [game], [value]
+    )
     return lambda: layer(games, solver_args={"solve_method": "Clarabel", "n_jobs_forward": 1})
 
 
@@ -79,11 +93,19 @@ def exact(bench: Bench) -> Iterator[Result]:
     mistakes, found = labels[:count] != y, tb.boost(small, y, method="lp")
     values: list[float] = []
     contenders: dict[str, Any] = {"torchboost": lambda: tb.boost(small, y, method="lp")}
-    contenders |= {f"whole LP, {solver}": lambda solver=solver: values.append(_whole_program(mistakes, solver)) for solver in ("simplex", "ipm")}
-    result = bench.race(f"exact p*, {count:,} rules x {len(y)} points", contenders, repeats=min(3, bench.repeats), warm=False)
+    contenders |= {
+        f"whole LP, {solver}": lambda solver=solver: values.append(_whole_program(mistakes, solver))
+        for solver in ("simplex", "ipm")
+    }
+    result = bench.race(
+        f"exact p*, {count:,} rules x {len(y)} points", contenders, repeats=min(3, bench.repeats), warm=False
+    )
     require(np.allclose(values, float(found.upper), rtol=0, atol=1e-6), "the value is the whole program's")
     yield result.against("whole LP, simplex", "whole LP, ipm", target=15)
-    pair = {f"{pool.shape[0]:,} rules": lambda pool=pool: tb.boost(pool, y, method="lp") for pool in (large, small)}
+    pair = {
+        f"{pool.shape[0]:,} rules": lambda pool=pool: tb.boost(pool, y, method="lp")
+        for pool in (large, small)
+    }
     result = bench.race("exact p*, ten times the rules", pair)
     ratio = result.figures["times as long"] = result.slower_than(f"{count:,} rules")
     yield result.aim("under 3x", ratio < 3)
@@ -94,11 +116,35 @@ def _whole_program(mistakes: ndarray, solver: str) -> float:
     from scipy import sparse
 
     highspy, (hypotheses, points) = installed("highspy"), mistakes.shape
-    matrix = sparse.block_array([[sparse.csc_array(mistakes.T.astype(float)), -np.ones((points, 1))], [np.ones((1, hypotheses)), None]], format="csc")
+    matrix = sparse.block_array(
+        [
+            [sparse.csc_array(mistakes.T.astype(float)), -np.ones((points, 1))],
+            [np.ones((1, hypotheses)), None],
+        ],
+        format="csc",
+    )
     highs, columns = highspy.Highs(), hypotheses + 1
     for option in {"output_flag": False, "presolve": "off", "solver": solver}.items():
         highs.setOptionValue(*option)
-    bounds = np.append(np.zeros(hypotheses), 1), np.zeros(columns), np.full(columns, np.inf), np.append(np.full(points, -np.inf), 1), np.append(np.zeros(points), 1)
-    highs.passModel(columns, points + 1, matrix.nnz, 1, 1, 0, *bounds, matrix.indptr[:-1], matrix.indices, matrix.data, np.zeros(columns, np.int32))
+    bounds = (
+        np.append(np.zeros(hypotheses), 1),
+        np.zeros(columns),
+        np.full(columns, np.inf),
+        np.append(np.full(points, -np.inf), 1),
+        np.append(np.zeros(points), 1),
+    )
+    highs.passModel(
+        columns,
+        points + 1,
+        matrix.nnz,
+        1,
+        1,
+        0,
+        *bounds,
+        matrix.indptr[:-1],
+        matrix.indices,
+        matrix.data,
+        np.zeros(columns, np.int32),
+    )
     highs.run()
     return highs.getObjectiveValue()

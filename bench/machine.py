@@ -51,9 +51,13 @@ def limits(bench: Bench) -> Iterator[Result]:
     copy.figures["GB/s, read and written"] = bench.limits["bytes"] / 1e9
     yield copy
     matrix = torch.rand(side, side, device=bench.device)
-    peers = {"torch": lambda: matrix @ matrix} | ({} if bench.on_gpu else {"numpy": lambda: matrix.numpy() @ matrix.numpy()})
+    peers = {"torch": lambda: matrix @ matrix} | (
+        {} if bench.on_gpu else {"numpy": lambda: matrix.numpy() @ matrix.numpy()}
+    )
     product = bench.race(f"float32 product, {side} x {side}", peers)
-    bench.limits["operations"] = 2 * side**3 / min(timing.median for timing in product.timings.values() if timing)
+    bench.limits["operations"] = (
+        2 * side**3 / min(timing.median for timing in product.timings.values() if timing)
+    )
     product.figures["GFLOP/s"] = bench.limits["operations"] / 1e9
     yield product
 

@@ -74,16 +74,29 @@ class Bench:
     def on_gpu(self) -> bool:
         return self.device.type == "cuda"
 
-    def race(self, name: str, contenders: Mapping[str, Work | tuple[Work, float] | None], repeats: int | None = None, warm: bool = True) -> Result:
+    def race(
+        self,
+        name: str,
+        contenders: Mapping[str, Work | tuple[Work, float] | None],
+        repeats: int | None = None,
+        warm: bool = True,
+    ) -> Result:
         """Time the contenders in turns. A pair gives the work and the number of units in it."""
-        entries = {label: work if isinstance(work, tuple) else (work, 1.0) for label, work in contenders.items() if work}
+        entries = {
+            label: work if isinstance(work, tuple) else (work, 1.0)
+            for label, work in contenders.items()
+            if work
+        }
         peaks = {label: self.peak(work) if warm else None for label, (work, _) in entries.items()}
         seconds: dict[str, list[float]] = {label: [] for label in entries}
         for _ in range(repeats or self.repeats):
             for label, (work, units) in entries.items():
                 time.sleep(0.03)  # lets the last contender's threads stop spinning
                 seconds[label].append(self._time(work) / units)
-        timings = {label: Timing(statistics.median(each), min(each), max(each), peaks[label]) for label, each in seconds.items()}
+        timings = {
+            label: Timing(statistics.median(each), min(each), max(each), peaks[label])
+            for label, each in seconds.items()
+        }
         return Result(name, {label: timings.get(label) for label in contenders})
 
     def peak(self, work: Work) -> int | None:

@@ -26,26 +26,44 @@ def growth(bench: Bench) -> Iterator[Result]:
 
     def pool(count: int) -> tuple[tb.Pool, torch.Tensor]:
         points = bench.sizes["points"] // 4
-        return tb.Pool.from_chunks(torch.from_numpy(chunk).to(bench.device) for chunk in data.random_labels(count, points)), torch.arange(points) % 2
+        return tb.Pool.from_chunks(
+            torch.from_numpy(chunk).to(bench.device) for chunk in data.random_labels(count, points)
+        ), torch.arange(points) % 2
 
     yield from _series(bench, "rows", [(size, *stumps(size), 8) for size in (rows // 10, rows, 10 * rows)])
-    yield from _series(bench, "hypotheses", [(size, *pool(size), 8) for size in (hypotheses // 10, hypotheses, 10 * hypotheses)])
+    yield from _series(
+        bench,
+        "hypotheses",
+        [(size, *pool(size), 8) for size in (hypotheses // 10, hypotheses, 10 * hypotheses)],
+    )
     table = stumps(rows)
     yield from _series(bench, "costs", [(size, *table, size) for size in (2, 20, 200)])
 
 
-def _series(bench: Bench, axis: str, jobs: list[tuple[int, tb.Stumps | tb.Pool, torch.Tensor, int]]) -> Iterator[Result]:
+def _series(
+    bench: Bench, axis: str, jobs: list[tuple[int, tb.Stumps | tb.Pool, torch.Tensor, int]]
+) -> Iterator[Result]:
     def work(source: tb.Stumps | tb.Pool, y: torch.Tensor, problems: int) -> Work:
-        return lambda: tb.boost(source, y, tb.binary_costs(1, data.ratios(problems)), rounds=_ROUNDS, tol=0, working_set=False)
+        return lambda: tb.boost(
+            source, y, tb.binary_costs(1, data.ratios(problems)), rounds=_ROUNDS, tol=0, working_set=False
+        )
 
     timings = bench.race("", {f"{size:,} {axis}": (work(*job), _ROUNDS) for size, *job in jobs}).timings  # type: ignore[arg-type]
     before = None
     for (size, source, _, problems), (name, timing) in zip(jobs, timings.items()):
         assert timing is not None
         shared, each = memory_needed(source, problems, 2, slack=0, working_set=False)
-        result = Result(f"a round with {name}", {"torchboost": timing}, {"MB by the formula": (shared + problems * each) / 1e6}, series=(axis, size))
+        result = Result(
+            f"a round with {name}",
+            {"torchboost": timing},
+            {"MB by the formula": (shared + problems * each) / 1e6},
+            series=(axis, size),
+        )
         if before is not None:
-            grown = {"time grew": timing.median / before.median, "memory grew": (timing.peak_bytes or 0) / max(before.peak_bytes or 0, 2**20)}
+            grown = {
+                "time grew": timing.median / before.median,
+                "memory grew": (timing.peak_bytes or 0) / max(before.peak_bytes or 0, 2**20),
+            }
             result.figures |= grown
             result.aim("at most 12x", max(grown.values()) <= 12)
         before = timing
@@ -56,7 +74,12 @@ def second_thread(bench: Bench) -> Iterator[Result]:
     if bench.on_gpu or torch.get_num_threads() < 2:
         return
     points, (X, y), side = bench.sizes["points"], data.table(bench.sizes["rows"]), bench.sizes["matrix_side"]
-    mistakes, q = tb.Pool.from_chunks(data.random_labels(bench.sizes["hypotheses"], points)).mistakes(torch.arange(points) % 2), data.weights(64, points)
+    mistakes, q = (
+        tb.Pool.from_chunks(data.random_labels(bench.sizes["hypotheses"], points)).mistakes(
+            torch.arange(points) % 2
+        ),
+        data.weights(64, points),
+    )
     stumps, costs, matrix = tb.Stumps(X), tb.binary_costs(1, data.ratios(64)), torch.rand(side, side)
     games = torch.rand(bench.sizes["games"] // 4, 10, 10, dtype=torch.float64)
     works: dict[str, Work] = {
@@ -75,7 +98,9 @@ def second_thread(bench: Bench) -> Iterator[Result]:
 
     for name, work in works.items():
         with threads(2):
-            result = bench.race(f"a second thread: {name}", {"two threads": on(2, work), "one thread": on(1, work)})
+            result = bench.race(
+                f"a second thread: {name}", {"two threads": on(2, work), "one thread": on(1, work)}
+            )
         yield result.against("one thread")
 
 
@@ -85,16 +110,30 @@ def large_pools(bench: Bench) -> Iterator[Result]:
         return
     hypotheses, points = 32 * bench.sizes["hypotheses"], bench.sizes["points"] // 4
     size = hypotheses * points // 8
-    whole = json.loads(python("-c", f"from bench.scaling import _in_chunks; _in_chunks({hypotheses}, {points})"))
-    yield Result(f"{hypotheses:,} x {points:,}, fed in chunks and searched", figures={"pool MB": size / 1e6, "process MB": whole / 1e6}).aim("under 1,500 MB", whole < 1.5e9)
+    whole = json.loads(
+        python("-c", f"from bench.scaling import _in_chunks; _in_chunks({hypotheses}, {points})")
+    )
+    yield Result(
+        f"{hypotheses:,} x {points:,}, fed in chunks and searched",
+        figures={"pool MB": size / 1e6, "process MB": whole / 1e6},
+    ).aim("under 1,500 MB", whole < 1.5e9)
     budget = max(size // 8, 2**25)
-    added = json.loads(python("-c", f"from bench.scaling import _mapped; _mapped({hypotheses}, {points}, {budget})"))
-    yield Result("the same pool, mapped from a file and boosted", figures={"budget MB": budget / 1e6, "added MB": added / 1e6}).aim("within the budget", added <= budget)
+    added = json.loads(
+        python("-c", f"from bench.scaling import _mapped; _mapped({hypotheses}, {points}, {budget})")
+    )
+    yield Result(
+        "the same pool, mapped from a file and boosted",
+        figures={"budget MB": budget / 1e6, "added MB": added / 1e6},
+    ).aim("within the budget", added <= budget)
 
 
 def _in_chunks(hypotheses: int, points: int) -> None:
     y = next(data.random_labels(1, points))[0]
-    loss, index = tb.Pool.from_chunks(data.random_labels(hypotheses, points)).mistakes(y).argmin(data.weights(1, points))
+    loss, index = (
+        tb.Pool.from_chunks(data.random_labels(hypotheses, points))
+        .mistakes(y)
+        .argmin(data.weights(1, points))
+    )
     require(index == 0 and loss == 0, "the planted hypothesis is found")
     print(process_memory("VmHWM"))
 
@@ -104,4 +143,8 @@ def _mapped(hypotheses: int, points: int, budget: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         tb.Pool.write(f"{folder}/pool", data.random_labels(hypotheses, points))
         tb.boost(tb.Pool.from_chunks(data.random_labels(8192, points)), y, rounds=4)  # loads the kernels
-        print(added_memory(lambda: tb.boost(tb.Pool.open(f"{folder}/pool", memory=budget), y, rounds=64, memory=budget)))
+        print(
+            added_memory(
+                lambda: tb.boost(tb.Pool.open(f"{folder}/pool", memory=budget), y, rounds=64, memory=budget)
+            )
+        )

@@ -44,7 +44,9 @@ SIZES = {
 }
 
 
-def run(bench: Bench, suites: Iterable[tuple[str, Suite]], results: list[Result], failures: dict[str, str]) -> None:
+def run(
+    bench: Bench, suites: Iterable[tuple[str, Suite]], results: list[Result], failures: dict[str, str]
+) -> None:
     for name, suite in suites:
         try:
             for result in suite(bench):

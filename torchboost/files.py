@@ -47,7 +47,12 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
 
 def write(path: PathLike, kind: str, fields: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     tensors = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
-    header = {"format_version": FORMAT_VERSION, "kind": kind, "fields": fields, "checksum": _checksum(tensors)}
+    header = {
+        "format_version": FORMAT_VERSION,
+        "kind": kind,
+        "fields": fields,
+        "checksum": _checksum(tensors),
+    }
     content = safetensors.torch.save(tensors, {"torchboost": json.dumps(header)})
     with replacing(path) as file:
         file.write(content)

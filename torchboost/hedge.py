@@ -82,7 +82,9 @@ class Hedge:
     def _checked(self, given: ArrayLike) -> Tensor:
         losses, shape = as_float64(given, "losses"), self._behind.shape
         if losses.shape != shape and losses.shape != shape[-1:]:
-            raise ValueError(f"losses has shape {list(losses.shape)}; expected {list(shape)}, one for each expert")
+            raise ValueError(
+                f"losses has shape {list(losses.shape)}; expected {list(shape)}, one for each expert"
+            )
         if not math.isfinite(losses.sum()):
             refuse_entries(losses, ~losses.isfinite(), "losses", 1, "it must be finite")
         if not self._placed:

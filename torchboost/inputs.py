@@ -37,7 +37,9 @@ def as_tensor(data: ArrayLike, name: str) -> Tensor:
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
             tensor = torch.from_numpy(array)
     if tensor.is_complex() or tensor.layout != torch.strided:
-        raise ValueError(f"{name} must be a dense array of real numbers, but it is {tensor.dtype}, {tensor.layout}")
+        raise ValueError(
+            f"{name} must be a dense array of real numbers, but it is {tensor.dtype}, {tensor.layout}"
+        )
     return tensor
 
 
@@ -68,7 +70,13 @@ def refuse_entries(values: Tensor, bad: Tensor, name: str, dimensions: int, expe
 def require_non_negative(values: Tensor, name: str, dimensions: int) -> None:
     low, high = torch.aminmax(values) if values.numel() else (0, 0)
     if not (low >= 0 and high < torch.inf):
-        refuse_entries(values, ~(values.isfinite() & (values >= 0)), name, dimensions, "it must be finite and not negative")
+        refuse_entries(
+            values,
+            ~(values.isfinite() & (values >= 0)),
+            name,
+            dimensions,
+            "it must be finite and not negative",
+        )
 
 
 def require_integer(value: Any, name: str, low: int, high: float = float("inf")) -> int:
@@ -78,12 +86,16 @@ def require_integer(value: Any, name: str, low: int, high: float = float("inf"))
     return int(value)
 
 
-def require_number(value: Any, name: str, low: float, high: float = float("inf"), *, closed: bool = False) -> float:
+def require_number(
+    value: Any, name: str, low: float, high: float = float("inf"), *, closed: bool = False
+) -> float:
     """A number below `high` and above `low`, or equal to `low` if the interval is `closed`."""
     number = value.item() if isinstance(value, Tensor | np.ndarray) and value.ndim == 0 else value
     if not isinstance(number, numbers.Real) or not (low < float(number) < high or (closed and number == low)):
         below = "" if high == float("inf") else f" and below {high:g}"
-        raise ValueError(f"{name} is {value!r}; it must be a number {'at least' if closed else 'above'} {low:g}{below}")
+        raise ValueError(
+            f"{name} is {value!r}; it must be a number {'at least' if closed else 'above'} {low:g}{below}"
+        )
     return float(number)
 
 
@@ -94,11 +106,15 @@ def as_codes(labels: Tensor, name: str) -> tuple[Tensor, int, int]:
     low, high = (bound.item() for bound in torch.aminmax(labels))
     codes = labels.clamp(min=0) if low < 0 else labels
     bytes_ = codes.to(torch.uint8)
-    if not (low >= -1 and high < MAX_CLASSES) or (labels.is_floating_point() and (labels != labels.round()).any()):
+    if not (low >= -1 and high < MAX_CLASSES) or (
+        labels.is_floating_point() and (labels != labels.round()).any()
+    ):
         values = labels.double()
         refuse_entries(values, values.isnan(), name, labels.ndim, "a label is missing")
         bad = (values != values.round()) | (values < -1) | (values >= MAX_CLASSES)
-        refuse_entries(values, bad, name, labels.ndim, f"labels must be 0..k-1 (k up to {MAX_CLASSES}), bool or +-1")
+        refuse_entries(
+            values, bad, name, labels.ndim, f"labels must be 0..k-1 (k up to {MAX_CLASSES}), bool or +-1"
+        )
     if low < 0:
         refuse_entries(labels, labels.abs() != 1, name, labels.ndim, "beside -1, the only label is +1")
     return bytes_.contiguous(), int(low), int(high)

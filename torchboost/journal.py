@@ -23,7 +23,9 @@ Answer = tuple[Tensor, ...]
 def fingerprint(*parts: object) -> str:
     digest = hashlib.sha256()
     for part in parts:
-        digest.update(part.cpu().contiguous().numpy().tobytes() if isinstance(part, Tensor) else repr(part).encode())
+        digest.update(
+            part.cpu().contiguous().numpy().tobytes() if isinstance(part, Tensor) else repr(part).encode()
+        )
     return digest.hexdigest()
 
 
@@ -70,7 +72,9 @@ class Journal:
                 for position, entry in enumerate(entries)
                 for index, part in enumerate(entry)
             }
-            layout = {section: [len(entry) for entry in entries] for section, entries in self._sections.items()}
+            layout = {
+                section: [len(entry) for entry in entries] for section, entries in self._sections.items()
+            }
             files.write(self._path, "checkpoint", {"job": self._job, "layout": layout}, tensors)
         self._saved_at = time.monotonic()
 
@@ -80,8 +84,13 @@ class Journal:
             return {}
         kind, fields, tensors = files.read(path)
         if kind != "checkpoint" or fields["job"] != self._job:
-            raise ValueError(f"{path} is not a checkpoint of this job: the data or the settings differ. Remove it, or name another file")
+            raise ValueError(
+                f"{path} is not a checkpoint of this job: the data or the settings differ. Remove it, or name another file"
+            )
         return {
-            section: [tuple(tensors[f"{section}/{position}/{index}"] for index in range(size)) for position, size in enumerate(sizes)]
+            section: [
+                tuple(tensors[f"{section}/{position}/{index}"] for index in range(size))
+                for position, size in enumerate(sizes)
+            ]
             for section, sizes in fields["layout"].items()
         }

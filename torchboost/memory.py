@@ -27,7 +27,9 @@ def budget(memory: float | None, device: torch.device) -> int:
 
 def require(needed: float, available: int, job: str, advice: str) -> None:
     if needed > available:
-        raise BudgetError(f"{job} needs {in_words(needed)} of memory, but the budget is {in_words(available)}; {advice}")
+        raise BudgetError(
+            f"{job} needs {in_words(needed)} of memory, but the budget is {in_words(available)}; {advice}"
+        )
 
 
 def in_words(size: float) -> str:

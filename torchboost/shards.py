@@ -56,7 +56,9 @@ class Shards:
         values = self.share(value)
         for rank, other in enumerate(values):
             if other != values[0]:
-                raise ValueError(f"every rank needs the same {name}, but rank 0 has {values[0]} and rank {rank} has {other}")
+                raise ValueError(
+                    f"every rank needs the same {name}, but rank 0 has {values[0]} and rank {rank} has {other}"
+                )
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -77,7 +79,9 @@ class Shards:
         return sent.to(tensor.device)
 
     def _sendable(self, tensor: Tensor) -> Tensor:
-        return (tensor.cuda() if dist.get_backend(self.group) == "nccl" and tensor.is_cpu else tensor).contiguous()
+        return (
+            tensor.cuda() if dist.get_backend(self.group) == "nccl" and tensor.is_cpu else tensor
+        ).contiguous()
 
     @contextmanager
     def _contact(self) -> Iterator[None]:

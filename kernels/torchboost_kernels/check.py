@@ -7,7 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import MAX_WEIGHT, binning, dispatch, fixed_point, hedge, histogram, logistic, pool, simplex, stump, tree
+from . import (
+    MAX_WEIGHT,
+    binning,
+    dispatch,
+    fixed_point,
+    hedge,
+    histogram,
+    logistic,
+    pool,
+    simplex,
+    stump,
+    tree,
+)
 
 
 @dataclass(frozen=True)
@@ -20,7 +32,9 @@ class Case:
     tolerance: float = 0.0
 
     def run(self, device: torch.device | str) -> list[Tensor]:
-        arguments = [item.to(device, copy=True) if isinstance(item, Tensor) else item for item in self.arguments]
+        arguments = [
+            item.to(device, copy=True) if isinstance(item, Tensor) else item for item in self.arguments
+        ]
         result = self.kernel(*arguments)
         outputs = [*(result if isinstance(result, tuple) else [result]), *arguments]
         return [item.cpu() for item in outputs if isinstance(item, Tensor)]
@@ -76,7 +90,9 @@ def _pool_cases(draw: _Draw, points: int) -> Iterator[Case]:
     yield Case("pool sums, 7 problems", pool.pool_sums, (bits, draw.weights(7, points)))
     tall = pool.reference.pack(draw.integers(2, 1030, 70))[None]
     yield Case("pool sums, 21 problems", pool.pool_sums, (tall, draw.weights(21, 70)))
-    yield Case("pool sums, a pool each", pool.pool_sums, (torch.cat([bits, bits.flip(1)]), draw.weights(2, points)))
+    yield Case(
+        "pool sums, a pool each", pool.pool_sums, (torch.cat([bits, bits.flip(1)]), draw.weights(2, points))
+    )
 
 
 def _histogram_cases(draw: _Draw, points: int) -> Iterator[Case]:
@@ -96,10 +112,16 @@ def _histogram_cases(draw: _Draw, points: int) -> Iterator[Case]:
     cuts = torch.cartesian_prod(torch.arange(4), torch.arange(0, 12, 2), torch.arange(2)).int()
     for classes, group in (2, None), (3, groups):
         values = draw.weights(5, points) if group is None else draw.weights(5, points).abs()
-        sums = histogram.reference.histogram(bins, features, values, group, (1 if group is None else 3, 13), True)
+        sums = histogram.reference.histogram(
+            bins, features, values, group, (1 if group is None else 3, 13), True
+        )
         costs = draw.uniform(5, classes, classes) * (1 - torch.eye(classes))
         yield Case(f"best stump, {classes} labels", stump.best_stump, (sums, cuts, costs))
-        yield Case(f"stump labels, {classes} labels", stump.stump_labels, (bins, cuts, torch.arange(0, 90, 7), classes))
+        yield Case(
+            f"stump labels, {classes} labels",
+            stump.stump_labels,
+            (bins, cuts, torch.arange(0, 90, 7), classes),
+        )
 
 
 def _hedge_cases(draw: _Draw, points: int) -> Iterator[Case]:
@@ -107,7 +129,9 @@ def _hedge_cases(draw: _Draw, points: int) -> Iterator[Case]:
     for classes in 2, 3:
         labels, predictions = draw.integers(classes, points), draw.integers(classes, 3, points)
         costs = draw.uniform(3, classes, classes) * (1 - torch.eye(classes))
-        totals = draw.integers(20, 3, points, dtype=torch.int16) if classes == 2 else 20 * draw.uniform(3, points)
+        totals = (
+            draw.integers(20, 3, points, dtype=torch.int16) if classes == 2 else 20 * draw.uniform(3, points)
+        )
         unit = costs.sum(1) if classes == 2 else torch.ones(3, 2, dtype=torch.float64)
         state, top = columns.initial_state(unit, 8.5), columns.tops(totals, labels)
         state[:, columns.TOP : columns.TOP + 2], state[:, columns.LEVEL] = top, (top * unit).amax(1)
@@ -118,10 +142,18 @@ def _hedge_cases(draw: _Draw, points: int) -> Iterator[Case]:
         rest = labels, predictions, costs, weights, mass, average
         yield Case(f"Hedge update, {classes} labels", hedge.charge, (totals, *rest, 5))
         confusion, top = columns.charge(totals.clone(), *rest[:-1], average.clone(), 5)
-        yield Case(f"Hedge rate, {classes} labels", hedge.adapt, (state, confusion, costs.flatten(1), top), 1e-6)
+        yield Case(
+            f"Hedge rate, {classes} labels", hedge.adapt, (state, confusion, costs.flatten(1), top), 1e-6
+        )
     yield Case("peak weights", fixed_point.peak, (average - 0.5,))
-    yield Case("rounded weights", fixed_point.quantize, (average - 0.5, labels, (average - 0.5).abs().amax(1)))
-    yield Case("row losses", fixed_point.row_losses, (predictions, labels, costs * 2**30, draw.uniform(3, points), torch.tensor([2, 0, 2])))
+    yield Case(
+        "rounded weights", fixed_point.quantize, (average - 0.5, labels, (average - 0.5).abs().amax(1))
+    )
+    yield Case(
+        "row losses",
+        fixed_point.row_losses,
+        (predictions, labels, costs * 2**30, draw.uniform(3, points), torch.tensor([2, 0, 2])),
+    )
 
 
 def _tree_cases(draw: _Draw, points: int) -> Iterator[Case]:
@@ -135,7 +167,17 @@ def _tree_cases(draw: _Draw, points: int) -> Iterator[Case]:
         yield Case(f"gradients, {outputs} outputs", logistic.gradients, (scores, *rest, statistics.clone()))
         logistic.reference.gradients(scores.clone(), *rest, statistics)
         sums = histogram.reference.histogram(bins, features, statistics, nodes, (5, 14), False)
-        yield Case(f"best splits, {outputs} outputs", tree.best_splits, (sums, features, outputs, 3.0 * logistic.ONE, 20 * logistic.ONE))
-        yield Case(f"forest, {outputs} outputs", tree.forest_sums, (bins, draw.splits(2, 3, 7), draw.uniform(2, 3, 8, outputs)))
+        yield Case(
+            f"best splits, {outputs} outputs",
+            tree.best_splits,
+            (sums, features, outputs, 3.0 * logistic.ONE, 20 * logistic.ONE),
+        )
+        yield Case(
+            f"forest, {outputs} outputs",
+            tree.forest_sums,
+            (bins, draw.splits(2, 3, 7), draw.uniform(2, 3, 8, outputs)),
+        )
     yield Case("sibling histograms", tree.with_siblings, (sums[:2], sums, torch.tensor([3, 2])))
-    yield Case("descent", tree.descend, (bins, nodes, draw.splits(4), draw.integers(4, 8, dtype=torch.int16, low=-1)))
+    yield Case(
+        "descent", tree.descend, (bins, nodes, draw.splits(4), draw.integers(4, 8, dtype=torch.int16, low=-1))
+    )

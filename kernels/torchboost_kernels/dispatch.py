@@ -22,8 +22,9 @@ calls: Counter[tuple[str, str]] = Counter()
 
 def path_for(device_type: str) -> str:
     """Name the path that kernels take on this kind of device: reference, numba or triton."""
-    forced = _forced.get() or os.environ.get(VARIABLE)
-    if not forced:
+    if forced := _forced.get():
+        return forced
+    if not (forced := os.environ.get(VARIABLE)):
         return _DEFAULTS.get(device_type, "reference")
     if forced not in ("reference", "triton"):
         raise ValueError(f"{VARIABLE} is {forced!r}; set it to 'reference' or 'triton', or leave it unset")

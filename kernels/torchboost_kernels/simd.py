@@ -83,7 +83,9 @@ def load_row(_: Any, array: Any, row: Any, like: Any) -> Any:
     """One row of an array whose rows are vectors of the same type as `like`."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        address = _address(context, builder, array, args[0], builder.mul(args[1], args[1].type(like.lanes)), like)
+        address = _address(
+            context, builder, array, args[0], builder.mul(args[1], args[1].type(like.lanes)), like
+        )
         return builder.load(address, align=1, typ=context.get_value_type(like))
 
     return like(array, types.intp, like), emit
@@ -95,7 +97,9 @@ def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         address = _address(context, builder, array, args[0], args[1], vector)
-        builder.store(builder.add(builder.load(address, align=1, typ=args[2].type), args[2]), address, align=1)
+        builder.store(
+            builder.add(builder.load(address, align=1, typ=args[2].type), args[2]), address, align=1
+        )
 
     return types.void(array, types.intp, vector), emit
 
@@ -107,7 +111,10 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
         signature = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
-        builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), [address, _I32(0), _I32(2), _I32(1)])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"),
+            [address, _I32(0), _I32(2), _I32(1)],
+        )
 
     return types.void(array, types.intp), emit
 
@@ -213,11 +220,29 @@ def transpose_into(_: Any, target: Any, at: Any, source: Any, offset: Any, strid
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         starts = [builder.add(args[3], builder.mul(args[4], args[4].type(row))) for row in range(8)]
-        rows = [builder.load(_address(context, builder, source, args[2], start, loaded), align=1, typ=context.get_value_type(loaded)) for start in starts]
-        for span, order in (1, [0, 8, 2, 10, 4, 12, 6, 14]), (2, [0, 1, 8, 9, 4, 5, 12, 13]), (4, [0, 1, 2, 3, 8, 9, 10, 11]):
-            rows = [_shuffle(builder, rows[row & ~span], rows[row | span], [lane + (row & span) for lane in order]) for row in range(8)]
+        rows = [
+            builder.load(
+                _address(context, builder, source, args[2], start, loaded),
+                align=1,
+                typ=context.get_value_type(loaded),
+            )
+            for start in starts
+        ]
+        for span, order in (
+            (1, [0, 8, 2, 10, 4, 12, 6, 14]),
+            (2, [0, 1, 8, 9, 4, 5, 12, 13]),
+            (4, [0, 1, 2, 3, 8, 9, 10, 11]),
+        ):
+            rows = [
+                _shuffle(
+                    builder, rows[row & ~span], rows[row | span], [lane + (row & span) for lane in order]
+                )
+                for row in range(8)
+            ]
         for row, vector in enumerate(rows):
-            address = _address(context, builder, target, args[0], builder.add(args[1], args[1].type(8 * row)), stored)
+            address = _address(
+                context, builder, target, args[0], builder.add(args[1], args[1].type(8 * row)), stored
+            )
             builder.store(builder.sext(vector, context.get_value_type(stored)), address, align=1)
 
     return types.void(target, types.intp, source, types.intp, types.intp), emit

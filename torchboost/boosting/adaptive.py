@@ -20,7 +20,12 @@ _FIRST_MARGIN, _LAST_MARGIN = 1 / 16, 1e-6
 
 
 def boost_adaptive(
-    weak_learner: WeakLearner, y: ArrayLike, *, max_calls: int = 10_000, repeats: int = 1, progress: bool | None = None
+    weak_learner: WeakLearner,
+    y: ArrayLike,
+    *,
+    max_calls: int = 10_000,
+    repeats: int = 1,
+    progress: bool | None = None,
 ) -> GuaranteeResult:
     """Boost a learner by searching for the costs under which it has an edge.
 
@@ -47,15 +52,23 @@ def boost_adaptive(
         if best is not None and best.upper / best.threshold <= attempt.upper / attempt.threshold:
             return better(None)
         ruled_out = ((0, 1),) if attempt.boostable else ()
-        return GuaranteeResult(**attempt._fields(), alpha=attempt._costs[1, 0], calls=oracle.calls, ruled_out=ruled_out)
+        return GuaranteeResult(
+            **attempt._fields(), alpha=attempt._costs[1, 0], calls=oracle.calls, ruled_out=ruled_out
+        )
 
     margin, low, high, failures = _FIRST_MARGIN, 0.0, 1.0, 0
-    while (rounds := (budget - oracle.calls) // repeats) and margin > _LAST_MARGIN and not (best and best.boostable):
+    while (
+        (rounds := (budget - oracle.calls) // repeats)
+        and margin > _LAST_MARGIN
+        and not (best and best.boostable)
+    ):
         alpha = (low + high) / 2
         oracle.aim(alpha, margin)
         threshold = task.costs.new_tensor([alpha * (1 - alpha)])
         try:
-            best = better(run_game(weak_learner, oracle, oracle.task, threshold, Settings(rounds, progress=progress)))
+            best = better(
+                run_game(weak_learner, oracle, oracle.task, threshold, Settings(rounds, progress=progress))
+            )
         except (WeakLearnerError, Interrupted) as stop:
             stop.result = better(stop.result)
             raise
@@ -75,7 +88,9 @@ class _WatchingOracle(LearnerOracle):
         self._repeats = repeats
 
     def aim(self, alpha: float, margin: float) -> None:
-        self.task = dataclasses.replace(self.task, costs=binary_costs(alpha, 1 - alpha).to(self.source._device)[None])
+        self.task = dataclasses.replace(
+            self.task, costs=binary_costs(alpha, 1 - alpha).to(self.source._device)[None]
+        )
         self._alpha, self._margin, self.halted = alpha, margin, False
         self._predictors = []
 

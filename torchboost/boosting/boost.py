@@ -85,7 +85,9 @@ def boost(
         settings = Settings(rounds, tol, method, slack, working_set, memory, checkpoint, progress)
         threshold = checked_threshold(task)
         if method == "lp" and (not isinstance(hypotheses, FiniteClass) or hypotheses._by_point.count > 1):
-            raise ValueError("method='lp' needs an exact search of all the points: a Pool, or Stumps that are not sharded")
+            raise ValueError(
+                "method='lp' needs an exact search of all the points: a Pool, or Stumps that are not sharded"
+            )
     working_set = working_set and method == "hedge"  # a short warm-up would not repay filling it
     return run_game(hypotheses, hypotheses._oracle(task, working_set), task, threshold, settings)
 
@@ -95,7 +97,13 @@ def checked_threshold(task: Task) -> Tensor:
     require_two_classes(task)
     costs = task.costs.view(*task.batch, task.classes, task.classes)
     diagonal = torch.eye(task.classes, dtype=torch.bool, device=costs.device)
-    refuse_entries(costs, (costs != 0) & diagonal, "costs", 2, "a right answer must cost 0, so subtract each column's diagonal entry")
+    refuse_entries(
+        costs,
+        (costs != 0) & diagonal,
+        "costs",
+        2,
+        "a right answer must cost 0, so subtract each column's diagonal entry",
+    )
     if (index := first_true(costs.amax((-2, -1)) == 0)) is not None:
         raise ValueError(f"costs is all zeros{member(index)}; some mistake must cost something")
     values, pairs = pair_thresholds(costs)
@@ -111,14 +119,23 @@ def checked_threshold(task: Task) -> Tensor:
 
 def require_two_classes(task: Task) -> None:
     if task.present < 2:
-        raise ValueError(f"y holds only one class, {task.coding.decode(task.labels[0]).item()}; boosting needs at least two")
+        raise ValueError(
+            f"y holds only one class, {task.coding.decode(task.labels[0]).item()}; boosting needs at least two"
+        )
 
 
-def run_game(source: Hypotheses, oracle: Oracle, task: Task, threshold: Tensor, settings: Settings) -> BoostResult:
+def run_game(
+    source: Hypotheses, oracle: Oracle, task: Task, threshold: Tensor, settings: Settings
+) -> BoostResult:
     shards, scale = source._shards, task.costs.amax((1, 2))
     rules = settings.tol, settings.method, settings.slack, settings.working_set
-    shards.require_same((settings.rounds, *rules, settings.checkpoint is None), "rounds, tol, method, slack and working_set")
-    shards.require_same(fingerprint(task.costs, task.labels if source._by_point is not shards else None)[:12], "costs (and, for a pool, labels), by checksum")
+    shards.require_same(
+        (settings.rounds, *rules, settings.checkpoint is None), "rounds, tol, method, slack and working_set"
+    )
+    shards.require_same(
+        fingerprint(task.costs, task.labels if source._by_point is not shards else None)[:12],
+        "costs (and, for a pool, labels), by checksum",
+    )
     step = _problems_at_a_time(source, task, settings)
     job = fingerprint(task.costs, rules, *source._digest(task)) if settings.checkpoint is not None else ""
     parts = torch.arange(len(scale), device=scale.device).split(step)
@@ -140,7 +157,9 @@ def run_game(source: Hypotheses, oracle: Oracle, task: Task, threshold: Tensor, 
                 outcome = dataclasses.replace(outcome, witness=witness[part[:0]])
             outcomes.append(outcome)
         whole = _joined(outcomes)
-        result = _result(oracle, task, threshold, whole if witness is None else dataclasses.replace(whole, witness=witness))
+        result = _result(
+            oracle, task, threshold, whole if witness is None else dataclasses.replace(whole, witness=witness)
+        )
     if isinstance(stop, WeakLearnerError):
         stop.result = result
         raise stop
@@ -149,10 +168,15 @@ def run_game(source: Hypotheses, oracle: Oracle, task: Task, threshold: Tensor, 
     return run.deliver(result)
 
 
-def _play_hedge(source: Hypotheses, oracle: Oracle, task: Task, target: Tensor, settings: Settings, run: Run) -> tuple[Outcome, BaseException | None]:
+def _play_hedge(
+    source: Hypotheses, oracle: Oracle, task: Task, target: Tensor, settings: Settings, run: Run
+) -> tuple[Outcome, BaseException | None]:
     """Also returns what stopped an outside learner, after which the rounds before still stand."""
     rounds, tol = (settings.rounds, settings.tol) if settings.method == "hedge" else (_WARM_UP_ROUNDS, 0.01)
-    rule, stop = HedgeRule(oracle, task.labels, target, tol, settings.slack, source._by_point, source._costly), None
+    rule, stop = (
+        HedgeRule(oracle, task.labels, target, tol, settings.slack, source._by_point, source._costly),
+        None,
+    )
     try:
         play(rule, lambda weights: oracle.respond(*weights), rounds, run)
     except (WeakLearnerError, KeyboardInterrupt) as error:
@@ -164,7 +188,15 @@ def _play_hedge(source: Hypotheses, oracle: Oracle, task: Task, target: Tensor, 
     return rule.outcome(), stop
 
 
-def _finish_exactly(source: FiniteClass, task: Task, costs: Tensor, target: Tensor, start: Outcome, settings: Settings, run: Run) -> Outcome:
+def _finish_exactly(
+    source: FiniteClass,
+    task: Task,
+    costs: Tensor,
+    target: Tensor,
+    start: Outcome,
+    settings: Settings,
+    run: Run,
+) -> Outcome:
     if settings.method == "lp":
         from .lp_rule import LinearProgramRule
 
@@ -180,7 +212,9 @@ def _finish_exactly(source: FiniteClass, task: Task, costs: Tensor, target: Tens
     return start
 
 
-def memory_needed(source: Hypotheses, problems: int, classes: int, slack: float, working_set: bool) -> tuple[int, int]:
+def memory_needed(
+    source: Hypotheses, problems: int, classes: int, slack: float, working_set: bool
+) -> tuple[int, int]:
     """The bytes for the whole batch, and for each problem in play. docs/scale.md has them as formulas."""
     shared, each = source._scratch(classes, working_set)
     shared += 8 * problems * source._points  # the witnesses
@@ -195,7 +229,9 @@ def _problems_at_a_time(source: Hypotheses, task: Task, settings: Settings) -> i
     with source._shards.together():
         least = problems if source._costly else 1
         job = f"boosting {problems} cost setting(s) on {points:,} points"
-        budgets.require(shared + least * each, available, job, "raise memory=, pass fewer costs, or shard the data")
+        budgets.require(
+            shared + least * each, available, job, "raise memory=, pass fewer costs, or shard the data"
+        )
     most = min(source._shards.share((available - shared) // each))
     return -(-problems // -(-problems // most))  # in equal parts
 
@@ -203,11 +239,20 @@ def _problems_at_a_time(source: Hypotheses, task: Task, settings: Settings) -> i
 def _joined(outcomes: list[Outcome]) -> Outcome:
     if len(outcomes) == 1:
         return outcomes[0]
-    ids, counts, witness, rounds, lowers, uppers = ([getattr(part, field.name) for part in outcomes] for field in dataclasses.fields(Outcome))
+    ids, counts, witness, rounds, lowers, uppers = (
+        [getattr(part, field.name) for part in outcomes] for field in dataclasses.fields(Outcome)
+    )
     votes = stacked(counts, repeat_last=False)
     voters = stacked(ids, repeat_last=True)
     voters = torch.where(votes > 0, voters, voters[:, :1])
-    return Outcome(voters, votes, torch.cat(witness), torch.cat(rounds), stacked(lowers, repeat_last=True), stacked(uppers, repeat_last=True))
+    return Outcome(
+        voters,
+        votes,
+        torch.cat(witness),
+        torch.cat(rounds),
+        stacked(lowers, repeat_last=True),
+        stacked(uppers, repeat_last=True),
+    )
 
 
 def _result(oracle: Oracle, task: Task, threshold: Tensor, outcome: Outcome) -> BoostResult:
@@ -216,8 +261,24 @@ def _result(oracle: Oracle, task: Task, threshold: Tensor, outcome: Outcome) -> 
 
     scale = task.costs.amax((1, 2))[:, None]
     history = History(batched(outcome.lowers * scale), batched(outcome.uppers * scale))
-    lower, upper, threshold = history.lower[..., -1].clone(), history.upper[..., -1].clone(), batched(threshold)
+    lower, upper, threshold = (
+        history.lower[..., -1].clone(),
+        history.upper[..., -1].clone(),
+        batched(threshold),
+    )
     voters = oracle.voters(outcome.ids.unique())
-    ensemble = Ensemble(voters, batched(outcome.ids), batched(outcome.counts), batched(task.costs), upper.clone(), task.coding)
+    ensemble = Ensemble(
+        voters, batched(outcome.ids), batched(outcome.counts), batched(task.costs), upper.clone(), task.coding
+    )
     verdict = verdict_of(lower, upper, threshold)
-    return BoostResult(verdict, lower, upper, threshold, batched(outcome.witness), batched(outcome.rounds), history, ensemble, batched(task.costs))
+    return BoostResult(
+        verdict,
+        lower,
+        upper,
+        threshold,
+        batched(outcome.witness),
+        batched(outcome.rounds),
+        history,
+        ensemble,
+        batched(task.costs),
+    )

@@ -53,7 +53,10 @@ def merged(ids: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
     totals = torch.zeros_like(counts).scatter_add_(1, place, counts.gather(1, order))
     totals, order = totals.sort(dim=1, descending=True, stable=True)
     width = int((totals > 0).sum(1).max())
-    distinct, totals = torch.zeros_like(ids).scatter_(1, place, ids).gather(1, order[:, :width]), totals[:, :width]
+    distinct, totals = (
+        torch.zeros_like(ids).scatter_(1, place, ids).gather(1, order[:, :width]),
+        totals[:, :width],
+    )
     return torch.where(totals > 0, distinct, distinct[:, :1]), totals.contiguous()
 
 
@@ -61,4 +64,9 @@ def stacked(rows: list[Tensor], repeat_last: bool) -> Tensor:
     """Blocks of rows as one matrix. Short rows repeat their last entry, or end in zeros."""
     width = max(block.shape[1] for block in rows)
     fillers = (block[:, -1:] if repeat_last else torch.zeros_like(block[:, -1:]) for block in rows)
-    return torch.cat([torch.cat([block, filler.expand(-1, width - block.shape[1])], 1) for block, filler in zip(rows, fillers)])
+    return torch.cat(
+        [
+            torch.cat([block, filler.expand(-1, width - block.shape[1])], 1)
+            for block, filler in zip(rows, fillers)
+        ]
+    )

@@ -49,7 +49,10 @@ class Ensemble:
     def scores(self, X: Any) -> Tensor:
         """`[..., n, k]`: what the vote would cost on each point if its true label were y."""
         tally = self._tally(X)
-        return priced(self._costs.mT.to(tally.device), tally) / self._counts.sum(-1).to(tally.device)[..., None, None]
+        return (
+            priced(self._costs.mT.to(tally.device), tally)
+            / self._counts.sum(-1).to(tally.device)[..., None, None]
+        )
 
     def predict(self, X: Any) -> Tensor:
         """The label `[..., n]` of least score, coded as the training labels were. Ties go to the lowest."""
@@ -63,7 +66,9 @@ class Ensemble:
         if self._upper is None:
             return self._tally(X) > 0
         scores = self.scores(X)
-        return (scores <= self._upper.to(scores.device)[..., None, None]).scatter_(-1, scores.argmin(-1, keepdim=True), True)
+        return (scores <= self._upper.to(scores.device)[..., None, None]).scatter_(
+            -1, scores.argmin(-1, keepdim=True), True
+        )
 
     def predict_die(self, X: Any) -> Tensor:
         """The distribution `[..., n, k]` that is safest given each point's list; for a mixture, the votes."""
@@ -71,7 +76,9 @@ class Ensemble:
             return self.votes(X)
         lists = self.predict_list(X)
         costs = self._costs.to(lists.device).reshape(-1, *self._costs.shape[-2:])
-        dice = [best_dice(own, rows) for own, rows in zip(costs, lists.reshape(len(costs), *lists.shape[-2:]))]
+        dice = [
+            best_dice(own, rows) for own, rows in zip(costs, lists.reshape(len(costs), *lists.shape[-2:]))
+        ]
         return torch.stack(dice).view(lists.shape)
 
     def sample(self, X: Any, *, seed: int) -> Tensor:
@@ -87,9 +94,16 @@ class Ensemble:
         if labels is not None and len(labels) != classes:
             raise ValueError(f"labels has {len(labels)} names, but the ensemble has {classes} classes")
         if self._ids.ndim > 1:
-            return "\n\n".join(f"batch member {i}\n{self[i].describe(top=top, labels=labels)}" for i in range(len(self._ids)))
-        names = [str(name) for name in (self._coding.decode(torch.arange(classes)).tolist() if labels is None else labels)]
-        voters = [(index, weight) for index, weight in zip(self._ids.tolist(), self.weights.tolist()) if weight]
+            return "\n\n".join(
+                f"batch member {i}\n{self[i].describe(top=top, labels=labels)}" for i in range(len(self._ids))
+            )
+        names = [
+            str(name)
+            for name in (self._coding.decode(torch.arange(classes)).tolist() if labels is None else labels)
+        ]
+        voters = [
+            (index, weight) for index, weight in zip(self._ids.tolist(), self.weights.tolist()) if weight
+        ]
         shown = voters if top is None else voters[: require_integer(top, "top", 0)]
         lines = [f"{weight:7.2%}  {self._voters.describe(index, names)}" for index, weight in shown]
         if rest := voters[len(shown) :]:
@@ -110,7 +124,9 @@ class Ensemble:
             return part.flatten(0, len(batch) - 1)[chosen]
 
         upper = None if self._upper is None else pick(self._upper)
-        return Ensemble(self._voters, pick(self._ids), pick(self._counts), pick(self._costs), upper, self._coding)
+        return Ensemble(
+            self._voters, pick(self._ids), pick(self._counts), pick(self._costs), upper, self._coding
+        )
 
     def __repr__(self) -> str:
         batch = f"batch {list(self._ids.shape[:-1])}, up to " if self._ids.ndim > 1 else ""
@@ -118,7 +134,9 @@ class Ensemble:
 
     def _tally(self, X: Any) -> Tensor:
         width = self._ids.shape[-1]
-        tally = self._voters.tally(X, self._ids.reshape(-1, width), self._counts.reshape(-1, width), self._costs.shape[-1])
+        tally = self._voters.tally(
+            X, self._ids.reshape(-1, width), self._counts.reshape(-1, width), self._costs.shape[-1]
+        )
         return tally.view(*self._ids.shape[:-1], *tally.shape[1:])
 
     def _saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -129,6 +147,10 @@ class Ensemble:
 
     @classmethod
     def _restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
-        voters = PoolVoters(fields["size"]) if fields["voters"] == "pool" else ForestVoters.restored(fields, tensors)
+        voters = (
+            PoolVoters(fields["size"])
+            if fields["voters"] == "pool"
+            else ForestVoters.restored(fields, tensors)
+        )
         coding = Coding(fields["coding"], getattr(torch, fields["dtype"]))
         return cls(voters, tensors["ids"], tensors["counts"], tensors["costs"], tensors.get("upper"), coding)

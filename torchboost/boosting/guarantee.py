@@ -82,9 +82,13 @@ def boost_guarantee(
         costs, region = torch.einsum("sr,rly->sly", alpha, matrices), region[None]
         target = thresholds(costs, subsets=sets).values.diagonal()
     require_two_classes(task)
-    task = dataclasses.replace(task, costs=costs, batch=torch.Size([len(sets)] if len(sets) > 1 or task.classes > 2 else []))
+    task = dataclasses.replace(
+        task, costs=costs, batch=torch.Size([len(sets)] if len(sets) > 1 or task.classes > 2 else [])
+    )
     if rounds is None:
-        rounds = min(_MOST_ROUNDS, enough_rounds(weak_learner._points, float((margin / costs.amax((1, 2))).min())))
+        rounds = min(
+            _MOST_ROUNDS, enough_rounds(weak_learner._points, float((margin / costs.amax((1, 2))).min()))
+        )
     oracle = _PromiseOracle(weak_learner, task, matrices, region, require_integer(attempts, "attempts", 1))
 
     def finish(runs: BoostResult) -> GuaranteeResult:
@@ -92,7 +96,9 @@ def boost_guarantee(
         whole = _intersect(runs, matrices - region[0, :, None, None]) if task.batch else runs
         return GuaranteeResult(**whole._fields(), alpha=alpha, calls=oracle.calls, ruled_out=ruled_out)
 
-    return finishing(lambda: run_game(weak_learner, oracle, task, target, Settings(rounds, progress=progress)), finish)
+    return finishing(
+        lambda: run_game(weak_learner, oracle, task, target, Settings(rounds, progress=progress)), finish
+    )
 
 
 def enough_rounds(points: int, margin: float) -> int:
@@ -102,7 +108,9 @@ def enough_rounds(points: int, margin: float) -> int:
 
 def require_learner(weak_learner: object) -> WeakLearner:
     if not isinstance(weak_learner, WeakLearner):
-        raise TypeError(f"weak_learner is a {type(weak_learner).__name__}; wrap it as WeakLearner(learner, X)")
+        raise TypeError(
+            f"weak_learner is a {type(weak_learner).__name__}; wrap it as WeakLearner(learner, X)"
+        )
     return weak_learner
 
 
@@ -114,7 +122,9 @@ def binary_task(weak_learner: WeakLearner, y: ArrayLike, advice: str = "") -> Ta
     return task
 
 
-def finishing(run: Callable[[], BoostResult], finish: Callable[[BoostResult], GuaranteeResult]) -> GuaranteeResult:
+def finishing(
+    run: Callable[[], BoostResult], finish: Callable[[BoostResult], GuaranteeResult]
+) -> GuaranteeResult:
     """Finish the result of `run`, also when it comes inside an exception."""
     try:
         return finish(run())
@@ -126,10 +136,16 @@ def finishing(run: Callable[[], BoostResult], finish: Callable[[BoostResult], Gu
 
 def _scalarize_region(region: Tensor) -> tuple[Tensor, Tensor]:
     if region.ndim != 2:
-        raise ValueError(f"z has shape {list(region.shape)}; expected a point (FP, FN) or a region [points, 2]")
+        raise ValueError(
+            f"z has shape {list(region.shape)}; expected a point (FP, FN) or a region [points, 2]"
+        )
     alpha, margin = best_scalarization(region)
     if margin <= ROUNDING:
-        reason = "a coin attains it, since sqrt(FP) + sqrt(FN) >= 1" if len(region) == 1 else "a coin attains a mixture of its points"
+        reason = (
+            "a coin attains it, since sqrt(FP) + sqrt(FN) >= 1"
+            if len(region) == 1
+            else "a coin attains a mixture of its points"
+        )
         raise ValueError(f"the guarantee {region.squeeze(0).tolist()} cannot be boosted: {reason}")
     return alpha, margin
 
@@ -140,27 +156,39 @@ def _scalarize_sets(objectives: Tensor, limits: Tensor) -> tuple[list[tuple[int,
     if limits.ndim != 1:
         raise ValueError(f"z has shape {list(limits.shape)}; expected one guarantee, [{len(objectives)}]")
     if classes > MAX_LABELS:
-        raise ValueError(f"objectives has {classes} labels; a guarantee can be boosted for at most {MAX_LABELS}")
+        raise ValueError(
+            f"objectives has {classes} labels; a guarantee can be boosted for at most {MAX_LABELS}"
+        )
     diagonal = torch.eye(classes, dtype=torch.bool, device=objectives.device)
     refuse_entries(objectives, (objectives != 0) & diagonal, "objectives", 3, "a right answer must cost 0")
     whole = decide(objectives, limits)
     if whole.verdict == Verdict.NOT_BOOSTABLE:
-        raise ValueError(f"the guarantee {limits.tolist()} cannot be boosted: against each label distribution, some die attains it")
+        raise ValueError(
+            f"the guarantee {limits.tolist()} cannot be boosted: against each label distribution, some die attains it"
+        )
     if not whole.boostable:
-        raise ValueError(f"the guarantee {limits.tolist()} cannot be told from one that a die attains: its margin is at most {whole.upper:.2g}")
+        raise ValueError(
+            f"the guarantee {limits.tolist()} cannot be told from one that a die attains: its margin is at most {whole.upper:.2g}"
+        )
     found: dict[tuple[int, ...], Any] = {}
     for size in range(2, classes + 1):
         for labels in itertools.combinations(range(classes), size):
             open_ = not any(set(smaller) <= set(labels) for smaller in found)
             if open_ and (verdict := decide(objectives[..., labels], limits)).boostable:
                 found[labels] = verdict
-    return list(found), torch.stack([each.alpha for each in found.values()]), torch.stack([each.lower for each in found.values()])
+    return (
+        list(found),
+        torch.stack([each.alpha for each in found.values()]),
+        torch.stack([each.lower for each in found.values()]),
+    )
 
 
 class _PromiseOracle(LearnerOracle):
     """Holds the learner to some mixture of the points of `region [P, r]`."""
 
-    def __init__(self, source: WeakLearner, task: Task, objectives: Tensor, region: Tensor, attempts: int) -> None:
+    def __init__(
+        self, source: WeakLearner, task: Task, objectives: Tensor, region: Tensor, attempts: int
+    ) -> None:
         super().__init__(source, task)
         self._objectives, self._region, self._attempts = objectives, region, attempts
 
@@ -171,7 +199,9 @@ class _PromiseOracle(LearnerOracle):
             if solve_game(errors - self._region).value <= ALLOWANCE * self._objectives.max():
                 return predictor, dice
         had = ", ".join(f"{error:.6g}" for error in errors.tolist())
-        raise self.failure(problem, f"broke its guarantee: it promised {self._region.squeeze(0).tolist()} and had [{had}]")
+        raise self.failure(
+            problem, f"broke its guarantee: it promised {self._region.squeeze(0).tolist()} and had [{had}]"
+        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -212,4 +242,14 @@ def _intersect(runs: BoostResult, excess: Tensor) -> BoostResult:
     ensemble = _Intersection(**vars(runs.ensemble), _excess=excess)
     history = History(runs.history.lower[run], runs.history.upper[run])
     verdict = verdict_of(lower, upper, threshold).clamp(min=Verdict.UNDECIDED)
-    return BoostResult(verdict, lower, upper, threshold, runs.witness[run], runs.rounds.max(), history, ensemble, runs._costs[run])
+    return BoostResult(
+        verdict,
+        lower,
+        upper,
+        threshold,
+        runs.witness[run],
+        runs.rounds.max(),
+        history,
+        ensemble,
+        runs._costs[run],
+    )

@@ -18,7 +18,16 @@ class HedgeRule:
     everywhere. Witnesses are tried at reviews: the round's own weights, and the average so far.
     """
 
-    def __init__(self, oracle: Oracle, labels: Tensor, threshold: Tensor, tol: float, slack: float, shards: Shards, costly: bool = False) -> None:
+    def __init__(
+        self,
+        oracle: Oracle,
+        labels: Tensor,
+        threshold: Tensor,
+        tol: float,
+        slack: float,
+        shards: Shards,
+        costly: bool = False,
+    ) -> None:
         self._oracle, self._labels, self._threshold = oracle, labels, threshold
         self._tol, self._slack, self._costly = tol, slack, costly
         self._points = PointWeights(labels, oracle.costs, oracle.signed, slack, shards)
@@ -97,17 +106,31 @@ class HedgeRule:
         """Keep these weights where they prove more. If nothing can be proved, keep the latest."""
         points, active = self._points, self._active
         total = points.total(mass)
-        diluted = dilution(points.heaviest(weights) / total, self._slack, points.points) if self._slack else 0 * total
-        lower = 0 * total if least is None else (least + points.signed * mass[:, 1]) / total * (1 - diluted) * (1 - ROUNDING)
+        diluted = (
+            dilution(points.heaviest(weights) / total, self._slack, points.points)
+            if self._slack
+            else 0 * total
+        )
+        lower = (
+            0 * total
+            if least is None
+            else (least + points.signed * mass[:, 1]) / total * (1 - diluted) * (1 - ROUNDING)
+        )
         better = (lower >= self._lower[active]).nonzero()[:, 0]
         kept = active[better]
-        self._lower[kept], self._witness_total[kept], self._diluted[kept] = lower[better], total[better], diluted[better]
+        self._lower[kept], self._witness_total[kept], self._diluted[kept] = (
+            lower[better],
+            total[better],
+            diluted[better],
+        )
         self._witness.index_copy_(0, kept, weights if len(better) == len(active) else weights[better])
 
     def _record(self, lower_before: Tensor) -> None:
         ids, worst = (torch.stack(column, 1) for column in zip(*self._pending))
         self._pending = []
-        rounds = torch.arange(self.round - ids.shape[1], self.round, dtype=torch.float64, device=ids.device) + 1
+        rounds = (
+            torch.arange(self.round - ids.shape[1], self.round, dtype=torch.float64, device=ids.device) + 1
+        )
         additions = rounds * (not self._points.signed) + self._slack * self._points.points  # each can round
         uppers = self._upper[:, None].repeat(1, len(rounds))
         uppers[self._active] = worst / rounds * (1 + ROUNDING + additions * 2.0**-52)

@@ -125,19 +125,43 @@ class _LimitsRule:
 
     def result(self, oracle: Oracle) -> LimitsResult:
         task, counts = self._task, (self._mixture * 2.0**48).round()
-        votes = torch.stack([count * self._dice(each) for count, each in zip(counts, self._predictions) if count]).sum(0)
+        votes = torch.stack(
+            [count * self._dice(each) for count, each in zip(counts, self._predictions) if count]
+        ).sum(0)
         achieved = counts @ torch.stack(self._achieved) / counts.sum()
         by_predict = self._measure(self._dice(votes.argmax(1)))
         ids, counts = merged(torch.cat(self.ids)[None], counts[None])
-        ensemble = Ensemble(oracle.voters(ids.unique()), ids[0], counts[0], zero_one(task.classes, ids.device), None, task.coding)
+        ensemble = Ensemble(
+            oracle.voters(ids.unique()),
+            ids[0],
+            counts[0],
+            zero_one(task.classes, ids.device),
+            None,
+            task.coding,
+        )
         met, total = (achieved <= self._limits + ALLOWANCE * self._scales).all(), self._alpha.sum()
         infeasible = ~met & (self._proof and self._best > ALLOWANCE / 100)
-        return LimitsResult(met, infeasible, achieved, by_predict, self._alpha / total, self._best / total, len(self.ids), ensemble)
+        return LimitsResult(
+            met,
+            infeasible,
+            achieved,
+            by_predict,
+            self._alpha / total,
+            self._best / total,
+            len(self.ids),
+            ensemble,
+        )
 
     def _dice(self, predictions: Tensor) -> Tensor:
-        return predictions if predictions.ndim == 2 else torch.nn.functional.one_hot(predictions.long(), self._task.classes).double()
+        return (
+            predictions
+            if predictions.ndim == 2
+            else torch.nn.functional.one_hot(predictions.long(), self._task.classes).double()
+        )
 
     def _measure(self, dice: Tensor) -> Tensor:
         # Only whole numbers are ever added across shards, and those add exactly.
-        counts = self._shards.sum(dice.new_zeros(self._objectives.shape[1:]).index_add_(0, self._task.labels.long(), dice))
+        counts = self._shards.sum(
+            dice.new_zeros(self._objectives.shape[1:]).index_add_(0, self._task.labels.long(), dice)
+        )
         return (self._objectives * counts.T).sum((1, 2)) / counts.sum()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+
 from torchboost_kernels.logistic import ONE, channels, gradients
 from torchboost_kernels.tree import forest_sums
 
@@ -46,15 +47,32 @@ def with_all_classes(scores: Tensor) -> Tensor:
 class LogisticRule:
     """Newton steps on the log loss from the scores `start [K]`, stopped early on `validation` if there is one."""
 
-    def __init__(self, train: Rows, validation: Rows | None, width: int, start: Tensor, recipe: Recipe, shards: Shards, journal: Journal) -> None:
-        self._train, self._validation, self._recipe, self._shards, self._journal = train, validation, recipe, shards, journal
+    def __init__(
+        self,
+        train: Rows,
+        validation: Rows | None,
+        width: int,
+        start: Tensor,
+        recipe: Recipe,
+        shards: Shards,
+        journal: Journal,
+    ) -> None:
+        self._train, self._validation, self._recipe, self._shards, self._journal = (
+            train,
+            validation,
+            recipe,
+            shards,
+            journal,
+        )
         heaviest = float(shards.max(train.weights.max()))
         shrink = 2.0 ** -max(0, math.ceil(math.log2(heaviest / 1024)))  # keeps the statistics inside int32
         self._weights, self._penalty = train.weights * shrink, max(1.0, recipe.penalty * shrink * ONE)
         least = max(1, math.ceil(recipe.least_leaf * shrink * ONE))
         self.grower = Grower(train.bins, width, recipe.depth, len(start), self._penalty, least, shards)
         self._scores = train.weights.new_zeros(len(start), len(train.labels))
-        self._statistics = train.labels.new_zeros((channels(len(start)), len(train.labels)), dtype=torch.int32)
+        self._statistics = train.labels.new_zeros(
+            (channels(len(start)), len(train.labels)), dtype=torch.int32
+        )
         self._unapplied = start.float()[None], train.labels.new_zeros(len(train.labels), dtype=torch.int16)
         self._trees: list[tuple[Tensor, Tensor, Tensor]] = []
         self._losses: list[Tensor] = []
@@ -84,7 +102,9 @@ class LogisticRule:
         self._unapplied = leaves, places
         self._trees.append((splits, leaves, sums))
         if self._validation is not None:
-            self._held_scores += forest_sums(self._validation.bins, splits[None, None], leaves.double()[None, None])[0]
+            self._held_scores += forest_sums(
+                self._validation.bins, splits[None, None], leaves.double()[None, None]
+            )[0]
             self._losses.append(self._held_loss(self._validation))
 
     def due(self) -> bool:
@@ -109,13 +129,20 @@ class LogisticRule:
         outputs, gains = self.grower.outputs, torch.zeros(len(self._train.bins), dtype=torch.float64)
 
         def merit(sums: Tensor) -> Tensor:
-            return ordered_sum(sums[..., :outputs].double().square() / (sums[..., outputs : 2 * outputs].double() + self._penalty))
+            return ordered_sum(
+                sums[..., :outputs].double().square()
+                / (sums[..., outputs : 2 * outputs].double() + self._penalty)
+            )
 
         while (width := sums.shape[1] // 2) > 0:
             left, right = sums[:, 0::2], sums[:, 1::2]
             sums = left + right
             gain = (merit(left) + merit(right) - merit(sums)).clamp(min=0)
-            gains += splits[:, width - 1 : 2 * width - 1, 0].flatten().bincount(gain.flatten(), minlength=len(gains))
+            gains += (
+                splits[:, width - 1 : 2 * width - 1, 0]
+                .flatten()
+                .bincount(gain.flatten(), minlength=len(gains))
+            )
         return splits, leaves, gains
 
     def _held_loss(self, rows: Rows) -> Tensor:

@@ -54,10 +54,18 @@ class Run:
     A first Ctrl-C lets the round finish, so that the state is whole. A second acts at once.
     """
 
-    def __init__(self, rounds: int | None, progress: bool | None = None, journal: Journal | None = None, shards: Shards = ALONE) -> None:
+    def __init__(
+        self,
+        rounds: int | None,
+        progress: bool | None = None,
+        journal: Journal | None = None,
+        shards: Shards = ALONE,
+    ) -> None:
         self.journal, self.interrupted = journal or Journal(), False
         self._shards, self._signalled, self._catching = shards, False, False
-        hidden = True if shards.rank else None if progress is None else not progress  # None: on a terminal only
+        hidden = (
+            True if shards.rank else None if progress is None else not progress
+        )  # None: on a terminal only
         self.bar = tqdm(total=rounds, unit=" rounds", disable=hidden, leave=False, delay=0 if progress else 1)
 
     def __enter__(self) -> Self:

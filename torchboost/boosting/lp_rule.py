@@ -28,9 +28,23 @@ _NEW_HYPOTHESES, _NEW_POINTS, _FIRST = 48, 64, 192
 class LinearProgramRule:
     """One problem, started from Hedge's `ids`, heaviest first, and its `witness`. Losses are in thresholds."""
 
-    def __init__(self, source: FiniteClass, task: Task, costs: Tensor, threshold: float, slack: float, ids: Tensor, witness: Tensor, journal: Journal) -> None:
+    def __init__(
+        self,
+        source: FiniteClass,
+        task: Task,
+        costs: Tensor,
+        threshold: float,
+        slack: float,
+        ids: Tensor,
+        witness: Tensor,
+        journal: Journal,
+    ) -> None:
         self._source, self._task, self._journal = source, task, journal
-        self._mistakes, self._costs, self._threshold = MistakeMatrix(source, task), costs[None] / threshold, threshold
+        self._mistakes, self._costs, self._threshold = (
+            MistakeMatrix(source, task),
+            costs[None] / threshold,
+            threshold,
+        )
         self._table, self._truth = self._costs[0].cpu().numpy(), task.labels.cpu().numpy()
         self._slack, self._count = slack, slack * len(witness)
         self._game = RestrictedGame(1 / self._count if self._count > 1 else None)
@@ -48,7 +62,9 @@ class LinearProgramRule:
     def respond(self, q: Tensor) -> tuple[ndarray, ndarray]:
         """The oracle: new hypotheses that beat the restricted game under `q`. It also raises the lower bound."""
         scaled = self._mistakes._rounded(q[None], self._costs)
-        sums, ids = self._journal.recall(lambda: self._source._shortlist(scaled, self._task.labels, self._costs), q.device)
+        sums, ids = self._journal.recall(
+            lambda: self._source._shortlist(scaled, self._task.labels, self._costs), q.device
+        )
         loss, best = self._journal.recall(lambda: self._mistakes._argmin(q[None], self._costs), q.device)
         if (lower := float(loss) * (1 - ROUNDING)) >= self._lower:
             self._lower, self._witness = lower, q
@@ -71,14 +87,21 @@ class LinearProgramRule:
     def review(self) -> bool:
         if self._stuck and not self._closed():
             gap = self._upper - self._lower
-            warnings.warn(f"the linear program stalled at a gap of {gap:.1e} of the threshold; its bounds still hold", stacklevel=2)
+            warnings.warn(
+                f"the linear program stalled at a gap of {gap:.1e} of the threshold; its bounds still hold",
+                stacklevel=2,
+            )
         return self._stuck or self._closed()
 
     def outcome(self) -> Outcome:
         device = self._witness.device
-        lowers, uppers = torch.tensor(self._history, dtype=torch.float64, device=device).T[:, None] * self._threshold
+        lowers, uppers = (
+            torch.tensor(self._history, dtype=torch.float64, device=device).T[:, None] * self._threshold
+        )
         ids, counts = (torch.from_numpy(part).to(device)[None] for part in self._vote)
-        return Outcome(*merged(ids, counts), self._witness[None], ids.new_tensor([len(self._history)]), lowers, uppers)
+        return Outcome(
+            *merged(ids, counts), self._witness[None], ids.new_tensor([len(self._history)]), lowers, uppers
+        )
 
     def _closed(self) -> bool:
         return self._upper - self._lower <= GAP / 2
@@ -89,7 +112,13 @@ class LinearProgramRule:
             self._value, mixture, prices = self._game.solve()
             used = np.flatnonzero(votes := np.round(mixture * _VOTES))
             parts = np.array_split(used, 1 + len(used) * len(self._truth) // 2**22)
-            scores = sum(np.einsum("h,hx->x", votes[part], self._losses(self._labels[part], slice(None))) for part in parts) / votes.sum()
+            scores = (
+                sum(
+                    np.einsum("h,hx->x", votes[part], self._losses(self._labels[part], slice(None)))
+                    for part in parts
+                )
+                / votes.sum()
+            )
             order = np.argsort(-scores, kind="stable")
             upper = float(mean_of_worst(torch.from_numpy(scores[order])[None], self._count))
             upper *= 1 + ROUNDING + (len(used) + self._count) * 2.0**-52

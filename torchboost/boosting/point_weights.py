@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+
 from torchboost_kernels import fixed_point, hedge
 from torchboost_kernels.hedge import reference as layout
 
@@ -28,7 +29,9 @@ class PointWeights:
         self._weights = labels.new_empty(shape, dtype=torch.int32)
         self._average = labels.new_zeros(shape, dtype=torch.float32)
         unit = costs.sum(1) if signed else costs.new_ones(len(costs), 2)
-        self._state = layout.initial_state(unit, math.log(min(self.points, 1 / slack) if slack else self.points))
+        self._state = layout.initial_state(
+            unit, math.log(min(self.points, 1 / slack) if slack else self.points)
+        )
 
     @property
     def unit(self) -> Tensor:
@@ -47,7 +50,11 @@ class PointWeights:
         if predictions.ndim == 2:
             state = self._weights, self._mass, self._average, self.round
             confusion, top = hedge.charge(self._totals, self._labels, predictions, self._costs, *state)
-            confusion, losses, top = self._shards.sum(confusion), self._costs.flatten(1), self._shards.max(top)
+            confusion, losses, top = (
+                self._shards.sum(confusion),
+                self._costs.flatten(1),
+                self._shards.max(top),
+            )
         else:  # each point is a cell of its own
             truth = self._labels.long().expand(len(predictions), -1)[..., None]
             losses = priced(self._costs.mT, predictions).gather(2, truth)[..., 0]
@@ -59,7 +66,9 @@ class PointWeights:
 
     def average(self) -> tuple[Tensor, Tensor]:
         """As `weigh`, for the average of the rounds' weights, in which round t counts t times."""
-        weights, mass = fixed_point.quantize(self._average, self._labels, self._shards.max(fixed_point.peak(self._average)))
+        weights, mass = fixed_point.quantize(
+            self._average, self._labels, self._shards.max(fixed_point.peak(self._average))
+        )
         return weights, self._shards.sum(mass)
 
     def total(self, mass: Tensor) -> Tensor:
@@ -69,7 +78,9 @@ class PointWeights:
 
     def heaviest(self, weights: Tensor) -> Tensor:
         """The largest of the weights' magnitudes over their units."""
-        return self._shards.max(torch.maximum(weights.amax(1) / self.unit[:, 0], -weights.amin(1) / self.unit[:, 1]))
+        return self._shards.max(
+            torch.maximum(weights.amax(1) / self.unit[:, 0], -weights.amin(1) / self.unit[:, 1])
+        )
 
     def keep(self, positions: Tensor) -> None:
         self._totals, self._average = self._totals[positions], self._average[positions]

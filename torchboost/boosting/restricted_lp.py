@@ -16,8 +16,15 @@ class RestrictedGame:
 
     def __init__(self, cap: float | None) -> None:
         self._cap, self._highs = cap, highspy.Highs()
-        settings = {"output_flag": False, "presolve": "off", "simplex_scale_strategy": 0, "simplex_dual_edge_weight_strategy": 1}
-        for name, value in (settings | {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}).items():
+        settings = {
+            "output_flag": False,
+            "presolve": "off",
+            "simplex_scale_strategy": 0,
+            "simplex_dual_edge_weight_strategy": 1,
+        }
+        for name, value in (
+            settings | {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
+        ).items():
             self._highs.setOptionValue(name, value)
         self._highs.addCol(1, 0, _INFINITY, 0, [], [])
         self._highs.addRow(1, 1, 0, [], [])
@@ -40,7 +47,9 @@ class RestrictedGame:
         if self._cap is not None:
             own = np.arange(count, dtype=np.int32)
             bounds = np.zeros(count), np.full(count, _INFINITY)
-            self._highs.addCols(count, np.full(count, self._cap), *bounds, count, own, own + first, -np.ones(count))
+            self._highs.addCols(
+                count, np.full(count, self._cap), *bounds, count, own, own + first, -np.ones(count)
+            )
         self._strategy = _DUAL
 
     def solve(self) -> tuple[float, ndarray, ndarray]:

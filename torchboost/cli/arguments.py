@@ -46,42 +46,97 @@ def _whole(text: str) -> int:
 def _dialect(command: argparse.ArgumentParser, columns: bool = True) -> None:
     group = command.add_argument_group("reading a CSV file")
     group.add_argument("--delimiter", help="the separator, if it is guessed wrong ('tab' for a tab)")
-    group.add_argument("--skip", type=_whole, metavar="LINES", help="lines above the header, if that is guessed wrong")
-    group.add_argument("--decimal", choices=".,", default=".", metavar="MARK", help="the decimal mark, '.' or ','")
+    group.add_argument(
+        "--skip", type=_whole, metavar="LINES", help="lines above the header, if that is guessed wrong"
+    )
+    group.add_argument(
+        "--decimal", choices=".,", default=".", metavar="MARK", help="the decimal mark, '.' or ','"
+    )
     group.add_argument("--encoding", help="such as cp1252 or utf-16 (default: UTF-8)")
     if columns:
-        group.add_argument("--missing", nargs="+", action="extend", default=[], metavar="WORD", help="more words for a blank, beside NA, ? and the like")
+        group.add_argument(
+            "--missing",
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="WORD",
+            help="more words for a blank, beside NA, ? and the like",
+        )
 
 
 def _labelled_table(command: argparse.ArgumentParser) -> None:
     command.add_argument("file", help="a CSV (also gzipped) or Parquet table")
     command.add_argument("--target", required=True, metavar="COLUMN", help="the column of labels")
-    command.add_argument("--positive", metavar="LABEL", help="the positive label (default: the second, sorted)")
-    command.add_argument("--drop", nargs="+", action="extend", default=[], metavar="COLUMN", help="columns to leave out")
-    command.add_argument("--text", nargs="+", action="extend", default=[], metavar="COLUMN", help="columns to read as categories")
-    command.add_argument("--costs", metavar="FILE", help="labelled cost matrices: a row for each predicted label, a column for each true one")
-    command.add_argument("--checkpoint", metavar="FILE", help="keeps the work; the same command resumes from it")
-    command.add_argument("--timeout", type=_number, default=300, metavar="SECONDS", help="under torchrun, how long to wait for a rank (default: 300)")
+    command.add_argument(
+        "--positive", metavar="LABEL", help="the positive label (default: the second, sorted)"
+    )
+    command.add_argument(
+        "--drop", nargs="+", action="extend", default=[], metavar="COLUMN", help="columns to leave out"
+    )
+    command.add_argument(
+        "--text",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="columns to read as categories",
+    )
+    command.add_argument(
+        "--costs",
+        metavar="FILE",
+        help="labelled cost matrices: a row for each predicted label, a column for each true one",
+    )
+    command.add_argument(
+        "--checkpoint", metavar="FILE", help="keeps the work; the same command resumes from it"
+    )
+    command.add_argument(
+        "--timeout",
+        type=_number,
+        default=300,
+        metavar="SECONDS",
+        help="under torchrun, how long to wait for a rank (default: 300)",
+    )
     _dialect(command)
 
 
 def _split(command: argparse.ArgumentParser, share: float) -> None:
-    command.add_argument("--test-size", type=_share, default=share, metavar="SHARE", help=f"rows held out for the report (default: {share})")
+    command.add_argument(
+        "--test-size",
+        type=_share,
+        default=share,
+        metavar="SHARE",
+        help=f"rows held out for the report (default: {share})",
+    )
     command.add_argument("--seed", type=_whole, default=0, help="of the held-out rows (default: 0)")
 
 
 def _game_settings(command: argparse.ArgumentParser) -> None:
     _split(command, 0.25)
     command.add_argument("--rounds", type=_whole, default=2000, help="the most rounds (default: 2000)")
-    command.add_argument("--tol", type=_number, default=0.01, help="the gap to stop at, as a share of the threshold (default: 0.01)")
-    command.add_argument("--method", choices=["hedge", "lp"], default="hedge", help="'lp' is exact, and always decides")
-    command.add_argument("--slack", type=_share, default=0.0, metavar="SHARE", help="training rows that may be given up")
-    command.add_argument("--depth", type=_whole, default=1, help="1 for stumps (default), or more for greedy trees")
-    command.add_argument("--memory", type=_size, metavar="SIZE", help="a budget, such as 8GB, to which the batch is split")
+    command.add_argument(
+        "--tol",
+        type=_number,
+        default=0.01,
+        help="the gap to stop at, as a share of the threshold (default: 0.01)",
+    )
+    command.add_argument(
+        "--method", choices=["hedge", "lp"], default="hedge", help="'lp' is exact, and always decides"
+    )
+    command.add_argument(
+        "--slack", type=_share, default=0.0, metavar="SHARE", help="training rows that may be given up"
+    )
+    command.add_argument(
+        "--depth", type=_whole, default=1, help="1 for stumps (default), or more for greedy trees"
+    )
+    command.add_argument(
+        "--memory", type=_size, metavar="SIZE", help="a budget, such as 8GB, to which the batch is split"
+    )
 
 
 def parser() -> argparse.ArgumentParser:
-    main = argparse.ArgumentParser(prog="torchboost", description="Boosting as a zero-sum game, many games at once.", allow_abbrev=False)
+    main = argparse.ArgumentParser(
+        prog="torchboost", description="Boosting as a zero-sum game, many games at once.", allow_abbrev=False
+    )
     main.add_argument("--version", action="version", version=f"torchboost {__version__}")
     commands = main.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -93,45 +148,113 @@ def parser() -> argparse.ArgumentParser:
         return command
 
     demo = add("demo", "sweep 17 cost ratios on the breast-cancer table")
-    demo.add_argument("--plot", default="torchboost-demo.png", metavar="FILE", help="default: torchboost-demo.png")
+    demo.add_argument(
+        "--plot", default="torchboost-demo.png", metavar="FILE", help="default: torchboost-demo.png"
+    )
     _game_settings(demo)
 
     sweep = add("sweep", "prove, for many costs at once, whether a vote can get every row right")
     _labelled_table(sweep)
     sweep.add_argument("--fp", type=_number, nargs="+", metavar="COST", help="costs of a false positive")
-    sweep.add_argument("--fn", type=_number, nargs="+", metavar="COST", help="costs of a false negative (default: ratios from 1:16 to 16:1)")
+    sweep.add_argument(
+        "--fn",
+        type=_number,
+        nargs="+",
+        metavar="COST",
+        help="costs of a false negative (default: ratios from 1:16 to 16:1)",
+    )
     sweep.add_argument("--plot", metavar="FILE", help="save a plot of the held-out errors")
     _game_settings(sweep)
 
     fit = add("fit", "train a classifier for a noisy table, with costs or error limits")
     _labelled_table(fit)
-    fit.add_argument("-o", "--output", default="model.safetensors", metavar="FILE", help="the model (default: model.safetensors)")
+    fit.add_argument(
+        "-o",
+        "--output",
+        default="model.safetensors",
+        metavar="FILE",
+        help="the model (default: model.safetensors)",
+    )
     fit.add_argument("--fp", type=_number, metavar="COST", help="the cost of a false positive (default: 1)")
     fit.add_argument("--fn", type=_number, metavar="COST", help="the cost of a false negative (default: 1)")
-    fit.add_argument("--max-fpr", type=_share, metavar="RATE", help="a false-positive rate to hold on new data")
-    fit.add_argument("--max-fnr", type=_share, metavar="RATE", help="a false-negative rate to hold on new data")
-    fit.add_argument("--max-error", type=_class_limit, nargs="+", action="extend", default=[], metavar="LABEL=RATE", help="limits on the error of each class")
-    fit.add_argument("--confidence", type=_share, default=0.95, help="of limits and intervals (default: 0.95)")
-    fit.add_argument("--holdout", type=_share, metavar="SHARE", help="training rows kept for the limits (default: 0.25, or up to 0.6 if needed)")
+    fit.add_argument(
+        "--max-fpr", type=_share, metavar="RATE", help="a false-positive rate to hold on new data"
+    )
+    fit.add_argument(
+        "--max-fnr", type=_share, metavar="RATE", help="a false-negative rate to hold on new data"
+    )
+    fit.add_argument(
+        "--max-error",
+        type=_class_limit,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="LABEL=RATE",
+        help="limits on the error of each class",
+    )
+    fit.add_argument(
+        "--confidence", type=_share, default=0.95, help="of limits and intervals (default: 0.95)"
+    )
+    fit.add_argument(
+        "--holdout",
+        type=_share,
+        metavar="SHARE",
+        help="training rows kept for the limits (default: 0.25, or up to 0.6 if needed)",
+    )
     fit.add_argument("--weight", metavar="COLUMN", help="a column of sample weights")
-    fit.add_argument("--algorithm", choices=["logistic", "hedge"], default="logistic", help="'hedge' plays the pure game")
+    fit.add_argument(
+        "--algorithm", choices=["logistic", "hedge"], default="logistic", help="'hedge' plays the pure game"
+    )
     fit.add_argument("--rounds", type=_whole, default=1000, help="the most trees (default: 1000)")
     fit.add_argument("--depth", type=_whole, help="of the trees (default: 4, or 8 with several classes)")
-    fit.add_argument("--plot", metavar="FILE", help="save plots of cost against ratio and of the error frontier (two classes)")
+    fit.add_argument(
+        "--plot",
+        metavar="FILE",
+        help="save plots of cost against ratio and of the error frontier (two classes)",
+    )
     _split(fit, 0.2)
 
     predict = add("predict", "apply a model to a table, matching columns by name")
     predict.add_argument("model", help="a file written by `torchboost fit` or BoostClassifier.save")
     predict.add_argument("file", help="a CSV (also gzipped) or Parquet table")
-    predict.add_argument("-o", "--output", metavar="FILE", help="a CSV file for the predictions (default: standard output)")
-    predict.add_argument("--keep", nargs="+", action="extend", default=[], metavar="COLUMN", help="columns to copy to the output")
+    predict.add_argument(
+        "-o", "--output", metavar="FILE", help="a CSV file for the predictions (default: standard output)"
+    )
+    predict.add_argument(
+        "--keep",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="columns to copy to the output",
+    )
     _dialect(predict)
 
-    game = add("game", "the value, best die, ladder and verdict of a cost matrix or a guarantee", device=False)
-    game.add_argument("file", nargs="?", help="labelled cost matrices: a row for each predicted label, a column for each true one")
-    game.add_argument("--z", type=_number, nargs="+", help="a learner's promised cost; or a limit for each matrix, taken as objectives")
-    game.add_argument("--guarantee", type=_number, nargs=2, action="append", metavar=("FP", "FN"), help="joint error probabilities; repeat it for a region")
-    game.add_argument("--plot", metavar="FILE", help="save a plot of the ladder, or of the guarantee and the coins")
+    game = add(
+        "game", "the value, best die, ladder and verdict of a cost matrix or a guarantee", device=False
+    )
+    game.add_argument(
+        "file",
+        nargs="?",
+        help="labelled cost matrices: a row for each predicted label, a column for each true one",
+    )
+    game.add_argument(
+        "--z",
+        type=_number,
+        nargs="+",
+        help="a learner's promised cost; or a limit for each matrix, taken as objectives",
+    )
+    game.add_argument(
+        "--guarantee",
+        type=_number,
+        nargs=2,
+        action="append",
+        metavar=("FP", "FN"),
+        help="joint error probabilities; repeat it for a region",
+    )
+    game.add_argument(
+        "--plot", metavar="FILE", help="save a plot of the ladder, or of the guarantee and the coins"
+    )
     _dialect(game, columns=False)
 
     add("check", "compare every kernel with its reference on this machine")

@@ -34,10 +34,16 @@ def read_costs(path: str, options: argparse.Namespace) -> tuple[list[str], Tenso
     for number, matrix in enumerate(matrices):
         block = rows[number * size : (number + 1) * size]
         if sorted(str(row[0]) for row in block) != sorted(labels):
-            raise ValueError(f"matrix {number + 1} of {path} has the rows {[row[0] for row in block]} but the columns {labels}; {layout}")
+            raise ValueError(
+                f"matrix {number + 1} of {path} has the rows {[row[0] for row in block]} but the columns {labels}; {layout}"
+            )
         for predicted, *cells in block:
             for column, cell in enumerate(cells):
-                matrix[labels.index(predicted), column] = _cost(cell, options.decimal, f"in {path}, the cost of predicting {predicted!r} for {labels[column]!r}")
+                matrix[labels.index(predicted), column] = _cost(
+                    cell,
+                    options.decimal,
+                    f"in {path}, the cost of predicting {predicted!r} for {labels[column]!r}",
+                )
     return labels, torch.from_numpy(matrices)
 
 
@@ -47,7 +53,11 @@ def _cost(cell: str | None, decimal: str, subject: str) -> float:
     except ValueError:
         cost = np.nan
     if not 0 <= cost < np.inf:
-        advice = f"; pass --decimal if its decimal mark is not '{decimal}'" if re.search("[.,]", cell or "") and cost != cost else ""
+        advice = (
+            f"; pass --decimal if its decimal mark is not '{decimal}'"
+            if re.search("[.,]", cell or "") and cost != cost
+            else ""
+        )
         raise ValueError(f"{subject} is {cell or 'blank'!r}, not a finite, non-negative number{advice}")
     return cost
 
@@ -58,20 +68,28 @@ def given_costs(options: argparse.Namespace, table: Labelled) -> Tensor | None:
     if options.costs and flagged:
         raise ValueError("pass either --costs, or --fp and --fn")
     if options.costs:
-        dialect = argparse.Namespace(delimiter=None, skip=None, decimal=options.decimal, encoding=options.encoding)
+        dialect = argparse.Namespace(
+            delimiter=None, skip=None, decimal=options.decimal, encoding=options.encoding
+        )
         labels, matrices = read_costs(options.costs, dialect)
         order = [find_label(label, table.classes, options.costs) for label in labels]
         if sorted(order) != list(range(len(table.classes))):
-            raise ValueError(f"{options.costs} has costs for {labels}, but the labels are {table.classes.tolist()}")
+            raise ValueError(
+                f"{options.costs} has costs for {labels}, but the labels are {table.classes.tolist()}"
+            )
         back = torch.tensor(order).argsort()
         return matrices[:, back][:, :, back]
     if not flagged:
         return None
     if len(table.classes) != 2:
-        raise ValueError(f"--fp and --fn need two classes, but there are {len(table.classes)}; pass --costs FILE")
+        raise ValueError(
+            f"--fp and --fn need two classes, but there are {len(table.classes)}; pass --costs FILE"
+        )
     fp, fn = (np.atleast_1d(1.0 if price is None else price) for price in (options.fp, options.fn))
     if len(fp) != len(fn) and 1 not in (len(fp), len(fn)):
-        raise ValueError(f"--fp has {len(fp)} costs and --fn has {len(fn)}; give as many of each, or just one of either")
+        raise ValueError(
+            f"--fp has {len(fp)} costs and --fn has {len(fn)}; give as many of each, or just one of either"
+        )
     return oriented(binary_costs(fp, fn), table.positive)
 
 
@@ -83,11 +101,23 @@ def oriented(matrices: Any, positive: int) -> Any:
 def costs_in_words(costs: ndarray, classes: ndarray) -> list[str]:
     """A sentence for each of the dearest mistakes, and one for the rest if they cost alike."""
     labels = classes.tolist()
-    cells = [(predicted, true) for predicted in range(len(labels)) for true in range(len(labels)) if predicted != true or costs[predicted, true]]
+    cells = [
+        (predicted, true)
+        for predicted in range(len(labels))
+        for true in range(len(labels))
+        if predicted != true or costs[predicted, true]
+    ]
     prices = [float(costs[cell]) for cell in cells]
     usual = max(sorted(set(prices)), key=prices.count) if len(labels) > 2 else None
     special = sorted((cell for cell in cells if costs[cell] != usual), key=lambda cell: -costs[cell])
-    sentences = [f"Predicting {labels[p]!r} when the truth is {labels[t]!r} costs {costs[p, t]:g}." for p, t in special[:6]]
+    sentences = [
+        f"Predicting {labels[p]!r} when the truth is {labels[t]!r} costs {costs[p, t]:g}."
+        for p, t in special[:6]
+    ]
     if len(special) > 6:
         return [*sentences, "The matrix below has the rest."]
-    return sentences if usual is None else [*sentences, f"Every {'other ' if special else ''}mistake costs {usual:g}."]
+    return (
+        sentences
+        if usual is None
+        else [*sentences, f"Every {'other ' if special else ''}mistake costs {usual:g}."]
+    )

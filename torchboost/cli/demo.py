@@ -19,6 +19,12 @@ def run(options: argparse.Namespace) -> Report:
     require_outputs([options.plot], [])
     cancer = load_breast_cancer()
     malignant = torch.from_numpy(cancer.target_names[cancer.target] == "malignant").byte()
-    data = Data(Table(cancer.feature_names.tolist(), list(cancer.data.T)), malignant, torch.ones(len(malignant)), 2, ALONE)
+    data = Data(
+        Table(cancer.feature_names.tolist(), list(cancer.data.T)),
+        malignant,
+        torch.ones(len(malignant)),
+        2,
+        ALONE,
+    )
     table = Labelled(data, np.array(["benign", "malignant"]), positive=1)
     return sweep("Breast cancer", table, default_costs(table), device_of(options.device), options)

@@ -23,7 +23,9 @@ def run(options: argparse.Namespace) -> Report:
         with shards.together():
             plot_format(options.plot)
             if shards.rank == 0:
-                require_outputs([options.output, options.plot, options.checkpoint], [options.file, options.costs])
+                require_outputs(
+                    [options.output, options.plot, options.checkpoint], [options.file, options.costs]
+                )
         table = read_labelled(options, shards)
         with shards.together():
             model = _classifier(options, table, str(device))
@@ -31,7 +33,9 @@ def run(options: argparse.Namespace) -> Report:
         labels, rows = table.classes[data.labels.numpy()], sum(shards.share(int(test.sum())))
         if options.plot and (len(table.classes) != 2 or not rows):
             raise ValueError("--plot needs two classes, and a --test-size above 0")
-        model.fit(data.table, labels, data.without(test).weights, group=shards.group, checkpoint=options.checkpoint)
+        model.fit(
+            data.table, labels, data.without(test).weights, group=shards.group, checkpoint=options.checkpoint
+        )
         with shards.together():
             if shards.rank == 0:
                 model.save(options.output)
@@ -54,7 +58,10 @@ def _classifier(options: argparse.Namespace, table: Labelled, device: str) -> Bo
         None if costs is None else costs[0].numpy(),
         max_fpr=options.max_fpr,
         max_fnr=options.max_fnr,
-        max_class_error={labels[find_label(word, table.classes, "--max-error")]: rate for word, rate in options.max_error} or None,
+        max_class_error={
+            labels[find_label(word, table.classes, "--max-error")]: rate for word, rate in options.max_error
+        }
+        or None,
         confidence=options.confidence,
         holdout=options.holdout,
         pos_label=labels[table.positive] if len(labels) == 2 else None,
@@ -68,10 +75,23 @@ def _classifier(options: argparse.Namespace, table: Labelled, device: str) -> Bo
 
 def _describe(model: BoostClassifier, table: Labelled, options: argparse.Namespace) -> Report:
     labels, importances = table.classes.tolist(), model.feature_importances_
-    ranked = [(str(model.feature_names_in_[i]), float(importances[i])) for i in np.argsort(-importances, kind="stable")]
+    ranked = [
+        (str(model.feature_names_in_[i]), float(importances[i]))
+        for i in np.argsort(-importances, kind="stable")
+    ]
     limits = {"operating_point": model.operating_point_, "class_limits": model.class_limits_}
-    facts = {"model": options.output, "classes": labels, "positive": model.pos_label, "costs": model.costs_, "rounds": model.n_iter_}
-    report = Report(facts | {name: limit and dataclasses.asdict(limit) for name, limit in limits.items()} | {"importances": ranked})
+    facts = {
+        "model": options.output,
+        "classes": labels,
+        "positive": model.pos_label,
+        "costs": model.costs_,
+        "rounds": model.n_iter_,
+    }
+    report = Report(
+        facts
+        | {name: limit and dataclasses.asdict(limit) for name, limit in limits.items()}
+        | {"importances": ranked}
+    )
     report.say(
         f"{options.file}: {model.n_iter_} rounds on {sum(table.data.counts()):,} rows x {model.n_features_in_} features.",
         f"Positive is {model.pos_label!r}." if len(labels) == 2 else f"The classes are {labels}.",
@@ -82,7 +102,11 @@ def _describe(model: BoostClassifier, table: Labelled, options: argparse.Namespa
     if (certificate := model.certificate_) is not None:
         figures = {name: float(getattr(certificate, name)) for name in ("lower", "upper", "threshold")}
         report.facts["certificate"] = {"verdict": in_words(certificate.verdict)} | figures
-        report.say("The game on the training rows is {verdict}: its value lies between {lower:.4g} and {upper:.4g}, and the threshold is {threshold:.4g}.".format(**report.facts["certificate"]))
+        report.say(
+            "The game on the training rows is {verdict}: its value lies between {lower:.4g} and {upper:.4g}, and the threshold is {threshold:.4g}.".format(
+                **report.facts["certificate"]
+            )
+        )
     if model.operating_point_:
         report.say(str(model.operating_point_), "This threshold makes the decisions, not the costs.")
     if model.class_limits_:
@@ -93,7 +117,18 @@ def _describe(model: BoostClassifier, table: Labelled, options: argparse.Namespa
 
 
 def _assess(report: Report, test: CostSweep, confidence: float) -> None:
-    figures = {name: getattr(test, name) for name in ("cost", "interval", "confusion", "error", "error_interval", "constant_cost", "beats_constant")}
+    figures = {
+        name: getattr(test, name)
+        for name in (
+            "cost",
+            "interval",
+            "confusion",
+            "error",
+            "error_interval",
+            "constant_cost",
+            "beats_constant",
+        )
+    }
     report.facts["test"] = {"rows": test.confusion.sum()} | figures
     report.say(
         f"On {test.confusion.sum():,} test rows the mean cost is {test.cost:.4g} ({100 * confidence:g}% interval {test.interval[0]:.4g} to {test.interval[1]:.4g}).",
@@ -104,16 +139,28 @@ def _assess(report: Report, test: CostSweep, confidence: float) -> None:
 
 
 def _matrix(report: Report, title: str, matrix: ndarray, labels: list[Any], *footer: list[str]) -> None:
-    report.table(["predicted \\ true", *labels], [*([label, *row] for label, row in zip(labels, matrix.tolist())), *footer], title)
+    report.table(
+        ["predicted \\ true", *labels],
+        [*([label, *row] for label, row in zip(labels, matrix.tolist())), *footer],
+        title,
+    )
 
 
 def _plot(report: Report, model: BoostClassifier, X: Any, y: ndarray, table: Labelled, path: str) -> None:
     shards, panels = table.data.shards, []
-    scores, truth, flagged = (np.concatenate(shards.share(part)) for part in (model.decision_function(X), y == model.pos_label, model.predict(X) == model.pos_label))
+    scores, truth, flagged = (
+        np.concatenate(shards.share(part))
+        for part in (model.decision_function(X), y == model.pos_label, model.predict(X) == model.pos_label)
+    )
     if model.algorithm == "logistic":
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "the model does not beat")  # the plot shows where
-            curve = model.sweep(X, y, oriented(binary_costs(1, np.geomspace(1 / 32, 32, 41)), table.positive), group=shards.group)
+            curve = model.sweep(
+                X,
+                y,
+                oriented(binary_costs(1, np.geomspace(1 / 32, 32, 41)), table.positive),
+                group=shards.group,
+            )
         panels.append(lambda ax: plots.cost_curve(curve, positive=model.pos_label, ax=ax))
     panels.append(lambda ax: plots._draw_frontier(model, scores, truth, flagged, ax))
     if shards.rank == 0:

@@ -48,10 +48,28 @@ def run(options: argparse.Namespace) -> Report:
 
 def _describe(report: Report, costs: Tensor, labels: list[str]) -> None:
     solution = solve_game(costs)
-    report.facts |= {"labels": labels, "costs": costs, "value": solution.value, "die": solution.row, "worst_labels": solution.column, "ladder": None}
-    report.table(["predicted \\ true", *labels], [[label, *row] for label, row in zip(labels, costs.tolist())], "Costs:")
-    report.say(f"The value is {solution.value:.6g}: the best die pays no more than that, whatever the true labels are.")
-    report.table(["label", "best die", "hardest truth"], list(zip(labels, solution.row.round(decimals=12).tolist(), solution.column.round(decimals=12).tolist())))
+    report.facts |= {
+        "labels": labels,
+        "costs": costs,
+        "value": solution.value,
+        "die": solution.row,
+        "worst_labels": solution.column,
+        "ladder": None,
+    }
+    report.table(
+        ["predicted \\ true", *labels],
+        [[label, *row] for label, row in zip(labels, costs.tolist())],
+        "Costs:",
+    )
+    report.say(
+        f"The value is {solution.value:.6g}: the best die pays no more than that, whatever the true labels are."
+    )
+    report.table(
+        ["label", "best die", "hardest truth"],
+        list(
+            zip(labels, solution.row.round(decimals=12).tolist(), solution.column.round(decimals=12).tolist())
+        ),
+    )
     if len(labels) > MAX_LABELS:
         report.say(f"The ladder is left out above {MAX_LABELS} labels.")
         return
@@ -65,40 +83,73 @@ def _judge(report: Report, costs: Tensor, z: float | None) -> None:
     threshold, value = float(pair_thresholds(costs)[0].min()), float(report.facts["value"])
     report.facts |= {"threshold": threshold, "verdict": None}
     if z is None:
-        report.say(f"A learner that always costs less than {threshold:.6g} can be boosted to no error. Pass --z to judge one.")
+        report.say(
+            f"A learner that always costs less than {threshold:.6g} can be boosted to no error. Pass --z to judge one."
+        )
         return
     boostable = z < value * (1 - 1e-10)
     level = float(thresholds(costs).floor(z)) if costs.shape[-1] <= MAX_LABELS else None
-    report.facts |= {"verdict": (Verdict.BOOSTABLE if boostable else Verdict.NOT_BOOSTABLE).name, "level": level}
+    report.facts |= {
+        "verdict": (Verdict.BOOSTABLE if boostable else Verdict.NOT_BOOSTABLE).name,
+        "level": level,
+    }
     if not boostable:
         report.say(f"NOT_BOOSTABLE: the die attains a cost of {z:g} without looking at the data.")
     elif z < threshold * (1 - 1e-10):
-        report.say(f"BOOSTABLE: a learner of cost {z:g} is below the threshold {threshold:.6g}, so it can be boosted to no error.")
+        report.say(
+            f"BOOSTABLE: a learner of cost {z:g} is below the threshold {threshold:.6g}, so it can be boosted to no error."
+        )
     else:
-        report.say(f"BOOSTABLE only to lists of labels: a cost of {z:g} beats the die but not the threshold {threshold:.6g}.", "" if level is None else f"It reaches the level {level:.6g}.")
+        report.say(
+            f"BOOSTABLE only to lists of labels: a cost of {z:g} beats the die but not the threshold {threshold:.6g}.",
+            "" if level is None else f"It reaches the level {level:.6g}.",
+        )
 
 
 def _two_errors(report: Report, region: list[list[float]]) -> None:
     alpha, margin = map(float, best_scalarization(region))
     verdict = Verdict.BOOSTABLE if margin > ROUNDING else Verdict.NOT_BOOSTABLE
     zones = [Zone(code) for code in coin_zone(region).tolist()]
-    report.facts |= {"verdict": verdict.name, "alpha": alpha, "margin": margin, "zones": [zone.name for zone in zones]}
-    report.say(f"The guarantee is best played with a false positive costing {alpha:.6g} and a false negative {1 - alpha:.6g}.")
+    report.facts |= {
+        "verdict": verdict.name,
+        "alpha": alpha,
+        "margin": margin,
+        "zones": [zone.name for zone in zones],
+    }
+    report.say(
+        f"The guarantee is best played with a false positive costing {alpha:.6g} and a false negative {1 - alpha:.6g}."
+    )
     _describe(report, binary_costs(alpha, 1 - alpha), ["negative", "positive"])
-    reason = _ZONES[zones[0]] if len(zones) == 1 else "No coin attains a mixture of its points." if margin > ROUNDING else "A coin attains a mixture of its points."
+    reason = (
+        _ZONES[zones[0]]
+        if len(zones) == 1
+        else "No coin attains a mixture of its points."
+        if margin > ROUNDING
+        else "A coin attains a mixture of its points."
+    )
     report.say(f"{verdict.name}: the margin under these costs is {margin:.6g}.", reason)
 
 
 def _objectives(report: Report, matrices: Tensor, z: list[float], labels: list[str]) -> tuple[Tensor, float]:
     found = guarantee_verdict(matrices, z)
     costs = (found.alpha[:, None, None] * matrices).sum(0)
-    report.facts |= {"verdict": in_words(found.verdict), "alpha": found.alpha, "lower": found.lower, "upper": found.upper}
-    report.say(f"The best weights found for the objectives are {', '.join(f'{weight:.4g}' for weight in found.alpha)}.")
+    report.facts |= {
+        "verdict": in_words(found.verdict),
+        "alpha": found.alpha,
+        "lower": found.lower,
+        "upper": found.upper,
+    }
+    report.say(
+        f"The best weights found for the objectives are {', '.join(f'{weight:.4g}' for weight in found.alpha)}."
+    )
     _describe(report, costs, labels)
     meaning = {
         Verdict.BOOSTABLE: "No die attains these limits, so they can be boosted, if perhaps only to lists of labels.",
         Verdict.NOT_BOOSTABLE: "Against each label distribution, some die attains these limits.",
         Verdict.UNDECIDED: "The limits are too close to those that a die attains for the search to tell.",
     }
-    report.say(f"{in_words(found.verdict)}: the best margin lies between {found.lower:.4g} and {found.upper:.4g}.", meaning[Verdict(int(found.verdict))])
+    report.say(
+        f"{in_words(found.verdict)}: the best margin lies between {found.lower:.4g} and {found.upper:.4g}.",
+        meaning[Verdict(int(found.verdict))],
+    )
     return costs, float(found.alpha @ matrices.new_tensor(z))

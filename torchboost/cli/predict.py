@@ -18,10 +18,14 @@ def run(options: argparse.Namespace) -> Report:
     require_outputs([options.output], [options.model, options.file])
     model = load(options.model)
     if not isinstance(model, BoostClassifier):
-        raise ValueError(f"{options.model} holds an ensemble from torchboost.boost; open it with torchboost.load in Python")
+        raise ValueError(
+            f"{options.model} holds an ensemble from torchboost.boost; open it with torchboost.load in Python"
+        )
     names, categories = model._model.binning.names, model._model.binning.categories
     if not names:
-        raise ValueError(f"{options.model} was fitted without column names, so its columns cannot be matched; fit it on a data frame")
+        raise ValueError(
+            f"{options.model} was fitted without column names, so its columns cannot be matched; fit it on a data frame"
+        )
     with reader.opened(options.file, options) as file:
         places = [file.place(name, "the model needs it") for name in names]
         numbers = [place for position, place in enumerate(places) if position not in categories]
@@ -29,15 +33,30 @@ def run(options: argparse.Namespace) -> Report:
         file.numeric(numbers, required=numbers)
         found = file.columns(numbers, words, verbatim=[file.place(name, "--keep") for name in options.keep])
     columns, kept = dict(zip([*numbers, *words], found)), found[len(places) :]
-    features = model.set_params(device=options.device)._features(Table(names, [columns[place] for place in places]))
-    predictions, chances = model.classes_[model._decide(features).cpu().numpy()].tolist(), model._chances(features).cpu().numpy()
+    features = model.set_params(device=options.device)._features(
+        Table(names, [columns[place] for place in places])
+    )
+    predictions, chances = (
+        model.classes_[model._decide(features).cpu().numpy()].tolist(),
+        model._chances(features).cpu().numpy(),
+    )
 
     report = Report({"classes": model.classes_, "rows": len(predictions)})
     if options.json and not options.output:
-        report.facts |= {"predictions": predictions, "probabilities": chances, "kept": list(zip(options.keep, kept))}
+        report.facts |= {
+            "predictions": predictions,
+            "probabilities": chances,
+            "kept": list(zip(options.keep, kept)),
+        }
         return report
-    header = [*options.keep, "prediction", *(f"{'probability' if model.certificate_ is None else 'votes'}_{label}" for label in model.classes_)]
-    text = _as_csv([header, *zip(*kept, predictions, *([f"{chance:.6g}" for chance in column] for column in chances.T))])
+    header = [
+        *options.keep,
+        "prediction",
+        *(f"{'probability' if model.certificate_ is None else 'votes'}_{label}" for label in model.classes_),
+    ]
+    text = _as_csv(
+        [header, *zip(*kept, predictions, *([f"{chance:.6g}" for chance in column] for column in chances.T))]
+    )
     if options.output:
         with files.replacing(options.output) as output:
             output.write(text.encode())

@@ -32,7 +32,10 @@ def opened(path: str, options: argparse.Namespace) -> Iterator["TableFile"]:
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no file {path}")
     with ExitStack() as stack:
-        config = {"autoinstall_known_extensions": False, "temp_directory": stack.enter_context(tempfile.TemporaryDirectory())}
+        config = {
+            "autoinstall_known_extensions": False,
+            "temp_directory": stack.enter_context(tempfile.TemporaryDirectory()),
+        }
         connection = stack.enter_context(duckdb.connect(config=config))
         connection.execute("SET enable_progress_bar = false")
         try:
@@ -64,30 +67,55 @@ class TableFile:
         with open(path, "rb") as file:
             magic = file.read(4)
         if not magic or magic == b"PK\x03\x04":
-            raise ValueError(f"{path} is {'a spreadsheet or zip archive; export it as CSV' if magic else 'empty'}")
+            raise ValueError(
+                f"{path} is {'a spreadsheet or zip archive; export it as CSV' if magic else 'empty'}"
+            )
         self._is_csv = magic != b"PAR1"
         if self._is_csv:
             self._open_csv(magic[:2] == b"\x1f\x8b", scratch)
         else:
-            relation = connection.sql(f"FROM read_parquet({_literal(glob.escape(str(Path(path).resolve())))}, hive_partitioning = false)")
+            relation = connection.sql(
+                f"FROM read_parquet({_literal(glob.escape(str(Path(path).resolve())))}, hive_partitioning = false)"
+            )
             self.names, self._types = list(relation.columns), [str(kind) for kind in relation.types]
-            relation.project(", ".join(f"#{i + 1} AS c{i}" for i in range(len(self.names)))).create_view("cells")
+            relation.project(", ".join(f"#{i + 1} AS c{i}" for i in range(len(self.names)))).create_view(
+                "cells"
+            )
 
     def _open_csv(self, zipped: bool, scratch: Path) -> None:
         source, options = Path(self.path).resolve(), self._options
         if options.encoding:
             try:
-                with (gzip.open if zipped else open)(source, "rt", encoding=options.encoding, newline="") as text, open(scratch / "utf8.csv", "w", encoding="utf-8", newline="") as copy:
+                with (
+                    (gzip.open if zipped else open)(
+                        source, "rt", encoding=options.encoding, newline=""
+                    ) as text,
+                    open(scratch / "utf8.csv", "w", encoding="utf-8", newline="") as copy,
+                ):
                     shutil.copyfileobj(text, copy)
             except (LookupError, UnicodeError) as error:
-                raise ValueError(f"cannot read {self.path} with --encoding {options.encoding}: {error}") from None
+                raise ValueError(
+                    f"cannot read {self.path} with --encoding {options.encoding}: {error}"
+                ) from None
             source, zipped = scratch / "utf8.csv", False
-        settings = ["all_varchar = true", "header = false", "hive_partitioning = false", "comment = ''", "quote = '\"'", "escape = '\"'", f"compression = '{'gzip' if zipped else 'none'}'"]
+        settings = [
+            "all_varchar = true",
+            "header = false",
+            "hive_partitioning = false",
+            "comment = ''",
+            "quote = '\"'",
+            "escape = '\"'",
+            f"compression = '{'gzip' if zipped else 'none'}'",
+        ]
         if options.delimiter:
-            settings.append("delim = " + _literal("\t" if options.delimiter in ("tab", "\\t") else options.delimiter))
+            settings.append(
+                "delim = " + _literal("\t" if options.delimiter in ("tab", "\\t") else options.delimiter)
+            )
         if options.skip is not None:
             settings.append(f"skip = {options.skip}")
-        relation = self._connection.sql(f"FROM read_csv({_literal(glob.escape(str(source)))}, {', '.join(settings)})")
+        relation = self._connection.sql(
+            f"FROM read_csv({_literal(glob.escape(str(source)))}, {', '.join(settings)})"
+        )
         width = len(relation.columns)
         relation = relation.project(", ".join(f"nullif(trim(#{i + 1}), '') AS c{i}" for i in range(width)))
         relation = relation.filter(f"coalesce({', '.join(f'c{i}' for i in range(width))}) IS NOT NULL")
@@ -96,7 +124,16 @@ class TableFile:
             raise ValueError(f"{self.path} is empty")
         # A spreadsheet pads a title with empty cells, so it passes for a row. The header is the first full one.
         filled = [sum(cell is not None for cell in row) for row in top]
-        header = 0 if options.skip is not None else next(i for i, count in enumerate(filled) if count >= max(filled) - 1 and (count > 1 or max(filled) <= 2 and (count == 2 or max(filled) == 1)))
+        header = (
+            0
+            if options.skip is not None
+            else next(
+                i
+                for i, count in enumerate(filled)
+                if count >= max(filled) - 1
+                and (count > 1 or (max(filled) <= 2 and (count == 2 or max(filled) == 1)))
+            )
+        )
         self.names, self._types = [cell or "" for cell in top[header]], ["VARCHAR"] * width
         relation.create_view("lines")
         self._connection.execute(f"CREATE VIEW cells AS FROM lines OFFSET {header + 1}")
@@ -108,9 +145,15 @@ class TableFile:
         if places:
             raise ValueError(f"{self.path} has {len(places)} columns named {name!r}; rename them")
         if self._is_csv and len(self.names) == 1:
-            raise ValueError(f"{self.path} was read as the single column {self.names[0][:80]!r}: its rows are ragged, or the delimiter is unusual. Mend the rows, or pass --delimiter")
+            raise ValueError(
+                f"{self.path} was read as the single column {self.names[0][:80]!r}: its rows are ragged, or the delimiter is unusual. Mend the rows, or pass --delimiter"
+            )
         shown = ", ".join(map(repr, self.names[:40])) + (", ..." if len(self.names) > 40 else "")
-        advice = ". If that is not the header, look for ragged rows, or pass --skip or --delimiter" if self._is_csv else ""
+        advice = (
+            ". If that is not the header, look for ragged rows, or pass --skip or --delimiter"
+            if self._is_csv
+            else ""
+        )
         raise ValueError(f"{self.path} has no column {name!r} ({role}); its columns are {shown}{advice}")
 
     def numeric(self, places: Sequence[int], required: Sequence[int] = ()) -> set[int]:
@@ -121,17 +164,33 @@ class TableFile:
         for i in doubtful:
             word, odd = self._word(i), f"FILTER ({self._number(i)} IS NULL)"
             dressed = f"regexp_full_match({word}, {_literal(_DRESSED_NUMBER)})"
-            questions.append(f"count({word}), count({word}) {odd}, count_if({dressed}) {odd}, first({word} ORDER BY {word} NULLS LAST) {odd}, approx_count_distinct({self._number(i)})")
-        answers = self._connection.sql(f"SELECT {', '.join(questions)} FROM cells").fetchall()[0] if questions else ()
+            questions.append(
+                f"count({word}), count({word}) {odd}, count_if({dressed}) {odd}, first({word} ORDER BY {word} NULLS LAST) {odd}, approx_count_distinct({self._number(i)})"
+            )
+        answers = (
+            self._connection.sql(f"SELECT {', '.join(questions)} FROM cells").fetchall()[0]
+            if questions
+            else ()
+        )
         for position, i in enumerate(doubtful):
             filled, odd, dressed, example, distinct = answers[5 * position : 5 * position + 5]
             if not odd:
                 typed.add(i)
-            elif i in required or dressed == odd or (filled - odd + dressed > filled / 2 and (distinct > 10 or dressed or odd <= filled / 10)):
+            elif (
+                i in required
+                or dressed == odd
+                or (filled - odd + dressed > filled / 2 and (distinct > 10 or dressed or odd <= filled / 10))
+            ):
                 raise ValueError(self._stray(i, odd, example, bool(dressed), i in required))
         return typed
 
-    def columns(self, numbers: Sequence[int], words: Sequence[int], shards: Shards = ALONE, verbatim: Sequence[int] = ()) -> list[ndarray]:
+    def columns(
+        self,
+        numbers: Sequence[int],
+        words: Sequence[int],
+        shards: Shards = ALONE,
+        verbatim: Sequence[int] = (),
+    ) -> list[ndarray]:
         """This rank's rows of float64 columns, and then of columns of text with None for a blank."""
         parts = [*map(self._number, numbers), *map(self._word, words), *(f"c{i}::VARCHAR" for i in verbatim)]
         query = f"SELECT {', '.join(f'{part} AS v{i}' for i, part in enumerate(parts))} FROM cells"
@@ -141,14 +200,23 @@ class TableFile:
             query += f" LIMIT {stop - start} OFFSET {start}"
         found = list(self._connection.sql(query).fetchnumpy().values())
         if not len(found[0]):
-            raise ValueError(f"{self.path} has no rows" if shards.count == 1 else f"{self.path} has fewer rows than there are ranks")
-        return [np.where(np.ma.getmaskarray(column), np.nan if i < len(numbers) else None, np.ma.getdata(column)) for i, column in enumerate(found)]  # type: ignore[arg-type]
+            raise ValueError(
+                f"{self.path} has no rows"
+                if shards.count == 1
+                else f"{self.path} has fewer rows than there are ranks"
+            )
+        return [
+            np.where(np.ma.getmaskarray(column), np.nan if i < len(numbers) else None, np.ma.getdata(column))
+            for i, column in enumerate(found)
+        ]  # type: ignore[arg-type]
 
     def _is_time(self, place: int) -> bool:
         return self._types[place].startswith(("DATE", "TIMESTAMP", "INTERVAL"))
 
     def _word(self, place: int) -> str:
-        blanks = ", ".join(_literal(word.strip().lower()) for word in [*BLANKS, *getattr(self._options, "missing", [])])
+        blanks = ", ".join(
+            _literal(word.strip().lower()) for word in [*BLANKS, *getattr(self._options, "missing", [])]
+        )
         text = f"c{place}" if self._is_csv else f"trim(c{place}::VARCHAR)"
         return f"CASE WHEN lower({text}) NOT IN ({blanks}) THEN {text} END"
 
@@ -157,14 +225,20 @@ class TableFile:
             return f"c{place}::DOUBLE"
         if self._is_time(place):
             return f"epoch(c{place})"
-        word = self._word(place) if self._options.decimal == "." else f"translate({self._word(place)}, ',.', '.,')"
+        word = (
+            self._word(place)
+            if self._options.decimal == "."
+            else f"translate({self._word(place)}, ',.', '.,')"
+        )
         return f"TRY_CAST({word} AS DOUBLE)"
 
     def _stray(self, place: int, count: int, example: str, dressed: bool, required: bool) -> str:
         fixes = []
         if dressed:
             other = "," if self._options.decimal == "." else "."
-            fixes.append(f"pass --decimal '{other}' if that is the decimal mark, or remove units and thousands separators")
+            fixes.append(
+                f"pass --decimal '{other}' if that is the decimal mark, or remove units and thousands separators"
+            )
         else:
             fixes.append(f"mend the cell, or pass --missing {example!r} if it means a blank")
         if not required:

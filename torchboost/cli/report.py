@@ -18,10 +18,17 @@ class Report:
     status: int = 0
 
     def say(self, *sentences: str) -> None:
-        self.blocks.append(textwrap.fill(" ".join(filter(None, sentences)), 100, break_on_hyphens=False, break_long_words=False))
+        self.blocks.append(
+            textwrap.fill(
+                " ".join(filter(None, sentences)), 100, break_on_hyphens=False, break_long_words=False
+            )
+        )
 
     def table(self, header: Sequence[object], rows: Sequence[Sequence[object]], title: str = "") -> None:
-        cells = [[f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row] for row in (header, *rows)]
+        cells = [
+            [f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row]
+            for row in (header, *rows)
+        ]
         widths = [max(map(len, column)) for column in zip(*cells)]
         lines = ["  ".join(cell.rjust(width) for cell, width in zip(row, widths)) for row in cells]
         self.blocks.append("\n".join([title, *lines] if title else lines))
@@ -48,7 +55,9 @@ def require_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None])
     for path in filter(None, outputs):
         files.require_writable(path)
         if Path(path).resolve() in taken:
-            raise ValueError(f"writing {path} would overwrite another of this command's files; name a different one")
+            raise ValueError(
+                f"writing {path} would overwrite another of this command's files; name a different one"
+            )
         taken.add(Path(path).resolve())
 
 

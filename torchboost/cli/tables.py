@@ -29,7 +29,9 @@ class Labelled:
 
     def split(self, share: float, seed: int) -> torch.Tensor:
         """A mask of test rows: the same share of each class, but never all of one."""
-        return self.data.hold_out([min(round(share * count), count - 1) for count in self.data.counts()], seed + 100)
+        return self.data.hold_out(
+            [min(round(share * count), count - 1) for count in self.data.counts()], seed + 100
+        )
 
 
 @contextmanager
@@ -42,7 +44,9 @@ def ranks(options: argparse.Namespace) -> Iterator[tuple[Shards, torch.device]]:
     if device.type == "cuda":
         device = device_of(f"cuda:{os.environ.get('LOCAL_RANK', '0')}")
         torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=datetime.timedelta(seconds=options.timeout))
+    dist.init_process_group(
+        "nccl" if device.type == "cuda" else "gloo", timeout=datetime.timedelta(seconds=options.timeout)
+    )
     try:
         yield Shards(dist.group.WORLD), device
     finally:
@@ -60,13 +64,18 @@ def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
             raise ValueError(f"{options.file} has no feature beside the target")
         text = {file.place(name, "--text") for name in options.text}
         numeric = file.numeric([*(place for place in used if place not in text), *weight], weight)
-        numbers, words = [*(place for place in used if place in numeric), *weight], [*(place for place in used if place not in numeric), target]
+        numbers, words = (
+            [*(place for place in used if place in numeric), *weight],
+            [*(place for place in used if place not in numeric), target],
+        )
         columns = dict(zip([*numbers, *words], file.columns(numbers, words, shards)))
         table = Table([file.names[place] for place in used], [columns[place] for place in used])
     before = sum(shards.share(len(table))[: shards.rank])
     with shards.together():
         if len(blank := np.flatnonzero(np.equal(columns[target], None))):  # type: ignore[call-overload]
-            raise ValueError(f"the label in {options.target!r} is missing in {len(blank)} row(s), first in data row {before + blank[0] + 1}; drop or label them")
+            raise ValueError(
+                f"the label in {options.target!r} is missing in {len(blank)} row(s), first in data row {before + blank[0] + 1}; drop or label them"
+            )
         weights = as_weights(columns[weight[0]] if weight else None, len(table))
     distinct, inverse = np.unique(columns[target].astype(str), return_inverse=True)
     whole = all(shards.share(all(_whole_number(word) is not None for word in distinct)))
@@ -76,7 +85,9 @@ def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
     except ValueError as error:
         raise ValueError(re.sub("^y ", lambda _: f"the column {options.target!r} ", str(error))) from None
     if options.positive is not None and len(classes) != 2:
-        raise ValueError(f"--positive needs two classes, but {options.target!r} has {len(classes)}: {classes.tolist()[:20]}")
+        raise ValueError(
+            f"--positive needs two classes, but {options.target!r} has {len(classes)}: {classes.tolist()[:20]}"
+        )
     codes = torch.from_numpy(positions(np.where(weights > 0, labels, classes[0]), classes)).byte()
     positive = 1 if options.positive is None else find_label(options.positive, classes, "--positive")
     return Labelled(Data(table, codes, torch.from_numpy(weights), len(classes), shards), classes, positive)

@@ -43,11 +43,15 @@ class ClassLimits:
     def __str__(self) -> str:
         lines = [
             f"{label!r}: error {error:.1%} on {rows} held-out rows (at most {bound:.1%}), limit {100 * limit:g}%: {'met' if error <= limit else 'unmet'}"
-            for label, error, rows, bound, limit in zip(self.labels, self.error, self.rows, self.bound, self.limit)
+            for label, error, rows, bound, limit in zip(
+                self.labels, self.error, self.rows, self.bound, self.limit
+            )
         ]
         if self.infeasible:
             weights = ", ".join(f"{weight:.3g}" for weight in self.alpha)
-            lines.append(f"The limits are infeasible for this model: weighted by ({weights}), the errors of every rule tried exceed them by {self.excess:.3g} or more.")
+            lines.append(
+                f"The limits are infeasible for this model: weighted by ({weights}), the errors of every rule tried exceed them by {self.excess:.3g} or more."
+            )
         return "\n".join(lines)
 
 
@@ -56,14 +60,23 @@ def decide(costs: Tensor, chances: Tensor) -> Tensor:
 
 
 def fit_limits(
-    tuning: tuple[Tensor, Tensor], checking: tuple[Tensor, Tensor], limits: dict[int, float], costs: Tensor, classes: ndarray, confidence: float
+    tuning: tuple[Tensor, Tensor],
+    checking: tuple[Tensor, Tensor],
+    limits: dict[int, float],
+    costs: Tensor,
+    classes: ndarray,
+    confidence: float,
 ) -> tuple[Tensor, ClassLimits]:
     """The cost matrix whose Bayes rule best keeps the limits, from (probabilities, labels) of two sets of rows."""
     chances, truth = tuning
     count, limited = len(classes), list(limits)
     wanted, sizes = chances.new_tensor(list(limits.values())), truth.bincount(minlength=count).double()
     # Aim below each limit by the noise of the two samples, or half the rules that just meet it would fail.
-    aimed = (wanted - stats.norm.ppf(confidence) * (2 * wanted * (1 - wanted) / sizes[limited]).sqrt()).clamp(min=0).minimum(wanted)
+    aimed = (
+        (wanted - stats.norm.ppf(confidence) * (2 * wanted * (1 - wanted) / sizes[limited]).sqrt())
+        .clamp(min=0)
+        .minimum(wanted)
+    )
     objectives = torch.cat([class_errors(count)[limited], (costs * sizes / sizes.sum())[None]])
     tried = [costs, *(1 - torch.eye(count).double())[:, :, None].expand(-1, -1, count)]  # and each constant
 
@@ -75,7 +88,15 @@ def fit_limits(
         low, high = 0.0, float(costs.max())
         for step in range(_BISECTIONS + 1):  # on the mean cost, as one more objective
             budget = (low + high) / 2 if step else high
-            met = meet_limits(WeakLearner(bayes, chances), truth, objectives, [*target, budget], within_class=True, rounds=200, progress=False).met
+            met = meet_limits(
+                WeakLearner(bayes, chances),
+                truth,
+                objectives,
+                [*target, budget],
+                within_class=True,
+                rounds=200,
+                progress=False,
+            ).met
             if not (met or step):
                 break
             low, high = (low, budget) if met else (budget, high)

@@ -46,7 +46,8 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         algorithm: "hedge" plays the pure game, on stumps unless `max_depth` is given; see `certificate_`.
         max_iter, early_stopping: At most this many trees, fewer if a held-out fifth stops improving.
         max_depth, learning_rate, l2_regularization, min_samples_leaf, max_features: By default 4, 0.1, 30,
-            20 and half; with more than two classes, depth 8 and a penalty of 3. Weights count as rows.
+            20 and half; with more than two classes, depth 8 and a penalty of 3; stumps have no penalty.
+            Weights count as rows.
         random_state: Seeds the held-out rows and the sampled columns. None is the same as 0.
         device: "auto", "cpu" or "cuda". Results are NumPy arrays wherever the work runs.
         verbose: Whether to show a progress bar. By default it shows on a terminal.
@@ -104,7 +105,15 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         self.device = device
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, group: ProcessGroup | None = None, checkpoint: PathLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        group: ProcessGroup | None = None,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
         """Fit on an array, a tensor or a data frame.
 
         With a process `group`, each rank passes its own rows and all get the same model. `checkpoint` is a
@@ -117,8 +126,15 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
                 raise ValueError("X has no rows")
             labels, weights = targets.as_labels(y, len(table)), targets.as_weights(sample_weight, len(table))
         names = table.names if isinstance(table, Table) else None
-        settings = saving.settings_of(self) | {"device": None, "verbose": None, "random_state": seed} if group else None
-        shards.require_same((table.shape[1], names, fingerprint(settings)[:12]), "number of columns, names, and settings (by checksum)")
+        settings = (
+            saving.settings_of(self) | {"device": None, "verbose": None, "random_state": seed}
+            if group
+            else None
+        )
+        shards.require_same(
+            (table.shape[1], names, fingerprint(settings)[:12]),
+            "number of columns, names, and settings (by checksum)",
+        )
         seen = targets.seen_classes(labels[weights > 0], shards)
         classes = seen if self.classes is None else np.unique(targets.plain(self.classes))
         present, costs = torch.from_numpy(targets.positions(seen, classes)), one_matrix(self.costs, classes)
@@ -129,7 +145,9 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         held = data.hold_out(self._held_counts(data.counts(), limits, present, positive), seed)
 
         if self.algorithm == "hedge":
-            model, interrupted = training.fit_game(self, data.without(held), costs[present][:, present], device, checkpoint)
+            model, interrupted = training.fit_game(
+                self, data.without(held), costs[present][:, present], device, checkpoint
+            )
         else:
             model, interrupted = training.fit_logistic(self, data.without(held), seed, device, checkpoint)  # type: ignore[assignment]
         self._adopt(model, classes, present, costs, positive)
@@ -147,10 +165,17 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         features = self._features(X)
         if costs is None:
             return self.classes_[self._decide(features).cpu().numpy()]
-        matrices, chances = cost_matrices(costs, self.classes_).to(features.device), self._bayes_chances(features)
+        matrices, chances = (
+            cost_matrices(costs, self.classes_).to(features.device),
+            self._bayes_chances(features),
+        )
         if matrices.shape[:-2] not in ((), (len(chances),)):
-            raise ValueError(f"costs has shape {list(matrices.shape)}; expected one matrix, or one for each of the {len(chances)} rows")
-        decisions = decide(matrices, chances) if matrices.ndim == 2 else decide(matrices, chances[:, None])[:, 0]
+            raise ValueError(
+                f"costs has shape {list(matrices.shape)}; expected one matrix, or one for each of the {len(chances)} rows"
+            )
+        decisions = (
+            decide(matrices, chances) if matrices.ndim == 2 else decide(matrices, chances[:, None])[:, 0]
+        )
         return self.classes_[decisions.cpu().numpy()]
 
     def predict_proba(self, X: Any) -> ndarray:
@@ -177,10 +202,17 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
             else:
                 chances, step = self._bayes_chances(features), max(1, 2**22 // (count * len(truth) + 1))
                 parts = matrices.reshape(-1, count, count).split(step)
-                confusion = torch.cat([confusion_of(decide(part, chances), truth, count) for part in parts]).view(matrices.shape)
-        result = summarize(self.classes_, matrices.numpy(), shards.sum(confusion).cpu().numpy(), self.confidence)
+                confusion = torch.cat(
+                    [confusion_of(decide(part, chances), truth, count) for part in parts]
+                ).view(matrices.shape)
+        result = summarize(
+            self.classes_, matrices.numpy(), shards.sum(confusion).cpu().numpy(), self.confidence
+        )
         if losing := int((~result.beats_constant).sum()):
-            warnings.warn(f"the model does not beat the best constant prediction at {losing} of {result.cost.size} cost setting(s)", stacklevel=2)
+            warnings.warn(
+                f"the model does not beat the best constant prediction at {losing} of {result.cost.size} cost setting(s)",
+                stacklevel=2,
+            )
         return result
 
     def certify(self, X: Any, y: Any, *, max_fpr: float | None = None, max_fnr: float | None = None) -> Self:
@@ -191,7 +223,9 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         rate, protected = ("fpr", 1 - self._positive) if max_fnr is None else ("fnr", self._positive)
         limit = require_number(max_fpr if max_fnr is None else max_fnr, f"max_{rate}", 0, 1)
         truth = targets.positions(targets.as_labels(y, len(features)), self.classes_)
-        self.operating_point_ = operating.certify(self._scores(features).cpu().numpy(), truth, protected, rate, limit, self.confidence)
+        self.operating_point_ = operating.certify(
+            self._scores(features).cpu().numpy(), truth, protected, rate, limit, self.confidence
+        )
         self._decision_costs = self.class_limits_ = None
         return self
 
@@ -218,7 +252,14 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _adopt(self, model: LogisticModel | GameModel, classes: ndarray, present: Tensor, costs: Tensor, positive: int) -> None:
+    def _adopt(
+        self,
+        model: LogisticModel | GameModel,
+        classes: ndarray,
+        present: Tensor,
+        costs: Tensor,
+        positive: int,
+    ) -> None:
         self._model, self._present, self._positive = model, present, positive
         self.classes_, self.costs_, self.n_iter_ = classes, costs.numpy(), model.rounds
         self._decision_costs = None if isinstance(model, GameModel) else costs
@@ -233,13 +274,17 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(self.max_class_error, Mapping | None):
             raise ValueError(f"max_class_error is {self.max_class_error!r}; expected {{label: rate}}")
         limits = {
-            targets.position(label, classes, "max_class_error"): require_number(rate, f"max_class_error[{label!r}]", 0, 1)
+            targets.position(label, classes, "max_class_error"): require_number(
+                rate, f"max_class_error[{label!r}]", 0, 1
+            )
             for label, rate in (self.max_class_error or {}).items()
         }
         for name, protected in ("max_fpr", 1 - positive), ("max_fnr", positive):
             if (rate := getattr(self, name)) is not None:
                 if len(classes) != 2:
-                    raise ValueError(f"{name} needs two classes, but y has {len(classes)}; use max_class_error")
+                    raise ValueError(
+                        f"{name} needs two classes, but y has {len(classes)}; use max_class_error"
+                    )
                 limits[protected] = min(limits.get(protected, 1), require_number(rate, name, 0, 1))
         if absent := [label for label in limits if label not in present]:
             raise ValueError(f"max_class_error limits {classes.tolist()[absent[0]]!r}, but y has no such row")
@@ -251,7 +296,9 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         ((protected, limit),) = limits.items()
         return protected, "fnr" if protected == positive else "fpr", limit
 
-    def _held_counts(self, counts: list[int], limits: dict[int, float], present: Tensor, positive: int) -> list[int]:
+    def _held_counts(
+        self, counts: list[int], limits: dict[int, float], present: Tensor, positive: int
+    ) -> list[int]:
         """The same share of every class, so that the probabilities stay honest."""
         share = _HOLDOUT if self.holdout is None else require_number(self.holdout, "holdout", 0, 1)
         if not limits:
@@ -263,10 +310,14 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
                 share = min(max(share, needed / rows), _LARGEST_HOLDOUT)
             if (spared := min(round(share * rows), rows - 1)) < needed:
                 shortage = operating.shortage(rate, limit, self.confidence, spared)
-                raise ValueError(f"{shortage} ({share:.0%} of {rows}); add rows, raise holdout, or relax the limit or the confidence")
+                raise ValueError(
+                    f"{shortage} ({share:.0%} of {rows}); add rows, raise holdout, or relax the limit or the confidence"
+                )
         wanted = [min(round(share * count), count - 1) for count in counts]
         if short := [rows for label, rows in zip(present.tolist(), wanted) if label in limits and rows < 2]:
-            raise ValueError(f"a class with a limit has {short[0]} held-out row(s), and needs one to tune on and one to check; add rows")
+            raise ValueError(
+                f"a class with a limit has {short[0]} held-out row(s), and needs one to tune on and one to check; add rows"
+            )
         return wanted
 
     def _set_limits(self, data: training.Data, held: Tensor, limits: dict[int, float], seed: int) -> None:
@@ -275,35 +326,60 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         truth = shards.join(self._present[data.labels[held].long()], sizes)
         if single := self._single_rate(limits, self._positive):
             scores = shards.join(self._scores(features), sizes).cpu().numpy()
-            self.operating_point_, self._decision_costs = operating.certify(scores, truth.numpy(), *single, self.confidence), None
+            self.operating_point_, self._decision_costs = (
+                operating.certify(scores, truth.numpy(), *single, self.confidence),
+                None,
+            )
             return
         chances = shards.join(self._chances(features).T, sizes).T.cpu()
-        checked = shards.join(rest.hold_out([math.ceil(count / 2) for count in rest.counts()], seed + 2)[held].long(), sizes) > 0
+        checked = (
+            shards.join(
+                rest.hold_out([math.ceil(count / 2) for count in rest.counts()], seed + 2)[held].long(), sizes
+            )
+            > 0
+        )
         parts = (chances[~checked], truth[~checked]), (chances[checked], truth[checked])
-        self._decision_costs, self.class_limits_ = fit_limits(*parts, limits, torch.from_numpy(self.costs_), self.classes_, self.confidence)
+        self._decision_costs, self.class_limits_ = fit_limits(
+            *parts, limits, torch.from_numpy(self.costs_), self.classes_, self.confidence
+        )
         if not self.class_limits_.met:
-            warnings.warn(f"the error limits are not met on held-out rows:\n{self.class_limits_}", stacklevel=3)
+            warnings.warn(
+                f"the error limits are not met on held-out rows:\n{self.class_limits_}", stacklevel=3
+            )
 
     def _features(self, X: Any) -> Tensor:
         check_is_fitted(self)
         table = as_table(X)
         if not isinstance(X, Table):  # scikit-learn's own messages about names and widths
-            validate_data(self, X if isinstance(table, Table) and table.names else np.empty((0, table.shape[1])), reset=False, skip_check_array=True)
+            validate_data(
+                self,
+                X if isinstance(table, Table) and table.names else np.empty((0, table.shape[1])),
+                reset=False,
+                skip_check_array=True,
+            )
         return self._encoded(table)
 
     def _encoded(self, table: Table | Tensor, warn: bool = True) -> Tensor:
-        return Encoder(self._model.binning.categories).transform(table, warn=warn).to(device_of(self.device, table))
+        return (
+            Encoder(self._model.binning.categories)
+            .transform(table, warn=warn)
+            .to(device_of(self.device, table))
+        )
 
     def _spread(self, values: Tensor, absent: float) -> Tensor:
         """Columns for the classes that training saw, among columns for all."""
-        return values.new_full((len(values), len(self.classes_)), absent).index_copy_(1, self._present.to(values.device), values)
+        return values.new_full((len(values), len(self.classes_)), absent).index_copy_(
+            1, self._present.to(values.device), values
+        )
 
     def _chances(self, features: Tensor) -> Tensor:
         return self._spread(self._model.probabilities(features), 0)
 
     def _bayes_chances(self, features: Tensor) -> Tensor:
         if isinstance(self._model, GameModel):
-            raise ValueError("with algorithm='hedge' the votes are not probabilities, so other costs need another fit; torchboost.boost plays many at once")
+            raise ValueError(
+                "with algorithm='hedge' the votes are not probabilities, so other costs need another fit; torchboost.boost plays many at once"
+            )
         return self._chances(features)
 
     def _scores(self, features: Tensor) -> Tensor:

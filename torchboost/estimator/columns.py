@@ -50,7 +50,9 @@ def as_table(X: Any) -> Table | Tensor:
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         if 0 in frame.shape:
-            raise ValueError(f"X has {frame.shape[0]} rows and {frame.shape[1]} columns; it needs at least one of each")
+            raise ValueError(
+                f"X has {frame.shape[0]} rows and {frame.shape[1]} columns; it needs at least one of each"
+            )
         names = frame.columns if all(isinstance(name, str) for name in frame.columns) else None
         return Table(names, [_column(series) for series in frame.iter_columns()])
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
@@ -66,7 +68,13 @@ def _column(series: Any) -> ndarray:
     if kind.is_numeric() or kind == nw.Boolean:
         return series.cast(nw.Float32 if kind == nw.Float32 else nw.Float64).to_numpy()
     if kind in (nw.Date, nw.Datetime, nw.Duration):
-        ticks = series.dt.total_microseconds() if kind == nw.Duration else series.cast(nw.Datetime).dt.timestamp("us") if kind == nw.Date else series.dt.timestamp("us")
+        ticks = (
+            series.dt.total_microseconds()
+            if kind == nw.Duration
+            else series.cast(nw.Datetime).dt.timestamp("us")
+            if kind == nw.Date
+            else series.dt.timestamp("us")
+        )
         return np.where(blank, np.nan, ticks.cast(nw.Float64).to_numpy() / 1e6)
     values = np.fromiter(series.to_list(), object, len(blank))
     values[blank] = None
@@ -105,16 +113,26 @@ class Encoder:
     categories: dict[int, list[str]] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, table: Table | Tensor, labels: Tensor, weights: Tensor, classes: int, shards: Shards) -> Self:
+    def fit(
+        cls, table: Table | Tensor, labels: Tensor, weights: Tensor, classes: int, shards: Shards
+    ) -> Self:
         """Order each column's categories by their mix of labels, so that one threshold makes a good set.
 
         Rows of weight 0 play no part.
         """
         columns = table.columns if isinstance(table, Table) else []
-        text = sorted({position for part in shards.share([i for i, column in enumerate(columns) if column.dtype == object]) for position in part})
+        text = sorted(
+            {
+                position
+                for part in shards.share([i for i, column in enumerate(columns) if column.dtype == object])
+                for position in part
+            }
+        )
         if not text:
             return cls()
-        unit = 2.0 ** np.ceil(np.log2(float(shards.max(weights.max())))) / 2**20  # whole numbers add alike on any shards
+        unit = (
+            2.0 ** np.ceil(np.log2(float(shards.max(weights.max())))) / 2**20
+        )  # whole numbers add alike on any shards
         mass, truth = np.ceil(weights.double().cpu().numpy() / unit), labels.cpu().numpy()
         categories = {}
         for position in text:
@@ -132,14 +150,19 @@ class Encoder:
             if not self.categories:
                 return table
             table = Table(None, list(table.cpu().numpy().T))
-        narrow = all(column.dtype == np.float32 or i in self.categories for i, column in enumerate(table.columns))
+        narrow = all(
+            column.dtype == np.float32 or i in self.categories for i, column in enumerate(table.columns)
+        )
         matrix, unseen = np.empty(table.shape, np.float32 if narrow else np.float64, order="F"), []
         for position, (column, strangers) in enumerate(self._encoded(table)):
             matrix[:, position] = column
             if strangers:
                 unseen.append(f"{strangers} in column {table.name(position)}")
         if unseen and warn:
-            warnings.warn(f"categories that were not seen in training count as missing: {', '.join(unseen)}", stacklevel=4)
+            warnings.warn(
+                f"categories that were not seen in training count as missing: {', '.join(unseen)}",
+                stacklevel=4,
+            )
         return as_tensor(matrix, "X")
 
     def _encoded(self, table: Table) -> Iterator[tuple[ndarray, int]]:
@@ -148,12 +171,17 @@ class Encoder:
                 codes = {word: code for code, word in enumerate(self.categories[position])}
                 words, places = _factorize(column)
                 strange = np.array([word is not None and word not in codes for word in words], bool)
-                yield np.array([codes.get(word or "", np.nan) for word in words])[places], int(strange[places].sum())
+                yield (
+                    np.array([codes.get(word or "", np.nan) for word in words])[places],
+                    int(strange[places].sum()),
+                )
             elif column.dtype == object:
                 try:
                     yield np.array([float(_word(value) or "nan") for value in column]), 0
                 except ValueError as error:
-                    raise ValueError(f"column {table.name(position)} held numbers in training, but now has text: {error}") from None
+                    raise ValueError(
+                        f"column {table.name(position)} held numbers in training, but now has text: {error}"
+                    ) from None
             else:
                 yield column, 0
 
@@ -177,7 +205,11 @@ def _ordered(counts: dict[str, ndarray]) -> list[str]:
 def device_of(setting: str | torch.device, data: object = None) -> torch.device:
     """With "auto", a tensor on a GPU stays there, and anything else goes to a GPU if there is one."""
     if setting == "auto":
-        return data.device if isinstance(data, Tensor) and data.is_cuda else torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return (
+            data.device
+            if isinstance(data, Tensor) and data.is_cuda
+            else torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        )
     try:
         device = torch.device(setting)
     except (RuntimeError, TypeError):
@@ -185,5 +217,7 @@ def device_of(setting: str | torch.device, data: object = None) -> torch.device:
     if device is None or device.type not in ("cpu", "cuda"):
         raise ValueError(f"device is {setting!r}; expected 'auto', 'cpu', 'cuda' or 'cuda:N'")
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise ValueError(f"device is {setting!r}, but torch finds {torch.cuda.device_count()} CUDA device(s); use 'cpu' or 'auto'")
+        raise ValueError(
+            f"device is {setting!r}, but torch finds {torch.cuda.device_count()} CUDA device(s); use 'cpu' or 'auto'"
+        )
     return device

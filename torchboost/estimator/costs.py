@@ -21,7 +21,11 @@ def cost_matrices(costs: Any, classes: ndarray) -> Tensor:
         return zero_one(len(classes))
     if isinstance(costs, list | tuple) and costs and all(isinstance(each, Mapping) for each in costs):
         return torch.stack([cost_matrices(each, classes) for each in costs])
-    matrices = _from_mapping(costs, classes.tolist()) if isinstance(costs, Mapping) else as_costs(costs).cpu().clone()
+    matrices = (
+        _from_mapping(costs, classes.tolist())
+        if isinstance(costs, Mapping)
+        else as_costs(costs).cpu().clone()
+    )
     if (size := matrices.shape[-1]) != len(classes):
         raise ValueError(
             f"costs is {size} x {size} but y has {len(classes)} classes, {classes.tolist()}; pass a matrix of that size "
@@ -35,7 +39,9 @@ def cost_matrices(costs: Any, classes: ndarray) -> Tensor:
 def one_matrix(costs: Any, classes: ndarray) -> Tensor:
     matrix = cost_matrices(costs, classes)
     if matrix.ndim != 2:
-        raise ValueError(f"costs has shape {list(matrix.shape)}; expected one matrix here. Use sweep for a batch")
+        raise ValueError(
+            f"costs has shape {list(matrix.shape)}; expected one matrix here. Use sweep for a batch"
+        )
     return matrix
 
 
@@ -64,7 +70,9 @@ class _CostScorer:
         predicted = np.asarray(estimator.predict(X))
         labels = as_labels(y, len(predicted))
         classes = np.union1d(estimator.classes_, labels)
-        paid = one_matrix(self.costs, classes).numpy()[positions(predicted, classes), positions(labels, classes)]
+        paid = one_matrix(self.costs, classes).numpy()[
+            positions(predicted, classes), positions(labels, classes)
+        ]
         return -float(np.average(paid, weights=as_weights(sample_weight, len(paid))))
 
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
+
 from torchboost_kernels.tree import NO_SPLIT, forest_sums
 
 from ..boosting.ensemble import Ensemble
@@ -44,7 +45,12 @@ class LogisticModel:
 
     def saved(self) -> Saved:
         fields, tensors = self.binning.saved()
-        return fields, tensors | {"start": self.start, "splits": self.splits, "leaves": self.leaves, "gains": self.gains}
+        return fields, tensors | {
+            "start": self.start,
+            "splits": self.splits,
+            "leaves": self.leaves,
+            "gains": self.gains,
+        }
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
@@ -77,7 +83,11 @@ class GameModel:
         place = torch.searchsorted(self._forest.ids, ensemble.hypotheses)
         splits, labels = self._forest.splits[place], self._forest.labels[place]
         made = (splits[..., 1] != NO_SPLIT) & (labels.amin(1) != labels.amax(1))[:, None]
-        return splits[..., 0].flatten().bincount((made * ensemble.weights[:, None]).flatten(), minlength=len(self.binning.edges))
+        return (
+            splits[..., 0]
+            .flatten()
+            .bincount((made * ensemble.weights[:, None]).flatten(), minlength=len(self.binning.edges))
+        )
 
     def scores(self, features: Tensor) -> Tensor:
         return -self.result.ensemble.scores(features)
@@ -88,10 +98,19 @@ class GameModel:
     def saved(self) -> Saved:
         fields, tensors = self.result.ensemble._saved()
         tensors |= {f"certificate.{name}": getattr(self.result, name) for name in _CERTIFICATE}
-        return fields, tensors | {f"history.{name}": part for name, part in self.result.history._asdict().items()}
+        return fields, tensors | {
+            f"history.{name}": part for name, part in self.result.history._asdict().items()
+        }
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         figures = {name: tensors[f"certificate.{name}"] for name in _CERTIFICATE}
         history = History(tensors["history.lower"], tensors["history.upper"])
-        return cls(BoostResult(**figures, history=history, ensemble=Ensemble._restored(fields, tensors), _costs=tensors["costs"]))
+        return cls(
+            BoostResult(
+                **figures,
+                history=history,
+                ensemble=Ensemble._restored(fields, tensors),
+                _costs=tensors["costs"],
+            )
+        )

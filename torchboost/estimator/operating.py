@@ -35,7 +35,9 @@ class OperatingPoint:
         return (scores >= self.threshold if self._protected else scores > self.threshold).astype(np.int64)
 
     def __str__(self) -> str:
-        errors, others = ("false-positive", "Recall") if self.rate == "fpr" else ("false-negative", "Specificity")
+        errors, others = (
+            ("false-positive", "Recall") if self.rate == "fpr" else ("false-negative", "Specificity")
+        )
         return (
             f"The {errors} rate on new rows is at most {100 * self.limit:g}%, with {100 * self.confidence:g}% confidence "
             f"({self.observed:.2%} on {self.rows} held-out rows). {others} is {self.recall:.1%}; "
@@ -56,16 +58,24 @@ def shortage(rate: str, limit: float, confidence: float, rows: int) -> str:
     )
 
 
-def certify(scores: ndarray, truth: ndarray, protected: int, rate: str, limit: float, confidence: float) -> OperatingPoint:
+def certify(
+    scores: ndarray, truth: ndarray, protected: int, rate: str, limit: float, confidence: float
+) -> OperatingPoint:
     """`scores` rise toward class 1, and must come from rows that played no part in training."""
     sign = -1 if protected else 1
     own, others = np.sort(sign * scores[truth == protected]), sign * scores[truth != protected]
     if len(own) < rows_needed(limit, confidence):
-        raise ValueError(f"{shortage(rate, limit, confidence, len(own))}; add rows, or relax the limit or the confidence")
+        raise ValueError(
+            f"{shortage(rate, limit, confidence, len(own))}; add rows, or relax the limit or the confidence"
+        )
     # The j-th score fails if j or more of the rows fall below the true quantile.
     failure = stats.binom.sf(np.arange(len(own)), len(own), 1 - limit)
     threshold = own[min(np.count_nonzero(failure > 1 - confidence), len(own) - 1)]
     plain = own[len(own) - 1 - math.floor(limit * len(own))]
-    recall, plain_recall = (float(np.mean(others > cut)) if len(others) else math.nan for cut in (threshold, plain))
+    recall, plain_recall = (
+        float(np.mean(others > cut)) if len(others) else math.nan for cut in (threshold, plain)
+    )
     observed = float(np.mean(own > threshold))
-    return OperatingPoint(rate, limit, confidence, float(sign * threshold), len(own), observed, recall, plain_recall, protected)
+    return OperatingPoint(
+        rate, limit, confidence, float(sign * threshold), len(own), observed, recall, plain_recall, protected
+    )

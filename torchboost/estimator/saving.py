@@ -51,7 +51,9 @@ def restore(fields: dict[str, Any], tensors: dict[str, Tensor]) -> "BoostClassif
     model = BoostClassifier(**{name: _from_json(value) for name, value in fields["settings"].items()})
     fitted = _MODELS[fields["algorithm"]].restored(fields["model"], tensors)
     classes = np.array(fields["classes"], fields["classes_dtype"])
-    model._adopt(fitted, classes, tensors["classifier.present"], tensors["classifier.costs"], fields["positive"])
+    model._adopt(
+        fitted, classes, tensors["classifier.present"], tensors["classifier.costs"], fields["positive"]
+    )
     model._decision_costs = tensors.get("classifier.decision_costs")
     model.operating_point_ = fields["operating_point"] and OperatingPoint(**fields["operating_point"])
     model.class_limits_ = fields["class_limits"] and ClassLimits(**fields["class_limits"])
@@ -66,7 +68,9 @@ def _to_json(value: Any) -> Any:
     if isinstance(value, Tensor | np.generic) or hasattr(value, "__array__"):
         return _to_json(value.tolist() if isinstance(value, Tensor) else np.asarray(value).tolist())
     if not isinstance(value, str | int | float | None):
-        raise ValueError(f"{value!r} cannot go into a model file; labels and settings must be text, numbers or booleans")
+        raise ValueError(
+            f"{value!r} cannot go into a model file; labels and settings must be text, numbers or booleans"
+        )
     return value
 
 

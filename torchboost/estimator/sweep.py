@@ -34,8 +34,13 @@ class CostSweep:
 
     def __repr__(self) -> str:
         rows = zip(self.cost.ravel(), self.interval.reshape(-1, 2), self.constant_cost.ravel())
-        lines = [f"  cost {cost:.4g} ({low:.4g} to {high:.4g}), best constant {constant:.4g}" for cost, (low, high), constant in rows]
-        return "\n".join(["CostSweep(", *(lines if len(lines) <= 20 else [*lines[:10], "  ...", *lines[-10:]]), ")"])
+        lines = [
+            f"  cost {cost:.4g} ({low:.4g} to {high:.4g}), best constant {constant:.4g}"
+            for cost, (low, high), constant in rows
+        ]
+        return "\n".join(
+            ["CostSweep(", *(lines if len(lines) <= 20 else [*lines[:10], "  ...", *lines[-10:]]), ")"]
+        )
 
 
 def confusion_of(predicted: Tensor, truth: Tensor, classes: int) -> Tensor:
@@ -60,7 +65,9 @@ def summarize(classes: ndarray, costs: ndarray, confusion: ndarray, confidence: 
         interval=np.stack([np.maximum(cost - reach, 0), cost + reach], -1),
         confusion=confusion,
         error=np.where(sizes > 0, wrong / np.maximum(sizes, 1), np.nan),
-        error_interval=np.stack([1 - rate_bound(sizes - wrong, sizes, tail), rate_bound(wrong, sizes, tail)], -1),
+        error_interval=np.stack(
+            [1 - rate_bound(sizes - wrong, sizes, tail), rate_bound(wrong, sizes, tail)], -1
+        ),
         constant_cost=np.asarray(constants.min(-1)),
         constant_label=np.asarray(classes[constants.argmin(-1)]),
     )

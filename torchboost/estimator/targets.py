@@ -25,27 +25,39 @@ def as_labels(y: Any, rows: int) -> ndarray:
     given = plain(y)
     labels = np.asarray(given, object) if isinstance(given, list | tuple) else np.asarray(given)
     if labels.dtype.kind in "OfU":
-        blank = np.flatnonzero(~np.isfinite(labels) if labels.dtype.kind == "f" else [_is_blank(label) for label in labels.ravel()])
+        blank = np.flatnonzero(
+            ~np.isfinite(labels)
+            if labels.dtype.kind == "f"
+            else [_is_blank(label) for label in labels.ravel()]
+        )
         if len(blank):
-            raise ValueError(f"y is missing (NaN, None or blank) or infinite in {len(blank)} row(s), first in row {blank[0]}; drop or label them")
+            raise ValueError(
+                f"y is missing (NaN, None or blank) or infinite in {len(blank)} row(s), first in row {blank[0]}; drop or label them"
+            )
     if labels.dtype == object:
         kinds = {isinstance(label, str) for label in labels.ravel()}
         if len(kinds) > 1:
             raise ValueError("y mixes text with other labels; make them all text or all numbers")
-        if kinds == {False} and not isinstance(given, ndarray) or isinstance(given, list | tuple):
+        if (kinds == {False} and not isinstance(given, ndarray)) or isinstance(given, list | tuple):
             labels = np.array(labels.tolist())
     labels = column_or_1d(labels, warn=True)
     if len(labels) != rows:
         raise ValueError(f"X has {rows} rows but y has {len(labels)} labels; the lengths are inconsistent")
-    if rows and (kind := type_of_target(np.unique(labels)[:20] if labels.dtype.kind != "f" else labels, input_name="y")) not in ("binary", "multiclass"):
-        raise ValueError(f"Unknown label type: {kind}. y must hold class labels, such as text or whole numbers")
+    if rows and (
+        kind := type_of_target(np.unique(labels)[:20] if labels.dtype.kind != "f" else labels, input_name="y")
+    ) not in ("binary", "multiclass"):
+        raise ValueError(
+            f"Unknown label type: {kind}. y must hold class labels, such as text or whole numbers"
+        )
     return labels
 
 
 def _is_blank(label: Any) -> bool:
     if isinstance(label, str):
         return not label.strip()
-    return label is None or (label == label) is not True and (label == label) is not np.True_  # NaN and pandas.NA
+    return (
+        label is None or ((label == label) is not True and (label == label) is not np.True_)
+    )  # NaN and pandas.NA
 
 
 def as_weights(sample_weight: Any, rows: int) -> ndarray:
@@ -54,9 +66,13 @@ def as_weights(sample_weight: Any, rows: int) -> ndarray:
     given = np.full(rows, sample_weight) if np.isscalar(sample_weight) else plain(sample_weight)
     weights = check_array(given, ensure_2d=False, dtype=np.float32, copy=True, input_name="sample_weight")
     if weights.shape != (rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}; expected ({rows},), a weight for each row")
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}; expected ({rows},), a weight for each row"
+        )
     if (weights < 0).any():
-        raise ValueError(f"sample_weight is {weights.min():g} in row {weights.argmin()}; weights must not be negative")
+        raise ValueError(
+            f"sample_weight is {weights.min():g} in row {weights.argmin()}; weights must not be negative"
+        )
     return weights
 
 
@@ -68,7 +84,9 @@ def seen_classes(labels: ndarray, shards: Shards) -> ndarray:
     if len(classes) == 1:
         raise ValueError(f"y holds only one class, {classes.tolist()[0]!r}; a classifier needs at least two")
     if len(classes) > MAX_CLASSES:
-        raise ValueError(f"y has more than {MAX_CLASSES} classes, which is the limit; is it an identifier or a quantity?")
+        raise ValueError(
+            f"y has more than {MAX_CLASSES} classes, which is the limit; is it an identifier or a quantity?"
+        )
     return classes
 
 
@@ -77,7 +95,9 @@ def positions(labels: Any, classes: ndarray, name: str = "y") -> ndarray:
     place = {label: position for position, label in enumerate(classes.tolist())}
     distinct, inverse = np.unique(labels, return_inverse=True)
     if unknown := [label for label in distinct.tolist() if label not in place]:
-        raise ValueError(f"{name} has the label {unknown[0]!r}, which is not among the classes {classes.tolist()}")
+        raise ValueError(
+            f"{name} has the label {unknown[0]!r}, which is not among the classes {classes.tolist()}"
+        )
     return np.array([place[label] for label in distinct.tolist()], np.int64)[inverse]
 
 

@@ -52,7 +52,12 @@ class Data:
         return class_counts(self.labels, self.weights > 0, self.classes, self.shards)
 
     def masses(self) -> Tensor:
-        return torch.stack([exact_sum(self.weights.double() * (self.labels == label), self.shards) for label in range(self.classes)])
+        return torch.stack(
+            [
+                exact_sum(self.weights.double() * (self.labels == label), self.shards)
+                for label in range(self.classes)
+            ]
+        )
 
     def hold_out(self, wanted: list[int], seed: int) -> Tensor:
         return hold_out(self.labels, self.weights > 0, wanted, seed, self.shards)
@@ -92,39 +97,70 @@ def check_settings(model: "BoostClassifier") -> int:
     return int(check_random_state(model.random_state).randint(2**31))
 
 
-def fit_logistic(model: "BoostClassifier", data: Data, seed: int, device: torch.device, checkpoint: PathLike | None) -> tuple[LogisticModel, bool]:
+def fit_logistic(
+    model: "BoostClassifier", data: Data, seed: int, device: torch.device, checkpoint: PathLike | None
+) -> tuple[LogisticModel, bool]:
     """Also says whether Ctrl-C cut the run short."""
     masses, counts, shards = data.masses(), data.counts(), data.shards
     if (mean := float(masses.sum()) / sum(counts)) < 0.1:
-        warnings.warn(f"sample weights count as rows, and these average {mean:.2g}, so the model will learn little; scale them to a mean of 1", stacklevel=3)
-    stopping = model.early_stopping and masses.sum() >= _LEAST_TOTAL and min(float(masses.min()), *counts) >= _LEAST_CLASS
+        warnings.warn(
+            f"sample weights count as rows, and these average {mean:.2g}, so the model will learn little; scale them to a mean of 1",
+            stacklevel=3,
+        )
+    stopping = (
+        model.early_stopping
+        and masses.sum() >= _LEAST_TOTAL
+        and min(float(masses.min()), *counts) >= _LEAST_CLASS
+    )
     held = data.hold_out([round(count * _VALIDATION) * bool(stopping) for count in counts], seed + 1)
     training = data.without(held)
     binning, bins = training.binned(device)
     with shards.together():
         train, validation = data.rows(bins, training.weights > 0), data.rows(bins, held) if stopping else None
         require_rows(train, shards)
-    recipe, prior = _recipe(model, data.classes, len(bins), float(masses.sum()), seed), masses.log().to(device)
+    recipe, prior = (
+        _recipe(model, data.classes, len(bins), float(masses.sum()), seed),
+        masses.log().to(device),
+    )
     start = (prior[1:] - prior[:1]) if data.classes == 2 else prior - prior.logsumexp(0)
     job = ""
     if checkpoint is not None:
-        marks = data.labels.to(device) + 256 * (data.weights.view(torch.int32).to(device).long() * 2 + held.to(device))
+        marks = data.labels.to(device) + 256 * (
+            data.weights.view(torch.int32).to(device).long() * 2 + held.to(device)
+        )
         job = fingerprint(recipe, binning.edges, digest(bins, marks, shards))
     del bins
     with Run(model.max_iter, model.verbose, Journal(checkpoint, job, shards), shards) as run:
         run.journal.open("trees")
         rule = LogisticRule(train, validation, binning.width, start, recipe, shards, run.journal)
         with shards.together():
-            memory.require(rule.grower.scratch(recipe.features), memory.budget(None, device), f"a tree of depth {recipe.depth}", "lower max_depth or max_features")
+            memory.require(
+                rule.grower.scratch(recipe.features),
+                memory.budget(None, device),
+                f"a tree of depth {recipe.depth}",
+                "lower max_depth or max_features",
+            )
         play(rule, rule.respond, model.max_iter, run)
         fitted = LogisticModel(binning, start.cpu(), *rule.forest())
     return fitted, run.was_interrupted()
 
 
-def fit_game(model: "BoostClassifier", data: Data, costs: Tensor, device: torch.device, checkpoint: PathLike | None) -> tuple[GameModel, bool]:
+def fit_game(
+    model: "BoostClassifier", data: Data, costs: Tensor, device: torch.device, checkpoint: PathLike | None
+) -> tuple[GameModel, bool]:
     hypotheses, labels = game_class(data, model.max_depth or 1, device)
     try:
-        result, interrupted = boost(hypotheses, labels, costs, rounds=model.max_iter, checkpoint=checkpoint, progress=model.verbose), False
+        result, interrupted = (
+            boost(
+                hypotheses,
+                labels,
+                costs,
+                rounds=model.max_iter,
+                checkpoint=checkpoint,
+                progress=model.verbose,
+            ),
+            False,
+        )
     except Interrupted as stop:
         result, interrupted = stop.result, True
     fields, tensors = GameModel(result).saved()
@@ -157,8 +193,12 @@ def _recipe(model: "BoostClassifier", classes: int, features: int, total: float,
     return Recipe(
         depth=int(model.max_depth or (4 if binary else 8)),
         step=given(model.learning_rate, 0.1),
-        penalty=given(model.l2_regularization, 30 if binary else 3),
-        least_leaf=given(model.min_samples_leaf, min(20, total / (5 * classes))),  # a tiny table must still split
+        penalty=given(
+            model.l2_regularization, 0 if model.max_depth == 1 else 30 if binary else 3
+        ),  # stumps need none
+        least_leaf=given(
+            model.min_samples_leaf, min(20, total / (5 * classes))
+        ),  # a tiny table must still split
         features=max(min(features, 8), math.ceil(features * model.max_features)),
         seed=seed,
     )

@@ -35,7 +35,9 @@ class Scalarization(NamedTuple):
 def as_points(z: ArrayLike, name: str = "z") -> Tensor:
     points = as_float64(z, name)
     if points.shape[-1:] != (2,):
-        raise ValueError(f"{name} has shape {list(points.shape)}; expected pairs (FP, FN) along the last axis")
+        raise ValueError(
+            f"{name} has shape {list(points.shape)}; expected pairs (FP, FN) along the last axis"
+        )
     require_non_negative(points, name, 1)
     refuse_entries(points, points > 1, name, 1, "it is a probability, so it must be at most 1")
     return points

@@ -17,14 +17,19 @@ def binary_costs(fp: ArrayLike = 1.0, fn: ArrayLike = 1.0) -> Tensor:
     tensor([[0., 5.],
             [1., 0.]], dtype=torch.float64)
     """
-    prices = [price if isinstance(price, Tensor) else as_tensor(price, name) for name, price in (("fp", fp), ("fn", fn))]
+    prices = [
+        price if isinstance(price, Tensor) else as_tensor(price, name)
+        for name, price in (("fp", fp), ("fn", fn))
+    ]
     for name, price in zip(("fp", "fn"), prices):
         require_non_negative(price.detach().double(), name, 0)
     device = next((price.device for price in prices if not price.is_cpu), prices[0].device)
     try:
         alarm, miss = torch.broadcast_tensors(*(price.to(device, torch.float64) for price in prices))
     except RuntimeError:
-        raise ValueError(f"fp has shape {list(prices[0].shape)} and fn {list(prices[1].shape)}; they must broadcast") from None
+        raise ValueError(
+            f"fp has shape {list(prices[0].shape)} and fn {list(prices[1].shape)}; they must broadcast"
+        ) from None
     zero = torch.zeros_like(alarm)
     return torch.stack([zero, miss, alarm, zero], -1).unflatten(-1, (2, 2))
 
@@ -42,21 +47,29 @@ def as_costs(costs: ArrayLike, name: str = "costs", device: torch.device | None 
     """Square, finite and non-negative matrices, as float64."""
     matrices = as_float64(costs, name, device)
     if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2] or matrices.shape[-1] < 2:
-        raise ValueError(f"{name} has shape {list(matrices.shape)}; expected [..., k, k] indexed [predicted, true], for k >= 2 labels")
+        raise ValueError(
+            f"{name} has shape {list(matrices.shape)}; expected [..., k, k] indexed [predicted, true], for k >= 2 labels"
+        )
     if not matrices.numel():
         raise ValueError(f"{name} has shape {list(matrices.shape)}, so it holds no matrix")
     require_non_negative(matrices, name, 2)
     return matrices
 
 
-def as_objectives(objectives: ArrayLike, limits: ArrayLike, name: str, device: torch.device | None = None) -> tuple[Tensor, Tensor]:
+def as_objectives(
+    objectives: ArrayLike, limits: ArrayLike, name: str, device: torch.device | None = None
+) -> tuple[Tensor, Tensor]:
     """Objectives `[r, k, k]` and their limits `[..., r]`, which the caller knows as `name`."""
     matrices = as_costs(objectives, "objectives", device)
     if matrices.ndim != 3:
-        raise ValueError(f"objectives has shape {list(matrices.shape)}; expected [r, k, k], a cost matrix for each")
+        raise ValueError(
+            f"objectives has shape {list(matrices.shape)}; expected [r, k, k], a cost matrix for each"
+        )
     bounds = as_float64(limits, name, matrices.device)
     if bounds.shape[-1:] != (len(matrices),):
-        raise ValueError(f"{name} has shape {list(bounds.shape)}; expected one limit for each of the {len(matrices)} objectives")
+        raise ValueError(
+            f"{name} has shape {list(bounds.shape)}; expected one limit for each of the {len(matrices)} objectives"
+        )
     require_non_negative(bounds, name, 1)
     return matrices, bounds
 
@@ -81,7 +94,9 @@ def bayes_decision(costs: ArrayLike, probabilities: ArrayLike) -> Tensor:
     chances = as_float64(probabilities, "probabilities")
     matrices = as_costs(costs, device=chances.device)
     if chances.ndim not in (1, 2) or chances.shape[-1] != matrices.shape[-1]:
-        raise ValueError(f"probabilities has shape {list(chances.shape)}; expected [n, {matrices.shape[-1]}] for these costs")
+        raise ValueError(
+            f"probabilities has shape {list(chances.shape)}; expected [n, {matrices.shape[-1]}] for these costs"
+        )
     require_non_negative(chances, "probabilities", 2)
     decisions = priced(matrices, torch.atleast_2d(chances)).argmin(-1)
     return decisions if chances.ndim == 2 else decisions[..., 0]

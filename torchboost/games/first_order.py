@@ -32,7 +32,9 @@ def strategies(game: Tensor, tolerance: float) -> tuple[Tensor, Tensor]:
 
 def _spread(game: Tensor) -> float:
     """The matrix's norm on the directions that keep a strategy's sum, by power iteration."""
-    direction = torch.randn(game.shape[1], generator=torch.Generator().manual_seed(0), dtype=game.dtype).to(game.device)
+    direction = torch.randn(game.shape[1], generator=torch.Generator().manual_seed(0), dtype=game.dtype).to(
+        game.device
+    )
     for _ in range(60):
         direction = direction - direction.mean()
         image = game @ (direction / direction.norm().clamp(min=1e-300))

@@ -61,13 +61,19 @@ def decide(objectives: Tensor, limits: Tensor, max_cells: int = MAX_CELLS) -> Gu
     scales = objectives.amax((1, 2))
     scales = torch.where(scales > 0, scales, 1)
     alpha, bounds = torch.empty_like(limits), limits.new_empty(*limits.shape[:-1], 2)
-    for own, weights, pair in zip(limits.reshape(-1, len(scales)), alpha.view(-1, len(scales)), bounds.view(-1, 2)):
-        weights[:], pair[0], pair[1] = _search((objectives - own[:, None, None]) / scales[:, None, None], max_cells)
+    for own, weights, pair in zip(
+        limits.reshape(-1, len(scales)), alpha.view(-1, len(scales)), bounds.view(-1, 2)
+    ):
+        weights[:], pair[0], pair[1] = _search(
+            (objectives - own[:, None, None]) / scales[:, None, None], max_cells
+        )
     lower, upper = bounds.unbind(-1)
     verdict = verdicts(lower > ALLOWANCE, upper <= ALLOWANCE)
     total = (alpha / scales).sum(-1)
     upper = upper * torch.where(upper > 0, scales.max(), scales.min())
-    return GuaranteeVerdict(verdict, alpha / scales / total[..., None], lower / total, torch.maximum(upper, lower / total))
+    return GuaranteeVerdict(
+        verdict, alpha / scales / total[..., None], lower / total, torch.maximum(upper, lower / total)
+    )
 
 
 def _search(excess: Tensor, max_cells: int) -> tuple[Tensor, float, float]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+
 from torchboost_kernels.simplex import normalized, settle, simplex
 
 from ..inputs import ArrayLike, as_tensor, first_true, member, require_number
@@ -45,16 +46,24 @@ def solve_game(A: ArrayLike, tol: float | None = None) -> GameSolution:
         raise ValueError(f"A has shape {list(games.shape)}; expected games [..., m, n]")
     *batch, m, n = games.shape
     if m == 0 or n == 0:
-        raise ValueError(f"the game{member([0] * len(batch))} is empty ({m} x {n}); each player needs a strategy")
+        raise ValueError(
+            f"the game{member([0] * len(batch))} is empty ({m} x {n}); each player needs a strategy"
+        )
     default = LARGE_TOLERANCE if _is_large(m, n) else SMALL_TOLERANCE
     tolerance = default if tol is None else require_number(tol, "tol", 0)
 
     count, step = math.prod(batch), max(1, _CHUNK // (m * n))
     flat = games.reshape(count, m, n)
-    outputs = [games.new_empty((count, *shape), dtype=torch.float64) for shape in ((), (m,), (n,), ())] if count > step else []
+    outputs = (
+        [games.new_empty((count, *shape), dtype=torch.float64) for shape in ((), (m,), (n,), ())]
+        if count > step
+        else []
+    )
     for start in range(0, max(count, 1), step):
         chunk = flat[start : start + step].double().contiguous()
-        solved = _solve(chunk, tolerance, lambda game, start=start: member(np.unravel_index(start + game, batch)))  # type: ignore[misc]
+        solved = _solve(
+            chunk, tolerance, lambda game, start=start: member(np.unravel_index(start + game, batch))
+        )  # type: ignore[misc]
         for output, part in zip(outputs, solved):
             output[start : start + step] = part
     value, row, column, gap = outputs or solved[:4]
@@ -73,7 +82,9 @@ def _solve(games: Tensor, tolerance: float, name: Callable[[int], str]) -> Solve
     if not len(games) or error.max() <= tolerance:
         return solved
     if (index := first_true(~games.isfinite())) is not None:
-        raise ValueError(f"A{list(index[1:])} is {games[index].item()}{name(index[0])}; a game's entries must be finite")
+        raise ValueError(
+            f"A{list(index[1:])} is {games[index].item()}{name(index[0])}; a game's entries must be finite"
+        )
     for method in methods:
         missed = (~(error <= tolerance)).nonzero()[:, 0]
         for output, part in zip(solved, method(games[missed])):

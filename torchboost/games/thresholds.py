@@ -60,7 +60,9 @@ def pair_thresholds(costs: Tensor) -> tuple[Tensor, Tensor]:
     """V_J `[..., pairs]` for every pair of labels, and the pairs `[pairs, 2]`."""
     classes = costs.shape[-1]
     pairs = torch.triu_indices(classes, classes, 1, device=costs.device).T
-    return torch.cat([_values_on(costs, chunk) for chunk in pairs.split(max(1, 2**23 // costs.numel()))], -1), pairs
+    return torch.cat(
+        [_values_on(costs, chunk) for chunk in pairs.split(max(1, 2**23 // costs.numel()))], -1
+    ), pairs
 
 
 def best_dice(costs: Tensor, lists: Tensor) -> Tensor:
@@ -79,10 +81,16 @@ def _every_subset(costs: Tensor) -> Tensor:
     classes = costs.shape[-1]
     advice = "pass subsets= to choose the sets of labels"
     if classes > MAX_LABELS:
-        raise ValueError(f"costs has {classes} labels, and the whole ladder is limited to {MAX_LABELS}; {advice}")
+        raise ValueError(
+            f"costs has {classes} labels, and the whole ladder is limited to {MAX_LABELS}; {advice}"
+        )
     if (count := costs[..., 0, 0].numel() * 2**classes) > MAX_VALUES:
-        raise ValueError(f"these ladders hold {count:,} values, above the limit of {MAX_VALUES:,}; split the batch, or {advice}")
-    return (torch.arange(2**classes, dtype=torch.int32)[:, None] >> torch.arange(classes, dtype=torch.int32) & 1).bool()
+        raise ValueError(
+            f"these ladders hold {count:,} values, above the limit of {MAX_VALUES:,}; split the batch, or {advice}"
+        )
+    return (
+        torch.arange(2**classes, dtype=torch.int32)[:, None] >> torch.arange(classes, dtype=torch.int32) & 1
+    ).bool()
 
 
 def _chosen_subsets(subsets: Iterable[Iterable[int]], classes: int) -> Tensor:

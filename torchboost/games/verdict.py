@@ -13,7 +13,9 @@ class Verdict(IntEnum):
 
 
 def verdicts(boostable: Tensor, refuted: Tensor) -> Tensor:
-    return torch.where(boostable, Verdict.BOOSTABLE, torch.where(refuted, Verdict.NOT_BOOSTABLE, Verdict.UNDECIDED)).to(torch.int8)
+    return torch.where(
+        boostable, Verdict.BOOSTABLE, torch.where(refuted, Verdict.NOT_BOOSTABLE, Verdict.UNDECIDED)
+    ).to(torch.int8)
 
 
 def in_words(codes: Tensor) -> str:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+
 from torchboost_kernels import MAX_WEIGHT
 
 from ..games.costs import as_costs, zero_one
@@ -76,7 +77,11 @@ class Oracle(ABC):
         """For equal weights and any `costs [1, k, k]`: an id and predictions as above, and whether none is cheaper."""
         labels = self.task.labels
         self.focus(labels.new_zeros(1, dtype=torch.int64), costs / costs.max().clamp(min=1e-300), Journal())
-        stakes = (self.costs[:, 1] - self.costs[:, 0])[:, labels.long()] if self.signed else costs.new_ones(1, len(labels))
+        stakes = (
+            (self.costs[:, 1] - self.costs[:, 0])[:, labels.long()]
+            if self.signed
+            else costs.new_ones(1, len(labels))
+        )
         return *self.respond((stakes * MAX_WEIGHT).round().int(), False)[:2], False
 
     @abstractmethod
@@ -109,14 +114,18 @@ class Hypotheses(ABC):
         with self._shards.together():
             given = as_tensor(y, "y")
             if given.shape != (self._points,):
-                raise ValueError(f"y has shape {list(given.shape)}; expected [{self._points}], one label for each point")
+                raise ValueError(
+                    f"y has shape {list(given.shape)}; expected [{self._points}], one label for each point"
+                )
             labels, low, _ = as_codes(given.to(self._device), "y")
             matrices = None if costs is None else as_costs(costs, name, self._device)
         counts = self._by_point.sum(labels.bincount(minlength=256))
         lows = self._shards.share(low)
         needed = int(counts.nonzero().max()) + 1
         if min(lows) < 0 and (0 in lows or needed > 2):
-            raise ValueError("the ranks code their labels differently: some use -1, and others 0 or 2 and above")
+            raise ValueError(
+                "the ranks code their labels differently: some use -1, and others 0 or 2 and above"
+            )
         if matrices is None:
             matrices = zero_one(max(needed, self._classes), self._device)
         for holder, count in ("y has", needed), ("the hypotheses predict", self._classes):
@@ -125,9 +134,13 @@ class Hypotheses(ABC):
                     f"{name} is {size} x {size} but {holder} {count} classes (labels up to {count - 1}); "
                     f"pass a {count} x {count} matrix indexed [predicted, true]"
                 )
-        if matrices.shape[-1] > 255 or (matrices.shape[-1] > 2 and (min(lows) < 0 or given.dtype == torch.bool)):
+        if matrices.shape[-1] > 255 or (
+            matrices.shape[-1] > 2 and (min(lows) < 0 or given.dtype == torch.bool)
+        ):
             size = matrices.shape[-1]
-            raise ValueError(f"{name} is {size} x {size}, but labels coded as in y number at most {255 if size > 255 else 2}")
+            raise ValueError(
+                f"{name} is {size} x {size}, but labels coded as in y number at most {255 if size > 255 else 2}"
+            )
         coding = Coding("sign" if min(lows) < 0 else "index", given.dtype)
         flat = matrices.reshape(-1, *matrices.shape[-2:]).clone(memory_format=torch.contiguous_format)
         return Task(labels.clone(), coding, flat, matrices.shape[:-2], int((counts > 0).sum()))

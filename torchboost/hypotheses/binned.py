@@ -6,6 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
+
 from torchboost_kernels.tree import NO_SPLIT, forest_sums
 
 from ..inputs import ArrayLike, require_integer
@@ -25,8 +26,12 @@ class BinnedClass(Hypotheses):
                 raise ValueError("X has no rows")
             names = column_names(X) if names is None else [str(name) for name in names]
             if names is not None and len(names) != features.shape[1]:
-                raise ValueError(f"feature_names has {len(names)} entries, but X has {features.shape[1]} features")
-        shards.require_same((features.shape[1], bins, features.dtype), "number of features, of bins, and dtype")
+                raise ValueError(
+                    f"feature_names has {len(names)} entries, but X has {features.shape[1]} features"
+                )
+        shards.require_same(
+            (features.shape[1], bins, features.dtype), "number of features, of bins, and dtype"
+        )
         binning = Binning.fit(features, bins, shards, names=names)
         self._adopt(binning, binning.apply(features), shards)
 
@@ -49,7 +54,11 @@ class BinnedClass(Hypotheses):
 def require_forest(splits: Tensor, leaves: Tensor, features: int) -> None:
     """The kernels trust their indices, so check those that come from a file."""
     trees, count = leaves.shape[:2]
-    shaped = splits.dtype == torch.int32 and splits.shape == (trees, count - 1, 3) and count.bit_count() == 1 < count
+    shaped = (
+        splits.dtype == torch.int32
+        and splits.shape == (trees, count - 1, 3)
+        and count.bit_count() == 1 < count
+    )
     if not shaped or (trees and not 0 <= splits[..., 0].min() <= splits[..., 0].max() < features):
         raise ValueError("its trees are malformed")
 
@@ -67,7 +76,9 @@ class ForestVoters:
         bins = self.binning.apply(X)
         place = torch.searchsorted(self.ids, ids.to(self.ids.device))
         splits, labels = self.splits[place].to(bins.device), self.labels[place].to(bins.device)
-        leaves = (labels[..., None] == torch.arange(classes, device=bins.device)) * counts.to(bins.device)[..., None, None]
+        leaves = (labels[..., None] == torch.arange(classes, device=bins.device)) * counts.to(bins.device)[
+            ..., None, None
+        ]
         return forest_sums(bins, splits, leaves)
 
     def describe(self, index: int, labels: list[str]) -> str:
@@ -88,7 +99,12 @@ class ForestVoters:
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         fields, tensors = self.binning.saved()
-        return {"voters": "forest", **fields}, {"tree_ids": self.ids, "splits": self.splits, "labels": self.labels, **tensors}
+        return {"voters": "forest", **fields}, {
+            "tree_ids": self.ids,
+            "splits": self.splits,
+            "labels": self.labels,
+            **tensors,
+        }
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:

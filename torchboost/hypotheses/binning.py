@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
+
 from torchboost_kernels.binning import bin_features
 from torchboost_kernels.histogram import histogram
 
@@ -22,7 +23,9 @@ SAMPLE_ROWS = 2**17  # a larger table takes its edges from a sample of this many
 def as_features(X: ArrayLike) -> Tensor:
     features = as_tensor(X, "X")
     if features.ndim != 2 or not features.shape[1]:
-        raise ValueError(f"X has shape {list(features.shape)}; expected [rows, features], with at least one feature")
+        raise ValueError(
+            f"X has shape {list(features.shape)}; expected [rows, features], with at least one feature"
+        )
     return features
 
 
@@ -40,7 +43,14 @@ class Binning:
     categories: dict[int, list[str]] = field(default_factory=dict)  # of the columns that hold their codes
 
     @classmethod
-    def fit(cls, features: Tensor, bins: int, shards: Shards, weights: Tensor | None = None, names: list[str] | None = None) -> Self:
+    def fit(
+        cls,
+        features: Tensor,
+        bins: int,
+        shards: Shards,
+        weights: Tensor | None = None,
+        names: list[str] | None = None,
+    ) -> Self:
         """Edges at quantiles of the weight. A column with few enough values gets a bin for each."""
         everything = torch.arange(len(features), device=features.device)
         eligible = everything if weights is None else everything[weights > 0]
@@ -71,9 +81,13 @@ class Binning:
         """The uint8 `[D, n]` bins of `X [n, D]`, on its device or on `device`, to which it goes a part at a time."""
         features, names = as_features(X), column_names(X)
         if features.shape[1] != len(self.edges):
-            raise ValueError(f"X has {features.shape[1]} features, but the model was trained on {len(self.edges)}")
+            raise ValueError(
+                f"X has {features.shape[1]} features, but the model was trained on {len(self.edges)}"
+            )
         if names and self.names and names != self.names:
-            raise ValueError(f"X has the columns {names}, but the model was trained on {self.names}, in that order")
+            raise ValueError(
+                f"X has the columns {names}, but the model was trained on {self.names}, in that order"
+            )
         edges = self.edges.to(device or features.device)
         if features.dtype in (torch.float32, torch.float64) and features.device == edges.device:
             return bin_features(features, edges)
@@ -104,7 +118,9 @@ class Binning:
         edges = tensors["edges"]
         if edges.dtype != torch.float64 or edges.shape[1:] != (MAX_BINS,):
             raise ValueError("its bin edges are malformed")
-        return cls(edges, fields["names"], {int(column): words for column, words in fields["categories"].items()})
+        return cls(
+            edges, fields["names"], {int(column): words for column, words in fields["categories"].items()}
+        )
 
 
 def digest(bins: Tensor, labels: Tensor, shards: Shards) -> Tensor:
@@ -112,7 +128,9 @@ def digest(bins: Tensor, labels: Tensor, shards: Shards) -> Tensor:
     before = sum(shards.share(bins.shape[1])[: shards.rank])
     position = torch.arange(before, before + bins.shape[1], device=bins.device)
     marks = (scrambled(scrambled(position, 0) * 2**31 + labels, 0) >> 13).int()[None]
-    return shards.sum(histogram(bins, torch.arange(len(bins), device=bins.device), marks, None, (1, 256), True))
+    return shards.sum(
+        histogram(bins, torch.arange(len(bins), device=bins.device), marks, None, (1, 256), True)
+    )
 
 
 def _floating(features: Tensor) -> Tensor:

@@ -57,7 +57,9 @@ class FiniteClass(Hypotheses):
         least, ids = self._shortlist(weights, labels, costs, 1)
         return least[:, 0], ids[:, 0]
 
-    def _shortlist(self, weights: Tensor, labels: Tensor, costs: Tensor, buckets: int = BUCKETS) -> tuple[Tensor, Tensor]:
+    def _shortlist(
+        self, weights: Tensor, labels: Tensor, costs: Tensor, buckets: int = BUCKETS
+    ) -> tuple[Tensor, Tensor]:
         """As `_best`, `[B, buckets]`, for each remainder of the hypothesis's number. An empty bucket has inf.
 
         This stands in for a top-k search: it is one pass, and no tie depends on blocks or shards.
@@ -83,7 +85,11 @@ def _bucket_minima(sums: Tensor, first: int, buckets: int) -> tuple[Tensor, Tens
         return least.double(), place + first
     (problems, size), before = sums.shape, first % buckets
     padded = sums.new_empty((problems, -(-(before + size) // buckets) * buckets), dtype=torch.float64)
-    padded[:, :before], padded[:, before : before + size], padded[:, before + size :] = torch.inf, sums, torch.inf
+    padded[:, :before], padded[:, before : before + size], padded[:, before + size :] = (
+        torch.inf,
+        sums,
+        torch.inf,
+    )
     least, row = padded.view(problems, -1, buckets).min(1)
     return least, row * buckets + torch.arange(first - before, first - before + buckets, device=sums.device)
 
@@ -109,4 +115,6 @@ class ScanningOracle(Oracle):
         return self.source._voters(ids, self.task.classes)
 
     def _search(self, weights: Tensor) -> tuple[Tensor, ...]:
-        return self.journal.recall(lambda: self.source._best(weights, self.task.labels, self.costs), weights.device)
+        return self.journal.recall(
+            lambda: self.source._best(weights, self.task.labels, self.costs), weights.device
+        )

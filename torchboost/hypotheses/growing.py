@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+
 from torchboost_kernels.histogram import histogram
 from torchboost_kernels.logistic import channels
 from torchboost_kernels.tree import NO_SPLIT, best_splits, descend, with_siblings
@@ -38,7 +39,9 @@ class Grower:
 
         splits, sums = journal.recall(search, self.bins.device)
         for level in range(0 if grown else self.depth):
-            descend(self.bins, places, splits[2**level - 1 : 2 ** (level + 1) - 1], places.new_zeros(2 << level))
+            descend(
+                self.bins, places, splits[2**level - 1 : 2 ** (level + 1) - 1], places.new_zeros(2 << level)
+            )
         return splits, sums, places
 
     def _search(self, statistics: Tensor, features: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,7 +54,9 @@ class Grower:
         for level in range(self.depth):
             own, left = splits[2**level - 1 : 2 ** (level + 1) - 1], sums.clone()
             if len(live):
-                own[live], left[live] = best_splits(histograms, features, self.outputs, self.penalty, self.least)
+                own[live], left[live] = best_splits(
+                    histograms, features, self.outputs, self.penalty, self.least
+                )
             sums = torch.stack([left, sums - left], 1)
             sizes, sums = sums[live, :, size], sums.flatten(0, 1)
 
@@ -65,7 +70,9 @@ class Grower:
             members = descend(self.bins, places, own, groups)
             live = torch.cat([smaller, smaller ^ 1])
             if len(live):
-                histograms = with_siblings(self._histograms(statistics, features, members, len(smaller)), histograms, parents)
+                histograms = with_siblings(
+                    self._histograms(statistics, features, members, len(smaller)), histograms, parents
+                )
         return splits, sums
 
     def _histograms(self, statistics: Tensor, features: Tensor, groups: Tensor | None, count: int) -> Tensor:

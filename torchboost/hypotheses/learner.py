@@ -55,12 +55,18 @@ class WeakLearner(Hypotheses):
 
     _costly = True
 
-    def __init__(self, learner: Any, X: Any, *, guarantee: float | None = None, resample: bool = False, seed: int = 0) -> None:
+    def __init__(
+        self, learner: Any, X: Any, *, guarantee: float | None = None, resample: bool = False, seed: int = 0
+    ) -> None:
         self._is_classifier = hasattr(learner, "fit") and hasattr(learner, "predict")
         if inspect.isclass(learner) or not (self._is_classifier or callable(learner)):
-            raise TypeError(f"learner is {learner!r}; expected a classifier instance or a function fit(X, y, q, costs)")
+            raise TypeError(
+                f"learner is {learner!r}; expected a classifier instance or a function fit(X, y, q, costs)"
+            )
         self._learner, self._X, self._resample = learner, X, resample
-        self._guarantee = None if guarantee is None else require_number(guarantee, "guarantee", 0, closed=True)
+        self._guarantee = (
+            None if guarantee is None else require_number(guarantee, "guarantee", 0, closed=True)
+        )
         self._seed = require_integer(seed, "seed", 0, 2**32 - 1)
         self._points = row_count(X)
         self._device = X.device if isinstance(X, Tensor) else torch.device("cpu")
@@ -77,13 +83,17 @@ class WeakLearner(Hypotheses):
         return 0, (16 * classes + 32) * self._points
 
     def _digest(self, task: Task) -> tuple[object, ...]:
-        raise ValueError("a run with a WeakLearner cannot have a checkpoint, because outside learners cannot be saved")
+        raise ValueError(
+            "a run with a WeakLearner cannot have a checkpoint, because outside learners cannot be saved"
+        )
 
     def _fit(self, task: Task, q: Tensor, costs: Tensor, generator: np.random.Generator) -> Predictor:
         if self._is_classifier:
             return _fit_classifier(self._learner, self._X, task.labels, q, costs, self._resample, generator)
         arguments = task.coding.decode(task.labels).clone(), q.clone(), costs.clone()
-        predict = self._learner(self._X, *(arguments if isinstance(self._X, Tensor) else [part.numpy() for part in arguments]))
+        predict = self._learner(
+            self._X, *(arguments if isinstance(self._X, Tensor) else [part.numpy() for part in arguments])
+        )
         if not callable(predict):
             raise TypeError(f"it returned a {type(predict).__name__}, not a function predict(X)")
         coding, classes = task.coding, task.classes
@@ -118,7 +128,9 @@ class LearnerOracle(Oracle):
         predictor, dice = self.call(problem, q, costs)
         loss, promised = float((self.confusion(q, dice) * costs).sum()), self.source._guarantee
         if promised is not None and loss > promised + ALLOWANCE * float(costs.max()):
-            raise self.failure(problem, f"broke its guarantee: it promised a cost of {promised:g} and had {loss:.6g}")
+            raise self.failure(
+                problem, f"broke its guarantee: it promised a cost of {promised:g} and had {loss:.6g}"
+            )
         return predictor, dice
 
     def call(self, problem: int, q: Tensor, costs: Tensor) -> tuple[Predictor, Tensor]:
@@ -132,7 +144,11 @@ class LearnerOracle(Oracle):
 
     def confusion(self, q: Tensor, dice: Tensor) -> Tensor:
         """The joint probabilities `[predicted, true]`."""
-        return dice.new_zeros(self.task.costs.shape[1:]).index_add_(0, self.task.labels.long(), q[:, None] * dice).T
+        return (
+            dice.new_zeros(self.task.costs.shape[1:])
+            .index_add_(0, self.task.labels.long(), q[:, None] * dice)
+            .T
+        )
 
     def failure(self, problem: int, cause: str) -> WeakLearnerError:
         where = member(np.unravel_index(problem, self.task.batch)) if self.task.batch else ""
@@ -177,14 +193,26 @@ def _as_dice(output: ArrayLike, rows: int, classes: int, coding: Coding) -> Tens
             raise ValueError("its dice are not distributions: each row must be non-negative and add up to 1")
         return dice / dice.sum(1, keepdim=True)
     if given.shape != (rows,):
-        raise ValueError(f"its prediction has shape {list(given.shape)}; expected labels [{rows}] or dice [{rows}, {classes}]")
+        raise ValueError(
+            f"its prediction has shape {list(given.shape)}; expected labels [{rows}] or dice [{rows}, {classes}]"
+        )
     codes, low, high = as_codes(given, "its prediction") if rows else (given, 0, 0)
     if high >= classes or (low < 0 and coding.kind != "sign"):
-        raise ValueError(f"it predicted the label {high if high >= classes else low}, which is not one of y's {classes} classes")
+        raise ValueError(
+            f"it predicted the label {high if high >= classes else low}, which is not one of y's {classes} classes"
+        )
     return torch.nn.functional.one_hot(codes.long(), classes).double()
 
 
-def _fit_classifier(template: Any, X: Any, labels: Tensor, q: Tensor, costs: Tensor, resample: bool, generator: np.random.Generator) -> Predictor:
+def _fit_classifier(
+    template: Any,
+    X: Any,
+    labels: Tensor,
+    q: Tensor,
+    costs: Tensor,
+    resample: bool,
+    generator: np.random.Generator,
+) -> Predictor:
     """Weigh each point by the mean cost of its errors. If its errors differ in cost, use probabilities too."""
     from sklearn.base import clone
     from sklearn.utils import _safe_indexing
@@ -198,7 +226,9 @@ def _fit_classifier(template: Any, X: Any, labels: Tensor, q: Tensor, costs: Ten
     weights = q.cpu().numpy() * stakes.numpy()[truth]
     weights = weights / weights.sum() if weights.any() else q.cpu().numpy()
     model = clone(template)
-    unseeded = [name for name, value in model.get_params().items() if name.endswith("random_state") and value is None]
+    unseeded = [
+        name for name, value in model.get_params().items() if name.endswith("random_state") and value is None
+    ]
     model.set_params(**{name: int(generator.integers(2**31)) for name in unseeded})
     weighted = not resample and has_fit_parameter(model, "sample_weight")
     rows = np.flatnonzero(weights) if weighted else generator.choice(len(truth), len(truth), p=weights)
@@ -213,7 +243,10 @@ def _fit_classifier(template: Any, X: Any, labels: Tensor, q: Tensor, costs: Ten
 
     def predict(X: Any) -> Tensor:
         if uneven:
-            labels = priced(relative[:, model.classes_], as_tensor(model.predict_proba(plain(X)), "its probabilities").double()).argmin(1)
+            labels = priced(
+                relative[:, model.classes_],
+                as_tensor(model.predict_proba(plain(X)), "its probabilities").double(),
+            ).argmin(1)
         else:
             labels = model.predict(plain(X))
         return _as_dice(labels, row_count(X), classes, Coding())

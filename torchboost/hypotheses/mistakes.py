@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+
 from torchboost_kernels import MAX_WEIGHT
 from torchboost_kernels.fixed_point import peak, quantize, row_losses
 
@@ -49,11 +50,15 @@ class MistakeMatrix:
         """The whole matrix, in float64."""
         source, costs, (count, points) = self._source, self._task.costs, self.shape[-2:]
         available = memory.budget(None, source._device)
-        memory.require(8 * self.shape.numel(), available, "the dense matrix", "use losses or argmin, which never form it")
+        memory.require(
+            8 * self.shape.numel(), available, "the dense matrix", "use losses or argmin, which never form it"
+        )
         matrix = costs.new_empty(len(costs), count, points)
         step = max(1, 2**22 // (points * len(costs)))
         for ids, part in zip(torch.arange(count, device=source._device).split(step), matrix.split(step, 1)):
-            part[:] = costs[:, source._own_labels(ids + source._first, self._task.classes).long(), self._truth]
+            part[:] = costs[
+                :, source._own_labels(ids + source._first, self._task.classes).long(), self._truth
+            ]
         return matrix.view(self.shape)
 
     def losses(self, q: ArrayLike) -> Tensor:
@@ -75,13 +80,18 @@ class MistakeMatrix:
         weights, least, runners, count = self._rounded(q, costs), None, [], 0
         for first, sums in source._scan(weights, self._task.labels, costs):
             least = sums.amin(1) if least is None else torch.minimum(least, sums.amin(1))
-            problem, place = (sums <= least[:, None] + math.ceil(_ROUNDING * sum(points))).nonzero(as_tuple=True)
+            problem, place = (sums <= least[:, None] + math.ceil(_ROUNDING * sum(points))).nonzero(
+                as_tuple=True
+            )
             if (count := count + len(place)) > _RUNNERS * len(q):
                 break
             runners.append((problem, place + first))
         problem, ids = self._leaders(q, costs) if count > _RUNNERS * len(q) else map(torch.cat, zip(*runners))
         step, fine = max(1, 2**22 // max(points)), costs * 2**31
-        parts = [row_losses(source._own_labels(some, self._task.classes), self._task.labels, fine, q, own) for some, own in zip(ids.split(step), problem.split(step))]
+        parts = [
+            row_losses(source._own_labels(some, self._task.classes), self._task.labels, fine, q, own)
+            for some, own in zip(ids.split(step), problem.split(step))
+        ]
         whole, fraction = source._by_point.sum(torch.cat(parts, 1)).double()
         loss = (whole + fraction / 2**31) / 2**31
         if (shards := source._by_hypothesis).count > 1:
@@ -90,7 +100,12 @@ class MistakeMatrix:
         if len(ids) > len(q):
             least = loss.new_full((len(q),), torch.inf).scatter_reduce_(0, problem, loss, "amin")
             tied = loss <= least[problem] * (1 + _TIE)
-            loss, ids = least, ids.new_zeros(len(q)).scatter_reduce_(0, problem[tied], ids[tied], "amin", include_self=False)
+            loss, ids = (
+                least,
+                ids.new_zeros(len(q)).scatter_reduce_(
+                    0, problem[tied], ids[tied], "amin", include_self=False
+                ),
+            )
         return loss * heaviest * dearest, ids
 
     def _rounded(self, q: Tensor, costs: Tensor) -> Tensor:
@@ -99,7 +114,9 @@ class MistakeMatrix:
         if costs.shape[-1] == 2:
             stakes = (costs[:, 1] - costs[:, 0]).float()
             values *= torch.where(self._task.labels.bool(), stakes[:, 1:], stakes[:, :1])
-        return quantize(values, self._task.labels, self._source._by_point.max(peak(values)).clamp(min=1e-30))[0]
+        return quantize(values, self._task.labels, self._source._by_point.max(peak(values)).clamp(min=1e-30))[
+            0
+        ]
 
     def _leaders(self, q: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
         """(problem, hypothesis) pairs for the best of each block, and for the first that may tie with it."""
@@ -115,10 +132,16 @@ class MistakeMatrix:
         rest = (costs[:, 1] - costs[:, 0])[:, self._truth].mul_(q) if binary else q.clone()
         unit = power_above(shards.max(rest.abs().amax(1, keepdim=True))) / _LIMB
         limbs = [rest.div_(unit).int(), rest.frac_().mul_(_LIMB).int(), rest.frac_().mul_(_LIMB).int()]
-        constant = exact_sum(q * costs[:, 0, self._truth], shards)[:, None] if binary else torch.zeros_like(unit)
+        constant = (
+            exact_sum(q * costs[:, 0, self._truth], shards)[:, None] if binary else torch.zeros_like(unit)
+        )
         for first, sums in self._source._scan(torch.cat(limbs), self._task.labels, costs.repeat(3, 1, 1)):
             high, middle, low = sums.double().chunk(3)
-            yield first, ((high + (middle + low / _LIMB) / _LIMB) * unit + constant).clamp_(min=0), constant * 2.0**-50
+            yield (
+                first,
+                ((high + (middle + low / _LIMB) / _LIMB) * unit + constant).clamp_(min=0),
+                constant * 2.0**-50,
+            )
 
     def _problems(self, q: ArrayLike) -> tuple[Tensor, Tensor, torch.Size]:
         """Weights `[B, N]` and costs `[B, k, k]`, broadcast against each other, and the batch's shape."""
@@ -126,12 +149,18 @@ class MistakeMatrix:
         with self._source._shards.together():
             weights = as_float64(q, "q", self._source._device)
             if weights.shape[-1:] != (points,) or not weights.numel():
-                raise ValueError(f"q has shape {list(weights.shape)}; expected [..., {points}], a weight for each point")
+                raise ValueError(
+                    f"q has shape {list(weights.shape)}; expected [..., {points}], a weight for each point"
+                )
             require_non_negative(weights, "q", 1)
             try:
-                batch = torch.broadcast_tensors(weights[..., 0], task.costs[:, 0, 0].view(task.batch))[0].shape
+                batch = torch.broadcast_tensors(weights[..., 0], task.costs[:, 0, 0].view(task.batch))[
+                    0
+                ].shape
             except RuntimeError:
-                raise ValueError(f"q has the batch shape {list(weights.shape[:-1])}, but costs has {list(task.batch)}") from None
+                raise ValueError(
+                    f"q has the batch shape {list(weights.shape[:-1])}, but costs has {list(task.batch)}"
+                ) from None
         square = task.costs.shape[1:]
         costs = task.costs.view(*task.batch, *square).expand(*batch, *square).reshape(-1, *square)
         return weights.expand(*batch, points).reshape(-1, points).contiguous(), costs.contiguous(), batch

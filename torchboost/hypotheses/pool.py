@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
+
 from torchboost_kernels.histogram import histogram
 from torchboost_kernels.pool import BLOCK, pool_sums
 
@@ -36,11 +37,23 @@ class Pool(FiniteClass):
     Pool(2 hypotheses x 3 points, 64 bytes)
     """
 
-    def __init__(self, predictions: ArrayLike, *, device: torch.device | str | None = None, group: ProcessGroup | None = None) -> None:
+    def __init__(
+        self,
+        predictions: ArrayLike,
+        *,
+        device: torch.device | str | None = None,
+        group: ProcessGroup | None = None,
+    ) -> None:
         self._pack([predictions], "predictions", device, Shards(group))
 
     @classmethod
-    def from_chunks(cls, chunks: Iterable[ArrayLike], *, device: torch.device | str | None = None, group: ProcessGroup | None = None) -> Self:
+    def from_chunks(
+        cls,
+        chunks: Iterable[ArrayLike],
+        *,
+        device: torch.device | str | None = None,
+        group: ProcessGroup | None = None,
+    ) -> Self:
         """A pool from chunks `[h, N]` of its predictions, which never need to exist all at once."""
         pool = cls.__new__(cls)
         pool._pack(chunks, "chunks", device, Shards(group))
@@ -52,7 +65,14 @@ class Pool(FiniteClass):
         storage.write(path, chunks)
 
     @classmethod
-    def open(cls, path: files.PathLike, *, memory: float | None = None, device: torch.device | str = "cpu", group: ProcessGroup | None = None) -> Self:
+    def open(
+        cls,
+        path: files.PathLike,
+        *,
+        memory: float | None = None,
+        device: torch.device | str = "cpu",
+        group: ProcessGroup | None = None,
+    ) -> Self:
         """A pool that maps its file a piece at a time, holding at most `memory` bytes of it.
 
         With a `group`, each rank opens a file of its own hypotheses.
@@ -81,11 +101,18 @@ class Pool(FiniteClass):
     def __repr__(self) -> str:
         return f"Pool({self._total} hypotheses x {self._points} points, {budgets.in_words(self.nbytes)})"
 
-    def _pack(self, chunks: Iterable[ArrayLike], name: str, device: torch.device | str | None, shards: Shards) -> None:
+    def _pack(
+        self, chunks: Iterable[ArrayLike], name: str, device: torch.device | str | None, shards: Shards
+    ) -> None:
         packer = Packer(name)
         with shards.together():
             segments = list(packer.segments(chunks))
-        self._adopt(segments, packer.classes, segments[0].load().device if device is None else torch.device(device), shards)
+        self._adopt(
+            segments,
+            packer.classes,
+            segments[0].load().device if device is None else torch.device(device),
+            shards,
+        )
 
     def _adopt(self, segments: list[Segment], classes: int, device: torch.device, shards: Shards) -> None:
         self._device, self._points = torch.empty(0, device=device).device, segments[0].points
@@ -94,13 +121,19 @@ class Pool(FiniteClass):
         counts = shards.share(sum(segment.count for segment in segments))
         self._first, self._own, self._total = sum(counts[: shards.rank]), counts[shards.rank], sum(counts)
         self._classes = max(shards.share(classes))
-        self._segments = [dataclasses.replace(segment, first=segment.first + self._first) for segment in segments]
+        self._segments = [
+            dataclasses.replace(segment, first=segment.first + self._first) for segment in segments
+        ]
 
     def _count(self, classes: int) -> int:
         return self._own
 
     def _oracle(self, task: Task, working_set: bool) -> Oracle:
-        return WorkingSetOracle(self, task) if working_set and self._total >= MIN_POOL else ScanningOracle(self, task)
+        return (
+            WorkingSetOracle(self, task)
+            if working_set and self._total >= MIN_POOL
+            else ScanningOracle(self, task)
+        )
 
     def _scan(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[tuple[int, Tensor]]:
         classes = costs.shape[-1]
@@ -109,7 +142,9 @@ class Pool(FiniteClass):
                 yield segment.first, pool_sums(data[None], weights)[:, : segment.count]
                 continue
             here = dataclasses.replace(segment, data=data)
-            for piece in here.split(max(1, _HISTOGRAM_CELLS // classes**2) * self._points // (8 if here.packed else 1)):
+            for piece in here.split(
+                max(1, _HISTOGRAM_CELLS // classes**2) * self._points // (8 if here.packed else 1)
+            ):
                 rows = piece.labels(torch.arange(piece.count)) if piece.packed else piece.load()
                 yield piece.first, self._byte_sums(rows, weights, labels, costs)
 
@@ -117,14 +152,24 @@ class Pool(FiniteClass):
     def _byte_sums(rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
         """Each hypothesis's weighted confusion matrix is a histogram of its labels by class; price that."""
         classes = costs.shape[-1]
-        confusion = histogram(rows, torch.arange(len(rows), device=rows.device), weights, labels.short(), (classes, classes), True)
+        confusion = histogram(
+            rows,
+            torch.arange(len(rows), device=rows.device),
+            weights,
+            labels.short(),
+            (classes, classes),
+            True,
+        )
         return ordered_sum(ordered_sum(confusion * costs.permute(2, 1, 0)[:, None], 0), 1).T
 
     def _own_labels(self, ids: Tensor, classes: int) -> Tensor:
         if len(self._segments) == 1:
             return self._segments[0].labels(ids - self._first if self._first else ids).to(self._device)
         labels = ids.new_empty((len(ids), self._points), dtype=torch.uint8)
-        owner = torch.bucketize(ids, ids.new_tensor([segment.first for segment in self._segments]), right=True) - 1
+        owner = (
+            torch.bucketize(ids, ids.new_tensor([segment.first for segment in self._segments]), right=True)
+            - 1
+        )
         for position in owner.unique().tolist():
             segment, rows = self._segments[position], (owner == position).nonzero()[:, 0]
             labels[rows] = segment.labels(ids[rows] - segment.first).to(self._device)
@@ -135,8 +180,14 @@ class Pool(FiniteClass):
 
     def _scratch(self, classes: int, working_set: bool) -> tuple[int, int]:
         widest = max(segment.count for segment in self._segments) + BLOCK
-        streamed = 2 * max((segment.nbytes for segment in self._segments if not isinstance(segment.data, Tensor)), default=0)
-        scan = 12 * self._points + 16 * widest if classes == 2 else 24 * min(_HISTOGRAM_CELLS, widest * classes**2)
+        streamed = 2 * max(
+            (segment.nbytes for segment in self._segments if not isinstance(segment.data, Tensor)), default=0
+        )
+        scan = (
+            12 * self._points + 16 * widest
+            if classes == 2
+            else 24 * min(_HISTOGRAM_CELLS, widest * classes**2)
+        )
         if not (working_set and self._total >= MIN_POOL):
             return streamed, scan
         return streamed + 128 * self._points, scan + SLOTS * self._points // (8 if classes == 2 else 1)
@@ -145,7 +196,9 @@ class Pool(FiniteClass):
         weights = (scrambled(torch.arange(self._points, device=self._device), 0) >> 13).int()[None]
         total = torch.zeros(1, dtype=torch.int64, device=self._device)
         for first, sums in self._scan(weights, task.labels, task.costs[:1] / task.costs[0].max()):
-            total += (sums[0].long() * scrambled(torch.arange(first, first + sums.shape[1], device=self._device), 1)).sum()
+            total += (
+                sums[0].long() * scrambled(torch.arange(first, first + sums.shape[1], device=self._device), 1)
+            ).sum()
         return "pool", tuple(self.shape), self._shards.sum(total), task.labels
 
 
@@ -158,13 +211,21 @@ class PoolVoters:
     def tally(self, X: Any, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
         given = X if isinstance(X, Pool) else as_tensor(X, "X")
         if len(given.shape) != 2 or given.shape[0] != self.size:
-            raise ValueError(f"X has shape {list(given.shape)}; expected [{self.size}, n], the pool's predictions on the new points")
+            raise ValueError(
+                f"X has shape {list(given.shape)}; expected [{self.size}, n], the pool's predictions on the new points"
+            )
         device, points = given._device if isinstance(given, Pool) else given.device, given.shape[1]
         used, place = ids.to(device).unique(return_inverse=True)
-        weights = torch.zeros(len(ids), len(used), dtype=torch.float64, device=device).scatter_add_(1, place, counts.to(device))
+        weights = torch.zeros(len(ids), len(used), dtype=torch.float64, device=device).scatter_add_(
+            1, place, counts.to(device)
+        )
         votes, step = weights.new_zeros(len(ids), points, classes), max(1, 2**22 // max(points, 1))
         for rows, share in zip(used.split(step), weights.split(step, 1)) if points else ():
-            labels = given._labels(rows, classes) if isinstance(given, Pool) else as_codes(given[rows], "the voters' rows of X")[0]
+            labels = (
+                given._labels(rows, classes)
+                if isinstance(given, Pool)
+                else as_codes(given[rows], "the voters' rows of X")[0]
+            )
             if (highest := int(labels.max())) >= classes:
                 raise ValueError(f"X holds the label {highest}, but the ensemble has {classes} classes")
             for label in range(classes):  # counts are whole numbers, so these products are exact

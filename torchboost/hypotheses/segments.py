@@ -16,6 +16,7 @@ from typing import BinaryIO
 import numpy as np
 import torch
 from torch import Tensor
+
 from torchboost_kernels.pool import BLOCK, pack, packed_shape, unpack
 
 from .. import files
@@ -60,8 +61,18 @@ class Segment:
         unit = self.nbytes // self.shape[0]
         step = max(1, size // unit)
         for start in range(0, self.shape[0], step):
-            data = self.data[start : start + step] if isinstance(self.data, Tensor) else (self.data[0], self.data[1] + start * unit)
-            yield Segment(self.first + start * rows, min(step * rows, self.count - start * rows), self.points, self.packed, data)
+            data = (
+                self.data[start : start + step]
+                if isinstance(self.data, Tensor)
+                else (self.data[0], self.data[1] + start * unit)
+            )
+            yield Segment(
+                self.first + start * rows,
+                min(step * rows, self.count - start * rows),
+                self.points,
+                self.packed,
+                data,
+            )
 
 
 class Packer:
@@ -75,7 +86,9 @@ class Packer:
         first = count = size = points = 0
         packed = True
         for codes in self._whole_blocks(chunks):
-            if parts and (size >= SEGMENT_BYTES or count >= SEGMENT_HYPOTHESES or packed != (self.classes == 2)):
+            if parts and (
+                size >= SEGMENT_BYTES or count >= SEGMENT_HYPOTHESES or packed != (self.classes == 2)
+            ):
                 yield Segment(first, count, points, packed, torch.cat(parts))
                 parts, first, count, size = [], first + count, 0, 0
             packed, points = self.classes == 2, codes.shape[1]
@@ -104,9 +117,13 @@ class Packer:
             labels = as_tensor(chunk, self._name)
             if labels.ndim != 2 or not labels.shape[1] or labels.shape[1] != (points or labels.shape[1]):
                 where = f" after {seen} hypotheses" if seen else ""
-                raise ValueError(f"{self._name} has shape {list(labels.shape)}{where}; expected [hypotheses, {points or 'points'}], with at least one point")
+                raise ValueError(
+                    f"{self._name} has shape {list(labels.shape)}{where}; expected [hypotheses, {points or 'points'}], with at least one point"
+                )
             points = labels.shape[1]
-            for piece in labels.split(BLOCK * min(1024, max(1, _PIECE // (BLOCK * points)))) if len(labels) else ():
+            for piece in (
+                labels.split(BLOCK * min(1024, max(1, _PIECE // (BLOCK * points)))) if len(labels) else ()
+            ):
                 codes, low, high = as_codes(piece, f"{self._name}[{seen}:]" if seen else self._name)
                 lows.add(min(low, 1))
                 self.classes, seen = max(self.classes, high + 1), seen + len(piece)
@@ -123,7 +140,14 @@ def write(path: files.PathLike, chunks: Iterable[ArrayLike]) -> None:
             file.write(segment.load().cpu().numpy().data)
             layout.append([segment.count, segment.packed])
             points = segment.points
-        footer = json.dumps({"format_version": files.FORMAT_VERSION, "points": points, "classes": packer.classes, "segments": layout}).encode()
+        footer = json.dumps(
+            {
+                "format_version": files.FORMAT_VERSION,
+                "points": points,
+                "classes": packer.classes,
+                "segments": layout,
+            }
+        ).encode()
         file.write(footer + len(footer).to_bytes(8, "little") + MAGIC)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
+
 from torchboost_kernels.histogram import histogram
 from torchboost_kernels.stump import best_stump, decode, stump_labels, stump_sums
 
@@ -25,7 +26,14 @@ class Stumps(BinnedClass, FiniteClass):
     torch.Size([6, 3])
     """
 
-    def __init__(self, X: ArrayLike, *, bins: int = 255, feature_names: list[str] | None = None, group: ProcessGroup | None = None) -> None:
+    def __init__(
+        self,
+        X: ArrayLike,
+        *,
+        bins: int = 255,
+        feature_names: list[str] | None = None,
+        group: ProcessGroup | None = None,
+    ) -> None:
         self._bin(X, bins, feature_names, group)
 
     def __repr__(self) -> str:
@@ -50,7 +58,9 @@ class Stumps(BinnedClass, FiniteClass):
 
     def _histogram(self, weights: Tensor, labels: Tensor, classes: int) -> Tensor:
         groups, count = (None, 1) if classes == 2 else (labels.short(), classes)
-        return self._by_point.sum(histogram(self._bins, self._features, weights, groups, (count, self._width), True))
+        return self._by_point.sum(
+            histogram(self._bins, self._features, weights, groups, (count, self._width), True)
+        )
 
     def _scan(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[tuple[int, Tensor]]:
         classes = costs.shape[-1]
@@ -68,7 +78,9 @@ class Stumps(BinnedClass, FiniteClass):
 
     def _voters(self, ids: Tensor, classes: int) -> ForestVoters:
         cut, left, right = decode(ids, classes)
-        return ForestVoters(self._binning, ids, self._cuts[cut][:, None], torch.stack([left, right], 1).byte())
+        return ForestVoters(
+            self._binning, ids, self._cuts[cut][:, None], torch.stack([left, right], 1).byte()
+        )
 
     def _scratch(self, classes: int, working_set: bool) -> tuple[int, int]:
         cells = len(self._bins) * self._width * (1 if classes == 2 else classes)

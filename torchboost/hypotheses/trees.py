@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
+
 from torchboost_kernels.logistic import channels
 
 from ..inputs import ArrayLike, require_integer
@@ -23,7 +24,15 @@ class Trees(BinnedClass):
     tensor(True)
     """
 
-    def __init__(self, X: ArrayLike, *, depth: int = 4, bins: int = 255, feature_names: list[str] | None = None, group: ProcessGroup | None = None) -> None:
+    def __init__(
+        self,
+        X: ArrayLike,
+        *,
+        depth: int = 4,
+        bins: int = 255,
+        feature_names: list[str] | None = None,
+        group: ProcessGroup | None = None,
+    ) -> None:
         self._depth = require_integer(depth, "depth", 1, MAX_DEPTH)
         self._bin(X, bins, feature_names, group)
 
@@ -31,7 +40,9 @@ class Trees(BinnedClass):
         return f"Trees({self._points} rows x {len(self._bins)} features, depth {self._depth})"
 
     def _grower(self, classes: int) -> Grower:
-        return Grower(self._bins, self._width, self._depth, 1 if classes == 2 else classes, 1.0, 1, self._shards)
+        return Grower(
+            self._bins, self._width, self._depth, 1 if classes == 2 else classes, 1.0, 1, self._shards
+        )
 
     def _oracle(self, task: Task, working_set: bool) -> Oracle:
         return TreeOracle(self, task)
@@ -57,7 +68,9 @@ class TreeOracle(Oracle):
         first, outputs, predictions = len(self._splits), self._grower.outputs, []
         statistics = weights.new_zeros(channels(outputs), weights.shape[1])
         for own, costs in zip(weights, self.costs):
-            statistics[:outputs] = own * -_FINE if self.signed else own * (costs * -_FINE).round().int()[:, self._truth]
+            statistics[:outputs] = (
+                own * -_FINE if self.signed else own * (costs * -_FINE).round().int()[:, self._truth]
+            )
             statistics[outputs : 2 * outputs + 1] = own.abs() * _FINE
             splits, sums, places = self._grower.grow(statistics, self._source._features, self.journal)
             labels = (sums[:, 0] > 0 if self.signed else sums[:, :outputs].argmax(1)).byte()
@@ -67,4 +80,6 @@ class TreeOracle(Oracle):
         return torch.arange(first, len(self._splits), device=weights.device), torch.stack(predictions), None
 
     def voters(self, ids: Tensor) -> ForestVoters:
-        return ForestVoters(self._source._binning, ids, torch.stack(self._splits)[ids], torch.stack(self._labels)[ids])
+        return ForestVoters(
+            self._source._binning, ids, torch.stack(self._splits)[ids], torch.stack(self._labels)[ids]
+        )

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+
 from torchboost_kernels.pool import BLOCK, pack, packed_shape, pool_sums, unpack
 
 from ..journal import Journal
-from .base import Task
 from .finite import BUCKETS, ScanningOracle
 
 if TYPE_CHECKING:
@@ -39,7 +39,11 @@ class WorkingSetOracle(ScanningOracle):
     def keep(self, positions: Tensor) -> None:
         self._note_uses()
         super().keep(positions)
-        self._rows, self._ids, self._last_used = self._rows[positions], self._ids[positions], self._last_used[positions]
+        self._rows, self._ids, self._last_used = (
+            self._rows[positions],
+            self._ids[positions],
+            self._last_used[positions],
+        )
 
     def respond(self, weights: Tensor, thorough: bool) -> tuple[Tensor, Tensor, Tensor | None]:
         least = self.least(weights) if thorough else None
@@ -48,13 +52,17 @@ class WorkingSetOracle(ScanningOracle):
             labels = unpack(self._rows, slots, self.source._points)
         else:
             problems = zip(self._rows, weights.split(1), self.costs.split(1))
-            slots = torch.cat([self.source._byte_sums(rows, own, self.task.labels, costs) for rows, own, costs in problems]).argmin(1)
+            slots = torch.cat(
+                [self.source._byte_sums(rows, own, self.task.labels, costs) for rows, own, costs in problems]
+            ).argmin(1)
             labels = self._rows[torch.arange(len(slots), device=slots.device), slots]
         self._used.append(slots)
         return self._ids.gather(1, slots[:, None])[:, 0], labels, least
 
     def least(self, weights: Tensor) -> Tensor:
-        sums, offered = self.journal.recall(lambda: self.source._shortlist(weights, self.task.labels, self.costs), weights.device)
+        sums, offered = self.journal.recall(
+            lambda: self.source._shortlist(weights, self.task.labels, self.costs), weights.device
+        )
         self._note_uses()
         self._admit(offered)
         return sums.amin(1)
@@ -79,5 +87,7 @@ class WorkingSetOracle(ScanningOracle):
             for way in ways:
                 slots = way[problem] * BUCKETS + bucket
                 self._ids[problem, slots] = ids
-                self._rows[problem][(slots // BLOCK, slice(None), slots % BLOCK) if self.signed else slots] = rows
+                self._rows[problem][
+                    (slots // BLOCK, slice(None), slots % BLOCK) if self.signed else slots
+                ] = rows
         self._last_used.scatter_(1, ways[0] * BUCKETS + bucket, self._scans)

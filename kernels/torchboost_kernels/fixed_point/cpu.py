@@ -23,7 +23,9 @@ def peak(values: Tensor) -> Tensor:
 
 
 @jit
-def _quantize(values: ndarray, labels: ndarray, peak: ndarray, weights: ndarray, mass: ndarray, start: int, stop: int) -> None:
+def _quantize(
+    values: ndarray, labels: ndarray, peak: ndarray, weights: ndarray, mass: ndarray, start: int, stop: int
+) -> None:
     for problem in range(start, stop):
         scale, everywhere, on_side = np.float32(MAX_WEIGHT) / peak[problem], 0, 0
         for i in range(len(labels)):
@@ -41,7 +43,16 @@ def quantize(values: Tensor, labels: Tensor, peak: Tensor) -> tuple[Tensor, Tens
 
 
 @jit
-def _row_losses(predictions: ndarray, labels: ndarray, costs: ndarray, weights: ndarray, problems: ndarray, sums: ndarray, start: int, stop: int) -> None:
+def _row_losses(
+    predictions: ndarray,
+    labels: ndarray,
+    costs: ndarray,
+    weights: ndarray,
+    problems: ndarray,
+    sums: ndarray,
+    start: int,
+    stop: int,
+) -> None:
     for row in range(start, stop):
         prices, weight, wholes, fractions = costs[problems[row]], weights[problems[row]], 0, 0
         for i in range(len(labels)):
@@ -52,7 +63,9 @@ def _row_losses(predictions: ndarray, labels: ndarray, costs: ndarray, weights: 
         sums[0, row], sums[1, row] = wholes, fractions
 
 
-def row_losses(predictions: Tensor, labels: Tensor, costs: Tensor, weights: Tensor, problems: Tensor) -> Tensor:
+def row_losses(
+    predictions: Tensor, labels: Tensor, costs: Tensor, weights: Tensor, problems: Tensor
+) -> Tensor:
     sums = np.empty((2, problems.shape[0]), np.int64)
     arrays = [tensor.numpy() for tensor in (predictions, labels, costs, weights, problems)]
     spread(_row_losses, sums.shape[1], 3 * predictions.numel(), *arrays, sums)

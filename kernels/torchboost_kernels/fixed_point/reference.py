@@ -15,13 +15,18 @@ def quantize(values: Tensor, labels: Tensor, peak: Tensor) -> tuple[Tensor, Tens
     return weights, by_side(weights.abs(), labels > 0)
 
 
-def row_losses(predictions: Tensor, labels: Tensor, costs: Tensor, weights: Tensor, problems: Tensor) -> Tensor:
+def row_losses(
+    predictions: Tensor, labels: Tensor, costs: Tensor, weights: Tensor, problems: Tensor
+) -> Tensor:
     """Each row of uint8 `predictions [R, N]`, priced by the float64 costs and weights of `problems [R]`.
 
     Every product of a cost and a weight must be below 2**31. The result is int64 `[2, R]`: the sums of the
     products' whole parts, and of their fractions times 2**31.
     """
-    paid = costs.flatten(1)[problems].gather(1, predictions.long() * costs.shape[-1] + labels) * weights[problems]
+    paid = (
+        costs.flatten(1)[problems].gather(1, predictions.long() * costs.shape[-1] + labels)
+        * weights[problems]
+    )
     return torch.stack([paid.long().sum(1), (paid.frac() * 2**31).long().sum(1)])
 
 

@@ -34,7 +34,9 @@ def _merged(parts: ndarray, operation: np.ufunc = np.add) -> Tensor:
 
 
 @inline
-def _powers(totals: ndarray, labels: ndarray, own: ndarray, sign: np.int32, exponents: ndarray, weights: ndarray) -> None:
+def _powers(
+    totals: ndarray, labels: ndarray, own: ndarray, sign: np.int32, exponents: ndarray, weights: ndarray
+) -> None:
     rate, level, unit0, unit1 = own[RATE] * LOG2_E, own[LEVEL], own[UNIT], own[UNIT + 1]
     shift = PEAK - max(
         min((own[TOP] * unit0 - level) * rate, 0.0) + own[LOG_UNIT],
@@ -50,7 +52,9 @@ def _powers(totals: ndarray, labels: ndarray, own: ndarray, sign: np.int32, expo
 
 
 @jit
-def _weigh(totals: ndarray, labels: ndarray, state: ndarray, weights: ndarray, mass: ndarray, start: int, stop: int) -> None:
+def _weigh(
+    totals: ndarray, labels: ndarray, state: ndarray, weights: ndarray, mass: ndarray, start: int, stop: int
+) -> None:
     counting = totals.itemsize < 8
     sign, exponents = np.int32(-1 if counting else 1), np.empty(_SLAB, np.float32)
     table, counts, sides = np.empty(_SLAB, np.int32), np.empty(_SLAB, totals.dtype), np.empty(_SLAB, np.uint8)
@@ -90,7 +94,15 @@ def weigh(totals: Tensor, labels: Tensor, state: Tensor, weights: Tensor) -> Ten
 
 
 @inline
-def _count_mistakes(total: ndarray, label: ndarray, predicted: ndarray, weight: ndarray, _: ndarray, confusion: ndarray, top: ndarray) -> None:
+def _count_mistakes(
+    total: ndarray,
+    label: ndarray,
+    predicted: ndarray,
+    weight: ndarray,
+    _: ndarray,
+    confusion: ndarray,
+    top: ndarray,
+) -> None:
     narrow = total.dtype.type  # each loop keeps to one width of integer, so that it gets the most lanes
     top0 = top1 = narrow(-1)
     for i in range(len(total)):
@@ -114,7 +126,15 @@ def _count_mistakes(total: ndarray, label: ndarray, predicted: ndarray, weight: 
 
 
 @inline
-def _add_costs(total: ndarray, label: ndarray, predicted: ndarray, weight: ndarray, costs: ndarray, confusion: ndarray, top: ndarray) -> None:
+def _add_costs(
+    total: ndarray,
+    label: ndarray,
+    predicted: ndarray,
+    weight: ndarray,
+    costs: ndarray,
+    confusion: ndarray,
+    top: ndarray,
+) -> None:
     top0, top1 = top[0], top[1]
     for i in range(len(total)):
         loss = total[i] + costs[predicted[i], label[i]]
@@ -126,7 +146,20 @@ def _add_costs(total: ndarray, label: ndarray, predicted: ndarray, weight: ndarr
 
 
 @jit
-def _charge(totals: ndarray, labels: ndarray, predictions: ndarray, costs: ndarray, weights: ndarray, mass: ndarray, average: ndarray, emphasis: int, confusion: ndarray, top: ndarray, start: int, stop: int) -> None:
+def _charge(
+    totals: ndarray,
+    labels: ndarray,
+    predictions: ndarray,
+    costs: ndarray,
+    weights: ndarray,
+    mass: ndarray,
+    average: ndarray,
+    emphasis: int,
+    confusion: ndarray,
+    top: ndarray,
+    start: int,
+    stop: int,
+) -> None:
     for item in range(start, stop):
         problem, part, begin, end = _item(item, len(top), len(labels))
         factor = np.float32(emphasis / (mass[problem, 0] + mass[problem, 1]))
@@ -136,7 +169,13 @@ def _charge(totals: ndarray, labels: ndarray, predictions: ndarray, costs: ndarr
             weight, mean = weights[problem, slab], average[problem, slab]
             for i in range(len(weight)):
                 mean[i] += np.float32(weight[i]) * factor
-            arguments = totals[problem, slab], labels[slab], predictions[problem, slab], weight, costs[problem]
+            arguments = (
+                totals[problem, slab],
+                labels[slab],
+                predictions[problem, slab],
+                weight,
+                costs[problem],
+            )
             if not isinstance(totals[0, 0], np.float64):
                 _count_mistakes(*arguments, confusion[part, problem], top[part, problem])
             else:

@@ -52,15 +52,42 @@ def weigh(totals: Tensor, labels: Tensor, state: Tensor, weights: Tensor) -> Ten
     problems, points = totals.shape
     mass = totals.new_zeros((problems, 2), dtype=torch.int64)
     grid = (problems * triton.cdiv(points, _POINTS.value),)
-    _weigh[grid](totals, labels, state, weights, mass, points, COUNTING=not totals.is_floating_point(), num_warps=8, enable_fp_fusion=False)
+    _weigh[grid](
+        totals,
+        labels,
+        state,
+        weights,
+        mass,
+        points,
+        COUNTING=not totals.is_floating_point(),
+        num_warps=8,
+        enable_fp_fusion=False,
+    )
     return mass
 
 
 @triton.jit(do_not_specialize=["emphasis"])
-def _charge(totals, labels, predictions, costs, weights, mass, average, confusion, top, emphasis, points, classes, COUNTING: tl.constexpr):
+def _charge(
+    totals,
+    labels,
+    predictions,
+    costs,
+    weights,
+    mass,
+    average,
+    confusion,
+    top,
+    emphasis,
+    points,
+    classes,
+    COUNTING: tl.constexpr,
+):
     problem, point, inside = _place(points)
     at = problem * points + point
-    label, predicted = tl.load(labels + point, inside, 0).to(tl.int32), tl.load(predictions + at, inside, 0).to(tl.int32)
+    label, predicted = (
+        tl.load(labels + point, inside, 0).to(tl.int32),
+        tl.load(predictions + at, inside, 0).to(tl.int32),
+    )
     weight, cell = tl.load(weights + at, inside, 0), predicted * classes + label
     whole = (tl.load(mass + 2 * problem) + tl.load(mass + 2 * problem + 1)).to(tl.float64)
     factor = (emphasis.to(tl.float64) / whole).to(tl.float32)
@@ -93,8 +120,21 @@ def charge(
     (problems, points), classes = totals.shape, costs.shape[1]
     confusion, top = mass.new_zeros((problems, classes**2)), costs.new_full((problems, 2), -torch.inf)
     _charge[(problems * triton.cdiv(points, _POINTS.value),)](
-        totals, labels, predictions, costs, weights, mass, average, confusion, top, emphasis, points, classes,
-        COUNTING=not totals.is_floating_point(), num_warps=8, enable_fp_fusion=False,
+        totals,
+        labels,
+        predictions,
+        costs,
+        weights,
+        mass,
+        average,
+        confusion,
+        top,
+        emphasis,
+        points,
+        classes,
+        COUNTING=not totals.is_floating_point(),
+        num_warps=8,
+        enable_fp_fusion=False,
     )
     return confusion, top
 
@@ -134,5 +174,7 @@ def _adapt(state, confusion, losses, top, levels, cells, CELLS: tl.constexpr):
 
 def adapt(state: Tensor, confusion: Tensor, losses: Tensor, top: Tensor) -> Tensor:
     levels = state.new_empty(state.shape[0])
-    _adapt[levels.shape](state, confusion, losses, top, levels, losses.shape[1], CELLS=128, num_warps=1, enable_fp_fusion=False)
+    _adapt[levels.shape](
+        state, confusion, losses, top, levels, losses.shape[1], CELLS=128, num_warps=1, enable_fp_fusion=False
+    )
     return levels

@@ -47,7 +47,9 @@ def _transpose(values: ndarray, groups: ndarray, first: int, last: int, step: in
 
 
 @inline
-def _add_slab(columns: tuple, slab: tuple, size: int, grouped: bool, sums: ndarray, at: tuple, stride: int, like: object) -> None:
+def _add_slab(
+    columns: tuple, slab: tuple, size: int, grouped: bool, sums: ndarray, at: tuple, stride: int, like: object
+) -> None:
     """Add a slab to the histograms that start at the offsets `at`; `like` is a vector of the lanes' type."""
     lanes, rows, cells = slab
     a, b, c = columns
@@ -66,7 +68,9 @@ def _add_slab(columns: tuple, slab: tuple, size: int, grouped: bool, sums: ndarr
 
 
 @inline
-def _add_one(column: ndarray, slab: tuple, size: int, grouped: bool, sums: ndarray, at: int, stride: int, like: object) -> None:
+def _add_one(
+    column: ndarray, slab: tuple, size: int, grouped: bool, sums: ndarray, at: int, stride: int, like: object
+) -> None:
     lanes, rows, cells = slab
     for i in range(size):
         cell = cells[i] + column[rows[i]] if grouped else np.int64(column[i])
@@ -74,7 +78,19 @@ def _add_one(column: ndarray, slab: tuple, size: int, grouped: bool, sums: ndarr
 
 
 @inline
-def _add_features(bins: ndarray, features: ndarray, first: int, slab: tuple, size: int, grouped: bool, sums: ndarray, at: int, step: int, stride: int, like: object) -> None:
+def _add_features(
+    bins: ndarray,
+    features: ndarray,
+    first: int,
+    slab: tuple,
+    size: int,
+    grouped: bool,
+    sums: ndarray,
+    at: int,
+    step: int,
+    stride: int,
+    like: object,
+) -> None:
     """Add a slab to up to three features' histograms, which lie `step` apart."""
     if len(features) == 3:
         columns = bins[features[0], first:], bins[features[1], first:], bins[features[2], first:]
@@ -92,7 +108,9 @@ def _flush(narrow: ndarray, sums: ndarray, feature: int, channel: int, lanes: in
         for cell in range(width):
             source, target = (group * width + cell) * 8, (group * features + feature) * width + cell
             if lanes == 8:
-                simd.add_to(sums, target * channels + channel, simd.convert(simd.load(narrow, source, 8), np.int64))
+                simd.add_to(
+                    sums, target * channels + channel, simd.convert(simd.load(narrow, source, 8), np.int64)
+                )
             else:
                 for lane in range(lanes):
                     sums[group, feature, cell, channel + lane] += narrow[source + lane]
@@ -117,7 +135,16 @@ def _new_slab(lanes: int, like: ndarray) -> tuple:
 
 
 @jit
-def _in_int32(bins: ndarray, features: ndarray, values: ndarray, groups: ndarray, jobs: ndarray, out: ndarray, start: int, stop: int) -> None:
+def _in_int32(
+    bins: ndarray,
+    features: ndarray,
+    values: ndarray,
+    groups: ndarray,
+    jobs: ndarray,
+    out: ndarray,
+    start: int,
+    stop: int,
+) -> None:
     """Eight channels at a time, in int32 sums of the thread's own."""
     count, width = out.shape[1], out.shape[3]
     step, slab, like = count * width * 8, _new_slab(8, values), simd.splat(np.int32(0), 8)
@@ -137,7 +164,17 @@ def _in_int32(bins: ndarray, features: ndarray, values: ndarray, groups: ndarray
 
 
 @inline
-def _in_place(bins: ndarray, features: ndarray, values: ndarray, groups: ndarray, job: ndarray, out: ndarray, slab: tuple, stride: int, like: object) -> None:
+def _in_place(
+    bins: ndarray,
+    features: ndarray,
+    values: ndarray,
+    groups: ndarray,
+    job: ndarray,
+    out: ndarray,
+    slab: tuple,
+    stride: int,
+    like: object,
+) -> None:
     copy, channel, low, high, begin, end = job
     sums, width = out[copy], out.shape[3]
     tile = values[channel : channel + slab[0].shape[1]]
@@ -145,11 +182,22 @@ def _in_place(bins: ndarray, features: ndarray, values: ndarray, groups: ndarray
         size = _transpose(tile, groups, first, min(first + _SLAB, end), len(features) * width, slab)
         for feature in range(low, high, 3):
             three, at = features[feature : min(feature + 3, high)], feature * width * stride + channel
-            _add_features(bins, three, first, slab, size, len(groups) > 0, sums, at, width * stride, stride, like)
+            _add_features(
+                bins, three, first, slab, size, len(groups) > 0, sums, at, width * stride, stride, like
+            )
 
 
 @jit
-def _one_lane(bins: ndarray, features: ndarray, values: ndarray, groups: ndarray, jobs: ndarray, out: ndarray, start: int, stop: int) -> None:
+def _one_lane(
+    bins: ndarray,
+    features: ndarray,
+    values: ndarray,
+    groups: ndarray,
+    jobs: ndarray,
+    out: ndarray,
+    start: int,
+    stop: int,
+) -> None:
     slab, like = _new_slab(1, out), simd.splat(np.int64(0), 1)
     for job in jobs[start:stop]:
         if len(values) == 1:  # a constant stride saves a multiplication in the inner loop
@@ -159,7 +207,16 @@ def _one_lane(bins: ndarray, features: ndarray, values: ndarray, groups: ndarray
 
 
 @jit
-def _four_lanes(bins: ndarray, features: ndarray, values: ndarray, groups: ndarray, jobs: ndarray, out: ndarray, start: int, stop: int) -> None:
+def _four_lanes(
+    bins: ndarray,
+    features: ndarray,
+    values: ndarray,
+    groups: ndarray,
+    jobs: ndarray,
+    out: ndarray,
+    start: int,
+    stop: int,
+) -> None:
     slab, like = _new_slab(4, out), simd.splat(np.int64(0), 4)
     for job in jobs[start:stop]:
         if len(values) == 4:
@@ -185,15 +242,34 @@ def histogram(
     shares = 1 if len(tiles) % threads == 0 else threads
     copies, parts = (shares, 1) if points > 16 * shares * count * width else (1, shares)
     jobs = [
-        (copy, channel, chosen * part // parts, chosen * (part + 1) // parts, points * copy // copies, points * (copy + 1) // copies)
+        (
+            copy,
+            channel,
+            chosen * part // parts,
+            chosen * (part + 1) // parts,
+            points * copy // copies,
+            points * (copy + 1) // copies,
+        )
         for copy in range(copies)
         for part in range(parts)
         for channel in tiles
     ]
-    out = simd.aligned.py_func(copies * count * chosen * width * channels, _INT64)  # NumPy zeroes pages lazily
+    out = simd.aligned.py_func(
+        copies * count * chosen * width * channels, _INT64
+    )  # NumPy zeroes pages lazily
     out = out.reshape(copies, count, chosen, width, channels)
     grouping = _NO_GROUPS if groups is None else groups.numpy()
-    spread(function, len(jobs), cycles, bins.numpy(), features.numpy(), values.numpy(), grouping, np.array(jobs), out)
+    spread(
+        function,
+        len(jobs),
+        cycles,
+        bins.numpy(),
+        features.numpy(),
+        values.numpy(),
+        grouping,
+        np.array(jobs),
+        out,
+    )
     for copy in out[1:]:
         out[0] += copy
     return torch.from_numpy(out[0])

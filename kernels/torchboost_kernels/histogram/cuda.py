@@ -18,7 +18,7 @@ ATOMIC_TILES = [
 ]
 PRODUCT_TILES = [
     {"PRODUCT": 1, "SPAN": 16384, "POINTS": 64, "CHANNELS": 16, "warps": 8},
-    {"PRODUCT": 1, "SPAN": 16384, "POINTS": 64, "CHANNELS": 32, "warps": 16},
+    {"PRODUCT": 1, "SPAN": 65536, "POINTS": 64, "CHANNELS": 16, "warps": 8},
 ]
 
 
@@ -33,7 +33,22 @@ def _slab(column, values, groups, point, channel, points, channels, width, GROUP
 
 
 @triton.jit
-def _histogram(bins, features, values, groups, sums, points, chosen, channels, width, GROUPED: tl.constexpr, PRODUCT: tl.constexpr, SPAN: tl.constexpr, POINTS: tl.constexpr, CHANNELS: tl.constexpr):
+def _histogram(
+    bins,
+    features,
+    values,
+    groups,
+    sums,
+    points,
+    chosen,
+    channels,
+    width,
+    GROUPED: tl.constexpr,
+    PRODUCT: tl.constexpr,
+    SPAN: tl.constexpr,
+    POINTS: tl.constexpr,
+    CHANNELS: tl.constexpr,
+):
     # Neighbouring programs share their points, whose values then stay in L2.
     program, tiles = tl.program_id(0).to(tl.int64), tl.cdiv(channels, CHANNELS)
     feature, first = program % chosen, program // (chosen * tiles) * SPAN
@@ -58,7 +73,12 @@ def _histogram(bins, features, values, groups, sums, points, chosen, channels, w
         total = value.to(tl.int64)
     target = ((cell // width).to(tl.int64) * chosen + feature) * width + cell % width
     # Cells and channels past the ends hold zeros.
-    tl.atomic_add(sums + target[:, None] * channels + channel[None, :], total, (cell >= 0)[:, None] & (total != 0), sem="relaxed")
+    tl.atomic_add(
+        sums + target[:, None] * channels + channel[None, :],
+        total,
+        (cell >= 0)[:, None] & (total != 0),
+        sem="relaxed",
+    )
 
 
 _by_atomics = autotuned(ATOMIC_TILES, key=["channels", "GROUPED"], output="sums")(_histogram)
@@ -75,5 +95,17 @@ def histogram(
         return (chosen * triton.cdiv(channels, tile["CHANNELS"]) * triton.cdiv(points, tile["SPAN"]),)
 
     launch = _by_either if small and count * width <= 256 else _by_atomics
-    launch[grid](bins, features, values, groups, sums, points, chosen, channels, width, GROUPED=groups is not None, enable_fp_fusion=False)
+    launch[grid](
+        bins,
+        features,
+        values,
+        groups,
+        sums,
+        points,
+        chosen,
+        channels,
+        width,
+        GROUPED=groups is not None,
+        enable_fp_fusion=False,
+    )
     return sums

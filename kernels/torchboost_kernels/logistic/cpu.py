@@ -41,7 +41,16 @@ def _softmax(scores: ndarray, first: int, size: int, chances: ndarray, scratch: 
 
 
 @jit
-def _gradients(scores: ndarray, leaves: ndarray, nodes: ndarray, labels: ndarray, weights: ndarray, out: ndarray, start: int, stop: int) -> None:
+def _gradients(
+    scores: ndarray,
+    leaves: ndarray,
+    nodes: ndarray,
+    labels: ndarray,
+    weights: ndarray,
+    out: ndarray,
+    start: int,
+    stop: int,
+) -> None:
     outputs, one = len(scores), np.float32(1)
     chances, scratch = np.empty((outputs, _SLAB), np.float32), np.empty((2, _SLAB), np.float32)
     for first in range(start, stop, _SLAB):
@@ -63,6 +72,8 @@ def _gradients(scores: ndarray, leaves: ndarray, nodes: ndarray, labels: ndarray
             count[i] = _fixed(one, weight[i])
 
 
-def gradients(scores: Tensor, leaves: Tensor, nodes: Tensor, labels: Tensor, weights: Tensor, out: Tensor) -> None:
+def gradients(
+    scores: Tensor, leaves: Tensor, nodes: Tensor, labels: Tensor, weights: Tensor, out: Tensor
+) -> None:
     arrays = [tensor.numpy() for tensor in (scores, leaves, nodes, labels, weights, out)]
     spread(_gradients, scores.shape[1], 8 * scores.numel(), *arrays)

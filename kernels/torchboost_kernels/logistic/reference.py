@@ -12,7 +12,9 @@ def channels(outputs: int) -> int:
     return (2 * outputs + 4) // 4 * 4
 
 
-def gradients(scores: Tensor, leaves: Tensor, nodes: Tensor, labels: Tensor, weights: Tensor, out: Tensor) -> None:
+def gradients(
+    scores: Tensor, leaves: Tensor, nodes: Tensor, labels: Tensor, weights: Tensor, out: Tensor
+) -> None:
     """Add `leaves[nodes]` to float32 `scores [K, N]`, and write the statistics for the next tree.
 
     `out` is int32 `[channels(K), N]`: onehot(y) - p, then p(1 - p), then 1, in units of 1 / ONE. Each is

@@ -18,7 +18,9 @@ _SUBSETS = -(np.arange(16, dtype=np.int32) >> np.arange(4, dtype=np.int32)[:, No
 
 
 @jit
-def _tabulate(weights: ndarray, subsets: ndarray, tables: ndarray, floors: ndarray, start: int, stop: int) -> None:
+def _tabulate(
+    weights: ndarray, subsets: ndarray, tables: ndarray, floors: ndarray, start: int, stop: int
+) -> None:
     points = weights.shape[1]
     for problem in range(start, stop):
         floor = 0
@@ -53,7 +55,9 @@ def _widen(pairs: object, odd: object, shift: int) -> object:
 
 
 @jit
-def _add_block(bits: ndarray, source: int, tables: ndarray, table: int, columns: int, sums: ndarray, at: int) -> None:
+def _add_block(
+    bits: ndarray, source: int, tables: ndarray, table: int, columns: int, sums: ndarray, at: int
+) -> None:
     pairs0 = pairs1 = pairs2 = odd0 = odd1 = odd2 = simd.splat(np.uint16(0), 16)
     for column in range(columns):
         simd.prefetch(bits, source + BLOCK * column + 4096)

@@ -17,7 +17,16 @@ _FLUSH = 512
 
 
 @inline
-def _apply(tile: ndarray, blocks: int, column: int, tables: ndarray, narrow: ndarray, like: object, bits: ndarray, ahead: int) -> None:
+def _apply(
+    tile: ndarray,
+    blocks: int,
+    column: int,
+    tables: ndarray,
+    narrow: ndarray,
+    like: object,
+    bits: ndarray,
+    ahead: int,
+) -> None:
     for block in range(blocks):
         simd.prefetch(bits, ahead + block * bits.shape[1] * BLOCK)
         simd.prefetch(bits, ahead + block * bits.shape[1] * BLOCK + 64)
@@ -31,7 +40,9 @@ def _apply(tile: ndarray, blocks: int, column: int, tables: ndarray, narrow: nda
 
 
 @inline
-def _sums(bits: ndarray, weights: ndarray, sums: ndarray, scratch: tuple, like: object, start: int, stop: int) -> None:
+def _sums(
+    bits: ndarray, weights: ndarray, sums: ndarray, scratch: tuple, like: object, start: int, stop: int
+) -> None:
     """`weights` is `[points, lanes]` for the problems of `sums`. Entry 0 of each table stays zero."""
     (tile, tables, narrow), columns, lanes = scratch, bits.shape[1], weights.shape[1]
     for first in range(start, stop, _BLOCKS):
@@ -44,10 +55,27 @@ def _sums(bits: ndarray, weights: ndarray, sums: ndarray, scratch: tuple, like: 
                     simd.store(tile, (block * _COLUMNS + column) * BLOCK, byte)
             for column in range(0, width, 4):
                 for point in range(32):
-                    weight, base, bit = simd.load_row(weights, 8 * (left + column) + point, like), point // 8 * 256, 1 << point % 8
+                    weight, base, bit = (
+                        simd.load_row(weights, 8 * (left + column) + point, like),
+                        point // 8 * 256,
+                        1 << point % 8,
+                    )
                     for entry in range(base, base + bit):
-                        simd.store(tables, (entry + bit) * lanes, simd.add(simd.load_row(tables, entry, like), weight))
-                _apply(tile, blocks, column, tables, narrow, like, bits, (first * columns + left + _COLUMNS + column) * BLOCK)
+                        simd.store(
+                            tables,
+                            (entry + bit) * lanes,
+                            simd.add(simd.load_row(tables, entry, like), weight),
+                        )
+                _apply(
+                    tile,
+                    blocks,
+                    column,
+                    tables,
+                    narrow,
+                    like,
+                    bits,
+                    (first * columns + left + _COLUMNS + column) * BLOCK,
+                )
             if (left + width) % _FLUSH == 0 or left + width == columns:
                 for block in range(blocks):
                     for problem in range(len(sums)):

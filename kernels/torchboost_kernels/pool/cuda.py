@@ -40,7 +40,17 @@ def _split_weights(weights, limbs, points, padded, POINTS: tl.constexpr):
 
 @autotuned(TILES, key=["rows"], output="sums")
 @triton.jit
-def _pool_sums(bits, limbs, sums, hypotheses, columns, rows, HYPOTHESES: tl.constexpr, LIMBS: tl.constexpr, COLUMNS: tl.constexpr):
+def _pool_sums(
+    bits,
+    limbs,
+    sums,
+    hypotheses,
+    columns,
+    rows,
+    HYPOTHESES: tl.constexpr,
+    LIMBS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+):
     """`rows` is three times the number of problems that share a pool."""
     program = tl.program_id(0).to(tl.int64)
     row_tiles, spans, tiles = tl.cdiv(rows, LIMBS), tl.cdiv(columns, _SPAN), tl.cdiv(hypotheses, HYPOTHESES)
@@ -62,7 +72,9 @@ def _pool_sums(bits, limbs, sums, hypotheses, columns, rows, HYPOTHESES: tl.cons
             tl.join(words.to(tl.int8), (words >> 16).to(tl.int8)),
             tl.join((words >> 8).to(tl.int8), (words >> 24).to(tl.int8)),
         )
-        weights = tl.load(digits[None, :] + point[:, None], (row < rows)[None, :] & (point < columns * 8)[:, None], 0)
+        weights = tl.load(
+            digits[None, :] + point[:, None], (row < rows)[None, :] & (point < columns * 8)[:, None], 0
+        )
         products = tl.dot(tl.reshape(ones, (HYPOTHESES, COLUMNS * 8)), weights, products, out_dtype=tl.int32)
     target = sums + ((pool * rows + row) // 3 * hypotheses)[None, :] + hypothesis[:, None]
     inside = (hypothesis < hypotheses)[:, None] & (row < rows)[None, :]
@@ -74,7 +86,9 @@ def pool_sums(bits: Tensor, weights: Tensor) -> Tensor:
     hypotheses, rows = blocks * BLOCK, 3 * problems // pools
     limbs = weights.new_empty((problems, 3, 8 * columns), dtype=torch.int8)
     sums = weights.new_zeros((problems, hypotheses), dtype=torch.int64)
-    _split_weights[(problems * triton.cdiv(8 * columns, 1024),)](weights, limbs, points, 8 * columns, POINTS=1024, enable_fp_fusion=False)
+    _split_weights[(problems * triton.cdiv(8 * columns, 1024),)](
+        weights, limbs, points, 8 * columns, POINTS=1024, enable_fp_fusion=False
+    )
 
     def grid(tile: dict[str, int]) -> tuple[int]:
         tiles = triton.cdiv(hypotheses, tile["HYPOTHESES"]) * triton.cdiv(rows, tile["LIMBS"])

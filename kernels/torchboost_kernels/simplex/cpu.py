@@ -77,7 +77,10 @@ def _pivot(tableau: ndarray, entering: int, leaving: int, work: ndarray) -> int:
         # In the leaving column the old entry is dropped, and the factor itself is written.
         distance = simd.subtract(simd.load(work, _INDEX * span + j, 4), leaving)
         distance = simd.multiply(distance, distance)
-        step, keep = simd.choose_less(distance, 0.5, -1.0, simd.load(work, j, 4)), simd.choose_less(distance, 0.5, 0.0, 1.0)
+        step, keep = (
+            simd.choose_less(distance, 0.5, -1.0, simd.load(work, j, 4)),
+            simd.choose_less(distance, 0.5, 0.0, 1.0),
+        )
         simd.store(tableau, entering * width + j, simd.splat(0.0, 4))
         for i in range(rows):
             kept = simd.multiply(simd.load(tableau, i * width + j, 4), keep)
@@ -113,7 +116,16 @@ def _share(weights: ndarray, strategy: ndarray) -> None:
 
 
 @jit
-def _solve(games: ndarray, smallest_pivot: float, slack: float, rows: ndarray, columns: ndarray, figures: ndarray, start: int, stop: int) -> None:
+def _solve(
+    games: ndarray,
+    smallest_pivot: float,
+    slack: float,
+    rows: ndarray,
+    columns: ndarray,
+    figures: ndarray,
+    start: int,
+    stop: int,
+) -> None:
     _, m, n = games.shape
     width = (n + 3) // 4 * 4
     unit, tableau, work = np.zeros((m, width)), np.zeros((m + 1, width)), np.zeros((5, max(width, m + 1)))
@@ -130,7 +142,9 @@ def _solve(games: ndarray, smallest_pivot: float, slack: float, rows: ndarray, c
                 entries = simd.load(unit, i * width + j, 4)
                 worst = simd.choose_less(worst, entries, entries, worst)
                 simd.store(tableau, i * width + j, simd.add(entries, simd.load(live, j, 4)))
-            entering, safest = (i, simd.greatest(worst)) if simd.greatest(worst) < safest else (entering, safest)
+            entering, safest = (
+                (i, simd.greatest(worst)) if simd.greatest(worst) < safest else (entering, safest)
+            )
             work[_PRICE, i] = -1
         for j in range(0, width, 4):
             simd.store(tableau, m * width + j, simd.load(live, j, 4))
@@ -155,7 +169,9 @@ def _solve(games: ndarray, smallest_pivot: float, slack: float, rows: ndarray, c
         figures[0, game], figures[1, game], figures[2, game] = low + middle + middle, 2 * error * half, error
 
 
-def simplex(games: Tensor, smallest_pivot: float, slack: float) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+def simplex(
+    games: Tensor, smallest_pivot: float, slack: float
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """As the reference, for games of at least four entries."""
     count, m, n = games.shape
     rows, columns, figures = np.empty((count, m)), np.empty((count, n)), np.empty((3, count))

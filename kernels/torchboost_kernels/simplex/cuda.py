@@ -11,7 +11,9 @@ _MOST_ENTRIES = 4096
 
 
 @triton.jit
-def _simplex(games, rows, columns, figures, count, m, n, smallest_pivot, slack, M: tl.constexpr, N: tl.constexpr):
+def _simplex(
+    games, rows, columns, figures, count, m, n, smallest_pivot, slack, M: tl.constexpr, N: tl.constexpr
+):
     game, i, j = tl.program_id(0).to(tl.int64), tl.arange(0, M), tl.arange(0, N)
     inside = (i < m)[:, None] & (j < n)[None, :]
     source = games + game * m * n + i[:, None] * n + j[None, :]
@@ -30,7 +32,9 @@ def _simplex(games, rows, columns, figures, count, m, n, smallest_pivot, slack, 
         usable = step > smallest_pivot
         inverse = 1 / tl.where(usable, step, 1.0)
         ratio = tl.where(usable, tl.maximum(values, 0.0) * inverse, float("inf"))
-        pivot, leaving = tl.max(tl.where(usable & (ratio <= tl.min(ratio + slack * inverse)), step, 0.0), 0, return_indices=True)
+        pivot, leaving = tl.max(
+            tl.where(usable & (ratio <= tl.min(ratio + slack * inverse)), step, 0.0), 0, return_indices=True
+        )
         if (price < _OPTIMAL) & (pivot > 0):
             leaves, reciprocal = j == leaving, 1 / pivot
             factors = tl.where(enters, 1.0, tl.sum(tl.where(leaves[None, :], tableau, 0.0), 1)) * reciprocal
@@ -50,7 +54,10 @@ def _simplex(games, rows, columns, figures, count, m, n, smallest_pivot, slack, 
     unit = tl.where(inside, (tl.load(source, inside, 0) / 2 - low / 2) / divisor, 0.0)
     upper = tl.max(tl.sum(row[:, None] * unit, 0))
     lower = tl.min(tl.where(i < m, tl.sum(unit * column[None, :], 1), float("inf")))
-    middle, error = (upper + lower) / 2 * half, tl.abs(upper - lower) + (half + tl.sum(row) + tl.sum(column)) * 0
+    middle, error = (
+        (upper + lower) / 2 * half,
+        tl.abs(upper - lower) + (half + tl.sum(row) + tl.sum(column)) * 0,
+    )
     tl.store(rows + game * m + i, row, i < m)
     tl.store(columns + game * n + j, column, j < n)
     tl.store(figures + game, low + middle + middle)
@@ -58,12 +65,32 @@ def _simplex(games, rows, columns, figures, count, m, n, smallest_pivot, slack, 
     tl.store(figures + game + count + count, error)
 
 
-def simplex(games: Tensor, smallest_pivot: float, slack: float) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+def simplex(
+    games: Tensor, smallest_pivot: float, slack: float
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     count, m, n = games.shape
     height, width = triton.next_power_of_2(m), triton.next_power_of_2(n)
     if height * width > _MOST_ENTRIES or max(height, width) > 256:
         return reference.simplex(games, smallest_pivot, slack)
-    rows, columns, figures = games.new_empty((count, m)), games.new_empty((count, n)), games.new_empty((3, count))
+    rows, columns, figures = (
+        games.new_empty((count, m)),
+        games.new_empty((count, n)),
+        games.new_empty((3, count)),
+    )
     warps = max(1, height * width // 256)
-    _simplex[(count,)](games, rows, columns, figures, count, m, n, smallest_pivot, slack, M=height, N=width, num_warps=warps, enable_fp_fusion=True)
+    _simplex[(count,)](
+        games,
+        rows,
+        columns,
+        figures,
+        count,
+        m,
+        n,
+        smallest_pivot,
+        slack,
+        M=height,
+        N=width,
+        num_warps=warps,
+        enable_fp_fusion=True,
+    )
     return figures[0], rows, columns, figures[1], figures[2]

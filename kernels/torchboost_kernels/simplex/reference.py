@@ -29,7 +29,9 @@ def settle(games: Tensor, row: Tensor, column: Tensor) -> tuple[Tensor, Tensor, 
     return low + middle + middle, row, column, 2 * error * half, error
 
 
-def simplex(games: Tensor, smallest_pivot: float, slack: float) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+def simplex(
+    games: Tensor, smallest_pivot: float, slack: float
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """Solve float64 `games [G, m, n]`, whose rows minimise.
 
     Returns the value, the two strategies, their duality gap, and that gap over the game's range. The

@@ -7,7 +7,9 @@ from ..threads import inline, jit, spread
 
 
 @jit
-def _best_of_two(histogram: ndarray, cuts: ndarray, costs: ndarray, least: ndarray, index: ndarray, start: int, stop: int) -> None:
+def _best_of_two(
+    histogram: ndarray, cuts: ndarray, costs: ndarray, least: ndarray, index: ndarray, start: int, stop: int
+) -> None:
     """Two labels, in integers. Only features whose running sums reach far enough to win are looked into."""
     _, features, width, problems = histogram.shape
     totals, reach = np.zeros(problems, np.int64), np.empty((3, problems), np.int64)
@@ -52,7 +54,11 @@ def _reach(sums: ndarray, reach: ndarray, start: int, stop: int) -> None:
     for cell in range(len(sums)):
         for problem in range(np.uint64(start), np.uint64(stop)):
             running = reach[0, problem] + sums[cell, problem]
-            reach[0, problem], reach[1, problem], reach[2, problem] = running, min(reach[1, problem], running), max(reach[2, problem], running)
+            reach[0, problem], reach[1, problem], reach[2, problem] = (
+                running,
+                min(reach[1, problem], running),
+                max(reach[2, problem], running),
+            )
 
 
 @inline
@@ -68,7 +74,9 @@ def _cheapest_label(costs: ndarray, mass: ndarray) -> tuple[float, int]:
 
 
 @jit
-def _best_of_many(histogram: ndarray, cuts: ndarray, costs: ndarray, least: ndarray, index: ndarray, start: int, stop: int) -> None:
+def _best_of_many(
+    histogram: ndarray, cuts: ndarray, costs: ndarray, least: ndarray, index: ndarray, start: int, stop: int
+) -> None:
     classes, _, width, _ = histogram.shape
     totals, below = np.zeros((stop - start, classes)), np.zeros((stop - start, classes))
     left, right = np.empty(classes), np.empty(classes)
@@ -110,7 +118,9 @@ def best_stump(histogram: Tensor, cuts: Tensor, costs: Tensor) -> tuple[Tensor, 
 
 
 @jit
-def _labels(bins: ndarray, cuts: ndarray, index: ndarray, classes: int, out: ndarray, start: int, stop: int) -> None:
+def _labels(
+    bins: ndarray, cuts: ndarray, index: ndarray, classes: int, out: ndarray, start: int, stop: int
+) -> None:
     for row in range(start, stop):
         if index[row] < classes:
             out[row] = index[row]

@@ -43,7 +43,12 @@ def best_stump(histogram: Tensor, cuts: Tensor, costs: Tensor) -> tuple[Tensor, 
     classes = costs.shape[1]
     (left, left_label), (right, right_label) = left.min(2), right.min(2)
     cut = torch.arange(len(cuts), device=cuts.device)
-    index = classes + (cut * classes + left_label) * (classes - 1) + right_label - (right_label > left_label).long()
+    index = (
+        classes
+        + (cut * classes + left_label) * (classes - 1)
+        + right_label
+        - (right_label > left_label).long()
+    )
     sums = torch.cat([constants, torch.where(left_label == right_label, torch.inf, left + right)], 1)
     labels = torch.arange(classes, device=cuts.device).expand(len(costs), -1)
     least, position = sums.min(1)

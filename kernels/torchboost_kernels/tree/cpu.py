@@ -21,7 +21,17 @@ def _merit(left: ndarray, total: ndarray, outputs: int, penalty: float) -> float
 
 
 @jit
-def _best_splits(histogram: ndarray, features: ndarray, outputs: int, penalty: float, least: int, splits: ndarray, lefts: ndarray, start: int, stop: int) -> None:
+def _best_splits(
+    histogram: ndarray,
+    features: ndarray,
+    outputs: int,
+    penalty: float,
+    least: int,
+    splits: ndarray,
+    lefts: ndarray,
+    start: int,
+    stop: int,
+) -> None:
     _, _, width, channels = histogram.shape
     size, sides, total = 2 * outputs, np.empty((2, channels), np.int64), np.empty(channels, np.int64)
     for node in range(start, stop):
@@ -56,7 +66,9 @@ def _best_splits(histogram: ndarray, features: ndarray, outputs: int, penalty: f
                             lefts[node, channel] = left[channel]
 
 
-def best_splits(histogram: Tensor, features: Tensor, outputs: int, penalty: float, least: int) -> tuple[Tensor, Tensor]:
+def best_splits(
+    histogram: Tensor, features: Tensor, outputs: int, penalty: float, least: int
+) -> tuple[Tensor, Tensor]:
     nodes, _, _, channels = histogram.shape
     splits, lefts = np.empty((nodes, 3), np.int32), np.empty((nodes, channels), np.int64)
     arguments = histogram.numpy(), features.numpy(), outputs, penalty, least, splits, lefts
@@ -65,9 +77,16 @@ def best_splits(histogram: Tensor, features: Tensor, outputs: int, penalty: floa
 
 
 @jit
-def _with_siblings(children: ndarray, parents: ndarray, index: ndarray, both: ndarray, start: int, stop: int) -> None:
+def _with_siblings(
+    children: ndarray, parents: ndarray, index: ndarray, both: ndarray, start: int, stop: int
+) -> None:
     for node in range(start, stop):
-        child, parent, first, second = children[node].ravel(), parents[index[node]].ravel(), both[node].ravel(), both[len(index) + node].ravel()
+        child, parent, first, second = (
+            children[node].ravel(),
+            parents[index[node]].ravel(),
+            both[node].ravel(),
+            both[len(index) + node].ravel(),
+        )
         for i in range(len(child)):
             first[i], second[i] = child[i], parent[i] - child[i]
 
@@ -86,7 +105,9 @@ def _goes_right(bins: ndarray, splits: ndarray, node: int, row: int) -> bool:
 
 
 @jit
-def _descend(bins: ndarray, nodes: ndarray, splits: ndarray, groups: ndarray, out: ndarray, start: int, stop: int) -> None:
+def _descend(
+    bins: ndarray, nodes: ndarray, splits: ndarray, groups: ndarray, out: ndarray, start: int, stop: int
+) -> None:
     if len(splits) > _FEW_NODES:
         for row in range(np.uint64(start), np.uint64(stop)):
             node = np.uint16(nodes[row])
@@ -96,7 +117,11 @@ def _descend(bins: ndarray, nodes: ndarray, splits: ndarray, groups: ndarray, ou
     for first in range(start, stop, _ROWS):
         places, members = nodes[first : min(first + _ROWS, stop)], out[first:]
         for node in range(len(splits) - 1, -1, -1):  # downward, so that no point moves twice
-            column, threshold, missing = bins[splits[node, 0], first:], np.uint8(splits[node, 1]), splits[node, 2] > 0
+            column, threshold, missing = (
+                bins[splits[node, 0], first:],
+                np.uint8(splits[node, 1]),
+                splits[node, 2] > 0,
+            )
             place, left, right = np.int16(node), groups[2 * node], groups[2 * node + 1]
             for i in range(len(places)):
                 here, side = places[i] == place, (column[i] > threshold) | ((column[i] == 0) & missing)
@@ -111,7 +136,9 @@ def descend(bins: Tensor, nodes: Tensor, splits: Tensor, groups: Tensor) -> Tens
 
 
 @jit
-def _forest_sums(bins: ndarray, splits: ndarray, leaves: ndarray, depth: int, sums: ndarray, start: int, stop: int) -> None:
+def _forest_sums(
+    bins: ndarray, splits: ndarray, leaves: ndarray, depth: int, sums: ndarray, start: int, stop: int
+) -> None:
     forests, trees, count, outputs = leaves.shape
     nodes = np.empty(_ROWS, np.uint32)
     for first in range(start, stop, _ROWS):

@@ -4,7 +4,18 @@ from torch import Tensor
 
 
 @triton.jit
-def _forest_sums(bins, splits, leaves, sums, points, trees, outputs, DEPTH: tl.constexpr, POINTS: tl.constexpr, OUTPUTS: tl.constexpr):
+def _forest_sums(
+    bins,
+    splits,
+    leaves,
+    sums,
+    points,
+    trees,
+    outputs,
+    DEPTH: tl.constexpr,
+    POINTS: tl.constexpr,
+    OUTPUTS: tl.constexpr,
+):
     """A program walks a tile of points through every tree of one forest, in order."""
     tiles, count = tl.cdiv(points, POINTS), 1 << DEPTH
     forest = (tl.program_id(0) // tiles).to(tl.int64)
@@ -16,8 +27,14 @@ def _forest_sums(bins, splits, leaves, sums, points, trees, outputs, DEPTH: tl.c
         node = tl.zeros((POINTS,), tl.int32)
         for _ in tl.static_range(DEPTH):
             split = splits + (tree * (count - 1) + node) * 3
-            value = tl.load(bins + tl.load(split).to(tl.int64) * points + point, point < points, 0).to(tl.int32)
-            node = 2 * node + 1 + tl.where(value == 0, tl.load(split + 2), (value > tl.load(split + 1)).to(tl.int32))
+            value = tl.load(bins + tl.load(split).to(tl.int64) * points + point, point < points, 0).to(
+                tl.int32
+            )
+            node = (
+                2 * node
+                + 1
+                + tl.where(value == 0, tl.load(split + 2), (value > tl.load(split + 1)).to(tl.int32))
+            )
         leaf = tree * count + node - (count - 1)
         total += tl.load(leaves + leaf[:, None] * outputs + output[None, :], (output < outputs)[None, :], 0)
     inside = (point < points)[:, None] & (output < outputs)[None, :]
@@ -29,5 +46,17 @@ def forest_sums(bins: Tensor, splits: Tensor, leaves: Tensor) -> Tensor:
     sums = leaves.new_empty((forests, points, outputs))
     lanes = min(16, triton.next_power_of_2(outputs))
     grid = forests * triton.cdiv(points, 128), triton.cdiv(outputs, lanes)
-    _forest_sums[grid](bins, splits, leaves, sums, points, trees, outputs, DEPTH=count.bit_length() - 1, POINTS=128, OUTPUTS=lanes, enable_fp_fusion=False)
+    _forest_sums[grid](
+        bins,
+        splits,
+        leaves,
+        sums,
+        points,
+        trees,
+        outputs,
+        DEPTH=count.bit_length() - 1,
+        POINTS=128,
+        OUTPUTS=lanes,
+        enable_fp_fusion=False,
+    )
     return sums

@@ -15,7 +15,9 @@ def goes_right(bins: Tensor, splits: Tensor) -> Tensor:
     return torch.where(bins == 0, splits[..., 2] > 0, bins > splits[..., 1])
 
 
-def best_splits(histogram: Tensor, features: Tensor, outputs: int, penalty: float, least: int) -> tuple[Tensor, Tensor]:
+def best_splits(
+    histogram: Tensor, features: Tensor, outputs: int, penalty: float, least: int
+) -> tuple[Tensor, Tensor]:
     """Each node's first split of greatest sum of G**2 / (H + penalty), and the sums on its left.
 
     `histogram` is `[nodes, F, width, C]`. Its channels are `outputs` gradients G, as many curvatures H,

@@ -1,0 +1,79 @@
+import gzip
+from pathlib import Path
+
+import pytest
+
+SWEEP = "sweep --target late --fn 2 --rounds 20"
+
+
+def lines(frame, **options):
+    return frame.to_csv(index=False, **options)
+
+
+SAME = {
+    "semicolons": lambda frame: lines(frame, sep=";"),
+    "tabs": lambda frame: lines(frame, sep="\t"),
+    "byte-order mark": lambda frame: "\ufeff" + lines(frame),
+    "CRLF": lambda frame: lines(frame, lineterminator="\r\n"),
+    "blank rows": lambda frame: (
+        "\n" + lines(frame).replace("yes\n", "yes\n\n", 3).replace("no\n", "no\n,,,\n", 2) + "\n\n"
+    ),
+    "title": lambda frame: "Loans of 2024\n\n" + lines(frame),
+    "padded title": lambda frame: "Loans of 2024,,,\nExported,today,,\n,,,\n" + lines(frame),
+    "NA": lambda frame: lines(frame, na_rep="NA"),
+    "question marks": lambda frame: lines(frame, na_rep="?"),
+    "quotes": lambda frame: lines(frame, quoting=1),
+    "spaces": lambda frame: lines(frame).replace(",", " , "),
+    "saved index": lambda frame: frame.to_csv(),
+    "trailing delimiter": lambda frame: lines(frame).replace("\n", ",\n"),
+}
+
+
+@pytest.mark.parametrize("variant", SAME)
+def test_ordinary_ways_of_saving_give_the_clean_result(variant, run, loans):
+    Path("other.csv").write_bytes(SAME[variant](loans).encode())
+    assert run.json(SWEEP, "other.csv") == run.json(SWEEP, "loans.csv")
+
+
+def test_gzip_parquet_and_odd_names_give_the_clean_result(run, loans):
+    Path("zipped").write_bytes(gzip.compress(Path("loans.csv").read_bytes()))
+    loans.to_parquet("it's [1].parquet")
+    loans.to_csv("loans*.csv", index=False)
+    expected = run.json(SWEEP, "loans.csv")
+    assert expected["classes"] == ["no", "yes"]
+    for name in ("zipped", "it's [1].parquet", "loans*.csv"):
+        assert run.json(SWEEP, name) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        (lambda frame: lines(frame, sep=";", decimal=",").encode(), ["--decimal", ","]),
+        (lambda frame: lines(frame).encode("cp1252"), ["--encoding", "cp1252"]),
+        (lambda frame: lines(frame).encode("utf-16"), ["--encoding", "utf-16"]),
+        (lambda frame: lines(frame, na_rep="unknown").encode(), ["--missing", "unknown"]),
+    ],
+)
+def test_an_ambiguous_file_names_the_flag_that_settles_it(content, flags, run, loans):
+    Path("other.csv").write_bytes(content(loans))
+    assert flags[0] in run.error(SWEEP, "other.csv")
+    assert run.json(SWEEP, "other.csv", *flags) == run.json(SWEEP, "loans.csv")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (lambda text: text.replace("yes\n", "yes,1\n", 1), "ragged"),
+        (lambda text: text.replace(",yes\n", "\n", 1), "ragged"),
+        (lambda text: text + "1,cook,2,no\n" * 30_000 + "1,cook,2,no,5\n", "ragged"),
+        (lambda text: text.replace(",yes\n", ",\n", 1), "label in 'late' is missing in 1 row"),
+        (lambda text: text.replace("yes", "no"), "'late' holds only one class"),
+        (lambda text: text.replace("late", "Late"), "no column 'late'"),
+        (lambda text: text.replace("years", "job"), "2 columns named 'job'"),
+        (lambda text: text.splitlines()[0], "no rows"),
+        (lambda text: "", "empty"),
+    ],
+)
+def test_a_broken_file_is_refused_with_the_cause(content, message, run, loans):
+    Path("other.csv").write_text(content(lines(loans)))
+    assert message in run.error(SWEEP, "other.csv")

@@ -1,0 +1,233 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import torch
+from sklearn.datasets import make_hastie_10_2
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import confusion_matrix, log_loss
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
+
+import torchboost as tb
+from tests.helpers import cancer, close, noisy_table
+
+
+@parametrize_with_checks(
+    [tb.BoostClassifier(max_iter=20), tb.BoostClassifier(max_iter=40, algorithm="hedge")]
+)
+def test_scikit_learn_s_checks(estimator, check):
+    check(estimator)
+
+
+def test_scikit_learn_s_column_name_check():
+    check_dataframe_column_names_consistency("BoostClassifier", tb.BoostClassifier(max_iter=5))
+
+
+def test_hastie_10_2_with_400_stumps():
+    X, y = make_hastie_10_2(12_000, random_state=0)
+    model = tb.BoostClassifier(max_depth=1, max_iter=400, learning_rate=1, early_stopping=False).fit(
+        X[:2000], y[:2000]
+    )
+    assert 0.05 < 1 - model.score(X[2000:], y[2000:]) < 0.065
+
+
+def test_the_trees_are_those_of_scikit_learn_s_histogram_booster():
+    X, y = noisy_table(1500)
+    X = X.round(1)
+    X[::9, 0] = np.nan
+    shared = {"max_iter": 10, "max_depth": 3, "l2_regularization": 30, "early_stopping": False}
+    peer = HistGradientBoostingClassifier(**shared, max_leaf_nodes=None).fit(X, y)
+    close(tb.BoostClassifier(**shared).fit(X, y).predict_proba(X), peer.predict_proba(X), 1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_it_stops_early_and_finds_the_features_that_matter(classes):
+    X, y = noisy_table(4000, 12, classes)
+    model = tb.BoostClassifier().fit(X[:2500], y[:2500])
+    peer = HistGradientBoostingClassifier(early_stopping=True, random_state=0).fit(X[:2500], y[:2500])
+    assert 10 < model.n_iter_ < 1000
+    assert log_loss(y[2500:], model.predict_proba(X[2500:])) < 1.05 * log_loss(
+        y[2500:], peer.predict_proba(X[2500:])
+    )
+    assert set(model.feature_importances_.argsort()[-3:]) == {0, 1, 2}
+
+
+def test_costs_shape_decisions_but_not_probabilities():
+    X = np.zeros((100, 1))
+    assert tb.BoostClassifier([[0, 1, 9], [1, 0, 1], [9, 1, 0]]).fit(
+        X, [2] * 45 + [5] * 10 + [9] * 45
+    ).predict(X[:1]) == [5]
+    assert tb.BoostClassifier({("good", "bad"): 5}).fit(X, ["good"] * 70 + ["bad"] * 30).predict(X[:1]) == [
+        "bad"
+    ]
+    rare = tb.BoostClassifier(tb.binary_costs(1, 49)).fit(X, np.arange(100) < 2)
+    close(rare.predict_proba(X[:1])[0, 1], 0.02, 1e-4)
+    assert rare.predict(X[:2], costs=tb.binary_costs(1, [40, 60])).tolist() == [False, True]
+
+
+def test_a_tiny_xor_is_fitted():
+    X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    assert tb.BoostClassifier(max_depth=2, max_iter=5).fit(X, y).predict(X).tolist() == y
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_weights_are_dropped_or_repeated_rows(classes):
+    X, y = noisy_table(500, 12, classes)
+    frame = (
+        pd.DataFrame(X).add_prefix("x").assign(word=np.array(list("abcde"))[(3 * X[:, 0] % 5).astype(int)])
+    )
+    weights, model = np.arange(500) % 3, tb.BoostClassifier(max_iter=15, early_stopping=False)
+    weighted = model.fit(frame, y, weights).predict_proba(frame)
+    rows = np.arange(500).repeat(weights)
+    assert np.array_equal(weighted, model.fit(frame.iloc[rows], y[rows]).predict_proba(frame))
+    close(
+        model.set_params(l2_regularization=3e6, min_samples_leaf=2e6)
+        .fit(frame, y, weights * 1e5)
+        .predict_proba(frame),
+        model.set_params(l2_regularization=30, min_samples_leaf=20)
+        .fit(frame, y, weights)
+        .predict_proba(frame),
+        1e-3,
+    )
+
+
+def test_the_model_is_the_same_on_any_threads_and_the_first_of_twin_columns_wins(set_threads):
+    X, y = noisy_table(60_000, 3)
+    X, found = np.hstack([X, X]), []
+    for threads in (1, 3):
+        set_threads(threads)
+        found.append(tb.BoostClassifier(max_iter=8).fit(X, y))
+    assert np.array_equal(*(model.predict_proba(X) for model in found))
+    assert not found[0].feature_importances_[3:].any()
+
+
+def mixed_table():
+    generator = np.random.default_rng(0)
+    job, age = generator.choice(["nurse", "cook", "=1+1", None], 600), generator.normal(40, 9, 600).round()
+    y = np.where((job == "cook") | (age > 50), "yes", "no")
+    return {
+        "job": job.tolist(),
+        "age": [None if i % 11 == 0 else value for i, value in enumerate(age)],
+        "flag": [bool(i % 2) for i in range(600)],
+    }, y
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pl.DataFrame,
+        pa.table,
+        lambda data: pd.DataFrame(data).astype({"job": "category"}),
+        lambda data: pd.DataFrame(data).convert_dtypes(),
+        lambda data: pd.DataFrame(data, dtype=object),
+    ],
+)
+def test_every_kind_of_frame_gives_the_same_model(frame):
+    data, y = mixed_table()
+    expected, model = (tb.BoostClassifier(max_iter=40).fit(make(data), y) for make in (pd.DataFrame, frame))
+    assert np.array_equal(model.predict_proba(frame(data)), expected.predict_proba(pd.DataFrame(data)))
+    assert model.score(frame(data), y) > 0.95
+    assert model.feature_names_in_.tolist() == list(data)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame(dict(reversed(data.items()))))
+
+
+def test_an_unseen_category_is_missing_and_counted():
+    data, y = mixed_table()
+    frame = pd.DataFrame(data)
+    model = tb.BoostClassifier(max_iter=20).fit(frame, y)
+    with pytest.warns(UserWarning, match="3 in column 'job'"):
+        strange = model.predict_proba(frame[:3].assign(job="pilot"))
+    assert np.array_equal(strange, model.predict_proba(frame[:3].assign(job=np.nan)))
+    with pytest.raises(ValueError, match="'age' held numbers"):
+        model.predict(frame[:3].assign(age="old"))
+
+
+def test_an_identifier_column_leaks_no_labels():
+    X, y = noisy_table(2000)
+    frame = pd.DataFrame(X).add_prefix("x").assign(name=[f"row {i}" for i in range(2000)])
+    assert tb.BoostClassifier(max_iter=50).fit(frame, y).feature_importances_[-1] < 0.05
+
+
+def test_tensors_are_accepted_and_left_as_they_were():
+    X, y = noisy_table(300)
+    tensor = torch.from_numpy(X).half().requires_grad_()
+    expected = tb.BoostClassifier(max_iter=5).fit(X.astype(np.float16), y).predict_proba(X)
+    assert np.array_equal(
+        tb.BoostClassifier(max_iter=5).fit(tensor, torch.from_numpy(y)).predict_proba(X), expected
+    )
+    assert torch.equal(tensor, torch.from_numpy(X).half())
+
+
+def test_costs_stay_aligned_when_a_fold_lacks_a_class():
+    X, y = np.zeros((10, 1)), [2] * 7 + [9] * 3
+    matrix = [[0, 1, 5], [9, 0, 9], [1, 1, 0]]
+    model = tb.BoostClassifier(matrix, classes=[2, 5, 9], max_iter=3).fit(X, y)
+    assert model.predict(X[:1]) == [9]
+    close(model.predict_proba(X[:1]), [[0.7, 0, 0.3]], 1e-5)
+    with pytest.warns(UserWarning, match="costs names 5"):
+        assert tb.BoostClassifier({(2, 9): 5, (5, 9): 9}, max_iter=3).fit(X, y).predict(X[:1]) == [9]
+    with pytest.raises(ValueError, match="pass classes="):
+        tb.BoostClassifier(matrix).fit(X, y)
+
+
+def test_it_works_in_pipelines_and_searches():
+    X, y = noisy_table(400)
+    costs = {(0, 1): 8}
+    pipeline = make_pipeline(StandardScaler(), tb.BoostClassifier(max_iter=30))
+    search = GridSearchCV(
+        pipeline, {"boostclassifier__costs": [None, costs]}, scoring=tb.cost_scorer(costs), cv=3
+    ).fit(X, y)
+    assert search.best_params_ == {"boostclassifier__costs": costs}
+    assert cross_val_score(pipeline, X, y, cv=3).mean() > 0.65
+
+
+def test_the_pure_game_comes_with_its_certificate():
+    X, y = cancer()
+    model = tb.BoostClassifier(tb.binary_costs(1, 4), algorithm="hedge", max_iter=300).fit(X, y)
+    assert (model.certificate_.boostable, model.score(X, y)) == (True, 1)
+    assert model.certificate_.upper == tb.boost(tb.Stumps(X), y, tb.binary_costs(1, 4), rounds=300).upper
+
+
+def test_a_sweep_is_the_confusion_of_each_cost_s_decisions():
+    X, y = noisy_table(1500)
+    model, costs = (
+        tb.BoostClassifier(max_iter=60).fit(X[:1000], y[:1000]),
+        tb.binary_costs(1, [0.5, 3, 1e4]).numpy(),
+    )
+    with pytest.warns(UserWarning, match="does not beat the best constant prediction at 1 of 3"):
+        sweep = model.sweep(X[1000:], y[1000:], costs)
+    for i, matrix in enumerate(costs):
+        predicted = model.predict(X[1000:], costs=matrix)
+        paid = matrix[predicted, y[1000:]]
+        assert np.array_equal(sweep.confusion[i], confusion_matrix(y[1000:], predicted).T)
+        close(sweep.interval[i], paid.mean() + np.array([-1, 1]) * 1.9647 * paid.std(ddof=1) / 500**0.5, 1e-4)
+        close(sweep.constant_cost[i], matrix[:, y[1000:]].mean(1).min())
+    assert (
+        (sweep.error_interval[..., 0] <= sweep.error) & (sweep.error <= sweep.error_interval[..., 1])
+    ).all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "y", "message"),
+    [
+        ({}, ["a", None, "b", "a"], "missing .* first in row 1"),
+        ({}, pd.Series(["a", "b", pd.NA, "a"], dtype="string"), "missing .* first in row 2"),
+        ({}, ["a"] * 4, "only one class"),
+        ({}, ["a", "b"], "4 rows but y has 2"),
+        ({}, ["a", 1, "a", 1], "mixes text"),
+        ({"costs": {("good", "Bad"): 5}}, ["good", "bad"] * 2, "costs names 'Bad'"),
+        ({"costs": [[0, -1], [1, 0]]}, [0, 1] * 2, r"costs\[0, 1\] is -1"),
+        ({"pos_label": "yes"}, [0, 1] * 2, "pos_label"),
+        ({"max_fpr": 0.1}, [0, 1, 2, 0], "needs two classes"),
+        ({"max_fpr": 5}, [0, 1] * 2, "max_fpr is 5"),
+        ({"device": "cuda:99"}, [0, 1] * 2, "CUDA device"),
+    ],
+)
+def test_bad_input_is_named(settings, y, message):
+    with pytest.raises(ValueError, match=message):
+        tb.BoostClassifier(**settings).fit(np.zeros((4, 1)), y)

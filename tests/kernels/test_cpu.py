@@ -1,0 +1,96 @@
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import torchboost as tb
+from tests.helpers import cancer, run_python, same_result
+from torchboost_kernels import MAX_WEIGHT, check, dispatch
+from torchboost_kernels.exp2.reference import exp2
+from torchboost_kernels.histogram import histogram
+from torchboost_kernels.pool import pack, pool_sums, unpack
+
+
+@pytest.mark.parametrize(("points", "threads"), [(1, 1), (33, 2), (5003, 1), (70_001, 3)])
+def test_numba_agrees_with_the_reference(points, threads, set_threads):
+    set_threads(threads)
+    assert {case.check("cpu") for case in check.cases(points)} == {"numba"}
+
+
+def test_a_wrong_kernel_fails_its_check(monkeypatch):
+    from torchboost_kernels.pool import cpu
+
+    monkeypatch.setattr(cpu, "sums_by_shuffles", lambda bits, weights, sums: sums.fill(1))
+    with pytest.raises(AssertionError):
+        next(case for case in check.cases(64) if "pool sums" in case.name).check("cpu")
+
+
+@given(st.sampled_from([1, 31, 33, 1100, 4200]), st.sampled_from([1, 9, 64, 4097, 8300]), st.integers(1, 26))
+def test_pool_sums_are_the_integer_product(hypotheses, points, problems):
+    labels = torch.randint(2, (min(hypotheses, 2**23 // points), points), dtype=torch.uint8)
+    weights = torch.randint(-MAX_WEIGHT, MAX_WEIGHT + 1, (problems, points), dtype=torch.int32)
+    labels[0], weights[0] = 1, MAX_WEIGHT
+    bits = pack(labels)[None]
+    assert torch.equal(
+        pool_sums(bits, weights)[:, : len(labels)].double(), weights.double() @ labels.double().T
+    )
+    assert torch.equal(unpack(bits, torch.arange(len(labels)), points), labels)
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_bin_of_more_than_2_to_the_24_rows_is_exact(channels):
+    rows = 2**24 + 5
+    values = torch.full((channels, rows), MAX_WEIGHT, dtype=torch.int32)
+    sums = histogram(torch.ones(1, rows, dtype=torch.uint8), torch.tensor([0]), values, None, (1, 2), True)
+    assert sums[0, 0, 1].tolist() == [rows * MAX_WEIGHT] * channels
+
+
+def test_the_power_of_two_is_accurate():
+    exponents = torch.linspace(-90, 19, 100_001)
+    assert (exp2(exponents).double() / exponents.double().exp2() - 1).abs().max() < 3e-7
+
+
+def test_the_variable_forces_the_reference_which_gives_the_same_model(monkeypatch):
+    X, y = cancer()
+    costs, results = tb.binary_costs(1, [0.2, 3]), {}
+    for path in ("numba", "reference"):
+        dispatch.calls.clear()
+        results[path] = tb.boost(tb.Stumps(X), y, costs, rounds=100)
+        assert {taken for _, taken in dispatch.calls} == {path}
+        monkeypatch.setenv(dispatch.VARIABLE, "reference")
+    same_result(*results.values())
+    monkeypatch.setenv(dispatch.VARIABLE, "fast")
+    with pytest.raises(ValueError, match="TORCHBOOST_KERNELS is 'fast'"):
+        tb.Stumps(X)
+
+
+def test_a_processor_without_avx2_gets_the_same_sums(tmp_path):
+    script = "from torchboost_kernels import check; print({c.check('cpu') for c in check.cases() if 'pool sums' in c.name})"
+    assert (
+        run_python(
+            "-c", script, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", NUMBA_CACHE_DIR=str(tmp_path)
+        ).strip()
+        == "{'numba'}"
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_kernels_survive_concurrent_callers_and_a_fork(set_threads):
+    set_threads(2)
+    bits, weights = (
+        torch.randint(256, (1, 128, 2048, 32), dtype=torch.uint8),
+        torch.ones(1, 16384, dtype=torch.int32),
+    )
+    expected = pool_sums(bits, weights)
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(lambda _: torch.equal(pool_sums(bits, weights), expected), range(16)))
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: exit(int(not torch.equal(pool_sums(bits, weights), expected)))
+    )
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0

@@ -1,0 +1,65 @@
+import math
+
+import pytest
+import torch
+
+import torchboost as tb
+from tests.helpers import close
+
+
+def adversary(hedge, rounds):
+    """Charges the heavier half of the experts; returns the regret, counted here."""
+    paid = totals = 0
+    for _ in range(rounds):
+        weights = hedge.weights
+        losses = (weights.argsort(stable=True).argsort() >= weights.shape[-1] // 2).double()
+        paid, totals = paid + weights @ losses, totals + losses
+        hedge.update(losses)
+    close(hedge.regret, paid - totals.min(), 1e-9)
+    return float(hedge.regret)
+
+
+@pytest.mark.parametrize("n", [2, 32])
+def test_regret_against_an_adversary_is_within_the_bounds(n):
+    rounds, log = 2000, math.log(n)
+    assert 1 < adversary(tb.Hedge(n, eta=math.sqrt(8 * log / rounds)), rounds) <= math.sqrt(rounds * log / 2)
+    assert 1 < adversary(tb.Hedge(n), rounds) <= math.sqrt(rounds * log) + 4 / 3 * log + 2
+
+
+def test_adahedge_follows_its_definition():
+    hedge, totals, gap = tb.Hedge(5), torch.zeros(5).double(), 0.0
+    for losses in torch.rand(50, 5).double():
+        eta = math.log(5) / gap if gap else 1e12
+        weights = (-eta * totals).softmax(0)
+        close(hedge.weights, weights, 1e-9)
+        gap += float(weights @ losses + (weights.log() - eta * losses).logsumexp(0) / eta)
+        totals += losses
+        hedge.update(losses)
+
+
+def test_large_float32_losses_cost_no_precision():
+    hedge = tb.Hedge(2, eta=1)
+    hedge.update(torch.tensor([10000.0, 10001.0]))
+    for _ in range(2000):  # as much loss as a million rounds of ones, twenty times over
+        hedge.update(torch.tensor([10000.0, 10000.0]))
+    close(hedge.weights, [1 / (1 + math.exp(-1)), 1 / (1 + math.e)])
+
+
+def test_adahedge_ignores_scale_and_batch():
+    batch, alone, losses = tb.Hedge(7, batch_shape=(3,)), tb.Hedge(7), torch.randn(100, 7).double()
+    for row in losses:
+        batch.update(row * torch.tensor([[1.0], [1e-9], [1e6]], dtype=torch.float64))
+        alone.update(row)
+    assert torch.equal(batch.weights[0], alone.weights)
+    close(batch.weights, alone.weights, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("losses", "message"),
+    [([[0, 1], [0, math.nan]], r"losses\[1\] is nan in batch member 1"), ([1, 2, 3], "shape")],
+)
+def test_bad_losses_change_nothing(losses, message):
+    hedge = tb.Hedge(2, 2)
+    with pytest.raises(ValueError, match=message):
+        hedge.update(losses)
+    close(hedge.weights, 0.5)

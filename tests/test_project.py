@@ -1,0 +1,99 @@
+"""The examples, the manual and the package as a user installs it."""
+
+import json
+import os
+import re
+import runpy
+import shutil
+import site
+import subprocess
+import sys
+
+import pytest
+
+import torchboost as tb
+from tests.helpers import ROOT
+
+EXAMPLES = {
+    "digit_lists": "On training rows the list holds the truth 100.0%",
+    "learn_costs": "Die [0.5 0.3 0.2], value 1.00",
+    "lopsided_learner": "Training errors: 0",
+    "online_hedge": "errs 20% of the time: weight 1.000",
+    "sparse_vote": "BOOSTABLE",
+}
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
+def test_an_example_shows_what_it_says(path, capsys):
+    runpy.run_path(str(path), run_name="__main__")
+    assert EXAMPLES[path.stem] in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+def test_the_manual_s_python_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks
+    exec("\n".join(blocks), {})
+
+
+def test_every_public_name_is_in_the_reference():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    assert [
+        name for name in [*tb.__all__, *tb.plots.__all__] if not re.search(rf"`(plots\.)?{name}\b", reference)
+    ] == []
+    assert all(getattr(tb, name).__doc__ for name in tb.__all__)
+
+
+def test_the_kernels_never_import_the_library():
+    assert not [
+        path
+        for path in (ROOT / "kernels").rglob("*.py")
+        if re.search(r"(import|from) torchboost\b", path.read_text())
+    ]
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_the_demo_runs_once_installed(way, tmp_path):
+    def run(*command, cwd=tmp_path, **options):
+        return subprocess.run(
+            list(map(str, command)), cwd=cwd, check=True, stdout=subprocess.PIPE, text=True, **options
+        ).stdout
+
+    source, target, pip = tmp_path / "source", tmp_path / "site", [sys.executable, "-m", "pip", "-q"]
+    for name in ("torchboost", "kernels"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    offline = ["--no-deps", "--no-build-isolation", "--no-index"]
+    if way == "wheel":
+        run(*pip, "wheel", *offline, source)
+        package = next(tmp_path.glob("*.whl"))
+    else:
+        for command in (
+            ["init", "-q"],
+            ["add", "."],
+            ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "test"],
+        ):
+            run("git", *command, cwd=source)
+        package = f"git+{source.as_uri()}"
+    run(*pip, "install", *offline, "--target", target, package)
+    assert (target / "torchboost_kernels" / "py.typed").exists()
+    # -S leaves out the editable install, so only the copy under test can be found.
+    variables = os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(target), *site.getsitepackages()]),
+        "TORCHBOOST_KERNELS": "reference" * (way == "git"),
+    }
+    report = json.loads(
+        run(
+            sys.executable,
+            "-S",
+            target / "bin" / "torchboost",
+            "demo",
+            "--json",
+            "--rounds",
+            "60",
+            env=variables,
+        )
+    )
+    assert report["results"][8]["verdict"] == "BOOSTABLE"
