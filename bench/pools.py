@@ -1,5 +1,6 @@
 """The pool argmin against dense products, and the working set against scanning."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -35,7 +36,7 @@ def argmin(bench: Bench) -> Iterator[Result]:
             "argmin equals float64's",
         )
         contenders = {
-            "torchboost": lambda mistakes=mistakes, q=q: mistakes.argmin(q),
+            "torchboost": functools.partial(mistakes.argmin, q),
             **_dense_peers(dense, halved, q.float()),
         }
         result = bench.race(f"pool argmin, {hypotheses:,} x {points:,}, {problems} problem(s)", contenders)

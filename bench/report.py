@@ -29,7 +29,10 @@ def _timing(timing: Timing | None) -> str:
         return "skipped"
     scale, unit = (1, "s") if timing.median >= 1 else (1e3, "ms") if timing.median >= 1e-3 else (1e6, "µs")
     memory = "" if timing.peak_bytes is None else f", {max(0, timing.peak_bytes) / 1e6:.0f} MB"
-    return f"{_number(timing.median * scale)} {unit} ({_number(timing.fastest * scale)}-{_number(timing.slowest * scale)}){memory}"
+    return (
+        f"{_number(timing.median * scale)} {unit} "
+        f"({_number(timing.fastest * scale)}-{_number(timing.slowest * scale)}){memory}"
+    )
 
 
 def write(

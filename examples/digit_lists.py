@@ -15,5 +15,6 @@ for name, rows in ("training", train), ("held-out", test):
     lists = result.ensemble.predict_list(X[rows])
     covered = lists.gather(1, y[rows, None]).double().mean()
     print(
-        f"On {name} rows the list holds the truth {covered:.1%} of the time, with {lists.sum(1).double().mean():.2f} labels on average."
+        f"On {name} rows the list holds the truth {covered:.1%} of the time, with "
+        f"{lists.sum(1).double().mean():.2f} labels on average."
     )

@@ -71,7 +71,10 @@ def random_costs(classes, *batch):
 
 
 def close(found, expected, atol=1e-12, rtol=0.0):
-    found, expected = (torch.as_tensor(np.array(part)).double() for part in (found, expected))
+    found, expected = (
+        torch.tensor(part.tolist() if hasattr(part, "tolist") else part, dtype=torch.float64)
+        for part in (found, expected)
+    )
     torch.testing.assert_close(found, expected.expand_as(found), atol=atol, rtol=rtol)
 
 

@@ -4,7 +4,7 @@ import numbers
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, SupportsInt, TypeAlias
 
 import numpy as np
 import torch
@@ -53,7 +53,7 @@ def first_true(mask: Tensor) -> tuple[int, ...] | None:
     return tuple(map(int, np.unravel_index(int(mask.flatten().byte().argmax()), mask.shape)))
 
 
-def member(index: Sequence[int]) -> str:
+def member(index: Sequence[SupportsInt]) -> str:
     """Words that name a batch member, or nothing when there is no batch."""
     index = tuple(map(int, index))
     return f" in batch member {index[0] if len(index) == 1 else index}" if index else ""

@@ -85,7 +85,8 @@ class Journal:
         kind, fields, tensors = files.read(path)
         if kind != "checkpoint" or fields["job"] != self._job:
             raise ValueError(
-                f"{path} is not a checkpoint of this job: the data or the settings differ. Remove it, or name another file"
+                f"{path} is not a checkpoint of this job: the data or the settings differ. Remove it, "
+                "or name another file"
             )
         return {
             section: [

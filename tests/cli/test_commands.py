@@ -21,7 +21,10 @@ def test_the_demo_proves_every_ratio_and_saves_its_plot(run):
 
 
 def test_help_loads_nothing_heavy():
-    script = "import sys; from torchboost.cli import parser; parser().format_help(); print({'torch', 'numpy'} & set(sys.modules))"
+    script = (
+        "import sys; from torchboost.cli import parser; parser().format_help(); print({'torch', 'numpy'} & "
+        "set(sys.modules))"
+    )
     assert run_python("-c", script).strip() == "set()"
 
 

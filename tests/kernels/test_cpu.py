@@ -68,7 +68,10 @@ def test_the_variable_forces_the_reference_which_gives_the_same_model(monkeypatc
 
 
 def test_a_processor_without_avx2_gets_the_same_sums(tmp_path):
-    script = "from torchboost_kernels import check; print({c.check('cpu') for c in check.cases() if 'pool sums' in c.name})"
+    script = (
+        "from torchboost_kernels import check; print({c.check('cpu') for c in check.cases() if 'pool sums' "
+        "in c.name})"
+    )
     assert (
         run_python(
             "-c", script, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", NUMBA_CACHE_DIR=str(tmp_path)

@@ -112,7 +112,8 @@ def checked_threshold(task: Task) -> Tensor:
         free = int(costs[index[:-1]][:, [first, second]].amax(1).argmin())
         raise ValueError(
             f"costs cannot tell the labels {first} and {second} apart{member(index[:-1])}: costs[{free}, {first}] and "
-            f"costs[{free}, {second}] are 0 or next to it, so the pair's threshold is 0. Give every mistake a positive cost"
+            f"costs[{free}, {second}] are 0 or next to it, so the pair's threshold is 0. Give every "
+            "mistake a positive cost"
         )
     return values.amin(-1).flatten()
 

@@ -168,7 +168,8 @@ def _scalarize_sets(objectives: Tensor, limits: Tensor) -> tuple[list[tuple[int,
         )
     if not whole.boostable:
         raise ValueError(
-            f"the guarantee {limits.tolist()} cannot be told from one that a die attains: its margin is at most {whole.upper:.2g}"
+            f"the guarantee {limits.tolist()} cannot be told from one that a die attains: its margin is "
+            f"at most {whole.upper:.2g}"
         )
     found: dict[tuple[int, ...], Any] = {}
     for size in range(2, classes + 1):

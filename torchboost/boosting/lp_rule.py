@@ -69,10 +69,10 @@ class LinearProgramRule:
         if (lower := float(loss) * (1 - ROUNDING)) >= self._lower:
             self._lower, self._witness = lower, q
         ranked = ids[0, sums[0].argsort(stable=True)[: min(_NEW_HYPOTHESES, int(sums.isfinite().sum()))]]
-        ids, labels = self._fetch(torch.cat([best, ranked]))
+        fresh, labels = self._fetch(torch.cat([best, ranked]))
         losses = (self._losses(labels, self._points) * q.cpu().numpy()[self._points]).sum(1)
         useful = losses < self._value - _NEGLIGIBLE
-        return ids[useful], labels[useful]
+        return fresh[useful], labels[useful]
 
     def update(self, answer: tuple[ndarray, ndarray]) -> None:
         self._stuck = not len(answer[0])

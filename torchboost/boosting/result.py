@@ -65,5 +65,8 @@ class BoostResult:
         if self.verdict.ndim:
             facts = f"batch {list(self.verdict.shape)}, up to {int(self.rounds.max())} rounds"
         else:
-            facts = f"value between {self.lower:.6g} and {self.upper:.6g}, threshold {self.threshold:.6g}, {int(self.rounds)} rounds"
+            facts = (
+                f"value between {self.lower:.6g} and {self.upper:.6g}, threshold {self.threshold:.6g}, "
+                f"{int(self.rounds)} rounds"
+            )
         return f"{type(self).__name__}({in_words(self.verdict)}, {facts})"

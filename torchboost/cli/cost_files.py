@@ -35,7 +35,8 @@ def read_costs(path: str, options: argparse.Namespace) -> tuple[list[str], Tenso
         block = rows[number * size : (number + 1) * size]
         if sorted(str(row[0]) for row in block) != sorted(labels):
             raise ValueError(
-                f"matrix {number + 1} of {path} has the rows {[row[0] for row in block]} but the columns {labels}; {layout}"
+                f"matrix {number + 1} of {path} has the rows {[row[0] for row in block]} but the "
+                f"columns {labels}; {layout}"
             )
         for predicted, *cells in block:
             for column, cell in enumerate(cells):

@@ -93,7 +93,8 @@ def _describe(model: BoostClassifier, table: Labelled, options: argparse.Namespa
         | {"importances": ranked}
     )
     report.say(
-        f"{options.file}: {model.n_iter_} rounds on {sum(table.data.counts()):,} rows x {model.n_features_in_} features.",
+        f"{options.file}: {model.n_iter_} rounds on {sum(table.data.counts()):,} rows x "
+        f"{model.n_features_in_} features.",
         f"Positive is {model.pos_label!r}." if len(labels) == 2 else f"The classes are {labels}.",
     )
     report.blocks.append("\n".join(sentences := costs_in_words(model.costs_, table.classes)))
@@ -103,9 +104,10 @@ def _describe(model: BoostClassifier, table: Labelled, options: argparse.Namespa
         figures = {name: float(getattr(certificate, name)) for name in ("lower", "upper", "threshold")}
         report.facts["certificate"] = {"verdict": in_words(certificate.verdict)} | figures
         report.say(
-            "The game on the training rows is {verdict}: its value lies between {lower:.4g} and {upper:.4g}, and the threshold is {threshold:.4g}.".format(
-                **report.facts["certificate"]
-            )
+            (
+                "The game on the training rows is {verdict}: its value lies between {lower:.4g} and "
+                "{upper:.4g}, and the threshold is {threshold:.4g}."
+            ).format(**report.facts["certificate"])
         )
     if model.operating_point_:
         report.say(str(model.operating_point_), "This threshold makes the decisions, not the costs.")
@@ -131,7 +133,8 @@ def _assess(report: Report, test: CostSweep, confidence: float) -> None:
     }
     report.facts["test"] = {"rows": test.confusion.sum()} | figures
     report.say(
-        f"On {test.confusion.sum():,} test rows the mean cost is {test.cost:.4g} ({100 * confidence:g}% interval {test.interval[0]:.4g} to {test.interval[1]:.4g}).",
+        f"On {test.confusion.sum():,} test rows the mean cost is {test.cost:.4g} ({100 * confidence:g}% "
+        f"interval {test.interval[0]:.4g} to {test.interval[1]:.4g}).",
         f"Always predicting {test.constant_label.item()!r} costs {test.constant_cost:.4g}.",
     )
     errors = ["-" if np.isnan(error) else f"{error:.1%}" for error in test.error]

@@ -97,7 +97,8 @@ def _judge(report: Report, costs: Tensor, z: float | None) -> None:
         report.say(f"NOT_BOOSTABLE: the die attains a cost of {z:g} without looking at the data.")
     elif z < threshold * (1 - 1e-10):
         report.say(
-            f"BOOSTABLE: a learner of cost {z:g} is below the threshold {threshold:.6g}, so it can be boosted to no error."
+            f"BOOSTABLE: a learner of cost {z:g} is below the threshold {threshold:.6g}, so it can be "
+            "boosted to no error."
         )
     else:
         report.say(

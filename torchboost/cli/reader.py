@@ -32,7 +32,7 @@ def opened(path: str, options: argparse.Namespace) -> Iterator["TableFile"]:
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no file {path}")
     with ExitStack() as stack:
-        config = {
+        config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "temp_directory": stack.enter_context(tempfile.TemporaryDirectory()),
         }
@@ -49,9 +49,15 @@ def _cause(message: str) -> str:
     if re.search("unicode|utf-8 encoded", message, re.IGNORECASE):
         return f"{line}is not UTF-8; pass --encoding, such as --encoding cp1252 or --encoding utf-16"
     if found := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
-        return f"{line}has {found[2]} fields where the header has {found[1]}; mend the ragged row, or pass --delimiter or --skip"
+        return (
+            f"{line}has {found[2]} fields where the header has {found[1]}; mend the ragged row, or pass "
+            "--delimiter or --skip"
+        )
     if "sniffing" in message:
-        return "no delimiter gives its rows the same number of fields; mend ragged rows or quotes, or pass --delimiter, --skip or --encoding"
+        return (
+            "no delimiter gives its rows the same number of fields; mend ragged rows or quotes, or pass "
+            "--delimiter, --skip or --encoding"
+        )
     return message.splitlines()[0]
 
 
@@ -146,7 +152,8 @@ class TableFile:
             raise ValueError(f"{self.path} has {len(places)} columns named {name!r}; rename them")
         if self._is_csv and len(self.names) == 1:
             raise ValueError(
-                f"{self.path} was read as the single column {self.names[0][:80]!r}: its rows are ragged, or the delimiter is unusual. Mend the rows, or pass --delimiter"
+                f"{self.path} was read as the single column {self.names[0][:80]!r}: its rows are "
+                "ragged, or the delimiter is unusual. Mend the rows, or pass --delimiter"
             )
         shown = ", ".join(map(repr, self.names[:40])) + (", ..." if len(self.names) > 40 else "")
         advice = (
@@ -165,7 +172,8 @@ class TableFile:
             word, odd = self._word(i), f"FILTER ({self._number(i)} IS NULL)"
             dressed = f"regexp_full_match({word}, {_literal(_DRESSED_NUMBER)})"
             questions.append(
-                f"count({word}), count({word}) {odd}, count_if({dressed}) {odd}, first({word} ORDER BY {word} NULLS LAST) {odd}, approx_count_distinct({self._number(i)})"
+                f"count({word}), count({word}) {odd}, count_if({dressed}) {odd}, first({word} ORDER BY "
+                f"{word} NULLS LAST) {odd}, approx_count_distinct({self._number(i)})"
             )
         answers = (
             self._connection.sql(f"SELECT {', '.join(questions)} FROM cells").fetchall()[0]
@@ -205,10 +213,11 @@ class TableFile:
                 if shards.count == 1
                 else f"{self.path} has fewer rows than there are ranks"
             )
+        blanks: list[Any] = [np.nan] * len(numbers) + [None] * (len(found) - len(numbers))
         return [
-            np.where(np.ma.getmaskarray(column), np.nan if i < len(numbers) else None, np.ma.getdata(column))
-            for i, column in enumerate(found)
-        ]  # type: ignore[arg-type]
+            np.where(np.ma.getmaskarray(column), blank, np.ma.getdata(column))
+            for column, blank in zip(found, blanks)
+        ]
 
     def _is_time(self, place: int) -> bool:
         return self._types[place].startswith(("DATE", "TIMESTAMP", "INTERVAL"))
@@ -243,4 +252,7 @@ class TableFile:
             fixes.append(f"mend the cell, or pass --missing {example!r} if it means a blank")
         if not required:
             fixes.append(f"pass --text {self.names[place]!r} if the column holds categories")
-        return f"in {self.path}, the column {self.names[place]!r} should hold numbers, but {count} cell(s) do not, such as {example!r}; {', or '.join(fixes)}"
+        return (
+            f"in {self.path}, the column {self.names[place]!r} should hold numbers, but {count} cell(s) do "
+            f"not, such as {example!r}; {', or '.join(fixes)}"
+        )

@@ -1,6 +1,7 @@
 """`torchboost sweep`: the pure game on a table, for a batch of costs."""
 
 import argparse
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -50,7 +51,7 @@ def sweep(
         raise ValueError("the plot shows held-out errors, so --test-size must be above 0")
     test = table.split(options.test_size, options.seed)
     hypotheses, y = game_class(data.without(test), options.depth, device)
-    settings = {
+    settings: dict[str, Any] = {
         setting: getattr(options, setting, None)
         for setting in ("rounds", "tol", "method", "slack", "memory", "checkpoint")
     }
@@ -208,19 +209,27 @@ def _explain(
             "NOT_BOOSTABLE: the lower bound reaches the threshold. There is a weighting of the rows under which",
             f"none of the {voters} beats guessing, so no vote of them can be proved to get {goal}."
             if binary
-            else f"none of the {voters} costs less than the threshold, so no vote of them can be proved to get {goal}; one may still do well, so see the training errors. The level is the cost that a list of labels does guarantee.",
+            else (
+                f"none of the {voters} costs less than the threshold, so no vote of them can be proved to "
+                f"get {goal}; one may still do well, so see the training errors. The level is the cost that "
+                "a list of labels does guarantee."
+            ),
         )
     if (open_ := result.verdict == Verdict.UNDECIDED).any():
         edge = float((1 - result.lower / result.threshold)[open_].max())
         report.say(
-            f"UNDECIDED: the bounds lie on both sides of the threshold. No vote that gets {goal} was found, and none was ruled out.",
-            f"Any edge that the stumps have is at most {edge:.1%} of the threshold. More --rounds may settle it, and --method lp always does."
+            f"UNDECIDED: the bounds lie on both sides of the threshold. No vote that gets {goal} was "
+            "found, and none was ruled out.",
+            f"Any edge that the stumps have is at most {edge:.1%} of the threshold. More --rounds may "
+            "settle it, and --method lp always does."
             if options.depth == 1
             else "Greedy trees prove no lower bound; try more --rounds or --depth.",
         )
     if not result.boostable.all():
         first = int((~result.boostable).nonzero()[0])
         report.say(
-            f"The hardest data rows for the first such cost are {', '.join(map(str, blamed[first]))}; check their labels.",
-            "Noisy labels are the usual cause: --slack gives up a share of the rows, --depth allows trees, and `torchboost fit` is made for noisy tables.",
+            f"The hardest data rows for the first such cost are {', '.join(map(str, blamed[first]))}; "
+            "check their labels.",
+            "Noisy labels are the usual cause: --slack gives up a share of the rows, --depth allows "
+            "trees, and `torchboost fit` is made for noisy tables.",
         )

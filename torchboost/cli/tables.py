@@ -74,7 +74,8 @@ def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
     with shards.together():
         if len(blank := np.flatnonzero(np.equal(columns[target], None))):  # type: ignore[call-overload]
             raise ValueError(
-                f"the label in {options.target!r} is missing in {len(blank)} row(s), first in data row {before + blank[0] + 1}; drop or label them"
+                f"the label in {options.target!r} is missing in {len(blank)} row(s), first in data row "
+                f"{before + blank[0] + 1}; drop or label them"
             )
         weights = as_weights(columns[weight[0]] if weight else None, len(table))
     distinct, inverse = np.unique(columns[target].astype(str), return_inverse=True)

@@ -42,7 +42,8 @@ class ClassLimits:
 
     def __str__(self) -> str:
         lines = [
-            f"{label!r}: error {error:.1%} on {rows} held-out rows (at most {bound:.1%}), limit {100 * limit:g}%: {'met' if error <= limit else 'unmet'}"
+            f"{label!r}: error {error:.1%} on {rows} held-out rows (at most {bound:.1%}), limit "
+            f"{100 * limit:g}%: {'met' if error <= limit else 'unmet'}"
             for label, error, rows, bound, limit in zip(
                 self.labels, self.error, self.rows, self.bound, self.limit
             )
@@ -50,7 +51,8 @@ class ClassLimits:
         if self.infeasible:
             weights = ", ".join(f"{weight:.3g}" for weight in self.alpha)
             lines.append(
-                f"The limits are infeasible for this model: weighted by ({weights}), the errors of every rule tried exceed them by {self.excess:.3g} or more."
+                f"The limits are infeasible for this model: weighted by ({weights}), the errors of "
+                f"every rule tried exceed them by {self.excess:.3g} or more."
             )
         return "\n".join(lines)
 

@@ -171,7 +171,8 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         )
         if matrices.shape[:-2] not in ((), (len(chances),)):
             raise ValueError(
-                f"costs has shape {list(matrices.shape)}; expected one matrix, or one for each of the {len(chances)} rows"
+                f"costs has shape {list(matrices.shape)}; expected one matrix, or one for each of the "
+                f"{len(chances)} rows"
             )
         decisions = (
             decide(matrices, chances) if matrices.ndim == 2 else decide(matrices, chances[:, None])[:, 0]
@@ -210,7 +211,8 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         )
         if losing := int((~result.beats_constant).sum()):
             warnings.warn(
-                f"the model does not beat the best constant prediction at {losing} of {result.cost.size} cost setting(s)",
+                f"the model does not beat the best constant prediction at {losing} of "
+                f"{result.cost.size} cost setting(s)",
                 stacklevel=2,
             )
         return result
@@ -265,7 +267,7 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         self._decision_costs = None if isinstance(model, GameModel) else costs
         self.operating_point_ = self.class_limits_ = None
         self.n_features_in_ = len(model.binning.edges)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if model.binning.names:
             self.feature_names_in_ = np.array(model.binning.names, object)
 
@@ -316,7 +318,8 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         wanted = [min(round(share * count), count - 1) for count in counts]
         if short := [rows for label, rows in zip(present.tolist(), wanted) if label in limits and rows < 2]:
             raise ValueError(
-                f"a class with a limit has {short[0]} held-out row(s), and needs one to tune on and one to check; add rows"
+                f"a class with a limit has {short[0]} held-out row(s), and needs one to tune on and one "
+                "to check; add rows"
             )
         return wanted
 
@@ -378,7 +381,8 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
     def _bayes_chances(self, features: Tensor) -> Tensor:
         if isinstance(self._model, GameModel):
             raise ValueError(
-                "with algorithm='hedge' the votes are not probabilities, so other costs need another fit; torchboost.boost plays many at once"
+                "with algorithm='hedge' the votes are not probabilities, so other costs need another "
+                "fit; torchboost.boost plays many at once"
             )
         return self._chances(features)
 

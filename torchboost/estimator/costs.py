@@ -28,7 +28,8 @@ def cost_matrices(costs: Any, classes: ndarray) -> Tensor:
     )
     if (size := matrices.shape[-1]) != len(classes):
         raise ValueError(
-            f"costs is {size} x {size} but y has {len(classes)} classes, {classes.tolist()}; pass a matrix of that size "
+            f"costs is {size} x {size} but y has {len(classes)} classes, {classes.tolist()}; pass a "
+            "matrix of that size "
             "indexed [predicted, true]. If a fold may lack a class, pass classes= or key the costs by label"
         )
     if (index := first_true(matrices.amax((-2, -1)) == 0)) is not None:
@@ -46,7 +47,8 @@ def one_matrix(costs: Any, classes: ndarray) -> Tensor:
 
 
 def _from_mapping(costs: Mapping[Any, Any], classes: list[Any]) -> Tensor:
-    matrix, named = zero_one(len(classes)), set()
+    matrix = zero_one(len(classes))
+    named: set[Any] = set()
     for pair, cost in costs.items():
         if not isinstance(pair, tuple) or len(pair) != 2:
             raise ValueError(f"costs has the key {pair!r}; keys must be pairs (predicted label, true label)")

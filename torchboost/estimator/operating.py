@@ -39,7 +39,8 @@ class OperatingPoint:
             ("false-positive", "Recall") if self.rate == "fpr" else ("false-negative", "Specificity")
         )
         return (
-            f"The {errors} rate on new rows is at most {100 * self.limit:g}%, with {100 * self.confidence:g}% confidence "
+            f"The {errors} rate on new rows is at most {100 * self.limit:g}%, with "
+            f"{100 * self.confidence:g}% confidence "
             f"({self.observed:.2%} on {self.rows} held-out rows). {others} is {self.recall:.1%}; "
             f"without the guarantee it would be {self.plain_recall:.1%}."
         )
@@ -53,7 +54,8 @@ def rows_needed(limit: float, confidence: float) -> int:
 def shortage(rate: str, limit: float, confidence: float, rows: int) -> str:
     kind = "negatives" if rate == "fpr" else "positives"
     return (
-        f"max_{rate}={limit:g} at {100 * confidence:g}% confidence needs {rows_needed(limit, confidence)} held-out {kind}, "
+        f"max_{rate}={limit:g} at {100 * confidence:g}% confidence needs "
+        f"{rows_needed(limit, confidence)} held-out {kind}, "
         f"but there are {rows}"
     )
 
@@ -70,7 +72,7 @@ def certify(
         )
     # The j-th score fails if j or more of the rows fall below the true quantile.
     failure = stats.binom.sf(np.arange(len(own)), len(own), 1 - limit)
-    threshold = own[min(np.count_nonzero(failure > 1 - confidence), len(own) - 1)]
+    threshold = own[min(int(np.sum(failure > 1 - confidence)), len(own) - 1)]
     plain = own[len(own) - 1 - math.floor(limit * len(own))]
     recall, plain_recall = (
         float(np.mean(others > cut)) if len(others) else math.nan for cut in (threshold, plain)

@@ -32,7 +32,8 @@ def as_labels(y: Any, rows: int) -> ndarray:
         )
         if len(blank):
             raise ValueError(
-                f"y is missing (NaN, None or blank) or infinite in {len(blank)} row(s), first in row {blank[0]}; drop or label them"
+                f"y is missing (NaN, None or blank) or infinite in {len(blank)} row(s), first in row "
+                f"{blank[0]}; drop or label them"
             )
     if labels.dtype == object:
         kinds = {isinstance(label, str) for label in labels.ravel()}
@@ -55,8 +56,8 @@ def as_labels(y: Any, rows: int) -> ndarray:
 def _is_blank(label: Any) -> bool:
     if isinstance(label, str):
         return not label.strip()
-    return (
-        label is None or ((label == label) is not True and (label == label) is not np.True_)
+    return label is None or (
+        (label == label) is not True and (label == label) is not np.True_
     )  # NaN and pandas.NA
 
 

@@ -104,7 +104,8 @@ def fit_logistic(
     masses, counts, shards = data.masses(), data.counts(), data.shards
     if (mean := float(masses.sum()) / sum(counts)) < 0.1:
         warnings.warn(
-            f"sample weights count as rows, and these average {mean:.2g}, so the model will learn little; scale them to a mean of 1",
+            f"sample weights count as rows, and these average {mean:.2g}, so the model will learn "
+            "little; scale them to a mean of 1",
             stacklevel=3,
         )
     stopping = (

@@ -48,7 +48,8 @@ def as_costs(costs: ArrayLike, name: str = "costs", device: torch.device | None 
     matrices = as_float64(costs, name, device)
     if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2] or matrices.shape[-1] < 2:
         raise ValueError(
-            f"{name} has shape {list(matrices.shape)}; expected [..., k, k] indexed [predicted, true], for k >= 2 labels"
+            f"{name} has shape {list(matrices.shape)}; expected [..., k, k] indexed [predicted, true], "
+            "for k >= 2 labels"
         )
     if not matrices.numel():
         raise ValueError(f"{name} has shape {list(matrices.shape)}, so it holds no matrix")

@@ -61,9 +61,7 @@ def solve_game(A: ArrayLike, tol: float | None = None) -> GameSolution:
     )
     for start in range(0, max(count, 1), step):
         chunk = flat[start : start + step].double().contiguous()
-        solved = _solve(
-            chunk, tolerance, lambda game, start=start: member(np.unravel_index(start + game, batch))
-        )  # type: ignore[misc]
+        solved = _solve(chunk, tolerance, start, batch)
         for output, part in zip(outputs, solved):
             output[start : start + step] = part
     value, row, column, gap = outputs or solved[:4]
@@ -74,7 +72,10 @@ def _is_large(m: int, n: int) -> bool:
     return m * n > 100_000 and min(m, n) > 64
 
 
-def _solve(games: Tensor, tolerance: float, name: Callable[[int], str]) -> Solved:
+def _solve(games: Tensor, tolerance: float, first: int, batch: list[int]) -> Solved:
+    def name(game: int) -> str:
+        return member(np.unravel_index(first + game, batch))
+
     _, m, n = games.shape
     methods = _methods(m, n, tolerance)
     solved = next(methods)(games)

@@ -34,7 +34,7 @@ class Pool(FiniteClass):
     passes its own hypotheses, and they are numbered in rank order.
 
     >>> Pool([[1, 1, 0], [0, 1, 1]])
-    Pool(2 hypotheses x 3 points, 64 bytes)
+    Pool(2 hypotheses x 3 points, 128 bytes)
     """
 
     def __init__(

@@ -118,7 +118,8 @@ class Packer:
             if labels.ndim != 2 or not labels.shape[1] or labels.shape[1] != (points or labels.shape[1]):
                 where = f" after {seen} hypotheses" if seen else ""
                 raise ValueError(
-                    f"{self._name} has shape {list(labels.shape)}{where}; expected [hypotheses, {points or 'points'}], with at least one point"
+                    f"{self._name} has shape {list(labels.shape)}{where}; expected [hypotheses, "
+                    f"{points or 'points'}], with at least one point"
                 )
             points = labels.shape[1]
             for piece in (
