@@ -35,7 +35,7 @@ def argmin(bench: Bench) -> Iterator[Result]:
             torch.equal(index, exact.indices) and torch.allclose(loss, exact.values, rtol=1e-12, atol=0),
             "argmin equals float64's",
         )
-        contenders = {
+        contenders: dict[str, Work] = {
             "torchboost": functools.partial(mistakes.argmin, q),
             **_dense_peers(dense, halved, q.float()),
         }

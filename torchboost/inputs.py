@@ -22,6 +22,8 @@ def as_tensor(data: ArrayLike, name: str) -> Tensor:
         tensor = data.detach()
     else:
         try:
+            if hasattr(data, "toarray"):
+                raise TypeError("it is sparse; pass its .toarray()")
             array = np.asarray(data)
             if array.dtype.kind in "USMm":
                 raise TypeError(f"it holds values of type {array.dtype}")

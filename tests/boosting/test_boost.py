@@ -242,3 +242,12 @@ def test_the_progress_bar_shows_only_when_wanted_and_changes_nothing(capsys):
     assert capsys.readouterr().err == ""
     same_result(tb.boost(tb.Stumps(XOR[0]), XOR[1], progress=True), quiet)
     assert "rounds" in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore:the linear program stalled")
+@pytest.mark.parametrize("method", ["hedge", "lp"])
+def test_a_thin_edge_at_lopsided_costs_is_never_refuted(method):
+    costs = tb.binary_costs(1, [1e-4, 1e-6, 1e-8, 1e-9])
+    assert (
+        tb.boost(tb.Stumps(np.arange(6)[:, None]), [0, 0, 1, 1, 0, 0], costs, method=method).verdict >= 0
+    ).all()

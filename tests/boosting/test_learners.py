@@ -107,3 +107,9 @@ def test_constant_features_cannot_hold_both_rates_and_alpha_proves_it():
     )
     assert found.infeasible
     close(torch.cat([found.alpha, found.excess[None]]), [0.5, 0.5, 0.4], 1e-9)
+
+
+def test_a_learner_that_refits_one_shared_model_is_caught():
+    (X, y), tree = noisy_table(100), DecisionTreeClassifier(max_depth=1)
+    with pytest.raises(tb.WeakLearnerError, match="fit a fresh model"):
+        tb.boost(tb.WeakLearner(lambda X, y, q, costs: tree.fit(X, y, sample_weight=q).predict, X), y)

@@ -20,6 +20,8 @@ SAME = {
     ),
     "title": lambda frame: "Loans of 2024\n\n" + lines(frame),
     "padded title": lambda frame: "Loans of 2024,,,\nExported,today,,\n,,,\n" + lines(frame),
+    "mixed line ends": lambda frame: lines(frame).replace("yes\n", "yes\r\n"),
+    "a line of spaces": lambda frame: lines(frame).replace("yes\n", "yes\n   \n", 1),
     "NA": lambda frame: lines(frame, na_rep="NA"),
     "question marks": lambda frame: lines(frame, na_rep="?"),
     "quotes": lambda frame: lines(frame, quoting=1),

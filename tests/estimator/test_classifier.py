@@ -231,3 +231,17 @@ def test_a_sweep_is_the_confusion_of_each_cost_s_decisions():
 def test_bad_input_is_named(settings, y, message):
     with pytest.raises(ValueError, match=message):
         tb.BoostClassifier(**settings).fit(np.zeros((4, 1)), y)
+
+
+def test_sparse_and_date_columns_are_numbers():
+    values, y = np.arange(200.0), np.arange(200) >= 100
+    for column in (pd.arrays.SparseArray(values), pd.date_range("2020", periods=200).date):
+        frame = pd.DataFrame({"x": column})
+        assert tb.BoostClassifier(max_iter=10).fit(frame[::2], y[::2]).score(frame[1::2], y[1::2]) > 0.98
+    with pytest.raises(TypeError, match="column 'x' must hold numbers, dates or text"):
+        tb.BoostClassifier().fit(pd.DataFrame({"x": pd.period_range("2020", periods=200)}), y)
+
+
+def test_codes_stay_text_in_a_batch_where_they_all_look_like_numbers():
+    model = tb.BoostClassifier(max_iter=30).fit([["01"]] * 60 + [["02"]] * 59 + [["x"]], np.arange(120) // 60)
+    assert model.predict([["01"], ["02"]]).tolist() == [0, 1]

@@ -50,7 +50,8 @@ for tuner, tiles, words in (
 ):
     for tile in tiles:
         tuner.configs = [triton.Config({name: size for name, size in tile.items() if name != "warps"})]
-        count += sum(case.check("cpu") == "triton" for case in check.cases(300) if case.name.endswith(words) or words[0] in case.name)
+        chosen = [case for case in check.cases(300) if any(word in case.name for word in words)]
+        count += sum(case.check("cpu") == "triton" for case in chosen)
 print(count)
 """
     assert int(run_python("-c", script, **TRITON)) == 4 + 5 * 2

@@ -271,7 +271,7 @@ def _result(oracle: Oracle, task: Task, threshold: Tensor, outcome: Outcome) -> 
     ensemble = Ensemble(
         voters, batched(outcome.ids), batched(outcome.counts), batched(task.costs), upper.clone(), task.coding
     )
-    verdict = verdict_of(lower, upper, threshold)
+    verdict = verdict_of(lower, upper, threshold, batched(scale[:, 0]))
     return BoostResult(
         verdict,
         lower,

@@ -28,8 +28,15 @@ def proves_boostable(upper: Tensor, threshold: Tensor) -> Tensor:
     return upper < threshold * (1 - ROUNDING)
 
 
-def verdict_of(lower: Tensor, upper: Tensor, threshold: Tensor) -> Tensor:
-    return verdicts(proves_boostable(upper, threshold), lower >= threshold * (1 - ALLOWANCE))
+def fineness(threshold: Tensor | float) -> Tensor:
+    """How much to tighten tolerances. Real edges shrink with the threshold, as the costs grow lopsided."""
+    return (1000 * torch.as_tensor(threshold, dtype=torch.float64)).clamp(1e-6, 1)
+
+
+def verdict_of(lower: Tensor, upper: Tensor, threshold: Tensor, scale: Tensor | float = 1.0) -> Tensor:
+    """`scale` is the largest cost."""
+    refuted = lower >= threshold * (1 - ALLOWANCE * fineness(threshold / scale))
+    return verdicts(proves_boostable(upper, threshold), refuted)
 
 
 def mean_of_worst(descending: Tensor, count: float) -> Tensor:

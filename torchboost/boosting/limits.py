@@ -72,13 +72,14 @@ def meet_limits(
         if bounds.ndim != 1:
             raise ValueError(f"limits has shape {list(bounds.shape)}; expected [{len(matrices)}]")
     task = source._task(y, matrices, "objectives")
+    scales = torch.where(matrices.any(2).any(1), matrices.amax((1, 2)), 1)
     if within_class:
         counts = source._by_point.sum(task.labels.bincount(minlength=task.classes)).double()
         if (index := first_true((counts == 0) & matrices.any(0).any(0))) is not None:
             raise ValueError(f"y has no point of class {index[0]}, so a rate within that class is undefined")
         matrices = matrices * counts.sum() / counts.clamp(min=1)
     oracle = source._oracle(dataclasses.replace(task, costs=matrices[:1], batch=torch.Size()), False)
-    rule = _LimitsRule(task, matrices, bounds, source._by_point)
+    rule = _LimitsRule(task, matrices, bounds, scales, source._by_point)
     try:
         with Run(None, progress, shards=source._shards) as run:
             play(rule, oracle.cheapest, rounds, run)
@@ -91,9 +92,11 @@ def meet_limits(
 class _LimitsRule:
     """Weighs the objectives by the exact solution of the game between them and the hypotheses so far."""
 
-    def __init__(self, task: Task, objectives: Tensor, limits: Tensor, shards: Shards) -> None:
+    def __init__(
+        self, task: Task, objectives: Tensor, limits: Tensor, scales: Tensor, shards: Shards
+    ) -> None:
         self._task, self._objectives, self._limits, self._shards = task, objectives, limits, shards
-        self._scales = torch.where(objectives.any(2).any(1), objectives.amax((1, 2)), 1)
+        self._scales = scales  # excesses are compared as shares of these
         self._weights = torch.full_like(limits, 1 / len(limits))
         self._value, self._best, self._proof = torch.inf, -torch.inf, False
         self.ids: list[Tensor] = []

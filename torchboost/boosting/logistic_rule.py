@@ -67,7 +67,7 @@ class LogisticRule:
         heaviest = float(shards.max(train.weights.max()))
         shrink = 2.0 ** -max(0, math.ceil(math.log2(heaviest / 1024)))  # keeps the statistics inside int32
         self._weights, self._penalty = train.weights * shrink, max(1.0, recipe.penalty * shrink * ONE)
-        least = max(1, math.ceil(recipe.least_leaf * shrink * ONE))
+        least = min(max(1, math.ceil(recipe.least_leaf * shrink * ONE)), 2**61)
         self.grower = Grower(train.bins, width, recipe.depth, len(start), self._penalty, least, shards)
         self._scores = train.weights.new_zeros(len(start), len(train.labels))
         self._statistics = train.labels.new_zeros(

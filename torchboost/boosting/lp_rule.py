@@ -16,7 +16,7 @@ from ..hypotheses.base import Task
 from ..hypotheses.finite import FiniteClass
 from ..hypotheses.mistakes import MistakeMatrix
 from ..journal import Journal
-from .certificate import ROUNDING, Outcome, dilution, mean_of_worst, merged
+from .certificate import ROUNDING, Outcome, dilution, fineness, mean_of_worst, merged
 from .restricted_lp import RestrictedGame
 
 GAP = 1e-7  # of the threshold
@@ -85,8 +85,7 @@ class LinearProgramRule:
         return True
 
     def review(self) -> bool:
-        if self._stuck and not self._closed():
-            gap = self._upper - self._lower
+        if self._stuck and (gap := self._upper - self._lower) > GAP:
             warnings.warn(
                 f"the linear program stalled at a gap of {gap:.1e} of the threshold; its bounds still hold",
                 stacklevel=2,
@@ -104,7 +103,7 @@ class LinearProgramRule:
         )
 
     def _closed(self) -> bool:
-        return self._upper - self._lower <= GAP / 2
+        return self._upper - self._lower <= GAP / 2 * float(fineness(self._threshold))
 
     def _solve(self) -> None:
         """Solve, adding points until the mixture is as good on all of them as on those in the program."""

@@ -61,6 +61,14 @@ class RestrictedGame:
             self._highs.setOptionValue("simplex_strategy", _DUAL)
             self._highs.run()
         solution = self._highs.getSolution()
+        if not (
+            solution.value_valid
+            and solution.dual_valid
+            and np.array(solution.col_value)[self._columns].max() > 0
+        ):
+            raise ArithmeticError(
+                "HiGHS could not solve the game; the costs may span too many orders of magnitude for method='lp'"
+            )
         mixture, weights = np.array(solution.col_value)[self._columns], -np.array(solution.row_dual)[1:]
         return self._highs.getObjectiveValue(), mixture.clip(min=0), weights.clip(min=0)
 

@@ -8,7 +8,6 @@ import argparse
 import glob
 import gzip
 import re
-import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -46,8 +45,6 @@ def opened(path: str, options: argparse.Namespace) -> Iterator["TableFile"]:
 
 def _cause(message: str) -> str:
     line = f"line {found[1]} " if (found := re.search(r"on Line: (\d+)", message)) else "the file "
-    if re.search("unicode|utf-8 encoded", message, re.IGNORECASE):
-        return f"{line}is not UTF-8; pass --encoding, such as --encoding cp1252 or --encoding utf-16"
     if found := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
         return (
             f"{line}has {found[2]} fields where the header has {found[1]}; mend the ragged row, or pass "
@@ -89,21 +86,21 @@ class TableFile:
             )
 
     def _open_csv(self, zipped: bool, scratch: Path) -> None:
-        source, options = Path(self.path).resolve(), self._options
-        if options.encoding:
-            try:
-                with (
-                    (gzip.open if zipped else open)(
-                        source, "rt", encoding=options.encoding, newline=""
-                    ) as text,
-                    open(scratch / "utf8.csv", "w", encoding="utf-8", newline="") as copy,
-                ):
-                    shutil.copyfileobj(text, copy)
-            except (LookupError, UnicodeError) as error:
-                raise ValueError(
-                    f"cannot read {self.path} with --encoding {options.encoding}: {error}"
-                ) from None
-            source, zipped = scratch / "utf8.csv", False
+        source, options = scratch / "table.csv", self._options
+        # DuckDB wants UTF-8, one kind of line end, and no lines of spaces.
+        try:
+            with (
+                (gzip.open if zipped else open)(
+                    self.path, "rt", encoding=options.encoding or "utf-8-sig"
+                ) as text,
+                open(source, "w", encoding="utf-8") as copy,
+            ):
+                copy.writelines("\n" if line.isspace() else line for line in text)
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(
+                f"cannot read {self.path} as {options.encoding or 'UTF-8'} ({error}); "
+                "pass its --encoding, such as cp1252 or utf-16"
+            ) from None
         settings = [
             "all_varchar = true",
             "header = false",
@@ -111,7 +108,6 @@ class TableFile:
             "comment = ''",
             "quote = '\"'",
             "escape = '\"'",
-            f"compression = '{'gzip' if zipped else 'none'}'",
         ]
         if options.delimiter:
             settings.append(
@@ -130,16 +126,8 @@ class TableFile:
             raise ValueError(f"{self.path} is empty")
         # A spreadsheet pads a title with empty cells, so it passes for a row. The header is the first full one.
         filled = [sum(cell is not None for cell in row) for row in top]
-        header = (
-            0
-            if options.skip is not None
-            else next(
-                i
-                for i, count in enumerate(filled)
-                if count >= max(filled) - 1
-                and (count > 1 or (max(filled) <= 2 and (count == 2 or max(filled) == 1)))
-            )
-        )
+        full = max(filled) - (max(filled) > 2)  # a saved index has no name
+        header = 0 if options.skip is not None else [count >= full for count in filled].index(True)
         self.names, self._types = [cell or "" for cell in top[header]], ["VARCHAR"] * width
         relation.create_view("lines")
         self._connection.execute(f"CREATE VIEW cells AS FROM lines OFFSET {header + 1}")

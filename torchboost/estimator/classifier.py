@@ -223,6 +223,7 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         if (max_fpr is None) == (max_fnr is None) or len(self.classes_) != 2:
             raise ValueError("certify takes either max_fpr or max_fnr, and needs two classes")
         rate, protected = ("fpr", 1 - self._positive) if max_fnr is None else ("fnr", self._positive)
+        require_number(self.confidence, "confidence", 0, 1)
         limit = require_number(max_fpr if max_fnr is None else max_fnr, f"max_{rate}", 0, 1)
         truth = targets.positions(targets.as_labels(y, len(features)), self.classes_)
         self.operating_point_ = operating.certify(
@@ -352,7 +353,9 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
 
     def _features(self, X: Any) -> Tensor:
         check_is_fitted(self)
-        table = as_table(X)
+        table = as_table(X, self._model.binning.categories)
+        if not len(table) and not isinstance(X, Table):  # a command's rank may hold no test row
+            raise ValueError("X has no rows")
         if not isinstance(X, Table):  # scikit-learn's own messages about names and widths
             validate_data(
                 self,

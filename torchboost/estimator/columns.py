@@ -1,7 +1,8 @@
 """Arrays and data frames, with text and blanks, as one numeric matrix."""
 
+import datetime
 import warnings
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from torch import Tensor
 from ..hypotheses.binning import as_features
 from ..inputs import as_tensor
 from ..shards import Shards
+from .targets import is_blank
 
 MAX_CATEGORIES = 10_000  # in a column; the rarest beyond these count as missing
 _RARE = 10.0  # a category with less weight tells nothing about its labels
@@ -41,8 +43,11 @@ class Table:
         return repr(self.names[position]) if self.names else str(position)
 
 
-def as_table(X: Any) -> Table | Tensor:
-    """A tensor, without a copy, if `X` is a numeric array, and otherwise a `Table`."""
+def as_table(X: Any, text: Container[int] = ()) -> Table | Tensor:
+    """A tensor, without a copy, if `X` is a numeric array, and otherwise a `Table`.
+
+    The columns `text` stay text even if, in these rows, they all look like numbers.
+    """
     if isinstance(X, Table):
         return X
     if isinstance(X, Tensor):
@@ -54,46 +59,59 @@ def as_table(X: Any) -> Table | Tensor:
                 f"X has {frame.shape[0]} rows and {frame.shape[1]} columns; it needs at least one of each"
             )
         names = frame.columns if all(isinstance(name, str) for name in frame.columns) else None
-        return Table(names, [_column(series) for series in frame.iter_columns()])
+        return Table(names, [_column(series, i in text) for i, series in enumerate(frame.iter_columns())])
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     if array.dtype.kind in "OUS":
-        return Table(None, [_numbers_or_text(column) for column in array.astype(object).T])
+        columns = enumerate(array.astype(object).T)
+        return Table(None, [cells if i in text else _numbers_or_text(cells, str(i)) for i, cells in columns])
     return as_features(array)
 
 
-def _column(series: Any) -> ndarray:
+def _column(series: Any, text: bool) -> ndarray:
     kind, blank = series.dtype, series.is_null().to_numpy().astype(bool)
     if kind.is_nested():
         raise ValueError(f"the column {series.name!r} holds {kind}; expected numbers, dates or text")
     if kind.is_numeric() or kind == nw.Boolean:
         return series.cast(nw.Float32 if kind == nw.Float32 else nw.Float64).to_numpy()
     if kind in (nw.Date, nw.Datetime, nw.Duration):
-        ticks = (
-            series.dt.total_microseconds()
-            if kind == nw.Duration
-            else series.cast(nw.Datetime).dt.timestamp("us")
-            if kind == nw.Date
-            else series.dt.timestamp("us")
-        )
+        times = series.cast(nw.Datetime) if kind == nw.Date else series
+        ticks = times.dt.total_microseconds() if kind == nw.Duration else times.dt.timestamp("us")
         return np.where(blank, np.nan, ticks.cast(nw.Float64).to_numpy() / 1e6)
     values = np.fromiter(series.to_list(), object, len(blank))
     values[blank] = None
-    return _numbers_or_text(values) if kind == nw.Object else values
+    if text or kind in (nw.String, nw.Categorical, nw.Enum):
+        return values
+    return _numbers_or_text(values, repr(series.name))
 
 
-def _numbers_or_text(values: ndarray) -> ndarray:
-    """Objects that are all numbers, or blank, are a numeric column."""
+def _numbers_or_text(values: ndarray, name: str) -> ndarray:
+    """Objects that are all numbers, dates or blank are a numeric column."""
     try:
-        return np.array([np.nan if _word(value) is None else float(value) for value in values])
+        return np.array([_number(value) for value in values])
     except ValueError:
         return values
+    except TypeError as error:
+        raise TypeError(f"column {name} must hold numbers, dates or text: {error}") from None
+
+
+def _number(value: Any) -> float:
+    if _word(value) is None:
+        return np.nan
+    if isinstance(value, datetime.date):
+        moment = (
+            value
+            if isinstance(value, datetime.datetime)
+            else datetime.datetime.combine(value, datetime.time())
+        )
+        return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+    return float(value)
 
 
 def _word(value: Any) -> str | None:
     """A cell as text. A whole number reads the same as an int and as a float, which a blank can turn it into."""
     if isinstance(value, float | np.floating):
         return None if value != value else str(int(value)) if float(value).is_integer() else str(value)
-    return None if value is None else str(value).strip() or None
+    return None if is_blank(value) else str(value).strip()
 
 
 def _factorize(column: ndarray) -> tuple[list[str | None], ndarray]:
@@ -177,7 +195,7 @@ class Encoder:
                 )
             elif column.dtype == object:
                 try:
-                    yield np.array([float(_word(value) or "nan") for value in column]), 0
+                    yield np.array([_number(value) for value in column]), 0
                 except ValueError as error:
                     raise ValueError(
                         f"column {table.name(position)} held numbers in training, but now has text: {error}"

@@ -28,7 +28,7 @@ def as_labels(y: Any, rows: int) -> ndarray:
         blank = np.flatnonzero(
             ~np.isfinite(labels)
             if labels.dtype.kind == "f"
-            else [_is_blank(label) for label in labels.ravel()]
+            else [is_blank(label) for label in labels.ravel()]
         )
         if len(blank):
             raise ValueError(
@@ -53,12 +53,16 @@ def as_labels(y: Any, rows: int) -> ndarray:
     return labels
 
 
-def _is_blank(label: Any) -> bool:
-    if isinstance(label, str):
-        return not label.strip()
-    return label is None or (
-        (label == label) is not True and (label == label) is not np.True_
-    )  # NaN and pandas.NA
+def is_blank(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell.strip()
+    itself = cell == cell  # false for NaN and NaT, and for pandas.NA, NA itself
+    return (
+        cell is None
+        or itself is False
+        or itself is np.False_
+        or (itself is cell and not isinstance(cell, bool | np.bool_))
+    )
 
 
 def as_weights(sample_weight: Any, rows: int) -> ndarray:

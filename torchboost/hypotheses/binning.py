@@ -84,7 +84,7 @@ class Binning:
             raise ValueError(
                 f"X has {features.shape[1]} features, but the model was trained on {len(self.edges)}"
             )
-        if names and self.names and names != self.names:
+        if names and self.names and names != self.names and not set(names).isdisjoint(self.names):
             raise ValueError(
                 f"X has the columns {names}, but the model was trained on {self.names}, in that order"
             )

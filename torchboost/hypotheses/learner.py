@@ -115,9 +115,20 @@ class LearnerOracle(Oracle):
         for problem, own in zip(self.problems.tolist(), weights):
             self.round = self._rounds[problem] = self._rounds.get(problem, 0) + 1
             predictor, dice = self.answer(problem, own.double() / own.sum(), self.task.costs[problem])
+            if not self._predictors:
+                self._first_dice = dice
+            elif len(self._predictors) == 1 and not self._answers_alike():
+                cause = "changed an earlier predictor's answers; each call must fit a fresh model, which always answers alike"
+                raise self.failure(problem, cause)
             self._predictors.append(predictor)
             answers.append(dice)
         return torch.arange(first, len(self._predictors), device=weights.device), torch.stack(answers), None
+
+    def _answers_alike(self) -> bool:
+        """A learner that refits one shared model would otherwise earn a certificate that its ensemble lacks."""
+        return torch.allclose(
+            self._predictors[0](self.source._X).to(self._first_dice), self._first_dice, atol=1e-5
+        )
 
     def cheapest(self, costs: Tensor) -> tuple[Tensor, Tensor, bool]:
         self.task = replace(self.task, costs=costs, batch=torch.Size())
@@ -167,7 +178,7 @@ class LearnerVoters:
         votes = torch.zeros(len(ids), row_count(X), classes, dtype=torch.float64, device=device)
         for own, indices, shares in zip(votes, ids.tolist(), counts.tolist()):
             for index, count in zip(indices, shares):
-                if count:
+                if count and len(own):
                     own += count * self.predictors[index](X).to(device)
         return votes
 
