@@ -118,7 +118,7 @@ class LearnerOracle(Oracle):
             if not self._predictors:
                 self._first_dice = dice
             elif len(self._predictors) == 1 and not self._answers_alike():
-                cause = "changed an earlier predictor's answers; each call must fit a fresh model, which always answers alike"
+                cause = "changed an earlier predictor's answers; each call must fit a fresh model"
                 raise self.failure(problem, cause)
             self._predictors.append(predictor)
             answers.append(dice)
