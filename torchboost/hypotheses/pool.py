@@ -184,7 +184,7 @@ class Pool(FiniteClass):
             (segment.nbytes for segment in self._segments if not isinstance(segment.data, Tensor)), default=0
         )
         scan = (
-            12 * self._points + 16 * widest
+            12 * self._points + 24 * widest
             if classes == 2
             else 24 * min(_HISTOGRAM_CELLS, widest * classes**2)
         )
