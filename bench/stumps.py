@@ -8,7 +8,7 @@ from numpy import ndarray
 
 import torchboost as tb
 from torchboost.boosting.point_weights import PointWeights
-from torchboost.shards import ALONE
+from torchboost.runtime.shards import ALONE
 
 from . import data
 from .machine import with_shares

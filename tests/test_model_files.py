@@ -8,7 +8,7 @@ import torch
 
 import torchboost as tb
 from tests.helpers import ROOT, close, noisy_table, random_costs, random_pool
-from torchboost import files
+from torchboost.runtime import files
 
 FIXTURES = ROOT / "tests" / "fixtures"
 

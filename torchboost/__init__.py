@@ -32,7 +32,7 @@ _HOMES = {
     "hypotheses.pool": ["Pool"],
     "hypotheses.stumps": ["Stumps"],
     "hypotheses.trees": ["Trees"],
-    "loading": ["load"],
+    "estimator.loading": ["load"],
 }
 _HOME = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME)

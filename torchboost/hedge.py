@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .inputs import ArrayLike, as_float64, refuse_entries, require_integer, require_number
-from .sums import ordered_sum
+from .runtime.inputs import ArrayLike, as_float64, refuse_entries, require_integer, require_number
+from .runtime.sums import ordered_sum
 
 
 class Hedge:

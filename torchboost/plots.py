@@ -11,7 +11,7 @@ from torch import Tensor
 from .games.coins import as_points, best_scalarization
 from .games.costs import as_costs
 from .games.thresholds import thresholds
-from .inputs import ArrayLike, as_float64
+from .runtime.inputs import ArrayLike, as_float64
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

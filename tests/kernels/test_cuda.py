@@ -12,8 +12,8 @@ import torchboost as tb
 from tests.helpers import noisy_table, random_pool, run_python
 from torchboost.boosting.hedge_rule import HedgeRule
 from torchboost.boosting.logistic_rule import LogisticRule, Recipe, Rows
-from torchboost.journal import Journal
-from torchboost.shards import ALONE
+from torchboost.runtime.checkpoint import Journal
+from torchboost.runtime.shards import ALONE
 from torchboost_kernels import dispatch
 
 pytest.importorskip("triton")

@@ -12,10 +12,10 @@ import torch.distributed as dist
 
 import torchboost as tb
 from tests.helpers import noisy_table, random_pool
-from torchboost import journal
 from torchboost.boosting.hedge_rule import HedgeRule
 from torchboost.games.costs import class_errors
 from torchboost.hypotheses import binning
+from torchboost.runtime import checkpoint as journal
 
 COSTS = tb.binary_costs(1, [0.5, 3])
 

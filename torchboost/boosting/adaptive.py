@@ -10,7 +10,7 @@ from ..games.costs import binary_costs
 from ..games.solve import solve_game
 from ..hypotheses.base import Task
 from ..hypotheses.learner import LearnerOracle, Predictor, WeakLearner, WeakLearnerError
-from ..inputs import ArrayLike, require_integer
+from ..runtime.inputs import ArrayLike, require_integer
 from .boost import Settings, run_game
 from .guarantee import GuaranteeResult, binary_task, require_learner
 from .loop import Interrupted

@@ -7,15 +7,15 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from .. import memory as budgets
-from ..files import PathLike
 from ..games.thresholds import pair_thresholds
 from ..hypotheses.base import Hypotheses, Oracle, Task, require_hypotheses
 from ..hypotheses.finite import FiniteClass
 from ..hypotheses.learner import WeakLearnerError
 from ..hypotheses.mistakes import MistakeMatrix
-from ..inputs import ArrayLike, first_true, member, refuse_entries, require_integer, require_number
-from ..journal import Journal, fingerprint
+from ..runtime import memory as budgets
+from ..runtime.checkpoint import Journal, fingerprint
+from ..runtime.files import PathLike
+from ..runtime.inputs import ArrayLike, first_true, member, refuse_entries, require_integer, require_number
 from .certificate import ROUNDING, Outcome, stacked, verdict_of
 from .ensemble import Ensemble
 from .hedge_rule import HedgeRule

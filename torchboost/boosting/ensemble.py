@@ -7,13 +7,13 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from .. import files
 from ..games.costs import priced
 from ..games.thresholds import best_dice
 from ..hypotheses.base import Voters
 from ..hypotheses.binned import ForestVoters
 from ..hypotheses.pool import PoolVoters
-from ..inputs import Coding, require_integer
+from ..runtime import files
+from ..runtime.inputs import Coding, require_integer
 
 
 @dataclass(frozen=True, repr=False, eq=False)

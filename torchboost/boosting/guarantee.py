@@ -18,7 +18,7 @@ from ..games.thresholds import pair_thresholds, thresholds
 from ..games.verdict import Verdict
 from ..hypotheses.base import Task
 from ..hypotheses.learner import ALLOWANCE, LearnerOracle, Predictor, WeakLearner, WeakLearnerError
-from ..inputs import ArrayLike, refuse_entries, require_integer
+from ..runtime.inputs import ArrayLike, refuse_entries, require_integer
 from .boost import Settings, require_two_classes, run_game
 from .certificate import verdict_of
 from .ensemble import Ensemble

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..games.verdict import Verdict
 from ..hypotheses.base import Oracle
-from ..shards import Shards
+from ..runtime.shards import Shards
 from .certificate import ROUNDING, Outcome, dilution, merged, proves_boostable, verdict_of
 from .point_weights import PointWeights
 

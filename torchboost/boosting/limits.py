@@ -10,8 +10,8 @@ from ..games.costs import as_objectives, zero_one
 from ..games.solve import solve_game
 from ..hypotheses.base import Hypotheses, Oracle, Task, require_hypotheses
 from ..hypotheses.learner import WeakLearnerError
-from ..inputs import ArrayLike, first_true, require_integer
-from ..shards import Shards
+from ..runtime.inputs import ArrayLike, first_true, require_integer
+from ..runtime.shards import Shards
 from .certificate import merged
 from .ensemble import Ensemble
 from .loop import Run, play

@@ -10,10 +10,10 @@ from torchboost_kernels.logistic import ONE, channels, gradients
 from torchboost_kernels.tree import forest_sums
 
 from ..hypotheses.growing import Grower
-from ..journal import Journal
-from ..sampling import scrambled
-from ..shards import Shards
-from ..sums import exact_sum, ordered_sum
+from ..runtime.checkpoint import Journal
+from ..runtime.sampling import scrambled
+from ..runtime.shards import Shards
+from ..runtime.sums import exact_sum, ordered_sum
 
 PATIENCE = 30
 _LARGEST_STEP = 4.0

@@ -9,8 +9,8 @@ from typing import Any, Protocol, Self, TypeVar
 
 from tqdm import tqdm
 
-from ..journal import Journal
-from ..shards import ALONE, Shards
+from ..runtime.checkpoint import Journal
+from ..runtime.shards import ALONE, Shards
 
 Weights = TypeVar("Weights", covariant=True)
 Answer = TypeVar("Answer", contravariant=True)

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..hypotheses.base import Task
 from ..hypotheses.finite import FiniteClass
 from ..hypotheses.mistakes import MistakeMatrix
-from ..journal import Journal
+from ..runtime.checkpoint import Journal
 from .certificate import ROUNDING, Outcome, dilution, fineness, mean_of_worst, merged
 from .restricted_lp import RestrictedGame
 

@@ -9,7 +9,7 @@ from torchboost_kernels import fixed_point, hedge
 from torchboost_kernels.hedge import reference as layout
 
 from ..games.costs import priced
-from ..shards import Shards
+from ..runtime.shards import Shards
 from .certificate import mean_of_worst
 
 

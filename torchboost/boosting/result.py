@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..games.thresholds import thresholds
 from ..games.verdict import Verdict, in_words
-from ..inputs import require_integer
+from ..runtime.inputs import require_integer
 from .ensemble import Ensemble
 
 

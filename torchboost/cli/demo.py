@@ -8,7 +8,7 @@ from sklearn.datasets import load_breast_cancer
 
 from ..estimator.columns import Table, device_of
 from ..estimator.training import Data
-from ..shards import ALONE
+from ..runtime.shards import ALONE
 from .report import Report, plot_format, require_outputs
 from .sweep import default_costs, sweep
 from .tables import Labelled

@@ -6,10 +6,10 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from .. import files
 from ..estimator.classifier import BoostClassifier
 from ..estimator.columns import Table
-from ..loading import load
+from ..estimator.loading import load
+from ..runtime import files
 from . import reader
 from .report import Report, require_outputs
 

@@ -19,7 +19,7 @@ import duckdb
 import numpy as np
 from numpy import ndarray
 
-from ..shards import ALONE, Shards
+from ..runtime.shards import ALONE, Shards
 
 BLANKS = ["", "?", "na", "n/a", "#n/a", "nan", "null"]  # in any case
 _NUMERIC_TYPES = r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|BOOLEAN"

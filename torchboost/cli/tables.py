@@ -17,7 +17,7 @@ from numpy import ndarray
 from ..estimator.columns import Table, device_of
 from ..estimator.targets import as_weights, positions, seen_classes
 from ..estimator.training import Data
-from ..shards import Shards
+from ..runtime.shards import Shards
 from . import reader
 
 

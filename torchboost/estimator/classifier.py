@@ -15,11 +15,11 @@ from torch.distributed import ProcessGroup
 
 from ..boosting.loop import Interrupted
 from ..boosting.result import BoostResult
-from ..files import PathLike
-from ..inputs import require_number
-from ..journal import fingerprint
-from ..shards import Shards
-from ..sums import ordered_sum
+from ..runtime.checkpoint import fingerprint
+from ..runtime.files import PathLike
+from ..runtime.inputs import require_number
+from ..runtime.shards import Shards
+from ..runtime.sums import ordered_sum
 from . import operating, saving, targets, training
 from .class_limits import ClassLimits, decide, fit_limits
 from .columns import Encoder, Table, as_table, device_of

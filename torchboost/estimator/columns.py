@@ -14,8 +14,8 @@ from sklearn.utils import check_array
 from torch import Tensor
 
 from ..hypotheses.binning import as_features
-from ..inputs import as_tensor
-from ..shards import Shards
+from ..runtime.inputs import as_tensor
+from ..runtime.shards import Shards
 from .targets import is_blank
 
 MAX_CATEGORIES = 10_000  # in a column; the rarest beyond these count as missing

@@ -11,7 +11,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..games.costs import as_costs, zero_one
-from ..inputs import first_true, member, require_number
+from ..runtime.inputs import first_true, member, require_number
 from .targets import as_labels, as_weights, positions
 
 

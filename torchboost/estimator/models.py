@@ -13,7 +13,7 @@ from ..boosting.logistic_rule import with_all_classes
 from ..boosting.result import BoostResult, History
 from ..hypotheses.binned import ForestVoters, require_forest
 from ..hypotheses.binning import Binning
-from ..sums import ordered_sum
+from ..runtime.sums import ordered_sum
 
 Saved = tuple[dict[str, Any], dict[str, Tensor]]
 _CERTIFICATE = "verdict", "lower", "upper", "threshold", "witness", "rounds"

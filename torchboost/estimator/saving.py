@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import files
+from ..runtime import files
 from .class_limits import ClassLimits
 from .models import GameModel, LogisticModel
 from .operating import OperatingPoint

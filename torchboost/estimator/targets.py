@@ -8,8 +8,8 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 from torch import Tensor
 
-from ..inputs import MAX_CLASSES
-from ..shards import Shards
+from ..runtime.inputs import MAX_CLASSES
+from ..runtime.shards import Shards
 
 
 def plain(data: Any) -> Any:

@@ -11,20 +11,20 @@ import torch
 from sklearn.utils import check_random_state
 from torch import Tensor
 
-from .. import memory
 from ..boosting.boost import boost
 from ..boosting.logistic_rule import LogisticRule, Recipe, Rows
 from ..boosting.loop import Interrupted, Run, play
-from ..files import PathLike
 from ..hypotheses.binning import MAX_BINS, Binning, digest
 from ..hypotheses.growing import MAX_DEPTH
 from ..hypotheses.stumps import Stumps
 from ..hypotheses.trees import Trees
-from ..inputs import require_integer, require_number
-from ..journal import Journal, fingerprint
-from ..sampling import class_counts, hold_out
-from ..shards import Shards
-from ..sums import exact_sum
+from ..runtime import memory
+from ..runtime.checkpoint import Journal, fingerprint
+from ..runtime.files import PathLike
+from ..runtime.inputs import require_integer, require_number
+from ..runtime.sampling import class_counts, hold_out
+from ..runtime.shards import Shards
+from ..runtime.sums import exact_sum
 from .columns import Encoder, Table
 from .models import GameModel, LogisticModel
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..inputs import ArrayLike, as_float64, first_true, member, refuse_entries, require_non_negative
+from ..runtime.inputs import ArrayLike, as_float64, first_true, member, refuse_entries, require_non_negative
 
 ROUNDING = 1e-12  # a point this close to the coins' boundary counts as on it
 

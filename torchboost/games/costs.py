@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ..inputs import ArrayLike, as_float64, as_tensor, require_non_negative
-from ..sums import ordered_sum
+from ..runtime.inputs import ArrayLike, as_float64, as_tensor, require_non_negative
+from ..runtime.sums import ordered_sum
 from .solve import solve_game
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..inputs import ArrayLike, as_float64, member, require_number
+from ..runtime.inputs import ArrayLike, as_float64, member, require_number
 from .solve import solve_game
 
 

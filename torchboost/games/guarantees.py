@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..inputs import ArrayLike, require_integer
+from ..runtime.inputs import ArrayLike, require_integer
 from .costs import as_objectives
 from .solve import solve_game
 from .verdict import Verdict, in_words, verdicts

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from torchboost_kernels.simplex import normalized, settle, simplex
 
-from ..inputs import ArrayLike, as_tensor, first_true, member, require_number
+from ..runtime.inputs import ArrayLike, as_tensor, first_true, member, require_number
 from . import careful, first_order
 
 SMALL_TOLERANCE, LARGE_TOLERANCE = 1e-8, 1e-6

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..inputs import ArrayLike, as_float64, require_integer, require_non_negative
-from ..sums import ordered_sum
+from ..runtime.inputs import ArrayLike, as_float64, require_integer, require_non_negative
+from ..runtime.sums import ordered_sum
 from .costs import as_costs
 from .solve import solve_game
 

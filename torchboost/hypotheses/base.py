@@ -10,9 +10,9 @@ from torch import Tensor
 from torchboost_kernels import MAX_WEIGHT
 
 from ..games.costs import as_costs, zero_one
-from ..inputs import ArrayLike, Coding, as_codes, as_tensor
-from ..journal import Journal
-from ..shards import ALONE, Shards
+from ..runtime.checkpoint import Journal
+from ..runtime.inputs import ArrayLike, Coding, as_codes, as_tensor
+from ..runtime.shards import ALONE, Shards
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from torch.distributed import ProcessGroup
 
 from torchboost_kernels.tree import NO_SPLIT, forest_sums
 
-from ..inputs import ArrayLike, require_integer
-from ..shards import Shards
+from ..runtime.inputs import ArrayLike, require_integer
+from ..runtime.shards import Shards
 from .base import Hypotheses, Task
 from .binning import MAX_BINS, Binning, as_features, column_names, digest
 

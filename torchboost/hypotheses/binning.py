@@ -12,9 +12,9 @@ from torch import Tensor
 from torchboost_kernels.binning import bin_features
 from torchboost_kernels.histogram import histogram
 
-from ..inputs import ArrayLike, as_tensor
-from ..sampling import sample, scrambled
-from ..shards import Shards
+from ..runtime.inputs import ArrayLike, as_tensor
+from ..runtime.sampling import sample, scrambled
+from ..runtime.shards import Shards
 
 MAX_BINS = 255
 SAMPLE_ROWS = 2**17  # a larger table takes its edges from a sample of this many rows

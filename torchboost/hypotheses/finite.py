@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..inputs import ArrayLike
-from ..shards import ALONE, Shards
+from ..runtime.inputs import ArrayLike
+from ..runtime.shards import ALONE, Shards
 from .base import Hypotheses, Oracle, Task, Voters
 from .mistakes import MistakeMatrix
 

@@ -9,8 +9,8 @@ from torchboost_kernels.histogram import histogram
 from torchboost_kernels.logistic import channels
 from torchboost_kernels.tree import NO_SPLIT, best_splits, descend, with_siblings
 
-from ..journal import Journal
-from ..shards import Shards
+from ..runtime.checkpoint import Journal
+from ..runtime.shards import Shards
 
 MAX_DEPTH = 12
 

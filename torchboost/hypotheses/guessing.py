@@ -9,7 +9,7 @@ from torch import Tensor
 from ..games.coins import as_points
 from ..games.costs import as_objectives, class_errors
 from ..games.solve import solve_game
-from ..inputs import ArrayLike, as_codes, as_float64, as_tensor
+from ..runtime.inputs import ArrayLike, as_codes, as_float64, as_tensor
 from .learner import row_count
 
 Fit = Callable[[Any, ArrayLike, ArrayLike, ArrayLike], Callable[[Any], Tensor]]

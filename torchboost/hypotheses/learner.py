@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..games.costs import priced
-from ..inputs import ArrayLike, Coding, as_codes, as_tensor, member, require_integer, require_number
+from ..runtime.inputs import ArrayLike, Coding, as_codes, as_tensor, member, require_integer, require_number
 from .base import Hypotheses, Oracle, Task
 
 Predictor = Callable[[Any], Tensor]

@@ -10,9 +10,9 @@ from torch import Tensor
 from torchboost_kernels import MAX_WEIGHT
 from torchboost_kernels.fixed_point import peak, quantize, row_losses
 
-from .. import memory
-from ..inputs import ArrayLike, as_float64, require_non_negative
-from ..sums import exact_sum, power_above
+from ..runtime import memory
+from ..runtime.inputs import ArrayLike, as_float64, require_non_negative
+from ..runtime.sums import exact_sum, power_above
 from .base import Task
 
 if TYPE_CHECKING:

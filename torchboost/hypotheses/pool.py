@@ -11,12 +11,12 @@ from torch.distributed import ProcessGroup
 from torchboost_kernels.histogram import histogram
 from torchboost_kernels.pool import BLOCK, pool_sums
 
-from .. import files
-from .. import memory as budgets
-from ..inputs import ArrayLike, as_codes, as_tensor
-from ..sampling import scrambled
-from ..shards import Shards
-from ..sums import ordered_sum
+from ..runtime import files
+from ..runtime import memory as budgets
+from ..runtime.inputs import ArrayLike, as_codes, as_tensor
+from ..runtime.sampling import scrambled
+from ..runtime.shards import Shards
+from ..runtime.sums import ordered_sum
 from . import segments as storage
 from .base import Oracle, Task
 from .finite import FiniteClass, ScanningOracle

@@ -19,8 +19,8 @@ from torch import Tensor
 
 from torchboost_kernels.pool import BLOCK, pack, packed_shape, unpack
 
-from .. import files
-from ..inputs import ArrayLike, as_codes, as_tensor
+from ..runtime import files
+from ..runtime.inputs import ArrayLike, as_codes, as_tensor
 
 MAGIC = b"TBPOOL\r\n"
 SEGMENT_BYTES = 2**26

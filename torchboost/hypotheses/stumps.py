@@ -9,8 +9,8 @@ from torch.distributed import ProcessGroup
 from torchboost_kernels.histogram import histogram
 from torchboost_kernels.stump import best_stump, decode, stump_labels, stump_sums
 
-from ..inputs import ArrayLike
-from ..shards import Shards
+from ..runtime.inputs import ArrayLike
+from ..runtime.shards import Shards
 from .binned import BinnedClass, ForestVoters
 from .binning import Binning
 from .finite import FiniteClass

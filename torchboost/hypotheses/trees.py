@@ -6,7 +6,7 @@ from torch.distributed import ProcessGroup
 
 from torchboost_kernels.logistic import channels
 
-from ..inputs import ArrayLike, require_integer
+from ..runtime.inputs import ArrayLike, require_integer
 from .base import Oracle, Task
 from .binned import BinnedClass, ForestVoters
 from .growing import MAX_DEPTH, Grower

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from torchboost_kernels.pool import BLOCK, pack, packed_shape, pool_sums, unpack
 
-from ..journal import Journal
+from ..runtime.checkpoint import Journal
 from .finite import BUCKETS, ScanningOracle
 
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from . import files
-from .boosting.ensemble import Ensemble
+from ..boosting.ensemble import Ensemble
+from ..runtime import files
 
 
 def load(path: files.PathLike) -> Any:
@@ -14,6 +14,6 @@ def load(path: files.PathLike) -> Any:
     with files.damage_reported(path):
         if kind == "ensemble":
             return Ensemble._restored(fields, tensors)
-        from .estimator.saving import restore
+        from .saving import restore
 
         return restore(fields, tensors)

@@ -1,0 +1,1 @@
+"""What surrounds the mathematics: input checks, shards, checkpoints, memory budgets and files."""
