@@ -14,8 +14,8 @@ import torchboost as tb
 from tests.helpers import noisy_table, random_pool
 from torchboost.boosting.hedge_rule import HedgeRule
 from torchboost.games.costs import class_errors
-from torchboost.hypotheses import binning
 from torchboost.runtime import checkpoint as journal
+from torchboost.trees import binning
 
 COSTS = tb.binary_costs(1, [0.5, 3])
 

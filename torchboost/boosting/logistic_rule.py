@@ -9,11 +9,11 @@ from torch import Tensor
 from torchboost_kernels.logistic import ONE, channels, gradients
 from torchboost_kernels.tree import forest_sums
 
-from ..hypotheses.growing import Grower
 from ..runtime.checkpoint import Journal
 from ..runtime.sampling import scrambled
 from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum, ordered_sum
+from ..trees.grower import Grower
 
 PATIENCE = 30
 _LARGEST_STEP = 4.0

@@ -13,9 +13,9 @@ from numpy import ndarray
 from sklearn.utils import check_array
 from torch import Tensor
 
-from ..hypotheses.binning import as_features
 from ..runtime.inputs import as_tensor
 from ..runtime.shards import Shards
+from ..trees.binning import as_features
 from .targets import is_blank
 
 MAX_CATEGORIES = 10_000  # in a column; the rarest beyond these count as missing

@@ -12,8 +12,8 @@ from ..boosting.ensemble import Ensemble
 from ..boosting.logistic_rule import with_all_classes
 from ..boosting.result import BoostResult, History
 from ..hypotheses.binned import ForestVoters, require_forest
-from ..hypotheses.binning import Binning
 from ..runtime.sums import ordered_sum
+from ..trees.binning import Binning
 
 Saved = tuple[dict[str, Any], dict[str, Tensor]]
 _CERTIFICATE = "verdict", "lower", "upper", "threshold", "witness", "rounds"

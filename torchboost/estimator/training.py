@@ -14,8 +14,6 @@ from torch import Tensor
 from ..boosting.boost import boost
 from ..boosting.logistic_rule import LogisticRule, Recipe, Rows
 from ..boosting.loop import Interrupted, Run, play
-from ..hypotheses.binning import MAX_BINS, Binning, digest
-from ..hypotheses.growing import MAX_DEPTH
 from ..hypotheses.stumps import Stumps
 from ..hypotheses.trees import Trees
 from ..runtime import memory
@@ -25,6 +23,8 @@ from ..runtime.inputs import require_integer, require_number
 from ..runtime.sampling import class_counts, hold_out
 from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum
+from ..trees.binning import MAX_BINS, Binning, digest
+from ..trees.grower import MAX_DEPTH
 from .columns import Encoder, Table
 from .models import GameModel, LogisticModel
 

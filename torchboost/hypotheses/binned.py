@@ -11,8 +11,8 @@ from torchboost_kernels.tree import NO_SPLIT, forest_sums
 
 from ..runtime.inputs import ArrayLike, require_integer
 from ..runtime.shards import Shards
+from ..trees.binning import MAX_BINS, Binning, as_features, column_names, digest
 from .base import Hypotheses, Task
-from .binning import MAX_BINS, Binning, as_features, column_names, digest
 
 
 class BinnedClass(Hypotheses):

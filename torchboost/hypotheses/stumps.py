@@ -11,8 +11,8 @@ from torchboost_kernels.stump import best_stump, decode, stump_labels, stump_sum
 
 from ..runtime.inputs import ArrayLike
 from ..runtime.shards import Shards
+from ..trees.binning import Binning
 from .binned import BinnedClass, ForestVoters
-from .binning import Binning
 from .finite import FiniteClass
 
 

@@ -7,9 +7,9 @@ from torch.distributed import ProcessGroup
 from torchboost_kernels.logistic import channels
 
 from ..runtime.inputs import ArrayLike, require_integer
+from ..trees.grower import MAX_DEPTH, Grower
 from .base import Oracle, Task
 from .binned import BinnedClass, ForestVoters
-from .growing import MAX_DEPTH, Grower
 
 _FINE = 2**11  # weights times this still fit int32, and resolve costs to 1 / 2048
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torchboost as tb
-from torchboost.hypotheses.binning import SAMPLE_ROWS, Binning
 from torchboost.runtime.shards import ALONE
+from torchboost.trees.binning import SAMPLE_ROWS, Binning
 
 
 @given(st.lists(st.floats(allow_nan=True), min_size=1, max_size=60), st.sampled_from([2, 5, 255]))

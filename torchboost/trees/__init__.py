@@ -1,0 +1,1 @@
+"""Binned tables, forests as plain arrays, and the grower that makes their trees."""
