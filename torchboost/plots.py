@@ -179,7 +179,7 @@ def cost_curve(sweep: "CostSweep", *, positive: Any = None, ax: "Axes | None" = 
 
 def frontier(model: "BoostClassifier", X: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes":
     """The two error rates that each threshold gives on held-out rows, and the point that `predict` is at."""
-    from .estimator.targets import as_labels, positions
+    from .tables.targets import as_labels, positions
 
     scores = model.decision_function(X)
     if scores.ndim != 1:

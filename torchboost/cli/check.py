@@ -6,7 +6,7 @@ import torch
 
 from torchboost_kernels.check import cases
 
-from ..estimator.columns import device_of
+from ..tables.columns import device_of
 from .report import Report
 
 

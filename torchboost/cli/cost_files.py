@@ -13,7 +13,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..games.costs import binary_costs
-from . import reader
+from ..tables import reader
 from .tables import Labelled, find_label
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from sklearn.datasets import load_breast_cancer
 
-from ..estimator.columns import Table, device_of
 from ..estimator.training import Data
 from ..runtime.shards import ALONE
+from ..tables.columns import Table, device_of
 from .report import Report, plot_format, require_outputs
 from .sweep import default_costs, sweep
 from .tables import Labelled

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ..estimator.classifier import BoostClassifier
-from ..estimator.columns import Table
 from ..estimator.loading import load
 from ..runtime import files
-from . import reader
+from ..tables import reader
+from ..tables.columns import Table
 from .report import Report, require_outputs
 
 

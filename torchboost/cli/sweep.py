@@ -9,12 +9,12 @@ from torch import Tensor
 from .. import plots
 from ..boosting.boost import boost
 from ..boosting.result import BoostResult
-from ..estimator.columns import Encoder
 from ..estimator.sweep import confusion_of
 from ..estimator.training import game_class
 from ..games.costs import binary_costs, zero_one
 from ..games.thresholds import MAX_LABELS
 from ..games.verdict import Verdict
+from ..tables.columns import Encoder
 from ..trees.binning import Binning
 from .cost_files import costs_in_words, given_costs, oriented
 from .report import Report, plot_format, require_outputs, save_plot

@@ -14,11 +14,11 @@ import torch
 import torch.distributed as dist
 from numpy import ndarray
 
-from ..estimator.columns import Table, device_of
-from ..estimator.targets import as_weights, positions, seen_classes
 from ..estimator.training import Data
 from ..runtime.shards import Shards
-from . import reader
+from ..tables import reader
+from ..tables.columns import Table, device_of
+from ..tables.targets import as_weights, positions, seen_classes
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,10 @@ from ..runtime.files import PathLike
 from ..runtime.inputs import require_number
 from ..runtime.shards import Shards
 from ..runtime.sums import ordered_sum
-from . import operating, saving, targets, training
+from ..tables import targets
+from ..tables.columns import Encoder, Table, as_table, device_of
+from . import operating, saving, training
 from .class_limits import ClassLimits, decide, fit_limits
-from .columns import Encoder, Table, as_table, device_of
 from .costs import cost_matrices, one_matrix
 from .models import GameModel, LogisticModel
 from .sweep import CostSweep, confusion_of, summarize

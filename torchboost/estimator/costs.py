@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..games.costs import as_costs, zero_one
 from ..runtime.inputs import first_true, member, require_number
-from .targets import as_labels, as_weights, positions
+from ..tables.targets import as_labels, as_weights, positions
 
 
 def cost_matrices(costs: Any, classes: ndarray) -> Tensor:

@@ -23,9 +23,9 @@ from ..runtime.inputs import require_integer, require_number
 from ..runtime.sampling import class_counts, hold_out
 from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum
+from ..tables.columns import Encoder, Table
 from ..trees.binning import MAX_BINS, Binning, digest
 from ..trees.grower import MAX_DEPTH
-from .columns import Encoder, Table
 from .models import GameModel, LogisticModel
 
 if TYPE_CHECKING:
