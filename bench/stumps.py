@@ -7,7 +7,7 @@ import torch
 from numpy import ndarray
 
 import torchboost as tb
-from torchboost.boosting.point_weights import PointWeights
+from torchboost.boosting.game.point_weights import PointWeights
 from torchboost.runtime.shards import ALONE
 
 from . import data

@@ -10,13 +10,13 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command line starts without waiting for torch.
 _HOMES = {
-    "boosting.adaptive": ["boost_adaptive"],
-    "boosting.boost": ["boost"],
+    "boosting.game.adaptive": ["boost_adaptive"],
+    "boosting.game.boost": ["boost"],
     "boosting.ensemble": ["Ensemble"],
-    "boosting.guarantee": ["boost_guarantee"],
+    "boosting.game.guarantee": ["boost_guarantee"],
     "boosting.limits": ["meet_limits"],
-    "boosting.loop": ["Interrupted"],
-    "boosting.result": ["BoostResult"],
+    "boosting.driver": ["Interrupted"],
+    "boosting.game.result": ["BoostResult"],
     "estimator.classifier": ["BoostClassifier"],
     "estimator.costs": ["cost_scorer"],
     "games.coins": ["Zone", "attaining_coin", "best_scalarization", "coin_attainable", "coin_zone"],

@@ -16,7 +16,7 @@ from .runtime.inputs import ArrayLike, as_float64
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .boosting.result import BoostResult
+    from .boosting.game.result import BoostResult
     from .estimator.classifier import BoostClassifier
     from .estimator.sweep import CostSweep
 

@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 
 import torchboost as tb
 from tests.helpers import close
-from torchboost.boosting.adaptive import centerpoint
+from torchboost.boosting.game.adaptive import centerpoint
 from torchboost.games.costs import class_errors
 
 N = 200

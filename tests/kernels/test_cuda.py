@@ -10,8 +10,8 @@ from torch.utils._pytree import tree_map_only
 
 import torchboost as tb
 from tests.helpers import noisy_table, random_pool, run_python
-from torchboost.boosting.hedge_rule import HedgeRule
-from torchboost.boosting.logistic_rule import LogisticRule, Recipe, Rows
+from torchboost.boosting.forest_player import LogisticRule, Recipe, Rows
+from torchboost.boosting.game.hedge_player import HedgeRule
 from torchboost.runtime.checkpoint import Journal
 from torchboost.runtime.shards import ALONE
 from torchboost_kernels import dispatch

@@ -6,9 +6,9 @@ import torch
 
 import torchboost as tb
 from tests.helpers import noisy_table, random_pool, same_result
-from torchboost.boosting.boost import memory_needed
-from torchboost.boosting.hedge_rule import HedgeRule
-from torchboost.boosting.logistic_rule import LogisticRule
+from torchboost.boosting.forest_player import LogisticRule
+from torchboost.boosting.game.boost import memory_needed
+from torchboost.boosting.game.hedge_player import HedgeRule
 from torchboost_kernels import dispatch
 
 COSTS = tb.binary_costs(1, [0.5, 1, 2, 3, 5])

@@ -12,7 +12,7 @@ import torch.distributed as dist
 
 import torchboost as tb
 from tests.helpers import noisy_table, random_pool
-from torchboost.boosting.hedge_rule import HedgeRule
+from torchboost.boosting.game.hedge_player import HedgeRule
 from torchboost.games.costs import class_errors
 from torchboost.runtime import checkpoint as journal
 from torchboost.trees import binning

@@ -12,9 +12,9 @@ from ..hypotheses.base import Hypotheses, Oracle, Task, require_hypotheses
 from ..hypotheses.learner import WeakLearnerError
 from ..runtime.inputs import ArrayLike, first_true, require_integer
 from ..runtime.shards import Shards
-from .certificate import merged
+from .driver import Run, play
 from .ensemble import Ensemble
-from .loop import Run, play
+from .game.certificate import merged
 
 ALLOWANCE = 1e-8  # of an objective's largest entry, by which a limit that counts as met may be exceeded
 

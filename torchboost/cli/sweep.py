@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from .. import plots
-from ..boosting.boost import boost
-from ..boosting.result import BoostResult
+from ..boosting.game.boost import boost
+from ..boosting.game.result import BoostResult
 from ..estimator.sweep import confusion_of
 from ..estimator.training import game_class
 from ..games.costs import binary_costs, zero_one

@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
-from ..boosting.loop import Interrupted
-from ..boosting.result import BoostResult
+from ..boosting.driver import Interrupted
+from ..boosting.game.result import BoostResult
 from ..runtime.checkpoint import fingerprint
 from ..runtime.files import PathLike
 from ..runtime.inputs import require_number

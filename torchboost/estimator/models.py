@@ -9,8 +9,8 @@ from torch import Tensor
 from torchboost_kernels.tree import NO_SPLIT, forest_sums
 
 from ..boosting.ensemble import Ensemble
-from ..boosting.logistic_rule import with_all_classes
-from ..boosting.result import BoostResult, History
+from ..boosting.forest_player import with_all_classes
+from ..boosting.game.result import BoostResult, History
 from ..hypotheses.binned import ForestVoters, require_forest
 from ..runtime.sums import ordered_sum
 from ..trees.binning import Binning

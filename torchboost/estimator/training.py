@@ -11,9 +11,9 @@ import torch
 from sklearn.utils import check_random_state
 from torch import Tensor
 
-from ..boosting.boost import boost
-from ..boosting.logistic_rule import LogisticRule, Recipe, Rows
-from ..boosting.loop import Interrupted, Run, play
+from ..boosting.driver import Interrupted, Run, play
+from ..boosting.forest_player import LogisticRule, Recipe, Rows
+from ..boosting.game.boost import boost
 from ..hypotheses.stumps import Stumps
 from ..hypotheses.trees import Trees
 from ..runtime import memory

@@ -8,8 +8,8 @@ from torch import Tensor
 from torchboost_kernels import fixed_point, hedge
 from torchboost_kernels.hedge import reference as layout
 
-from ..games.costs import priced
-from ..runtime.shards import Shards
+from ...games.costs import priced
+from ...runtime.shards import Shards
 from .certificate import mean_of_worst
 
 

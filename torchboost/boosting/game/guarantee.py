@@ -10,19 +10,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..games.coins import ROUNDING, as_points, best_scalarization
-from ..games.costs import as_objectives, binary_costs, class_errors
-from ..games.guarantees import decide
-from ..games.solve import solve_game
-from ..games.thresholds import pair_thresholds, thresholds
-from ..games.verdict import Verdict
-from ..hypotheses.base import Task
-from ..hypotheses.learner import ALLOWANCE, LearnerOracle, Predictor, WeakLearner, WeakLearnerError
-from ..runtime.inputs import ArrayLike, refuse_entries, require_integer
+from ...games.coins import ROUNDING, as_points, best_scalarization
+from ...games.costs import as_objectives, binary_costs, class_errors
+from ...games.guarantees import decide
+from ...games.solve import solve_game
+from ...games.thresholds import pair_thresholds, thresholds
+from ...games.verdict import Verdict
+from ...hypotheses.base import Task
+from ...hypotheses.learner import ALLOWANCE, LearnerOracle, Predictor, WeakLearner, WeakLearnerError
+from ...runtime.inputs import ArrayLike, refuse_entries, require_integer
+from ..driver import Interrupted
+from ..ensemble import Ensemble
 from .boost import Settings, require_two_classes, run_game
 from .certificate import verdict_of
-from .ensemble import Ensemble
-from .loop import Interrupted
 from .result import BoostResult, History
 
 MAX_LABELS = 10  # every set of labels may need a search

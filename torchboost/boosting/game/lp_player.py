@@ -12,10 +12,10 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..hypotheses.base import Task
-from ..hypotheses.finite import FiniteClass
-from ..hypotheses.mistakes import MistakeMatrix
-from ..runtime.checkpoint import Journal
+from ...hypotheses.base import Task
+from ...hypotheses.finite import FiniteClass
+from ...hypotheses.mistakes import MistakeMatrix
+from ...runtime.checkpoint import Journal
 from .certificate import ROUNDING, Outcome, dilution, fineness, mean_of_worst, merged
 from .restricted_lp import RestrictedGame
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..games.verdict import verdicts
+from ...games.verdict import verdicts
 
 ALLOWANCE = 1e-6  # a lower bound this close to the threshold, relatively, refutes boostability
 ROUNDING = 2.0**-44  # each bound is weakened by this share of itself, more than its arithmetic can err

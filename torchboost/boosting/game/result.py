@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..games.thresholds import thresholds
-from ..games.verdict import Verdict, in_words
-from ..runtime.inputs import require_integer
-from .ensemble import Ensemble
+from ...games.thresholds import thresholds
+from ...games.verdict import Verdict, in_words
+from ...runtime.inputs import require_integer
+from ..ensemble import Ensemble
 
 
 class History(NamedTuple):

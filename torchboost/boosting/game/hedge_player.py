@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from ..games.verdict import Verdict
-from ..hypotheses.base import Oracle
-from ..runtime.shards import Shards
+from ...games.verdict import Verdict
+from ...hypotheses.base import Oracle
+from ...runtime.shards import Shards
 from .certificate import ROUNDING, Outcome, dilution, merged, proves_boostable, verdict_of
 from .point_weights import PointWeights
 

@@ -7,19 +7,19 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ..games.thresholds import pair_thresholds
-from ..hypotheses.base import Hypotheses, Oracle, Task, require_hypotheses
-from ..hypotheses.finite import FiniteClass
-from ..hypotheses.learner import WeakLearnerError
-from ..hypotheses.mistakes import MistakeMatrix
-from ..runtime import memory as budgets
-from ..runtime.checkpoint import Journal, fingerprint
-from ..runtime.files import PathLike
-from ..runtime.inputs import ArrayLike, first_true, member, refuse_entries, require_integer, require_number
+from ...games.thresholds import pair_thresholds
+from ...hypotheses.base import Hypotheses, Oracle, Task, require_hypotheses
+from ...hypotheses.finite import FiniteClass
+from ...hypotheses.learner import WeakLearnerError
+from ...hypotheses.mistakes import MistakeMatrix
+from ...runtime import memory as budgets
+from ...runtime.checkpoint import Journal, fingerprint
+from ...runtime.files import PathLike
+from ...runtime.inputs import ArrayLike, first_true, member, refuse_entries, require_integer, require_number
+from ..driver import Interrupted, Run, play
+from ..ensemble import Ensemble
 from .certificate import ROUNDING, Outcome, stacked, verdict_of
-from .ensemble import Ensemble
-from .hedge_rule import HedgeRule
-from .loop import Interrupted, Run, play
+from .hedge_player import HedgeRule
 from .result import BoostResult, History
 
 _WARM_UP_ROUNDS = 128  # of Hedge, to find the linear program's first hypotheses and points
@@ -199,7 +199,7 @@ def _finish_exactly(
     run: Run,
 ) -> Outcome:
     if settings.method == "lp":
-        from .lp_rule import LinearProgramRule
+        from .lp_player import LinearProgramRule
 
         outcomes = []
         for own, threshold, ids, witness in zip(costs, target.tolist(), start.ids, start.witness):

@@ -6,14 +6,14 @@ import math
 import torch
 from torch import Tensor
 
-from ..games.costs import binary_costs
-from ..games.solve import solve_game
-from ..hypotheses.base import Task
-from ..hypotheses.learner import LearnerOracle, Predictor, WeakLearner, WeakLearnerError
-from ..runtime.inputs import ArrayLike, require_integer
+from ...games.costs import binary_costs
+from ...games.solve import solve_game
+from ...hypotheses.base import Task
+from ...hypotheses.learner import LearnerOracle, Predictor, WeakLearner, WeakLearnerError
+from ...runtime.inputs import ArrayLike, require_integer
+from ..driver import Interrupted
 from .boost import Settings, run_game
 from .guarantee import GuaranteeResult, binary_task, require_learner
-from .loop import Interrupted
 from .result import BoostResult
 
 _FIRST_MARGIN, _LAST_MARGIN = 1 / 16, 1e-6
