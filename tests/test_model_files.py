@@ -84,9 +84,9 @@ def test_damaged_and_newer_files_get_a_clear_error(tmp_path, monkeypatch):
             with pytest.raises(ValueError, match="truncated, damaged or not a torchboost file"):
                 reader(path)
     with monkeypatch.context() as patch:
-        patch.setattr(files, "FORMAT_VERSION", 2)
+        patch.setattr(files, "FORMAT_VERSION", 3)
         tb.load(FIXTURES / "format1_stumps.safetensors").save(path)
-    with pytest.raises(ValueError, match="format version 2, newer"):
+    with pytest.raises(ValueError, match="format version 3, newer"):
         tb.load(path)
 
 
@@ -99,3 +99,15 @@ def test_an_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         tb.load(FIXTURES / "format1_pool.safetensors").save(tmp_path / "model")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_no_flipped_bit_in_the_header_changes_a_model(tmp_path):
+    path = tmp_path / "model"
+    tb.load(FIXTURES / "format1_pool.safetensors").save(path)
+    whole = path.read_bytes()
+    for position in range(len(whole)):
+        damaged = bytearray(whole)
+        damaged[position] ^= 1 << position % 7
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match=r"damaged|newer"):
+            tb.load(path)

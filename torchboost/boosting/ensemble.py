@@ -112,7 +112,7 @@ class Ensemble:
 
     def save(self, path: files.PathLike) -> None:
         """Write a model file for `torchboost.load`. An interrupted save leaves the old file whole."""
-        files.write(path, "ensemble", *self._saved())
+        files.write(path, files.Content("ensemble", *self._saved()))
 
     def __getitem__(self, index: Any) -> "Ensemble":
         batch = self._ids.shape[:-1]

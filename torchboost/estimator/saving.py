@@ -42,7 +42,7 @@ def save(model: "BoostClassifier", path: files.PathLike) -> None:
     tensors |= {"classifier.present": model._present, "classifier.costs": torch.from_numpy(model.costs_)}
     if model._decision_costs is not None:
         tensors["classifier.decision_costs"] = model._decision_costs
-    files.write(path, "classifier", fields, tensors)
+    files.write(path, files.Content("classifier", fields, tensors))
 
 
 def restore(fields: dict[str, Any], tensors: dict[str, Tensor]) -> "BoostClassifier":

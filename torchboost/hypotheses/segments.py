@@ -22,6 +22,7 @@ from torchboost_kernels.pool import BLOCK, pack, packed_shape, unpack
 from ..runtime import files
 from ..runtime.inputs import ArrayLike, as_codes, as_tensor
 
+FORMAT_VERSION = 1  # of pool files, which is not that of models
 MAGIC = b"TBPOOL\r\n"
 SEGMENT_BYTES = 2**26
 SEGMENT_HYPOTHESES = 2**17  # bounds the sums that a scan holds at once
@@ -143,7 +144,7 @@ def write(path: files.PathLike, chunks: Iterable[ArrayLike]) -> None:
             points = segment.points
         footer = json.dumps(
             {
-                "format_version": files.FORMAT_VERSION,
+                "format_version": FORMAT_VERSION,
                 "points": points,
                 "classes": packer.classes,
                 "segments": layout,
@@ -164,7 +165,7 @@ def read(path: files.PathLike) -> tuple[list[Segment], int]:
         file.seek(size - 16 - length)
         footer = json.loads(file.read(length))
         version = int(footer["format_version"])
-    files.require_known_version(path, version)
+    files.require_known_version(path, version, FORMAT_VERSION)
     with files.damage_reported(path):
         segments, first, offset = [], 0, 0
         for count, packed in footer["segments"]:

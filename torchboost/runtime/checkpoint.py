@@ -75,14 +75,16 @@ class Journal:
             layout = {
                 section: [len(entry) for entry in entries] for section, entries in self._sections.items()
             }
-            files.write(self._path, "checkpoint", {"job": self._job, "layout": layout}, tensors)
+            files.write(
+                self._path, files.Content("checkpoint", {"job": self._job, "layout": layout}, tensors)
+            )
         self._saved_at = time.monotonic()
 
     def _read(self, path: files.PathLike) -> dict[str, list[Answer]]:
         files.require_writable(path)
         if not Path(path).exists():
             return {}
-        kind, fields, tensors = files.read(path)
+        kind, fields, tensors = vars(files.read(path)).values()
         if kind != "checkpoint" or fields["job"] != self._job:
             raise ValueError(
                 f"{path} is not a checkpoint of this job: the data or the settings differ. Remove it, "

@@ -1,4 +1,10 @@
-"""Versioned files of tensors and JSON, written atomically. Nothing in them is ever executed."""
+"""Versioned files of tensors and JSON, written atomically. Nothing in them is ever executed.
+
+A file is safetensors. Its metadata has, under the key "torchboost", a small JSON header with the format
+version, the kind of content and a checksum. In format 2 the content's own fields are JSON in a tensor of
+bytes, so their size has no limit, and the checksum covers the kind and every tensor's name, type, shape and
+bytes. Format 1 had the fields in the header, and its checksum covered the tensors' bytes alone.
+"""
 
 import json
 import os
@@ -6,6 +12,7 @@ import secrets
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
@@ -15,7 +22,17 @@ import torch
 from torch import Tensor
 
 PathLike: TypeAlias = str | os.PathLike[str]
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_FIELDS = "torchboost.fields"
+
+
+@dataclass(frozen=True)
+class Content:
+    """What a file holds: `fields` that JSON can write, and `tensors`."""
+
+    kind: str
+    fields: dict[str, Any]
+    tensors: dict[str, Tensor]
 
 
 def require_writable(path: PathLike) -> None:
@@ -45,39 +62,52 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write(path: PathLike, kind: str, fields: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    tensors = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
-    header = {
-        "format_version": FORMAT_VERSION,
-        "kind": kind,
-        "fields": fields,
-        "checksum": _checksum(tensors),
-    }
-    content = safetensors.torch.save(tensors, {"torchboost": json.dumps(header)})
+def write(path: PathLike, content: Content) -> None:
+    packed = as_bytes(content)
     with replacing(path) as file:
-        file.write(content)
+        file.write(packed)
 
 
-def read(path: PathLike) -> tuple[str, dict[str, Any], dict[str, Tensor]]:
-    """The kind, fields and tensors (on the CPU) that `write` was given."""
+def read(path: PathLike) -> Content:
+    """What `write` was given, with the tensors on the CPU."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no file {path}")
+    with damage_reported(path), safetensors.safe_open(path, "pt") as file:
+        metadata = file.metadata() or {}
+        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    return _checked(path, metadata, tensors)
+
+
+def as_bytes(content: Content) -> bytes:
+    tensors = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in content.tensors.items()}
+    text = bytearray(json.dumps(content.fields).encode())
+    tensors[_FIELDS] = torch.frombuffer(text, dtype=torch.uint8)
+    header = {
+        "format_version": FORMAT_VERSION,
+        "kind": content.kind,
+        "checksum": _checksum(content.kind, tensors),
+    }
+    return safetensors.torch.save(tensors, {"torchboost": json.dumps(header)})
+
+
+def _checked(path: PathLike, metadata: dict[str, str], tensors: dict[str, Tensor]) -> Content:
     with damage_reported(path):
-        with safetensors.safe_open(path, "pt") as file:
-            header = json.loads((file.metadata() or {})["torchboost"])
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        header = json.loads(metadata["torchboost"])
         version = int(header["format_version"])
-    require_known_version(path, version)
+    require_known_version(path, version, FORMAT_VERSION)
     with damage_reported(path):
-        if header["checksum"] != _checksum(tensors):
+        kind = header["kind"]
+        expected = _checksum_of_bytes(tensors) if version == 1 else _checksum(kind, tensors)
+        if version < 1 or header["checksum"] != expected:
             raise ValueError("its checksum does not match")
-        return header["kind"], header["fields"], tensors
+        fields = header["fields"] if version == 1 else json.loads(tensors.pop(_FIELDS).numpy().tobytes())
+        return Content(kind, fields, tensors)
 
 
-def require_known_version(path: PathLike, version: int) -> None:
-    if version > FORMAT_VERSION:
+def require_known_version(path: PathLike, version: int, newest: int) -> None:
+    if version > newest:
         raise ValueError(
-            f"{path} has format version {version}, newer than this release's {FORMAT_VERSION}; upgrade torchboost"
+            f"{path} has format version {version}, newer than this release's {newest}; upgrade torchboost"
         )
 
 
@@ -90,8 +120,14 @@ def damage_reported(path: PathLike) -> Iterator[None]:
         raise ValueError(f"{path} is truncated, damaged or not a torchboost file: {cause}") from None
 
 
-def _checksum(tensors: dict[str, Tensor]) -> int:
+def _checksum(kind: str, tensors: dict[str, Tensor]) -> int:
+    layout = [[name, str(tensors[name].dtype), list(tensors[name].shape)] for name in sorted(tensors)]
+    return zlib.crc32(json.dumps([kind, layout]).encode(), _checksum_of_bytes(tensors))
+
+
+def _checksum_of_bytes(tensors: dict[str, Tensor]) -> int:
     checksum = 0
     for name in sorted(tensors):
-        checksum = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, checksum)
+        if tensors[name].numel():
+            checksum = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, checksum)
     return checksum
