@@ -16,9 +16,11 @@ from . import (
     histogram,
     logistic,
     pool,
+    quadratic,
     simplex,
     stump,
     tree,
+    vote,
 )
 
 
@@ -69,7 +71,7 @@ class _Draw:
 
 def cases(points: int = 5003, seed: int = 0) -> Iterator[Case]:
     draw = _Draw(seed)
-    for family in _pool_cases, _histogram_cases, _hedge_cases, _tree_cases:
+    for family in _pool_cases, _histogram_cases, _hedge_cases, _tree_cases, _vote_cases:
         yield from family(draw, points)
     features = draw.uniform(points, 3).float()
     features[0] = torch.tensor([torch.nan, torch.inf, -torch.inf])
@@ -181,3 +183,16 @@ def _tree_cases(draw: _Draw, points: int) -> Iterator[Case]:
     yield Case(
         "descent", tree.descend, (bins, nodes, draw.splits(4), draw.integers(4, 8, dtype=torch.int16, low=-1))
     )
+
+
+def _vote_cases(draw: _Draw, points: int) -> Iterator[Case]:
+    for classes in 2, 5:
+        labels = draw.integers(classes, 37, points)
+        weights = draw.weights(37).double() / 2**10
+        values = draw.weights(classes, points).long() << 20
+        yield Case(f"tally, {classes} labels", vote.tally, (labels, weights, classes))
+        yield Case(f"label sums, {classes} labels", vote.label_sums, (labels, values))
+    roots = draw.uniform(41, 60) - 0.3
+    start = (draw.uniform(41) - 0.5).clamp(min=0)
+    arguments = roots @ roots.T, 4 * draw.uniform(41) - 2, start, 2, 1e-12
+    yield Case("non-negative minimum", quadratic.nonnegative_minimum, arguments, 1e-9)

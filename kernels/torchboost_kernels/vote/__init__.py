@@ -1,0 +1,7 @@
+"""The matrix of a vote's labels, applied to the voters' weights and to values on the points."""
+
+from ..dispatch import kernel
+from . import reference
+
+tally = kernel(reference.tally, triton=False)
+label_sums = kernel(reference.label_sums, triton=False)

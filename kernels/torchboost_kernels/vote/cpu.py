@@ -1,0 +1,75 @@
+"""Both kernels work on slabs of points, whose totals or values stay in L1 while the voters stream past."""
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from ..threads import jit, spread
+
+_SLAB = 2048
+
+
+@jit
+def _tally_two(labels: ndarray, weights: ndarray, totals: ndarray, start: int, stop: int) -> None:
+    everyone = weights.sum()
+    for first in range(start, stop, _SLAB):
+        ones = totals[1, first : min(first + _SLAB, stop)]
+        for voter in range(len(weights)):
+            given = labels[voter, first:]
+            weight = weights[voter]
+            for i in range(len(ones)):
+                ones[i] += weight * given[i]
+        totals[0, first : first + len(ones)] = everyone - ones
+
+
+@jit
+def _tally_many(labels: ndarray, weights: ndarray, totals: ndarray, start: int, stop: int) -> None:
+    for first in range(start, stop, _SLAB):
+        last = min(first + _SLAB, stop)
+        for voter in range(len(weights)):
+            weight = weights[voter]
+            for point in range(np.uint64(first), np.uint64(last)):
+                totals[labels[voter, point], point] += weight
+
+
+def tally(labels: Tensor, weights: Tensor, classes: int) -> Tensor:
+    points = labels.shape[1]
+    totals = np.zeros((classes, points))
+    function = _tally_two if classes == 2 else _tally_many
+    spread(function, points, labels.numel(), labels.numpy(), weights.numpy(), totals)
+    return torch.from_numpy(totals)
+
+
+@jit
+def _sums_two(labels: ndarray, values: ndarray, sums: ndarray, start: int, stop: int) -> None:
+    points = labels.shape[1]
+    for first in range(0, points, _SLAB):
+        last = min(first + _SLAB, points)
+        rise = values[1, first:last] - values[0, first:last]
+        base = values[0, first:last].sum()
+        for voter in range(start, stop):
+            given = labels[voter, first:]
+            total = base
+            for i in range(len(rise)):
+                total += rise[i] & -np.int64(given[i])
+            sums[voter] += total
+
+
+@jit
+def _sums_many(labels: ndarray, values: ndarray, sums: ndarray, start: int, stop: int) -> None:
+    points = labels.shape[1]
+    for first in range(0, points, _SLAB):
+        last = min(first + _SLAB, points)
+        for voter in range(start, stop):
+            total = 0
+            for point in range(np.uint64(first), np.uint64(last)):
+                total += values[labels[voter, point], point]
+            sums[voter] += total
+
+
+def label_sums(labels: Tensor, values: Tensor) -> Tensor:
+    sums = np.zeros(len(labels), np.int64)
+    function = _sums_two if len(values) == 2 else _sums_many
+    spread(function, len(labels), labels.numel(), labels.numpy(), values.numpy(), sums)
+    return torch.from_numpy(sums)
