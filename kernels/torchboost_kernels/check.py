@@ -9,6 +9,7 @@ from torch import Tensor
 
 from . import (
     MAX_WEIGHT,
+    additive,
     binning,
     dispatch,
     fixed_point,
@@ -111,6 +112,8 @@ def _histogram_cases(draw: _Draw, points: int) -> Iterator[Case]:
     ):
         arguments = bins, features, values, groups if grouped else None, (3 if grouped else 1, 13), small
         yield Case(f"histogram, {name}", histogram.histogram, arguments)
+    yield Case("additive look-up", additive.look_up, (bins, draw.uniform(5, 13)))
+    yield Case("additive bin totals", additive.bin_totals, (bins, draw.uniform(points), 13), 1e-12)
     cuts = torch.cartesian_prod(torch.arange(4), torch.arange(0, 12, 2), torch.arange(2)).int()
     for classes, group in (2, None), (3, groups):
         values = draw.weights(5, points) if group is None else draw.weights(5, points).abs()
