@@ -1,0 +1,47 @@
+"""Float weights as several limbs of the kernels' integers, for scans that need more than 19 bits."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from torchboost_kernels import MAX_WEIGHT
+
+from ..runtime.shards import Shards
+from ..runtime.sums import power_above
+
+_BASE = MAX_WEIGHT + 1
+
+
+@dataclass(frozen=True)
+class Limbs:
+    """The digits of B problems' weights. They are scanned as `count * B` problems, leading digits first."""
+
+    digits: Tensor  # int32 [count * B, ...]
+    unit: Tensor  # [B, 1]: what a leading digit of 1 stands for
+    count: int
+
+    @classmethod
+    def of(cls, weights: Tensor, count: int, shards: Shards) -> Self:
+        """Split float64 `weights [B, ...]`, which are overwritten. `shards` hold different points."""
+        rest = weights.view(len(weights), -1)
+        peak = torch.maximum(rest.amax(1, keepdim=True), -rest.amin(1, keepdim=True))
+        unit = power_above(shards.max(peak)) / _BASE
+        digits = weights.new_empty((count, *rest.shape), dtype=torch.int32)
+        digits[0] = rest.div_(unit)
+        for place in range(1, count):
+            digits[place] = rest.frac_().mul_(_BASE)
+        return cls(digits.view(-1, *weights.shape[1:]), unit, count)
+
+    @property
+    def resolution(self) -> Tensor:
+        """`[B]`: no weight is further than this from its digits."""
+        return self.unit[:, 0] / _BASE ** (self.count - 1)
+
+    def combined(self, sums: Tensor) -> Tensor:
+        """The sums `[B, h]` of the weights, from those `[count * B, h]` of their digits."""
+        *leading, total = sums.double().chunk(self.count)
+        for part in reversed(leading):
+            total = part + total / _BASE
+        return total * self.unit

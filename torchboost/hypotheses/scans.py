@@ -1,0 +1,92 @@
+"""A scan gives every hypothesis's sum, a block at a time. Here are the ways to keep the best of them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..runtime.shards import Shards
+
+
+class Block(NamedTuple):
+    first: int  # the id of its first hypothesis
+    sums: Tensor  # [B, h]
+
+
+class Leaders(NamedTuple):
+    """The least sum `[B, G]` in each of G groups of hypotheses, and the first id that has it.
+
+    An empty group has the sum inf. Taking the best of each group stands in for a top-k search: it needs one
+    pass, and no tie depends on blocks or shards.
+    """
+
+    sums: Tensor
+    ids: Tensor
+
+    def best(self, count: int) -> Tensor:
+        """The ids `[B, count]` of the least sums, in order. If there are too few, the first is repeated."""
+        sums, order = self.sums.sort(dim=1, stable=True)
+        ids = self.ids.gather(1, order[:, :count])
+        return torch.where(sums[:, :count].isfinite(), ids, ids[:, :1])
+
+
+def leaders_by_remainder(blocks: Iterable[Block], groups: int, shards: Shards) -> Leaders:
+    """The groups are the remainders of the ids. `shards` are the ranks that hold different hypotheses."""
+    leaders = None
+    for block in blocks:
+        if groups == 1:
+            sums, place = block.sums.min(1, keepdim=True)
+            found = Leaders(sums.double(), place + block.first)
+        else:
+            start, table = _in_rows(block, groups)
+            sums, row = table.min(1)
+            found = Leaders(sums, start + row * groups + torch.arange(groups, device=sums.device))
+        leaders = found if leaders is None else _better(leaders, found)
+    assert leaders is not None
+    return _across(leaders, shards)
+
+
+def leaders_by_stretch(blocks: Iterable[Block], total: int, groups: int, shards: Shards) -> Leaders:
+    """The groups are equal stretches of the `total` ids, so that neighbours do not crowd out the rest."""
+    length = -(-total // groups)
+    leaders = None
+    for block in blocks:
+        start, table = _in_rows(block, length)
+        sums, column = table.min(2)
+        ids = start + length * torch.arange(sums.shape[1], device=sums.device) + column
+        padding = start // length, groups - start // length - sums.shape[1]
+        found = Leaders(
+            torch.nn.functional.pad(sums, padding, value=torch.inf), torch.nn.functional.pad(ids, padding)
+        )
+        leaders = found if leaders is None else _better(leaders, found)
+    assert leaders is not None
+    return _across(leaders, shards)
+
+
+def _in_rows(block: Block, length: int) -> tuple[int, Tensor]:
+    """The sums as `[B, rows, length]`, padded with inf so that each row starts at a multiple of `length`.
+
+    Also returns the id at which the first row starts.
+    """
+    problems, size = block.sums.shape
+    before = block.first % length
+    rows = -(-(before + size) // length)
+    table = block.sums.new_empty((problems, rows * length), dtype=torch.float64)
+    table[:, :before] = torch.inf
+    table[:, before : before + size] = block.sums
+    table[:, before + size :] = torch.inf
+    return block.first - before, table.view(problems, rows, length)
+
+
+def _better(earlier: Leaders, later: Leaders) -> Leaders:
+    ids = torch.where(later.sums < earlier.sums, later.ids, earlier.ids)
+    return Leaders(torch.minimum(earlier.sums, later.sums), ids)
+
+
+def _across(leaders: Leaders, shards: Shards) -> Leaders:
+    if shards.count == 1:
+        return leaders
+    sums, ids = shards.stack(torch.stack([leaders.sums, leaders.ids.double()])).unbind(1)
+    least, rank = sums.min(0)
+    return Leaders(least, ids.gather(0, rank[None])[0].long())
