@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import torch
 
 import torchboost as tb
-from torchboost.boosting.game.boost import memory_needed
+from torchboost.boosting.game.settings import memory_needed
 
 from . import data
 from .jobs import python

@@ -105,17 +105,17 @@ def hedge(bench: Bench) -> Iterator[Result]:
         for shape in ((rows,), (64, rows))
     )
     costs = tb.binary_costs(1, data.ratios(64).clamp(max=1)).to(bench.device)
-    points, plain = PointWeights(labels, costs, True, 0, ALONE), tb.Hedge(rows, 64)
+    points, plain = PointWeights(labels, costs, True, [0.0] * 64, ALONE), tb.Hedge(rows, 64)
     losses = -(predictions != labels).double() * costs.sum(1)[:, labels.long()]
 
     def ours() -> None:
         points.weigh()
-        points.charge(predictions)
+        points.update(predictions)
 
     ours()
     plain.update(losses)
-    weights, mass = points.weigh()
-    played = weights.abs() / points.unit[:, labels.long()] / points.total(mass)[:, None]
+    weights = points.weigh()
+    played = weights.values.abs() / points.unit[:, labels.long()] / points.total(weights)[:, None]
     require(((played - plain.weights).abs().sum(1) < 0.01).all(), "the kernels' weights are AdaHedge's")
     totals, step = losses.float(), losses.float()
     contenders = {

@@ -29,6 +29,7 @@ _HOMES = {
     "hedge": ["Hedge"],
     "hypotheses.guessing": ["coin_learner", "die_learner"],
     "hypotheses.learner": ["WeakLearner", "WeakLearnerError"],
+    "hypotheses.oracle": ["Oracle"],
     "hypotheses.pool": ["Pool"],
     "hypotheses.stumps": ["Stumps"],
     "hypotheses.trees": ["Trees"],

@@ -10,9 +10,10 @@ from torch.utils._pytree import tree_map_only
 
 import torchboost as tb
 from tests.helpers import noisy_table, random_pool, run_python
-from torchboost.boosting.forest_player import LogisticRule, Recipe, Rows
-from torchboost.boosting.game.hedge_player import HedgeRule
-from torchboost.runtime.checkpoint import Journal
+from torchboost.boosting.forest_player import ForestPlayer, Recipe, Rows
+from torchboost.boosting.game.hedge_player import HedgePlayer
+from torchboost.boosting.game.problems import Problems
+from torchboost.runtime.memo import afresh
 from torchboost.runtime.shards import ALONE
 from torchboost_kernels import dispatch
 
@@ -163,29 +164,30 @@ def test_a_round_never_waits_for_the_host(kind, path):
         X, y = noisy_table(30, 3, classes)
         source = tb.Trees(X, depth=2) if kind == "trees" else tb.Stumps(X)
     task = source._task(y, (1 - torch.eye(classes)).expand(2, -1, -1))
-    oracle = source._oracle(task, True)
-    oracle.focus(torch.arange(2), task.costs, Journal())
-    rule = HedgeRule(
-        oracle, task.labels, torch.full((2,), 0.5).double(), 0.01, 0.2 * (kind == "slack"), ALONE
-    )
-    rule.update(oracle.respond(*rule.weights()))
+    oracle = source._for_run(task)
+    problems = Problems.of(task.costs, torch.full((2,), 0.5).double(), [0.2 * (kind == "slack"), 0.0])
+    player = HedgePlayer(oracle, oracle._responder(task, afresh, True), task.labels, problems, 0.01)
+    player.advance(1)
+    player.review()
 
     def play():
         with dispatch.forced(path):
-            rule.update(oracle.respond(*rule.weights()))
+            player.advance(2)
 
-    assert {"weigh", "charge", "adapt"} <= on_a_fake_device(rule, play)
+    assert {"weigh", "charge", "adapt"} <= on_a_fake_device(player, play)
 
 
 def test_a_logistic_round_never_waits_for_the_host(path):
     rows = Rows(torch.randint(9, (12, 50), dtype=torch.uint8), torch.arange(50).byte() % 3, torch.ones(50))
-    rule = LogisticRule(rows, rows, 9, torch.zeros(3).double(), Recipe(3, 0.1, 1, 1, 8, 0), ALONE, Journal())
+    recipe = Recipe(3, 0.1, 1, 1, 8, 0)
+    start = torch.zeros(3).double()
+    player = ForestPlayer(rows, rows, width=9, start=start, recipe=recipe, shards=ALONE, memo=afresh)
 
     def play():
         with dispatch.forced(path):
-            rule.update(rule.respond(rule.weights()))
+            player.advance(2)
 
-    assert {"gradients", "histogram", "forest_sums"} <= on_a_fake_device(rule, play)
+    assert {"gradients", "histogram", "forest_sums"} <= on_a_fake_device(player, play)
 
 
 @pytest.mark.parametrize(

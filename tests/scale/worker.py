@@ -12,9 +12,9 @@ import torch.distributed as dist
 
 import torchboost as tb
 from tests.helpers import noisy_table, random_pool
-from torchboost.boosting.game.hedge_player import HedgeRule
+from torchboost.boosting.game.hedge_player import HedgePlayer
 from torchboost.games.costs import class_errors
-from torchboost.runtime import checkpoint as journal
+from torchboost.runtime import checkpoint as checkpoints
 from torchboost.trees import binning
 
 COSTS = tb.binary_costs(1, [0.5, 3])
@@ -95,9 +95,9 @@ def main(mode, rank, ranks, folder):
         tb.boost(tb.Stumps([[0], [1]], group=group), [0, np.nan if rank == 1 else 1])
     except ValueError as error:
         print(error, flush=True)
-    journal.SECONDS_BETWEEN_SAVES, update = 0, HedgeRule.update
+    checkpoints.SECONDS_BETWEEN_SAVES, review = 0, HedgePlayer.review
     if rank == 1:
-        HedgeRule.update = lambda rule, answer: os._exit(9) if rule.round == 100 else update(rule, answer)
+        HedgePlayer.review = lambda player: os._exit(9) if player.round > 100 else review(player)
     long_run(rank, ranks, group, folder / "run")
 
 

@@ -1,43 +1,40 @@
-"""The one boosting loop: a rule weighs the points, and an oracle answers with a hypothesis."""
+"""The one boosting loop, and all that surrounds it: progress, Ctrl-C, the callback and the checkpoint."""
 
-import itertools
 import signal
 import threading
+import time
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, Protocol, Self, TypeVar
 
 from tqdm import tqdm
 
-from ..runtime.checkpoint import Journal
+from ..runtime.checkpoint import Checkpoint
 from ..runtime.shards import ALONE, Shards
 
-Weights = TypeVar("Weights", covariant=True)
-Answer = TypeVar("Answer", contravariant=True)
 Result = TypeVar("Result")
+Result_co = TypeVar("Result_co", covariant=True)
+
+_SECONDS_BETWEEN_LOOKS = 0.05  # how long Ctrl-C and the progress bar wait, if a round is shorter
 
 
-class Rule(Protocol[Weights, Answer]):
-    """The player of the points. Only `review` may wait for the device."""
+class Player(Protocol[Result_co]):
+    """Weighs the points, asks the oracle for a hypothesis, and learns from it. That is one round."""
 
-    def weights(self) -> Weights: ...
+    round: int
+    """How many rounds it has played."""
 
-    def update(self, answer: Answer, /) -> None: ...
+    def next_review(self) -> int:
+        """The round after which it next wants a review."""
 
-    def due(self) -> bool:
-        """Whether to review after the round just played."""
+    def advance(self, rounds: int) -> None:
+        """Play this many rounds, which never go past the next review."""
 
     def review(self) -> bool:
-        """Take stock, and say whether the game is over."""
+        """Take stock, and say whether the game is over. This is the place to wait for the device."""
 
-
-def play(rule: Rule[Any, Any], oracle: Callable[[Any], Any], rounds: int | None, run: "Run") -> None:
-    for _ in itertools.count() if rounds is None else range(rounds):
-        rule.update(oracle(rule.weights()))
-        run.bar.update()
-        reviewed = rule.due()
-        if (reviewed and rule.review()) or run.should_stop(reviewed):
-            break
+    def result(self) -> Result_co:
+        """What the rounds up to the last review have achieved. It changes nothing."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -49,57 +46,102 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Run:
-    """What surrounds the loop: the progress bar, the checkpoint, and Ctrl-C.
+    """Drives the players of one call. Use it in a `with` block, and return `run.deliver(result)`.
 
-    A first Ctrl-C lets the round finish, so that the state is whole. A second acts at once.
+    A first Ctrl-C lets the rounds in hand finish, so that the state is whole. A second acts at once.
     """
 
     def __init__(
         self,
-        rounds: int | None,
+        *,
+        rounds: int | None = None,
         progress: bool | None = None,
-        journal: Journal | None = None,
+        checkpoint: Checkpoint | None = None,
         shards: Shards = ALONE,
     ) -> None:
-        self.journal, self.interrupted = journal or Journal(), False
-        self._shards, self._signalled, self._catching = shards, False, False
-        hidden = (
-            True if shards.rank else None if progress is None else not progress
-        )  # None: on a terminal only
-        self.bar = tqdm(total=rounds, unit=" rounds", disable=hidden, leave=False, delay=0 if progress else 1)
+        self.checkpoint = checkpoint or Checkpoint()
+        self.memo = self.checkpoint.recall
+        self.interrupted = False
+        self.stopped = False  # by Ctrl-C or by a callback
+        self._shards = shards
+        self._signalled = False
+        self._catching = False
+        self._bar = _progress_bar(rounds, progress if shards.rank == 0 else False)
 
     def __enter__(self) -> Self:
-        main = threading.current_thread() is threading.main_thread()
-        self._catching = main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        self._catching = in_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler
         if self._catching:
             signal.signal(signal.SIGINT, self._on_signal)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.bar.close()
+        self._bar.close()
         try:
-            self.journal.save()
+            self.checkpoint.save()
         finally:
             if self._catching:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    def should_stop(self, reviewed: bool) -> bool:
-        if reviewed:
-            self.journal.save_if_due()
-        if reviewed or self._shards.count == 1:  # ranks must stop in the same round
-            self.interrupted = self.was_interrupted()
-        return self.interrupted
+    def play(
+        self,
+        player: Player[Result],
+        rounds: int | None = None,
+        callback: Callable[[Result], object] | None = None,
+    ) -> Result:
+        """Play until the game is over, `rounds` are played or the run is stopped, but at least one round."""
+        stride = 1
+        over = False
+        while not over:
+            due = player.next_review()
+            goal = due if rounds is None else min(due, rounds)
+            stride = self._advance(player, goal, stride)
+            if player.round < due:  # a review out of turn
+                self.checkpoint.follow_format_1(None)
+            over = player.review() or player.round == rounds
+            self.checkpoint.save_if_due()
+            if callback is not None and not self.stopped:
+                self.stopped = any(self._shards.share(bool(callback(player.result()))))
+            over = self.should_stop() or over
+        return player.result()
 
-    def was_interrupted(self) -> bool:
-        return any(self._shards.share(self._signalled))
+    def should_stop(self) -> bool:
+        """Whether Ctrl-C or a callback has stopped the run. Every rank must ask at the same time."""
+        self.interrupted = any(self._shards.share(self._signalled))
+        self.stopped |= self.interrupted
+        return self.stopped
+
+    def say(self, stage: str) -> None:
+        """Name the stage of the work, beside the progress bar."""
+        self._bar.set_description(stage, refresh=False)
 
     def deliver(self, result: Result) -> Result:
-        if self.was_interrupted():
+        self.should_stop()
+        if self.interrupted:
             raise Interrupted(result)
         return result
+
+    def _advance(self, player: Player[object], goal: int, stride: int) -> int:
+        """Advance to the round `goal` in strides that grow while they are quick. Returns the next stride."""
+        while player.round < goal:
+            rounds = 1 if self.stopped else min(stride, goal - player.round)
+            started = time.monotonic()
+            player.advance(rounds)
+            self._bar.update(rounds)
+            quick = time.monotonic() - started < _SECONDS_BETWEEN_LOOKS / 2
+            stride = max(stride, 2 * rounds) if quick else max(1, rounds // 2)
+            if self.stopped or (self._signalled and self._shards.count == 1):
+                break  # ranks learn of each other's Ctrl-C only at a review, and so stop in the same round
+        return stride
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         # A launcher forwards the terminal's signal, so a rank may see one Ctrl-C twice.
         if self._signalled and self._shards.count == 1:
             raise KeyboardInterrupt
         self._signalled = True
+
+
+def _progress_bar(rounds: int | None, wanted: bool | None) -> tqdm:
+    if wanted is None:  # on a terminal, once the run has lasted a second
+        return tqdm(total=rounds, unit=" rounds", leave=False, disable=None, delay=1)
+    return tqdm(total=rounds, unit=" rounds", leave=False, disable=not wanted)

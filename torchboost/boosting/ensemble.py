@@ -9,9 +9,8 @@ from torch import Tensor
 
 from ..games.costs import priced
 from ..games.thresholds import best_dice
-from ..hypotheses.base import Voters
-from ..hypotheses.binned import ForestVoters
-from ..hypotheses.pool import PoolVoters
+from ..hypotheses.seams import Voters
+from ..hypotheses.voters import label_names, listed, restored_voters
 from ..runtime import files
 from ..runtime.inputs import Coding, require_integer
 
@@ -43,19 +42,20 @@ class Ensemble:
 
     def votes(self, X: Any) -> Tensor:
         """The share of the vote `[..., n, k]` that each label gets."""
-        tally = self._tally(X)
-        return tally / self._counts.sum(-1).to(tally.device)[..., None, None]
+        return self._as_shares(self._tally(X))
 
     def scores(self, X: Any) -> Tensor:
         """`[..., n, k]`: what the vote would cost on each point if its true label were y."""
         tally = self._tally(X)
-        return (
-            priced(self._costs.mT.to(tally.device), tally)
-            / self._counts.sum(-1).to(tally.device)[..., None, None]
-        )
+        return self._as_shares(priced(self._costs.mT.to(tally.device), tally))
 
     def predict(self, X: Any) -> Tensor:
-        """The label `[..., n]` of least score, coded as the training labels were. Ties go to the lowest."""
+        """The label `[..., n]` of least score, coded as the training labels were. Ties go to the lowest.
+
+        This is the decoding that the certificate speaks of. Use it to check a proof, or to apply a vote that
+        has to get every training row right. It does not weigh mistakes on new rows: there the costs say which
+        errors the *voters* may make, and decoding undoes that. For decisions at given costs, use `fit_vote`.
+        """
         return self._coding.decode(self.scores(X).argmin(-1))
 
     def predict_list(self, X: Any) -> Tensor:
@@ -66,9 +66,8 @@ class Ensemble:
         if self._upper is None:
             return self._tally(X) > 0
         scores = self.scores(X)
-        return (scores <= self._upper.to(scores.device)[..., None, None]).scatter_(
-            -1, scores.argmin(-1, keepdim=True), True
-        )
+        within = scores <= self._upper.to(scores.device)[..., None, None]
+        return within.scatter_(-1, scores.argmin(-1, keepdim=True), True)
 
     def predict_die(self, X: Any) -> Tensor:
         """The distribution `[..., n, k]` that is safest given each point's list; for a mixture, the votes."""
@@ -90,25 +89,11 @@ class Ensemble:
 
     def describe(self, *, top: int | None = None, labels: Sequence[object] | None = None) -> str:
         """The `top` voters and their weights, in words. `labels` names the classes, in ascending order."""
-        classes = self._costs.shape[-1]
-        if labels is not None and len(labels) != classes:
-            raise ValueError(f"labels has {len(labels)} names, but the ensemble has {classes} classes")
-        if self._ids.ndim > 1:
-            return "\n\n".join(
-                f"batch member {i}\n{self[i].describe(top=top, labels=labels)}" for i in range(len(self._ids))
-            )
-        names = [
-            str(name)
-            for name in (self._coding.decode(torch.arange(classes)).tolist() if labels is None else labels)
-        ]
-        voters = [
-            (index, weight) for index, weight in zip(self._ids.tolist(), self.weights.tolist()) if weight
-        ]
-        shown = voters if top is None else voters[: require_integer(top, "top", 0)]
-        lines = [f"{weight:7.2%}  {self._voters.describe(index, names)}" for index, weight in shown]
-        if rest := voters[len(shown) :]:
-            lines.append(f"{sum(weight for _, weight in rest):7.2%}  {len(rest)} more")
-        return "\n".join(lines)
+        names = label_names(labels, self._coding, self._costs.shape[-1])
+        if self._ids.ndim == 1:
+            return "\n".join(listed(self._voters, self._ids, self.weights, names, top, "7.2%"))
+        members = [self[index].describe(top=top, labels=labels) for index in range(len(self._ids))]
+        return "\n\n".join(f"batch member {index}\n{words}" for index, words in enumerate(members))
 
     def save(self, path: files.PathLike) -> None:
         """Write a model file for `torchboost.load`. An interrupted save leaves the old file whole."""
@@ -123,34 +108,43 @@ class Ensemble:
         def pick(part: Tensor) -> Tensor:
             return part.flatten(0, len(batch) - 1)[chosen]
 
-        upper = None if self._upper is None else pick(self._upper)
         return Ensemble(
-            self._voters, pick(self._ids), pick(self._counts), pick(self._costs), upper, self._coding
+            _voters=self._voters,
+            _ids=pick(self._ids),
+            _counts=pick(self._counts),
+            _costs=pick(self._costs),
+            _upper=None if self._upper is None else pick(self._upper),
+            _coding=self._coding,
         )
 
     def __repr__(self) -> str:
         batch = f"batch {list(self._ids.shape[:-1])}, up to " if self._ids.ndim > 1 else ""
-        return f"Ensemble({batch}{int((self._counts > 0).sum(-1).max())} voters, {self._costs.shape[-1]} classes)"
+        voters = int((self._counts > 0).sum(-1).max())
+        return f"Ensemble({batch}{voters} voters, {self._costs.shape[-1]} classes)"
 
     def _tally(self, X: Any) -> Tensor:
-        width = self._ids.shape[-1]
-        tally = self._voters.tally(
-            X, self._ids.reshape(-1, width), self._counts.reshape(-1, width), self._costs.shape[-1]
-        )
-        return tally.view(*self._ids.shape[:-1], *tally.shape[1:])
+        *batch, width = self._ids.shape
+        ids = self._ids.reshape(-1, width)
+        tally = self._voters.tally(X, ids, self._counts.reshape(-1, width), self._costs.shape[-1])
+        return tally.view(*batch, *tally.shape[1:])
 
-    def _saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        fields, tensors = self._voters.saved()
-        fields |= {"coding": self._coding.kind, "dtype": str(self._coding.dtype).removeprefix("torch.")}
-        tensors |= {"ids": self._ids, "counts": self._counts, "costs": self._costs}
-        return fields, tensors | ({} if self._upper is None else {"upper": self._upper})
+    def _as_shares(self, totals: Tensor) -> Tensor:
+        return totals / self._counts.sum(-1).to(totals.device)[..., None, None]
+
+    def _saved(self) -> files.Saved:
+        voters = self._voters.saved()
+        tensors = voters.tensors | {"ids": self._ids, "counts": self._counts, "costs": self._costs}
+        if self._upper is not None:
+            tensors["upper"] = self._upper
+        return files.Saved(voters.fields | self._coding.saved(), tensors)
 
     @classmethod
     def _restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
-        voters = (
-            PoolVoters(fields["size"])
-            if fields["voters"] == "pool"
-            else ForestVoters.restored(fields, tensors)
+        return cls(
+            _voters=restored_voters(fields, tensors),
+            _ids=tensors["ids"],
+            _counts=tensors["counts"],
+            _costs=tensors["costs"],
+            _upper=tensors.get("upper"),
+            _coding=Coding.restored(fields),
         )
-        coding = Coding(fields["coding"], getattr(torch, fields["dtype"]))
-        return cls(voters, tensors["ids"], tensors["counts"], tensors["costs"], tensors.get("upper"), coding)

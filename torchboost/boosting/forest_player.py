@@ -1,27 +1,32 @@
-"""The logistic weighting rule, for noisy data: a point's weight is capped, and leaves hold dice."""
+"""The classifier's player: logistic weights, which no mislabelled point can hog, and a greedy tree a round."""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from torchboost_kernels.logistic import ONE, channels, gradients
+from torchboost_kernels.logistic import ONE, gradients
 from torchboost_kernels.tree import forest_sums
 
-from ..runtime.checkpoint import Journal
+from ..runtime.memo import Memo, Turn
 from ..runtime.sampling import scrambled
 from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum, ordered_sum
-from ..trees.grower import Grower
+from ..trees.forest import Forest, Nursery
+from ..trees.grower import Grower, Sums
 
-PATIENCE = 30
+PATIENCE = 30  # rounds without a better held-out loss, after which training stops
 _LARGEST_STEP = 4.0
 _REVIEW_EVERY = 10
+_HEAVIEST_WEIGHT = 1024  # with heavier rows, the statistics would not fit int32
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """Its repr goes into the fingerprints of checkpoints, so its name and its fields must stay."""
+
     depth: int
     step: float
     penalty: float
@@ -39,114 +44,161 @@ class Rows:
     weights: Tensor
 
 
+class FittedForest(NamedTuple):
+    forest: Forest
+    gains: Tensor  # [D]: of all the splits on each feature
+
+
+class _NewTree(NamedTuple):
+    """A tree since the last review, as a batch of one."""
+
+    splits: Tensor
+    leaves: Tensor
+    leaf_sums: Sums
+
+
 def with_all_classes(scores: Tensor) -> Tensor:
     """Scores `[n, k]`. Two labels are kept as one column, the log odds of the second."""
     return torch.cat([torch.zeros_like(scores), scores], 1) if scores.shape[1] == 1 else scores
 
 
-class LogisticRule:
+class ForestPlayer:
     """Newton steps on the log loss from the scores `start [K]`, stopped early on `validation` if there is one."""
 
     def __init__(
         self,
         train: Rows,
         validation: Rows | None,
+        *,
         width: int,
         start: Tensor,
         recipe: Recipe,
         shards: Shards,
-        journal: Journal,
+        memo: Memo,
     ) -> None:
-        self._train, self._validation, self._recipe, self._shards, self._journal = (
-            train,
-            validation,
-            recipe,
-            shards,
-            journal,
-        )
+        self.round = 0
+        self._train = train
+        self._recipe = recipe
+        self._memo = memo
         heaviest = float(shards.max(train.weights.max()))
-        shrink = 2.0 ** -max(0, math.ceil(math.log2(heaviest / 1024)))  # keeps the statistics inside int32
-        self._weights, self._penalty = train.weights * shrink, max(1.0, recipe.penalty * shrink * ONE)
-        least = min(max(1, math.ceil(recipe.least_leaf * shrink * ONE)), 2**61)
-        self.grower = Grower(train.bins, width, recipe.depth, len(start), self._penalty, least, shards)
-        self._scores = train.weights.new_zeros(len(start), len(train.labels))
-        self._statistics = train.labels.new_zeros(
-            (channels(len(start)), len(train.labels)), dtype=torch.int32
+        shrink = 2.0 ** -max(0, math.ceil(math.log2(heaviest / _HEAVIEST_WEIGHT)))
+        self._weights = train.weights * shrink
+        self._one_row = shrink * ONE  # a weight of 1, in the units of the statistics
+        self._grower = Grower(
+            bins=train.bins,
+            width=width,
+            depth=recipe.depth,
+            outputs=len(start),
+            penalty=max(1.0, recipe.penalty * self._one_row),
+            least=min(max(1, math.ceil(recipe.least_leaf * self._one_row)), 2**61),
+            shards=shards,
         )
-        self._unapplied = start.float()[None], train.labels.new_zeros(len(train.labels), dtype=torch.int16)
-        self._trees: list[tuple[Tensor, Tensor, Tensor]] = []
-        self._losses: list[Tensor] = []
-        self._best_loss, self._best, self._checked = math.inf, 0, 0
-        if validation is not None:
-            self._held_scores = start.repeat(len(validation.labels), 1)
-            self._losses.append(self._held_loss(validation))
+        self._scores = train.weights.new_zeros(len(start), len(train.labels))
+        self._statistics = self._grower.new_statistics(1)
+        # The gradient kernel adds the last tree to the scores on its way. The start is a tree of one leaf.
+        self._last_leaves = start.float()[None]
+        self._last_places = train.labels.new_zeros(len(train.labels), dtype=torch.int16)
+        self._early_stop = None if validation is None else _EarlyStop(validation, start, shards)
+        self._new: list[_NewTree] = []
+        self._trees = Nursery()  # on the CPU, as are
+        self._split_gains: list[Tensor] = []  # these blocks [trees, nodes]
 
-    def weights(self) -> Tensor:
-        gradients(self._scores, *self._unapplied, self._train.labels, self._weights, self._statistics)
-        return self._statistics
+    def next_review(self) -> int:
+        return (self.round // _REVIEW_EVERY + 1) * _REVIEW_EVERY
 
-    def respond(self, statistics: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The oracle: a tree on a sample of the features, drawn on the device."""
-        count = len(self._train.bins)
-        features = torch.arange(count, device=statistics.device)
-        if self._recipe.features < count:
-            keys = scrambled(features + count * len(self._trees), self._recipe.seed)
-            features = keys.argsort(stable=True)[: self._recipe.features].sort().values
-        return self.grower.grow(statistics, features, self._journal)
+    def advance(self, rounds: int) -> None:
+        for _ in range(rounds):
+            labels = self._train.labels
+            gradients(
+                self._scores, self._last_leaves, self._last_places, labels, self._weights, self._statistics[0]
+            )
+            turn = Turn("tree", (0,), self.round + 1)
+            grown = self._grower.grow(self._statistics, self._sampled_features()[None], self._memo, turn)
+            newton = grown.leaf_sums.gradients / (grown.leaf_sums.curvatures.double() + self._grower.penalty)
+            leaves = (newton.clamp(-_LARGEST_STEP, _LARGEST_STEP) * self._recipe.step).float()
 
-    def update(self, tree: tuple[Tensor, Tensor, Tensor]) -> None:
-        splits, sums, places = tree
-        outputs = self.grower.outputs
-        newton = sums[:, :outputs] / (sums[:, outputs : 2 * outputs].double() + self._penalty)
-        leaves = (newton.clamp(-_LARGEST_STEP, _LARGEST_STEP) * self._recipe.step).float()
-        self._unapplied = leaves, places
-        self._trees.append((splits, leaves, sums))
-        if self._validation is not None:
-            self._held_scores += forest_sums(
-                self._validation.bins, splits[None, None], leaves.double()[None, None]
-            )[0]
-            self._losses.append(self._held_loss(self._validation))
-
-    def due(self) -> bool:
-        return len(self._trees) % _REVIEW_EVERY == 0
+            self._last_leaves = leaves[0]
+            self._last_places = grown.places[0]
+            self._new.append(_NewTree(grown.splits, leaves, grown.leaf_sums))
+            if self._early_stop:
+                self._early_stop.add(grown.splits, leaves)
+            self.round += 1
 
     def review(self) -> bool:
-        """Go through the new losses in order, so that the result does not depend on when reviews fall."""
-        for loss in torch.stack(self._losses).tolist() if self._losses else ():
-            if self._checked > self._best + PATIENCE:
+        splits = torch.cat([tree.splits for tree in self._new]).cpu()
+        leaves = torch.cat([tree.leaves for tree in self._new]).cpu()
+        sums = Sums(*(torch.cat(parts).cpu() for parts in zip(*(tree.leaf_sums for tree in self._new))))
+        self._trees.add(Forest.from_leaves(splits, leaves, sums.sizes.double() / self._one_row))
+        self._split_gains.append(_split_gains(sums, self._grower.penalty))
+        self._new = []
+        return self._early_stop is not None and self._early_stop.is_due()
+
+    def result(self) -> FittedForest:
+        kept = self._early_stop.best_round if self._early_stop else self.round
+        forest = self._trees[torch.arange(kept)]
+        gains = torch.cat(self._split_gains)[:kept]
+        by_feature = forest.features.flatten().bincount(gains.flatten(), minlength=len(self._train.bins))
+        return FittedForest(forest, by_feature.double())
+
+    def _sampled_features(self) -> Tensor:
+        """They are drawn on the device, so that no round waits for the host."""
+        count = len(self._train.bins)
+        features = torch.arange(count, device=self._train.bins.device)
+        if self._recipe.features >= count:
+            return features
+        keys = scrambled(features + count * self.round, self._recipe.seed)
+        return keys.argsort(stable=True)[: self._recipe.features].sort().values
+
+
+class _EarlyStop:
+    """Follows the log loss on held-out rows."""
+
+    def __init__(self, rows: Rows, start: Tensor, shards: Shards) -> None:
+        self.best_round = 0
+        self._best_loss = math.inf
+        self._rows = rows
+        self._shards = shards
+        self._scores = start.repeat(len(rows.labels), 1)
+        self._unread = [self._loss()]
+        self._next_round = 0  # that of the first unread loss
+
+    def add(self, splits: Tensor, leaves: Tensor) -> None:
+        self._scores += forest_sums(self._rows.bins, splits[None], leaves.double()[None])[0]
+        self._unread.append(self._loss())
+
+    def is_due(self) -> bool:
+        """Read the new losses in order, so that the result does not depend on when reviews fall."""
+        for loss in torch.stack(self._unread).tolist():
+            if self._out_of_patience():
                 break
             if loss < self._best_loss:
-                self._best_loss, self._best = loss, self._checked
-            self._checked += 1
-        self._losses = []
-        return self._checked > self._best + PATIENCE
+                self._best_loss = loss
+                self.best_round = self._next_round
+            self._next_round += 1
+        self._unread = []
+        return self._out_of_patience()
 
-    def forest(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The splits `[T, nodes, 3]` and leaves `[T, nodes + 1, K]` to keep, and each feature's gain, on the CPU."""
-        self.review()
-        kept = len(self._trees) if self._validation is None else self._best
-        splits, leaves, sums = (torch.stack(column)[:kept].cpu() for column in zip(*self._trees))
-        outputs, gains = self.grower.outputs, torch.zeros(len(self._train.bins), dtype=torch.float64)
+    def _out_of_patience(self) -> bool:
+        return self._next_round > self.best_round + PATIENCE
 
-        def merit(sums: Tensor) -> Tensor:
-            return ordered_sum(
-                sums[..., :outputs].double().square()
-                / (sums[..., outputs : 2 * outputs].double() + self._penalty)
-            )
-
-        while (width := sums.shape[1] // 2) > 0:
-            left, right = sums[:, 0::2], sums[:, 1::2]
-            sums = left + right
-            gain = (merit(left) + merit(right) - merit(sums)).clamp(min=0)
-            gains += (
-                splits[:, width - 1 : 2 * width - 1, 0]
-                .flatten()
-                .bincount(gain.flatten(), minlength=len(gains))
-            )
-        return splits, leaves, gains
-
-    def _held_loss(self, rows: Rows) -> Tensor:
-        scores = with_all_classes(self._held_scores)
+    def _loss(self) -> Tensor:
+        scores = with_all_classes(self._scores)
         scores = scores - scores.amax(1, keepdim=True)
-        losses = ordered_sum(scores.exp()).log() - scores.gather(1, rows.labels.long()[:, None])[:, 0]
-        return exact_sum(losses * rows.weights, self._shards)
+        losses = ordered_sum(scores.exp()).log() - scores.gather(1, self._rows.labels.long()[:, None])[:, 0]
+        return exact_sum(losses * self._rows.weights, self._shards)
+
+
+def _split_gains(leaf_sums: Sums, penalty: float) -> Tensor:
+    """What each node's split `[T, 2**d - 1]` adds to the sum of G**2 / (H + penalty)."""
+
+    def merit(sums: Sums) -> Tensor:
+        return ordered_sum(sums.gradients.double().square() / (sums.curvatures.double() + penalty))
+
+    levels: list[Tensor] = []
+    children = leaf_sums
+    while children.sizes.shape[1] > 1:
+        parents = Sums(*(part[:, 0::2] + part[:, 1::2] for part in children))
+        merits = merit(children)
+        levels.insert(0, (merits[:, 0::2] + merits[:, 1::2] - merit(parents)).clamp(min=0))
+        children = parents
+    return torch.cat(levels, 1)

@@ -1,20 +1,28 @@
 """A mixture of hypotheses that keeps several objectives under their limits."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from torchboost_kernels import MAX_WEIGHT
+
 from ..games.costs import as_objectives, zero_one
 from ..games.solve import solve_game
-from ..hypotheses.base import Hypotheses, Oracle, Task, require_hypotheses
 from ..hypotheses.learner import WeakLearnerError
+from ..hypotheses.oracle import Oracle, require_oracle
+from ..hypotheses.predictors import one_hot
+from ..hypotheses.seams import Question
+from ..hypotheses.task import Task
+from ..runtime.checkpoint import Checkpoint, fingerprint
+from ..runtime.files import PathLike
 from ..runtime.inputs import ArrayLike, first_true, require_integer
-from ..runtime.shards import Shards
-from .driver import Run, play
+from ..runtime.memo import Memo, Turn
+from .ballots import WHOLE_VOTE, Ballots
+from .driver import Run
 from .ensemble import Ensemble
-from .game.certificate import merged
 
 ALLOWANCE = 1e-8  # of an objective's largest entry, by which a limit that counts as met may be exceeded
 
@@ -42,11 +50,12 @@ class LimitsResult:
 
     def __repr__(self) -> str:
         status = "met" if self.met else "infeasible" if self.infeasible else "not met"
-        return f"LimitsResult({status}, achieved [{', '.join(f'{value:.4g}' for value in self.achieved.tolist())}])"
+        achieved = ", ".join(f"{value:.4g}" for value in self.achieved.tolist())
+        return f"LimitsResult({status}, achieved [{achieved}])"
 
 
 def meet_limits(
-    hypotheses: Hypotheses,
+    hypotheses: Oracle,
     y: ArrayLike,
     objectives: ArrayLike,
     limits: ArrayLike,
@@ -54,117 +63,154 @@ def meet_limits(
     within_class: bool = False,
     rounds: int = 1000,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
 ) -> LimitsResult:
     """Mix hypotheses so that each mean cost under `objectives [r, k, k]` is within `limits [r]`.
 
     Costs are averaged over all the training points, so an objective with a single 1 is a joint probability.
-    With `within_class` they are averaged within each true class, which makes it a rate.
+    With `within_class` they are averaged within each true class, which makes it a rate. `progress` and
+    `checkpoint` are as for `boost`.
 
     >>> from torchboost import Stumps, binary_costs
     >>> errors = binary_costs(fp=[1, 0], fn=[0, 1])
     >>> meet_limits(Stumps([[0], [0], [0], [0]]), [0, 0, 0, 1], errors, [0.1, 0.1], within_class=True)
     LimitsResult(infeasible, achieved [0.5, 0.5])
     """
-    source = require_hypotheses(hypotheses)
-    with source._shards.together():
-        matrices, bounds = as_objectives(objectives, limits, "limits", source._device)
+    shards = require_oracle(hypotheses)._shards
+    with shards.together():
+        matrices, bounds = as_objectives(objectives, limits, "limits")
         rounds = require_integer(rounds, "rounds", 1)
         if bounds.ndim != 1:
             raise ValueError(f"limits has shape {list(bounds.shape)}; expected [{len(matrices)}]")
-    task = source._task(y, matrices, "objectives")
-    scales = torch.where(matrices.any(2).any(1), matrices.amax((1, 2)), 1)
-    if within_class:
-        counts = source._by_point.sum(task.labels.bincount(minlength=task.classes)).double()
-        if (index := first_true((counts == 0) & matrices.any(0).any(0))) is not None:
-            raise ValueError(f"y has no point of class {index[0]}, so a rate within that class is undefined")
-        matrices = matrices * counts.sum() / counts.clamp(min=1)
-    oracle = source._oracle(dataclasses.replace(task, costs=matrices[:1], batch=torch.Size()), False)
-    rule = _LimitsRule(task, matrices, bounds, scales, source._by_point)
-    try:
-        with Run(None, progress, shards=source._shards) as run:
-            play(rule, oracle.cheapest, rounds, run)
-    except WeakLearnerError as error:
-        error.result = rule.result(oracle) if rule.ids else None
-        raise
-    return run.deliver(rule.result(oracle))
+    task = hypotheses._task(y, matrices, "objectives")
+    device = task.labels.device
+    largest = task.costs.amax((1, 2))
+    goals = _Goals(
+        objectives=_within_class(task) if within_class else task.costs,
+        limits=bounds.to(device),
+        scales=torch.where(largest > 0, largest, 1),
+    )
+    task = dataclasses.replace(task, costs=zero_one(task.classes, device)[None], batch=torch.Size())
+    oracle = hypotheses._for_run(task)
+    job = "" if checkpoint is None else fingerprint("limits", *vars(goals).values(), *oracle._digest(task))
+    with Run(progress=progress, checkpoint=Checkpoint(checkpoint, job, device, shards), shards=shards) as run:
+        player = LimitsPlayer(oracle, task, goals, run.memo)
+        try:
+            result = run.play(player, rounds)
+        except WeakLearnerError as error:
+            error.result = player.result() if player.round else None
+            raise
+    return run.deliver(result)
 
 
-class _LimitsRule:
+def _within_class(task: Task) -> Tensor:
+    """The objectives, weighted so that their mean over all points is the sum of the means within the classes."""
+    counts = task.costs.new_tensor(task.counts)
+    priced_classes = task.costs.any(0).any(0)
+    if (index := first_true((counts == 0) & priced_classes)) is not None:
+        raise ValueError(f"y has no point of class {index[0]}, so a rate within that class is undefined")
+    return task.costs * counts.sum() / counts.clamp(min=1)
+
+
+@dataclass(frozen=True)
+class _Goals:
+    objectives: Tensor  # [r, k, k]
+    limits: Tensor  # [r]
+    scales: Tensor  # [r]: excesses are compared as shares of these
+
+
+class LimitsPlayer:
     """Weighs the objectives by the exact solution of the game between them and the hypotheses so far."""
 
-    def __init__(
-        self, task: Task, objectives: Tensor, limits: Tensor, scales: Tensor, shards: Shards
-    ) -> None:
-        self._task, self._objectives, self._limits, self._shards = task, objectives, limits, shards
-        self._scales = scales  # excesses are compared as shares of these
-        self._weights = torch.full_like(limits, 1 / len(limits))
-        self._value, self._best, self._proof = torch.inf, -torch.inf, False
-        self.ids: list[Tensor] = []
+    def __init__(self, oracle: Oracle, task: Task, goals: _Goals, memo: Memo) -> None:
+        self.round = 0
+        self._oracle = oracle
+        self._task = task
+        self._goals = goals
+        self._memo = memo
+        self._responder = oracle._responder(task, memo, False)
+        self._weights = torch.full_like(goals.limits, 1 / len(goals.limits))
+        self._value = math.inf  # the largest excess of the best mixture so far
+        self._best_excess = -math.inf  # the largest weighted excess of the oracle's answer to any weights
+        self._ids: list[Tensor] = []
         self._predictions: list[Tensor] = []
         self._achieved: list[Tensor] = []
 
-    def weights(self) -> Tensor:
-        costs = torch.einsum("r,rly->ly", self._weights / self._scales, self._objectives)
-        return (costs - costs.amin(0))[None]
+    def next_review(self) -> int:
+        return self.round + 1
 
-    def update(self, answer: tuple[Tensor, Tensor, bool]) -> None:
-        index, predictions, self._proof = answer
-        self.ids.append(index)
-        self._predictions.append(predictions[0])
-        self._achieved.append(self._measure(self._dice(predictions[0])))
-        excess = (torch.stack(self._achieved) - self._limits) / self._scales
-        reply = float(excess[-1] @ self._weights)
-        self._stalled = reply >= self._value - ALLOWANCE
-        if reply > self._best:
-            self._best, self._alpha = reply, self._weights / self._scales
-        solution = solve_game(excess, tol=ALLOWANCE / 10)
-        self._value, self._mixture, self._weights = float(solution.value), solution.row, solution.column
+    def advance(self, rounds: int) -> None:
+        for _ in range(rounds):
+            alpha = self._weights / self._goals.scales
+            costs = torch.einsum("r,rly->ly", alpha, self._goals.objectives)
+            ids, predictions = self._ask((costs - costs.amin(0))[None])
+            self.round += 1
+            self._ids.append(ids)
+            self._predictions.append(predictions[0])
+            self._achieved.append(self._measure(self._dice(predictions[0])))
 
-    def due(self) -> bool:
-        return True
+            excesses = (torch.stack(self._achieved) - self._goals.limits) / self._goals.scales
+            excess = float(excesses[-1] @ self._weights)
+            self._stalled = excess >= self._value - ALLOWANCE
+            if excess > self._best_excess:
+                self._best_excess = excess
+                self._best_alpha = alpha
+            solution = solve_game(excesses, tol=ALLOWANCE / 10)
+            self._value = float(solution.value)
+            self._mixture = solution.row
+            self._weights = solution.column
 
     def review(self) -> bool:
         return self._value <= ALLOWANCE / 2 or self._stalled
 
-    def result(self, oracle: Oracle) -> LimitsResult:
-        task, counts = self._task, (self._mixture * 2.0**48).round()
+    def result(self) -> LimitsResult:
+        classes = self._task.classes
+        counts = (self._mixture * WHOLE_VOTE).round()
         votes = torch.stack(
             [count * self._dice(each) for count, each in zip(counts, self._predictions) if count]
-        ).sum(0)
+        )
         achieved = counts @ torch.stack(self._achieved) / counts.sum()
-        by_predict = self._measure(self._dice(votes.argmax(1)))
-        ids, counts = merged(torch.cat(self.ids)[None], counts[None])
+        met = (achieved <= self._goals.limits + ALLOWANCE * self._goals.scales).all()
+        ballots = Ballots.merged(torch.cat(self._ids)[None], counts[None])
         ensemble = Ensemble(
-            oracle.voters(ids.unique()),
-            ids[0],
-            counts[0],
-            zero_one(task.classes, ids.device),
-            None,
-            task.coding,
+            _voters=self._oracle._voters(ballots.ids.unique(), classes),
+            _ids=ballots.ids[0],
+            _counts=ballots.counts[0],
+            _costs=zero_one(classes, counts.device),
+            _upper=None,
+            _coding=self._task.coding,
         )
-        met, total = (achieved <= self._limits + ALLOWANCE * self._scales).all(), self._alpha.sum()
-        infeasible = ~met & (self._proof and self._best > ALLOWANCE / 100)
         return LimitsResult(
-            met,
-            infeasible,
-            achieved,
-            by_predict,
-            self._alpha / total,
-            self._best / total,
-            len(self.ids),
-            ensemble,
+            met=met,
+            infeasible=~met & (self._oracle.exact and self._best_excess > ALLOWANCE / 100),
+            achieved=achieved,
+            achieved_by_predict=self._measure(self._dice(votes.sum(0).argmax(1))),
+            alpha=self._best_alpha / self._best_alpha.sum(),
+            excess=self._best_excess / self._best_alpha.sum(),
+            rounds=self.round,
+            ensemble=ensemble,
         )
+
+    def _ask(self, costs: Tensor) -> tuple[Tensor, Tensor]:
+        """The id `[1]` and the predictions of the oracle's answer to `costs [1, k, k]`, with equal weights."""
+        labels = self._task.labels
+        turn = Turn("round", (0,), self.round + 1)
+        stakes = costs.new_ones(1, len(labels))
+        if self._oracle.exact:
+            _, ids = self._memo(turn, lambda: self._oracle._cheapest(stakes, labels, costs))
+            return ids, self._oracle._labels(ids, self._task.classes)
+        scaled = costs / costs.max().clamp(min=1e-300)
+        if self._responder.signed:
+            stakes = (scaled[:, 1] - scaled[:, 0])[:, labels.long()]
+        question = Question((stakes * MAX_WEIGHT).round().int(), scaled, costs, turn)
+        reply = self._responder.respond(question, reviewed=False)
+        return reply.ids, reply.predictions
 
     def _dice(self, predictions: Tensor) -> Tensor:
-        return (
-            predictions
-            if predictions.ndim == 2
-            else torch.nn.functional.one_hot(predictions.long(), self._task.classes).double()
-        )
+        return predictions if predictions.ndim == 2 else one_hot(predictions, self._task.classes)
 
     def _measure(self, dice: Tensor) -> Tensor:
-        # Only whole numbers are ever added across shards, and those add exactly.
-        counts = self._shards.sum(
-            dice.new_zeros(self._objectives.shape[1:]).index_add_(0, self._task.labels.long(), dice)
-        )
-        return (self._objectives * counts.T).sum((1, 2)) / counts.sum()
+        """Each objective's mean cost `[r]`. Only whole numbers are ever added across shards, and those add exactly."""
+        by_truth = dice.new_zeros(self._task.classes, self._task.classes)
+        counts = self._oracle._by_point.sum(by_truth.index_add_(0, self._task.labels.long(), dice))
+        return (self._goals.objectives * counts.T).sum((1, 2)) / counts.sum()

@@ -3,17 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-import torch
 from torch import Tensor
-
-from torchboost_kernels.tree import NO_SPLIT, forest_sums
 
 from ..boosting.ensemble import Ensemble
 from ..boosting.forest_player import with_all_classes
 from ..boosting.game.result import BoostResult, History
-from ..hypotheses.binned import ForestVoters, require_forest
+from ..hypotheses.binned import ForestVoters
 from ..runtime.sums import ordered_sum
 from ..trees.binning import Binning
+from ..trees.forest import Forest
 
 Saved = tuple[dict[str, Any], dict[str, Tensor]]
 _CERTIFICATE = "verdict", "lower", "upper", "threshold", "witness", "rounds"
@@ -23,20 +21,16 @@ _CERTIFICATE = "verdict", "lower", "upper", "threshold", "witness", "rounds"
 class LogisticModel:
     binning: Binning
     start: Tensor
-    splits: Tensor
-    leaves: Tensor
+    forest: Forest
     gains: Tensor
 
     @property
     def rounds(self) -> int:
-        return len(self.splits)
+        return len(self.forest)
 
     def scores(self, features: Tensor) -> Tensor:
         bins = self.binning.apply(features)
-        start, splits, leaves = (part.to(bins.device) for part in (self.start, self.splits, self.leaves))
-        if not self.rounds:
-            return with_all_classes(start.expand(bins.shape[1], -1))
-        return with_all_classes(forest_sums(bins, splits[None], leaves.double()[None])[0] + start)
+        return with_all_classes(self.forest.sums(bins) + self.start.to(bins.device))
 
     def probabilities(self, features: Tensor) -> Tensor:
         scores = self.scores(features)
@@ -45,18 +39,12 @@ class LogisticModel:
 
     def saved(self) -> Saved:
         fields, tensors = self.binning.saved()
-        return fields, tensors | {
-            "start": self.start,
-            "splits": self.splits,
-            "leaves": self.leaves,
-            "gains": self.gains,
-        }
+        return fields, tensors | self.forest.saved() | {"start": self.start, "gains": self.gains}
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         binning = Binning.restored(fields, tensors)
-        require_forest(tensors["splits"], tensors["leaves"], len(binning.edges))
-        return cls(binning, tensors["start"], tensors["splits"], tensors["leaves"], tensors["gains"])
+        return cls(binning, tensors["start"], Forest.restored(tensors, len(binning.edges)), tensors["gains"])
 
 
 @dataclass(frozen=True)
@@ -80,14 +68,9 @@ class GameModel:
     def gains(self) -> Tensor:
         """Each feature's splits, weighted by the votes of their trees."""
         ensemble = self.result.ensemble
-        place = torch.searchsorted(self._forest.ids, ensemble.hypotheses)
-        splits, labels = self._forest.splits[place], self._forest.labels[place]
-        made = (splits[..., 1] != NO_SPLIT) & (labels.amin(1) != labels.amax(1))[:, None]
-        return (
-            splits[..., 0]
-            .flatten()
-            .bincount((made * ensemble.weights[:, None]).flatten(), minlength=len(self.binning.edges))
-        )
+        trees = self._forest.trees(ensemble.hypotheses)
+        votes = trees.is_split * (trees.leaves.amin(1) != trees.leaves.amax(1)) * ensemble.weights[:, None]
+        return trees.features.flatten().bincount(votes.flatten(), minlength=len(self.binning.edges))
 
     def scores(self, features: Tensor) -> Tensor:
         return -self.result.ensemble.scores(features)

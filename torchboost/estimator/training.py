@@ -11,13 +11,14 @@ import torch
 from sklearn.utils import check_random_state
 from torch import Tensor
 
-from ..boosting.driver import Interrupted, Run, play
-from ..boosting.forest_player import LogisticRule, Recipe, Rows
+from ..boosting.driver import Interrupted, Run
+from ..boosting.forest_player import ForestPlayer, Recipe, Rows
 from ..boosting.game.boost import boost
+from ..hypotheses.binned import BinnedTable
 from ..hypotheses.stumps import Stumps
 from ..hypotheses.trees import Trees
 from ..runtime import memory
-from ..runtime.checkpoint import Journal, fingerprint
+from ..runtime.checkpoint import Checkpoint, fingerprint
 from ..runtime.files import PathLike
 from ..runtime.inputs import require_integer, require_number
 from ..runtime.sampling import class_counts, hold_out
@@ -25,7 +26,7 @@ from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum
 from ..tables.columns import Encoder, Table
 from ..trees.binning import MAX_BINS, Binning, digest
-from ..trees.grower import MAX_DEPTH
+from ..trees.grower import MAX_DEPTH, Grower
 from .models import GameModel, LogisticModel
 
 if TYPE_CHECKING:
@@ -131,19 +132,23 @@ def fit_logistic(
         )
         job = fingerprint(recipe, binning.edges, digest(bins, marks, shards))
     del bins
-    with Run(model.max_iter, model.verbose, Journal(checkpoint, job, shards), shards) as run:
-        run.journal.open("trees")
-        rule = LogisticRule(train, validation, binning.width, start, recipe, shards, run.journal)
-        with shards.together():
-            memory.require(
-                rule.grower.scratch(recipe.features),
-                memory.budget(None, device),
-                f"a tree of depth {recipe.depth}",
-                "lower max_depth or max_features",
-            )
-        play(rule, rule.respond, model.max_iter, run)
-        fitted = LogisticModel(binning, start.cpu(), *rule.forest())
-    return fitted, run.was_interrupted()
+    with shards.together():
+        grower = Grower(train.bins, binning.width, recipe.depth, len(start), 1, 1, shards)
+        advice = "lower max_depth or max_features"
+        memory.require(
+            grower.scratch(recipe.features),
+            memory.budget(None, device),
+            f"a tree of depth {recipe.depth}",
+            advice,
+        )
+    log = Checkpoint(checkpoint, job, device, shards)
+    with Run(rounds=model.max_iter, progress=model.verbose, checkpoint=log, shards=shards) as run:
+        log.follow_format_1("trees")
+        player = ForestPlayer(
+            train, validation, width=binning.width, start=start, recipe=recipe, shards=shards, memo=run.memo
+        )
+        fitted = LogisticModel(binning, start.cpu(), *run.play(player, model.max_iter))
+    return fitted, run.should_stop()
 
 
 def fit_game(
@@ -173,11 +178,8 @@ def game_class(data: Data, depth: int, device: torch.device) -> tuple[Stumps | T
     binning, bins = data.binned(device)
     with data.shards.together():
         rows = require_rows(data.rows(bins, data.weights > 0), data.shards)
-    if depth == 1:
-        return Stumps._from_bins(binning, rows.bins, data.shards), rows.labels
-    trees = Trees._from_bins(binning, rows.bins, data.shards)
-    trees._depth = require_integer(depth, "depth", 1, MAX_DEPTH)
-    return trees, rows.labels
+    table = BinnedTable(binning, rows.bins, data.shards)
+    return Stumps._on(table) if depth == 1 else Trees._on(table, depth), rows.labels
 
 
 def require_rows(rows: Rows, shards: Shards) -> Rows:

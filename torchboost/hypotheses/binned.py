@@ -7,21 +7,31 @@ import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
-from torchboost_kernels.tree import NO_SPLIT, forest_sums
+from torchboost_kernels.tree import forest_sums
 
+from ..runtime.files import Saved
 from ..runtime.inputs import ArrayLike, require_integer
 from ..runtime.shards import Shards
 from ..trees.binning import MAX_BINS, Binning, as_features, column_names, digest
-from .base import Hypotheses, Task
+from ..trees.forest import Forest
+from .oracle import Oracle
+from .task import Task
 
 
-class BinnedClass(Hypotheses):
-    """A class of hypotheses on a table that is sharded by row."""
+@dataclass(frozen=True)
+class BinnedTable:
+    """This rank's rows as uint8 `bins [D, N]`."""
 
-    def _bin(self, X: ArrayLike, bins: int, names: list[str] | None, group: ProcessGroup | None) -> None:
+    binning: Binning
+    bins: Tensor
+    shards: Shards
+
+    @classmethod
+    def of(cls, X: ArrayLike, bins: int, names: list[str] | None, group: ProcessGroup | None) -> Self:
         shards = Shards(group)
         with shards.together():
-            features, bins = as_features(X), require_integer(bins, "bins", 2, MAX_BINS)
+            features = as_features(X)
+            bins = require_integer(bins, "bins", 2, MAX_BINS)
             if not len(features):
                 raise ValueError("X has no rows")
             names = column_names(X) if names is None else [str(name) for name in names]
@@ -33,81 +43,56 @@ class BinnedClass(Hypotheses):
             (features.shape[1], bins, features.dtype), "number of features, of bins, and dtype"
         )
         binning = Binning.fit(features, bins, shards, names=names)
-        self._adopt(binning, binning.apply(features), shards)
+        return cls(binning, binning.apply(features), shards)
 
-    @classmethod
-    def _from_bins(cls, binning: Binning, bins: Tensor, shards: Shards) -> Self:
-        hypotheses = cls.__new__(cls)
-        hypotheses._adopt(binning, bins, shards)
-        return hypotheses
 
-    def _adopt(self, binning: Binning, bins: Tensor, shards: Shards) -> None:
-        self._binning, self._bins, self._width = binning, bins, binning.width
-        self._points, self._device = bins.shape[1], bins.device
-        self._features = torch.arange(len(bins), device=bins.device)
-        self._shards = self._by_point = shards
+class BinnedClass(Oracle):
+    """A class of hypotheses on a table that is sharded by row."""
+
+    _device: torch.device
+
+    def _adopt(self, table: BinnedTable) -> None:
+        self.points = table.bins.shape[1]
+        self._binning = table.binning
+        self._bins = table.bins
+        self._width = table.binning.width
+        self._device = table.bins.device
+        self._features = torch.arange(len(table.bins), device=self._device)
+        self._shards = self._by_point = table.shards
+
+    def _bins_of(self, X: Any) -> Tensor:
+        return self._bins if X is None else self._binning.apply(X)
 
     def _digest(self, task: Task) -> tuple[object, ...]:
         return type(self).__name__, self._binning.edges, digest(self._bins, task.labels, self._shards)
 
 
-def require_forest(splits: Tensor, leaves: Tensor, features: int) -> None:
-    """The kernels trust their indices, so check those that come from a file."""
-    trees, count = leaves.shape[:2]
-    shaped = (
-        splits.dtype == torch.int32
-        and splits.shape == (trees, count - 1, 3)
-        and count.bit_count() == 1 < count
-    )
-    if not shaped or (trees and not 0 <= splits[..., 0].min() <= splits[..., 0].max() < features):
-        raise ValueError("its trees are malformed")
-
-
 @dataclass(frozen=True)
 class ForestVoters:
-    """The trees numbered `ids [U]`, ascending, with their `splits [U, nodes, 3]` and leaf `labels [U, nodes + 1]`."""
+    """The trees of `forest`, whose leaves hold labels, under their ascending `ids`."""
 
     binning: Binning
     ids: Tensor
-    splits: Tensor
-    labels: Tensor
+    forest: Forest
+
+    def trees(self, ids: Tensor) -> Forest:
+        return self.forest[torch.searchsorted(self.ids, ids.to(self.ids.device).contiguous())]
 
     def tally(self, X: Any, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
         bins = self.binning.apply(X)
-        place = torch.searchsorted(self.ids, ids.to(self.ids.device))
-        splits, labels = self.splits[place].to(bins.device), self.labels[place].to(bins.device)
-        leaves = (labels[..., None] == torch.arange(classes, device=bins.device)) * counts.to(bins.device)[
-            ..., None, None
-        ]
-        return forest_sums(bins, splits, leaves)
+        trees = self.trees(ids).to(bins.device)  # a forest for each member of the batch
+        chosen = trees.leaves == torch.arange(classes, device=bins.device)
+        return forest_sums(bins, trees.splits, chosen * counts.to(bins.device)[..., None, None])
 
     def describe(self, index: int, labels: list[str]) -> str:
-        place = int((self.ids == index).nonzero())
-        splits, leaves = self.splits[place].tolist(), self.labels[place].tolist()
+        return self.trees(torch.tensor([index])).in_words(0, self.binning, labels)
 
-        def words(node: int) -> str:
-            if node >= len(splits):
-                return labels[leaves[node - len(splits)]]
-            left, right = words(2 * node + 1), words(2 * node + 2)
-            if splits[node][1] == NO_SPLIT or left == right:
-                return left
-            text = f"{left} if {self.binning.condition(splits[node])}, else {right}"
-            return f"({text})" if node else text
-
-        text = words(0)
-        return f"always {text}" if text in labels else text
-
-    def saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        fields, tensors = self.binning.saved()
-        return {"voters": "forest", **fields}, {
-            "tree_ids": self.ids,
-            "splits": self.splits,
-            "labels": self.labels,
-            **tensors,
-        }
+    def saved(self) -> Saved:
+        binning = self.binning.saved()
+        tensors = {"tree_ids": self.ids, **self.forest.saved(), **binning.tensors}
+        return Saved({"voters": "forest", **binning.fields}, tensors)
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         binning = Binning.restored(fields, tensors)
-        require_forest(tensors["splits"], tensors["labels"], len(binning.edges))
-        return cls(binning, tensors["tree_ids"], tensors["splits"], tensors["labels"])
+        return cls(binning, tensors["tree_ids"], Forest.restored(tensors, len(binning.edges)))

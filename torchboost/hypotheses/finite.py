@@ -7,114 +7,131 @@ import torch
 from torch import Tensor
 
 from ..runtime.inputs import ArrayLike
+from ..runtime.memo import Answer, Memo, Turn
 from ..runtime.shards import ALONE, Shards
-from .base import Hypotheses, Oracle, Task, Voters
-from .mistakes import MistakeMatrix
+from ..runtime.sums import exact_sum
+from .limbs import Limbs
+from .mistakes import MistakeMatrix, cheapest, rounded_weights
+from .oracle import Oracle, as_losses
+from .scans import Block, Leaders, leaders_by_remainder, leaders_by_stretch
+from .seams import Cheapest, Question, Reply, Responder, Shortlist
+from .task import Task
 
 BUCKETS = 64
+_STRETCHES = 512
+_SHORTLIST = 64
 
 
-class FiniteClass(Hypotheses):
-    """A sum below is a hypothesis's loss under int32 `weights [B, N]`.
+class FiniteClass(Oracle):
+    """A subclass says how to scan its hypotheses. `seams.Question` explains what a hypothesis's sum is."""
 
-    With two labels the weights are signed and the sum runs over the points labelled 1. With more, each
-    weight is multiplied by the cost of the point's label.
-    """
-
-    _by_hypothesis: Shards = ALONE
-    _first = 0  # the number of this rank's first hypothesis
+    exact = True
+    _device: torch.device
+    _by_hypothesis: Shards = ALONE  # the ranks, if each holds some of the hypotheses
+    _first = 0  # the id of this rank's first hypothesis
 
     def mistakes(self, y: ArrayLike, costs: ArrayLike | None = None) -> MistakeMatrix:
         """The matrix `[..., H, N]` of what each hypothesis costs on each point. It is never formed."""
-        return MistakeMatrix(self, self._task(y, costs))
+        task = self._task(y, costs)
+        return MistakeMatrix(self._for_run(task), task)
+
+    def argmin(self, losses: ArrayLike) -> Tensor:
+        """The first hypothesis `[B]` of least total loss under `losses [B, N, k]`, to float64 accuracy."""
+        totals, _ = self._scan_totals(as_losses(losses, self), limbs=3)
+        return leaders_by_remainder(totals, 1, self._by_hypothesis).ids[:, 0]
 
     @abstractmethod
     def _count(self, classes: int) -> int:
         """How many hypotheses this rank holds."""
 
     @abstractmethod
-    def _scan(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[tuple[int, Tensor]]:
-        """This rank's sums in blocks `[B, h]`, each with the number of its first hypothesis."""
+    def _scan_signed(self, weights: Tensor) -> Iterator[Block]:
+        """For two labels, this rank's sums of int32 `weights [B, N]` over the points that are labelled 1."""
+
+    @abstractmethod
+    def _scan_priced(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Block]:
+        """For more labels, this rank's sums of int32 `weights [B, N]` times the cost at each point."""
+
+    @abstractmethod
+    def _scan_by_label(self, values: Tensor) -> Iterator[Block]:
+        """For more labels, this rank's sums of int32 `values [B, k, N]` at the labels that are given."""
 
     @abstractmethod
     def _own_labels(self, ids: Tensor, classes: int) -> Tensor:
         """The uint8 `[len(ids), N]` labels of hypotheses that this rank holds."""
 
-    @abstractmethod
-    def _voters(self, ids: Tensor, classes: int) -> Voters: ...
+    def _responder(self, task: Task, memo: Memo, working_set: bool) -> Responder:
+        return ScanningResponder(self, task, memo)
 
-    def _oracle(self, task: Task, working_set: bool) -> Oracle:
-        return ScanningOracle(self, task)
+    def _shortlist(self, losses: Tensor, memo: Memo, turn: Turn) -> Shortlist:
+        def search() -> Answer:
+            count = sum(self._by_hypothesis.share(self._count(losses.shape[2])))
+            totals, error = self._scan_totals(losses, limbs=2)
+            leaders = leaders_by_stretch(totals, count, _STRETCHES, self._by_hypothesis)
+            return leaders.best(_SHORTLIST), leaders.sums.amin(1) - error
+
+        return Shortlist(*memo(turn, search))
+
+    def _cheapest(self, q: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
+        return cheapest(self, q, labels, costs)
+
+    def _runners_up(self, q: Tensor, labels: Tensor, costs: Tensor, count: int) -> Tensor:
+        weights = rounded_weights(q, labels, costs, self._by_point)
+        return self._leaders(weights, labels, costs, BUCKETS).best(count)
 
     def _labels(self, ids: Tensor, classes: int) -> Tensor:
         if self._by_hypothesis.count == 1:
             return self._own_labels(ids, classes)
-        own = ids.clamp(self._first, self._first + self._count(classes) - 1)
-        return self._by_hypothesis.sum(self._own_labels(own, classes) * (own == ids)[:, None])
+        nearest = ids.clamp(self._first, self._first + self._count(classes) - 1)
+        owned = nearest == ids
+        return self._by_hypothesis.sum(self._own_labels(nearest, classes) * owned[:, None])
 
-    def _best(self, weights: Tensor, labels: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
+    def _scan(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Block]:
+        if costs.shape[-1] == 2:
+            return self._scan_signed(weights)
+        return self._scan_priced(weights, labels, costs)
+
+    def _best(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
         """The least sum `[B]` on any rank, and the first hypothesis that has it."""
-        least, ids = self._shortlist(weights, labels, costs, 1)
-        return least[:, 0], ids[:, 0]
+        leaders = self._leaders(weights, labels, costs, 1)
+        return Cheapest(leaders.sums[:, 0], leaders.ids[:, 0])
 
-    def _shortlist(
-        self, weights: Tensor, labels: Tensor, costs: Tensor, buckets: int = BUCKETS
-    ) -> tuple[Tensor, Tensor]:
-        """As `_best`, `[B, buckets]`, for each remainder of the hypothesis's number. An empty bucket has inf.
+    def _leaders(self, weights: Tensor, labels: Tensor, costs: Tensor, buckets: int) -> Leaders:
+        return leaders_by_remainder(self._scan(weights, labels, costs), buckets, self._by_hypothesis)
 
-        This stands in for a top-k search: it is one pass, and no tie depends on blocks or shards.
-        """
-        least = ids = None
-        for first, sums in self._scan(weights, labels, costs):
-            found, place = _bucket_minima(sums, first, buckets)
-            if least is None or ids is None:
-                least, ids = found, place
-            else:
-                least, ids = torch.minimum(found, least), torch.where(found < least, place, ids)
-        assert least is not None and ids is not None
-        if self._by_hypothesis.count > 1:
-            both = self._by_hypothesis.stack(torch.stack([least, ids.double()]))
-            least, rank = both[:, 0].min(0)
-            ids = both[:, 1].gather(0, rank[None])[0].long()
-        return least, ids
+    def _scan_totals(self, losses: Tensor, limbs: int) -> tuple[Iterator[Block], Tensor]:
+        """Every hypothesis's total of `losses [B, N, k]`, and the most `[B]` by which one may be off."""
+        base = exact_sum(losses[..., 0], self._by_point)[:, None]  # of giving every point the label 0
+        if losses.shape[2] == 2:
+            rises = Limbs.of((losses[..., 1] - losses[..., 0]).contiguous(), limbs, self._by_point)
+            blocks = self._scan_signed(rises.digits)
+        else:
+            rises = Limbs.of((losses - losses[..., :1]).mT.contiguous(), limbs, self._by_point)
+            blocks = self._scan_by_label(rises.digits)
+        totals = (Block(block.first, base + rises.combined(block.sums)) for block in blocks)
+        return totals, rises.resolution * sum(self._by_point.share(self.points))
 
 
-def _bucket_minima(sums: Tensor, first: int, buckets: int) -> tuple[Tensor, Tensor]:
-    if buckets == 1:
-        least, place = sums.min(1, keepdim=True)
-        return least.double(), place + first
-    (problems, size), before = sums.shape, first % buckets
-    padded = sums.new_empty((problems, -(-(before + size) // buckets) * buckets), dtype=torch.float64)
-    padded[:, :before], padded[:, before : before + size], padded[:, before + size :] = (
-        torch.inf,
-        sums,
-        torch.inf,
-    )
-    least, row = padded.view(problems, -1, buckets).min(1)
-    return least, row * buckets + torch.arange(first - before, first - before + buckets, device=sums.device)
-
-
-class ScanningOracle(Oracle):
+class ScanningResponder:
     """Scans the whole class every round."""
 
-    def __init__(self, source: FiniteClass, task: Task) -> None:
-        self.source, self.task, self.signed = source, task, task.classes == 2
+    halted = False
 
-    def respond(self, weights: Tensor, thorough: bool) -> tuple[Tensor, Tensor, Tensor | None]:
-        least, ids = self._search(weights)
-        return ids, self.source._labels(ids, self.task.classes), least
+    def __init__(self, source: FiniteClass, task: Task, memo: Memo) -> None:
+        self._source = source
+        self._task = task
+        self._memo = memo
+        self.signed = task.classes == 2
 
-    def least(self, weights: Tensor) -> Tensor:
-        return self._search(weights)[0]
+    def respond(self, question: Question, reviewed: bool) -> Reply:
+        best = self._search(question)
+        return Reply(best.ids, self._source._labels(best.ids, self._task.classes), best.loss)
 
-    def cheapest(self, costs: Tensor) -> tuple[Tensor, Tensor, bool]:
-        ids = MistakeMatrix(self.source, self.task)._argmin(costs.new_ones(1, self.source._points), costs)[1]
-        return ids, self.source._labels(ids, self.task.classes), True
+    def least(self, question: Question) -> Tensor:
+        return self._search(question).loss
 
-    def voters(self, ids: Tensor) -> Voters:
-        return self.source._voters(ids, self.task.classes)
+    def _search(self, question: Question) -> Cheapest:
+        def search() -> Answer:
+            return self._source._best(question.weights, self._task.labels, question.costs)
 
-    def _search(self, weights: Tensor) -> tuple[Tensor, ...]:
-        return self.journal.recall(
-            lambda: self.source._best(weights, self.task.labels, self.costs), weights.device
-        )
+        return Cheapest(*self._memo(question.turn, search))

@@ -10,7 +10,7 @@ from ..games.coins import as_points
 from ..games.costs import as_objectives, class_errors
 from ..games.solve import solve_game
 from ..runtime.inputs import ArrayLike, as_codes, as_float64, as_tensor
-from .learner import row_count
+from .predictors import row_count
 
 Fit = Callable[[Any, ArrayLike, ArrayLike, ArrayLike], Callable[[Any], Tensor]]
 
@@ -39,7 +39,7 @@ def die_learner(objectives: ArrayLike | None = None, z: ArrayLike | None = None)
         if excess is None:
             game = as_float64(costs, "costs")
         else:
-            labels = as_codes(as_tensor(y, "y"), "y")[0].cpu()
+            labels = as_codes(as_tensor(y, "y"), "y").labels.cpu()
             game = (excess @ labels.bincount(as_float64(q, "q").cpu(), minlength=excess.shape[-1])).T
         die = solve_game(game).row
         return lambda X: die.expand(row_count(X), -1)

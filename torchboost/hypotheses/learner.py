@@ -1,20 +1,24 @@
 """Outside learners as the oracle. Nothing that they promise is trusted: every answer is measured."""
 
+import copy
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..games.costs import priced
-from ..runtime.inputs import ArrayLike, Coding, as_codes, as_tensor, member, require_integer, require_number
-from .base import Hypotheses, Oracle, Task
-
-Predictor = Callable[[Any], Tensor]
-"""Maps features to float64 dice `[n, k]`."""
+from ..games.costs import zero_one
+from ..runtime.files import Saved
+from ..runtime.inputs import ArrayLike, Coding, member, require_integer, require_number
+from ..runtime.memo import Memo
+from ..runtime.memory import Footprint
+from .oracle import Oracle, as_ids, as_losses
+from .predictors import Predictor, as_dice, fit_classifier, one_hot, row_count
+from .seams import Question, Reply
+from .task import Task
 
 ALLOWANCE = 1e-6  # a guarantee may be exceeded by this share of the largest cost, as float32 arithmetic does
 
@@ -36,7 +40,7 @@ class WeakLearnerError(RuntimeError):
         return None if self.result is None else self.result.ensemble
 
 
-class WeakLearner(Hypotheses):
+class WeakLearner(Oracle):
     """A scikit-learn classifier, or a function `fit(X, y, q, costs) -> predict`, on the features `X`.
 
     The function gets `X` as given here, the labels as given to the booster, a distribution `q [N]` and
@@ -63,110 +67,174 @@ class WeakLearner(Hypotheses):
             raise TypeError(
                 f"learner is {learner!r}; expected a classifier instance or a function fit(X, y, q, costs)"
             )
-        self._learner, self._X, self._resample = learner, X, resample
+        self._learner = learner
+        self._X = X
+        self._resample = resample
         self._guarantee = (
             None if guarantee is None else require_number(guarantee, "guarantee", 0, closed=True)
         )
         self._seed = require_integer(seed, "seed", 0, 2**32 - 1)
-        self._points = row_count(X)
         self._device = X.device if isinstance(X, Tensor) else torch.device("cpu")
-        if not self._points:
+        self.points = row_count(X)
+        if not self.points:
             raise ValueError("X has no rows")
+        self._start(Coding())
+
+    def argmin(self, losses: ArrayLike) -> Tensor:
+        """Fit the learner once for each of `losses [B, N, k]`, and return the ids `[B]` of what it learnt.
+
+        It is taught each point's cheapest label, weighted by what the other labels would cost more. If it
+        answers with dice, their likeliest labels are taken.
+        """
+        values = as_losses(losses, self)
+        classes = values.shape[2]
+        first = len(self._predictors)
+        for own in values:
+            least, cheapest = own.min(1)
+            stakes = (own - least[:, None]).sum(1)
+            q = stakes / stakes.sum() if stakes.any() else torch.full_like(stakes, 1 / len(stakes))
+            predictor = self._fit(cheapest.byte(), q, zero_one(classes, q.device), self._generator)
+            self._predictors.append(_hardened(predictor, classes))
+        return torch.arange(first, len(self._predictors), device=self._device)
+
+    def predict(self, ids: ArrayLike, X: Any = None) -> Tensor:
+        """The labels `[len(ids), n]` that hypotheses from `argmin` give to `X`, or to the training points."""
+        features = self._X if X is None else X
+        chosen = as_ids(ids, len(self._predictors), None).tolist()
+        rows = [self._predictors[index](features).argmax(1) for index in chosen]
+        return torch.stack(rows) if rows else torch.empty(0, row_count(features), dtype=torch.int64)
 
     def __repr__(self) -> str:
-        return f"WeakLearner({self._learner!r}, {self._points} rows)"
+        return f"WeakLearner({self._learner!r}, {self.points} rows)"
 
-    def _oracle(self, task: Task, working_set: bool) -> "LearnerOracle":
-        return LearnerOracle(self, task)
+    def _start(self, coding: Coding) -> None:
+        self._coding = coding
+        self._predictors: list[Predictor] = []  # by id
+        self._generator = np.random.default_rng(self._seed)
 
-    def _scratch(self, classes: int, working_set: bool) -> tuple[int, int]:
-        return 0, (16 * classes + 32) * self._points
+    def _for_run(self, task: Task) -> Self:
+        learner = copy.copy(self)
+        learner._start(task.coding)
+        return learner
+
+    def _responder(self, task: Task, memo: Memo, working_set: bool) -> "LearnerResponder":
+        return LearnerResponder(self, task)
+
+    def _tally(self, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
+        return self._voters(ids, classes).tally(self._X, ids[None], counts[None], classes)[0].T
+
+    def _voters(self, ids: Tensor, classes: int) -> "LearnerVoters":
+        return LearnerVoters({index: self._predictors[index] for index in ids.tolist()})
+
+    def _footprint(self, classes: int, working_set: bool) -> Footprint:
+        return Footprint(shared=0, each=(16 * classes + 32) * self.points)
 
     def _digest(self, task: Task) -> tuple[object, ...]:
         raise ValueError(
             "a run with a WeakLearner cannot have a checkpoint, because outside learners cannot be saved"
         )
 
-    def _fit(self, task: Task, q: Tensor, costs: Tensor, generator: np.random.Generator) -> Predictor:
+    def _fit(self, labels: Tensor, q: Tensor, costs: Tensor, generator: np.random.Generator) -> Predictor:
         if self._is_classifier:
-            return _fit_classifier(self._learner, self._X, task.labels, q, costs, self._resample, generator)
-        arguments = task.coding.decode(task.labels).clone(), q.clone(), costs.clone()
-        predict = self._learner(
-            self._X, *(arguments if isinstance(self._X, Tensor) else [part.numpy() for part in arguments])
-        )
+            return fit_classifier(
+                self._learner,
+                self._X,
+                labels=labels,
+                q=q,
+                costs=costs,
+                resample=self._resample,
+                generator=generator,
+            )
+        arguments: list[Any] = [self._coding.decode(labels).clone(), q.clone(), costs.clone()]
+        if not isinstance(self._X, Tensor):
+            arguments = [argument.numpy() for argument in arguments]
+        predict = self._learner(self._X, *arguments)
         if not callable(predict):
             raise TypeError(f"it returned a {type(predict).__name__}, not a function predict(X)")
-        coding, classes = task.coding, task.classes
-        return lambda X: _as_dice(predict(X), row_count(X), classes, coding)
+        coding = self._coding
+        return lambda X: as_dice(predict(X), row_count(X), len(costs), coding)
 
 
-class LearnerOracle(Oracle):
+def _hardened(predictor: Predictor, classes: int) -> Predictor:
+    return lambda X: one_hot(predictor(X).argmax(1), classes)
+
+
+class Learnt(NamedTuple):
+    """One answer of a learner, and its `dice [N, k]` on the training points."""
+
+    predictor: Predictor
+    dice: Tensor
+
+
+class LearnerResponder:
+    """Calls the learner once a round for each problem. A subclass may hold it to more, in `answer`."""
+
     signed = False
+    halted = False
 
-    def __init__(self, source: WeakLearner, task: Task) -> None:
-        self.source, self.task = source, task
-        self.calls = self.round = 0
-        self._predictors: list[Predictor] = []
+    def __init__(self, learner: WeakLearner, task: Task) -> None:
+        self.learner = learner
+        self.task = task
+        self.calls = 0
+        self._rounds: Counter[int] = Counter()  # by problem
         self._generators: dict[int, np.random.Generator] = {}
-        self._rounds: dict[int, int] = {}
 
-    def respond(self, weights: Tensor, thorough: bool) -> tuple[Tensor, Tensor, None]:
-        first, answers = len(self._predictors), []
-        for problem, own in zip(self.problems.tolist(), weights):
-            self.round = self._rounds[problem] = self._rounds.get(problem, 0) + 1
-            predictor, dice = self.answer(problem, own.double() / own.sum(), self.task.costs[problem])
-            if not self._predictors:
-                self._first_dice = dice
-            elif len(self._predictors) == 1 and not self._answers_alike():
-                cause = "changed an earlier predictor's answers; each call must fit a fresh model"
-                raise self.failure(problem, cause)
-            self._predictors.append(predictor)
-            answers.append(dice)
-        return torch.arange(first, len(self._predictors), device=weights.device), torch.stack(answers), None
+    def respond(self, question: Question, reviewed: bool) -> Reply:
+        predictors = self.learner._predictors
+        first = len(predictors)
+        dice = []
+        for problem, weights, costs in zip(question.turn.problems, question.weights, question.stated_costs):
+            self._rounds[problem] += 1
+            learnt = self.answer(problem, weights.double() / weights.sum(), costs)
+            if not predictors:
+                self._first = learnt
+            elif len(predictors) == 1:
+                self._require_fresh_models(problem)
+            predictors.append(learnt.predictor)
+            dice.append(learnt.dice)
+        ids = torch.arange(first, len(predictors), device=question.weights.device)
+        return Reply(ids, torch.stack(dice), None)
 
-    def _answers_alike(self) -> bool:
-        """A learner that refits one shared model would otherwise earn a certificate that its ensemble lacks."""
-        return torch.allclose(
-            self._predictors[0](self.source._X).to(self._first_dice), self._first_dice, atol=1e-5
-        )
+    def least(self, question: Question) -> None:
+        return None
 
-    def cheapest(self, costs: Tensor) -> tuple[Tensor, Tensor, bool]:
-        self.task = replace(self.task, costs=costs, batch=torch.Size())
-        return super().cheapest(costs)
-
-    def answer(self, problem: int, q: Tensor, costs: Tensor) -> tuple[Predictor, Tensor]:
-        """The round's hypothesis, and its dice on the training points."""
-        predictor, dice = self.call(problem, q, costs)
-        loss, promised = float((self.confusion(q, dice) * costs).sum()), self.source._guarantee
+    def answer(self, problem: int, q: Tensor, costs: Tensor) -> Learnt:
+        """The round's hypothesis."""
+        learnt = self.call(problem, q, costs)
+        loss = float((self.confusion(q, learnt.dice) * costs).sum())
+        promised = self.learner._guarantee
         if promised is not None and loss > promised + ALLOWANCE * float(costs.max()):
             raise self.failure(
                 problem, f"broke its guarantee: it promised a cost of {promised:g} and had {loss:.6g}"
             )
-        return predictor, dice
+        return learnt
 
-    def call(self, problem: int, q: Tensor, costs: Tensor) -> tuple[Predictor, Tensor]:
+    def call(self, problem: int, q: Tensor, costs: Tensor) -> Learnt:
         self.calls += 1
-        generator = self._generators.setdefault(problem, np.random.default_rng(self.source._seed))
+        generator = self._generators.setdefault(problem, np.random.default_rng(self.learner._seed))
         try:
-            predictor = self.source._fit(self.task, q, costs, generator)
-            return predictor, predictor(self.source._X).to(q.device)
+            predictor = self.learner._fit(self.task.labels, q, costs, generator)
+            return Learnt(predictor, predictor(self.learner._X).to(q.device))
         except Exception as error:
             raise self.failure(problem, f"failed with {type(error).__name__}: {error}") from error
 
     def confusion(self, q: Tensor, dice: Tensor) -> Tensor:
         """The joint probabilities `[predicted, true]`."""
-        return (
-            dice.new_zeros(self.task.costs.shape[1:])
-            .index_add_(0, self.task.labels.long(), q[:, None] * dice)
-            .T
-        )
+        by_truth = dice.new_zeros(self.task.classes, self.task.classes)
+        return by_truth.index_add_(0, self.task.labels.long(), q[:, None] * dice).T
 
     def failure(self, problem: int, cause: str) -> WeakLearnerError:
         where = member(np.unravel_index(problem, self.task.batch)) if self.task.batch else ""
-        return WeakLearnerError(f"in round {self.round}{where} the weak learner {cause}", self.round)
+        round = self._rounds[problem]
+        return WeakLearnerError(f"in round {round}{where} the weak learner {cause}", round)
 
-    def voters(self, ids: Tensor) -> "LearnerVoters":
-        return LearnerVoters({index: self._predictors[index] for index in ids.tolist()})
+    def _require_fresh_models(self, problem: int) -> None:
+        """A learner that refits one shared model would otherwise play on, with votes that it no longer has."""
+        now = self._first.predictor(self.learner._X).to(self._first.dice)
+        if not torch.allclose(now, self._first.dice, atol=1e-5):
+            raise self.failure(
+                problem, "changed an earlier predictor's answers; each call must fit a fresh model"
+            )
 
 
 @dataclass(frozen=True)
@@ -185,81 +253,8 @@ class LearnerVoters:
     def describe(self, index: int, labels: list[str]) -> str:
         return f"the learner's answer {index}"
 
-    def saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    def saved(self) -> Saved:
         raise ValueError(
-            "this ensemble holds outside learners (WeakLearner), which cannot be saved: a model file holds "
+            "this vote holds outside learners (WeakLearner), which cannot be saved: a model file holds "
             "only data, never code. Keep the learners yourself, and boost their predictions as a Pool"
         )
-
-
-def row_count(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
-
-
-def _as_dice(output: ArrayLike, rows: int, classes: int, coding: Coding) -> Tensor:
-    given = as_tensor(output, "its prediction")
-    if given.shape == (rows, classes):
-        dice = given.double()
-        if not ((dice >= 0).all() and ((dice.sum(1) - 1).abs() <= 1e-4).all()):
-            raise ValueError("its dice are not distributions: each row must be non-negative and add up to 1")
-        return dice / dice.sum(1, keepdim=True)
-    if given.shape != (rows,):
-        raise ValueError(
-            f"its prediction has shape {list(given.shape)}; expected labels [{rows}] or dice [{rows}, {classes}]"
-        )
-    codes, low, high = as_codes(given, "its prediction") if rows else (given, 0, 0)
-    if high >= classes or (low < 0 and coding.kind != "sign"):
-        raise ValueError(
-            f"it predicted the label {high if high >= classes else low}, which is not one of y's {classes} classes"
-        )
-    return torch.nn.functional.one_hot(codes.long(), classes).double()
-
-
-def _fit_classifier(
-    template: Any,
-    X: Any,
-    labels: Tensor,
-    q: Tensor,
-    costs: Tensor,
-    resample: bool,
-    generator: np.random.Generator,
-) -> Predictor:
-    """Weigh each point by the mean cost of its errors. If its errors differ in cost, use probabilities too."""
-    from sklearn.base import clone
-    from sklearn.utils import _safe_indexing
-    from sklearn.utils.validation import has_fit_parameter
-
-    def plain(features: Any) -> Any:
-        return features.detach().cpu().numpy() if isinstance(features, Tensor) else features
-
-    classes, costs, truth = len(costs), costs.cpu(), labels.cpu().long().numpy()
-    stakes = costs.sum(0) / (classes - 1)
-    weights = q.cpu().numpy() * stakes.numpy()[truth]
-    weights = weights / weights.sum() if weights.any() else q.cpu().numpy()
-    model = clone(template)
-    unseeded = [
-        name for name, value in model.get_params().items() if name.endswith("random_state") and value is None
-    ]
-    model.set_params(**{name: int(generator.integers(2**31)) for name in unseeded})
-    weighted = not resample and has_fit_parameter(model, "sample_weight")
-    rows = np.flatnonzero(weights) if weighted else generator.choice(len(truth), len(truth), p=weights)
-    if (truth[rows] == (only := int(truth[rows[0]]))).all():  # many classifiers refuse a single class
-        return lambda X: _as_dice(torch.full((row_count(X),), only), row_count(X), classes, Coding())
-    if weighted:
-        model.fit(plain(X), truth, sample_weight=weights * len(truth))
-    else:
-        model.fit(_safe_indexing(plain(X), rows), truth[rows])
-    relative = costs / torch.where(stakes > 0, stakes, 1)
-    uneven = bool((relative > 1 + 1e-9).any()) and hasattr(model, "predict_proba")
-
-    def predict(X: Any) -> Tensor:
-        if uneven:
-            labels = priced(
-                relative[:, model.classes_],
-                as_tensor(model.predict_proba(plain(X)), "its probabilities").double(),
-            ).argmin(1)
-        else:
-            labels = model.predict(plain(X))
-        return _as_dice(labels, row_count(X), classes, Coding())
-
-    return predict

@@ -2,26 +2,50 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from torchboost_kernels import MAX_WEIGHT
 from torchboost_kernels.fixed_point import peak, quantize, row_losses
 
 from ..runtime import memory
-from ..runtime.inputs import ArrayLike, as_float64, require_non_negative
+from ..runtime.inputs import ArrayLike, as_float64, broadcast_batches, require_non_negative
+from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum, power_above
-from .base import Task
+from .limbs import Limbs
+from .scans import Block
+from .seams import Cheapest
+from .task import Task
 
-if TYPE_CHECKING:
-    from .finite import FiniteClass
-
-_LIMB = MAX_WEIGHT + 1
-_RUNNERS = 32  # with more near-ties than this for each problem, a precise scan is the cheaper way
-_ROUNDING = 0.7  # half a unit, and float32's errors on the way
+_NEAR_TIES = 32  # with more than this for each problem, a precise scan is the cheaper way
+_ROUNDING = 0.7  # the most that a rounded weight is off: half a unit, and float32's errors on the way
 _TIE = 1e-14  # losses this close, relatively, differ only by rounding
+_ENTRIES = 2**22  # of the matrix that are held at a time
+
+
+class Scannable(Protocol):
+    """The part of `FiniteClass` that the matrix needs."""
+
+    points: int
+    _device: torch.device
+    _first: int
+    _shards: Shards
+    _by_point: Shards
+    _by_hypothesis: Shards
+
+    def _count(self, classes: int) -> int: ...
+
+    def _scan(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Block]: ...
+
+    def _own_labels(self, ids: Tensor, classes: int) -> Tensor: ...
+
+
+class _Contenders(NamedTuple):
+    """Hypothesis `ids[i]` may be the cheapest for `problems[i]`."""
+
+    problems: Tensor
+    ids: Tensor
 
 
 class MistakeMatrix:
@@ -38,114 +62,45 @@ class MistakeMatrix:
     (tensor(0.2500, dtype=torch.float64), tensor(1))
     """
 
-    def __init__(self, source: "FiniteClass", task: Task) -> None:
-        self._source, self._task = source, task
-        self._truth = task.labels.long()
+    def __init__(self, source: Scannable, task: Task) -> None:
+        self._source = source
+        self._task = task
 
     @property
     def shape(self) -> torch.Size:
-        return torch.Size([*self._task.batch, self._source._count(self._task.classes), self._source._points])
+        return torch.Size([*self._task.batch, self._source._count(self._task.classes), self._source.points])
 
     def dense(self) -> Tensor:
         """The whole matrix, in float64."""
-        source, costs, (count, points) = self._source, self._task.costs, self.shape[-2:]
+        source = self._source
+        costs = self._task.costs
         available = memory.budget(None, source._device)
-        memory.require(
-            8 * self.shape.numel(), available, "the dense matrix", "use losses or argmin, which never form it"
-        )
-        matrix = costs.new_empty(len(costs), count, points)
-        step = max(1, 2**22 // (points * len(costs)))
-        for ids, part in zip(torch.arange(count, device=source._device).split(step), matrix.split(step, 1)):
-            part[:] = costs[
-                :, source._own_labels(ids + source._first, self._task.classes).long(), self._truth
-            ]
+        advice = "use losses or argmin, which never form it"
+        memory.require(8 * self.shape.numel(), available, "the dense matrix", advice)
+        matrix = costs.new_empty(len(costs), *self.shape[-2:])
+        ids = source._first + torch.arange(matrix.shape[1], device=source._device)
+        step = max(1, _ENTRIES // (source.points * len(costs)))
+        for some, part in zip(ids.split(step), matrix.split(step, 1)):
+            predicted = source._own_labels(some, self._task.classes)
+            part[:] = costs[:, predicted.long(), self._task.labels.long()]
         return matrix.view(self.shape)
 
     def losses(self, q: ArrayLike) -> Tensor:
         """Every hypothesis's loss `[..., H]` under the non-negative weights `q [..., N]`, to float64 accuracy."""
         weights, costs, batch = self._problems(q)
-        return torch.cat([block for _, block, _ in self._precise(weights, costs)], 1).view(*batch, -1)
+        blocks, _ = _precise_losses(self._source, weights, self._task.labels, costs)
+        return torch.cat([block.sums for block in blocks], 1).view(*batch, -1)
 
     def argmin(self, q: ArrayLike) -> tuple[Tensor, Tensor]:
         """The least loss `[...]` under `q [..., N]`, and the lowest index `[...]` that has it."""
         weights, costs, batch = self._problems(q)
-        loss, ids = self._argmin(weights, costs)
-        return loss.view(batch), ids.view(batch)
-
-    def _argmin(self, q: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
-        """One scan in fixed point, and then a closer look at whatever its rounding could not tell apart."""
-        source, points = self._source, self._source._by_point.share(self._source._points)
-        heaviest, dearest = power_above(source._by_point.max(q.amax(1))), power_above(costs.amax((1, 2)))
-        q, costs = q / heaviest[:, None], costs / dearest[:, None, None]  # exact, and now all below 1
-        weights, least, runners, count = self._rounded(q, costs), None, [], 0
-        for first, sums in source._scan(weights, self._task.labels, costs):
-            least = sums.amin(1) if least is None else torch.minimum(least, sums.amin(1))
-            problem, place = (sums <= least[:, None] + math.ceil(_ROUNDING * sum(points))).nonzero(
-                as_tuple=True
-            )
-            if (count := count + len(place)) > _RUNNERS * len(q):
-                break
-            runners.append((problem, place + first))
-        problem, ids = self._leaders(q, costs) if count > _RUNNERS * len(q) else map(torch.cat, zip(*runners))
-        step, fine = max(1, 2**22 // max(points)), costs * 2**31
-        parts = [
-            row_losses(source._own_labels(some, self._task.classes), self._task.labels, fine, q, own)
-            for some, own in zip(ids.split(step), problem.split(step))
-        ]
-        whole, fraction = source._by_point.sum(torch.cat(parts, 1)).double()
-        loss = (whole + fraction / 2**31) / 2**31
-        if (shards := source._by_hypothesis).count > 1:
-            sizes = shards.share(len(ids))
-            problem, ids, loss = (shards.join(part, sizes) for part in (problem, ids, loss))
-        if len(ids) > len(q):
-            least = loss.new_full((len(q),), torch.inf).scatter_reduce_(0, problem, loss, "amin")
-            tied = loss <= least[problem] * (1 + _TIE)
-            loss, ids = (
-                least,
-                ids.new_zeros(len(q)).scatter_reduce_(
-                    0, problem[tied], ids[tied], "amin", include_self=False
-                ),
-            )
-        return loss * heaviest * dearest, ids
-
-    def _rounded(self, q: Tensor, costs: Tensor) -> Tensor:
-        """The kernels' weights for a `q` of at most 1. Each is within `_ROUNDING` of its true value."""
-        values = q.float()
-        if costs.shape[-1] == 2:
-            stakes = (costs[:, 1] - costs[:, 0]).float()
-            values *= torch.where(self._task.labels.bool(), stakes[:, 1:], stakes[:, :1])
-        return quantize(values, self._task.labels, self._source._by_point.max(peak(values)).clamp(min=1e-30))[
-            0
-        ]
-
-    def _leaders(self, q: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
-        """(problem, hypothesis) pairs for the best of each block, and for the first that may tie with it."""
-        ids = []
-        for first, block, noise in self._precise(q, costs):
-            least, best = block.min(1, keepdim=True)
-            ids += [first + best[:, 0], first + (block <= least * (1 + _TIE) + noise).byte().argmax(1)]
-        return torch.arange(len(q), device=q.device).repeat(len(ids)), torch.cat(ids)
-
-    def _precise(self, q: Tensor, costs: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
-        """The losses in blocks, from three limbs of the weights (57 bits), and a bound on their rounding."""
-        shards, binary = self._source._by_point, costs.shape[-1] == 2
-        rest = (costs[:, 1] - costs[:, 0])[:, self._truth].mul_(q) if binary else q.clone()
-        unit = power_above(shards.max(rest.abs().amax(1, keepdim=True))) / _LIMB
-        limbs = [rest.div_(unit).int(), rest.frac_().mul_(_LIMB).int(), rest.frac_().mul_(_LIMB).int()]
-        constant = (
-            exact_sum(q * costs[:, 0, self._truth], shards)[:, None] if binary else torch.zeros_like(unit)
-        )
-        for first, sums in self._source._scan(torch.cat(limbs), self._task.labels, costs.repeat(3, 1, 1)):
-            high, middle, low = sums.double().chunk(3)
-            yield (
-                first,
-                ((high + (middle + low / _LIMB) / _LIMB) * unit + constant).clamp_(min=0),
-                constant * 2.0**-50,
-            )
+        best = cheapest(self._source, weights, self._task.labels, costs)
+        return best.loss.view(batch), best.ids.view(batch)
 
     def _problems(self, q: ArrayLike) -> tuple[Tensor, Tensor, torch.Size]:
         """Weights `[B, N]` and costs `[B, k, k]`, broadcast against each other, and the batch's shape."""
-        task, points = self._task, self._source._points
+        task = self._task
+        points = self._source.points
         with self._source._shards.together():
             weights = as_float64(q, "q", self._source._device)
             if weights.shape[-1:] != (points,) or not weights.numel():
@@ -153,17 +108,100 @@ class MistakeMatrix:
                     f"q has shape {list(weights.shape)}; expected [..., {points}], a weight for each point"
                 )
             require_non_negative(weights, "q", 1)
-            try:
-                batch = torch.broadcast_tensors(weights[..., 0], task.costs[:, 0, 0].view(task.batch))[
-                    0
-                ].shape
-            except RuntimeError:
-                raise ValueError(
-                    f"q has the batch shape {list(weights.shape[:-1])}, but costs has {list(task.batch)}"
-                ) from None
+            batch = broadcast_batches(weights.shape[:-1], "q", task.batch)
         square = task.costs.shape[1:]
         costs = task.costs.view(*task.batch, *square).expand(*batch, *square).reshape(-1, *square)
         return weights.expand(*batch, points).reshape(-1, points).contiguous(), costs.contiguous(), batch
 
     def __repr__(self) -> str:
         return f"MistakeMatrix(shape={list(self.shape)})"
+
+
+def cheapest(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
+    """One scan in fixed point, and then a closer look at whatever its rounding could not tell apart."""
+    weight_unit = power_above(source._by_point.max(q.amax(1)))
+    cost_unit = power_above(costs.amax((1, 2)))
+    q = q / weight_unit[:, None]  # exact, and now all below 1
+    costs = costs / cost_unit[:, None, None]
+
+    contenders = _near_ties(source, q, labels, costs) or _precise_leaders(source, q, labels, costs)
+    losses = _losses_of(contenders, source, q, labels, costs)
+    if source._by_hypothesis.count > 1:
+        sizes = source._by_hypothesis.share(len(losses))
+        losses = source._by_hypothesis.join(losses, sizes)
+        contenders = _Contenders(*(source._by_hypothesis.join(part, sizes) for part in contenders))
+
+    problems, ids = contenders
+    if len(ids) > len(q):
+        least = losses.new_full((len(q),), torch.inf).scatter_reduce_(0, problems, losses, "amin")
+        tied = losses <= least[problems] * (1 + _TIE)
+        ids = ids.new_zeros(len(q)).scatter_reduce_(0, problems[tied], ids[tied], "amin", include_self=False)
+        losses = least
+    return Cheapest(losses * weight_unit * cost_unit, ids)
+
+
+def rounded_weights(q: Tensor, labels: Tensor, costs: Tensor, shards: Shards) -> Tensor:
+    """The kernels' weights for a `q` of at most 1. Each is within `_ROUNDING` of its true value."""
+    values = q.float()
+    if costs.shape[-1] == 2:
+        stakes = (costs[:, 1] - costs[:, 0]).float()  # of saying 1 rather than 0, for each true label
+        values *= torch.where(labels.bool(), stakes[:, 1:], stakes[:, :1])
+    weights, _ = quantize(values, labels, shards.max(peak(values)).clamp(min=1e-30))
+    return weights
+
+
+def _near_ties(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor) -> _Contenders | None:
+    """Every hypothesis whose rounded sum is close enough to the least to win, or None if they are many."""
+    reach = math.ceil(_ROUNDING * sum(source._by_point.share(source.points)))
+    least = None
+    found = []
+    count = 0
+    for block in source._scan(rounded_weights(q, labels, costs, source._by_point), labels, costs):
+        least = block.sums.amin(1) if least is None else torch.minimum(least, block.sums.amin(1))
+        problems, places = (block.sums <= least[:, None] + reach).nonzero(as_tuple=True)
+        count += len(places)
+        if count > _NEAR_TIES * len(q):
+            return None
+        found.append(_Contenders(problems, block.first + places))
+    return _Contenders(*(torch.cat(parts) for parts in zip(*found)))
+
+
+def _precise_leaders(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor) -> _Contenders:
+    """The best of each block, and the first that may tie with it."""
+    blocks, noise = _precise_losses(source, q, labels, costs)
+    ids = []
+    for block in blocks:
+        least, best = block.sums.min(1, keepdim=True)
+        first_tie = (block.sums <= least * (1 + _TIE) + noise).byte().argmax(1)
+        ids += [block.first + best[:, 0], block.first + first_tie]
+    return _Contenders(torch.arange(len(q), device=q.device).repeat(len(ids)), torch.cat(ids))
+
+
+def _precise_losses(
+    source: Scannable, q: Tensor, labels: Tensor, costs: Tensor
+) -> tuple[Iterator[Block], Tensor]:
+    """The losses in blocks, from 57 bits of the weights, and a bound `[B, 1]` on their rounding."""
+    truth = labels.long()
+    if costs.shape[-1] == 2:
+        limbs = Limbs.of((costs[:, 1] - costs[:, 0])[:, truth].mul_(q), 3, source._by_point)
+        base = exact_sum(q * costs[:, 0, truth], source._by_point)[:, None]  # of saying 0 everywhere
+    else:
+        limbs = Limbs.of(q.clone(), 3, source._by_point)
+        base = torch.zeros_like(limbs.unit)
+    blocks = source._scan(limbs.digits, labels, costs.repeat(3, 1, 1))
+    losses = (Block(block.first, (limbs.combined(block.sums) + base).clamp_(min=0)) for block in blocks)
+    return losses, base * 2.0**-50
+
+
+def _losses_of(
+    contenders: _Contenders, source: Scannable, q: Tensor, labels: Tensor, costs: Tensor
+) -> Tensor:
+    """Each contender's loss, added in fixed point so that the order cannot matter."""
+    step = max(1, _ENTRIES // max(source._by_point.share(source.points)))
+    fine_costs = costs * 2**31
+    parts = [
+        row_losses(source._own_labels(ids, costs.shape[-1]), labels, fine_costs, q, problems)
+        for ids, problems in zip(contenders.ids.split(step), contenders.problems.split(step))
+    ]
+    whole, fraction = source._by_point.sum(torch.cat(parts, 1)).double()
+    return (whole + fraction / 2**31) / 2**31

@@ -8,22 +8,27 @@ import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
-from torchboost_kernels.histogram import histogram
+from torchboost_kernels import vote
 from torchboost_kernels.pool import BLOCK, pool_sums
 
 from ..runtime import files
 from ..runtime import memory as budgets
 from ..runtime.inputs import ArrayLike, as_codes, as_tensor
+from ..runtime.memo import Memo
 from ..runtime.sampling import scrambled
 from ..runtime.shards import Shards
-from ..runtime.sums import ordered_sum
+from . import byte_rows
 from . import segments as storage
-from .base import Oracle, Task
-from .finite import FiniteClass, ScanningOracle
+from .finite import FiniteClass, ScanningResponder
+from .oracle import as_ids
+from .scans import Block
+from .seams import Responder
 from .segments import Packer, Segment
-from .working_set import MIN_POOL, SLOTS, WorkingSetOracle
+from .task import Task
+from .working_set import MIN_POOL, SLOTS, WorkingSetResponder
 
 _HISTOGRAM_CELLS = 2**17  # for one problem, when there are more than two labels
+_ENTRIES = 2**22  # of the voters' predictions that are unpacked at a time
 
 
 class Pool(FiniteClass):
@@ -77,7 +82,7 @@ class Pool(FiniteClass):
 
         With a `group`, each rank opens a file of its own hypotheses.
         """
-        pool, shards = cls.__new__(cls), Shards(group)
+        shards = Shards(group)
         with shards.together():
             segments, classes = storage.read(path)
             available = budgets.budget(memory, torch.device(device))
@@ -85,21 +90,31 @@ class Pool(FiniteClass):
             budgets.require(4 * smallest, available, f"scanning {path}", "raise memory=")
             # A scan holds two pieces, and a GPU two pinned copies as well.
             segments = [piece for segment in segments for piece in segment.split(available // 4)]
+        pool = cls.__new__(cls)
         pool._adopt(segments, classes, torch.device(device), shards)
         return pool
 
     @property
     def shape(self) -> torch.Size:
         """`[H, N]`, counting the hypotheses of all ranks."""
-        return torch.Size([self._total, self._points])
+        return torch.Size([self._total, self.points])
 
     @property
     def nbytes(self) -> int:
         """The size of this rank's packed predictions."""
         return sum(segment.nbytes for segment in self._segments)
 
+    def predict(self, ids: ArrayLike, X: Any = None) -> Tensor:
+        """The rows `ids` of the pool, or of `X [H, n]`, its predictions on new points, as labels 0..k-1."""
+        source = self if X is None else _as_predictions(X, self._total)
+        return _rows(source, as_ids(ids, self._total, _device_of(source))).long()
+
+    def describe(self, id: int) -> str:
+        """One hypothesis in words."""
+        return super().describe(int(as_ids([id], self._total, None)))
+
     def __repr__(self) -> str:
-        return f"Pool({self._total} hypotheses x {self._points} points, {budgets.in_words(self.nbytes)})"
+        return f"Pool({self._total} hypotheses x {self.points} points, {budgets.in_words(self.nbytes)})"
 
     def _pack(
         self, chunks: Iterable[ArrayLike], name: str, device: torch.device | str | None, shards: Shards
@@ -107,19 +122,18 @@ class Pool(FiniteClass):
         packer = Packer(name)
         with shards.together():
             segments = list(packer.segments(chunks))
-        self._adopt(
-            segments,
-            packer.classes,
-            segments[0].load().device if device is None else torch.device(device),
-            shards,
-        )
+        home = segments[0].load().device if device is None else torch.device(device)
+        self._adopt(segments, packer.classes, home, shards)
 
     def _adopt(self, segments: list[Segment], classes: int, device: torch.device, shards: Shards) -> None:
-        self._device, self._points = torch.empty(0, device=device).device, segments[0].points
+        self.points = segments[0].points
+        self._device = torch.empty(0, device=device).device  # "cuda" gains its index
         self._shards = self._by_hypothesis = shards
-        shards.require_same(self._points, "number of points")
-        counts = shards.share(sum(segment.count for segment in segments))
-        self._first, self._own, self._total = sum(counts[: shards.rank]), counts[shards.rank], sum(counts)
+        shards.require_same(self.points, "number of points")
+        self._own = sum(segment.count for segment in segments)
+        counts = shards.share(self._own)
+        self._first = sum(counts[: shards.rank])
+        self._total = sum(counts)
         self._classes = max(shards.share(classes))
         self._segments = [
             dataclasses.replace(segment, first=segment.first + self._first) for segment in segments
@@ -128,77 +142,66 @@ class Pool(FiniteClass):
     def _count(self, classes: int) -> int:
         return self._own
 
-    def _oracle(self, task: Task, working_set: bool) -> Oracle:
-        return (
-            WorkingSetOracle(self, task)
-            if working_set and self._total >= MIN_POOL
-            else ScanningOracle(self, task)
-        )
+    def _responder(self, task: Task, memo: Memo, working_set: bool) -> Responder:
+        if working_set and self._total >= MIN_POOL:
+            return WorkingSetResponder(self, task, memo)
+        return ScanningResponder(self, task, memo)
 
-    def _scan(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[tuple[int, Tensor]]:
-        classes = costs.shape[-1]
+    def _scan_signed(self, weights: Tensor) -> Iterator[Block]:
+        for segment, bits in storage.stream(self._segments, self._device):
+            yield Block(segment.first, pool_sums(bits[None], weights)[:, : segment.count])
+
+    def _scan_priced(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Block]:
+        for first, rows in self._in_bytes(costs.shape[-1]):
+            yield Block(first, byte_rows.priced_sums(rows, weights, labels, costs))
+
+    def _scan_by_label(self, values: Tensor) -> Iterator[Block]:
+        for first, rows in self._in_bytes(values.shape[1]):
+            yield Block(first, byte_rows.sums_by_label(rows, values))
+
+    def _in_bytes(self, classes: int) -> Iterator[tuple[int, Tensor]]:
+        """This rank's hypotheses as uint8 rows, a few at a time, each lot with its first id."""
+        hypotheses = max(1, _HISTOGRAM_CELLS // classes**2)
         for segment, data in storage.stream(self._segments, self._device):
-            if classes == 2:
-                yield segment.first, pool_sums(data[None], weights)[:, : segment.count]
-                continue
-            here = dataclasses.replace(segment, data=data)
-            for piece in here.split(
-                max(1, _HISTOGRAM_CELLS // classes**2) * self._points // (8 if here.packed else 1)
-            ):
-                rows = piece.labels(torch.arange(piece.count)) if piece.packed else piece.load()
-                yield piece.first, self._byte_sums(rows, weights, labels, costs)
-
-    @staticmethod
-    def _byte_sums(rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
-        """Each hypothesis's weighted confusion matrix is a histogram of its labels by class; price that."""
-        classes = costs.shape[-1]
-        confusion = histogram(
-            rows,
-            torch.arange(len(rows), device=rows.device),
-            weights,
-            labels.short(),
-            (classes, classes),
-            True,
-        )
-        return ordered_sum(ordered_sum(confusion * costs.permute(2, 1, 0)[:, None], 0), 1).T
+            size = hypotheses * self.points // (8 if segment.packed else 1)
+            for piece in dataclasses.replace(segment, data=data).split(size):
+                yield piece.first, piece.labels(torch.arange(piece.count)) if piece.packed else piece.load()
 
     def _own_labels(self, ids: Tensor, classes: int) -> Tensor:
         if len(self._segments) == 1:
-            return self._segments[0].labels(ids - self._first if self._first else ids).to(self._device)
-        labels = ids.new_empty((len(ids), self._points), dtype=torch.uint8)
-        owner = (
-            torch.bucketize(ids, ids.new_tensor([segment.first for segment in self._segments]), right=True)
-            - 1
-        )
-        for position in owner.unique().tolist():
-            segment, rows = self._segments[position], (owner == position).nonzero()[:, 0]
-            labels[rows] = segment.labels(ids[rows] - segment.first).to(self._device)
+            rows = ids - self._first if self._first else ids
+            return self._segments[0].labels(rows).to(self._device)
+        labels = ids.new_empty((len(ids), self.points), dtype=torch.uint8)
+        firsts = ids.new_tensor([segment.first for segment in self._segments])
+        owners = torch.bucketize(ids, firsts, right=True) - 1
+        for owner in owners.unique().tolist():
+            segment = self._segments[owner]
+            places = (owners == owner).nonzero()[:, 0]
+            labels[places] = segment.labels(ids[places] - segment.first).to(self._device)
         return labels
 
     def _voters(self, ids: Tensor, classes: int) -> "PoolVoters":
         return PoolVoters(self._total)
 
-    def _scratch(self, classes: int, working_set: bool) -> tuple[int, int]:
+    def _footprint(self, classes: int, working_set: bool) -> budgets.Footprint:
         widest = max(segment.count for segment in self._segments) + BLOCK
-        streamed = 2 * max(
-            (segment.nbytes for segment in self._segments if not isinstance(segment.data, Tensor)), default=0
-        )
-        scan = (
-            12 * self._points + 24 * widest
-            if classes == 2
-            else 24 * min(_HISTOGRAM_CELLS, widest * classes**2)
-        )
-        if not (working_set and self._total >= MIN_POOL):
-            return streamed, scan
-        return streamed + 128 * self._points, scan + SLOTS * self._points // (8 if classes == 2 else 1)
+        mapped = [segment.nbytes for segment in self._segments if not isinstance(segment.data, Tensor)]
+        shared = 2 * max(mapped, default=0)
+        if classes == 2:
+            each = 12 * self.points + 24 * widest
+        else:
+            each = 24 * min(_HISTOGRAM_CELLS, widest * classes**2)
+        if working_set and self._total >= MIN_POOL:
+            shared += 128 * self.points
+            each += SLOTS * self.points // (8 if classes == 2 else 1)
+        return budgets.Footprint(shared, each)
 
     def _digest(self, task: Task) -> tuple[object, ...]:
-        weights = (scrambled(torch.arange(self._points, device=self._device), 0) >> 13).int()[None]
+        weights = (scrambled(torch.arange(self.points, device=self._device), 0) >> 13).int()[None]
         total = torch.zeros(1, dtype=torch.int64, device=self._device)
-        for first, sums in self._scan(weights, task.labels, task.costs[:1] / task.costs[0].max()):
-            total += (
-                sums[0].long() * scrambled(torch.arange(first, first + sums.shape[1], device=self._device), 1)
-            ).sum()
+        for block in self._scan(weights, task.labels, task.costs[:1] / task.costs[0].max()):
+            ids = block.first + torch.arange(block.sums.shape[1], device=self._device)
+            total += (block.sums[0].long() * scrambled(ids, 1)).sum()
         return "pool", tuple(self.shape), self._shards.sum(total), task.labels
 
 
@@ -209,31 +212,45 @@ class PoolVoters:
     size: int
 
     def tally(self, X: Any, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
-        given = X if isinstance(X, Pool) else as_tensor(X, "X")
-        if len(given.shape) != 2 or given.shape[0] != self.size:
-            raise ValueError(
-                f"X has shape {list(given.shape)}; expected [{self.size}, n], the pool's predictions on the new points"
-            )
-        device, points = given._device if isinstance(given, Pool) else given.device, given.shape[1]
-        used, place = ids.to(device).unique(return_inverse=True)
-        weights = torch.zeros(len(ids), len(used), dtype=torch.float64, device=device).scatter_add_(
-            1, place, counts.to(device)
+        source = _as_predictions(X, self.size)
+        device = _device_of(source)
+        points = source.shape[1]
+        used, places = ids.to(device).unique(return_inverse=True)
+        shares = counts.new_zeros(len(ids), len(used), device=device).scatter_add_(
+            1, places, counts.to(device)
         )
-        votes, step = weights.new_zeros(len(ids), points, classes), max(1, 2**22 // max(points, 1))
-        for rows, share in zip(used.split(step), weights.split(step, 1)) if points else ():
-            labels = (
-                given._labels(rows, classes)
-                if isinstance(given, Pool)
-                else as_codes(given[rows], "the voters' rows of X")[0]
-            )
-            if (highest := int(labels.max())) >= classes:
-                raise ValueError(f"X holds the label {highest}, but the ensemble has {classes} classes")
-            for label in range(classes):  # counts are whole numbers, so these products are exact
-                votes[..., label] += share @ (labels == label).double()
+        votes = shares.new_zeros(len(ids), points, classes)
+        step = max(1, _ENTRIES // max(points, 1))
+        for start in range(0, len(used) if points else 0, step):
+            labels = _rows(source, used[start : start + step])
+            if (greatest := int(labels.max())) >= classes:
+                raise ValueError(f"X holds the label {greatest}, but the vote has {classes} classes")
+            for own_votes, own_shares in zip(votes, shares):
+                own_votes += vote.tally(labels, own_shares[start : start + step], classes).T
         return votes
 
     def describe(self, index: int, labels: list[str]) -> str:
         return f"hypothesis {index}"
 
-    def saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        return {"voters": "pool", "size": self.size}, {}
+    def saved(self) -> files.Saved:
+        return files.Saved({"voters": "pool", "size": self.size}, {})
+
+
+def _as_predictions(X: Any, size: int) -> Pool | Tensor:
+    source = X if isinstance(X, Pool) else as_tensor(X, "X")
+    if len(source.shape) != 2 or source.shape[0] != size:
+        raise ValueError(
+            f"X has shape {list(source.shape)}; expected [{size}, n], the pool's predictions on the new points"
+        )
+    return source
+
+
+def _device_of(source: Pool | Tensor) -> torch.device:
+    return source._device if isinstance(source, Pool) else source.device
+
+
+def _rows(source: Pool | Tensor, ids: Tensor) -> Tensor:
+    if isinstance(source, Pool):
+        return source._labels(ids, source._classes)
+    rows = source[ids]
+    return as_codes(rows, "the voters' rows of X").labels if rows.numel() else rows.byte()

@@ -1,6 +1,7 @@
 """Every decision stump on a binned table, searched through histograms."""
 
 from collections.abc import Iterator
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -9,11 +10,16 @@ from torch.distributed import ProcessGroup
 from torchboost_kernels.histogram import histogram
 from torchboost_kernels.stump import best_stump, decode, stump_labels, stump_sums
 
-from ..runtime.inputs import ArrayLike
-from ..runtime.shards import Shards
-from ..trees.binning import Binning
-from .binned import BinnedClass, ForestVoters
+from ..games.costs import zero_one
+from ..runtime.inputs import MAX_CLASSES, ArrayLike, require_integer
+from ..runtime.memory import Footprint
+from ..trees.forest import Forest
+from .binned import BinnedClass, BinnedTable, ForestVoters
 from .finite import FiniteClass
+from .oracle import as_ids, as_losses
+from .scans import Block
+from .seams import Cheapest
+from .task import Task
 
 
 class Stumps(BinnedClass, FiniteClass):
@@ -22,8 +28,13 @@ class Stumps(BinnedClass, FiniteClass):
     Each feature is cut into at most `bins` bins of equal count, and certificates speak of the stumps on
     those bins. NaN may go to either side. With a process `group`, each rank passes its own rows.
 
-    >>> Stumps([[0.0], [1.0], [2.0]]).mistakes([0, 0, 1]).shape    # 2 constants, and 2 cuts x 2 signs
+    With k labels, the ids 0..k-1 are the constants, and then each cut has k(k - 1) stumps.
+
+    >>> stumps = Stumps([[0.0], [1.0], [2.0]])
+    >>> stumps.mistakes([0, 0, 1]).shape    # 2 constants, and 2 cuts x 2 signs
     torch.Size([6, 3])
+    >>> stumps.predict([4]), stumps.describe(4)
+    (tensor([[0, 0, 1]]), '0 if x[0] <= 1.5 or missing, else 1')
     """
 
     def __init__(
@@ -34,54 +45,133 @@ class Stumps(BinnedClass, FiniteClass):
         feature_names: list[str] | None = None,
         group: ProcessGroup | None = None,
     ) -> None:
-        self._bin(X, bins, feature_names, group)
+        self._adopt(BinnedTable.of(X, bins, feature_names, group))
+
+    @classmethod
+    def _on(cls, table: BinnedTable) -> Self:
+        stumps = cls.__new__(cls)
+        stumps._adopt(table)
+        return stumps
+
+    def argmin(self, losses: ArrayLike) -> Tensor:
+        """The first stump `[B]` of least total loss under `losses [B, N, k]`, to float64 accuracy."""
+        values = as_losses(losses, self)
+        self._searched_with.add(values.shape[2])
+        return super().argmin(values)
+
+    def predict(self, ids: ArrayLike, X: Any = None, *, classes: int | None = None) -> Tensor:
+        """The labels `[len(ids), n]` that these stumps give to `X [n, D]`, or to the training points.
+
+        What an id means depends on the number of `classes`. By default that is the number with which these
+        stumps have been searched, or 2.
+        """
+        classes = self._numbering(classes)
+        bins = self._bins_of(X)
+        chosen = as_ids(ids, self._count(classes), bins.device)
+        return stump_labels(bins, self._cuts.to(bins.device), chosen, classes).long()
+
+    def describe(self, id: int, *, classes: int | None = None) -> str:
+        """One stump in words. `classes` is as for `predict`."""
+        classes = self._numbering(classes)
+        chosen = as_ids([id], self._count(classes), self._device)
+        return self._voters(chosen, classes).describe(int(chosen), [str(label) for label in range(classes)])
 
     def __repr__(self) -> str:
-        return f"Stumps({self._points} rows x {len(self._bins)} features, {len(self._cuts)} cuts)"
+        return f"Stumps({self.points} rows x {len(self._bins)} features, {len(self._cuts)} cuts)"
 
-    def _adopt(self, binning: Binning, bins: Tensor, shards: Shards) -> None:
-        super()._adopt(binning, bins, shards)
-        ones = bins.new_ones((1, self._points), dtype=torch.int32)
-        counts = shards.sum(histogram(bins, self._features, ones, None, (1, self._width), True))[0, ..., 0]
-        below = counts.cumsum(1)
-        missing, total = counts[:, :1] > 0, below[:, -1:]
-        useful = (counts > 0) & (below < total)
-        useful[0, 0] |= ~useful.any()  # the kernels need one cut, even on a constant table
-        # Without missing values to learn from, later ones go with the majority.
-        larger_right = 2 * below < total
-        options = torch.stack([useful & (missing | ~larger_right), useful & (missing | larger_right)], -1)
-        options[:, 0, 0], options[:, 0, 1] = useful[:, 0], False
-        self._cuts = options.nonzero().int().contiguous()
+    def _adopt(self, table: BinnedTable) -> None:
+        super()._adopt(table)
+        self._searched_with: set[int] = set()  # numbers of labels
+        ones = table.bins.new_ones((1, self.points), dtype=torch.int32)
+        self._rows_in_bin = self._histogram(ones, None, 1)[0, ..., 0]  # [D, width], on all ranks
+        self._cuts = _useful_cuts(self._rows_in_bin)
+
+    def _numbering(self, classes: int | None) -> int:
+        if classes is not None:
+            return require_integer(classes, "classes", 2, MAX_CLASSES)
+        if len(self._searched_with) > 1:
+            raise ValueError(
+                f"these stumps have been searched with each of {sorted(self._searched_with)} labels, which "
+                "number them differently; pass classes="
+            )
+        return max(self._searched_with, default=2)
+
+    def _for_run(self, task: Task) -> Self:
+        self._searched_with.add(task.classes)
+        return self
 
     def _count(self, classes: int) -> int:
         return classes + len(self._cuts) * classes * (classes - 1)
 
-    def _histogram(self, weights: Tensor, labels: Tensor, classes: int) -> Tensor:
-        groups, count = (None, 1) if classes == 2 else (labels.short(), classes)
-        return self._by_point.sum(
-            histogram(self._bins, self._features, weights, groups, (count, self._width), True)
-        )
+    def _scan_signed(self, weights: Tensor) -> Iterator[Block]:
+        costs = zero_one(2, weights.device).expand(len(weights), -1, -1)  # only their shape matters
+        return self._blocks(self._histogram(weights, None, 1), costs)
 
-    def _scan(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[tuple[int, Tensor]]:
+    def _scan_priced(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Block]:
+        return self._blocks(self._histogram_by_class(weights, labels, costs.shape[-1]), costs)
+
+    def _scan_by_label(self, values: Tensor) -> Iterator[Block]:
+        problems, classes, _ = values.shape
+        sums = self._histogram(values.flatten(0, 1), None, 1)[0].unflatten(2, (problems, classes))
+        # With each label's values in the place of a class, the identity prices a label at its own values.
+        identity = torch.eye(classes, dtype=torch.float64, device=values.device)
+        return self._blocks(sums.permute(3, 0, 1, 2), identity.expand(problems, -1, -1))
+
+    def _best(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
+        sums = self._histogram_by_class(weights, labels, costs.shape[-1])
+        return Cheapest(*best_stump(sums, self._cuts, costs))
+
+    def _blocks(self, sums: Tensor, costs: Tensor) -> Iterator[Block]:
         classes = costs.shape[-1]
-        sums, first = self._histogram(weights, labels, classes), 0
+        first = 0
         for cuts in self._cuts.split(max(1, 2**18 // classes**2)):
-            block = stump_sums(sums, cuts, costs)[:, classes if first else 0 :]
-            yield first, block
+            block = stump_sums(sums, cuts, costs)
+            if first:
+                block = block[:, classes:]  # the constants came with the first block
+            yield Block(first, block)
             first += block.shape[1]
 
-    def _best(self, weights: Tensor, labels: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
-        return best_stump(self._histogram(weights, labels, costs.shape[-1]), self._cuts, costs)
+    def _histogram_by_class(self, weights: Tensor, labels: Tensor, classes: int) -> Tensor:
+        if classes == 2:  # the signs of the weights tell the classes apart
+            return self._histogram(weights, None, 1)
+        return self._histogram(weights, labels.short(), classes)
+
+    def _histogram(self, weights: Tensor, groups: Tensor | None, count: int) -> Tensor:
+        sums = histogram(self._bins, self._features, weights, groups, (count, self._width), True)
+        return self._by_point.sum(sums)
 
     def _own_labels(self, ids: Tensor, classes: int) -> Tensor:
         return stump_labels(self._bins, self._cuts, ids, classes)
 
     def _voters(self, ids: Tensor, classes: int) -> ForestVoters:
-        cut, left, right = decode(ids, classes)
-        return ForestVoters(
-            self._binning, ids, self._cuts[cut][:, None], torch.stack([left, right], 1).byte()
+        cut, left_label, right_label = decode(ids, classes)
+        feature, threshold, missing_right = self._cuts[cut].long().unbind(1)
+        below = self._rows_in_bin.cumsum(1)
+        on_left = below[feature, threshold] - missing_right * below[feature, 0]
+        forest = Forest.from_leaves(
+            splits=self._cuts[cut][:, None],
+            leaves=torch.stack([left_label, right_label], 1).byte()[..., None],
+            leaf_weights=torch.stack([on_left, below[feature, -1] - on_left], 1),
         )
+        return ForestVoters(self._binning, ids, forest)
 
-    def _scratch(self, classes: int, working_set: bool) -> tuple[int, int]:
+    def _footprint(self, classes: int, working_set: bool) -> Footprint:
         cells = len(self._bins) * self._width * (1 if classes == 2 else classes)
-        return 32 * cells * torch.get_num_threads(), 16 * cells
+        return Footprint(shared=32 * cells * torch.get_num_threads(), each=16 * cells)
+
+
+def _useful_cuts(rows_in_bin: Tensor) -> Tensor:
+    """The splits `[n, 3]` that part the training rows in different ways, sorted by feature and threshold."""
+    below = rows_in_bin.cumsum(1)
+    total = below[:, -1:]
+    useful = (rows_in_bin > 0) & (below < total)
+    useful[0, 0] |= ~useful.any()  # the kernels need one cut, even on a constant table
+
+    # Without missing values to learn from, later ones go with the majority.
+    some_missing = rows_in_bin[:, :1] > 0
+    larger_right = 2 * below < total
+    missing_left = useful & (some_missing | ~larger_right)
+    missing_right = useful & (some_missing | larger_right)
+    missing_left[:, 0] = useful[:, 0]  # the threshold 0 sets the missing values apart, on the left
+    missing_right[:, 0] = False
+    return torch.stack([missing_left, missing_right], -1).nonzero().int().contiguous()

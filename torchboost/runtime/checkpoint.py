@@ -1,64 +1,138 @@
 """Checkpoints, as a log of the oracle's answers.
 
-Boosting is deterministic, so a run resumes by playing again with the searches replaced by their logged
-results. The log is small, is the same on every rank, and does not depend on how the data is sharded.
+Boosting is deterministic, so a run resumes by playing again with each search replaced by its logged answer.
+An answer is filed under its question, its problem and its round. So the log does not depend on how the batch
+is split, how the data is sharded, or where earlier runs were interrupted.
 """
 
 import hashlib
 import time
+import warnings
+from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from . import files
+from .memo import Answer, Turn
 from .shards import ALONE, Shards
 
 SECONDS_BETWEEN_SAVES = 30.0
-
-Answer = tuple[Tensor, ...]
 
 
 def fingerprint(*parts: object) -> str:
     digest = hashlib.sha256()
     for part in parts:
-        digest.update(
-            part.cpu().contiguous().numpy().tobytes() if isinstance(part, Tensor) else repr(part).encode()
-        )
+        if isinstance(part, Tensor):
+            digest.update(part.cpu().contiguous().numpy().tobytes())
+        else:
+            digest.update(repr(part).encode())
     return digest.hexdigest()
 
 
-class Journal:
-    """With no `path` it only passes calls through. `job` is the fingerprint of all that shapes the run."""
+@dataclass(frozen=True)
+class Chapter:
+    """A named share of a checkpoint file, so that a call which makes several runs needs only one file."""
 
-    def __init__(self, path: files.PathLike | None = None, job: str = "", shards: Shards = ALONE) -> None:
-        self._path, self._job, self._shards = path, job, shards
-        self._sections: dict[str, list[Answer]] = {}
-        self._entries: list[Answer] | None = None
-        self._position, self._saved_at = 0, time.monotonic()
+    path: files.PathLike
+    name: str
+
+    def __fspath__(self) -> str:
+        return str(Path(self.path))
+
+
+def chapter(path: files.PathLike | None, name: str) -> Chapter | None:
+    return None if path is None else Chapter(path, name)
+
+
+@dataclass
+class _Answers:
+    """The answers to one question in one round. Row i of each tensor belongs to `problems[i]`."""
+
+    problems: tuple[int, ...]
+    parts: Answer
+
+    def of(self, problems: tuple[int, ...]) -> Answer | None:
+        if problems == self.problems:
+            return self.parts
+        row = {problem: position for position, problem in enumerate(self.problems)}
+        if any(problem not in row for problem in problems):
+            return None
+        rows = [row[problem] for problem in problems]
+        return tuple(part[rows] for part in self.parts)
+
+    def add(self, problems: tuple[int, ...], parts: Answer) -> None:
+        known = set(self.problems)
+        new = [position for position, problem in enumerate(problems) if problem not in known]
+        self.problems += tuple(problems[position] for position in new)
+        self.parts = tuple(torch.cat([old.to(part), part[new]]) for old, part in zip(self.parts, parts))
+
+
+@dataclass
+class _Log:
+    """One job's answers, by question and round. Format 1 had only `queues`: answers in the order asked."""
+
+    job: str
+    answers: dict[tuple[str, int], _Answers] = field(default_factory=dict)
+    queues: dict[str, deque[Answer]] = field(default_factory=dict)
+
+
+class Checkpoint:
+    """With no `path` it only passes searches through. `job` is the fingerprint of all that shapes the run."""
+
+    def __init__(
+        self,
+        path: files.PathLike | None = None,
+        job: str = "",
+        device: torch.device | None = None,
+        shards: Shards = ALONE,
+    ) -> None:
+        self._path = path
+        self._device = device
+        self._shards = shards
+        self._name = path.name if isinstance(path, Chapter) else ""
+        self._logs: dict[str, _Log] = {}
+        self._queue: deque[Answer] = deque()
+        self._saved_at = time.monotonic()
         if path is not None:
             with shards.together():
-                found = self._read(path) if shards.rank == 0 else {}
-            self._sections = shards.share(found)[0]
+                found = _read(path) if shards.rank == 0 else {}
+            self._logs = shards.share(found)[0]
+        self._log = self._logs.setdefault(self._name, _Log(job))
+        if self._log.job != job:
+            raise _another_job(path)
 
-    def open(self, section: str) -> None:
-        """Start a run that is independent of the others in the job."""
-        if self._path is not None:
-            self._entries, self._position = self._sections.setdefault(section, []), 0
-
-    def close(self) -> None:
-        """End the run. What follows is not logged, so that a longer run can take over from here."""
-        self._entries = None
-
-    def recall(self, search: Callable[[], Answer], device: torch.device) -> Answer:
-        """The next logged answer or, past the end of the log, that of `search`."""
-        if self._entries is None:
+    def recall(self, turn: Turn, search: Callable[[], Answer]) -> Answer:
+        """The logged answer for this turn, or else that of `search`, which is then logged."""
+        if self._path is None:
             return search()
-        if self._position == len(self._entries):
-            self._entries.append(search())
-        self._position += 1
-        return tuple(part.to(device) for part in self._entries[self._position - 1])
+        logged = self._log.answers.get((turn.question, turn.round))
+        if logged and (answer := logged.of(turn.problems)):
+            return tuple(part.to(self._device) for part in answer)
+        answer = self._next_in_queue(turn) or search()
+        if logged:
+            logged.add(turn.problems, answer)
+        else:
+            self._log.answers[turn.question, turn.round] = _Answers(turn.problems, answer)
+        return answer
+
+    def follow_format_1(self, section: str | None) -> None:
+        """Take the next answers from this section of a format 1 checkpoint, or with None stop doing so.
+
+        Such a log is only a sequence, so it serves only while the questions come in their regular order.
+        """
+        self._queue = self._log.queues.pop(section, deque()) if section else deque()
+
+    def abandon_format_1(self, redone: str) -> None:
+        """Say what has to be searched again, if a format 1 checkpoint holds answers that were not used."""
+        if self._queue or any(self._log.queues.values()):
+            warnings.warn(f"{Path(self._path or '')} is in an older format, so {redone}", stacklevel=2)
+        self._queue = deque()
+        self._log.queues.clear()
 
     def save_if_due(self) -> None:
         if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
@@ -66,34 +140,72 @@ class Journal:
 
     def save(self) -> None:
         if self._path is not None and self._shards.rank == 0:
-            tensors = {
-                f"{section}/{position}/{index}": part
-                for section, entries in self._sections.items()
-                for position, entry in enumerate(entries)
-                for index, part in enumerate(entry)
-            }
-            layout = {
-                section: [len(entry) for entry in entries] for section, entries in self._sections.items()
-            }
-            files.write(
-                self._path, files.Content("checkpoint", {"job": self._job, "layout": layout}, tensors)
-            )
+            files.write(self._path, _as_content(self._logs))
         self._saved_at = time.monotonic()
 
-    def _read(self, path: files.PathLike) -> dict[str, list[Answer]]:
-        files.require_writable(path)
-        if not Path(path).exists():
-            return {}
-        kind, fields, tensors = vars(files.read(path)).values()
-        if kind != "checkpoint" or fields["job"] != self._job:
-            raise ValueError(
-                f"{path} is not a checkpoint of this job: the data or the settings differ. Remove it, "
-                "or name another file"
-            )
-        return {
-            section: [
-                tuple(tensors[f"{section}/{position}/{index}"] for index in range(size))
-                for position, size in enumerate(sizes)
-            ]
-            for section, sizes in fields["layout"].items()
+    def _next_in_queue(self, turn: Turn) -> Answer | None:
+        if turn.question != "tree":
+            return tuple(part.to(self._device) for part in self._queue.popleft()) if self._queue else None
+        if len(self._queue) < len(turn.problems):  # format 1 logged each problem's tree by itself
+            self._queue.clear()
+            return None
+        trees = [self._queue.popleft() for _ in turn.problems]
+        return tuple(torch.stack(parts).to(self._device) for parts in zip(*trees))
+
+
+def _another_job(path: files.PathLike | None) -> ValueError:
+    return ValueError(
+        f"{Path(path or '')} is not a checkpoint of this job: the data or the settings differ. Remove it, "
+        "or name another file"
+    )
+
+
+def _as_content(logs: dict[str, _Log]) -> files.Content:
+    """Each question's answers are stored end to end, beside the round and the problem of each row."""
+    chapters: dict[str, Any] = {}
+    tensors: dict[str, Tensor] = {}
+    for name, log in logs.items():
+        by_question: dict[str, list[Answer]] = {}
+        for (question, round), answers in log.answers.items():
+            keys = torch.tensor([[round, problem] for problem in answers.problems])
+            by_question.setdefault(question, []).append((keys, *answers.parts))
+        for question, blocks in by_question.items():
+            for index, parts in enumerate(zip(*blocks)):
+                tensors[f"{name}/{question}/{index}"] = torch.cat([part.cpu() for part in parts])
+        for section, queue in log.queues.items():  # another chapter's run must not lose them
+            for position, answer in enumerate(queue):
+                tensors |= {f"{section}/{position}/{index}": part for index, part in enumerate(answer)}
+        chapters[name] = {
+            "job": log.job,
+            "questions": {question: len(blocks[0]) for question, blocks in by_question.items()},
+            "layout": {section: [len(answer) for answer in queue] for section, queue in log.queues.items()},
         }
+    return files.Content("checkpoint", {"chapters": chapters}, tensors)
+
+
+def _read(path: files.PathLike) -> dict[str, _Log]:
+    files.require_writable(path)
+    if not Path(path).exists():
+        return {}
+    content = files.read(Path(path))
+    if content.kind != "checkpoint":
+        raise _another_job(path)
+    with files.damage_reported(Path(path)):
+        chapters = content.fields.get("chapters", {"": content.fields})  # format 1 was a single chapter
+        return {name: _read_log(name, fields, content.tensors) for name, fields in chapters.items()}
+
+
+def _read_log(name: str, fields: dict[str, Any], tensors: dict[str, Tensor]) -> _Log:
+    log = _Log(fields["job"])
+    for question, count in fields.get("questions", {}).items():
+        keys, *parts = (tensors[f"{name}/{question}/{index}"] for index in range(count))
+        rounds, sizes = keys[:, 0].unique_consecutive(return_counts=True)
+        blocks = zip(*(column.split(sizes.tolist()) for column in (keys[:, 1], *parts)))
+        for round, (problems, *answer) in zip(rounds.tolist(), blocks):
+            log.answers[question, round] = _Answers(tuple(problems.tolist()), tuple(answer))
+    for section, sizes in fields["layout"].items():
+        log.queues[section] = deque(
+            tuple(tensors[f"{section}/{position}/{index}"] for index in range(size))
+            for position, size in enumerate(sizes)
+        )
+    return log

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import safetensors
 import safetensors.torch
@@ -24,6 +24,13 @@ from torch import Tensor
 PathLike: TypeAlias = str | os.PathLike[str]
 FORMAT_VERSION = 2
 _FIELDS = "torchboost.fields"
+
+
+class Saved(NamedTuple):
+    """What one part of a model puts in a file."""
+
+    fields: dict[str, Any]
+    tensors: dict[str, Tensor]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numbers
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, SupportsInt, TypeAlias
+from typing import Any, Literal, NamedTuple, SupportsInt, TypeAlias
 
 import numpy as np
 import torch
@@ -101,25 +101,40 @@ def require_number(
     return float(number)
 
 
-def as_codes(labels: Tensor, name: str) -> tuple[Tensor, int, int]:
-    """Labels 0..k-1, bool or +-1 as contiguous uint8 codes, with the least and greatest label given."""
+def broadcast_batches(shape: torch.Size, name: str, of_costs: torch.Size) -> torch.Size:
+    """The batch that an argument of this batch `shape` makes with the costs."""
+    try:
+        return torch.Size(np.broadcast_shapes(shape, of_costs))
+    except ValueError:
+        raise ValueError(
+            f"{name} has the batch shape {list(shape)}, but costs has {list(of_costs)}"
+        ) from None
+
+
+class Codes(NamedTuple):
+    """Labels as contiguous uint8 codes from 0, with the least and the greatest label that was given."""
+
+    labels: Tensor
+    least: int
+    greatest: int
+
+
+def as_codes(labels: Tensor, name: str) -> Codes:
+    """`labels` may be 0..k-1, bool or +-1."""
     if labels.dtype == torch.bool:
         labels = labels.view(torch.uint8)
-    low, high = (bound.item() for bound in torch.aminmax(labels))
-    codes = labels.clamp(min=0) if low < 0 else labels
-    bytes_ = codes.to(torch.uint8)
-    if not (low >= -1 and high < MAX_CLASSES) or (
-        labels.is_floating_point() and (labels != labels.round()).any()
-    ):
+    least, greatest = (bound.item() for bound in torch.aminmax(labels))
+    in_range = least >= -1 and greatest < MAX_CLASSES
+    if not in_range or (labels.is_floating_point() and (labels != labels.round()).any()):
         values = labels.double()
         refuse_entries(values, values.isnan(), name, labels.ndim, "a label is missing")
         bad = (values != values.round()) | (values < -1) | (values >= MAX_CLASSES)
-        refuse_entries(
-            values, bad, name, labels.ndim, f"labels must be 0..k-1 (k up to {MAX_CLASSES}), bool or +-1"
-        )
-    if low < 0:
+        expected = f"labels must be 0..k-1 (k up to {MAX_CLASSES}), bool or +-1"
+        refuse_entries(values, bad, name, labels.ndim, expected)
+    if least < 0:
         refuse_entries(labels, labels.abs() != 1, name, labels.ndim, "beside -1, the only label is +1")
-    return bytes_.contiguous(), int(low), int(high)
+        labels = labels.clamp(min=0)
+    return Codes(labels.to(torch.uint8).contiguous(), int(least), int(greatest))
 
 
 @dataclass(frozen=True)
@@ -131,3 +146,10 @@ class Coding:
 
     def decode(self, codes: Tensor) -> Tensor:
         return (2 * codes.long() - 1 if self.kind == "sign" else codes).to(self.dtype)
+
+    def saved(self) -> dict[str, str]:
+        return {"coding": self.kind, "dtype": str(self.dtype).removeprefix("torch.")}
+
+    @classmethod
+    def restored(cls, fields: dict[str, Any]) -> "Coding":
+        return cls(fields["coding"], getattr(torch, fields["dtype"]))

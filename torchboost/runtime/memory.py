@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -10,6 +11,13 @@ from .inputs import require_number
 
 class BudgetError(MemoryError, ValueError):
     """A job cannot fit in the memory that it may use. It is raised before the memory is taken."""
+
+
+class Footprint(NamedTuple):
+    """The bytes that a job takes whatever its batch, and for each problem in play."""
+
+    shared: int
+    each: int
 
 
 def budget(memory: float | None, device: torch.device) -> int:

@@ -1,9 +1,8 @@
 """Features as one byte a cell: bin 0 for a missing value, and up to 255 bins for numbers."""
 
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -12,12 +11,21 @@ from torch import Tensor
 from torchboost_kernels.binning import bin_features
 from torchboost_kernels.histogram import histogram
 
+from ..runtime.files import Saved
 from ..runtime.inputs import ArrayLike, as_tensor
 from ..runtime.sampling import sample, scrambled
 from ..runtime.shards import Shards
 
 MAX_BINS = 255
 SAMPLE_ROWS = 2**17  # a larger table takes its edges from a sample of this many rows
+
+
+class Split(NamedTuple):
+    """Bins above `threshold` go right. Bin 0 holds the missing values, which go right if `missing_right`."""
+
+    feature: int
+    threshold: int
+    missing_right: int
 
 
 def as_features(X: ArrayLike) -> Tensor:
@@ -94,7 +102,7 @@ class Binning:
         parts = features.split(max(1, 2**22 // len(edges)))
         return torch.cat([bin_features(_floating(rows.to(edges.device)), edges) for rows in parts], 1)
 
-    def condition(self, split: Sequence[int]) -> str:
+    def condition(self, split: Split) -> str:
         """The words for a split's left side."""
         feature, threshold, missing_right = split
         name = self.names[feature] if self.names else f"x[{feature}]"
@@ -110,8 +118,8 @@ class Binning:
             words = f"{name} <= {edge:.10g}"
         return words if missing_right else f"{words} or missing"
 
-    def saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        return {"names": self.names, "categories": self.categories}, {"edges": self.edges}
+    def saved(self) -> Saved:
+        return Saved({"names": self.names, "categories": self.categories}, {"edges": self.edges})
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:

@@ -31,7 +31,7 @@ MAX_RATE = 1e30  # stands for infinity: all weight goes to the leaders
 PEAK = 18.999  # log2 of the largest weight, just under MAX_WEIGHT
 
 
-def initial_state(unit: Tensor, diameter: float) -> Tensor:
+def initial_state(unit: Tensor, diameter: Tensor | float) -> Tensor:
     state = unit.new_zeros(len(unit), COLUMNS)
     state[:, RATE], state[:, DIAMETER] = MAX_RATE, diameter
     state[:, UNIT : UNIT + 2], state[:, LOG_UNIT : LOG_UNIT + 2] = unit, unit.log2().float()

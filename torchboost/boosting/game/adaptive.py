@@ -8,15 +8,17 @@ from torch import Tensor
 
 from ...games.costs import binary_costs
 from ...games.solve import solve_game
-from ...hypotheses.base import Task
-from ...hypotheses.learner import LearnerOracle, Predictor, WeakLearner, WeakLearnerError
+from ...hypotheses.learner import LearnerResponder, Learnt, WeakLearner, WeakLearnerError
+from ...hypotheses.task import Task
 from ...runtime.inputs import ArrayLike, require_integer
 from ..driver import Interrupted
-from .boost import Settings, run_game
 from .guarantee import GuaranteeResult, binary_task, require_learner
+from .match import run_game
 from .result import BoostResult
+from .settings import Settings
 
-_FIRST_MARGIN, _LAST_MARGIN = 1 / 16, 1e-6
+_FIRST_MARGIN = 1 / 16
+_LAST_MARGIN = 1e-6
 
 
 def boost_adaptive(
@@ -43,67 +45,97 @@ def boost_adaptive(
     """
     task = binary_task(require_learner(weak_learner), y)
     repeats = require_integer(repeats, "repeats", 1, 200)
-    oracle = _WatchingOracle(weak_learner, task, repeats)
-    budget, best = require_integer(max_calls, "max_calls", repeats), None
-
-    def better(attempt: BoostResult | None) -> GuaranteeResult | None:
-        if attempt is None:
-            return best and dataclasses.replace(best, calls=oracle.calls)
-        if best is not None and best.upper / best.threshold <= attempt.upper / attempt.threshold:
-            return better(None)
-        ruled_out = ((0, 1),) if attempt.boostable else ()
-        return GuaranteeResult(
-            **attempt._fields(), alpha=attempt._costs[1, 0], calls=oracle.calls, ruled_out=ruled_out
-        )
-
-    margin, low, high, failures = _FIRST_MARGIN, 0.0, 1.0, 0
-    while (
-        (rounds := (budget - oracle.calls) // repeats)
-        and margin > _LAST_MARGIN
-        and not (best and best.boostable)
-    ):
-        alpha = (low + high) / 2
-        oracle.aim(alpha, margin)
-        threshold = task.costs.new_tensor([alpha * (1 - alpha)])
+    max_calls = require_integer(max_calls, "max_calls", repeats)
+    responder = _WatchingResponder(weak_learner, task, repeats)
+    search = _Bisection()
+    best = None
+    while search.margin > _LAST_MARGIN and responder.calls + repeats <= max_calls:
+        responder.aim(search.alpha, search.margin)
+        threshold = task.costs.new_tensor([search.alpha * (1 - search.alpha)])
+        settings = Settings(rounds=(max_calls - responder.calls) // repeats, progress=progress)
         try:
-            best = better(
-                run_game(weak_learner, oracle, oracle.task, threshold, Settings(rounds, progress=progress))
-            )
+            best = _better(best, run_game(responder.learner, responder.task, threshold, settings, responder))
         except (WeakLearnerError, Interrupted) as stop:
-            stop.result = better(stop.result)
+            best = _better(best, stop.result) if stop.result else best
+            stop.result = best and _finished(best, responder.calls)
             raise
-        fp, fn = oracle.errors
-        low, high = (alpha, high) if 1 - 2 * alpha - fp + fn >= 0 else (low, alpha)  # the margin's slope
-        if (failures := failures + 1) >= math.log2(3 / margin):
-            margin, low, high, failures = margin / 2, 0.0, 1.0, 0
+        if best.boostable:
+            break
+        search.move_on(responder.false_positives, responder.false_negatives)
     assert best is not None
-    return best
+    return _finished(best, responder.calls)
 
 
-class _WatchingOracle(LearnerOracle):
+def _better(best: BoostResult | None, attempt: BoostResult) -> BoostResult:
+    if best is not None and best.upper / best.threshold <= attempt.upper / attempt.threshold:
+        return best
+    return attempt
+
+
+def _finished(result: BoostResult, calls: int) -> GuaranteeResult:
+    ruled_out = ((0, 1),) if result.boostable else ()
+    return GuaranteeResult(**result._fields(), alpha=result._costs[1, 0], calls=calls, ruled_out=ruled_out)
+
+
+@dataclasses.dataclass
+class _Bisection:
+    """The guess at the learner's margin, and the interval in which its best alpha may lie."""
+
+    margin: float = _FIRST_MARGIN
+    low: float = 0.0
+    high: float = 1.0
+    failures: int = 0
+
+    @property
+    def alpha(self) -> float:
+        return (self.low + self.high) / 2
+
+    def move_on(self, false_positives: float, false_negatives: float) -> None:
+        """Follow the slope of the margin of the errors that fell short."""
+        if 1 - 2 * self.alpha - false_positives + false_negatives >= 0:
+            self.low = self.alpha
+        else:
+            self.high = self.alpha
+        self.failures += 1
+        if self.failures >= math.log2(3 / self.margin):
+            self.margin /= 2
+            self.low = 0.0
+            self.high = 1.0
+            self.failures = 0
+
+
+class _WatchingResponder(LearnerResponder):
     """Halts the run when a round's errors have less than the guessed margin."""
 
-    def __init__(self, source: WeakLearner, task: Task, repeats: int) -> None:
-        super().__init__(source, task)
+    def __init__(self, learner: WeakLearner, task: Task, repeats: int) -> None:
+        super().__init__(learner, task)
         self._repeats = repeats
 
     def aim(self, alpha: float, margin: float) -> None:
-        self.task = dataclasses.replace(
-            self.task, costs=binary_costs(alpha, 1 - alpha).to(self.source._device)[None]
-        )
-        self._alpha, self._margin, self.halted = alpha, margin, False
-        self._predictors = []
+        """Start a new attempt."""
+        costs = binary_costs(alpha, 1 - alpha).to(self.task.costs.device)
+        self.task = dataclasses.replace(self.task, costs=costs[None])
+        self.learner = self.learner._for_run(self.task)
+        self.halted = False
+        self._alpha = alpha
+        self._margin = margin
 
-    def answer(self, problem: int, q: Tensor, costs: Tensor) -> tuple[Predictor, Tensor]:
-        predictors, dice = zip(*(self.call(problem, q, costs) for _ in range(self._repeats)))
-        errors = torch.stack([self.confusion(q, each)[[1, 0], [0, 1]] for each in dice])
+    def answer(self, problem: int, q: Tensor, costs: Tensor) -> Learnt:
+        answers = [self.call(problem, q, costs) for _ in range(self._repeats)]
+        confusions = torch.stack([self.confusion(q, learnt.dice) for learnt in answers])
+        errors = torch.stack([confusions[:, 1, 0], confusions[:, 0, 1]], 1)
         shares = centerpoint(errors)
-        fp, fn = self.errors = (shares @ errors).tolist()
-        self.halted = self._alpha * (1 - self._alpha - fp) - (1 - self._alpha) * fn < self._margin
-        used = [(share, predictors[call], dice[call]) for call, share in enumerate(shares.tolist()) if share]
-        voters = [(share, predict) for share, predict, _ in used]
-        mixed = torch.stack([share * each for share, _, each in used]).sum(0)
-        return lambda X: torch.stack([share * predict(X) for share, predict in voters]).sum(0), mixed
+        self.false_positives, self.false_negatives = (shares @ errors).tolist()
+        alpha = self._alpha
+        margin = alpha * (1 - alpha - self.false_positives) - (1 - alpha) * self.false_negatives
+        self.halted = margin < self._margin
+
+        used = [(share, learnt) for share, learnt in zip(shares.tolist(), answers) if share]
+        voters = [(share, learnt.predictor) for share, learnt in used]
+        return Learnt(
+            predictor=lambda X: torch.stack([share * predict(X) for share, predict in voters]).sum(0),
+            dice=torch.stack([share * learnt.dice for share, learnt in used]).sum(0),
+        )
 
 
 def centerpoint(points: Tensor) -> Tensor:
@@ -118,4 +150,5 @@ def centerpoint(points: Tensor) -> Tensor:
     along = torch.nn.functional.normalize(points[first] - points[second], eps=1e-300)
     normals = torch.cat([along.flip(1) * along.new_tensor([1, -1]), torch.eye(2).to(along)])
     heights = points @ torch.cat([normals, -normals]).T
-    return solve_game(heights - heights.kthvalue(2 * len(points) // 3 + 1, 0).values, tol=1e-8).row
+    edges = heights.kthvalue(2 * len(points) // 3 + 1, 0).values
+    return solve_game(heights - edges, tol=1e-8).row

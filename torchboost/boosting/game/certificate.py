@@ -1,79 +1,148 @@
-"""What the bounds prove. Costs here are scaled to a maximum of 1."""
+"""What the bounds prove, and how to compute them from a witness and a vote. Costs have a maximum of 1."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from ...games.costs import priced
 from ...games.verdict import verdicts
+from ...hypotheses.oracle import Oracle
+from ...runtime.sums import ordered_sum
+from ..ballots import Ballots
+from .problems import Problems
 
 ALLOWANCE = 1e-6  # a lower bound this close to the threshold, relatively, refutes boostability
+EXACT_GAP = 1e-7  # method="lp" brings the bounds this close, as a share of the threshold
 ROUNDING = 2.0**-44  # each bound is weakened by this share of itself, more than its arithmetic can err
+_WITNESSES_AT_A_TIME = 8
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The end of a game for B problems. Hypothesis `ids[b, t]` has `counts[b, t]` votes, a whole number."""
+    """Where B games stand: each one's vote, which proves its upper bound, and witness, which proves its lower."""
 
-    ids: Tensor
-    counts: Tensor
-    witness: Tensor
-    rounds: Tensor
-    lowers: Tensor  # [B, rounds]: the bounds after each round, so the last are the final ones
+    ballots: Ballots
+    witness: Tensor  # [B, N]
+    rounds: Tensor  # [B]
+    lowers: Tensor  # [B, rounds]: the bounds after each round. A game that stopped early repeats its last
     uppers: Tensor
+
+    @property
+    def lower(self) -> Tensor:
+        return self.lowers[:, -1]
+
+    @property
+    def upper(self) -> Tensor:
+        return self.uppers[:, -1]
+
+    def member(self, row: int) -> "Outcome":
+        """A copy of one game's outcome, as a batch of one."""
+        rounds = int(self.rounds[row])
+        return Outcome(
+            ballots=Ballots.merged(self.ballots.ids[[row]], self.ballots.counts[[row]]),
+            witness=self.witness[[row]],
+            rounds=self.rounds[[row]],
+            lowers=self.lowers[[row], :rounds],
+            uppers=self.uppers[[row], :rounds],
+        )
+
+    def with_witness(self, witness: Tensor, lower: Tensor) -> "Outcome":
+        """For a batch of one, the same outcome with this witness found in its last round."""
+        return dataclasses.replace(
+            self, witness=witness, lowers=torch.cat([self.lowers[:, :-1], lower[None]], 1)
+        )
+
+    def with_vote(self, ballots: Ballots, upper: Tensor) -> "Outcome":
+        """For a batch of one, the same outcome with this vote found in its last round."""
+        return dataclasses.replace(
+            self, ballots=ballots, uppers=torch.cat([self.uppers[:, :-1], upper[None]], 1)
+        )
 
 
 def proves_boostable(upper: Tensor, threshold: Tensor) -> Tensor:
     return upper < threshold * (1 - ROUNDING)
 
 
-def fineness(threshold: Tensor | float) -> Tensor:
-    """How much to tighten tolerances. Real edges shrink with the threshold, as the costs grow lopsided."""
+def tightening(threshold: Tensor | float) -> Tensor:
+    """The factor by which tolerances shrink. Real edges shrink with the threshold, as costs grow lopsided."""
     return (1000 * torch.as_tensor(threshold, dtype=torch.float64)).clamp(1e-6, 1)
 
 
-def verdict_of(lower: Tensor, upper: Tensor, threshold: Tensor, scale: Tensor | float = 1.0) -> Tensor:
-    """`scale` is the largest cost."""
-    refuted = lower >= threshold * (1 - ALLOWANCE * fineness(threshold / scale))
+def verdict_of(lower: Tensor, upper: Tensor, threshold: Tensor, largest_cost: Tensor | float = 1.0) -> Tensor:
+    refuted = lower >= threshold * (1 - ALLOWANCE * tightening(threshold / largest_cost))
     return verdicts(proves_boostable(upper, threshold), refuted)
 
 
-def mean_of_worst(descending: Tensor, count: float) -> Tensor:
-    """The mean of the first `count` scores in each row, where `count` may be a fraction."""
-    whole = math.floor(count)
-    if whole < 1:
-        return descending[:, 0]
-    return (descending[:, :whole].cumsum(1)[:, -1] + (count - whole) * descending[:, whole]) / count
+def mean_of_worst(descending: Tensor, counts: Tensor) -> Tensor:
+    """The mean of each row's first `counts [B]` scores. A count may be a fraction, and below 1 acts as 1."""
+    whole = counts.floor().long()[:, None]
+    before = descending.cumsum(1).gather(1, (whole - 1).clamp(min=0))[:, 0]
+    partial = (counts - whole[:, 0]) * descending.gather(1, whole)[:, 0]
+    return torch.where(counts < 1, descending[:, 0], (before + partial) / counts)
 
 
-def dilution(peak: Tensor, slack: float, points: int) -> Tensor:
-    """The share of the uniform distribution to mix in, so that a weight `peak` falls to the slack's cap."""
-    over = peak * points * (1 + ROUNDING) - 1 / slack
-    return torch.where(over > 0, over / (over + 1 / slack - 1), 0)
+def uniform_share(peak: Tensor, slack: Tensor | float, points: int) -> Tensor:
+    """How much of the uniform distribution to mix in, so that a weight `peak` falls to the slack's cap."""
+    cap = 1 / slack  # in units of the uniform weight
+    excess = peak * points * (1 + ROUNDING) - cap
+    return torch.where(excess > 0, excess / (excess + cap - 1), 0)
 
 
-def merged(ids: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's distinct hypotheses with their summed counts, heaviest first. Padding has no votes."""
-    ids, order = ids.sort(dim=1)
-    place = torch.nn.functional.pad((ids.diff(dim=1) != 0).cumsum(1), (1, 0))
-    totals = torch.zeros_like(counts).scatter_add_(1, place, counts.gather(1, order))
-    totals, order = totals.sort(dim=1, descending=True, stable=True)
-    width = int((totals > 0).sum(1).max())
-    distinct, totals = (
-        torch.zeros_like(ids).scatter_(1, place, ids).gather(1, order[:, :width]),
-        totals[:, :width],
+def lower_bounds(oracle: Oracle, labels: Tensor, costs: Tensor, witness: Tensor) -> Tensor:
+    """What each of the distributions `witness [B, N]` proves about an exact class."""
+    members = zip(witness.split(_WITNESSES_AT_A_TIME), costs.split(_WITNESSES_AT_A_TIME))
+    return torch.cat([oracle._cheapest(q, labels, own).loss for q, own in members]) * (1 - ROUNDING)
+
+
+def upper_bounds(oracle: Oracle, labels: Tensor, problems: Problems, ballots: Ballots) -> Tensor:
+    """What each vote proves: its worst training point's score or, with slack, the mean of the worst few."""
+    shards = oracle._by_point
+    sizes = shards.share(len(labels))
+    uppers = []
+    for ids, counts, costs, slack in zip(ballots.ids, ballots.counts, problems.costs, problems.slack):
+        voting = counts > 0
+        tally = oracle._tally(ids[voting], counts[voting], len(costs))
+        scores = priced(costs.T, tally.T).gather(1, labels.long()[:, None])[:, 0] / ordered_sum(counts)
+        given_up = slack * sum(sizes)
+        if given_up > 1:
+            worst = shards.join(scores, sizes).topk(math.floor(given_up) + 1).values
+            upper = mean_of_worst(worst[None], scores.new_tensor([given_up]))[0]
+        else:
+            upper = shards.max(scores.max())
+        uppers.append(upper * (1 + ROUNDING + given_up * 2.0**-52))
+    return torch.stack(uppers)
+
+
+def require_sound(oracle: Oracle, labels: Tensor, problems: Problems, outcome: Outcome) -> None:
+    """Compute both bounds again from the witness and the vote alone, and refuse any that was overstated."""
+    points = sum(oracle._by_point.share(len(labels)))
+    drift = 1e-5 if oracle._costly else 1e-13  # outside learners' dice may come from float32
+    upper = upper_bounds(oracle, labels, problems, outcome.ballots)
+    _refuse(
+        ~(upper <= outcome.upper * (1 + 1e-9) + drift), "its vote does not achieve its upper bound", problems
     )
-    return torch.where(totals > 0, distinct, distinct[:, :1]), totals.contiguous()
+    _refuse(outcome.lower > outcome.upper + drift, "its lower bound is above its upper bound", problems)
+    if not oracle._by_point.max(outcome.lower.max()) > 0:
+        return
 
-
-def stacked(rows: list[Tensor], repeat_last: bool) -> Tensor:
-    """Blocks of rows as one matrix. Short rows repeat their last entry, or end in zeros."""
-    width = max(block.shape[1] for block in rows)
-    fillers = (block[:, -1:] if repeat_last else torch.zeros_like(block[:, -1:]) for block in rows)
-    return torch.cat(
-        [
-            torch.cat([block, filler.expand(-1, width - block.shape[1])], 1)
-            for block, filler in zip(rows, fillers)
-        ]
+    witness = outcome.witness
+    total = oracle._by_point.sum(witness.sum(1))
+    negative = oracle._by_point.max(-witness.amin(1)) > 0
+    too_heavy = oracle._by_point.max(witness.amax(1)) * points * witness.new_tensor(problems.slack) > 1 + 1e-9
+    _refuse(((total - 1).abs() > 1e-9) | negative | too_heavy, "its witness is not a distribution", problems)
+    lower = lower_bounds(oracle, labels, problems.costs, witness)
+    _refuse(
+        ~(lower >= outcome.lower * (1 - 1e-9) - drift), "its witness does not prove its lower bound", problems
     )
+
+
+def _refuse(unsound: Tensor, reason: str, problems: Problems) -> None:
+    if unsound.any():
+        number = problems.numbers[int(unsound.nonzero()[0])]
+        raise ArithmeticError(
+            f"the certificate of problem {number} failed its own check: {reason}. An oracle of your own may "
+            "have answered inconsistently, or the checkpoint may be stale; otherwise this is a bug in torchboost"
+        )

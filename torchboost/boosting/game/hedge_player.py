@@ -1,17 +1,34 @@
-"""Hedge as a rule for the loop: it keeps the best bounds, and retires each problem when it is done."""
+"""Hedge as the player of the points. It keeps the best bounds, and retires each problem when it is done."""
 
 import torch
 from torch import Tensor
 
 from ...games.verdict import Verdict
-from ...hypotheses.base import Oracle
-from ...runtime.shards import Shards
-from .certificate import ROUNDING, Outcome, dilution, merged, proves_boostable, verdict_of
-from .point_weights import PointWeights
+from ...hypotheses.oracle import Oracle
+from ...hypotheses.seams import Question, Responder
+from ...runtime.memo import Turn
+from ..ballots import Ballots
+from .certificate import ROUNDING, Outcome, proves_boostable, uniform_share, verdict_of
+from .point_weights import PointWeights, Weights
+from .problems import Problems
+
+_EARLY_REVIEWS = 1, 4, 16
+_SHORTEST_PERIOD = 32
+_REVIEWS_PER_DOUBLING = 8
 
 
-class HedgeRule:
-    """Plays the problems that `oracle` is focused on. `threshold [B]` is in the units of its costs.
+def review_after(round: int) -> int:
+    """The next round with a review: a few early ones, then every 32nd, and from 512 on eight to a doubling."""
+    for early in _EARLY_REVIEWS:
+        if round < early:
+            return early
+    last_doubling = 2 ** (round.bit_length() - 1)
+    period = max(_SHORTEST_PERIOD, last_doubling // _REVIEWS_PER_DOUBLING)
+    return (round // period + 1) * period
+
+
+class HedgePlayer:
+    """Plays a batch of problems until each is decided to within `tol`.
 
     Once a vote is below the threshold, the ensemble is the prefix of the rounds with the least upper bound.
     Until then it is all of them: on noisy data the least bound is that of a few constants that tie
@@ -19,123 +36,168 @@ class HedgeRule:
     """
 
     def __init__(
-        self,
-        oracle: Oracle,
-        labels: Tensor,
-        threshold: Tensor,
-        tol: float,
-        slack: float,
-        shards: Shards,
-        costly: bool = False,
+        self, oracle: Oracle, responder: Responder, labels: Tensor, problems: Problems, tol: float
     ) -> None:
-        self._oracle, self._labels, self._threshold = oracle, labels, threshold
-        self._tol, self._slack, self._costly = tol, slack, costly
-        self._points = PointWeights(labels, oracle.costs, oracle.signed, slack, shards)
-        self._unit = self._points.unit.clone()
-        self._active = torch.arange(len(threshold), device=labels.device)
-        self._lower, self._upper = torch.zeros_like(threshold), torch.full_like(threshold, torch.inf)
-        self._witness = labels.new_empty((len(threshold), len(labels)), dtype=torch.int32)
-        self._witness_total, self._diluted = torch.ones_like(threshold), torch.zeros_like(threshold)
-        self._rounds = torch.zeros_like(self._active)
-        self._pending: list[tuple[Tensor, Tensor]] = []  # since the last review: ids and worst losses
-        self._least: Tensor | None = None
-        self._ids: list[Tensor] = []  # these three in blocks [B, rounds between reviews]
+        self.round = 0
+        self._oracle = oracle
+        self._responder = responder
+        self._problems = problems
+        self._tol = tol
+        self._points = PointWeights(
+            labels, problems.costs, responder.signed, problems.slack, oracle._by_point
+        )
+        self._witnesses = _Witnesses(self._points, problems, len(labels))
+
+        self._playing = problems  # those that are not yet retired,
+        self._rows = torch.arange(len(problems), device=labels.device)  # and their rows in the batch
+        self._rounds = torch.zeros_like(self._rows)
+        self._upper = torch.full_like(problems.threshold, torch.inf)
+
+        self._reviewed = 0  # the round of the last review
+        self._clear_buffers()
+        self._ids: list[Tensor] = []  # these three grow by a block [B, rounds] at each review
         self._lowers: list[Tensor] = []
         self._uppers: list[Tensor] = []
 
-    @property
-    def round(self) -> int:
-        return self._points.round
+    def next_review(self) -> int:
+        return self.round + 1 if self._oracle._costly else review_after(self.round)
 
-    def weights(self) -> tuple[Tensor, bool]:
-        self._played = self._points.weigh()
-        return self._played[0], self._is_review(self.round + 1)
-
-    def update(self, answer: tuple[Tensor, Tensor, Tensor | None]) -> None:
-        ids, predictions, self._least = answer
-        self._pending.append((ids, self._points.charge(predictions)))
-
-    def due(self) -> bool:
-        return self._is_review(self.round)
+    def advance(self, rounds: int) -> None:
+        for _ in range(rounds):
+            self._played = self._points.weigh()
+            question = self._question("round", self.round + 1, self._played)
+            self._reply = self._responder.respond(question, reviewed=self.round + 1 == self.next_review())
+            self._new_ids[self.round - self._reviewed] = self._reply.ids
+            self._new_worst[self.round - self._reviewed] = self._points.update(self._reply.predictions)
+            self.round += 1
 
     def review(self) -> bool:
-        before = self._lower.clone()
-        if self._least is not None:
-            self._try_witness(*self._played, self._least)
-        if self._least is None or self.round > 1:
-            weights, mass = self._points.average()
-            self._try_witness(weights, mass, self._oracle.least(weights))
-            del weights
-        self._record(before)
-
-        lower, upper, threshold = (part[self._active] for part in (self._lower, self._upper, self._threshold))
-        verdict = verdict_of(lower, upper, threshold)
-        if self._least is None:
-            settled = verdict == Verdict.BOOSTABLE
-        else:
-            settled = (verdict != Verdict.UNDECIDED) & (upper - lower <= self._tol * threshold)
-        going = (~((settled & (self._tol > 0)) | (upper == 0))).nonzero()[:, 0]
-        if 0 < len(going) < len(self._active):
-            self._active = self._active[going]
+        lower_before = self._witnesses.lower.clone()
+        self._try_witnesses()
+        self._extend_history(lower_before)
+        going = (~self._finished()).nonzero()[:, 0]
+        if 0 < len(going) < len(self._playing):
+            self._playing = self._playing.select(going.tolist())
+            self._rows = self._rows[going]
             self._points.keep(going)
-            self._oracle.keep(going)
-        return not len(going) or self._oracle.halted
+        self._reviewed = self.round
+        self._clear_buffers()
+        return not len(going) or self._responder.halted
 
-    def outcome(self) -> Outcome:
-        if self._pending:
-            self.review()
-        ids, lowers, uppers = (torch.cat(blocks, 1) for blocks in (self._ids, self._lowers, self._uppers))
-        last = torch.where(proves_boostable(self._upper, self._threshold), uppers.argmin(1), self._rounds - 1)
-        voting = torch.arange(ids.shape[1], device=ids.device) <= last[:, None]
-        scale = (1 - self._diluted[:, None]) / (self._unit * self._witness_total[:, None])
-        witness = self._witness.double()
+    def result(self) -> Outcome:
+        ids = torch.cat(self._ids, 1)
+        uppers = torch.cat(self._uppers, 1)
+        boostable = proves_boostable(self._upper, self._problems.threshold)
+        last_voter = torch.where(boostable, uppers.argmin(1), self._rounds - 1)
+        voting = torch.arange(ids.shape[1], device=ids.device) <= last_voter[:, None]
+        return Outcome(
+            ballots=Ballots.merged(ids, voting.double()),
+            witness=self._witnesses.distributions(),
+            rounds=self._rounds.clone(),
+            lowers=torch.cat(self._lowers, 1),
+            uppers=uppers,
+        )
+
+    def _clear_buffers(self) -> None:
+        """Room for each round's hypothesis and worst cumulative loss, until the next review."""
+        shape = self.next_review() - self.round, len(self._playing)
+        self._new_ids = self._rows.new_empty(shape)
+        self._new_worst = self._upper.new_empty(shape)
+
+    def _question(self, name: str, round: int, weights: Weights) -> Question:
+        turn = Turn(name, self._playing.numbers, round)
+        return Question(weights.values, self._playing.costs, self._playing.stated_costs, turn)
+
+    def _try_witnesses(self) -> None:
+        least = self._reply.least
+        if least is not None:
+            self._witnesses.offer(self._rows, self._played, least)
+        if least is None or self.round > 1:  # after one round, the average is that round's weights
+            average = self._points.average()
+            least = self._responder.least(self._question("average", self.round, average))
+            self._witnesses.offer(self._rows, average, least)
+
+    def _extend_history(self, lower_before: Tensor) -> None:
+        count = self.round - self._reviewed
+        rounds = torch.arange(
+            self._reviewed + 1, self.round + 1, dtype=torch.float64, device=self._rows.device
+        )
+
+        # A float sum can round at each addition: of the points given up, and of the rounds unless they are counted.
+        additions = self._witnesses.slack[self._rows, None] * self._points.points
+        if not self._points.signed:
+            additions = rounds + additions
+        uppers = self._upper[:, None].repeat(1, count)
+        uppers[self._rows] = self._new_worst[:count].T / rounds * (1 + ROUNDING + additions * 2.0**-52)
+        best = torch.minimum(uppers.cummin(1).values, self._upper[:, None])
+        uppers = torch.where(proves_boostable(best, self._problems.threshold[:, None]), best, uppers)
+
+        self._uppers.append(uppers)
+        self._lowers.append(
+            torch.where(rounds == self.round, self._witnesses.lower[:, None], lower_before[:, None])
+        )
+        self._ids.append(
+            self._rows.new_zeros(uppers.shape).index_copy_(0, self._rows, self._new_ids[:count].T)
+        )
+        self._upper = uppers[:, -1]
+        self._rounds[self._rows] = self.round
+
+    def _finished(self) -> Tensor:
+        lower = self._witnesses.lower[self._rows]
+        upper = self._upper[self._rows]
+        threshold = self._playing.threshold
+        if self._tol == 0:
+            return upper == 0
+        verdict = verdict_of(lower, upper, threshold)
+        if not self._oracle.exact:
+            return verdict == Verdict.BOOSTABLE
+        return (verdict != Verdict.UNDECIDED) & (upper - lower <= self._tol * threshold)
+
+
+class _Witnesses:
+    """Each problem's best weights so far, kept as integers, and the `lower` bound that they prove."""
+
+    def __init__(self, points: PointWeights, problems: Problems, own_points: int) -> None:
+        self.lower = torch.zeros_like(problems.threshold)
+        self.slack = self.lower.new_tensor(problems.slack)
+        self._points = points
+        self._any_slack = any(problems.slack)
+        self._unit = points.unit.clone()
+        self._values = self.lower.new_empty((len(problems), own_points), dtype=torch.int32)
+        self._total = torch.ones_like(self.lower)
+        self._uniform = torch.zeros_like(self.lower)  # the share that is spread evenly, to respect the cap
+
+    def offer(self, rows: Tensor, weights: Weights, least: Tensor | None) -> None:
+        """Keep these weights where they prove more. If nothing can be proved, keep the latest."""
+        total = self._points.total(weights)
+        uniform = torch.zeros_like(total)
+        if self._any_slack:
+            uniform = uniform_share(
+                self._points.heaviest(weights) / total, self.slack[rows], self._points.points
+            )
+        lower = torch.zeros_like(total)
+        if least is not None:
+            # A signed sum leaves out the loss of labelling every point 0.
+            loss = least + weights.mass_of_label_1 if self._points.signed else least
+            lower = loss / total * (1 - uniform) * (1 - ROUNDING)
+
+        better = (lower >= self.lower[rows]).nonzero()[:, 0]
+        kept = rows[better]
+        self.lower[kept] = lower[better]
+        self._total[kept] = total[better]
+        self._uniform[kept] = uniform[better]
+        self._values.index_copy_(
+            0, kept, weights.values if len(better) == len(rows) else weights.values[better]
+        )
+
+    def distributions(self) -> Tensor:
+        scale = (1 - self._uniform[:, None]) / (self._unit * self._total[:, None])
+        witness = self._values.double()
         if self._points.signed:  # a few rows at a time, to spare a copy
-            for rows, units in zip(witness.split(4), scale.split(4)):
-                torch.maximum(rows * units[:, :1], rows * -units[:, 1:], out=rows).abs_()
+            for rows, sides in zip(witness.split(4), scale.split(4)):
+                torch.maximum(rows * sides[:, :1], rows * -sides[:, 1:], out=rows).abs_()
         else:
             witness *= scale[:, :1]
-        if self._slack:
-            witness += self._diluted[:, None] / self._points.points
-        return Outcome(*merged(ids, voting.double()), witness, self._rounds, lowers, uppers)
-
-    def _is_review(self, round: int) -> bool:
-        """Early, then every 32 rounds, and from round 512 on eight times for each doubling."""
-        return self._costly or round % max(32, 1 << round.bit_length() >> 4) == 0 or round in (1, 4, 16)
-
-    def _try_witness(self, weights: Tensor, mass: Tensor, least: Tensor | None) -> None:
-        """Keep these weights where they prove more. If nothing can be proved, keep the latest."""
-        points, active = self._points, self._active
-        total = points.total(mass)
-        diluted = (
-            dilution(points.heaviest(weights) / total, self._slack, points.points)
-            if self._slack
-            else 0 * total
-        )
-        lower = (
-            0 * total
-            if least is None
-            else (least + points.signed * mass[:, 1]) / total * (1 - diluted) * (1 - ROUNDING)
-        )
-        better = (lower >= self._lower[active]).nonzero()[:, 0]
-        kept = active[better]
-        self._lower[kept], self._witness_total[kept], self._diluted[kept] = (
-            lower[better],
-            total[better],
-            diluted[better],
-        )
-        self._witness.index_copy_(0, kept, weights if len(better) == len(active) else weights[better])
-
-    def _record(self, lower_before: Tensor) -> None:
-        ids, worst = (torch.stack(column, 1) for column in zip(*self._pending))
-        self._pending = []
-        rounds = (
-            torch.arange(self.round - ids.shape[1], self.round, dtype=torch.float64, device=ids.device) + 1
-        )
-        additions = rounds * (not self._points.signed) + self._slack * self._points.points  # each can round
-        uppers = self._upper[:, None].repeat(1, len(rounds))
-        uppers[self._active] = worst / rounds * (1 + ROUNDING + additions * 2.0**-52)
-        best = torch.minimum(uppers.cummin(1).values, self._upper[:, None])
-        self._uppers.append(torch.where(proves_boostable(best, self._threshold[:, None]), best, uppers))
-        self._upper, self._rounds[self._active] = self._uppers[-1][:, -1], self.round
-        self._lowers.append(torch.where(rounds == self.round, self._lower[:, None], lower_before[:, None]))
-        self._ids.append(ids.new_zeros(uppers.shape).index_copy_(0, self._active, ids))
+        if self._any_slack:
+            witness += self._uniform[:, None] / self._points.points
+        return witness

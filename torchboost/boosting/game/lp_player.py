@@ -1,4 +1,4 @@
-"""The exact game by column generation, as a rule for the loop.
+"""The exact game by column generation. With slack, this is LPBoost.
 
 The points' weights are the prices of a restricted linear program. It gains the hypotheses that those
 weights favour, and the points that its mixture serves worst, until the two bounds meet.
@@ -12,141 +12,167 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ...hypotheses.base import Task
-from ...hypotheses.finite import FiniteClass
-from ...hypotheses.mistakes import MistakeMatrix
-from ...runtime.checkpoint import Journal
-from .certificate import ROUNDING, Outcome, dilution, fineness, mean_of_worst, merged
+from ...hypotheses.oracle import Oracle
+from ...runtime.memo import Answer, Memo, Turn
+from ...runtime.sums import ordered_sum
+from ..ballots import WHOLE_VOTE, Ballots
+from .certificate import EXACT_GAP, ROUNDING, Outcome, mean_of_worst, tightening, uniform_share
+from .problems import Problems
 from .restricted_lp import RestrictedGame
 
-GAP = 1e-7  # of the threshold
 _NEGLIGIBLE = 1e-9  # an improvement that HiGHS would not act on
-_VOTES = 2.0**48  # the mixture is rounded to whole votes, which add exactly
-_NEW_HYPOTHESES, _NEW_POINTS, _FIRST = 48, 64, 192
+_FIRST = 192  # hypotheses, and points
+_NEW_HYPOTHESES = 48
+_NEW_POINTS = 64
 
 
-class LinearProgramRule:
-    """One problem, started from Hedge's `ids`, heaviest first, and its `witness`. Losses are in thresholds."""
+class LinearProgramPlayer:
+    """Plays one problem, from where Hedge left it. Losses here are in units of the threshold."""
 
-    def __init__(
-        self,
-        source: FiniteClass,
-        task: Task,
-        costs: Tensor,
-        threshold: float,
-        slack: float,
-        ids: Tensor,
-        witness: Tensor,
-        journal: Journal,
-    ) -> None:
-        self._source, self._task, self._journal = source, task, journal
-        self._mistakes, self._costs, self._threshold = (
-            MistakeMatrix(source, task),
-            costs[None] / threshold,
-            threshold,
-        )
-        self._table, self._truth = self._costs[0].cpu().numpy(), task.labels.cpu().numpy()
-        self._slack, self._count = slack, slack * len(witness)
-        self._game = RestrictedGame(1 / self._count if self._count > 1 else None)
-        self._ids, self._labels = np.empty(0, np.int64), np.empty((0, len(witness)), np.uint8)
-        self._points = np.empty(0, np.int64)
-        self._lower, self._upper, self._witness = 0.0, math.inf, witness
+    def __init__(self, oracle: Oracle, labels: Tensor, problem: Problems, start: Outcome, memo: Memo) -> None:
+        self.round = 0
+        self._oracle = oracle
+        self._labels = labels
+        self._problem = problem
+        self._memo = memo
+        self._threshold = float(problem.threshold)
+        self._costs = problem.costs / self._threshold
+        self._cost_table = self._costs[0].cpu().numpy()
+        self._truth = labels.cpu().numpy()
+        self._given_up = problem.slack[0] * len(labels)
+
+        self._program = RestrictedGame(cap=1 / self._given_up if self._given_up > 1 else None)
+        self._ids = np.empty(0, np.int64)  # the program's hypotheses,
+        self._predictions = np.empty((0, len(labels)), np.uint8)  # their labels on every point,
+        self._points = np.empty(0, np.int64)  # and the program's points
+
+        self._lower = 0.0
+        self._upper = math.inf
+        self._witness = start.witness[0]
         self._history: list[tuple[float, float]] = []
-        self._add_hypotheses(*self._fetch(ids[:_FIRST]))
-        self._add_points(np.argsort(-witness.cpu().numpy(), kind="stable")[: _FIRST + math.ceil(self._count)])
+        self._stuck = False
+
+        self._add_hypotheses(*self._fetch(start.ballots.ids[0, :_FIRST]))
+        hardest = np.argsort(-self._witness.cpu().numpy(), kind="stable")
+        self._add_points(hardest[: _FIRST + math.ceil(self._given_up)])
         self._solve()
 
-    def weights(self) -> Tensor:
-        return self._weights
+    def next_review(self) -> int:
+        return self.round + 1
 
-    def respond(self, q: Tensor) -> tuple[ndarray, ndarray]:
-        """The oracle: new hypotheses that beat the restricted game under `q`. It also raises the lower bound."""
-        scaled = self._mistakes._rounded(q[None], self._costs)
-        sums, ids = self._journal.recall(
-            lambda: self._source._shortlist(scaled, self._task.labels, self._costs), q.device
-        )
-        loss, best = self._journal.recall(lambda: self._mistakes._argmin(q[None], self._costs), q.device)
-        if (lower := float(loss) * (1 - ROUNDING)) >= self._lower:
-            self._lower, self._witness = lower, q
-        ranked = ids[0, sums[0].argsort(stable=True)[: min(_NEW_HYPOTHESES, int(sums.isfinite().sum()))]]
-        fresh, labels = self._fetch(torch.cat([best, ranked]))
-        losses = (self._losses(labels, self._points) * q.cpu().numpy()[self._points]).sum(1)
-        useful = losses < self._value - _NEGLIGIBLE
-        return fresh[useful], labels[useful]
-
-    def update(self, answer: tuple[ndarray, ndarray]) -> None:
-        self._stuck = not len(answer[0])
-        if not self._stuck and not self._closed():
-            self._add_hypotheses(*answer)
-            self._solve()
-        self._history.append((self._lower, self._upper))
-
-    def due(self) -> bool:
-        return True
+    def advance(self, rounds: int) -> None:
+        for _ in range(rounds):
+            self.round += 1
+            ids, predictions = self._better_hypotheses()
+            self._stuck = not len(ids)
+            if not self._stuck and not self._closed():
+                self._add_hypotheses(ids, predictions)
+                self._solve()
+            self._history.append((self._lower, self._upper))
 
     def review(self) -> bool:
-        if self._stuck and (gap := self._upper - self._lower) > GAP:
-            warnings.warn(
-                f"the linear program stalled at a gap of {gap:.1e} of the threshold; its bounds still hold",
-                stacklevel=2,
+        gap = self._upper - self._lower
+        if self._stuck and gap > EXACT_GAP:
+            message = (
+                f"the linear program stalled at a gap of {gap:.1e} of the threshold; its bounds still hold"
             )
+            warnings.warn(message, stacklevel=2)
         return self._stuck or self._closed()
 
-    def outcome(self) -> Outcome:
-        device = self._witness.device
-        lowers, uppers = (
-            torch.tensor(self._history, dtype=torch.float64, device=device).T[:, None] * self._threshold
-        )
-        ids, counts = (torch.from_numpy(part).to(device)[None] for part in self._vote)
+    def result(self) -> Outcome:
+        lowers, uppers = self._witness.new_tensor(self._history).T * self._threshold
+        ids = torch.from_numpy(self._voters).to(self._witness.device)
         return Outcome(
-            *merged(ids, counts), self._witness[None], ids.new_tensor([len(self._history)]), lowers, uppers
+            ballots=Ballots.merged(ids[None], self._witness.new_tensor(self._votes)[None]),
+            witness=self._witness[None].clone(),
+            rounds=ids.new_tensor([self.round]),
+            lowers=lowers[None],
+            uppers=uppers[None],
         )
 
     def _closed(self) -> bool:
-        return self._upper - self._lower <= GAP / 2 * float(fineness(self._threshold))
+        return self._upper - self._lower <= EXACT_GAP / 2 * float(tightening(self._threshold))
+
+    def _better_hypotheses(self) -> tuple[ndarray, ndarray]:
+        """Ask the oracle for hypotheses that beat the restricted game. Its answer may raise the lower bound."""
+        q = self._prices
+
+        def search() -> Answer:
+            best = self._oracle._cheapest(q[None], self._labels, self._costs)
+            others = self._oracle._runners_up(q[None], self._labels, self._costs, _NEW_HYPOTHESES)
+            return best.loss, torch.cat([best.ids[:, None], others], 1)
+
+        least, offered = self._memo(Turn("prices", self._problem.numbers, self.round), search)
+        lower = float(least) * (1 - ROUNDING)
+        if lower >= self._lower:
+            self._lower = lower
+            self._witness = q
+        ids, predictions = self._fetch(offered[0])
+        losses = (self._losses(predictions, self._points) * q.cpu().numpy()[self._points]).sum(1)
+        better = losses < self._value - _NEGLIGIBLE
+        return ids[better], predictions[better]
 
     def _solve(self) -> None:
         """Solve, adding points until the mixture is as good on all of them as on those in the program."""
         while True:
-            self._value, mixture, prices = self._game.solve()
-            used = np.flatnonzero(votes := np.round(mixture * _VOTES))
-            parts = np.array_split(used, 1 + len(used) * len(self._truth) // 2**22)
-            scores = (
-                sum(
-                    np.einsum("h,hx->x", votes[part], self._losses(self._labels[part], slice(None)))
-                    for part in parts
-                )
-                / votes.sum()
-            )
-            order = np.argsort(-scores, kind="stable")
-            upper = float(mean_of_worst(torch.from_numpy(scores[order])[None], self._count))
-            upper *= 1 + ROUNDING + (len(used) + self._count) * 2.0**-52
-            if upper < self._upper:
-                self._upper, self._vote = upper, (self._ids[used], votes[used])
-            level = np.sort(scores[self._points])[-max(1, math.ceil(self._count))]
-            missed = order[(scores[order] > level + _NEGLIGIBLE) & ~np.isin(order, self._points)]
-            if not len(missed):
+            solution = self._program.solve()
+            scores = self._try_mixture(solution.mixture)
+            level = np.sort(scores[self._points])[-max(1, math.ceil(self._given_up))]
+            worst_first = np.argsort(-scores, kind="stable")
+            is_missed = (scores[worst_first] > level + _NEGLIGIBLE) & ~np.isin(worst_first, self._points)
+            if not is_missed.any():
                 break
-            self._add_points(missed[: _NEW_POINTS + math.ceil(self._count / 4)])
-        weights = np.zeros(len(scores))
-        weights[self._points] = prices / prices.sum() if prices.any() else 1 / len(prices)
-        self._weights = torch.from_numpy(weights).to(self._witness.device)
-        if self._slack:
-            share = dilution(self._weights.max(), self._slack, len(weights))
-            self._weights = (1 - share) * self._weights + share / len(weights)
+            self._add_points(worst_first[is_missed][: _NEW_POINTS + math.ceil(self._given_up / 4)])
+        self._value = solution.value
+        prices = np.zeros(len(scores))
+        prices[self._points] = solution.prices
+        self._prices = as_witness(self._witness.new_tensor(prices), self._problem.slack[0])
+
+    def _try_mixture(self, mixture: ndarray) -> ndarray:
+        """Every point's score under this mixture, which is kept if it is the best so far."""
+        votes = np.round(mixture * WHOLE_VOTE)
+        used = np.flatnonzero(votes)
+        scores = np.zeros(len(self._truth))
+        for part in np.array_split(used, 1 + len(used) * len(self._truth) // 2**22):
+            scores += np.einsum("h,hx->x", votes[part], self._losses(self._predictions[part], slice(None)))
+        scores /= votes.sum()
+
+        descending = torch.from_numpy(scores).sort(descending=True).values
+        upper = float(mean_of_worst(descending[None], descending.new_tensor([self._given_up])))
+        upper *= 1 + ROUNDING + (len(used) + self._given_up) * 2.0**-52
+        if upper < self._upper:
+            self._upper = upper
+            self._voters = self._ids[used]
+            self._votes = votes[used]
+        return scores
 
     def _fetch(self, ids: Tensor) -> tuple[ndarray, ndarray]:
+        """Those of `ids` that the program lacks, and their labels."""
         fresh = np.setdiff1d(ids.cpu().numpy(), self._ids)
-        labels = self._source._labels(torch.from_numpy(fresh).to(ids.device), self._task.classes)
-        return fresh, labels.cpu().numpy()
+        if not len(fresh):
+            return fresh, self._predictions[:0]
+        predictions = self._oracle._labels(torch.from_numpy(fresh).to(ids.device), len(self._cost_table))
+        return fresh, predictions.cpu().numpy()
 
-    def _losses(self, labels: ndarray, points: ndarray | slice) -> ndarray:
-        return self._table.take(labels[:, points] * np.int32(len(self._table)) + self._truth[points])
+    def _losses(self, predictions: ndarray, points: ndarray | slice) -> ndarray:
+        cells = predictions[:, points] * np.int32(len(self._cost_table)) + self._truth[points]
+        return self._cost_table.take(cells)
 
-    def _add_hypotheses(self, ids: ndarray, labels: ndarray) -> None:
-        self._game.add_hypotheses(self._losses(labels, self._points))
-        self._ids, self._labels = np.append(self._ids, ids), np.vstack([self._labels, labels])
+    def _add_hypotheses(self, ids: ndarray, predictions: ndarray) -> None:
+        self._program.add_hypotheses(self._losses(predictions, self._points))
+        self._ids = np.append(self._ids, ids)
+        self._predictions = np.vstack([self._predictions, predictions])
 
     def _add_points(self, points: ndarray) -> None:
-        self._game.add_points(self._losses(self._labels, points).T)
+        self._program.add_points(self._losses(self._predictions, points).T)
         self._points = np.append(self._points, points)
+
+
+def as_witness(prices: Tensor, slack: float) -> Tensor:
+    """A solver's prices `[N]`, which keep their constraints only roughly, as a distribution within the cap."""
+    witness = prices.clamp(min=0) if prices.max() > 0 else torch.ones_like(prices)
+    witness = witness / ordered_sum(witness)
+    if not slack:
+        return witness
+    uniform = uniform_share(witness.max(), slack, len(witness))
+    return (1 - uniform) * witness + uniform / len(witness)

@@ -1,11 +1,28 @@
 """The boosting game on a few hypotheses and points, kept in HiGHS so that each solve starts from the last."""
 
+from typing import NamedTuple
+
 import highspy
 import numpy as np
 from numpy import ndarray
 
 _INFINITY = highspy.kHighsInf
-_PRIMAL, _DUAL = 4, 1  # HiGHS's simplex strategies
+_PRIMAL_SIMPLEX = 4
+_DUAL_SIMPLEX = 1
+_OPTIONS = {
+    "output_flag": False,
+    "presolve": "off",
+    "simplex_scale_strategy": 0,
+    "simplex_dual_edge_weight_strategy": 1,
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+}
+
+
+class Solution(NamedTuple):
+    value: float
+    mixture: ndarray  # of the hypotheses
+    prices: ndarray  # of the points
 
 
 class RestrictedGame:
@@ -15,65 +32,59 @@ class RestrictedGame:
     """
 
     def __init__(self, cap: float | None) -> None:
-        self._cap, self._highs = cap, highspy.Highs()
-        settings = {
-            "output_flag": False,
-            "presolve": "off",
-            "simplex_scale_strategy": 0,
-            "simplex_dual_edge_weight_strategy": 1,
-        }
-        for name, value in (
-            settings | {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
-        ).items():
+        self._cap = cap
+        self._highs = highspy.Highs()
+        for name, value in _OPTIONS.items():
             self._highs.setOptionValue(name, value)
         self._highs.addCol(1, 0, _INFINITY, 0, [], [])
         self._highs.addRow(1, 1, 0, [], [])
         self._columns = np.empty(0, np.int32)  # where the hypotheses are among the columns
-        self._strategy = _DUAL
+        self._strategy = _DUAL_SIMPLEX
 
     def add_hypotheses(self, losses: ndarray) -> None:
         """`losses [new hypotheses, points so far]`. The last basis stays feasible, which suits the primal method."""
-        count, first = len(losses), self._highs.getNumCol()
-        entries = _sparse(np.hstack([np.ones((count, 1)), losses]), np.arange(losses.shape[1] + 1))
+        count, points = losses.shape
+        first = self._highs.getNumCol()
+        entries = _sparse(np.hstack([np.ones((count, 1)), losses]), np.arange(points + 1))
         self._highs.addCols(count, np.zeros(count), np.zeros(count), np.full(count, _INFINITY), *entries)
         self._columns = np.append(self._columns, np.arange(first, first + count, dtype=np.int32))
-        self._strategy = _PRIMAL
+        self._strategy = _PRIMAL_SIMPLEX
 
     def add_points(self, losses: ndarray) -> None:
         """`losses [new points, hypotheses so far]`. The last prices stay feasible, which suits the dual method."""
-        count, first = len(losses), self._highs.getNumRow()
+        count = len(losses)
+        first = self._highs.getNumRow()
         entries = _sparse(np.hstack([-np.ones((count, 1)), losses]), np.append(0, self._columns))
         self._highs.addRows(count, np.full(count, -_INFINITY), np.zeros(count), *entries)
-        if self._cap is not None:
-            own = np.arange(count, dtype=np.int32)
+        if self._cap is not None:  # each point's excess has one entry, in the point's own row
+            starts = np.arange(count, dtype=np.int32)
             bounds = np.zeros(count), np.full(count, _INFINITY)
             self._highs.addCols(
-                count, np.full(count, self._cap), *bounds, count, own, own + first, -np.ones(count)
+                count, np.full(count, self._cap), *bounds, count, starts, first + starts, -np.ones(count)
             )
-        self._strategy = _DUAL
+        self._strategy = _DUAL_SIMPLEX
 
-    def solve(self) -> tuple[float, ndarray, ndarray]:
-        """The value, the mixture of the hypotheses, and the weights of the points."""
-        self._highs.setOptionValue("simplex_strategy", self._strategy)
-        self._highs.run()
+    def solve(self) -> Solution:
+        self._run(self._strategy)
         if self._highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
             self._highs.clearSolver()  # a basis that has gone bad
-            self._highs.setOptionValue("simplex_strategy", _DUAL)
-            self._highs.run()
+            self._run(_DUAL_SIMPLEX)
         solution = self._highs.getSolution()
-        if not (
-            solution.value_valid
-            and solution.dual_valid
-            and np.array(solution.col_value)[self._columns].max() > 0
-        ):
-            raise ArithmeticError(
-                "HiGHS could not solve the game; the costs may span too many orders of magnitude for method='lp'"
-            )
-        mixture, weights = np.array(solution.col_value)[self._columns], -np.array(solution.row_dual)[1:]
-        return self._highs.getObjectiveValue(), mixture.clip(min=0), weights.clip(min=0)
+        if solution.value_valid and solution.dual_valid:
+            mixture = np.array(solution.col_value)[self._columns].clip(min=0)
+            if mixture.any():
+                return Solution(self._highs.getObjectiveValue(), mixture, -np.array(solution.row_dual)[1:])
+        raise ArithmeticError(
+            "HiGHS could not solve the game; the costs may span too many orders of magnitude for method='lp'"
+        )
+
+    def _run(self, strategy: int) -> None:
+        self._highs.setOptionValue("simplex_strategy", strategy)
+        self._highs.run()
 
 
 def _sparse(matrix: ndarray, places: ndarray) -> tuple[int, ndarray, ndarray, ndarray]:
+    """As HiGHS takes it: the number of entries, where each line starts, and the entries' places and values."""
     line, place = matrix.nonzero()
     starts = np.searchsorted(line, np.arange(len(matrix))).astype(np.int32)
     return len(line), starts, places[place].astype(np.int32), matrix[line, place]

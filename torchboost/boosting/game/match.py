@@ -1,0 +1,181 @@
+"""Plays a batch of games: which player takes which problems, and in what order."""
+
+import dataclasses
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from ...games.costs import zero_one
+from ...games.verdict import Verdict
+from ...hypotheses.learner import WeakLearnerError
+from ...hypotheses.oracle import Oracle
+from ...hypotheses.seams import Responder
+from ...hypotheses.stumps import Stumps
+from ...hypotheses.task import Task
+from ...hypotheses.trees import Trees
+from ...runtime.checkpoint import Checkpoint, fingerprint
+from ..driver import Interrupted, Run
+from .certificate import Outcome, lower_bounds, proves_boostable, verdict_of
+from .hedge_player import HedgePlayer
+from .problems import Problems
+from .result import BoostResult
+from .scoreboard import Scoreboard
+from .settings import Settings, problems_at_a_time
+from .shortcuts import Shortcuts
+
+WARM_UP_ROUNDS = 128  # of Hedge, before the linear program, or in a game that is known to be hopeless
+_SCOUT = -1  # the number of a problem that is not in the batch
+
+
+def run_game(
+    oracle: Oracle, task: Task, threshold: Tensor, settings: Settings, responder: Responder | None = None
+) -> BoostResult:
+    """`oracle` is this call's own, from `_for_run`. `responder` takes the place of its usual one."""
+    shards = oracle._shards
+    agreed = (
+        settings.rounds,
+        settings.method,
+        *settings.rules(),
+        settings.checkpoint is None,
+        not settings.callback,
+    )
+    shards.require_same(agreed, "rounds, tol, method, slack, working_set, checkpoint and callback")
+    shared_labels = None if oracle._by_point is shards else task.labels
+    shards.require_same(
+        fingerprint(task.costs, shared_labels)[:12], "costs (and, for a pool, labels), by checksum"
+    )
+
+    rounds = WARM_UP_ROUNDS if settings.method == "lp" else settings.rounds
+    problems = Problems.of(task.costs, threshold, settings.slack or [0.0] * len(threshold))
+    parts = problems.split(problems_at_a_time(oracle, task, settings, rounds))
+    job = (
+        ""
+        if settings.checkpoint is None
+        else fingerprint(task.costs, settings.rules(), *oracle._digest(task))
+    )
+    checkpoint = Checkpoint(settings.checkpoint, job, task.labels.device, shards)
+    total = rounds * len(parts) if settings.method == "hedge" else None
+    with Run(rounds=total, progress=settings.progress, checkpoint=checkpoint, shards=shards) as run:
+        result = _Match(oracle, task, threshold, settings, run, responder).play(parts, rounds)
+    return run.deliver(result)
+
+
+class _Match:
+    def __init__(
+        self,
+        oracle: Oracle,
+        task: Task,
+        threshold: Tensor,
+        settings: Settings,
+        run: Run,
+        responder: Responder | None,
+    ) -> None:
+        self._oracle = oracle
+        self._task = task
+        self._settings = settings
+        self._run = run
+        working_set = settings.working_set and settings.method != "lp"  # a warm-up would not repay filling it
+        self._responder = responder or oracle._responder(task, run.memo, working_set)
+        self._board = Scoreboard(oracle, task, threshold)
+        self._shortcuts = Shortcuts(oracle, task, run) if isinstance(oracle, Stumps) else None
+
+    def play(self, parts: list[Problems], rounds: int) -> BoostResult:
+        method = self._settings.method
+        checkpoint = self._run.checkpoint
+        if method == "lp":
+            checkpoint.abandon_format_1("the linear programs are solved again from the start")
+        if method == "auto" and rounds > WARM_UP_ROUNDS and self._hopeless():
+            rounds = WARM_UP_ROUNDS
+        if self._settings.callback:  # it is owed a whole batch, from the first review on
+            for part in parts[1:]:
+                self._board.record(part, self._run.play(self._hedge(part), 1))
+
+        for part in parts:
+            checkpoint.follow_format_1(f"{part.numbers[0]}+{len(part)}")
+            outcome = self._play_hedge(part, rounds)
+            checkpoint.follow_format_1(None)
+            self._board.record(part, outcome)
+            if method != "hedge":
+                self._finish_each(part, outcome)
+        checkpoint.abandon_format_1("this batch, which is split differently, was searched again")
+        return self._board.result()
+
+    def _hedge(self, problems: Problems) -> HedgePlayer:
+        tol = 0.01 if self._settings.method == "lp" else self._settings.tol
+        return HedgePlayer(self._oracle, self._responder, self._task.labels, problems, tol)
+
+    def _play_hedge(self, problems: Problems, rounds: int) -> Outcome:
+        player = self._hedge(problems)
+        try:
+            outcome = self._run.play(player, rounds, self._reporter(problems))
+        except (WeakLearnerError, KeyboardInterrupt) as error:
+            if not (self._oracle._costly and player.round):
+                raise
+            # An outside learner's earlier rounds still stand, and it is not asked for anything more.
+            self._board.record_unchecked(problems, player.result())
+            if isinstance(error, WeakLearnerError):
+                error.result = self._board.result()
+                raise
+            raise Interrupted(self._board.result()) from None
+        if any(problems.slack) and self._oracle.exact:
+            self._claim_what_the_witness_proves(problems, outcome)
+        return outcome
+
+    def _claim_what_the_witness_proves(self, problems: Problems, outcome: Outcome) -> None:
+        """The uniform weight that was mixed in to respect the cap proves a little too, which Hedge left out."""
+        lower = lower_bounds(self._oracle, self._task.labels, problems.costs, outcome.witness)
+        has_slack = lower.new_tensor(problems.slack) > 0
+        same_witness = (outcome.lowers == outcome.lowers[:, -1:]) & has_slack[:, None]
+        outcome.lowers[:] = torch.where(same_witness, lower[:, None], outcome.lowers)
+
+    def _reporter(self, problems: Problems) -> Callable[[Outcome], object] | None:
+        """The user's callback, as a function of these problems' outcome."""
+        callback = self._settings.callback
+        if callback is None:
+            return None
+
+        def report(outcome: Outcome) -> object:
+            self._board.record(problems, outcome)
+            return callback(self._board.result(copy=True))
+
+        return report
+
+    def _hopeless(self) -> bool:
+        """With two labels, no slack and the constants at hand, one game at equal costs speaks for all costs."""
+        if (
+            self._task.classes > 2
+            or any(self._settings.slack)
+            or not isinstance(self._oracle, Stumps | Trees)
+        ):
+            return False
+        separable = self._shortcuts.separable() if self._shortcuts else None
+        if separable is not None:
+            return not separable
+        costs = zero_one(2, self._task.labels.device)[None]
+        scout = dataclasses.replace(Problems.of(costs, costs.new_tensor([0.5]), [0.0]), numbers=(_SCOUT,))
+        player = HedgePlayer(self._oracle, self._responder, self._task.labels, scout, tol=1.0)
+        return not proves_boostable(self._run.play(player, self._settings.rounds).upper, scout.threshold)
+
+    def _finish_each(self, part: Problems, outcome: Outcome) -> None:
+        """Take each problem further than Hedge did. Once the run is stopped, Hedge's outcomes stand."""
+        undecided = (verdict_of(outcome.lower, outcome.upper, part.threshold) == Verdict.UNDECIDED).tolist()
+        for row in range(len(part)):
+            if self._run.should_stop():
+                return
+            problem = part.select([row])
+            if self._settings.method == "lp":
+                self._board.record(problem, self._solve(problem, outcome.member(row)))
+            elif undecided[row] and self._shortcuts:
+                self._board.record(problem, self._shortcuts.decide(problem, outcome.member(row)))
+
+    def _solve(self, problem: Problems, start: Outcome) -> Outcome:
+        from .lp_player import LinearProgramPlayer  # HiGHS is imported on use
+
+        solved = self._shortcuts.solve(problem, start) if self._shortcuts else None
+        if solved is not None:
+            return solved
+        if self._run.should_stop():
+            return start
+        player = LinearProgramPlayer(self._oracle, self._task.labels, problem, start, self._run.memo)
+        return self._run.play(player, None, self._reporter(problem))

@@ -1,0 +1,97 @@
+"""Where every game of a batch stands. Outcomes are written into it in place, so the result is held only once."""
+
+import torch
+from torch import Tensor
+
+from ...hypotheses.oracle import Oracle
+from ...hypotheses.task import Task
+from ..ensemble import Ensemble
+from .certificate import Outcome, require_sound, verdict_of
+from .problems import Problems
+from .result import BoostResult, History
+
+
+class Scoreboard:
+    """It takes no outcome that fails its check. Bounds are kept in the user's units."""
+
+    def __init__(self, oracle: Oracle, task: Task, threshold: Tensor) -> None:
+        self._oracle = oracle
+        self._task = task
+        self._threshold = threshold
+        self._largest_cost = task.costs.amax((1, 2))
+        self._rounds = torch.zeros_like(threshold, dtype=torch.int64)
+        self._witness = threshold.new_empty(len(threshold), 0)
+        self._ids = self._rounds.new_zeros(len(threshold), 1)
+        self._counts = threshold.new_zeros(len(threshold), 1)
+        self._lowers = threshold.new_zeros(len(threshold), 1)
+        self._uppers = threshold.new_zeros(len(threshold), 1)
+
+    def record(self, problems: Problems, outcome: Outcome) -> None:
+        """Put down the latest outcome of some consecutive problems."""
+        require_sound(self._oracle, self._task.labels, problems, outcome)
+        self.record_unchecked(problems, outcome)
+
+    def record_unchecked(self, problems: Problems, outcome: Outcome) -> None:
+        rows = slice(problems.numbers[0], problems.numbers[-1] + 1)
+        scale = self._largest_cost[rows, None]
+        ids, counts = outcome.ballots
+        self._rounds[rows] = outcome.rounds
+        self._ids = _written(self._ids, rows, ids, filler=slice(0, 1))
+        self._counts = _written(self._counts, rows, counts, filler=None)
+        self._lowers = _written(self._lowers, rows, outcome.lowers * scale, filler=slice(-1, None))
+        self._uppers = _written(self._uppers, rows, outcome.uppers * scale, filler=slice(-1, None))
+        if len(problems) == len(self._threshold):
+            self._witness = outcome.witness
+            return
+        if not self._witness.numel():
+            self._witness = self._threshold.new_empty(len(self._threshold), outcome.witness.shape[1])
+        self._witness[rows] = outcome.witness
+
+    def result(self, *, copy: bool = False) -> BoostResult:
+        """Without `copy` it shares the board's memory, so nothing may be recorded afterwards."""
+
+        def batched(part: Tensor) -> Tensor:
+            shaped = part.reshape((*self._task.batch, *part.shape[1:]))
+            return shaped.clone() if copy else shaped
+
+        rounds = int(self._rounds.max())
+        voters = int(self._counts.amax(0).count_nonzero())
+        ids = self._ids[:, :voters].contiguous()
+        used = torch.cat([rows.unique() for rows in ids.split(64)]).unique()
+        lower = batched(self._lowers[:, -1].clone())
+        upper = batched(self._uppers[:, -1].clone())
+        threshold = batched(self._threshold)
+        ensemble = Ensemble(
+            _voters=self._oracle._voters(used, self._task.classes),
+            _ids=batched(ids),
+            _counts=batched(self._counts[:, :voters].contiguous()),
+            _costs=batched(self._task.costs),
+            _upper=upper.clone(),
+            _coding=self._task.coding,
+        )
+        return BoostResult(
+            verdict=verdict_of(lower, upper, threshold, batched(self._largest_cost)),
+            lower=lower,
+            upper=upper,
+            threshold=threshold,
+            witness=batched(self._witness),
+            rounds=batched(self._rounds),
+            history=History(batched(self._lowers[:, :rounds]), batched(self._uppers[:, :rounds])),
+            ensemble=ensemble,
+            _costs=batched(self._task.costs),
+        )
+
+
+def _written(table: Tensor, rows: slice, values: Tensor, filler: slice | None) -> Tensor:
+    """`table` with `values` in these rows. The narrower of the two is padded with its column `filler`, or zeros."""
+    width = max(table.shape[1], values.shape[1])
+    table = _padded(table, width, filler)
+    table[rows] = _padded(values, width, filler)
+    return table
+
+
+def _padded(table: Tensor, width: int, filler: slice | None) -> Tensor:
+    if table.shape[1] == width:
+        return table
+    column = table.new_zeros(len(table), 1) if filler is None else table[:, filler]
+    return torch.cat([table, column.expand(-1, width - table.shape[1])], 1)

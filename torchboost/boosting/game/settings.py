@@ -1,0 +1,72 @@
+"""The settings of a call to `boost`, and how many of its problems fit in memory at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ...hypotheses.oracle import Oracle
+from ...hypotheses.task import Task
+from ...runtime import memory as budgets
+from ...runtime.files import PathLike
+from ...runtime.inputs import require_integer, require_number
+from .result import BoostResult
+
+_BYTES_PER_ROUND = 160  # of one problem's history and ballots, and of the copies that merging them takes
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`slack` has a share for each problem, or is empty."""
+
+    rounds: int = 1000
+    tol: float = 0.01
+    method: str = "hedge"
+    slack: tuple[float, ...] = ()
+    working_set: bool = True
+    memory: float | None = None
+    checkpoint: PathLike | None = None
+    progress: bool | None = None
+    callback: Callable[[BoostResult], object] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rounds", require_integer(self.rounds, "rounds", 1, 2**31 - 1))
+        object.__setattr__(self, "tol", require_number(self.tol, "tol", 0, closed=True))
+        if self.method not in ("hedge", "auto", "lp"):
+            raise ValueError(f"method is {self.method!r}; it must be 'hedge', 'auto' or 'lp'")
+        if self.memory is not None:
+            require_number(self.memory, "memory", 0)
+        if self.callback is not None and not callable(self.callback):
+            raise TypeError(f"callback is {self.callback!r}; expected a function of the result so far")
+
+    def rules(self) -> tuple[object, ...]:
+        """What shapes the oracle's answers. "auto" plays the rounds that "hedge" does, so they share checkpoints."""
+        slack = self.slack if len(set(self.slack)) > 1 else max(self.slack, default=0.0)
+        return self.tol, "lp" if self.method == "lp" else "hedge", slack, self.working_set
+
+
+def memory_needed(
+    oracle: Oracle, problems: int, classes: int, slack: float, working_set: bool
+) -> budgets.Footprint:
+    """docs/scale.md has these as formulas."""
+    search = oracle._footprint(classes, working_set)
+    witnesses = 8 * problems * oracle.points
+    state = (34 if classes == 2 else 38) * oracle.points
+    sorting = 56 * sum(oracle._by_point.share(oracle.points)) if slack else 0
+    return budgets.Footprint(search.shared + witnesses, search.each + state + sorting)
+
+
+def problems_at_a_time(oracle: Oracle, task: Task, settings: Settings, rounds: int) -> int:
+    """The size of the equal parts in which the batch is played."""
+    problems = len(task.costs)
+    needed = memory_needed(
+        oracle, problems, task.classes, max(settings.slack, default=0), settings.working_set
+    )
+    available = budgets.budget(settings.memory, task.labels.device)
+    least = problems if oracle._costly else 1  # an outside learner's run is never split
+    with oracle._shards.together():
+        job = f"boosting {problems} cost setting(s) on {oracle.points:,} points"
+        advice = "raise memory=, pass fewer costs, or shard the data"
+        budgets.require(needed.shared + least * needed.each, available, job, advice)
+    fitting = (available - needed.shared) // (needed.each + _BYTES_PER_ROUND * rounds)
+    most = max(least, min(oracle._shards.share(fitting)))
+    parts = -(-problems // most)
+    return -(-problems // parts)
