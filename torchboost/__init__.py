@@ -17,6 +17,8 @@ _HOMES = {
     "boosting.limits": ["meet_limits"],
     "boosting.driver": ["Interrupted"],
     "boosting.game.result": ["BoostResult"],
+    "boosting.vote.fit": ["fit_vote"],
+    "boosting.vote.result": ["Vote"],
     "estimator.classifier": ["BoostClassifier"],
     "estimator.costs": ["cost_scorer"],
     "games.coins": ["Zone", "attaining_coin", "best_scalarization", "coin_attainable", "coin_zone"],

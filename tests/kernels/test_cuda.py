@@ -127,7 +127,8 @@ def on_a_fake_device(root, play):
             return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
 
     def move(item):
-        if id(item) not in seen and type(item).__module__.startswith("torchboost"):
+        is_ours = type(item).__module__.startswith("torchboost") and hasattr(item, "__dict__")
+        if is_ours and id(item) not in seen:
             seen.add(id(item))
             for name, value in list(vars(item).items()):
                 move(value)

@@ -10,8 +10,8 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..games.costs import as_costs, zero_one
-from ..runtime.inputs import first_true, member, require_number
+from ..games.costs import as_costs, require_some_cost, zero_one
+from ..runtime.inputs import require_number
 from ..tables.targets import as_labels, as_weights, positions
 
 
@@ -32,9 +32,7 @@ def cost_matrices(costs: Any, classes: ndarray) -> Tensor:
             "matrix of that size "
             "indexed [predicted, true]. If a fold may lack a class, pass classes= or key the costs by label"
         )
-    if (index := first_true(matrices.amax((-2, -1)) == 0)) is not None:
-        raise ValueError(f"costs is all zeros{member(index)}; some mistake must cost something")
-    return matrices
+    return require_some_cost(matrices)
 
 
 def one_matrix(costs: Any, classes: ndarray) -> Tensor:

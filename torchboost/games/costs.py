@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..runtime.inputs import ArrayLike, as_float64, as_tensor, require_non_negative
+from ..runtime.inputs import ArrayLike, as_float64, as_tensor, first_true, member, require_non_negative
 from ..runtime.sums import ordered_sum
 from .solve import solve_game
 
@@ -54,6 +54,12 @@ def as_costs(costs: ArrayLike, name: str = "costs", device: torch.device | None 
     if not matrices.numel():
         raise ValueError(f"{name} has shape {list(matrices.shape)}, so it holds no matrix")
     require_non_negative(matrices, name, 2)
+    return matrices
+
+
+def require_some_cost(matrices: Tensor) -> Tensor:
+    if (index := first_true(matrices.amax((-2, -1)) == 0)) is not None:
+        raise ValueError(f"costs is all zeros{member(index)}; some mistake must cost something")
     return matrices
 
 

@@ -18,8 +18,8 @@ from .seams import Cheapest, Question, Reply, Responder, Shortlist
 from .task import Task
 
 BUCKETS = 64
-_STRETCHES = 512
-_SHORTLIST = 64
+SHORTLIST = 512
+_STRETCHES = 1024
 
 
 class FiniteClass(Oracle):
@@ -68,7 +68,7 @@ class FiniteClass(Oracle):
             count = sum(self._by_hypothesis.share(self._count(losses.shape[2])))
             totals, error = self._scan_totals(losses, limbs=2)
             leaders = leaders_by_stretch(totals, count, _STRETCHES, self._by_hypothesis)
-            return leaders.best(_SHORTLIST), leaders.sums.amin(1) - error
+            return leaders.best(SHORTLIST), leaders.sums.amin(1) - error
 
         return Shortlist(*memo(turn, search))
 

@@ -51,7 +51,7 @@ class Cheapest(NamedTuple):
 
 
 class Shortlist(NamedTuple):
-    """Good hypotheses `ids [B, c]`, and a bound `least [B]` that no loss in the class is below.
+    """Good hypotheses `ids [B, c]`, the best first, and a bound `least [B]` that no loss in the class is below.
 
     If the class is not searched exactly, the bound covers only the hypotheses listed.
     """

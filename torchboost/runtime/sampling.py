@@ -37,3 +37,14 @@ def hold_out(labels: Tensor, among: Tensor, wanted: list[int], seed: int, shards
     for label, count in enumerate(wanted):
         held[sample((among & (labels == label)).nonzero()[:, 0], count, seed * 256 + label, shards)] = True
     return held
+
+
+def deal(labels: Tensor, among: Tensor, classes: int, hands: int, seed: int, shards: Shards) -> Tensor:
+    """Each row's hand, or -1 outside the mask `among`. Every `hands` rows of a class in turn get one each."""
+    dealt = torch.full_like(labels, -1, dtype=torch.int64)
+    for label in range(classes):
+        rows = (among & (labels == label)).nonzero()[:, 0]
+        before = sum(shards.share(len(rows))[: shards.rank])
+        places = before + torch.arange(len(rows), device=rows.device)
+        dealt[rows] = (places + scrambled(places // hands, seed * 256 + label)) % hands
+    return dealt

@@ -12,6 +12,9 @@ from torch import Tensor
 from ..threads import inline, jit
 from .reference import STEPS_PER_VARIABLE
 
+_BLOCK = 16  # a multiple of four
+_LEAST_PIVOT = 1e-14  # of the diagonal, should rounding make the matrix seem singular
+
 
 @inline
 def _add_multiple(target: ndarray, scale: float, source: ndarray) -> None:
@@ -36,6 +39,39 @@ def _solve(factor: ndarray, size: int, values: ndarray) -> None:
 
 
 @inline
+def _subtract_four(factor: ndarray, row: int, first: int, size: int) -> None:
+    """Eliminate four finished rows from `row` in one pass over it."""
+    target = factor[row, row:size]
+    a = factor[first, row:size]
+    b = factor[first + 1, row:size]
+    c = factor[first + 2, row:size]
+    d = factor[first + 3, row:size]
+    shares = a[0], b[0], c[0], d[0]
+    for i in range(len(target)):
+        target[i] -= (shares[0] * a[i] + shares[1] * b[i]) + (shares[2] * c[i] + shares[3] * d[i])
+
+
+@inline
+def _factorise(factor: ndarray, order: ndarray, size: int, hessian: ndarray) -> None:
+    """A block of rows at a time, which stays in the cache while the finished rows stream past."""
+    for start in range(0, size, _BLOCK):
+        stop = min(start + _BLOCK, size)
+        for row in range(start, stop):
+            for column in range(row, size):
+                factor[row, column] = hessian[order[row], order[column]]
+        for first in range(0, start, 4):
+            for row in range(start, stop):
+                _subtract_four(factor, row, first, size)
+        for row in range(start, stop):
+            for earlier in range(start, row):
+                _add_multiple(factor[row, row:size], -factor[earlier, row], factor[earlier, row:size])
+            pivot = np.sqrt(max(factor[row, row], _LEAST_PIVOT * hessian[order[row], order[row]]))
+            for column in range(row + 1, size):
+                factor[row, column] /= pivot
+            factor[row, row] = pivot
+
+
+@inline
 def _append(
     factor: ndarray, order: ndarray, size: int, variable: int, hessian: ndarray, column: ndarray
 ) -> None:
@@ -46,7 +82,7 @@ def _append(
     for row in range(size):
         factor[row, size] = column[row]
         rest -= column[row] ** 2
-    factor[size, size] = np.sqrt(max(rest, 1e-14 * hessian[variable, variable]))
+    factor[size, size] = np.sqrt(max(rest, _LEAST_PIVOT * hessian[variable, variable]))
     order[size] = variable
 
 
@@ -56,8 +92,9 @@ def _remove(factor: ndarray, order: ndarray, size: int, place: int) -> None:
     for column in range(place, size - 1):
         order[column] = order[column + 1]
     for row in range(size):
-        for column in range(max(place, row - 1), size - 1):
-            factor[row, column] = factor[row, column + 1]
+        tail = factor[row, max(place, row - 1) : size]
+        for i in range(len(tail) - 1):
+            tail[i] = tail[i + 1]
     for row in range(place, size - 1):
         upper = factor[row, row : size - 1]
         lower = factor[row + 1, row : size - 1]
@@ -78,9 +115,10 @@ def _minimise(hessian: ndarray, slope: ndarray, point: ndarray, free: int, toler
     size = 0
     for variable in range(count):
         if variable < free or point[variable] > 0:
-            _append(factor, order, size, variable, hessian, step)
+            order[size] = variable
             moving[variable] = True
             size += 1
+    _factorise(factor, order, size, hessian)
 
     for _ in range(STEPS_PER_VARIABLE * count):
         for place in range(size):

@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from ...games.costs import require_some_cost
 from ...games.thresholds import pair_thresholds
 from ...hypotheses.task import Task
 from ...runtime.inputs import first_true, member, refuse_entries
@@ -57,9 +58,7 @@ def checked_threshold(task: Task) -> Tensor:
     diagonal = torch.eye(task.classes, dtype=torch.bool, device=costs.device)
     expected = "a right answer must cost 0, so subtract each column's diagonal entry"
     refuse_entries(costs, (costs != 0) & diagonal, "costs", 2, expected)
-    largest = costs.amax((-2, -1))
-    if (index := first_true(largest == 0)) is not None:
-        raise ValueError(f"costs is all zeros{member(index)}; some mistake must cost something")
+    largest = require_some_cost(costs).amax((-2, -1))
 
     values, pairs = pair_thresholds(costs)
     if (index := first_true(values <= 1e-14 * largest[..., None])) is not None:

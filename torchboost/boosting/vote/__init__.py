@@ -1,0 +1,1 @@
+"""The penalised logistic vote: which vote of a class decides most cheaply on new rows?"""

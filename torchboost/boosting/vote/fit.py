@@ -1,0 +1,194 @@
+"""`fit_vote`: checks its arguments, chooses the penalty, and fits the vote."""
+
+import math
+import warnings
+
+import torch
+from torch import Tensor
+
+from ...games.costs import require_some_cost
+from ...hypotheses.oracle import Oracle, require_oracle
+from ...hypotheses.task import Task
+from ...runtime import memory as budgets
+from ...runtime.checkpoint import Checkpoint, fingerprint
+from ...runtime.files import PathLike
+from ...runtime.inputs import ArrayLike, as_float64, require_integer, require_non_negative, require_number
+from ...runtime.sampling import class_counts, scrambled
+from ...runtime.shards import Shards
+from ...runtime.sums import power_above
+from ..driver import Run
+from .committee import Committee
+from .log_loss import LogLoss, Points
+from .penalty import choose_penalty, make_folds
+from .result import Vote
+from .search import Recruiter
+from .vote_player import Standing, VotePlayer
+
+
+def fit_vote(
+    hypotheses: Oracle,
+    y: ArrayLike,
+    costs: ArrayLike | None = None,
+    *,
+    penalty: float | None = None,
+    max_voters: int | None = None,
+    sample_weight: ArrayLike | None = None,
+    seed: int = 0,
+    folds: int = 5,
+    tol: float = 1e-3,
+    rounds: int = 2000,
+    memory: float | None = None,
+    checkpoint: PathLike | None = None,
+    progress: bool | None = None,
+) -> Vote:
+    """Fit the vote of `hypotheses` that predicts the labels `y [N]` best, however noisy they are.
+
+    It is L1-penalised logistic regression over the whole class, with weights that may not be negative. The vote
+    gives probabilities, so one fit serves every matrix in `costs [..., k, k]`, indexed `[predicted, true]`. They
+    are only the default for `Vote.predict`.
+
+    Args:
+        penalty: The price of a unit of weight, beside the mean log loss. A larger one leaves fewer voters. By
+            default cross-validation chooses it.
+        max_voters: For a short vote. Voters are then added one at a time, each for the most gain. `Vote.gap` still
+            compares it with the best vote of any length.
+        sample_weight: Non-negative weights `[N]` for the mean. Only their ratios matter.
+        seed, folds: Of the cross-validation. Every class needs a row for each fold.
+        tol: It stops once `gap <= tol * objective`.
+        rounds: The most searches of the class, for the cross-validation and again for the fit.
+        memory, checkpoint, progress: As for `boost`.
+
+    >>> from torchboost import Stumps, binary_costs
+    >>> X, y = [[0]] * 50 + [[1]] * 50, [0] * 45 + [1] * 5 + [0] * 20 + [1] * 30
+    >>> vote = fit_vote(Stumps(X), y, binary_costs(fp=1, fn=[0.1, 1, 20]))
+    >>> vote.predict([[0], [1]])
+    tensor([[0, 0],
+            [0, 1],
+            [1, 1]])
+    """
+    task = require_oracle(hypotheses)._task(y, costs)
+    shards = hypotheses._shards
+    with shards.together():
+        require_some_cost(task.costs.view(*task.batch, task.classes, task.classes))
+        penalty = None if penalty is None else require_number(penalty, "penalty", 0)
+        max_voters = None if max_voters is None else require_integer(max_voters, "max_voters", 1)
+        seed = require_integer(seed, "seed", 0, 2**32 - 1)
+        folds = require_integer(folds, "folds", 2, 100)
+        tol = require_number(tol, "tol", 0, 1)
+        rounds = require_integer(rounds, "rounds", 1)
+        budget = budgets.budget(memory, task.labels.device)
+        weights = _as_weights(sample_weight, task.labels)
+    rules = penalty, max_voters, seed, folds, tol, rounds
+    shards.require_same(
+        (*rules, checkpoint is None), "penalty, max_voters, seed, folds, tol, rounds and checkpoint"
+    )
+    if hypotheses._by_point is not shards:
+        shards.require_same(fingerprint(task.labels, weights)[:12], "labels and sample weights, by checksum")
+
+    oracle = hypotheses._for_run(task)
+    counts = class_counts(task.labels, weights > 0, task.classes, oracle._by_point)
+    _require_enough_rows(task, counts, folds if penalty is None else 1)
+    weights = weights / power_above(oracle._by_point.max(weights.max()))
+    labels = torch.where(
+        weights > 0, task.labels, counts.index(max(counts))
+    )  # others' labels might have no chance
+    job = (
+        ""
+        if checkpoint is None
+        else fingerprint("vote", rules, _digest(weights, oracle._by_point), *oracle._digest(task))
+    )
+    log = Checkpoint(checkpoint, job, labels.device, shards)
+    with Run(progress=progress, checkpoint=log, shards=shards) as run:
+        recruiter = Recruiter(oracle, run.memo, max_voters, budget)
+        recruiter.require_room(task.classes, [0] * (folds if penalty is None else 1))
+        points = Points.of(labels, task.classes, oracle._by_point)
+        if penalty is None:
+            run.say("choosing the penalty")
+            path = choose_penalty(
+                recruiter, make_folds(points, weights, folds, seed), sum(counts), rounds, run
+            )
+            penalty = path.best_penalty
+            if not (path.over or run.stopped):
+                warnings.warn(
+                    f"rounds={rounds} ended the search for the penalty early; raise rounds", stacklevel=2
+                )
+        run.say("fitting the vote")
+        committee = Committee(LogLoss(points, weights))
+        (standing,) = run.play(VotePlayer(recruiter, [committee], penalty, tol, "vote"), rounds)
+    vote = _as_vote(oracle, task, standing, penalty)
+    if not run.stopped:
+        _warn_if_unfinished(vote, standing, max_voters, tol)
+    return run.deliver(vote)
+
+
+def _as_weights(sample_weight: ArrayLike | None, labels: Tensor) -> Tensor:
+    if sample_weight is None:
+        return torch.ones_like(labels, dtype=torch.float64)
+    weights = as_float64(sample_weight, "sample_weight", labels.device)
+    if weights.shape != labels.shape:
+        raise ValueError(
+            f"sample_weight has shape {list(weights.shape)}; expected [{len(labels)}], a weight for each point"
+        )
+    require_non_negative(weights, "sample_weight", 1)
+    return weights
+
+
+def _require_enough_rows(task: Task, counts: list[int], needed: int) -> None:
+    """`counts` are the rows of each label that have weight."""
+    task.require_two_classes()
+    present = [label for label, count in enumerate(counts) if count]
+    if not present:
+        raise ValueError(
+            "sample_weight is zero in every row; some rows of two classes need a positive weight"
+        )
+    if len(present) == 1:
+        raise ValueError(
+            f"sample_weight is positive for only one class, {task.name_of(present[0])}; a vote needs two"
+        )
+    rarest = min(present, key=counts.__getitem__)
+    if counts[rarest] < needed:
+        fewer_folds = f", or folds={counts[rarest]}" if counts[rarest] > 1 else ""
+        raise ValueError(
+            f"the class {task.name_of(rarest)} has {counts[rarest]} row(s), too few for the {needed} folds of the "
+            f"cross-validation that chooses the penalty; pass penalty={fewer_folds}"
+        )
+
+
+def _digest(weights: Tensor, shards: Shards) -> Tensor:
+    """A sum that changes with any weight, but not with the sharding."""
+    before = sum(shards.share(len(weights))[: shards.rank])
+    positions = before + torch.arange(len(weights), device=weights.device)
+    return shards.sum(scrambled(weights.view(torch.int64) ^ scrambled(positions, 0), 1).sum()[None])
+
+
+def _as_vote(oracle: Oracle, task: Task, standing: Standing, penalty: float) -> Vote:
+    committee = standing.committee
+    device = task.labels.device
+    weights, order = committee.weights.sort(descending=True, stable=True)
+    objective = committee.objective(penalty)
+    return Vote(
+        hypotheses=committee.ids[order].to(device),
+        weights=weights.to(device),
+        intercept=committee.intercept.to(device),
+        penalty=task.costs.new_tensor(penalty),
+        objective=task.costs.new_tensor(objective),
+        gap=task.costs.new_tensor(max(objective - standing.lower, 0) if oracle.exact else math.inf),
+        _voters=oracle._voters(committee.ids.unique().to(device), task.classes),
+        _costs=task.costs.view(*task.batch, task.classes, task.classes),
+        _coding=task.coding,
+    )
+
+
+def _warn_if_unfinished(vote: Vote, standing: Standing, max_voters: int | None, tol: float) -> None:
+    share = float(vote.gap / vote.objective)
+    if share <= tol or len(vote.weights) == max_voters:
+        return
+    if not standing.finished:
+        warnings.warn(
+            "the vote was still improving when its rounds ran out; raise rounds or penalty", stacklevel=3
+        )
+    elif math.isfinite(share):
+        warnings.warn(
+            f"rounding stalled the vote at a gap of {share:.1e} of its objective, above tol={tol:g}; the gap holds",
+            stacklevel=3,
+        )

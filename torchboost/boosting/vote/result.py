@@ -1,0 +1,105 @@
+"""What `fit_vote` returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from ...games.costs import as_costs, priced, require_some_cost
+from ...hypotheses.seams import Voters
+from ...hypotheses.voters import label_names, listed, restored_voters
+from ...runtime import files
+from ...runtime.inputs import ArrayLike, Coding
+from .log_loss import softmax
+
+_FIGURES = "hypotheses", "weights", "intercept", "penalty", "objective", "gap"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Vote:
+    """A weighted vote that gives probabilities, and so decides for any costs.
+
+    A label's score is its intercept plus the weights of the voters that give it, and the probabilities are the
+    softmax of the scores. `X` below is a table of features or, for a pool, its hypotheses' predictions `[H, n]`
+    on the new points, which may be a `Pool`. Results are on the device of `X`.
+
+    Attributes:
+        hypotheses: The voters' ids `[m]`, heaviest first.
+        weights: Their weights `[m]`, all above 0.
+        intercept: `[k]`. It is -inf for a label that no training row has.
+        penalty: The price of a unit of weight, as given or as cross-validation chose it.
+        objective: The mean log loss on the training rows, plus `penalty * weights.sum()`.
+        gap: No vote of the class has an objective below `objective - gap`. It is inf if the search is not exact.
+    """
+
+    hypotheses: Tensor
+    weights: Tensor
+    intercept: Tensor
+    penalty: Tensor
+    objective: Tensor
+    gap: Tensor
+    _voters: Voters
+    _costs: Tensor  # [..., k, k]
+    _coding: Coding
+
+    def predict_proba(self, X: Any) -> Tensor:
+        """The probabilities `[n, k]` of the labels, which do not depend on the costs."""
+        chances, _ = softmax(self._scores(X).T)
+        return chances.T.contiguous()
+
+    def predict(self, X: Any, costs: ArrayLike | None = None) -> Tensor:
+        """The label `[..., n]` of least expected cost for each matrix in `costs [..., k, k]`.
+
+        By default the costs are those given to `fit_vote`. Labels are coded as in training; ties go to the lowest.
+        """
+        matrices = self._costs if costs is None else require_some_cost(as_costs(costs))
+        if matrices.shape[-1] != len(self.intercept):
+            raise ValueError(
+                f"costs has shape {list(matrices.shape)}, but the vote has {len(self.intercept)} classes"
+            )
+        chances = self.predict_proba(X)
+        flat = matrices.to(chances.device).reshape(-1, *matrices.shape[-2:])
+        step = max(1, 2**22 // max(1, chances.numel()))
+        decisions = torch.cat([priced(some, chances).argmin(-1) for some in flat.split(step)])
+        return self._coding.decode(decisions.view(*matrices.shape[:-2], len(chances)))
+
+    def describe(self, *, top: int | None = None, labels: Sequence[object] | None = None) -> str:
+        """The intercepts, and the `top` voters with their weights. `labels` names the classes, in ascending order."""
+        names = label_names(labels, self._coding, len(self.intercept))
+        starts = [
+            f"{start:7.3f}  always {name}" for start, name in zip(self.intercept.tolist(), names) if start
+        ]
+        return "\n".join([*listed(self._voters, self.hypotheses, self.weights, names, top, "7.3f"), *starts])
+
+    def save(self, path: files.PathLike) -> None:
+        """Write a model file for `torchboost.load`. An interrupted save leaves the old file whole."""
+        files.write(path, files.Content("vote", *self._saved()))
+
+    def __repr__(self) -> str:
+        gap = f", gap {self.gap:.2g}" if self.gap.isfinite() else ""
+        return (
+            f"Vote({len(self.weights)} voters, {len(self.intercept)} classes, penalty {self.penalty:.3g}, "
+            f"objective {self.objective:.6g}{gap})"
+        )
+
+    def _scores(self, X: Any) -> Tensor:
+        tally = self._voters.tally(X, self.hypotheses[None], self.weights[None], len(self.intercept))[0]
+        return tally + self.intercept.to(tally.device)
+
+    def _saved(self) -> files.Saved:
+        voters = self._voters.saved()
+        figures = {name: getattr(self, name) for name in _FIGURES}
+        return files.Saved(
+            voters.fields | self._coding.saved(), voters.tensors | figures | {"costs": self._costs}
+        )
+
+    @classmethod
+    def _restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+        return cls(
+            **{name: tensors[name] for name in _FIGURES},
+            _voters=restored_voters(fields, tensors),
+            _costs=tensors["costs"],
+            _coding=Coding.restored(fields),
+        )
