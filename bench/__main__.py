@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from torchboost.tables.columns import device_of
+from torchboost.runtime.devices import device_of
 
 from . import machine, report, suites
 from .measure import Bench, Result

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 import torchboost as tb
-from torchboost.tables.columns import device_of
+from torchboost.runtime.devices import device_of
 from torchboost_kernels import check, dispatch
 
 from . import ROOT, data, machine, report, suites

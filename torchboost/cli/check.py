@@ -6,7 +6,7 @@ import torch
 
 from torchboost_kernels.check import cases
 
-from ..tables.columns import device_of
+from ..runtime.devices import device_of
 from .report import Report
 
 

@@ -7,8 +7,9 @@ import torch
 from sklearn.datasets import load_breast_cancer
 
 from ..estimator.training import Data
+from ..runtime.devices import device_of
 from ..runtime.shards import ALONE
-from ..tables.columns import Table, device_of
+from ..tables.columns import Table
 from .report import Report, plot_format, require_outputs
 from .sweep import default_costs, sweep
 from .tables import Labelled

@@ -14,7 +14,7 @@ from ..estimator.training import game_class
 from ..games.costs import binary_costs, zero_one
 from ..games.thresholds import MAX_LABELS
 from ..games.verdict import Verdict
-from ..tables.columns import Encoder
+from ..tables.encoding import Encoder
 from ..trees.binning import Binning
 from .cost_files import costs_in_words, given_costs, oriented
 from .report import Report, plot_format, require_outputs, save_plot

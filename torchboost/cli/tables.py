@@ -15,9 +15,10 @@ import torch.distributed as dist
 from numpy import ndarray
 
 from ..estimator.training import Data
+from ..runtime.devices import device_of
 from ..runtime.shards import Shards
 from ..tables import reader
-from ..tables.columns import Table, device_of
+from ..tables.columns import Table
 from ..tables.targets import as_weights, positions, seen_classes
 
 

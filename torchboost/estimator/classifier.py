@@ -16,12 +16,14 @@ from torch.distributed import ProcessGroup
 from ..boosting.driver import Interrupted
 from ..boosting.game.result import BoostResult
 from ..runtime.checkpoint import fingerprint
+from ..runtime.devices import device_of
 from ..runtime.files import PathLike
 from ..runtime.inputs import require_number
 from ..runtime.shards import Shards
 from ..runtime.sums import ordered_sum
 from ..tables import targets
-from ..tables.columns import Encoder, Table, as_table, device_of
+from ..tables.columns import Table, as_table
+from ..tables.encoding import Encoder
 from . import operating, saving, training
 from .class_limits import ClassLimits, decide, fit_limits
 from .costs import cost_matrices, one_matrix

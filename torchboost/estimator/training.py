@@ -24,7 +24,8 @@ from ..runtime.inputs import require_integer, require_number
 from ..runtime.sampling import class_counts, hold_out
 from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum
-from ..tables.columns import Encoder, Table
+from ..tables.columns import Table
+from ..tables.encoding import Encoder
 from ..trees.binning import MAX_BINS, Binning, digest
 from ..trees.grower import MAX_DEPTH, Grower
 from .models import GameModel, LogisticModel
