@@ -28,7 +28,7 @@ def small(bench: Bench) -> Iterator[Result]:
             "the values are HiGHS's",
         )
         layer = _layer(games[:32])
-        contenders = {
+        contenders: dict[str, Any] = {
             "torchboost": (lambda placed=placed: tb.solve_game(placed), count),
             "highspy loop": highspy and (lambda few=few: _highs_values(few), len(few)),
             "cvxpylayers": layer and (layer, 32),
@@ -148,3 +148,65 @@ def _whole_program(mistakes: ndarray, solver: str) -> float:
     )
     highs.run()
     return highs.getObjectiveValue()
+
+
+def stump_program(bench: Bench) -> Iterator[Result]:
+    """The exact game on a noisy table, against one sparse program that is handed to HiGHS."""
+    if not installed("highspy"):
+        yield Result("the exact game on stumps", figures={"skipped": "highspy is not installed"})
+        return
+    X, y = data.table(bench.sizes["lp_rows"], 18)
+    bins = (X.argsort(0).argsort(0) * 16) // len(X)
+    stumps = tb.Stumps(torch.from_numpy(bins).to(bench.device))
+    ours: list[float] = []
+    theirs: list[float] = []
+    contenders: dict[str, Any] = {
+        "torchboost": lambda: ours.append(float(tb.boost(stumps, y, method="lp").upper)),
+        "one sparse LP, ipm": lambda: theirs.append(_step_function_program(bins, y)),
+    }
+    name = f"the exact game on stumps, {len(X):,} noisy rows x 18 columns of 16 bins"
+    result = bench.race(name, contenders, repeats=min(3, bench.repeats), warm=False)
+    require(np.allclose(ours, theirs, rtol=0, atol=1e-6), "the value is the sparse program's")
+    yield result.against("one sparse LP, ipm", target=0.5)
+
+
+def _step_function_program(bins: ndarray, y: ndarray) -> float:
+    """The game's value, from the largest margin of any sum of step functions whose stumps weigh 1 in all."""
+    from scipy import optimize, sparse
+
+    points, features = bins.shape
+    width = bins.max() + 1
+    cells = features * width
+    signed = sparse.csr_array(
+        (
+            (2.0 * y - 1).repeat(features),
+            (bins + width * np.arange(features)).ravel(),
+            features * np.arange(points + 1),
+        ),
+        (points, cells),
+    )
+    # A cut's stump has half of its step as weight, and the constant has the mean of each feature's two ends.
+    steps = sparse.kron(sparse.eye_array(features), np.diff(np.eye(width), axis=0) / 2)
+    ends = np.tile(np.eye(width)[[0, -1]].mean(0), features)
+    weights = sparse.vstack([steps, sparse.coo_array(ends[None])])
+    identity = sparse.eye_array(weights.shape[0])
+    ones = sparse.coo_array(np.ones((1, weights.shape[0])))
+    matrix = sparse.block_array(
+        [
+            [-signed, None, None, sparse.coo_array(np.ones((points, 1)))],
+            [None, ones, ones, None],
+            [weights, -identity, identity, None],
+        ],
+        format="csr",
+    )
+    free = (None, None)
+    found = optimize.linprog(
+        np.append(np.zeros(matrix.shape[1] - 1), -1),
+        A_ub=matrix[: points + 1],
+        b_ub=np.append(np.zeros(points), 1),
+        A_eq=matrix[points + 1 :],
+        b_eq=np.zeros(weights.shape[0]),
+        bounds=[free] * cells + [(0, None)] * (2 * weights.shape[0]) + [free],
+        method="highs-ipm",
+    )
+    return (1 + found.fun) / 2

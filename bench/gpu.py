@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -55,11 +56,18 @@ def whole_fits(rows: int, rounds: int) -> dict[str, Fit]:
     games = torch.rand(20, 5, 7, generator=torch.Generator().manual_seed(0))
 
     def game(
-        hypotheses: Callable[[torch.device], object], new: Tensor, labels: Tensor, **settings: object
+        hypotheses: Callable[[torch.device], tb.Oracle], new: Tensor, labels: Tensor, **settings: Any
     ) -> Fit:
         def fit(device: torch.device) -> list[Tensor]:
             result = tb.boost(hypotheses(device), labels, rounds=rounds, tol=0, **settings)
             return [result.lower, result.upper, result.ensemble.votes(new.to(device))]
+
+        return fit
+
+    def vote(hypotheses: Callable[[torch.device], tb.Oracle], labels: Tensor) -> Fit:
+        def fit(device: torch.device) -> list[Tensor]:
+            fitted = tb.fit_vote(hypotheses(device), labels, penalty=0.1, tol=1e-7)
+            return [fitted.objective]  # the optimum is unique, and the way to it is not
 
         return fit
 
@@ -82,6 +90,8 @@ def whole_fits(rows: int, rounds: int) -> dict[str, Fit]:
             lambda device: tb.Pool(rules[:20].to(device) * 2), rules[:20] * 2, three[:200]
         ),
         "streamed pool with a working set": game(lambda device: _in_pieces(rules, device), rules, y[:200]),
+        "vote of stumps": vote(lambda device: tb.Stumps(X[:, :3].to(device), bins=8), three),
+        "vote of a pool": vote(lambda device: tb.Pool(rules[:40].to(device)), y[:200]),
         "classifier": classifier(y),
         "classifier, 3 classes": classifier(three),
         "games": lambda device: [tb.solve_game(games.to(device)).value],

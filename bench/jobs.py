@@ -66,9 +66,9 @@ def noisy_sweep(bench: Bench) -> Iterator[Result]:
     def paid(decisions: np.ndarray) -> np.ndarray:
         return costs.numpy()[np.arange(64)[:, None], decisions, truth].mean(1)
 
-    def game() -> None:
-        result = tb.boost(tb.Stumps(torch.from_numpy(train).to(bench.device)), known, costs, rounds=trees)
-        answers["game"] = paid(result.ensemble.predict(test).numpy())
+    def vote() -> None:
+        stumps = tb.Stumps(torch.from_numpy(train).to(bench.device))
+        answers["vote"] = paid(tb.fit_vote(stumps, known, costs).predict(test).numpy())
 
     def shifted() -> None:
         settings = {
@@ -86,7 +86,7 @@ def noisy_sweep(bench: Bench) -> Iterator[Result]:
     contenders = {
         "BoostClassifier": classifier,
         "LightGBM, shifted thresholds": lightgbm and shifted,
-        "the game on stumps": game,
+        "a vote of stumps": vote,
     }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the model does not beat")

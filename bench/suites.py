@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 
-from . import games, jobs, machine, pools, report, scaling, stumps, trees
+from . import games, jobs, machine, pools, report, scaling, stumps, trees, votes
 from .measure import Bench, Result
 
 Suite = Callable[[Bench], Iterator[Result]]
@@ -16,9 +16,13 @@ SUITES: dict[str, Suite] = {
     "hedge": stumps.hedge,
     "games": games.small,
     "exact": games.exact,
+    "stump-lp": games.stump_program,
     "working-set": pools.working_set,
     "fit": trees.fit,
     "quality": trees.quality,
+    "vote-quality": votes.quality,
+    "stacking": votes.stacking,
+    "large-vote": votes.large_pool,
     "certificate": jobs.certificates,
     "noisy-sweep": jobs.noisy_sweep,
     "commands": jobs.commands,
@@ -37,6 +41,9 @@ SIZES = {
     "ladder_labels": (16, 8),
     "rules": (100_000, 2_000),
     "rule_points": (8_192, 200),
+    "vote_points": (10_000, 300),
+    "models": (200, 10),
+    "lp_rows": (13_000, 700),
     "fit_rows": (1_000_000, 10_000),
     "trees": (100, 10),
     "copy_bytes": (2**29, 2**24),

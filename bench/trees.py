@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -85,10 +86,8 @@ def quality(bench: Bench) -> Iterator[Result]:
         yield Result("held-out cost", figures={"skipped": "it needs --data FOLDER, pandas and LightGBM"})
         return
     every = []
-    for name, (target, dropped, costs_for) in TABLES.items():
-        frame = pandas.read_csv(bench.data / f"{name}.csv.gz").drop(columns=dropped)
-        labels, y = np.unique(frame.pop(target), return_inverse=True)
-        frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
+    for name, (_, _, costs_for) in TABLES.items():
+        frame, y, labels = public_table(bench.data, name)
         costs, shares = costs_for(labels), []
         for seed in range(3):
             train, test, known, truth = train_test_split(
@@ -96,9 +95,9 @@ def quality(bench: Bench) -> Iterator[Result]:
             )
             models = [
                 tb.BoostClassifier(device=bench.device).fit(train, known),
-                *_lightgbms(lightgbm, train, known, seed),
+                *lightgbms(lightgbm, train, known, seed),
             ]
-            shares.append([_relative_cost(model.predict_proba(test), truth, costs) for model in models])
+            shares.append([relative_cost(model.predict_proba(test), truth, costs) for model in models])
         for matrix, figures in zip(costs, np.mean(shares, 0).T):
             every.append(figures)
             setting = f", a miss costs {matrix[0, 1]:g}" if len(labels) == 2 else ""
@@ -114,7 +113,15 @@ def quality(bench: Bench) -> Iterator[Result]:
     yield result.aim("at most 1.02, and below 1", ours <= 1.02 * regularised and ours < default)
 
 
-def _lightgbms(lightgbm: Any, X: Any, y: ndarray, seed: int) -> list[Any]:
+def public_table(folder: Path, name: str) -> tuple[Any, ndarray, ndarray]:
+    """A frame with its text as categories, each row's place among the labels, and the labels."""
+    target, dropped, _ = TABLES[name]
+    frame = installed("pandas").read_csv(folder / f"{name}.csv.gz").drop(columns=dropped)
+    labels, y = np.unique(frame.pop(target), return_inverse=True)
+    return frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category")), y, labels
+
+
+def lightgbms(lightgbm: Any, X: Any, y: ndarray, seed: int) -> list[Any]:
     shared = {"n_jobs": torch.get_num_threads(), "verbose": -1, "random_state": seed}
     train, held, known, truth = train_test_split(X, y, test_size=0.2, stratify=y, random_state=seed)
     careful = lightgbm.LGBMClassifier(
@@ -133,7 +140,7 @@ def _lightgbms(lightgbm: Any, X: Any, y: ndarray, seed: int) -> list[Any]:
     return [careful, lightgbm.LGBMClassifier(**shared).fit(X, y)]
 
 
-def _relative_cost(chances: ndarray, truth: ndarray, costs: ndarray) -> list[float]:
+def relative_cost(chances: ndarray, truth: ndarray, costs: ndarray) -> list[float]:
     return [
         matrix[(chances @ matrix.T).argmin(1), truth].mean() / matrix[:, truth].mean(1).min()
         for matrix in costs

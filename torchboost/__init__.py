@@ -4,11 +4,78 @@ The names in `__all__` and the module `torchboost.plots` are public. Every other
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+__all__ = [
+    "BoostClassifier",
+    "BoostResult",
+    "Ensemble",
+    "Hedge",
+    "Interrupted",
+    "Oracle",
+    "Pool",
+    "Stumps",
+    "Trees",
+    "Verdict",
+    "Vote",
+    "WeakLearner",
+    "WeakLearnerError",
+    "Zone",
+    "attaining_coin",
+    "bayes_decision",
+    "best_scalarization",
+    "binary_costs",
+    "boost",
+    "boost_adaptive",
+    "boost_guarantee",
+    "coin_attainable",
+    "coin_learner",
+    "coin_zone",
+    "cost_scorer",
+    "die_learner",
+    "fit_vote",
+    "game_value",
+    "guarantee_verdict",
+    "load",
+    "meet_limits",
+    "smooth_equilibrium",
+    "solve_game",
+    "thresholds",
+    "worst_case_risk",
+]
 
-# Names load on first use, so that the command line starts without waiting for torch.
+# Type checkers and editors read these imports. At run time each name loads on first use, from `_HOMES`, so
+# that the command line starts without waiting for torch.
+if TYPE_CHECKING:
+    from . import plots as plots
+    from .boosting.driver import Interrupted
+    from .boosting.ensemble import Ensemble
+    from .boosting.game.adaptive import boost_adaptive
+    from .boosting.game.boost import boost
+    from .boosting.game.guarantee import boost_guarantee
+    from .boosting.game.result import BoostResult
+    from .boosting.limits import meet_limits
+    from .boosting.vote.fit import fit_vote
+    from .boosting.vote.result import Vote
+    from .estimator.classifier import BoostClassifier
+    from .estimator.costs import cost_scorer
+    from .estimator.loading import load
+    from .games.coins import Zone, attaining_coin, best_scalarization, coin_attainable, coin_zone
+    from .games.costs import bayes_decision, binary_costs, worst_case_risk
+    from .games.gradients import game_value, smooth_equilibrium
+    from .games.guarantees import guarantee_verdict
+    from .games.solve import solve_game
+    from .games.thresholds import thresholds
+    from .games.verdict import Verdict
+    from .hedge import Hedge
+    from .hypotheses.guessing import coin_learner, die_learner
+    from .hypotheses.learner import WeakLearner, WeakLearnerError
+    from .hypotheses.oracle import Oracle
+    from .hypotheses.pool import Pool
+    from .hypotheses.stumps import Stumps
+    from .hypotheses.trees import Trees
+
 _HOMES = {
     "boosting.game.adaptive": ["boost_adaptive"],
     "boosting.game.boost": ["boost"],
@@ -37,17 +104,17 @@ _HOMES = {
     "hypotheses.trees": ["Trees"],
     "estimator.loading": ["load"],
 }
-_HOME = {name: module for module, names in _HOMES.items() for name in names}
-__all__ = sorted(_HOME)
 
+if not TYPE_CHECKING:  # or a misspelt name would pass for Any
 
-def __getattr__(name: str) -> Any:
-    if name == "plots":
-        return importlib.import_module(".plots", __name__)
-    if name not in _HOME:
+    def __getattr__(name: str) -> object:
+        if name == "plots":
+            return importlib.import_module(".plots", __name__)
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f".{home}", __name__), name)
+                return globals()[name]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f".{_HOME[name]}", __name__), name)
-    return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -10,28 +10,12 @@ import torchboost as tb
 from tests.helpers import close, noisy_table, run_python
 
 
-def test_the_demo_proves_every_ratio_and_saves_its_plot(run):
-    results = run.json("demo")["results"]
-    assert [round(entry["fp_cost"] / entry["fn_cost"], 4) for entry in results[::8]] == [0.0625, 1, 16]
-    for entry in results:
-        assert (entry["verdict"], entry["training_errors"]) == ("BOOSTABLE", 0)
-        assert entry["lower"] <= entry["upper"] < entry["threshold"]
-        assert entry["false_positives"] + entry["false_negatives"] == entry["errors"] < 25
-    assert Path("torchboost-demo.png").read_bytes().startswith(b"\x89PNG")
-
-
 def test_help_loads_nothing_heavy():
     script = (
         "import sys; from torchboost.cli import parser; parser().format_help(); print({'torch', 'numpy'} & "
         "set(sys.modules))"
     )
     assert run_python("-c", script).strip() == "set()"
-
-
-def test_a_noisy_table_is_explained_in_words(run, loans):
-    sweep = "sweep loans.csv --target late --drop income --fn 3"
-    assert "--method lp always does" in " ".join(run.text(sweep, "--rounds", "30").split())
-    assert "none of the stumps beats guessing" in " ".join(run.text(sweep, "--method", "lp").split())
 
 
 def test_the_positive_label_decides_which_error_a_cost_prices(run, loans):

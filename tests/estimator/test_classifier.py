@@ -189,8 +189,41 @@ def test_it_works_in_pipelines_and_searches():
 def test_the_pure_game_comes_with_its_certificate():
     X, y = cancer()
     model = tb.BoostClassifier(tb.binary_costs(1, 4), algorithm="hedge", max_iter=300).fit(X, y)
-    assert (model.certificate_.boostable, model.score(X, y)) == (True, 1)
+    assert model.certificate_.boostable
+    assert (model.certificate_.ensemble.predict(X) == y).all()
     assert model.certificate_.upper == tb.boost(tb.Stumps(X), y, tb.binary_costs(1, 4), rounds=300).upper
+
+
+@pytest.mark.parametrize("algorithm", ["hedge", "vote"])
+def test_a_dearer_miss_gives_fewer_misses_and_the_same_probabilities(algorithm):
+    X, y = noisy_table(1600)
+    models = [
+        tb.BoostClassifier(tb.binary_costs(1, miss), algorithm=algorithm, max_iter=100).fit(X[:600], y[:600])
+        for miss in (0.1, 1, 10)
+    ]
+    misses = [int((model.predict(X[600:]) < y[600:]).sum()) for model in models]
+    assert misses[0] > misses[1] > misses[2]
+    assert np.array_equal(models[0].predict_proba(X), models[2].predict_proba(X))
+    assert np.array_equal(models[0].predict(X, costs=tb.binary_costs(1, 10)), models[2].predict(X))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_game_s_margins_are_calibrated_on_rows_that_it_did_not_learn_by_heart(classes):
+    X, y = noisy_table(3400, classes=classes)
+    model = tb.BoostClassifier(algorithm="hedge", max_depth=6, max_iter=40).fit(X[:400], y[:400])
+    assert model.certificate_.boostable
+    chances = model.predict_proba(X[400:])
+    close(chances.max(1).mean(), (chances.argmax(1) == y[400:]).mean(), 0.05)
+
+
+def test_a_vote_of_a_table_is_fit_vote_s_and_copes_with_a_class_of_one_row():
+    X, y = noisy_table(300, 3)
+    model = tb.BoostClassifier(algorithm="vote").fit(X, np.where(y, "yes", "no"))
+    close(model.predict_proba(X), tb.fit_vote(tb.Stumps(X), y).predict_proba(X))
+    assert model.feature_importances_.argmax() == 0
+    assert model.fit(X, np.append(y[:-1], 2)).vote_.intercept.isfinite().tolist() == [True] * 3
+    with pytest.warns(UserWarning, match="'vote' does not use learning_rate"):
+        model.set_params(learning_rate=5).fit(X, y)
 
 
 def test_a_sweep_is_the_confusion_of_each_cost_s_decisions():

@@ -60,7 +60,7 @@ print(count)
 
 def test_whole_fits_in_the_interpreter_give_the_cpu_s_models(tmp_path):
     results = stage("fits", "cpu", tmp_path, **TRITON)
-    assert len(results) == 11
+    assert len(results) == 13
     assert all(result["met"] for result in results.values())
 
 

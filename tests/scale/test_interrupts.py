@@ -17,6 +17,7 @@ from tests import released
 from tests.helpers import ROOT, noisy_table, same_result
 from torchboost.boosting import driver
 from torchboost.boosting.game.settings import memory_needed
+from torchboost.estimator.error_limits import ErrorLimits
 from torchboost_kernels import dispatch
 
 COSTS = tb.binary_costs(1, [0.5, 1, 3])
@@ -79,6 +80,14 @@ def limits(kind):
     return call, lambda result: [result.achieved, result.alpha, result.ensemble.weights]
 
 
+def vote(kind, **options):
+    def call(checkpoint):
+        hypotheses, y, _ = released.job(kind)
+        return tb.fit_vote(hypotheses, y, folds=2, checkpoint=checkpoint, **options)
+
+    return call, lambda fitted: [fitted.weights, fitted.intercept, fitted.penalty, fitted.gap]
+
+
 def classifier(**options):
     X, y = noisy_table(400, 12)
 
@@ -98,7 +107,11 @@ METHODS = {
     "lp on stumps, split": game("stumps", split=True, method="lp"),
     "limits on a pool": limits("pool"),
     "limits on trees": limits("trees"),
+    "vote of stumps": vote("stumps"),
+    "short vote of trees": vote("trees", max_voters=4),
     "classifier": classifier(max_fpr=0.2),
+    "classifier with class limits": classifier(max_class_error={0: 0.5}),
+    "classifier by the game": classifier(algorithm="hedge", costs={(0, 1): 2}),
 }
 
 
@@ -161,6 +174,31 @@ def test_an_interrupted_fit_is_usable_and_resumes(tmp_path):
     dispatch.calls.clear()
     model.fit(X, y, checkpoint=tmp_path / "run")
     assert searches() <= 27 * 4 + 1
+
+
+def test_an_interrupted_vote_is_usable_and_its_gap_holds():
+    stumps, y, X = released.job("stumps")
+    best = tb.fit_vote(stumps, y, penalty=0.005)
+    with ctrl_c_in(2), pytest.raises(tb.Interrupted) as caught:
+        tb.fit_vote(stumps, y, penalty=0.005)
+    early = caught.value.result
+    assert early.objective - early.gap <= best.objective < early.objective
+    assert (early.predict(X).numpy() == y).mean() > 0.7
+
+
+@pytest.mark.parametrize("limit", [{"max_class_error": {0: 0.2}}, {"max_fpr": 0.1}])
+def test_ctrl_c_late_in_a_fit_leaves_the_limits_set(limit, monkeypatch):
+    X, y = noisy_table(800)
+    expected = tb.BoostClassifier(max_iter=10, **limit).fit(X, y).predict(X)
+    decision = ErrorLimits.decision
+    monkeypatch.setattr(
+        ErrorLimits, "decision", lambda *a: signal.raise_signal(signal.SIGINT) or decision(*a)
+    )
+    model = tb.BoostClassifier(max_iter=10, **limit)
+    with ctrl_c_in(None), pytest.raises(tb.Interrupted) as caught:
+        model.fit(X, y)
+    assert caught.value.result is model
+    assert np.array_equal(model.predict(X), expected)
 
 
 def released_checkpoint(name, folder):

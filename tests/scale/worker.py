@@ -70,6 +70,15 @@ def everything(rank=0, ranks=1, group=None):
                 tb.boost(pool, labels, costs, rounds=40, method=method),
                 predictions,
             )
+        found[f"vote of a pool {classes}"] = tb.fit_vote(pool, labels, penalty=0.1).predict_proba(predictions)
+        few = tb.Stumps(X[rows, :3], bins=8, group=group)
+        weights = (np.arange(900) % 3)[rows]
+        found[f"vote {classes}"] = tb.fit_vote(few, y[rows], sample_weight=weights, folds=2).predict_proba(
+            X[:, :3]
+        )
+        keep(f"auto {classes}", tb.boost(few, y[rows], costs, rounds=8, method="auto"), X[:, :3])
+        game = tb.BoostClassifier(algorithm="hedge", max_iter=8).fit(frame[rows], y[rows], group=group)
+        found[f"calibrated {classes}"] = torch.from_numpy(game.predict_proba(frame))
         found[f"argmin {classes}"] = torch.stack(pool.mistakes(labels).argmin(torch.ones(50)))
     full, binning.SAMPLE_ROWS = binning.SAMPLE_ROWS, 400
     found["sampled edges"] = tb.Stumps(X[rows], group=group)._binning.edges

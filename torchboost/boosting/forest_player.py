@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchboost_kernels.logistic import ONE, gradients
+from torchboost_kernels.logistic import ONE, channels, gradients
 from torchboost_kernels.tree import forest_sums
 
 from ..runtime.memo import Memo, Turn
@@ -15,7 +15,7 @@ from ..runtime.sampling import scrambled
 from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum, ordered_sum
 from ..trees.forest import Forest, Nursery
-from ..trees.grower import Grower, Sums
+from ..trees.grower import Grower, Sums, histogram_bytes
 
 PATIENCE = 30  # rounds without a better held-out loss, after which training stops
 _LARGEST_STEP = 4.0
@@ -60,6 +60,13 @@ class _NewTree(NamedTuple):
 def with_all_classes(scores: Tensor) -> Tensor:
     """Scores `[n, k]`. Two labels are kept as one column, the log odds of the second."""
     return torch.cat([torch.zeros_like(scores), scores], 1) if scores.shape[1] == 1 else scores
+
+
+def memory_needed(rows: int, width: int, classes: int, recipe: Recipe) -> int:
+    """The bytes that a fit takes beyond its bins and its trees. docs/scale.md has this as a formula."""
+    outputs = 1 if classes == 2 else classes
+    each_row = 4 * channels(outputs) + 12 * outputs + 32
+    return each_row * rows + histogram_bytes(rows, recipe.features, width, recipe.depth, outputs)
 
 
 class ForestPlayer:

@@ -110,8 +110,15 @@ def _split(command: argparse.ArgumentParser, share: float) -> None:
     command.add_argument("--seed", type=_whole, default=0, help="of the held-out rows (default: 0)")
 
 
-def _game_settings(command: argparse.ArgumentParser) -> None:
-    _split(command, 0.25)
+def _sweep_settings(parent: argparse.ArgumentParser) -> None:
+    _split(parent, 0.25)
+    parent.add_argument(
+        "-o", "--output", metavar="FILE", help="save the vote that decides, for `torchboost predict`"
+    )
+    parent.add_argument(
+        "--depth", type=_whole, default=1, help="1 for stumps (default), or more for greedy trees"
+    )
+    command = parent.add_argument_group("the game, which gives the proof")
     command.add_argument("--rounds", type=_whole, default=2000, help="the most rounds (default: 2000)")
     command.add_argument(
         "--tol",
@@ -120,13 +127,13 @@ def _game_settings(command: argparse.ArgumentParser) -> None:
         help="the gap to stop at, as a share of the threshold (default: 0.01)",
     )
     command.add_argument(
-        "--method", choices=["hedge", "lp"], default="hedge", help="'lp' is exact, and always decides"
+        "--method",
+        choices=["auto", "hedge", "lp"],
+        default="auto",
+        help="'auto' (default) is Hedge with a quick test that decides noisy tables; 'lp' is exact",
     )
     command.add_argument(
         "--slack", type=_share, default=0.0, metavar="SHARE", help="training rows that may be given up"
-    )
-    command.add_argument(
-        "--depth", type=_whole, default=1, help="1 for stumps (default), or more for greedy trees"
     )
     command.add_argument(
         "--memory", type=_size, metavar="SIZE", help="a budget, such as 8GB, to which the batch is split"
@@ -151,9 +158,9 @@ def parser() -> argparse.ArgumentParser:
     demo.add_argument(
         "--plot", default="torchboost-demo.png", metavar="FILE", help="default: torchboost-demo.png"
     )
-    _game_settings(demo)
+    _sweep_settings(demo)
 
-    sweep = add("sweep", "prove, for many costs at once, whether a vote can get every row right")
+    sweep = add("sweep", "decide for many costs at once, and prove whether a vote can get every row right")
     _labelled_table(sweep)
     sweep.add_argument("--fp", type=_number, nargs="+", metavar="COST", help="costs of a false positive")
     sweep.add_argument(
@@ -163,8 +170,8 @@ def parser() -> argparse.ArgumentParser:
         metavar="COST",
         help="costs of a false negative (default: ratios from 1:16 to 16:1)",
     )
-    sweep.add_argument("--plot", metavar="FILE", help="save a plot of the held-out errors")
-    _game_settings(sweep)
+    sweep.add_argument("--plot", metavar="FILE", help="save plots of the held-out errors and costs")
+    _sweep_settings(sweep)
 
     fit = add("fit", "train a classifier for a noisy table, with costs or error limits")
     _labelled_table(fit)
@@ -203,7 +210,10 @@ def parser() -> argparse.ArgumentParser:
     )
     fit.add_argument("--weight", metavar="COLUMN", help="a column of sample weights")
     fit.add_argument(
-        "--algorithm", choices=["logistic", "hedge"], default="logistic", help="'hedge' plays the pure game"
+        "--algorithm",
+        choices=["logistic", "vote", "hedge"],
+        default="logistic",
+        help="boosted trees (default), a penalised vote of stumps, or the pure game, calibrated",
     )
     fit.add_argument("--rounds", type=_whole, default=1000, help="the most trees (default: 1000)")
     fit.add_argument("--depth", type=_whole, help="of the trees (default: 4, or 8 with several classes)")
@@ -215,7 +225,7 @@ def parser() -> argparse.ArgumentParser:
     _split(fit, 0.2)
 
     predict = add("predict", "apply a model to a table, matching columns by name")
-    predict.add_argument("model", help="a file written by `torchboost fit` or BoostClassifier.save")
+    predict.add_argument("model", help="a file written by `fit`, `sweep -o` or BoostClassifier.save")
     predict.add_argument("file", help="a CSV (also gzipped) or Parquet table")
     predict.add_argument(
         "-o", "--output", metavar="FILE", help="a CSV file for the predictions (default: standard output)"
@@ -228,6 +238,10 @@ def parser() -> argparse.ArgumentParser:
         metavar="COLUMN",
         help="columns to copy to the output",
     )
+    costs = predict.add_argument_group("deciding at other costs than the model's own")
+    costs.add_argument("--fp", type=_number, metavar="COST", help="the cost of a false positive (default: 1)")
+    costs.add_argument("--fn", type=_number, metavar="COST", help="the cost of a false negative (default: 1)")
+    costs.add_argument("--costs", metavar="FILE", help="a labelled cost matrix")
     _dialect(predict)
 
     game = add(

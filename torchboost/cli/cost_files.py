@@ -12,9 +12,11 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..games.costs import binary_costs
+from .. import binary_costs
 from ..tables import reader
-from .tables import Labelled, find_label
+from .tables import find_label
+
+MOST_SENTENCES = 6
 
 
 def read_costs(path: str, options: argparse.Namespace) -> tuple[list[str], Tensor]:
@@ -63,8 +65,8 @@ def _cost(cell: str | None, decimal: str, subject: str) -> float:
     return cost
 
 
-def given_costs(options: argparse.Namespace, table: Labelled) -> Tensor | None:
-    """The matrices `[B, k, k]` that the flags ask for, in the order of the table's classes."""
+def given_costs(options: argparse.Namespace, classes: ndarray, positive: int) -> Tensor | None:
+    """The matrices `[B, k, k]` that the flags ask for, in the order of the classes."""
     flagged = options.fp is not None or options.fn is not None
     if options.costs and flagged:
         raise ValueError("pass either --costs, or --fp and --fn")
@@ -73,25 +75,29 @@ def given_costs(options: argparse.Namespace, table: Labelled) -> Tensor | None:
             delimiter=None, skip=None, decimal=options.decimal, encoding=options.encoding
         )
         labels, matrices = read_costs(options.costs, dialect)
-        order = [find_label(label, table.classes, options.costs) for label in labels]
-        if sorted(order) != list(range(len(table.classes))):
-            raise ValueError(
-                f"{options.costs} has costs for {labels}, but the labels are {table.classes.tolist()}"
-            )
+        order = [find_label(label, classes, options.costs) for label in labels]
+        if sorted(order) != list(range(len(classes))):
+            raise ValueError(f"{options.costs} has costs for {labels}, but the labels are {classes.tolist()}")
         back = torch.tensor(order).argsort()
         return matrices[:, back][:, :, back]
     if not flagged:
         return None
-    if len(table.classes) != 2:
-        raise ValueError(
-            f"--fp and --fn need two classes, but there are {len(table.classes)}; pass --costs FILE"
-        )
+    if len(classes) != 2:
+        raise ValueError(f"--fp and --fn need two classes, but there are {len(classes)}; pass --costs FILE")
     fp, fn = (np.atleast_1d(1.0 if price is None else price) for price in (options.fp, options.fn))
     if len(fp) != len(fn) and 1 not in (len(fp), len(fn)):
         raise ValueError(
             f"--fp has {len(fp)} costs and --fn has {len(fn)}; give as many of each, or just one of either"
         )
-    return oriented(binary_costs(fp, fn), table.positive)
+    return oriented(binary_costs(fp, fn), positive)
+
+
+def given_matrix(options: argparse.Namespace, classes: ndarray, positive: int) -> ndarray | None:
+    """As `given_costs`, for a command that takes one matrix."""
+    costs = given_costs(options, classes, positive)
+    if costs is not None and len(costs) != 1:
+        raise ValueError(f"{options.costs} holds {len(costs)} matrices, and {options.command} takes one")
+    return None if costs is None else costs[0].numpy()
 
 
 def oriented(matrices: Any, positive: int) -> Any:
@@ -99,26 +105,18 @@ def oriented(matrices: Any, positive: int) -> Any:
     return matrices if positive else matrices[..., [1, 0], :][..., [1, 0]]
 
 
-def costs_in_words(costs: ndarray, classes: ndarray) -> list[str]:
-    """A sentence for each of the dearest mistakes, and one for the rest if they cost alike."""
+def costs_in_words(costs: ndarray, classes: ndarray, more: str) -> list[str]:
+    """A sentence for each of the dearest mistakes, and one for the rest: `more`, unless they cost alike."""
     labels = classes.tolist()
-    cells = [
-        (predicted, true)
-        for predicted in range(len(labels))
-        for true in range(len(labels))
-        if predicted != true or costs[predicted, true]
-    ]
-    prices = [float(costs[cell]) for cell in cells]
-    usual = max(sorted(set(prices)), key=prices.count) if len(labels) > 2 else None
-    special = sorted((cell for cell in cells if costs[cell] != usual), key=lambda cell: -costs[cell])
+    prices = {cell: float(cost) for cell, cost in np.ndenumerate(costs) if cell[0] != cell[1] or cost}
+    usual = max(sorted(set(prices.values())), key=list(prices.values()).count) if len(labels) > 2 else None
+    special = sorted((cell for cell in prices if prices[cell] != usual), key=lambda cell: -prices[cell])
     sentences = [
-        f"Predicting {labels[p]!r} when the truth is {labels[t]!r} costs {costs[p, t]:g}."
-        for p, t in special[:6]
+        f"Predicting {labels[predicted]!r} when the truth is {labels[true]!r} costs {prices[predicted, true]:g}."
+        for predicted, true in special[:MOST_SENTENCES]
     ]
-    if len(special) > 6:
-        return [*sentences, "The matrix below has the rest."]
-    return (
-        sentences
-        if usual is None
-        else [*sentences, f"Every {'other ' if special else ''}mistake costs {usual:g}."]
-    )
+    if len(special) > MOST_SENTENCES:
+        sentences.append(more)
+    elif usual is not None:
+        sentences.append(f"Every {'other ' if special else ''}mistake costs {usual:g}.")
+    return sentences

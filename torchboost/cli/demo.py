@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from sklearn.datasets import load_breast_cancer
 
-from ..estimator.training import Data
 from ..runtime.devices import device_of
 from ..runtime.shards import ALONE
 from ..tables.columns import Table
+from ..tables.data import Data
 from .report import Report, plot_format, require_outputs
 from .sweep import default_costs, sweep
 from .tables import Labelled
@@ -17,15 +17,15 @@ from .tables import Labelled
 
 def run(options: argparse.Namespace) -> Report:
     plot_format(options.plot)
-    require_outputs([options.plot], [])
+    require_outputs([options.plot, options.output], [])
     cancer = load_breast_cancer()
     malignant = torch.from_numpy(cancer.target_names[cancer.target] == "malignant").byte()
     data = Data(
-        Table(cancer.feature_names.tolist(), list(cancer.data.T)),
-        malignant,
-        torch.ones(len(malignant)),
-        2,
-        ALONE,
+        table=Table(cancer.feature_names.tolist(), list(cancer.data.T)),
+        labels=malignant,
+        weights=torch.ones(len(malignant)),
+        classes=2,
+        shards=ALONE,
     )
     table = Labelled(data, np.array(["benign", "malignant"]), positive=1)
     return sweep("Breast cancer", table, default_costs(table), device_of(options.device), options)

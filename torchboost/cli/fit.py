@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .. import plots
-from ..estimator.classifier import BoostClassifier
-from ..estimator.sweep import CostSweep
-from ..games.costs import binary_costs
-from ..games.verdict import in_words
-from .cost_files import costs_in_words, given_costs, oriented
+from .. import BoostClassifier, Verdict, binary_costs, plots
+from ..tables.columns import Table
+from .cost_files import MOST_SENTENCES, costs_in_words, given_matrix, oriented
 from .report import Report, plot_format, require_outputs, save_plot
 from .tables import Labelled, find_label, ranks, read_labelled
+
+_TEST_FIGURES = "cost", "interval", "confusion", "error", "error_interval", "constant_cost", "beats_constant"
 
 
 def run(options: argparse.Namespace) -> Report:
@@ -29,42 +28,42 @@ def run(options: argparse.Namespace) -> Report:
         table = read_labelled(options, shards)
         with shards.together():
             model = _classifier(options, table, str(device))
-        data, test = table.data, table.split(options.test_size, options.seed)
-        labels, rows = table.classes[data.labels.numpy()], sum(shards.share(int(test.sum())))
-        if options.plot and (len(table.classes) != 2 or not rows):
+        test = table.split(options.test_size, options.seed)
+        test_rows = sum(shards.share(int(test.sum())))
+        if options.plot and (len(table.classes) != 2 or not test_rows):
             raise ValueError("--plot needs two classes, and a --test-size above 0")
-        model.fit(
-            data.table, labels, data.without(test).weights, group=shards.group, checkpoint=options.checkpoint
-        )
+        weights = table.data.without(test).weights
+        model.fit(table.data.table, table.labels, weights, group=shards.group, checkpoint=options.checkpoint)
         with shards.together():
             if shards.rank == 0:
                 model.save(options.output)
 
         report = _describe(model, table, options)
-        X, y = data.table[test.numpy()], labels[test.numpy()]
-        if rows:
+        X = table.data.table[test.numpy()]
+        y = table.labels[test.numpy()]
+        if test_rows:
             _assess(report, model.sweep(X, y, group=shards.group), model.confidence)
         if options.plot:
-            _plot(report, model, X, y, table, options.plot)
+            parts = shards.share((X, y))
+            if shards.rank == 0:
+                _plot(report, model, parts, table.positive, options.plot)
         report.say(f"The model is in {options.output}.")
         return report
 
 
 def _classifier(options: argparse.Namespace, table: Labelled, device: str) -> BoostClassifier:
-    costs, labels = given_costs(options, table), table.classes.tolist()
-    if costs is not None and len(costs) != 1:
-        raise ValueError(f"{options.costs} holds {len(costs)} matrices, and fit takes one")
+    labels = table.classes.tolist()
+    limits = {
+        labels[find_label(word, table.classes, "--max-error")]: rate for word, rate in options.max_error
+    }
     return BoostClassifier(
-        None if costs is None else costs[0].numpy(),
+        given_matrix(options, table.classes, table.positive),
         max_fpr=options.max_fpr,
         max_fnr=options.max_fnr,
-        max_class_error={
-            labels[find_label(word, table.classes, "--max-error")]: rate for word, rate in options.max_error
-        }
-        or None,
+        max_class_error=limits or None,
         confidence=options.confidence,
         holdout=options.holdout,
-        pos_label=labels[table.positive] if len(labels) == 2 else None,
+        pos_label=table.positive_label,
         algorithm=options.algorithm,
         max_iter=options.rounds,
         max_depth=options.depth,
@@ -74,64 +73,58 @@ def _classifier(options: argparse.Namespace, table: Labelled, device: str) -> Bo
 
 
 def _describe(model: BoostClassifier, table: Labelled, options: argparse.Namespace) -> Report:
-    labels, importances = table.classes.tolist(), model.feature_importances_
+    labels = table.classes.tolist()
+    importances = model.feature_importances_
     ranked = [
-        (str(model.feature_names_in_[i]), float(importances[i]))
-        for i in np.argsort(-importances, kind="stable")
+        (str(model.feature_names_in_[feature]), float(importances[feature]))
+        for feature in np.argsort(-importances, kind="stable")
     ]
-    limits = {"operating_point": model.operating_point_, "class_limits": model.class_limits_}
-    facts = {
-        "model": options.output,
-        "classes": labels,
-        "positive": model.pos_label,
-        "costs": model.costs_,
-        "rounds": model.n_iter_,
-    }
+    point = model.operating_point_
+    limits = model.class_limits_
     report = Report(
-        facts
-        | {name: limit and dataclasses.asdict(limit) for name, limit in limits.items()}
-        | {"importances": ranked}
+        {
+            "model": options.output,
+            "classes": labels,
+            "positive": model.pos_label,
+            "costs": model.costs_,
+            "rounds": model.n_iter_,
+            "operating_point": point and dataclasses.asdict(point),
+            "class_limits": limits and dataclasses.asdict(limits),
+            "importances": ranked,
+        }
     )
+    size = f"{model.n_iter_} {'voters' if model.vote_ else 'rounds'}"
+    rows = sum(table.data.counts())
     report.say(
-        f"{options.file}: {model.n_iter_} rounds on {sum(table.data.counts()):,} rows x "
-        f"{model.n_features_in_} features.",
-        f"Positive is {model.pos_label!r}." if len(labels) == 2 else f"The classes are {labels}.",
+        f"{options.file}: {size} on {rows:,} rows x {model.n_features_in_} features.",
+        table.classes_in_words(),
     )
-    report.blocks.append("\n".join(sentences := costs_in_words(model.costs_, table.classes)))
-    if len(sentences) > 6:
+    sentences = costs_in_words(model.costs_, table.classes, more="The matrix below has the rest.")
+    report.blocks.append("\n".join(sentences))
+    if len(sentences) > MOST_SENTENCES:
         _matrix(report, "Costs:", model.costs_, labels)
-    if (certificate := model.certificate_) is not None:
-        figures = {name: float(getattr(certificate, name)) for name in ("lower", "upper", "threshold")}
-        report.facts["certificate"] = {"verdict": in_words(certificate.verdict)} | figures
+    if game := model.certificate_:
+        verdict = Verdict(int(game.verdict)).name
+        figures = {"lower": game.lower, "upper": game.upper, "threshold": game.threshold}
+        report.facts["certificate"] = {"verdict": verdict, **figures}
         report.say(
-            (
-                "The game on the training rows is {verdict}: its value lies between {lower:.4g} and "
-                "{upper:.4g}, and the threshold is {threshold:.4g}."
-            ).format(**report.facts["certificate"])
+            f"The game on the training rows is {verdict}: its value lies between {game.lower:.4g} and "
+            f"{game.upper:.4g}, and the threshold is {game.threshold:.4g}."
         )
-    if model.operating_point_:
-        report.say(str(model.operating_point_), "This threshold makes the decisions, not the costs.")
-    if model.class_limits_:
-        report.blocks.append(str(model.class_limits_))
+    if point:
+        report.say(str(point), "This threshold makes the decisions, not the costs.")
+    if limits:
+        report.blocks.append(str(limits))
     if leading := [f"{name} ({share:.0%})" for name, share in ranked[:5] if share]:
         report.say(f"The features that matter most: {', '.join(leading)}.")
     return report
 
 
-def _assess(report: Report, test: CostSweep, confidence: float) -> None:
-    figures = {
-        name: getattr(test, name)
-        for name in (
-            "cost",
-            "interval",
-            "confusion",
-            "error",
-            "error_interval",
-            "constant_cost",
-            "beats_constant",
-        )
+def _assess(report: Report, test: Any, confidence: float) -> None:
+    """`test` is the model's sweep of the test rows, at its own costs."""
+    report.facts["test"] = {"rows": test.confusion.sum()} | {
+        name: getattr(test, name) for name in _TEST_FIGURES
     }
-    report.facts["test"] = {"rows": test.confusion.sum()} | figures
     report.say(
         f"On {test.confusion.sum():,} test rows the mean cost is {test.cost:.4g} ({100 * confidence:g}% "
         f"interval {test.interval[0]:.4g} to {test.interval[1]:.4g}).",
@@ -149,22 +142,16 @@ def _matrix(report: Report, title: str, matrix: ndarray, labels: list[Any], *foo
     )
 
 
-def _plot(report: Report, model: BoostClassifier, X: Any, y: ndarray, table: Labelled, path: str) -> None:
-    shards, panels = table.data.shards, []
-    scores, truth, flagged = (
-        np.concatenate(shards.share(part))
-        for part in (model.decision_function(X), y == model.pos_label, model.predict(X) == model.pos_label)
-    )
-    if model.algorithm == "logistic":
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "the model does not beat")  # the plot shows where
-            curve = model.sweep(
-                X,
-                y,
-                oriented(binary_costs(1, np.geomspace(1 / 32, 32, 41)), table.positive),
-                group=shards.group,
-            )
-        panels.append(lambda ax: plots.cost_curve(curve, positive=model.pos_label, ax=ax))
-    panels.append(lambda ax: plots._draw_frontier(model, scores, truth, flagged, ax))
-    if shards.rank == 0:
-        save_plot(report, path, *panels)
+def _plot(report: Report, model: BoostClassifier, parts: list[Any], positive: int, path: str) -> None:
+    """`parts` has each rank's test rows and their labels."""
+    X = Table.joined([rows for rows, _ in parts])
+    y = np.concatenate([labels for _, labels in parts])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # the report has said them, or the plot shows them
+        curve = model.sweep(X, y, oriented(binary_costs(1, np.geomspace(1 / 32, 32, 41)), positive))
+        save_plot(
+            report,
+            path,
+            lambda ax: plots.cost_curve(curve, positive=model.pos_label, ax=ax),
+            lambda ax: plots.frontier(model, X, y, ax=ax),
+        )

@@ -1,19 +1,25 @@
 """`torchboost game`: what guessing achieves, and whether a guarantee beats it."""
 
 import argparse
+import itertools
 
 from torch import Tensor
 
-from .. import plots
-from ..games.coins import ROUNDING, Zone, best_scalarization, coin_zone
-from ..games.costs import binary_costs
-from ..games.guarantees import guarantee_verdict
-from ..games.solve import solve_game
-from ..games.thresholds import MAX_LABELS, pair_thresholds, thresholds
-from ..games.verdict import Verdict, in_words
+from .. import (
+    Verdict,
+    Zone,
+    best_scalarization,
+    binary_costs,
+    coin_zone,
+    guarantee_verdict,
+    plots,
+    solve_game,
+    thresholds,
+)
 from .cost_files import read_costs
-from .report import Report, plot_format, require_outputs, save_plot
+from .report import LADDER_LABELS, Report, plot_format, require_outputs, save_plot
 
+_NO_MARGIN = 1e-12  # a margin this small is rounding
 _ZONES = {
     Zone.COIN: "A coin attains it, since sqrt(FP) + sqrt(FN) >= 1.",
     Zone.BOTH_BOUNDS: "Its total error is 1/2 or more, so boosting has to use the two bounds separately.",
@@ -36,7 +42,8 @@ def run(options: argparse.Namespace) -> Report:
     if len(options.z or [0]) != len(matrices):
         raise ValueError(f"{options.file} holds {len(matrices)} matrices; pass --z with a limit for each")
     if len(matrices) == 1:
-        costs, z = matrices[0], options.z and options.z[0]
+        costs = matrices[0]
+        z = options.z and options.z[0]
         _describe(report, costs, labels)
         _judge(report, costs, z)
     else:
@@ -64,23 +71,28 @@ def _describe(report: Report, costs: Tensor, labels: list[str]) -> None:
     report.say(
         f"The value is {solution.value:.6g}: the best die pays no more than that, whatever the true labels are."
     )
-    report.table(
-        ["label", "best die", "hardest truth"],
-        list(
-            zip(labels, solution.row.round(decimals=12).tolist(), solution.column.round(decimals=12).tolist())
-        ),
-    )
-    if len(labels) > MAX_LABELS:
-        report.say(f"The ladder is left out above {MAX_LABELS} labels.")
+    die = solution.row.round(decimals=12).tolist()
+    hardest_truth = solution.column.round(decimals=12).tolist()
+    report.table(["label", "best die", "hardest truth"], list(zip(labels, die, hardest_truth)))
+    if len(labels) > LADDER_LABELS:
+        report.say(f"The ladder is left out above {LADDER_LABELS} labels.")
         return
-    rungs = plots._rungs(costs, labels)
-    report.facts["ladder"] = [level for level, _ in rungs]
-    shown = rungs if len(rungs) <= 20 else [*rungs[:10], ("...", "..."), *rungs[-9:]]
-    report.table(["level", "for example, the truth is in"], shown, f"The ladder has {len(rungs)} levels:")
+    ladder = thresholds(costs)
+    levels = ladder.levels.tolist()
+    report.facts["ladder"] = levels
+
+    def rungs(some: list[float]) -> list[tuple[object, str]]:
+        return [
+            (level, "{" + ", ".join(labels[label] for label in ladder.example(level)) + "}") for level in some
+        ]
+
+    shown = rungs(levels) if len(levels) <= 20 else [*rungs(levels[:10]), ("...", "..."), *rungs(levels[-9:])]
+    report.table(["level", "for example, the truth is in"], shown, f"The ladder has {len(levels)} levels:")
 
 
 def _judge(report: Report, costs: Tensor, z: float | None) -> None:
-    threshold, value = float(pair_thresholds(costs)[0].min()), float(report.facts["value"])
+    threshold = float(thresholds(costs, subsets=itertools.combinations(range(len(costs)), 2)).values.min())
+    value = float(report.facts["value"])
     report.facts |= {"threshold": threshold, "verdict": None}
     if z is None:
         report.say(
@@ -88,7 +100,7 @@ def _judge(report: Report, costs: Tensor, z: float | None) -> None:
         )
         return
     boostable = z < value * (1 - 1e-10)
-    level = float(thresholds(costs).floor(z)) if costs.shape[-1] <= MAX_LABELS else None
+    level = float(thresholds(costs).floor(z)) if costs.shape[-1] <= LADDER_LABELS else None
     report.facts |= {
         "verdict": (Verdict.BOOSTABLE if boostable else Verdict.NOT_BOOSTABLE).name,
         "level": level,
@@ -109,7 +121,7 @@ def _judge(report: Report, costs: Tensor, z: float | None) -> None:
 
 def _two_errors(report: Report, region: list[list[float]]) -> None:
     alpha, margin = map(float, best_scalarization(region))
-    verdict = Verdict.BOOSTABLE if margin > ROUNDING else Verdict.NOT_BOOSTABLE
+    verdict = Verdict.BOOSTABLE if margin > _NO_MARGIN else Verdict.NOT_BOOSTABLE
     zones = [Zone(code) for code in coin_zone(region).tolist()]
     report.facts |= {
         "verdict": verdict.name,
@@ -121,21 +133,19 @@ def _two_errors(report: Report, region: list[list[float]]) -> None:
         f"The guarantee is best played with a false positive costing {alpha:.6g} and a false negative {1 - alpha:.6g}."
     )
     _describe(report, binary_costs(alpha, 1 - alpha), ["negative", "positive"])
-    reason = (
-        _ZONES[zones[0]]
-        if len(zones) == 1
-        else "No coin attains a mixture of its points."
-        if margin > ROUNDING
-        else "A coin attains a mixture of its points."
-    )
+    if len(zones) == 1:
+        reason = _ZONES[zones[0]]
+    else:
+        reason = f"{'No' if verdict == Verdict.BOOSTABLE else 'A'} coin attains a mixture of its points."
     report.say(f"{verdict.name}: the margin under these costs is {margin:.6g}.", reason)
 
 
 def _objectives(report: Report, matrices: Tensor, z: list[float], labels: list[str]) -> tuple[Tensor, float]:
     found = guarantee_verdict(matrices, z)
+    verdict = Verdict(int(found.verdict))
     costs = (found.alpha[:, None, None] * matrices).sum(0)
     report.facts |= {
-        "verdict": in_words(found.verdict),
+        "verdict": verdict.name,
         "alpha": found.alpha,
         "lower": found.lower,
         "upper": found.upper,
@@ -150,7 +160,7 @@ def _objectives(report: Report, matrices: Tensor, z: list[float], labels: list[s
         Verdict.UNDECIDED: "The limits are too close to those that a die attains for the search to tell.",
     }
     report.say(
-        f"{in_words(found.verdict)}: the best margin lies between {found.lower:.4g} and {found.upper:.4g}.",
-        meaning[Verdict(int(found.verdict))],
+        f"{verdict.name}: the best margin lies between {found.lower:.4g} and {found.upper:.4g}.",
+        meaning[verdict],
     )
     return costs, float(found.alpha @ matrices.new_tensor(z))

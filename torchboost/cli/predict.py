@@ -4,42 +4,29 @@ import argparse
 import csv
 import io
 import re
+import warnings
 from collections.abc import Iterable, Sequence
 
-from ..estimator.classifier import BoostClassifier
-from ..estimator.loading import load
+from numpy import ndarray
+
+from .. import BoostClassifier, load
 from ..runtime import files
 from ..tables import reader
 from ..tables.columns import Table
+from .cost_files import given_matrix
 from .report import Report, require_outputs
 
 
 def run(options: argparse.Namespace) -> Report:
-    require_outputs([options.output], [options.model, options.file])
-    model = load(options.model)
-    if not isinstance(model, BoostClassifier):
-        raise ValueError(
-            f"{options.model} holds an ensemble from torchboost.boost; open it with torchboost.load in Python"
-        )
-    names, categories = model._model.binning.names, model._model.binning.categories
-    if not names:
-        raise ValueError(
-            f"{options.model} was fitted without column names, so its columns cannot be matched; fit it on a data frame"
-        )
-    with reader.opened(options.file, options) as file:
-        places = [file.place(name, "the model needs it") for name in names]
-        numbers = [place for position, place in enumerate(places) if position not in categories]
-        words = [places[position] for position in categories]
-        file.numeric(numbers, required=numbers)
-        found = file.columns(numbers, words, verbatim=[file.place(name, "--keep") for name in options.keep])
-    columns, kept = dict(zip([*numbers, *words], found)), found[len(places) :]
-    features = model.set_params(device=options.device)._features(
-        Table(names, [columns[place] for place in places])
-    )
-    predictions, chances = (
-        model.classes_[model._decide(features).cpu().numpy()].tolist(),
-        model._chances(features).cpu().numpy(),
-    )
+    require_outputs([options.output], [options.model, options.file, options.costs])
+    model = _load(options.model).set_params(device=options.device)
+    positive = 1 if model.pos_label is None else model.classes_.tolist().index(model.pos_label)
+    costs = given_matrix(options, model.classes_, positive)
+    table, kept = _read(model, options)
+    predictions = model.predict(table, costs).tolist()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # predict has just given them
+        chances = model.predict_proba(table)
 
     report = Report({"classes": model.classes_, "rows": len(predictions)})
     if options.json and not options.output:
@@ -49,14 +36,10 @@ def run(options: argparse.Namespace) -> Report:
             "kept": list(zip(options.keep, kept)),
         }
         return report
-    header = [
-        *options.keep,
-        "prediction",
-        *(f"{'probability' if model.certificate_ is None else 'votes'}_{label}" for label in model.classes_),
-    ]
-    text = _as_csv(
-        [header, *zip(*kept, predictions, *([f"{chance:.6g}" for chance in column] for column in chances.T))]
-    )
+    prefix = "votes" if model.algorithm == "hedge" else "probability"
+    header = [*options.keep, "prediction", *(f"{prefix}_{label}" for label in model.classes_)]
+    rounded = [[f"{chance:.6g}" for chance in column] for column in chances.T]
+    text = _as_csv([header, *zip(*kept, predictions, *rounded)])
     if options.output:
         with files.replacing(options.output) as output:
             output.write(text.encode())
@@ -65,6 +48,33 @@ def run(options: argparse.Namespace) -> Report:
     else:
         report.blocks.append(text.removesuffix("\n"))
     return report
+
+
+def _load(path: str) -> BoostClassifier:
+    model = load(path)
+    if not isinstance(model, BoostClassifier):
+        raise ValueError(
+            f"{path} holds a vote from torchboost.boost or fit_vote, which knows no table's columns and labels; "
+            "open it with torchboost.load in Python"
+        )
+    if not hasattr(model, "feature_names_in_"):
+        raise ValueError(
+            f"{path} was fitted without column names, so its columns cannot be matched; fit it on a data frame"
+        )
+    return model
+
+
+def _read(model: BoostClassifier, options: argparse.Namespace) -> tuple[Table, list[ndarray]]:
+    """The model's features, and the columns to keep."""
+    names = model.feature_names_in_.tolist()
+    with reader.opened(options.file, options) as file:
+        places = [file.place(name, "the model needs it") for name in names]
+        words = [place for place, categorical in zip(places, model.is_categorical_) if categorical]
+        numbers = [place for place in places if place not in words]
+        file.numeric(numbers, required=numbers)
+        found = file.columns(numbers, words, verbatim=[file.place(name, "--keep") for name in options.keep])
+    columns = dict(zip([*numbers, *words], found))
+    return Table(names, [columns[place] for place in places]), found[len(places) :]
 
 
 def _as_csv(rows: Iterable[Sequence[object]]) -> str:

@@ -10,6 +10,8 @@ from typing import Any
 
 from ..runtime import files
 
+LADDER_LABELS = 20  # the most for which `thresholds` gives the whole ladder
+
 
 @dataclass
 class Report:

@@ -14,11 +14,11 @@ import torch
 import torch.distributed as dist
 from numpy import ndarray
 
-from ..estimator.training import Data
 from ..runtime.devices import device_of
 from ..runtime.shards import Shards
 from ..tables import reader
 from ..tables.columns import Table
+from ..tables.data import Data
 from ..tables.targets import as_weights, positions, seen_classes
 
 
@@ -27,6 +27,20 @@ class Labelled:
     data: Data
     classes: ndarray
     positive: int  # its place among the classes
+
+    @property
+    def labels(self) -> ndarray:
+        """Each row's label, as the file has it."""
+        return self.classes[self.data.labels.numpy()]
+
+    @property
+    def positive_label(self) -> Any:
+        return self.classes.tolist()[self.positive] if len(self.classes) == 2 else None
+
+    def classes_in_words(self) -> str:
+        if len(self.classes) == 2:
+            return f"Positive is {self.positive_label!r}."
+        return f"The classes are {self.classes.tolist()}."
 
     def split(self, share: float, seed: int) -> torch.Tensor:
         """A mask of test rows: the same share of each class, but never all of one."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from scipy import stats
 from torch import Tensor
 
 from ..boosting.limits import meet_limits
-from ..games.costs import class_errors, priced
+from ..games.costs import cheapest_labels, class_errors, zero_one
 from ..hypotheses.learner import WeakLearner
 from ..hypotheses.pool import Pool
 from .sweep import confusion_of, rate_bound
@@ -57,73 +57,96 @@ class ClassLimits:
         return "\n".join(lines)
 
 
-def decide(costs: Tensor, chances: Tensor) -> Tensor:
-    return priced(costs.to(chances.device), chances).argmin(-1)
+class Sample(NamedTuple):
+    """Held-out rows: the model's probabilities `[n, k]`, and the true labels."""
+
+    chances: Tensor
+    truth: Tensor
 
 
 def fit_limits(
-    tuning: tuple[Tensor, Tensor],
-    checking: tuple[Tensor, Tensor],
+    *,
+    tuning: Sample,
+    checking: Sample,
     limits: dict[int, float],
     costs: Tensor,
     classes: ndarray,
     confidence: float,
 ) -> tuple[Tensor, ClassLimits]:
-    """The cost matrix whose Bayes rule best keeps the limits, from (probabilities, labels) of two sets of rows."""
-    chances, truth = tuning
-    count, limited = len(classes), list(limits)
-    wanted, sizes = chances.new_tensor(list(limits.values())), truth.bincount(minlength=count).double()
+    """The cost matrix whose Bayes rule best keeps the limits, and how that rule fares on the checking rows."""
+    count = len(classes)
+    limited = list(limits)
+    wanted = tuning.chances.new_tensor(list(limits.values()))
+    sizes = tuning.truth.bincount(minlength=count).double()
     # Aim below each limit by the noise of the two samples, or half the rules that just meet it would fail.
-    aimed = (
-        (wanted - stats.norm.ppf(confidence) * (2 * wanted * (1 - wanted) / sizes[limited]).sqrt())
-        .clamp(min=0)
-        .minimum(wanted)
-    )
-    objectives = torch.cat([class_errors(count)[limited], (costs * sizes / sizes.sum())[None]])
-    tried = [costs, *(1 - torch.eye(count).double())[:, :, None].expand(-1, -1, count)]  # and each constant
+    noise = stats.norm.ppf(confidence) * (2 * wanted * (1 - wanted) / sizes[limited]).sqrt()
+    aimed = (wanted - noise).clamp(min=0).minimum(wanted)
+    errors = class_errors(count)[limited]
+    objectives = torch.cat([errors, (costs * sizes / sizes.sum())[None]])  # and last, the mean cost
 
-    def bayes(X: Tensor, y: Tensor, q: Tensor, weighted: Tensor) -> Callable[[Tensor], Tensor]:
-        tried.append(weighted)
-        return lambda X: decide(weighted, X)
-
-    for target in (aimed, wanted):
-        low, high = 0.0, float(costs.max())
-        for step in range(_BISECTIONS + 1):  # on the mean cost, as one more objective
-            budget = (low + high) / 2 if step else high
-            met = meet_limits(
-                WeakLearner(bayes, chances),
-                truth,
-                objectives,
-                [*target, budget],
-                within_class=True,
-                rounds=200,
-                progress=False,
-            ).met
-            if not (met or step):
-                break
-            low, high = (low, budget) if met else (budget, high)
+    constants = zero_one(count)[:, :, None].expand(-1, -1, count)
+    rules = [costs, *constants]
+    for target in aimed, wanted:
+        rules += _rules_on_the_way(tuning, objectives, target, float(costs.max()))
 
     # `predict` is deterministic, so take the best single rule, not a mixture.
-    decisions = torch.stack([decide(matrix, chances).byte() for matrix in tried])
-    rates = torch.stack([confusion_of(row, truth, count) for row in decisions]) / sizes.clamp(min=1)
+    decisions = torch.stack([cheapest_labels(rule, tuning.chances).byte() for rule in rules])
+    rates = torch.stack([confusion_of(row, tuning.truth, count) for row in decisions]) / sizes.clamp(min=1)
     achieved = torch.einsum("tly,rly->tr", rates, objectives)
-    over = [(achieved[:, :-1] - target).amax(1).clamp(min=0).numpy().round(12) for target in (aimed, wanted)]
-    chosen = tried[np.lexsort([achieved[:, -1].numpy(), *over])[0]]
-    proof = meet_limits(Pool(decisions), truth, objectives[:-1], wanted, within_class=True, progress=False)
+    mean_cost = achieved[:, -1].numpy()
+    over_aimed = _largest_excess(achieved[:, :-1], aimed)
+    over_wanted = _largest_excess(achieved[:, :-1], wanted)
+    chosen = rules[np.lexsort([mean_cost, over_aimed, over_wanted])[0]]  # the last key counts most
+    proof = meet_limits(Pool(decisions), tuning.truth, errors, wanted, within_class=True, progress=False)
 
-    confusion = confusion_of(decide(chosen, checking[0]), checking[1], count).numpy()
+    confusion = confusion_of(cheapest_labels(chosen, checking.chances), checking.truth, count).numpy()
     rows = confusion.sum(0)[limited]
     wrong = rows - confusion.diagonal()[limited]
-    error, bound = wrong / rows, rate_bound(wrong, rows, (1 - confidence) / len(limited))
+    bound = rate_bound(wrong, rows, (1 - confidence) / len(limited))
     return chosen.contiguous(), ClassLimits(
         labels=classes[limited].tolist(),
         limit=wanted.tolist(),
-        error=error.tolist(),
+        error=(wrong / rows).tolist(),
         bound=bound.tolist(),
         rows=rows.tolist(),
-        met=bool((error <= wanted.numpy()).all()),
+        met=bool((wrong / rows <= wanted.numpy()).all()),
         certified=bool((bound <= wanted.numpy()).all()),
         infeasible=bool(proof.infeasible),
         alpha=proof.alpha.tolist(),
         excess=float(proof.excess),
     )
+
+
+def _rules_on_the_way(
+    tuning: Sample, objectives: Tensor, target: Tensor, largest_cost: float
+) -> list[Tensor]:
+    """Bisect on the mean cost at which the target can be met, and return the costs of every Bayes rule tried."""
+    tried = []
+
+    def bayes_rule(X: Tensor, y: Tensor, q: Tensor, costs: Tensor) -> Callable[[Tensor], Tensor]:
+        tried.append(costs)
+        return lambda X: cheapest_labels(costs, X)
+
+    def can_meet(budget: float) -> bool:
+        learner = WeakLearner(bayes_rule, tuning.chances)
+        limits = [*target, budget]
+        return bool(
+            meet_limits(
+                learner, tuning.truth, objectives, limits, within_class=True, rounds=200, progress=False
+            ).met
+        )
+
+    low = 0.0
+    high = largest_cost
+    if can_meet(high):
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            if can_meet(middle):
+                high = middle
+            else:
+                low = middle
+    return tried
+
+
+def _largest_excess(errors: Tensor, limits: Tensor) -> ndarray:
+    return (errors - limits).amax(1).clamp(min=0).numpy().round(12)

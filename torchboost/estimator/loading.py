@@ -3,18 +3,20 @@
 from typing import Any
 
 from ..boosting.ensemble import Ensemble
+from ..boosting.vote.result import Vote
 from ..runtime import files
 
 
 def load(path: files.PathLike) -> Any:
-    """The `Ensemble` or `BoostClassifier` that was saved at `path`, on whatever device. No code is run."""
+    """The `Ensemble`, `Vote` or `BoostClassifier` that was saved at `path`, on the CPU. No code is run."""
     content = files.read(path)
-    kind = content.kind
-    if kind not in ("ensemble", "classifier"):
-        raise ValueError(f"{path} is a {kind}, not a model")
+    if content.kind not in ("ensemble", "vote", "classifier"):
+        raise ValueError(f"{path} is a {content.kind}, not a model")
     with files.damage_reported(path):
-        if kind == "ensemble":
+        if content.kind == "ensemble":
             return Ensemble._restored(content.fields, content.tensors)
-        from .saving import restore
+        if content.kind == "vote":
+            return Vote._restored(content.fields, content.tensors)
+        from .classifier import BoostClassifier  # scikit-learn is slow to import
 
-        return restore(content.fields, content.tensors)
+        return BoostClassifier._restored(content.fields, content.tensors)

@@ -5,10 +5,19 @@ The method is the Neyman-Pearson umbrella of Tong, Feng and Li (arXiv:1608.03109
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 from scipy import stats
+
+
+class Rate(NamedTuple):
+    """A `limit` on the "fpr" or the "fnr", which is the error on the `protected` class, 0 or 1."""
+
+    name: str
+    limit: float
+    protected: int
 
 
 @dataclass(frozen=True)
@@ -32,12 +41,12 @@ class OperatingPoint:
     _protected: int  # 0 or 1, among the classes
 
     def decide(self, scores: ndarray) -> ndarray:
-        return (scores >= self.threshold if self._protected else scores > self.threshold).astype(np.int64)
+        second_class = scores >= self.threshold if self._protected else scores > self.threshold
+        return second_class.astype(np.int64)
 
     def __str__(self) -> str:
-        errors, others = (
-            ("false-positive", "Recall") if self.rate == "fpr" else ("false-negative", "Specificity")
-        )
+        errors = "false-positive" if self.rate == "fpr" else "false-negative"
+        others = "Recall" if self.rate == "fpr" else "Specificity"
         return (
             f"The {errors} rate on new rows is at most {100 * self.limit:g}%, with "
             f"{100 * self.confidence:g}% confidence "
@@ -51,33 +60,40 @@ def rows_needed(limit: float, confidence: float) -> int:
     return math.ceil(math.log1p(-confidence) / math.log1p(-limit) - 1e-12)
 
 
-def shortage(rate: str, limit: float, confidence: float, rows: int) -> str:
-    kind = "negatives" if rate == "fpr" else "positives"
+def shortage(rate: Rate, confidence: float, rows: int) -> str:
+    kind = "negatives" if rate.name == "fpr" else "positives"
     return (
-        f"max_{rate}={limit:g} at {100 * confidence:g}% confidence needs "
-        f"{rows_needed(limit, confidence)} held-out {kind}, "
-        f"but there are {rows}"
+        f"max_{rate.name}={rate.limit:g} at {100 * confidence:g}% confidence needs "
+        f"{rows_needed(rate.limit, confidence)} held-out {kind}, but there are {rows}"
     )
 
 
-def certify(
-    scores: ndarray, truth: ndarray, protected: int, rate: str, limit: float, confidence: float
-) -> OperatingPoint:
+def certify(scores: ndarray, truth: ndarray, rate: Rate, confidence: float) -> OperatingPoint:
     """`scores` rise toward class 1, and must come from rows that played no part in training."""
-    sign = -1 if protected else 1
-    own, others = np.sort(sign * scores[truth == protected]), sign * scores[truth != protected]
-    if len(own) < rows_needed(limit, confidence):
+    away = -1 if rate.protected else 1  # the direction in which scores leave the protected class
+    protected = np.sort(away * scores[truth == rate.protected])
+    others = away * scores[truth != rate.protected]
+    rows = len(protected)
+    if rows < rows_needed(rate.limit, confidence):
         raise ValueError(
-            f"{shortage(rate, limit, confidence, len(own))}; add rows, or relax the limit or the confidence"
+            f"{shortage(rate, confidence, rows)}; add rows, or relax the limit or the confidence"
         )
+
+    def recall_above(cut: float) -> float:
+        return float(np.mean(others > cut)) if len(others) else math.nan
+
     # The j-th score fails if j or more of the rows fall below the true quantile.
-    failure = stats.binom.sf(np.arange(len(own)), len(own), 1 - limit)
-    threshold = own[min(int(np.sum(failure > 1 - confidence)), len(own) - 1)]
-    plain = own[len(own) - 1 - math.floor(limit * len(own))]
-    recall, plain_recall = (
-        float(np.mean(others > cut)) if len(others) else math.nan for cut in (threshold, plain)
-    )
-    observed = float(np.mean(own > threshold))
+    failure = stats.binom.sf(np.arange(rows), rows, 1 - rate.limit)
+    threshold = protected[min(int(np.sum(failure > 1 - confidence)), rows - 1)]
+    plain_quantile = protected[rows - 1 - math.floor(rate.limit * rows)]
     return OperatingPoint(
-        rate, limit, confidence, float(sign * threshold), len(own), observed, recall, plain_recall, protected
+        rate=rate.name,
+        limit=rate.limit,
+        confidence=confidence,
+        threshold=float(away * threshold),
+        rows=rows,
+        observed=float(np.mean(protected > threshold)),
+        recall=recall_above(threshold),
+        plain_recall=recall_above(plain_quantile),
+        _protected=rate.protected,
     )

@@ -8,6 +8,8 @@ from numpy import ndarray
 from scipy import stats
 from torch import Tensor
 
+from ..games.costs import cheapest_labels
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CostSweep:
@@ -50,12 +52,23 @@ def confusion_of(predicted: Tensor, truth: Tensor, classes: int) -> Tensor:
     return counts.scatter_add_(-1, cells, torch.ones_like(cells)).unflatten(-1, (classes, classes))
 
 
+def bayes_confusions(costs: Tensor, chances: Tensor, truth: Tensor) -> Tensor:
+    """The counts `[..., predicted, true]` of the Bayes rule for each of `costs [..., k, k]`."""
+    classes = costs.shape[-1]
+    parts = costs.reshape(-1, classes, classes).split(max(1, 2**22 // (chances.numel() + 1)))
+    return torch.cat([confusion_of(cheapest_labels(part, chances), truth, classes) for part in parts]).view(
+        costs.shape
+    )
+
+
 def summarize(classes: ndarray, costs: ndarray, confusion: ndarray, confidence: float) -> CostSweep:
     sizes = confusion.sum(-2)
-    rows, tail = sizes.sum(-1), (1 - confidence) / 2
+    rows = sizes.sum(-1)
+    tail = (1 - confidence) / 2
     cost = (costs * confusion).sum((-2, -1)) / rows
-    spread = ((costs - cost[..., None, None]) ** 2 * confusion).sum((-2, -1)) / np.maximum(rows - 1, 1)
-    reach = stats.t.isf(tail, np.maximum(rows - 1, 1)) * np.sqrt(spread / rows)
+    freedom = np.maximum(rows - 1, 1)
+    variance = ((costs - cost[..., None, None]) ** 2 * confusion).sum((-2, -1)) / freedom
+    reach = stats.t.isf(tail, freedom) * np.sqrt(variance / rows)
     wrong = sizes - confusion.diagonal(0, -2, -1)
     constants = (costs * sizes[..., None, :]).sum(-1) / rows[..., None]
     return CostSweep(

@@ -89,6 +89,11 @@ def priced(costs: Tensor, shares: Tensor) -> Tensor:
     return total
 
 
+def cheapest_labels(costs: Tensor, chances: Tensor) -> Tensor:
+    """The Bayes rule, for checked arguments: the first label `[..., n]` of least expected cost."""
+    return priced(costs.to(chances.device), chances).argmin(-1)
+
+
 def bayes_decision(costs: ArrayLike, probabilities: ArrayLike) -> Tensor:
     """The label `[..., n]` of least expected cost, for `costs [..., k, k]` and `probabilities [n, k]`.
 
@@ -105,7 +110,7 @@ def bayes_decision(costs: ArrayLike, probabilities: ArrayLike) -> Tensor:
             f"probabilities has shape {list(chances.shape)}; expected [n, {matrices.shape[-1]}] for these costs"
         )
     require_non_negative(chances, "probabilities", 2)
-    decisions = priced(matrices, torch.atleast_2d(chances)).argmin(-1)
+    decisions = cheapest_labels(matrices, torch.atleast_2d(chances))
     return decisions if chances.ndim == 2 else decisions[..., 0]
 
 

@@ -34,6 +34,17 @@ class Thresholds:
         reached = self.levels <= cost[..., None] + _SAME * self.levels[..., -1:]
         return torch.where(reached, self.levels, 0).amax(-1)
 
+    def example(self, level: float) -> list[int]:
+        """The first set of labels whose value is at this level, for one matrix and its whole ladder."""
+        if self.values.ndim != 1 or len(self.values).bit_count() != 1:
+            raise ValueError("an example needs the whole ladder of one matrix, not a batch or chosen subsets")
+        at_level = (self.values - level).abs() <= _SAME * self.levels[-1]
+        at_level[0] = not at_level[1:].any() and bool(at_level[0])  # the empty set is the last resort
+        if not at_level.any():
+            raise ValueError(f"level is {level!r}, which is not one of the ladder's levels")
+        mask = int(at_level.byte().argmax())
+        return [label for label in range(mask.bit_length()) if mask >> label & 1]
+
 
 def thresholds(costs: ArrayLike, *, subsets: Iterable[Iterable[int]] | None = None) -> Thresholds:
     """V_J for every set J of labels, and their ladder, for `costs [..., k, k]` with k up to 20.

@@ -79,10 +79,21 @@ class ForestVoters:
         return self.forest[torch.searchsorted(self.ids, ids.to(self.ids.device).contiguous())]
 
     def tally(self, X: Any, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
-        bins = self.binning.apply(X)
+        return self.tally_bins(self.binning.apply(X), ids, counts, classes)
+
+    def tally_bins(self, bins: Tensor, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
+        if not ids.numel():
+            return counts.new_zeros((len(ids), bins.shape[1], classes), device=bins.device)
         trees = self.trees(ids).to(bins.device)  # a forest for each member of the batch
         chosen = trees.leaves == torch.arange(classes, device=bins.device)
         return forest_sums(bins, trees.splits, chosen * counts.to(bins.device)[..., None, None])
+
+    def feature_weights(self, ids: Tensor, weights: Tensor) -> Tensor:
+        """Each feature's splits `[D]`, weighted by the votes of their trees."""
+        trees = self.trees(ids)
+        gives_one_label = trees.leaves.amin(1) == trees.leaves.amax(1)
+        votes = (trees.is_split & ~gives_one_label) * weights[:, None]
+        return trees.features.flatten().bincount(votes.flatten(), minlength=len(self.binning.edges)).double()
 
     def describe(self, index: int, labels: list[str]) -> str:
         return self.trees(torch.tensor([index])).in_words(0, self.binning, labels)

@@ -14,7 +14,7 @@ from ..runtime.inputs import ArrayLike, require_integer
 from ..runtime.memo import Memo, Turn, afresh
 from ..runtime.memory import Footprint
 from ..trees.forest import Forest, Nursery
-from ..trees.grower import MAX_DEPTH, Grower, Sums
+from ..trees.grower import MAX_DEPTH, Grower, Sums, histogram_bytes
 from .binned import BinnedClass, BinnedTable, ForestVoters
 from .oracle import as_ids, as_losses
 from .seams import Question, Reply, Responder, Shortlist
@@ -99,7 +99,9 @@ class Trees(BinnedClass):
 
     def _footprint(self, classes: int, working_set: bool) -> Footprint:
         grower = self._grower(classes)
-        shared = grower.scratch(len(self._bins)) + 24 * grower.outputs * self.points
+        rows = self.points * self._shards.count
+        shared = histogram_bytes(rows, len(self._bins), self._width, self._depth, grower.outputs)
+        shared += 24 * grower.outputs * self.points
         return Footprint(shared, each=(4 * channels(grower.outputs) + 4) * self.points)
 
     def _digest(self, task: Task) -> tuple[object, ...]:

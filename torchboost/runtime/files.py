@@ -32,6 +32,16 @@ class Saved(NamedTuple):
     fields: dict[str, Any]
     tensors: dict[str, Tensor]
 
+    def with_part(self, name: str, part: "Saved") -> "Saved":
+        tensors = {f"{name}.{key}": tensor for key, tensor in part.tensors.items()}
+        return Saved(self.fields | {name: part.fields}, self.tensors | tensors)
+
+    def part(self, name: str) -> "Saved | None":
+        if name not in self.fields:
+            return None
+        keys = [key for key in self.tensors if key.startswith(f"{name}.")]
+        return Saved(self.fields[name], {key.removeprefix(f"{name}."): self.tensors[key] for key in keys})
+
 
 @dataclass(frozen=True)
 class Content:
@@ -95,6 +105,15 @@ def as_bytes(content: Content) -> bytes:
         "checksum": _checksum(content.kind, tensors),
     }
     return safetensors.torch.save(tensors, {"torchboost": json.dumps(header)})
+
+
+def from_bytes(packed: bytes, source: str) -> Content:
+    """What `as_bytes` was given. `source` names the bytes in an error."""
+    with damage_reported(source):
+        length = int.from_bytes(packed[:8], "little")  # safetensors reads metadata only from files
+        metadata = json.loads(packed[8 : 8 + length])["__metadata__"]
+        tensors = safetensors.torch.load(packed)
+    return _checked(source, metadata, tensors)
 
 
 def _checked(path: PathLike, metadata: dict[str, str], tensors: dict[str, Tensor]) -> Content:

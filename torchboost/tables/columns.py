@@ -32,6 +32,13 @@ class Table:
     def __getitem__(self, rows: ndarray) -> "Table":
         return Table(self.names, [column[rows] for column in self.columns])
 
+    @classmethod
+    def joined(cls, parts: list["Table"]) -> "Table":
+        """The rows of tables with the same columns, in order."""
+        return cls(
+            parts[0].names, [np.concatenate(column) for column in zip(*(part.columns for part in parts))]
+        )
+
     def name(self, position: int) -> str:
         return repr(self.names[position]) if self.names else str(position)
 

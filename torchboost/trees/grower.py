@@ -73,11 +73,6 @@ class Grower:
                 self._send_down(own_splits, own_places)
         return Grown(splits, Sums.of(sums, self.outputs), places)
 
-    def scratch(self, features: int) -> int:
-        """The most bytes that growing takes. The widest level holds its histograms, their parents' and a copy."""
-        nodes = min(2 ** (self.depth - 1), self.bins.shape[1] * self.shards.count)
-        return 20 * nodes * features * self.width * channels(self.outputs) + 6 * self.bins.shape[1]
-
     def _grow_one(self, statistics: Tensor, features: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
         """The splits and the leaves' sums. Each point's place in its level moves down as the tree grows."""
         device = self.bins.device
@@ -123,6 +118,12 @@ class Grower:
 
     def _histograms(self, statistics: Tensor, features: Tensor, groups: Tensor | None, count: int) -> Tensor:
         return self.shards.sum(histogram(self.bins, features, statistics, groups, (count, self.width), False))
+
+
+def histogram_bytes(rows: int, features: int, width: int, depth: int, outputs: int) -> int:
+    """The most that growing a tree takes. The widest level holds its histograms, their parents' and a copy."""
+    nodes = min(2 ** (depth - 1), rows)
+    return 20 * nodes * features * width * channels(outputs)
 
 
 def _level(splits: Tensor, level: int) -> Tensor:

@@ -2,15 +2,18 @@
 
 import functools
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from ...games.thresholds import thresholds
 from ...games.verdict import Verdict, in_words
+from ...runtime.files import Saved
 from ...runtime.inputs import require_integer
 from ..ensemble import Ensemble
+
+_FIGURES = "verdict", "lower", "upper", "threshold", "witness", "rounds"
 
 
 class History(NamedTuple):
@@ -48,9 +51,10 @@ class BoostResult:
 
         It is 0 for a boostable problem. Any other needs the whole ladder, so at most 20 labels.
         """
-        level, open_ = torch.zeros_like(self.upper), ~self.boostable
-        if open_.any():
-            level[open_] = thresholds(self._costs[open_]).floor(self.upper[open_])
+        level = torch.zeros_like(self.upper)
+        unproved = ~self.boostable
+        if unproved.any():
+            level[unproved] = thresholds(self._costs[unproved]).floor(self.upper[unproved])
         return level
 
     def blamed(self, count: int = 10) -> tuple[Tensor, Tensor]:
@@ -60,6 +64,22 @@ class BoostResult:
 
     def _fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(BoostResult)}
+
+    def _saved(self) -> Saved:
+        fields, tensors = self.ensemble._saved()
+        tensors |= {f"certificate.{name}": getattr(self, name) for name in _FIGURES}
+        return Saved(
+            fields, tensors | {"history.lower": self.history.lower, "history.upper": self.history.upper}
+        )
+
+    @classmethod
+    def _restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+        return cls(
+            **{name: tensors[f"certificate.{name}"] for name in _FIGURES},
+            history=History(tensors["history.lower"], tensors["history.upper"]),
+            ensemble=Ensemble._restored(fields, tensors),
+            _costs=tensors["costs"],
+        )
 
     def __repr__(self) -> str:
         if self.verdict.ndim:

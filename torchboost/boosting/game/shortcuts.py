@@ -13,7 +13,9 @@ from .certificate import EXACT_GAP, Outcome, lower_bounds, proves_boostable, tig
 from .problems import Problems
 from .separation import Refutation, SeparatingVote, separate
 
-_FEW_POINTS = 300  # column generation wins when the witness lies on fewer points than this
+# Column generation works on the hard points alone, and beats the sparse program while they are under both:
+_FEW_POINTS = 1000
+_SMALL_SHARE = 0.28
 
 
 class Shortcuts:
@@ -55,8 +57,7 @@ class Shortcuts:
             tied = self._with_the_best_coin(problem, self.decide(problem, start))
             if _is_closed(problem, tied):
                 return tied
-        effective_points = 1 / exact_sum(start.witness[0].square(), self._stumps._shards)
-        if effective_points < _FEW_POINTS or self._run.should_stop():
+        if self._suits_columns(start.witness[0]) or self._run.should_stop():
             return None
         try:
             solved = solve_stump_program(
@@ -65,6 +66,12 @@ class Shortcuts:
         except Unsolved:
             return None
         return solved if _is_closed(problem, solved) else None
+
+    def _suits_columns(self, witness: Tensor) -> bool:
+        hard_points = 1 / float(
+            exact_sum(witness.square(), self._stumps._shards)
+        )  # the effective sample size
+        return hard_points < min(_FEW_POINTS, _SMALL_SHARE * len(witness))
 
     def _test(self, pair: tuple[int, int]) -> Refutation | SeparatingVote | None:
         if pair not in self._tests:

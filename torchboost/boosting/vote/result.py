@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from ...games.costs import as_costs, priced, require_some_cost
+from ...games.costs import as_costs, cheapest_labels, require_some_cost
 from ...hypotheses.seams import Voters
 from ...hypotheses.voters import label_names, listed, restored_voters
 from ...runtime import files
@@ -62,7 +62,7 @@ class Vote:
         chances = self.predict_proba(X)
         flat = matrices.to(chances.device).reshape(-1, *matrices.shape[-2:])
         step = max(1, 2**22 // max(1, chances.numel()))
-        decisions = torch.cat([priced(some, chances).argmin(-1) for some in flat.split(step)])
+        decisions = torch.cat([cheapest_labels(some, chances) for some in flat.split(step)])
         return self._coding.decode(decisions.view(*matrices.shape[:-2], len(chances)))
 
     def describe(self, *, top: int | None = None, labels: Sequence[object] | None = None) -> str:

@@ -73,7 +73,7 @@ class Recruiter:
         return len(rows) > 0
 
     def require_room(self, classes: int, voters: list[int]) -> None:
-        """For committees of these sizes. A voter takes a byte for each point, and one committee meets its candidates."""
+        """For committees of these sizes. A voter or a candidate takes a byte for each point."""
         scores = _BYTES_PER_SCORE * classes * (len(voters) + 1)
         search = self.oracle._footprint(classes, False)
         needed = (scores + sum(voters) + 4 * max(_FEWEST_CANDIDATES, *voters)) * self.oracle.points

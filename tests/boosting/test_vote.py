@@ -1,0 +1,196 @@
+import itertools
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import log_loss
+
+import torchboost as tb
+from tests.helpers import close, noisy_table, random_costs, random_pool
+from torchboost_kernels import dispatch
+
+
+def dense_optimum(predictions, y, classes, penalty, weights=None):
+    """The whole problem, with a variable for every hypothesis, by a conic solver."""
+    predictions, y = np.asarray(predictions), np.asarray(y)
+    shares = np.ones(len(y)) / len(y) if weights is None else weights / weights.sum()
+    w, b = cp.Variable(len(predictions), nonneg=True), cp.Variable(classes)
+    scores = cp.vstack([(predictions == label).T * 1.0 @ w + b[label] for label in range(classes)])
+    truth = cp.sum(cp.multiply(scores, y == np.arange(classes)[:, None]), 0)
+    problem = cp.Problem(
+        cp.Minimize(shares @ (cp.log_sum_exp(scores, 0) - truth) + penalty * cp.sum(w)), [b[0] == 0]
+    )
+    return problem.solve(cp.CLARABEL, canon_backend=cp.SCIPY_CANON_BACKEND)
+
+
+def objective_of(vote, X, y, weights=None):
+    losses = -vote.predict_proba(X)[range(len(y)), y].log().numpy()
+    return np.average(losses, weights=weights) + vote.penalty * vote.weights.sum()
+
+
+@settings(max_examples=20)
+@given(
+    st.integers(2, 3), st.sampled_from([0.003, 0.02, 0.1]), st.booleans(), st.booleans(), st.integers(0, 99)
+)
+def test_the_objective_is_a_dense_solver_s_and_the_gap_never_overstates(
+    classes, penalty, stumps, weighted, seed
+):
+    if stumps:
+        X, y = noisy_table(80, 3, classes, seed)
+        X[::7, 0] = np.nan
+        hypotheses = tb.Stumps(X, bins=6)
+        predictions = hypotheses.predict(range(hypotheses.mistakes(y).shape[0]))
+    else:
+        X, y = random_pool(90, 80, classes, 0.1, seed)
+        hypotheses, predictions = tb.Pool(X), X
+    weights = np.random.default_rng(seed).integers(4, size=80) if weighted else None
+    optimum = dense_optimum(predictions, y, classes, penalty, weights)
+
+    vote = tb.fit_vote(hypotheses, y, penalty=penalty, sample_weight=weights)
+    close(objective_of(vote, X, y, weights), vote.objective)
+    assert vote.objective - vote.gap - 1e-7 <= optimum <= vote.objective + 1e-7
+    assert vote.gap <= 1e-3 * vote.objective
+    assert (vote.weights > 0).all()
+    for loose in ({"tol": 0.5}, {"max_voters": 2}):
+        rough = tb.fit_vote(hypotheses, y, penalty=penalty, sample_weight=weights, **loose)
+        assert rough.objective - rough.gap - 1e-7 <= optimum <= rough.objective + 1e-7
+
+
+def test_the_gap_closes_when_the_curvature_is_only_sampled():
+    X, y = noisy_table(30_000, 3)
+    vote = tb.fit_vote(tb.Stumps(X), y, penalty=1e-3, tol=1e-6)
+    chances = vote.predict_proba(X)[:, 1].numpy()
+    stumps = tb.Stumps(X)
+    signs = 2.0 * stumps.predict(range(stumps.mistakes(y).shape[0])).numpy() - 1
+    close(
+        (signs @ (y - chances)).max() / len(y), 1e-3, 1e-7
+    )  # no edge exceeds the penalty, and the voters' equal it
+    assert vote.gap <= 1e-6 * vote.objective
+
+
+@given(st.lists(st.floats(0.01, 100), min_size=2, max_size=9), st.integers(0, 9))
+@settings(max_examples=10)
+def test_a_dearer_miss_never_gives_more_misses(prices, seed):
+    predictions, y = random_pool(40, 300, accuracy=0.1, seed=seed)
+    vote = tb.fit_vote(
+        tb.Pool(predictions[:, :150]), y[:150], tb.binary_costs(1, sorted(prices)), penalty=0.01
+    )
+    assert (vote.predict(predictions).diff(dim=0) >= 0).all()
+
+
+def test_decisions_are_the_bayes_rule_in_the_shape_of_the_batch_and_the_coding_of_the_labels():
+    X, y = noisy_table(200, classes=3)
+    costs = random_costs(3, 2, 4)
+    vote = tb.fit_vote(tb.Stumps(X), y, costs, penalty=0.02)
+    expected = torch.einsum("abij,nj->abni", costs, vote.predict_proba(X)).argmin(-1)
+    assert torch.equal(vote.predict(X), expected)
+    assert torch.equal(vote.predict(X, costs[1, 2]), expected[1, 2])
+    assert set(tb.fit_vote(tb.Stumps(X), np.sign(y - 0.5), penalty=0.02).predict(X).tolist()) == {-1, 1}
+
+
+@pytest.mark.parametrize("kind", ["stumps", "trees"])
+def test_cross_validation_picks_a_penalty_that_does_well_on_new_rows(kind):
+    X, y = noisy_table(5400, 4)
+    hypotheses = tb.Stumps(X[:400]) if kind == "stumps" else tb.Trees(X[:400], depth=2, bins=16)
+    vote = tb.fit_vote(hypotheses, y[:400])
+    others = [tb.fit_vote(hypotheses, y[:400], penalty=vote.penalty * factor) for factor in (0.2, 1, 5)]
+    losses = [log_loss(y[400:], each.predict_proba(X[400:])) for each in others]
+    assert losses[1] == min(losses)
+    assert torch.equal(others[1].weights, vote.weights)
+    close(objective_of(vote, X[:400], y[:400]), vote.objective)
+    assert vote.gap.isinf() == (kind == "trees")
+
+
+def test_the_folds_share_each_scan_which_runs_on_the_tuned_kernels(monkeypatch):
+    predictions, y = random_pool(300, 200, accuracy=0.1)
+    batches, scan = [], tb.Pool._scan_signed
+    monkeypatch.setattr(tb.Pool, "_scan_signed", lambda pool, w: batches.append(len(w)) or scan(pool, w))
+    dispatch.calls.clear()
+    tb.fit_vote(tb.Pool(predictions), y)
+    assert set(batches) == {2 * 5, 2}  # two limbs for each fold, and then for the vote
+    assert {path for _, path in dispatch.calls} == {"numba"}
+    assert {"pool_sums", "tally", "label_sums", "nonnegative_minimum"} <= {name for name, _ in dispatch.calls}
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_pool_on_file_and_any_threads_give_the_same_vote(classes, tmp_path, set_threads):
+    predictions, y = random_pool(1500, 3000, classes, 0.03)
+    tb.Pool.write(tmp_path / "pool", predictions.split(333))
+    set_threads(1)
+    expected = tb.fit_vote(tb.Pool(predictions), y, penalty=0.03)
+    set_threads(3)
+    found = tb.fit_vote(tb.Pool.open(tmp_path / "pool", memory=200_000), y, penalty=0.03)
+    assert len(found.weights) > 20
+    assert torch.equal(found.hypotheses, expected.hypotheses)
+    assert torch.equal(found.weights, expected.weights)
+
+
+def test_a_short_vote_finds_the_few_hypotheses_that_matter():
+    generator = torch.Generator().manual_seed(0)
+    causes = torch.randint(2, (3, 2000), generator=generator)
+    y = torch.bernoulli((torch.tensor([3.0, 2, 1]) @ (causes - 0.5)).sigmoid(), generator=generator).long()
+    echoes = causes[0] ^ (torch.rand(40, 2000, generator=generator) < 0.05)  # their edges beat the third's
+    pool = tb.Pool(torch.cat([echoes, causes]))
+    for size, penalty in itertools.product([1, 3], [None, 1e-4]):
+        assert (
+            tb.fit_vote(pool, y, max_voters=size, penalty=penalty).hypotheses.tolist() == [40, 41, 42][:size]
+        )
+
+
+def test_weights_are_dropped_or_repeated_rows_and_twins_do_not_split_a_weight():
+    predictions, y = random_pool(30, 120, accuracy=0.2)
+    weights = torch.arange(120) % 3
+    rows = torch.arange(120).repeat_interleave(weights)
+    weighted = tb.fit_vote(
+        tb.Pool(predictions.repeat(2, 1)), y, penalty=0.01, sample_weight=weights * 1e9, tol=1e-8
+    )
+    repeated = tb.fit_vote(tb.Pool(predictions[:, rows]), y[rows], penalty=0.01, tol=1e-8)
+    assert torch.equal(weighted.hypotheses, repeated.hypotheses)
+    close(weighted.weights, repeated.weights, 1e-4)
+
+
+def test_with_nothing_to_learn_the_vote_is_the_prior_and_an_absent_label_has_no_chance(tmp_path):
+    y = [0] * 70 + [2] * 30
+    vote = tb.fit_vote(tb.Stumps(np.zeros((100, 1))), y, [[0, 1, 5], [1, 0, 1], [1, 1, 0]])
+    vote.save(tmp_path / "vote")
+    for each in (vote, tb.load(tmp_path / "vote")):
+        close(each.predict_proba([[3.0]]), [[0.7, 0, 0.3]], 1e-9)
+        assert (len(each.hypotheses), each.predict([[3.0]]).tolist()) == (0, [2])
+
+
+def test_separable_labels_get_a_finite_vote_that_describes_itself():
+    X = np.arange(40.0)[:, None]
+    vote = tb.fit_vote(tb.Stumps(X, feature_names=["age"]), X[:, 0] > 19, penalty=0.01, tol=1e-9)
+    assert vote.describe(labels=["young", "old"]).startswith("  4.595")  # log((1 - penalty) / penalty)
+    assert "young if age <= 19.5" in vote.describe(labels=["young", "old"])
+
+
+def test_running_out_of_rounds_or_memory_is_said():
+    X, y = noisy_table(300)
+    with pytest.warns(UserWarning, match="rounds ran out"):
+        tb.fit_vote(tb.Stumps(X), y, penalty=1e-3, rounds=2)
+    with pytest.raises(MemoryError, match="fitting 5 vote"):
+        tb.fit_vote(tb.Stumps(X), y, memory=1e4)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sample_weight": [1] * 11 + [-1]}, r"sample_weight\[11\] is -1"),
+        ({"sample_weight": [np.nan] * 12}, r"sample_weight\[0\] is nan"),
+        ({"sample_weight": [1, 2]}, r"expected \[12\]"),
+        ({"sample_weight": [0] * 12}, "zero in every row"),
+        ({"sample_weight": [1] * 9 + [0] * 3}, "positive for only one class"),
+        ({"penalty": 0}, "penalty is 0; it must be a number above 0"),
+        ({"penalty": np.inf}, "penalty is inf"),
+        ({"max_voters": 0}, "max_voters is 0"),
+        ({"costs": [[0, 0], [0, 0]]}, "all zeros"),
+        ({}, "the class 1 has 3 row.s., too few for the 5 folds .* pass penalty=, or folds=3"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        tb.fit_vote(tb.Stumps(np.arange(12)[:, None]), [0] * 9 + [1] * 3, **options)

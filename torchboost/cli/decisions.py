@@ -1,0 +1,114 @@
+"""The first half of a sweep: one vote, and what its decisions cost on the held-out rows at each setting."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import BoostClassifier, plots
+from .cost_files import oriented
+from .report import Report
+from .sweep_job import Sweep
+
+_VOTERS_SHOWN = 3
+
+
+def fit(job: Sweep) -> "Decisions":
+    table = job.table
+    group = table.data.shards.group
+    model = BoostClassifier(
+        job.costs[job.middle].numpy(),
+        pos_label=table.positive_label,
+        algorithm="vote",
+        max_depth=job.options.depth,
+        max_iter=2000,
+        random_state=job.options.seed,
+        device=str(job.device),
+    )
+    weights = table.data.without(job.test).weights
+    model.fit(table.data.table, table.labels, weights, group=group, checkpoint=job.checkpoint)
+    if not job.test_rows:
+        return Decisions(job, model, None)
+    test = job.test.numpy()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # the table shows the best constant beside each cost
+        return Decisions(
+            job, model, model.sweep(table.data.table[test], table.labels[test], job.costs, group=group)
+        )
+
+
+@dataclass(frozen=True)
+class Decisions:
+    job: Sweep
+    model: BoostClassifier
+    held_out: Any  # the model's sweep, or None if no rows are held out
+
+    def facts(self, number: int) -> dict[str, Any]:
+        if self.held_out is None:
+            no_rows = np.zeros(self.job.costs.shape[1:], int)
+            return self.job.held_out_facts(number, no_rows) | {"constant_cost": None}
+        facts = self.job.held_out_facts(number, self.held_out.confusion[number])
+        return facts | {"constant_cost": float(self.held_out.constant_cost[number])}
+
+    def tell(self, report: Report) -> None:
+        job = self.job
+        vote = self.model.vote_
+        assert vote is not None
+        size = f"a vote of {len(vote.weights):,} {job.voters}"
+        if self.held_out is None:
+            report.say(f"The decisions come from {size}. No rows are held out to measure them on.")
+        else:
+            counts = ["false_positives", "false_negatives"] if job.binary else ["errors"]
+            header = ["FP:FN cost" if job.binary else "costs", *(name.replace("_", " ") for name in counts)]
+            rows = []
+            for number in range(len(job.costs)):
+                facts = self.facts(number)
+                costs = _aligned(facts["cost"], facts["constant_cost"])
+                rows.append([job.setting(number), *(facts[name] for name in counts), *costs])
+            report.table(
+                [*header, "mean cost", "best constant"], rows, f"Decisions on the held-out rows, by {size}:"
+            )
+        if len(vote.weights):
+            lines = vote.describe(top=_VOTERS_SHOWN, labels=job.table.classes.tolist()).splitlines()
+            report.blocks.append(
+                "\n".join(["The heaviest voters:", *lines[: min(_VOTERS_SHOWN, len(vote.weights))]])
+            )
+
+    def save(self, report: Report, path: str) -> None:
+        self.model.save(path)
+        report.facts["model"] = path
+        flags = "--fp and --fn" if self.job.binary else "--costs"
+        report.say(
+            f"The vote is in {path}. `torchboost predict` decides with it at {self.job.setting(self.job.middle)}, "
+            f"or at the {flags} that you pass."
+        )
+
+    def panels(self) -> list[Callable[[Any], object]]:
+        if self.held_out is None:
+            return []
+        if not self.job.binary:
+            return [self._cost_bars]
+        table = self.job.table
+        costs = oriented(self.job.costs, table.positive)
+        confusion = oriented(self.held_out.confusion, table.positive)
+        return [
+            lambda ax: plots.trade_off(costs, confusion, ax=ax),
+            lambda ax: plots.cost_curve(self.held_out, positive=table.positive_label, ax=ax),
+        ]
+
+    def _cost_bars(self, ax: Any) -> None:
+        numbers = np.arange(1, len(self.job.costs) + 1)
+        ax.bar(numbers - 0.2, self.held_out.cost, 0.4, label="the vote")
+        ax.bar(
+            numbers + 0.2, self.held_out.constant_cost, 0.4, color="grey", label="best constant prediction"
+        )
+        ax.set(xlabel="cost matrix", ylabel="mean cost", xlim=(0, len(numbers) + 1), title="Held-out cost")
+        ax.set_xticks(numbers[:: 1 + len(numbers) // 20])
+        ax.legend()
+
+
+def _aligned(*costs: float) -> list[str]:
+    """Four significant digits, with the zeros that keep a column straight."""
+    return [f"{cost:.4f}" if 1e-3 <= cost < 1e3 else f"{cost:.4g}" for cost in costs]

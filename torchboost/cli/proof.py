@@ -1,0 +1,185 @@
+"""The second half of a sweep: whether any vote gets every training row right."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import BoostResult, Stumps, Trees, Verdict, boost, plots
+from ..tables.encoding import Encoder
+from .report import LADDER_LABELS, Report
+from .sweep_job import Sweep
+
+_BLAMED = 5
+_SETTINGS_NAMED = 6
+_THIN_MARGIN = 0.005  # of the threshold
+
+
+def play(job: Sweep) -> "Proof":
+    data = job.table.data
+    options = job.options
+    training = data.without(job.test)
+    training.require_rows()
+    encoder = training.encoder()
+    features = encoder.transform(data.table[(~job.test).numpy()], warn=False).to(job.device)
+    group = data.shards.group
+    hypotheses = (
+        Stumps(features, group=group)
+        if options.depth == 1
+        else Trees(features, depth=options.depth, group=group)
+    )
+    del features
+    result = boost(
+        hypotheses,
+        data.labels[~job.test],
+        job.costs,
+        rounds=options.rounds,
+        tol=options.tol,
+        method=options.method,
+        slack=options.slack,
+        memory=options.memory,
+        checkpoint=job.checkpoint,
+    )
+    return Proof(
+        job=job,
+        result=result,
+        trained=_confusions(job, result, encoder, ~job.test),
+        tested=_confusions(job, result, encoder, job.test),
+        blamed=_blamed_rows(job, result),
+        witness_rows=data.shards.sum((result.witness > 0).sum(1)).tolist(),
+    )
+
+
+@dataclass(frozen=True)
+class Proof:
+    """The game's result, with its vote's counts `[B, predicted, true]` on the training and the held-out rows."""
+
+    job: Sweep
+    result: BoostResult
+    trained: Tensor
+    tested: Tensor
+    blamed: list[list[int]]
+    witness_rows: list[int]  # how many rows each witness lies on
+
+    def facts(self, number: int) -> dict[str, Any]:
+        job = self.job
+        result = self.result
+        facts = {
+            "costs": job.costs[number],
+            "verdict": Verdict(int(result.verdict[number])).name,
+            "threshold": result.threshold[number],
+            "lower": result.lower[number],
+            "upper": result.upper[number],
+            "rounds": result.rounds[number],
+            "training_errors": job.training_rows - int(self.trained[number].trace()),
+            **job.held_out_facts(number, self.tested[number]),
+            "blamed_rows": self.blamed[number],
+        }
+        if job.binary:
+            facts["fp_cost"], facts["fn_cost"] = job.two_errors(job.costs[number])
+        elif len(job.table.classes) <= LADDER_LABELS:
+            facts["level"] = result.level[number]
+        return facts
+
+    def tell(self, report: Report) -> None:
+        """A few lines for each verdict that occurs."""
+        slack = self.job.options.slack
+        goal = (
+            f"fewer than {100 * slack:g}% of the training rows wrong" if slack else "every training row right"
+        )
+        explanations = {
+            Verdict.BOOSTABLE: self._boostable,
+            Verdict.NOT_BOOSTABLE: self._refuted,
+            Verdict.UNDECIDED: self._undecided,
+        }
+        for verdict, explain in explanations.items():
+            numbers = (self.result.verdict == verdict).nonzero()[:, 0].tolist()
+            if numbers:
+                example = numbers[len(numbers) // 2]
+                report.say(
+                    f"The game is {verdict.name} at {self._settings(numbers)}.", *explain(example, goal)
+                )
+
+    def panel(self, ax: Any) -> None:
+        middle = self.job.middle
+        plots.bounds(self.result, middle, ax=ax).set_title(f"The game's bounds at {self.job.setting(middle)}")
+
+    def _settings(self, numbers: list[int]) -> str:
+        total = len(self.job.costs)
+        if len(numbers) == total > 1:
+            return f"all {total} costs"
+        if len(numbers) > _SETTINGS_NAMED:
+            return f"{len(numbers)} of the {total} costs"
+        return ", ".join(self.job.setting(number) for number in numbers)
+
+    def _boostable(self, number: int, goal: str) -> list[str]:
+        upper = self.result.upper[number]
+        threshold = self.result.threshold[number]
+        voters = int(self.result.ensemble[number].weights.count_nonzero())
+        sentences = [
+            f"At {self.job.setting(number)}, its vote of {voters:,} {self.job.voters} gets {goal}:",
+            f"the upper bound is {upper:.6g}, below the threshold of {threshold:.6g}.",
+        ]
+        if upper > (1 - _THIN_MARGIN) * threshold:
+            sentences += [
+                "So thin a margin often means that noisy labels were learnt by heart.",
+                self._blame(number),
+            ]
+        return sentences
+
+    def _refuted(self, number: int, goal: str) -> list[str]:
+        job = self.job
+        witness = f"The witness is a weighting of {self.witness_rows[number]:,} rows under which"
+        if job.binary:
+            claim = f"can be proved to get {goal}" if job.options.slack else f"gets {goal}"
+            sentences = [f"No vote of stumps {claim}.", f"{witness} none of the stumps beats guessing."]
+        else:
+            sentences = [
+                f"No vote of stumps can be proved to get {goal}.",
+                f"{witness} every stump costs at least {self.result.lower[number]:.4g} at {job.setting(number)}, "
+                f"and a proof needs less than {self.result.threshold[number]:.4g}.",
+            ]
+        return [*sentences, self._blame(number)]
+
+    def _undecided(self, number: int, goal: str) -> list[str]:
+        sentences = [f"Within its bound on work, no vote that gets {goal} was found, and none was ruled out."]
+        if self.job.options.depth > 1:
+            sentences.append(
+                "Greedy trees rule nothing out, but more --rounds or --depth may find such a vote."
+            )
+        else:
+            undecided = self.result.verdict == Verdict.UNDECIDED
+            edge = float((1 - self.result.lower / self.result.threshold)[undecided].max())
+            sentences.append(f"Any edge that the stumps have is at most {edge:.1%} of the threshold.")
+            sentences.append("More --rounds may settle it, and --method lp always does.")
+        return [*sentences, self._blame(number)]
+
+    def _blame(self, number: int) -> str:
+        return (
+            f"The data rows most to blame are {', '.join(map(str, self.blamed[number]))}; check their labels."
+        )
+
+
+def _confusions(job: Sweep, result: BoostResult, encoder: Encoder, rows: Tensor) -> Tensor:
+    data = job.table.data
+    counts = torch.zeros(len(job.costs), data.classes**2, dtype=torch.int64)
+    chosen = rows.nonzero()[:, 0]
+    step = max(1, 2**24 // (len(job.costs) * data.classes))
+    for start in range(0, len(chosen), step):
+        part = chosen[start : start + step]
+        features = encoder.transform(data.table[part.numpy()], warn=False).to(job.device)
+        cells = result.ensemble.predict(features).cpu().long() * data.classes + data.labels[part]
+        counts.scatter_add_(1, cells, torch.ones_like(cells))
+    return data.shards.sum(counts).view(job.costs.shape)
+
+
+def _blamed_rows(job: Sweep, result: BoostResult) -> list[list[int]]:
+    """For each cost, the data rows (from 1) that weigh most in the witness, on any rank."""
+    shards = job.table.data.shards
+    before = sum(shards.share(len(job.test))[: shards.rank])
+    numbers = before + 1 + (~job.test).nonzero()[:, 0]
+    points, weights = (part.cpu() for part in result.blamed(_BLAMED))
+    sizes = shards.share(points.shape[1])
+    heaviest = shards.join(weights, sizes).argsort(dim=1, descending=True, stable=True)[:, :_BLAMED]
+    return shards.join(numbers[points], sizes).gather(1, heaviest).tolist()

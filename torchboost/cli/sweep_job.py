@@ -1,0 +1,69 @@
+"""What the two halves of a sweep share."""
+
+import argparse
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .cost_files import oriented
+from .tables import Labelled
+
+
+@dataclass(frozen=True)
+class Sweep:
+    table: Labelled
+    costs: Tensor  # [B, k, k]
+    test: Tensor  # the mask of this rank's held-out rows
+    device: torch.device
+    options: argparse.Namespace
+
+    @functools.cached_property
+    def test_rows(self) -> int:
+        return sum(self.table.data.shards.share(int(self.test.sum())))
+
+    @functools.cached_property
+    def training_rows(self) -> int:
+        return sum(self.table.data.shards.share(int((~self.test).sum())))
+
+    @property
+    def binary(self) -> bool:
+        return len(self.table.classes) == 2
+
+    @property
+    def middle(self) -> int:
+        """The setting that stands for all, where only one can."""
+        return len(self.costs) // 2
+
+    @property
+    def checkpoint(self) -> str | None:
+        return getattr(self.options, "checkpoint", None)  # the demo has none
+
+    @property
+    def voters(self) -> str:
+        return "stumps" if self.options.depth == 1 else f"trees of depth {self.options.depth}"
+
+    def two_errors(self, matrix: Any) -> tuple[Any, Any]:
+        """The entries of a matrix of costs or of counts that are for false positives and false negatives."""
+        (_, false_negatives), (false_positives, _) = oriented(matrix, self.table.positive).tolist()
+        return false_positives, false_negatives
+
+    def setting(self, number: int) -> str:
+        if not self.binary:
+            return f"matrix {number + 1}"
+        fp, fn = self.two_errors(self.costs[number])
+        return f"{fp:.3g}:{fn:.3g}"
+
+    def held_out_facts(self, number: int, confusion: Any) -> dict[str, Any]:
+        """What decisions with these counts `[predicted, true]` come to at one setting."""
+        counts = torch.as_tensor(confusion)
+        facts = {
+            "cost": float((counts * self.costs[number]).sum()) / self.test_rows if self.test_rows else None,
+            "errors": self.test_rows - int(counts.trace()),
+            "confusion": counts,
+        }
+        if self.binary:
+            facts["false_positives"], facts["false_negatives"] = self.two_errors(counts)
+        return facts

@@ -1,0 +1,94 @@
+"""How a classifier turns its scores and probabilities into labels."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..games.costs import cheapest_labels
+from ..runtime.files import Saved
+from .class_limits import ClassLimits
+from .operating import OperatingPoint
+from .scorers import Outputs
+
+_COSTS = "classifier.decision_costs"
+
+
+class Decision(ABC):
+    """One rule, which predicts, describes and saves itself."""
+
+    @abstractmethod
+    def predict(self, outputs: Outputs) -> Tensor:
+        """Each row's place `[n]` among the classes."""
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def saved(self) -> Saved: ...
+
+    @staticmethod
+    def restored(fields: dict[str, Any], tensors: dict[str, Tensor]) -> "Decision":
+        if fields.get("operating_point"):
+            return CertifiedThreshold(OperatingPoint(**fields["operating_point"]))
+        if fields.get("class_limits"):
+            return TunedWeights(tensors[_COSTS], ClassLimits(**fields["class_limits"]))
+        return BayesRule(tensors[_COSTS]) if _COSTS in tensors else HighestScore()
+
+
+@dataclass(frozen=True)
+class BayesRule(Decision):
+    costs: Tensor
+
+    def predict(self, outputs: Outputs) -> Tensor:
+        return cheapest_labels(self.costs, outputs.chances)
+
+    def describe(self) -> str:
+        return "Each row gets the label of least expected cost."
+
+    def saved(self) -> Saved:
+        return Saved({}, {_COSTS: self.costs})
+
+
+@dataclass(frozen=True)
+class TunedWeights(BayesRule):
+    """The Bayes rule for costs that were tuned to keep the `limits`."""
+
+    limits: ClassLimits
+
+    def describe(self) -> str:
+        return str(self.limits)
+
+    def saved(self) -> Saved:
+        return Saved({"class_limits": dataclasses.asdict(self.limits)}, {_COSTS: self.costs})
+
+
+@dataclass(frozen=True)
+class CertifiedThreshold(Decision):
+    point: OperatingPoint
+
+    def predict(self, outputs: Outputs) -> Tensor:
+        return torch.from_numpy(self.point.decide(outputs.decision_function.cpu().numpy()))
+
+    def describe(self) -> str:
+        return str(self.point)
+
+    def saved(self) -> Saved:
+        return Saved({"operating_point": dataclasses.asdict(self.point)}, {})
+
+
+@dataclass(frozen=True)
+class HighestScore(Decision):
+    """The game's own decoding, for a scorer that gives no probabilities."""
+
+    def predict(self, outputs: Outputs) -> Tensor:
+        return outputs.scores.argmax(1)
+
+    def describe(self) -> str:
+        return "Each row gets the label that the game's vote decodes."
+
+    def saved(self) -> Saved:
+        return Saved({}, {})

@@ -1,0 +1,91 @@
+"""`algorithm="hedge"`: the game for its certificate, and its margins, calibrated, for the decisions.
+
+The margins are those of the game at equal costs, so the probabilities do not depend on the costs. They are
+calibrated by cross-fitting: each row's margin comes from a game that was played without it.
+"""
+
+import torch
+from torch import Tensor
+
+from ..boosting.driver import Interrupted
+from ..boosting.forest_player import Rows
+from ..boosting.game.boost import boost
+from ..boosting.game.result import BoostResult
+from ..boosting.vote.calibration import calibrated
+from ..boosting.vote.result import Vote
+from ..games.costs import zero_one
+from ..hypotheses.binned import BinnedTable, ForestVoters
+from ..runtime.checkpoint import chapter
+from ..runtime.sampling import deal
+from ..runtime.shards import Shards
+from ..tables.data import Data
+from ..trees.binning import Binning
+from .rows import can_spare_rows, chosen_rows, voters_on
+from .scorers import GameScorer, Trained, on_the_cpu
+from .settings import Settings
+
+_FOLDS = 4
+
+
+def fit_game(settings: Settings, data: Data, costs: Tensor) -> Trained:
+    data.require_rows()
+    binning, bins = data.binned(settings.device)
+    games = _Games(settings, binning, chosen_rows(data, bins, data.weights > 0), data.classes, data.shards)
+    certificate = None
+    try:
+        certificate = games.play(costs, name="")
+        equal = torch.equal(costs / costs.max(), zero_one(data.classes))
+        vote = games.calibrate(
+            certificate if equal else games.play(None, "equal costs"), can_spare_rows(data)
+        )
+    except Interrupted as stop:
+        return Trained(on_the_cpu(GameScorer(certificate or stop.result)), interrupted=True)
+    return Trained(on_the_cpu(GameScorer(certificate, vote)), interrupted=False)
+
+
+class _Games:
+    def __init__(
+        self, settings: Settings, binning: Binning, rows: Rows, classes: int, shards: Shards
+    ) -> None:
+        self._settings = settings
+        self._binning = binning
+        self._rows = rows
+        self._classes = classes
+        self._shards = shards
+
+    def play(self, costs: Tensor | None, name: str, chosen: Tensor | slice = slice(None)) -> BoostResult:
+        """The game on the `chosen` rows. `name` is its chapter of the checkpoint."""
+        table = BinnedTable(self._binning, self._rows.bins[:, chosen].contiguous(), self._shards)
+        return boost(
+            voters_on(table, self._settings.max_depth),
+            self._rows.labels[chosen],
+            costs,
+            rounds=self._settings.max_iter,
+            checkpoint=chapter(self._settings.checkpoint, name),
+            progress=self._settings.progress,
+        )
+
+    def calibrate(self, game: BoostResult, cross_fit: bool) -> Vote:
+        """A table that is too small to spare rows is calibrated on the game's own margins."""
+        rows = self._rows
+        if not cross_fit:
+            shares = _shares(game, rows.bins)
+        else:
+            shares = game.upper.new_empty(len(rows.labels), self._classes)
+            folds = deal(
+                rows.labels, rows.weights > 0, self._classes, _FOLDS, self._settings.seed, self._shards
+            )
+            for fold in range(_FOLDS):
+                held = folds == fold
+                shares[held] = _shares(
+                    self.play(None, f"fold {fold}", ~held), rows.bins[:, held].contiguous()
+                )
+        return calibrated(game.ensemble, shares, rows.labels, rows.weights, self._shards)
+
+
+def _shares(game: BoostResult, bins: Tensor) -> Tensor:
+    """The share of the vote `[n, k]` that each label gets on these binned rows."""
+    ensemble = game.ensemble
+    assert isinstance(ensemble._voters, ForestVoters)
+    tally = ensemble._voters.tally_bins(bins, ensemble._ids[None], ensemble._counts[None], len(game._costs))
+    return tally[0] / ensemble._counts.sum()

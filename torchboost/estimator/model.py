@@ -1,0 +1,67 @@
+"""A fitted classifier as one value: a schema, a scorer and a decision."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from ..runtime.files import Saved
+from ..tables.columns import Table
+from ..tables.encoding import Encoder
+from .decision import Decision
+from .scorers import SCORERS, Outputs, Scorer
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The sorted `classes`, and the places among them of the `positive` one and of those that training saw."""
+
+    classes: ndarray
+    present: Tensor
+    positive: int
+
+    def spread(self, values: Tensor, absent: float) -> Tensor:
+        """Columns for the classes that training saw, among columns for all."""
+        columns = values.new_full((len(values), len(self.classes)), absent)
+        return columns.index_copy_(1, self.present.to(values.device), values)
+
+
+@dataclass(frozen=True)
+class Model:
+    """The scorer's binning knows the columns, and `labels` the classes."""
+
+    labels: Labels
+    costs: Tensor
+    scorer: Scorer
+    decision: Decision
+
+    def outputs(self, table: Table | Tensor, device: torch.device, *, warn: bool = True) -> Outputs:
+        features = Encoder(self.scorer.binning.categories).transform(table, warn=warn)
+        found = self.scorer.outputs(features.to(device))
+        return Outputs(self.labels.spread(found.scores, -torch.inf), self.labels.spread(found.chances, 0))
+
+    def saved(self) -> Saved:
+        scorer = self.scorer.saved()
+        decision = self.decision.saved()
+        fields = {
+            "algorithm": self.scorer.algorithm,
+            "model": scorer.fields,
+            "classes": self.labels.classes.tolist(),
+            "classes_dtype": self.labels.classes.dtype.str,
+            "positive": self.labels.positive,
+        }
+        tensors = {"classifier.present": self.labels.present, "classifier.costs": self.costs}
+        return Saved(fields | decision.fields, tensors | scorer.tensors | decision.tensors)
+
+    @classmethod
+    def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+        classes = np.array(fields["classes"], fields["classes_dtype"])
+        return cls(
+            labels=Labels(classes, tensors["classifier.present"], fields["positive"]),
+            costs=tensors["classifier.costs"],
+            scorer=SCORERS[fields["algorithm"]].restored(fields["model"], tensors),
+            decision=Decision.restored(fields, tensors),
+        )

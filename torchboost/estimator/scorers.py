@@ -1,0 +1,166 @@
+"""What the classifier learns: each kind turns encoded features into scores and probabilities."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+
+from torch import Tensor
+
+from ..boosting.forest_player import with_all_classes
+from ..boosting.game.result import BoostResult
+from ..boosting.vote.log_loss import softmax
+from ..boosting.vote.result import Vote
+from ..hypotheses.binned import ForestVoters
+from ..hypotheses.seams import Voters
+from ..runtime.files import Saved
+from ..trees.binning import Binning
+from ..trees.forest import Forest
+
+
+class Outputs(NamedTuple):
+    """Both are `[n, k]`, and higher for the likelier label."""
+
+    scores: Tensor
+    chances: Tensor
+
+    @classmethod
+    def of_log_odds(cls, scores: Tensor) -> "Outputs":
+        chances, _ = softmax(scores.T)
+        return cls(scores, chances.T)
+
+    @property
+    def decision_function(self) -> Tensor:
+        """The scores or, for two classes, `[n]`: the second's less the first's."""
+        return self.scores[:, 1] - self.scores[:, 0] if self.scores.shape[1] == 2 else self.scores
+
+
+@dataclass(frozen=True)
+class ForestScorer:
+    """The scores are `start` plus the sum of the trees."""
+
+    algorithm: ClassVar = "logistic"
+    gives_probabilities: ClassVar = True
+
+    binning: Binning
+    start: Tensor
+    forest: Forest
+    gains: Tensor
+
+    @property
+    def rounds(self) -> int:
+        return len(self.forest)
+
+    def outputs(self, features: Tensor) -> Outputs:
+        sums = self.forest.sums(self.binning.apply(features))
+        return Outputs.of_log_odds(with_all_classes(sums + self.start.to(sums.device)))
+
+    def saved(self) -> Saved:
+        binning = self.binning.saved()
+        return Saved(
+            binning.fields, binning.tensors | self.forest.saved() | {"start": self.start, "gains": self.gains}
+        )
+
+    @classmethod
+    def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+        binning = Binning.restored(fields, tensors)
+        return cls(binning, tensors["start"], Forest.restored(tensors, len(binning.edges)), tensors["gains"])
+
+
+@dataclass(frozen=True)
+class VoteScorer:
+    """A vote of stumps or trees."""
+
+    algorithm: ClassVar = "vote"
+    gives_probabilities: ClassVar = True
+
+    vote: Vote
+
+    @property
+    def binning(self) -> Binning:
+        return _forest_voters(self.vote._voters).binning
+
+    @property
+    def rounds(self) -> int:
+        return len(self.vote.weights)
+
+    @property
+    def gains(self) -> Tensor:
+        return _forest_voters(self.vote._voters).feature_weights(self.vote.hypotheses, self.vote.weights)
+
+    def outputs(self, features: Tensor) -> Outputs:
+        return Outputs.of_log_odds(self.vote._scores(features))
+
+    def saved(self) -> Saved:
+        return self.vote._saved()
+
+    @classmethod
+    def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+        return cls(Vote._restored(fields, tensors))
+
+
+@dataclass(frozen=True)
+class GameScorer:
+    """The game's result at the user's costs, and the `calibrated` vote of the game at equal costs.
+
+    A model from a format 1 file has no calibrated vote, and nor has a fit that was interrupted. Its scores are then
+    those of the game's decoding, and its chances are only shares of the vote.
+    """
+
+    algorithm: ClassVar = "hedge"
+
+    certificate: BoostResult
+    calibrated: Vote | None = None
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return self.calibrated is not None
+
+    @property
+    def binning(self) -> Binning:
+        return _forest_voters(self.certificate.ensemble._voters).binning
+
+    @property
+    def rounds(self) -> int:
+        return int(self.certificate.rounds)
+
+    @property
+    def gains(self) -> Tensor:
+        ensemble = self.certificate.ensemble
+        return _forest_voters(ensemble._voters).feature_weights(ensemble.hypotheses, ensemble.weights)
+
+    def outputs(self, features: Tensor) -> Outputs:
+        if self.calibrated is not None:
+            return Outputs.of_log_odds(self.calibrated._scores(features))
+        ensemble = self.certificate.ensemble
+        return Outputs(-ensemble.scores(features), ensemble.votes(features))
+
+    def saved(self) -> Saved:
+        certificate = self.certificate._saved()
+        return (
+            certificate
+            if self.calibrated is None
+            else certificate.with_part("calibrated", self.calibrated._saved())
+        )
+
+    @classmethod
+    def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+        calibrated = Saved(fields, tensors).part("calibrated")
+        return cls(BoostResult._restored(fields, tensors), calibrated and Vote._restored(*calibrated))
+
+
+Scorer: TypeAlias = ForestScorer | VoteScorer | GameScorer
+SCORERS: dict[str, type[Scorer]] = {"logistic": ForestScorer, "vote": VoteScorer, "hedge": GameScorer}
+
+
+class Trained(NamedTuple):
+    scorer: Scorer
+    interrupted: bool  # by Ctrl-C, so that the scorer is the work so far
+
+
+def on_the_cpu(scorer: Scorer) -> Scorer:
+    fields, tensors = scorer.saved()
+    return scorer.restored(fields, {name: tensor.cpu() for name, tensor in tensors.items()})
+
+
+def _forest_voters(voters: Voters) -> ForestVoters:
+    assert isinstance(voters, ForestVoters)
+    return voters

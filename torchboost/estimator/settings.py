@@ -1,0 +1,74 @@
+"""The classifier's parameters that shape training, checked."""
+
+import numbers
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from sklearn.utils import check_random_state
+
+from ..runtime.files import PathLike
+from ..runtime.inputs import require_integer, require_number
+from ..trees.grower import MAX_DEPTH
+
+ALGORITHMS = "logistic", "vote", "hedge"
+_ONLY_FOR_LOGISTIC = {  # with their defaults
+    "learning_rate": None,
+    "l2_regularization": None,
+    "min_samples_leaf": None,
+    "max_features": 0.5,
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    algorithm: str
+    max_iter: int
+    early_stopping: bool
+    max_depth: int | None
+    learning_rate: float | None
+    l2_regularization: float | None
+    min_samples_leaf: float | None
+    max_features: float
+    seed: int
+    device: torch.device
+    progress: bool | None
+    checkpoint: PathLike | None
+
+    @classmethod
+    def of(cls, params: dict[str, Any], device: torch.device, checkpoint: PathLike | None) -> Self:
+        algorithm = params["algorithm"]
+        if algorithm not in ALGORITHMS:
+            raise ValueError(f"algorithm is {algorithm!r}; it must be 'logistic', 'vote' or 'hedge'")
+        if params["early_stopping"] not in (True, False):
+            raise ValueError(f"early_stopping is {params['early_stopping']!r}; it must be True or False")
+        unused = [name for name, default in _ONLY_FOR_LOGISTIC.items() if params[name] != default]
+        if unused and algorithm != "logistic":
+            warnings.warn(f"algorithm={algorithm!r} does not use {' or '.join(unused)}", stacklevel=3)
+
+        def optional(name: str, *, may_be_zero: bool) -> float | None:
+            return None if params[name] is None else require_number(params[name], name, 0, closed=may_be_zero)
+
+        depth = params["max_depth"]
+        share = params["max_features"]
+        return cls(
+            algorithm=algorithm,
+            max_iter=require_integer(params["max_iter"], "max_iter", 1),
+            early_stopping=params["early_stopping"],
+            max_depth=None if depth is None else require_integer(depth, "max_depth", 1, MAX_DEPTH),
+            learning_rate=optional("learning_rate", may_be_zero=False),
+            l2_regularization=optional("l2_regularization", may_be_zero=True),
+            min_samples_leaf=optional("min_samples_leaf", may_be_zero=True),
+            max_features=1.0 if share == 1 else require_number(share, "max_features", 0, 1),
+            seed=_seed(params["random_state"]),
+            device=device,
+            progress=params["verbose"],
+            checkpoint=checkpoint,
+        )
+
+
+def _seed(random_state: Any) -> int:
+    if random_state is None or isinstance(random_state, numbers.Integral):
+        return require_integer(random_state or 0, "random_state", 0, 2**32 - 1)
+    return int(check_random_state(random_state).randint(2**31))

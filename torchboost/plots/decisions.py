@@ -1,0 +1,100 @@
+"""Pictures of decisions on held-out rows."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy import ndarray
+
+from ..games.costs import as_costs
+from ..runtime.inputs import ArrayLike, as_float64
+from .style import BLUE, GREEN, GREY, ORANGE, given_or_new
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ..estimator.classifier import BoostClassifier
+    from ..estimator.sweep import CostSweep
+
+
+def trade_off(costs: ArrayLike, confusion: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
+    """False positives and negatives against the cost ratio, from `[B, 2, 2]` matrices indexed `[predicted, true]`."""
+    prices = as_costs(costs).cpu().numpy()
+    counts = as_float64(confusion, "confusion").cpu().numpy()
+    if prices.shape[-1] != 2 or counts.shape != prices.shape:
+        raise ValueError(
+            f"costs has shape {list(prices.shape)} and confusion {list(counts.shape)}; both must be [B, 2, 2]"
+        )
+    ax = given_or_new(ax)
+    ratios, order = _sorted_ratios(prices, positive=1)
+    ax.plot(
+        ratios, counts[..., 1, 0].ravel()[order], "o-", color=BLUE, clip_on=False, label="false positives"
+    )
+    ax.plot(
+        ratios, counts[..., 0, 1].ravel()[order], "s-", color=ORANGE, clip_on=False, label="false negatives"
+    )
+    _ratio_axis(ax)
+    ax.set(ylabel="held-out rows", ylim=(0, None), title="Errors against the cost ratio")
+    ax.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    ax.legend()
+    return ax
+
+
+def cost_curve(sweep: "CostSweep", *, positive: Any = None, ax: "Axes | None" = None) -> "Axes":
+    """A two-class `BoostClassifier.sweep`: its cost as a share of the best constant's, against the cost ratio."""
+    if len(sweep.classes) != 2:
+        raise ValueError(f"a cost ratio needs two classes, but the sweep has {len(sweep.classes)}")
+    ax = given_or_new(ax)
+    ratios, order = _sorted_ratios(
+        sweep.costs, 1 if positive is None else sweep.classes.tolist().index(positive)
+    )
+    constant = np.where(sweep.constant_cost > 0, sweep.constant_cost, np.nan).ravel()[order]
+    low, high = sweep.interval.reshape(-1, 2)[order].T / constant
+    ax.fill_between(ratios, low, high, color=BLUE, alpha=0.2, lw=0, label="confidence interval")
+    ax.plot(ratios, sweep.cost.ravel()[order] / constant, ".-", color=BLUE, label="model")
+    ax.axhline(1, color=GREY, ls="--", label="best constant prediction")
+    _ratio_axis(ax)
+    ax.set(ylim=(0, min(2, ax.get_ylim()[1])), title="Cost against the cost ratio")
+    ax.set(ylabel="held-out cost, relative to the best constant")
+    ax.legend()
+    return ax
+
+
+def frontier(model: "BoostClassifier", X: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes":
+    """The two error rates that each threshold gives on held-out rows, and the point that `predict` is at."""
+    from sklearn.metrics import roc_curve
+
+    from ..tables.targets import as_labels, positions
+
+    scores = model.decision_function(X)
+    if scores.ndim != 1:
+        raise ValueError(f"the frontier needs two classes, but the model has {len(model.classes_)}")
+    ax = given_or_new(ax)
+    positive = model._model.labels.positive
+    is_positive = positions(as_labels(y, len(scores)), model.classes_) == positive
+    fpr, recall, _ = roc_curve(is_positive, scores if positive else -scores)
+    ax.plot(fpr, 1 - recall, color=BLUE, label="every threshold")
+    ax.plot([0, 1], [1, 0], ":", color=GREY, label="coins")
+    if point := model.operating_point_:
+        draw_limit = ax.axvline if point.rate == "fpr" else ax.axhline
+        draw_limit(point.limit, color=GREEN, ls="--", label=f"limit {100 * point.limit:g}%")
+    flagged = model.predict(X) == model.classes_[positive]
+    chosen_fpr = flagged[~is_positive].mean()
+    chosen_fnr = 1 - flagged[is_positive].mean()
+    label = f"chosen: FPR {chosen_fpr:.1%}, FNR {chosen_fnr:.1%}"
+    ax.plot(chosen_fpr, chosen_fnr, "o", color=ORANGE, clip_on=False, label=label)
+    ax.set(xlim=(0, 1), ylim=(0, 1), title="The error frontier")
+    ax.set(xlabel="false-positive rate", ylabel="false-negative rate")
+    ax.legend()
+    return ax
+
+
+def _sorted_ratios(costs: ndarray, positive: int) -> tuple[ndarray, ndarray]:
+    """The cost of a false positive over that of a false negative, ascending, and the order that sorts them."""
+    ratios = (costs[..., positive, 1 - positive] / costs[..., 1 - positive, positive]).ravel()
+    return np.sort(ratios), np.argsort(ratios)
+
+
+def _ratio_axis(ax: "Axes") -> None:
+    ax.set_xscale("log", base=2)
+    ax.xaxis.set_major_formatter(lambda ratio, _: f"{ratio:g}:1" if ratio >= 1 else f"1:{1 / ratio:g}")
+    ax.set_xlabel("cost of a false positive : cost of a false negative")
