@@ -64,7 +64,7 @@ def stacking(bench: Bench) -> Iterator[Result]:
         voters = []
         for seed in range(_SPLITS if bench.repeats > 1 else 1):
             first, rest, first_y, rest_y = train_test_split(
-                scale(X), y, test_size=0.6, stratify=y, random_state=seed
+                scale(X.astype(float)), y, test_size=0.6, stratify=y, random_state=seed
             )
             predictions = _model_predictions(first, first_y, rest, bench.sizes["models"], seed)
             train, test, known, truth = train_test_split(
