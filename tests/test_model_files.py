@@ -1,5 +1,8 @@
+import copy
 import json
 import os
+import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -7,7 +10,7 @@ import pytest
 import torch
 
 import torchboost as tb
-from tests.helpers import ROOT, close, noisy_table, random_costs, random_pool
+from tests.helpers import ROOT, close, noisy_table, random_costs, random_pool, same_result
 from torchboost.runtime import files
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -111,3 +114,73 @@ def test_no_flipped_bit_in_the_header_changes_a_model(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match=r"damaged|newer"):
             tb.load(path)
+
+
+def models_of_every_kind():
+    X, y = noisy_table(300, 3)
+    stumps = tb.Stumps(X, bins=8)
+    models = {
+        "ensemble": tb.boost(stumps, y, tb.binary_costs(1, [1, 2]), rounds=9).ensemble,
+        "vote": tb.fit_vote(tb.Trees(X, depth=2, bins=8), y, penalty=0.05),
+        "classifier": tb.BoostClassifier(max_iter=4, max_depth=2, max_fpr=0.2).fit(X, y),
+        "vote_classifier": tb.BoostClassifier(algorithm="vote").fit(X.round(), y),
+        "game_classifier": tb.BoostClassifier(algorithm="hedge", max_iter=9).fit(X, y),
+    }
+    return models, X[:12]
+
+
+def shares(model, X):
+    return model.votes(X) if isinstance(model, tb.Ensemble) else model.predict_proba(X)
+
+
+def test_a_pickle_holds_the_model_file_and_no_private_path():
+    models, X = models_of_every_kind()
+    for model in models.values():
+        pickled = pickle.dumps(model)
+        assert not re.search(rb"torchboost\.(?!fields)", pickled)
+        for twin in (pickle.loads(pickled), copy.deepcopy(model)):
+            assert repr(twin) == repr(model)
+            close(shares(twin, X), shares(model, X), 0)
+    result = models["game_classifier"].certificate_
+    same_result(pickle.loads(pickle.dumps(result)), result)
+
+
+@pytest.mark.parametrize("name", ["ensemble", "vote", "classifier", "vote_classifier", "game_classifier"])
+def test_models_of_format_2_still_open(name):
+    expected = json.loads((FIXTURES / "format2.json").read_text())
+    model = tb.load(FIXTURES / f"format2_{name}.safetensors")
+    assert model.predict(expected["X"]).tolist() == expected[name]["predict"]
+    close(shares(model, expected["X"]), expected[name]["shares"])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_pickles_of_earlier_releases_still_open(version):
+    for model, X, predictions in pickle.loads((FIXTURES / f"format{version}.pickle").read_bytes()):
+        predictor = model.ensemble if isinstance(model, tb.BoostResult) else model
+        assert predictor.predict(X).tolist() == predictions
+        assert repr(pickle.loads(pickle.dumps(model))) == repr(model)
+
+
+def test_every_node_keeps_its_training_weight(tmp_path):
+    X, y = noisy_table(200, 3)
+    tb.BoostClassifier(max_iter=2, early_stopping=False).fit(X, y, np.full(200, 2.5)).save(
+        tmp_path / "classifier"
+    )
+    tb.boost(tb.Trees(X, depth=2), y, rounds=3).ensemble.save(tmp_path / "trees")
+    stumps = tb.boost(tb.Stumps(X), y, rounds=1).ensemble
+    stumps.save(tmp_path / "stumps")
+    for name, total in ("classifier", 500), ("trees", 200), ("stumps", 200):
+        weights = files.read(tmp_path / name).tensors["node_weights"]
+        close(weights[:, 0], total)
+        close(weights[:, 1] + weights[:, 2], total)
+    assert sorted(weights[0, 1:].tolist()) == sorted(stumps.predict(X).bincount().tolist())
+
+
+def test_long_categories_and_numpy_settings_are_saved(tmp_path):
+    words = [f"{number:05}" + "é" * 1800 for number in range(10_000)]  # 108 MB of JSON, too much for a header
+    frame = pd.DataFrame({"word": words, "x": np.arange(10_000)})
+    model = tb.BoostClassifier(
+        max_iter=2, early_stopping=False, max_fpr=0.2, confidence=np.float32(0.9), holdout=0.01
+    )
+    model.fit(frame, frame["x"] > 5000).save(tmp_path / "model")
+    assert tb.load(tmp_path / "model").operating_point_ == model.operating_point_

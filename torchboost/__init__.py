@@ -6,6 +6,8 @@ The names in `__all__` and the module `torchboost.plots` are public. Every other
 import importlib
 from typing import TYPE_CHECKING
 
+from .runtime import moved
+
 __version__ = "0.1.0"
 __all__ = [
     "BoostClassifier",
@@ -102,7 +104,7 @@ _HOMES = {
     "hypotheses.pool": ["Pool"],
     "hypotheses.stumps": ["Stumps"],
     "hypotheses.trees": ["Trees"],
-    "estimator.loading": ["load"],
+    "estimator.loading": ["load", "_unpickle"],
 }
 
 if not TYPE_CHECKING:  # or a misspelt name would pass for Any
@@ -119,3 +121,6 @@ if not TYPE_CHECKING:  # or a misspelt name would pass for Any
 
 def __dir__() -> list[str]:
     return [*__all__, "plots"]
+
+
+moved.install()

@@ -13,10 +13,11 @@ from ..hypotheses.seams import Voters
 from ..hypotheses.voters import label_names, listed, restored_voters
 from ..runtime import files
 from ..runtime.inputs import Coding, require_integer
+from ..runtime.pickling import PickledAsFile
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Ensemble:
+class Ensemble(PickledAsFile):
     """The votes that boosting returns, one for each cost setting; `ensemble[i]` is a batch member's.
 
     `X` below is a table of features or, for a pool, its hypotheses' predictions `[H, n]` on the new points,
@@ -29,6 +30,8 @@ class Ensemble:
     _costs: Tensor  # [..., k, k]
     _upper: Tensor | None  # None for a mixture, which is meant to be sampled
     _coding: Coding
+
+    _kind = "ensemble"
 
     @property
     def hypotheses(self) -> Tensor:
@@ -97,7 +100,7 @@ class Ensemble:
 
     def save(self, path: files.PathLike) -> None:
         """Write a model file for `torchboost.load`. An interrupted save leaves the old file whole."""
-        files.write(path, files.Content("ensemble", *self._saved()))
+        files.write(path, files.Content(self._kind, *self._saved()))
 
     def __getitem__(self, index: Any) -> "Ensemble":
         batch = self._ids.shape[:-1]
@@ -130,6 +133,9 @@ class Ensemble:
 
     def _as_shares(self, totals: Tensor) -> Tensor:
         return totals / self._counts.sum(-1).to(totals.device)[..., None, None]
+
+    def _device(self) -> torch.device:
+        return self._costs.device
 
     def _saved(self) -> files.Saved:
         voters = self._voters.saved()

@@ -25,7 +25,7 @@ from ..runtime.shards import Shards
 from ..runtime.sums import ordered_sum
 from ..tables import targets
 from ..tables.columns import Table, as_table
-from . import fitting, operating, parameters
+from . import fitting, old_pickles, operating, parameters
 from .class_limits import ClassLimits
 from .costs import cost_matrices
 from .decision import CertifiedThreshold, TunedWeights
@@ -253,10 +253,13 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        if "_model" in state:
+        state = dict(state)
+        if isinstance(state.get("_model"), bytes):
             content = files.from_bytes(state["_model"], "the pickle")
-            self._model = Model.restored(content.fields, content.tensors)
+            state["_model"] = Model.restored(content.fields, content.tensors)
+        elif "_model" in state:
+            state["_model"] = old_pickles.take_model(state)
+        self.__dict__.update(state)
 
     @classmethod
     def _restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:

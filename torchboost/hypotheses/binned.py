@@ -98,6 +98,11 @@ class ForestVoters:
     def describe(self, index: int, labels: list[str]) -> str:
         return self.trees(torch.tensor([index])).in_words(0, self.binning, labels)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from the time of format 1 has the forest's arrays loose."""
+        forest = state["forest"] if "forest" in state else Forest.restored(state, len(state["binning"].edges))
+        self.__dict__.update(binning=state["binning"], ids=state["ids"], forest=forest)
+
     def saved(self) -> Saved:
         binning = self.binning.saved()
         tensors = {"tree_ids": self.ids, **self.forest.saved(), **binning.tensors}

@@ -15,6 +15,7 @@ from ..runtime.files import Saved
 from ..runtime.inputs import ArrayLike, Coding, member, require_integer, require_number
 from ..runtime.memo import Memo
 from ..runtime.memory import Footprint
+from ..runtime.pickling import NotSaveable
 from .oracle import Oracle, as_ids, as_losses
 from .predictors import Predictor, as_dice, fit_classifier, one_hot, row_count
 from .seams import Question, Reply
@@ -254,7 +255,7 @@ class LearnerVoters:
         return f"the learner's answer {index}"
 
     def saved(self) -> Saved:
-        raise ValueError(
+        raise NotSaveable(
             "this vote holds outside learners (WeakLearner), which cannot be saved: a model file holds "
             "only data, never code. Keep the learners yourself, and boost their predictions as a Pool"
         )

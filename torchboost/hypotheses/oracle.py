@@ -14,6 +14,7 @@ from ..runtime.files import Saved
 from ..runtime.inputs import MAX_CLASSES, ArrayLike, as_codes, as_float64, as_tensor, refuse_entries
 from ..runtime.memo import Answer, Memo, Turn
 from ..runtime.memory import Footprint
+from ..runtime.pickling import NotSaveable
 from ..runtime.sampling import scrambled
 from ..runtime.shards import ALONE, Shards
 from ..runtime.sums import exact_sum, ordered_sum
@@ -258,7 +259,7 @@ class _OracleVoters:
         return self.oracle.describe(index)
 
     def saved(self) -> Saved:
-        raise ValueError(
+        raise NotSaveable(
             f"this vote's hypotheses belong to {type(self.oracle).__name__}, so it cannot be saved: a model file "
             "holds only data, never code. Keep its .hypotheses and .weights yourself"
         )

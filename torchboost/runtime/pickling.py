@@ -1,8 +1,12 @@
-"""Pickles that hold a model file's bytes and a public name, so that they outlive any move inside the package."""
+"""Pickles that hold a model file's bytes and a lasting name, so that they outlive any move inside the package."""
 
 import pkgutil
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
+
+import torch
+
+from . import files
 
 
 @dataclass(frozen=True)
@@ -16,3 +20,26 @@ class Public:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pkgutil.resolve_name, (f"torchboost:{self.name}",)
+
+
+class NotSaveable(ValueError):
+    """A model holds code, which no model file may."""
+
+
+class PickledAsFile:
+    """A model that is pickled as its file, if it can have one."""
+
+    _kind: ClassVar[str]
+
+    def _saved(self) -> files.Saved:
+        raise NotImplementedError
+
+    def _device(self) -> torch.device:
+        raise NotImplementedError
+
+    def __reduce__(self) -> Any:
+        try:
+            packed = files.as_bytes(files.Content(self._kind, *self._saved()))
+        except NotSaveable:
+            return super().__reduce__()
+        return Public("_unpickle"), (packed, str(self._device()))

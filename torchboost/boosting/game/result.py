@@ -11,6 +11,7 @@ from ...games.thresholds import thresholds
 from ...games.verdict import Verdict, in_words
 from ...runtime.files import Saved
 from ...runtime.inputs import require_integer
+from ...runtime.pickling import PickledAsFile
 from ..ensemble import Ensemble
 
 _FIGURES = "verdict", "lower", "upper", "threshold", "witness", "rounds"
@@ -24,7 +25,7 @@ class History(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class BoostResult:
+class BoostResult(PickledAsFile):
     """A vote with its certificate: `lower <= the game's value <= upper`, each `[...]` in the units of costs.
 
     `upper` is the worst training point's score under `ensemble`, and `lower` the least loss of any
@@ -40,6 +41,8 @@ class BoostResult:
     history: History
     ensemble: Ensemble
     _costs: Tensor
+
+    _kind = "result"
 
     @property
     def boostable(self) -> Tensor:
@@ -64,6 +67,9 @@ class BoostResult:
 
     def _fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(BoostResult)}
+
+    def _device(self) -> torch.device:
+        return self._costs.device
 
     def _saved(self) -> Saved:
         fields, tensors = self.ensemble._saved()

@@ -12,13 +12,14 @@ from ...hypotheses.seams import Voters
 from ...hypotheses.voters import label_names, listed, restored_voters
 from ...runtime import files
 from ...runtime.inputs import ArrayLike, Coding
+from ...runtime.pickling import PickledAsFile
 from .log_loss import softmax
 
 _FIGURES = "hypotheses", "weights", "intercept", "penalty", "objective", "gap"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Vote:
+class Vote(PickledAsFile):
     """A weighted vote that gives probabilities, and so decides for any costs.
 
     A label's score is its intercept plus the weights of the voters that give it, and the probabilities are the
@@ -43,6 +44,8 @@ class Vote:
     _voters: Voters
     _costs: Tensor  # [..., k, k]
     _coding: Coding
+
+    _kind = "vote"
 
     def predict_proba(self, X: Any) -> Tensor:
         """The probabilities `[n, k]` of the labels, which do not depend on the costs."""
@@ -75,7 +78,7 @@ class Vote:
 
     def save(self, path: files.PathLike) -> None:
         """Write a model file for `torchboost.load`. An interrupted save leaves the old file whole."""
-        files.write(path, files.Content("vote", *self._saved()))
+        files.write(path, files.Content(self._kind, *self._saved()))
 
     def __repr__(self) -> str:
         gap = f", gap {self.gap:.2g}" if self.gap.isfinite() else ""
@@ -87,6 +90,9 @@ class Vote:
     def _scores(self, X: Any) -> Tensor:
         tally = self._voters.tally(X, self.hypotheses[None], self.weights[None], len(self.intercept))[0]
         return tally + self.intercept.to(tally.device)
+
+    def _device(self) -> torch.device:
+        return self._costs.device
 
     def _saved(self) -> files.Saved:
         voters = self._voters.saved()
