@@ -237,6 +237,19 @@ def test_bad_input_is_named(y, settings, message):
         tb.boost(tb.Stumps([[0], [1], [2]]), y, **settings)
 
 
+@pytest.mark.parametrize("method", ["hedge", "auto", "lp"])
+def test_a_refutation_that_is_the_work_of_the_bins_says_so(method):
+    X = np.arange(1000)[:, None]
+    with pytest.warns(UserWarning, match=r"about the stumps on 255 bins a feature. The rows .*500, 501"):
+        assert tb.boost(tb.Stumps(X), X[:, 0] >= 501, method=method).verdict == tb.Verdict.NOT_BOOSTABLE
+
+
+def test_a_vote_that_ties_everywhere_points_to_fit_vote():
+    X, y = noisy_table(400, 3)
+    with pytest.warns(UserWarning, match="ties on every row.*fit_vote"):
+        tb.boost(tb.Stumps(X, bins=8), y, tb.binary_costs(1, 3), method="lp").ensemble.predict(X)
+
+
 def test_the_progress_bar_shows_only_when_wanted_and_changes_nothing(capsys):
     quiet = tb.boost(tb.Stumps(XOR[0]), XOR[1])
     assert capsys.readouterr().err == ""

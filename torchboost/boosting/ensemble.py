@@ -1,5 +1,6 @@
 """A batch of weighted votes, and the rules that decode them."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,6 +15,8 @@ from ..hypotheses.voters import label_names, listed, restored_voters
 from ..runtime import files
 from ..runtime.inputs import Coding, require_integer
 from ..runtime.pickling import PickledAsFile
+
+_TIE = 1e-6  # scores this close, relatively, differ only by a solver's tolerance
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -59,7 +62,14 @@ class Ensemble(PickledAsFile):
         has to get every training row right. It does not weigh mistakes on new rows: there the costs say which
         errors the *voters* may make, and decoding undoes that. For decisions at given costs, use `fit_vote`.
         """
-        return self._coding.decode(self.scores(X).argmin(-1))
+        scores = self.scores(X)
+        if self._ties_everywhere(scores):
+            warnings.warn(
+                "the vote ties on every row, since the game's best vote on noisy labels is a coin; for decisions, "
+                "use torchboost.fit_vote",
+                stacklevel=2,
+            )
+        return self._coding.decode(scores.argmin(-1))
 
     def predict_list(self, X: Any) -> Tensor:
         """The labels `[..., n, k]` whose score is within `upper`, and always the one of least score.
@@ -130,6 +140,15 @@ class Ensemble(PickledAsFile):
         ids = self._ids.reshape(-1, width)
         tally = self._voters.tally(X, ids, self._counts.reshape(-1, width), self._costs.shape[-1])
         return tally.view(*batch, *tally.shape[1:])
+
+    def _ties_everywhere(self, scores: Tensor) -> bool:
+        """Whether, for some member of the batch, two labels are equal and within `upper` on every row."""
+        if self._upper is None or not scores.numel() or scores.shape[:-2] != self._upper.shape:
+            return False
+        least = scores.amin(-1, keepdim=True)
+        tied = (scores <= least * (1 + _TIE)).sum(-1) > 1
+        within = least[..., 0] <= self._upper.to(scores.device)[..., None] * (1 + _TIE)
+        return bool((tied & within).all(-1).any())
 
     def _as_shares(self, totals: Tensor) -> Tensor:
         return totals / self._counts.sum(-1).to(totals.device)[..., None, None]

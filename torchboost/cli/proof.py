@@ -1,5 +1,6 @@
 """The second half of a sweep: whether any vote gets every training row right."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,23 +31,32 @@ def play(job: Sweep) -> "Proof":
         else Trees(features, depth=options.depth, group=group)
     )
     del features
-    result = boost(
-        hypotheses,
-        data.labels[~job.test],
-        job.costs,
-        rounds=options.rounds,
-        tol=options.tol,
-        method=options.method,
-        slack=options.slack,
-        memory=options.memory,
-        checkpoint=job.checkpoint,
-    )
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = boost(
+            hypotheses,
+            data.labels[~job.test],
+            job.costs,
+            rounds=options.rounds,
+            tol=options.tol,
+            method=options.method,
+            slack=options.slack,
+            memory=options.memory,
+            checkpoint=job.checkpoint,
+        )
+    sharing = []
+    for warning in caught:
+        if rows := getattr(warning.message, "rows", None):  # they are counted among the training rows
+            sharing = _data_rows(job)[rows].tolist()
+        else:
+            warnings.warn(warning.message, stacklevel=1)
     return Proof(
         job=job,
         result=result,
         trained=_confusions(job, result, encoder, ~job.test),
         tested=_confusions(job, result, encoder, job.test),
         blamed=_blamed_rows(job, result),
+        sharing=sharing,
         witness_rows=data.shards.sum((result.witness > 0).sum(1)).tolist(),
     )
 
@@ -60,6 +70,7 @@ class Proof:
     trained: Tensor
     tested: Tensor
     blamed: list[list[int]]
+    sharing: list[int]  # data rows that block every vote because they share their bins
     witness_rows: list[int]  # how many rows each witness lies on
 
     def facts(self, number: int) -> dict[str, Any]:
@@ -140,6 +151,11 @@ class Proof:
                 f"{witness} every stump costs at least {self.result.lower[number]:.4g} at {job.setting(number)}, "
                 f"and a proof needs less than {self.result.threshold[number]:.4g}.",
             ]
+        if self.sharing:
+            rows = ", ".join(map(str, self.sharing[:_BLAMED]))
+            sentences.append(
+                f"That is on at most 255 bins a feature, and the data rows {rows} share all of theirs."
+            )
         return [*sentences, self._blame(number)]
 
     def _undecided(self, number: int, goal: str) -> list[str]:
@@ -169,16 +185,23 @@ def _confusions(job: Sweep, result: BoostResult, encoder: Encoder, rows: Tensor)
     for start in range(0, len(chosen), step):
         part = chosen[start : start + step]
         features = encoder.transform(data.table[part.numpy()], warn=False).to(job.device)
-        cells = result.ensemble.predict(features).cpu().long() * data.classes + data.labels[part]
+        decoded = result.ensemble.scores(features).argmin(-1)
+        cells = decoded.cpu() * data.classes + data.labels[part]
         counts.scatter_add_(1, cells, torch.ones_like(cells))
     return data.shards.sum(counts).view(job.costs.shape)
+
+
+def _data_rows(job: Sweep) -> Tensor:
+    """The place in the file, from 1, of each of this rank's training rows."""
+    shards = job.table.data.shards
+    before = sum(shards.share(len(job.test))[: shards.rank])
+    return before + 1 + (~job.test).nonzero()[:, 0]
 
 
 def _blamed_rows(job: Sweep, result: BoostResult) -> list[list[int]]:
     """For each cost, the data rows (from 1) that weigh most in the witness, on any rank."""
     shards = job.table.data.shards
-    before = sum(shards.share(len(job.test))[: shards.rank])
-    numbers = before + 1 + (~job.test).nonzero()[:, 0]
+    numbers = _data_rows(job)
     points, weights = (part.cpu() for part in result.blamed(_BLAMED))
     sizes = shards.share(points.shape[1])
     heaviest = shards.join(weights, sizes).argsort(dim=1, descending=True, stable=True)[:, :_BLAMED]

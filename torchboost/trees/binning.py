@@ -18,6 +18,7 @@ from ..runtime.shards import Shards
 
 MAX_BINS = 255
 SAMPLE_ROWS = 2**17  # a larger table takes its edges from a sample of this many rows
+_COLUMNS_AT_A_TIME = 16
 
 
 class Split(NamedTuple):
@@ -50,6 +51,8 @@ class Binning:
     names: list[str] | None = None
     categories: dict[int, list[str]] = field(default_factory=dict)  # of the columns that hold their codes
 
+    coarse: bool = False  # whether some bin holds several of the training values; files do not keep it
+
     @classmethod
     def fit(
         cls,
@@ -60,25 +63,25 @@ class Binning:
         names: list[str] | None = None,
     ) -> Self:
         """Edges at quantiles of the weight. A column with few enough values gets a bin for each."""
-        everything = torch.arange(len(features), device=features.device)
-        eligible = everything if weights is None else everything[weights > 0]
-        rows = sample(eligible, SAMPLE_ROWS, 0, shards)
-        sizes = shards.share(len(rows))
+        rows = torch.arange(len(features), device=features.device)
+        eligible = rows if weights is None else rows[weights > 0]
+        chosen = sample(eligible, SAMPLE_ROWS, 0, shards)
+        sizes = shards.share(len(chosen))
         sampled = sum(sizes) < sum(shards.share(len(eligible)))
-        mass = None if weights is None else shards.join(weights[rows].double(), sizes).cpu().numpy()
+        mass = None if weights is None else shards.join(weights[chosen].double(), sizes).cpu().numpy()
         if mass is not None and mass.min() == mass.max():
             mass = None
-        edges = np.full((features.shape[1], MAX_BINS), np.inf)
 
-        def fit_column(own: np.ndarray, values: np.ndarray) -> None:
-            found = _edges(values, mass, bins, sampled)
-            own[: len(found)] = found
-
+        cuts: list[_Cuts] = []
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-            for start in range(0, len(edges), 16):
-                columns = shards.join(_floating(features[rows, start : start + 16]).T, sizes)
-                list(threads.map(fit_column, edges[start:], columns.cpu().numpy()))
-        return cls(torch.from_numpy(edges), names)
+            for start in range(0, features.shape[1], _COLUMNS_AT_A_TIME):
+                own = _floating(features[chosen, start : start + _COLUMNS_AT_A_TIME])
+                columns = shards.join(own.T, sizes).cpu().numpy()
+                cuts += threads.map(lambda values: _cut(values, mass, bins, sampled), columns)
+        edges = np.full((len(cuts), MAX_BINS), np.inf)
+        for padded, column in zip(edges, cuts):
+            padded[: len(column.edges)] = column.edges
+        return cls(torch.from_numpy(edges), names, coarse=any(column.coarse for column in cuts))
 
     @property
     def width(self) -> int:
@@ -145,7 +148,12 @@ def _floating(features: Tensor) -> Tensor:
     return features if features.dtype == torch.float32 else features.double()
 
 
-def _edges(values: np.ndarray, weights: np.ndarray | None, bins: int, sampled: bool) -> np.ndarray:
+class _Cuts(NamedTuple):
+    edges: np.ndarray
+    coarse: bool
+
+
+def _cut(values: np.ndarray, weights: np.ndarray | None, bins: int, sampled: bool) -> _Cuts:
     if weights is None:
         ordered = np.sort(values)
     else:
@@ -153,9 +161,10 @@ def _edges(values: np.ndarray, weights: np.ndarray | None, bins: int, sampled: b
         ordered, weights = values[order], weights[order]
     ordered = ordered[: np.searchsorted(ordered, np.inf, "right")]  # NaN sorts last
     if not len(ordered):
-        return ordered
+        return _Cuts(ordered, coarse=False)
     ends = np.flatnonzero(ordered[1:] != ordered[:-1])  # the last row of each value but the greatest
-    if len(ends) >= bins:
+    coarse = len(ends) >= bins
+    if coarse:
         reached = np.arange(1.0, len(ordered) + 1) if weights is None else np.cumsum(weights[: len(ordered)])
         ends = ends[_quantile_cuts(np.append(reached[ends], reached[-1]), bins)]
     below, above = ordered[ends].astype(np.float64), ordered[ends + 1].astype(np.float64)
@@ -164,7 +173,7 @@ def _edges(values: np.ndarray, weights: np.ndarray | None, bins: int, sampled: b
     edges = np.where((below <= middle) & (middle < above), middle, below)
     if sampled and len(edges) + 2 < bins:  # set apart the rare values that the sample missed
         edges = np.unique([np.nextafter(float(ordered[0]), -np.inf), *edges, float(ordered[-1])])
-    return edges
+    return _Cuts(edges, coarse)
 
 
 def _quantile_cuts(reached: np.ndarray, bins: int) -> np.ndarray:

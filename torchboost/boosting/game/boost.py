@@ -7,9 +7,11 @@ from typing import Literal
 from torch import Tensor
 
 from ...hypotheses.oracle import Oracle, require_oracle
+from ...hypotheses.stumps import Stumps
 from ...hypotheses.task import Task
 from ...runtime.files import PathLike
 from ...runtime.inputs import ArrayLike, as_float64, broadcast_batches, refuse_entries
+from .hints import warn_of_shared_bins
 from .match import run_game
 from .problems import checked_threshold
 from .result import BoostResult
@@ -53,7 +55,6 @@ def boost(
         callback: Called with the result so far whenever the bounds are reviewed. If it returns True, the run
             stops there.
 
-    >>> from torchboost import Stumps
     >>> result = boost(Stumps([[0], [1], [2], [3], [4], [5]]), [0, 0, 1, 1, 0, 0], method="lp")
     >>> result.boostable, round(float(result.upper), 6)
     (tensor(True), 0.333333)
@@ -78,7 +79,10 @@ def boost(
                 "method='lp' needs an exact search of all the points: a Pool, Stumps that are not sharded, or an "
                 "exact Oracle"
             )
-    return run_game(hypotheses._for_run(task), task, threshold, settings)
+    result = run_game(hypotheses._for_run(task), task, threshold, settings)
+    if isinstance(hypotheses, Stumps):
+        warn_of_shared_bins(hypotheses, task.labels, result)
+    return result
 
 
 def _with_slack(task: Task, slack: ArrayLike) -> tuple[Task, Tensor]:
