@@ -11,6 +11,7 @@ from ..boosting.driver import Run
 from ..runtime.checkpoint import fingerprint
 from ..runtime.devices import device_of
 from ..runtime.files import PathLike
+from ..runtime.inputs import MAX_CLASSES
 from ..runtime.shards import Shards
 from ..tables import targets
 from ..tables.columns import Table, as_table
@@ -74,7 +75,10 @@ def _train(settings: Settings, data: Data, costs: Tensor) -> Trained:
 
 
 def _labels(params: dict[str, Any], seen: np.ndarray) -> Labels:
-    classes = seen if params["classes"] is None else np.unique(targets.plain(params["classes"]))
+    given = params["classes"]
+    classes = seen if given is None else np.unique(targets.plain(given))
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(f"classes has {len(classes):,} labels, and the limit is {MAX_CLASSES}")
     present = torch.from_numpy(targets.positions(seen, classes))
     if params["pos_label"] is None:
         return Labels(classes, present, positive=1)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from torchboost_kernels.simplex import normalized, settle, simplex
 
+from ..runtime import memory
 from ..runtime.inputs import ArrayLike, as_tensor, first_true, member, require_number
 from . import careful, first_order
 
@@ -52,20 +53,31 @@ def solve_game(A: ArrayLike, tol: float | None = None) -> GameSolution:
     default = LARGE_TOLERANCE if _is_large(m, n) else SMALL_TOLERANCE
     tolerance = default if tol is None else require_number(tol, "tol", 0)
 
-    count, step = math.prod(batch), max(1, _CHUNK // (m * n))
-    flat = games.reshape(count, m, n)
-    outputs = (
-        [games.new_empty((count, *shape), dtype=torch.float64) for shape in ((), (m,), (n,), ())]
-        if count > step
-        else []
+    count = math.prod(batch)
+    step = max(1, _CHUNK // (m * n))
+    if count <= step:
+        solved = _solve(games.reshape(count, m, n).double().contiguous(), tolerance, 0, batch)
+        value, row, column, gap = solved[:4]
+    else:
+        value, row, column, gap = _solve_in_chunks(games, step, tolerance)
+    return GameSolution(value.view(batch), row.view(*batch, m), column.view(*batch, n), gap.view(batch))
+
+
+def _solve_in_chunks(games: Tensor, step: int, tolerance: float) -> list[Tensor]:
+    *batch, m, n = games.shape
+    count = math.prod(batch)
+    copy = 0 if len(batch) == 1 or games.is_contiguous() else games.numel() * games.element_size()
+    needed = 8 * count * (m + n + 2) + copy
+    memory.require(
+        needed, memory.budget(None, games.device), f"solving {count:,} games", "solve them in parts"
     )
-    for start in range(0, max(count, 1), step):
-        chunk = flat[start : start + step].double().contiguous()
-        solved = _solve(chunk, tolerance, start, batch)
+    flat = games.reshape(count, m, n)
+    outputs = [games.new_empty((count, *shape), dtype=torch.float64) for shape in ((), (m,), (n,), ())]
+    for start in range(0, count, step):
+        solved = _solve(flat[start : start + step].double().contiguous(), tolerance, start, batch)
         for output, part in zip(outputs, solved):
             output[start : start + step] = part
-    value, row, column, gap = outputs or solved[:4]
-    return GameSolution(value.view(batch), row.view(*batch, m), column.view(*batch, n), gap.view(batch))
+    return outputs
 
 
 def _is_large(m: int, n: int) -> bool:
