@@ -1,8 +1,9 @@
 """Runs Numba kernels in parallel. They release the GIL, and take a range of items.
 
 They run on torch's own OpenMP threads where those can be reached. After each parallel torch operation
-those threads spin for milliseconds, so threads of our own would have to fight them for the cores. A forked
-child cannot use OpenMP again and gets a thread pool. Numba's `prange` is no option: it kills forked
+those threads spin for milliseconds, so threads of our own would have to fight them for the cores. Where they
+cannot be reached, a thread pool stands in. A forked child cannot use OpenMP again, and runs on one thread.
+ Numba's `prange` is no option: it kills forked
 children under OpenMP, and aborts on concurrent callers under its workqueue.
 """
 
@@ -16,7 +17,6 @@ from typing import Any
 import torch
 from numba import njit
 
-jit = njit(nogil=True, cache=True, error_model="numpy")
 inline = njit(forceinline=True, error_model="numpy", _nrt=False)  # helpers that allocate nothing
 
 # Handing work to another thread takes about as long as this many cycles of it.
@@ -28,9 +28,19 @@ _openmp = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 _pool = functools.cache(lambda: ThreadPoolExecutor(1024, "torchboost"))  # its threads start on demand
 
 
+def jit(function: Callable[..., Any]) -> Any:
+    """Compile on first use, and keep the machine code on disk if there is anywhere to write it."""
+    try:
+        return njit(function, nogil=True, cache=True, error_model="numpy")
+    except RuntimeError:  # a read-only install, and no writable home
+        return njit(function, nogil=True, error_model="numpy")
+
+
 def _after_fork() -> None:
+    """The parent's OpenMP threads are gone, and torch would wait for them for ever in its next parallel step."""
     global _openmp
     _openmp = None
+    torch.set_num_threads(1)
     _pool.cache_clear()
 
 
