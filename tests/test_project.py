@@ -46,14 +46,6 @@ def test_every_public_name_is_in_the_reference():
     assert all(getattr(tb, name).__doc__ for name in tb.__all__)
 
 
-def test_the_kernels_never_import_the_library():
-    assert not [
-        path
-        for path in (ROOT / "kernels").rglob("*.py")
-        if re.search(r"(import|from) torchboost\b", path.read_text())
-    ]
-
-
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_the_demo_runs_once_installed(way, tmp_path):
     def run(*command, cwd=tmp_path, **options):

@@ -4,6 +4,7 @@ from scipy import stats
 
 import torchboost as tb
 from tests.helpers import close, noisy_table
+from torchboost.estimator import error_limits
 from torchboost.estimator.operating import Rate, certify, rows_needed
 
 
@@ -79,3 +80,56 @@ def test_impossible_limits_are_reported_with_their_proof():
         )
     assert (report.met, report.infeasible) == (False, True)
     close([*report.alpha, report.excess], [0.5, 0.5, 0.4], 1e-9)
+
+
+def test_class_limits_reports_the_errors_of_predict_on_rows_that_played_no_other_part(monkeypatch):
+    X, y = noisy_table(3000, classes=3)
+    samples, fit_limits = {}, error_limits.fit_limits
+    monkeypatch.setattr(
+        error_limits, "fit_limits", lambda **given: samples.update(given) or fit_limits(**given)
+    )
+    model = tb.BoostClassifier(
+        max_class_error={0: 0.15, 2: 0.3}, confidence=0.9, max_iter=30, early_stopping=False
+    )
+    report = model.fit(X, y).class_limits_
+
+    chances = model.predict_proba(X)
+    distances = {
+        name: np.abs(chances - samples[name].chances.numpy()[:, None]).sum(2)
+        for name in ("tuning", "checking")
+    }
+    tuned, checked = (each.argmin(1) for each in distances.values())
+    assert len({*tuned, *checked}) > 0.99 * (
+        len(tuned) + len(checked)
+    )  # a few rows share their probabilities
+    wrong = model.predict(X[checked]) != samples["checking"].truth.numpy()
+    for place, label in enumerate(report.labels):
+        errors = wrong[samples["checking"].truth == label]
+        interval = stats.binomtest(errors.sum(), len(errors), alternative="less").proportion_ci(1 - 0.1 / 2)
+        close(
+            [report.rows[place], report.error[place], report.bound[place]],
+            [125, errors.mean(), interval.high],
+            1e-9,
+        )
+    assert (report.labels, report.limit) == ([0, 2], [0.15, 0.3])
+    assert report.met == all(np.less_equal(report.error, report.limit))
+    assert report.certified == all(np.less_equal(report.bound, report.limit))
+
+
+@pytest.mark.parametrize(("rate", "protected"), [("max_fpr", 0), ("max_fnr", 1)])
+def test_certify_sets_the_published_order_statistic_of_the_rows_that_it_is_given(rate, protected, tmp_path):
+    X, y = noisy_table(4000)
+    model = tb.BoostClassifier(max_iter=60, max_class_error={0: 0.5}).fit(X[:1500], y[:1500])
+    own, others = X[1500:][y[1500:] == protected][:1000], X[1500:][y[1500:] != protected]
+    assert (
+        model.certify(
+            np.vstack([own, others]), [protected] * 1000 + [1 - protected] * len(others), **{rate: 0.05}
+        )
+        is model
+    )
+    point = model.operating_point_
+    assert point.threshold == np.sort(model.decision_function(own))[-962 if protected else 961]
+    assert (point.observed, model.class_limits_) == ((model.predict(own) != protected).mean(), None)
+    assert point.recall == (model.predict(others) != protected).mean()
+    model.save(tmp_path / "model")
+    assert np.array_equal(tb.load(tmp_path / "model").predict(X), model.predict(X))

@@ -1,0 +1,104 @@
+"""Imports point down the list in docs/development.md, and never form a circle."""
+
+import ast
+import graphlib
+import importlib.util
+
+import pytest
+
+import torchboost as tb
+from tests.helpers import ROOT, run_python
+
+LAYERS = [
+    "cli",
+    "plots",
+    "estimator",
+    "tables",
+    "boosting",
+    "hypotheses",
+    "trees",
+    "games",
+    "hedge",
+    "runtime",
+]
+PATHS = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "torchboost").rglob("*.py")
+}
+
+
+def imports(module, source):
+    """Every module of the package that this source names, in a function or for type checking too."""
+    package = module if PATHS[module].name == "__init__.py" else module.rpartition(".")[0]
+    found = set()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            found |= {
+                f"{base}.{alias.name}" if f"{base}.{alias.name}" in PATHS else base for alias in node.names
+            }
+    return found & PATHS.keys()
+
+
+def graph(changes=None):
+    inner = PATHS.keys() - {"torchboost", "torchboost.__main__"}
+    return {
+        module: imports(module, PATHS[module].read_text() + (changes or {}).get(module, ""))
+        for module in inner
+    }
+
+
+def layer(module):
+    """The public names lie just below the command line."""
+    return 0.5 if module == "torchboost" else LAYERS.index(module.split(".")[1])
+
+
+def upward(edges):
+    return [(module, target) for module in edges for target in edges[module] if layer(target) < layer(module)]
+
+
+def test_no_import_points_up_or_closes_a_circle():
+    assert upward(graph()) == []
+    graphlib.TopologicalSorter(graph()).prepare()
+
+
+def test_the_check_notices_an_upward_import_and_a_circle():
+    assert upward(graph({"torchboost.games.costs": "from ..trees import forest"}))
+    with pytest.raises(graphlib.CycleError):
+        graphlib.TopologicalSorter(graph({"torchboost.games.solve": "from .costs import priced"})).prepare()
+
+
+def test_the_commands_reach_the_models_only_through_the_public_interface():
+    allowed = {"torchboost", "cli", "plots", "tables", "runtime"}
+    for module, targets in graph().items():
+        if module.startswith("torchboost.cli"):
+            assert {target.removeprefix("torchboost.").split(".")[0] for target in targets} <= allowed, module
+            for node in ast.walk(ast.parse(PATHS[module].read_text())):
+                if (
+                    isinstance(node, ast.Attribute)
+                    and node.attr.startswith("_")
+                    and not node.attr.endswith("__")
+                ):
+                    assert ast.unparse(node.value) == "self", (module, node.attr)
+
+
+def test_the_kernels_never_import_the_library():
+    for path in (ROOT / "kernels").rglob("*.py"):
+        assert not imports("torchboost", path.read_text().replace("from .", "from kernels_")), path
+
+
+def test_a_type_checker_sees_every_public_name(tmp_path):
+    names = [*tb.__all__, *(f"plots.{name}" for name in tb.plots.__all__)]
+    assert sorted(name for home in tb._HOMES.values() for name in home if name[0] != "_") == sorted(
+        tb.__all__
+    )
+    (tmp_path / "user.py").write_text(
+        "import torchboost as tb\n" + "".join(f"reveal_type(tb.{name})\n" for name in names)
+    )
+    revealed = [
+        line for line in run_python("-m", "mypy", tmp_path / "user.py").splitlines() if "Revealed" in line
+    ]
+    assert len(revealed) == len(names)
+    assert all('Revealed type is "def (' in line for line in revealed)
