@@ -6,7 +6,8 @@ from sklearn.datasets import load_digits
 import torchboost as tb
 
 X, y = map(torch.from_numpy, load_digits(return_X_y=True))
-train, test = slice(0, 1400), slice(1400, None)
+train = slice(0, 1400)
+test = slice(1400, None)
 
 result = tb.boost(tb.Trees(X[train], depth=3), y[train], rounds=300)
 print(result)

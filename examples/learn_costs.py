@@ -4,7 +4,8 @@ import torch
 
 import torchboost as tb
 
-wanted_die, wanted_value = torch.tensor([0.5, 0.3, 0.2], dtype=torch.float64), 1.0
+wanted_die = torch.tensor([0.5, 0.3, 0.2], dtype=torch.float64)
+wanted_value = 1.0
 logits = torch.zeros(3, 3, dtype=torch.float64, requires_grad=True)
 optimizer = torch.optim.Adam([logits], lr=0.05)
 

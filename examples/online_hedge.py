@@ -6,7 +6,8 @@ import torch
 
 import torchboost as tb
 
-experts, rounds = 50, 2000
+experts = 50
+rounds = 2000
 generator = torch.Generator().manual_seed(0)
 error_rates = torch.full((3, experts), 0.5)
 error_rates[:, 7] = torch.tensor([0.45, 0.4, 0.2])

@@ -20,11 +20,9 @@ result = tb.boost(tb.Pool(rules), y, method="lp")
 print(result, result.ensemble, result.ensemble.describe(top=3), sep="\n")
 
 mistakes = rules != y
-chosen, weights, witness = (
-    result.ensemble.hypotheses.numpy(),
-    result.ensemble.weights.numpy(),
-    result.witness.numpy(),
-)
+chosen = result.ensemble.hypotheses.numpy()
+weights = result.ensemble.weights.numpy()
+witness = result.witness.numpy()
 print(f"No point has more than {(weights @ mistakes[chosen]).max():.6f} of the vote against it.")
 print(
     f"No rule errs on less than {min((part @ witness).min() for part in np.split(mistakes, 10)):.6f} of the witness."

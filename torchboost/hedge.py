@@ -80,7 +80,8 @@ class Hedge:
         return self._temperature() * ordered_sum(self._powers(behind)).log()
 
     def _checked(self, given: ArrayLike) -> Tensor:
-        losses, shape = as_float64(given, "losses"), self._behind.shape
+        losses = as_float64(given, "losses")
+        shape = self._behind.shape
         if losses.shape != shape and losses.shape != shape[-1:]:
             raise ValueError(
                 f"losses has shape {list(losses.shape)}; expected {list(shape)}, one for each expert"

@@ -11,7 +11,8 @@ from .report import Report
 
 
 def run(options: argparse.Namespace) -> Report:
-    device, results = device_of(options.device), []
+    device = device_of(options.device)
+    results = []
     for case in cases():
         try:
             results.append({"kernel": case.name, "passed": True, "path": case.check(device), "error": None})

@@ -79,10 +79,8 @@ def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
             raise ValueError(f"{options.file} has no feature beside the target")
         text = {file.place(name, "--text") for name in options.text}
         numeric = file.numeric([*(place for place in used if place not in text), *weight], weight)
-        numbers, words = (
-            [*(place for place in used if place in numeric), *weight],
-            [*(place for place in used if place not in numeric), target],
-        )
+        numbers = [*(place for place in used if place in numeric), *weight]
+        words = [*(place for place in used if place not in numeric), target]
         columns = dict(zip([*numbers, *words], file.columns(numbers, words, shards)))
         table = Table([file.names[place] for place in used], [columns[place] for place in used])
     before = sum(shards.share(len(table))[: shards.rank])

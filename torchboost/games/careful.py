@@ -10,24 +10,32 @@ def in_integers(game: Tensor) -> tuple[Tensor, Tensor]:
     m, n = game.shape
     tableau = np.ones((m + 1, n + 1), dtype=object)  # laid out as in the simplex kernel
     tableau[:m, :n] = ((game * 2**60).long() + 2**60).tolist()
-    tableau[:m, n], tableau[m, n] = -1, 0
-    nonbasic, basic = list(range(m)), list(range(m, m + n))
-    divisor, pivots = 1, 0
+    tableau[:m, n] = -1
+    tableau[m, n] = 0
+    nonbasic = list(range(m))
+    basic = list(range(m, m + n))
+    divisor = 1
+    pivots = 0
     while improving := [i for i in range(m) if tableau[i, n] < 0]:
         pivots += 1  # Dantzig's rule is the quicker, and Bland's cannot cycle
         entering = min(improving, key=lambda i: tableau[i, n] if pivots <= 2 * (m + n) else nonbasic[i])
-        step, values = tableau[entering].copy(), tableau[m]
+        step = tableau[entering].copy()
+        values = tableau[m]
         leaving, *others = sorted((j for j in range(n) if step[j] > 0), key=basic.__getitem__)
         for j in others:
             if values[j] * step[leaving] < values[leaving] * step[j]:
                 leaving = j
-        factors, pivot = tableau[:, leaving].copy(), step[leaving]
+        factors = tableau[:, leaving].copy()
+        pivot = step[leaving]
         tableau = (tableau * pivot - np.outer(factors, step)) // divisor
-        tableau[:, leaving], tableau[entering] = factors, -step
-        tableau[entering, leaving], divisor = divisor, pivot
+        tableau[:, leaving] = factors
+        tableau[entering] = -step
+        tableau[entering, leaving] = divisor
+        divisor = pivot
         nonbasic[entering], basic[leaving] = basic[leaving], nonbasic[entering]
     weights = np.zeros((2, m + n))
-    weights[0, basic], weights[1, nonbasic] = tableau[m, :n] / divisor, tableau[:m, n] / divisor
+    weights[0, basic] = tableau[m, :n] / divisor
+    weights[1, nonbasic] = tableau[:m, n] / divisor
     return game.new_tensor(weights[0, :m]), game.new_tensor(weights[1, m:])
 
 

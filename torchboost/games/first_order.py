@@ -6,19 +6,24 @@ It is PDHG with reflected Halpern steps, restarted whenever the gap has shrunk e
 import torch
 from torch import Tensor
 
-_STEPS_BETWEEN_CHECKS, _CHECKS = 50, 2000
+_STEPS_BETWEEN_CHECKS = 50
+_CHECKS = 2000
 
 
 def strategies(game: Tensor, tolerance: float) -> tuple[Tensor, Tensor]:
     """Strategies for a game in [0, 1], within `tolerance` unless the steps run out."""
     step = 0.95 / _spread(game)
     row, column = (torch.full_like(side, 1 / len(side)) for side in (game[:, 0], game[0]))
-    anchor, gap_at_anchor, since, taken = (row, column), torch.inf, 0, 0
+    anchor = (row, column)
+    gap_at_anchor = torch.inf
+    since = 0
+    taken = 0
     for _ in range(_CHECKS):
         for _ in range(_STEPS_BETWEEN_CHECKS):
             next_row = _project(row - step * (game @ column))
             next_column = _project(column + step * ((2 * next_row - row) @ game))
-            since, taken = since + 1, taken + 1
+            since = since + 1
+            taken = taken + 1
             row = torch.lerp(2 * next_row - row, anchor[0], 1 / (since + 1))
             column = torch.lerp(2 * next_column - column, anchor[1], 1 / (since + 1))
         gap = float((next_row @ game).max() - (game @ next_column).min())
@@ -26,7 +31,8 @@ def strategies(game: Tensor, tolerance: float) -> tuple[Tensor, Tensor]:
             break
         if gap <= 0.2 * gap_at_anchor or since >= 0.36 * taken:
             row, column = anchor = next_row, next_column
-            gap_at_anchor, since = gap, 0
+            gap_at_anchor = gap
+            since = 0
     return next_row, next_column
 
 

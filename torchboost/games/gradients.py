@@ -50,7 +50,8 @@ def smooth_equilibrium(A: ArrayLike, temperature: float) -> tuple[Tensor, Tensor
     >>> row.round(decimals=4)
     tensor([0.5000, 0.5000], dtype=torch.float64)
     """
-    games, temperature = _as_games(A), require_number(temperature, "temperature", 0)
+    games = _as_games(A)
+    temperature = require_number(temperature, "temperature", 0)
     solve_game(games, tol=1.0)  # for its checks of the input
     *batch, m, n = games.shape
     if not games.numel():
@@ -81,7 +82,8 @@ def _newton_step(logits: Tensor, point: Tensor) -> Tensor:
     """A step toward the solution of the softmax equations, from both strategies end to end."""
     count, m, n = logits.shape
     coupling = logits.new_zeros(count, m + n, m + n)
-    coupling[:, :m, m:], coupling[:, m:, :m] = -logits, logits.mT
+    coupling[:, :m, m:] = -logits
+    coupling[:, m:, :m] = logits.mT
     player = torch.arange(m + n) < m
     reply = torch.cat([part.softmax(1) for part in (coupling @ point[..., None]).split([m, n], 1)], 1)
     slope = torch.diag_embed(reply[..., 0]) - reply * reply.mT * (player == player[:, None])
@@ -93,7 +95,8 @@ def _layer(m: int, n: int) -> Any:
     import cvxpy as cp
     from cvxpylayers.torch import CvxpyLayer
 
-    logits, row = cp.Parameter((m, n)), cp.Variable(m)
+    logits = cp.Parameter((m, n))
+    row = cp.Variable(m)
     problem = cp.Problem(cp.Minimize(cp.log_sum_exp(row @ logits) - cp.sum(cp.entr(row))), [cp.sum(row) == 1])
     return CvxpyLayer(problem, parameters=[logits], variables=[row])
 

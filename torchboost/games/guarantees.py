@@ -60,7 +60,8 @@ def decide(objectives: Tensor, limits: Tensor, max_cells: int = MAX_CELLS) -> Gu
     # Searching in each objective's own units keeps a small one from being lost beside a large one.
     scales = objectives.amax((1, 2))
     scales = torch.where(scales > 0, scales, 1)
-    alpha, bounds = torch.empty_like(limits), limits.new_empty(*limits.shape[:-1], 2)
+    alpha = torch.empty_like(limits)
+    bounds = limits.new_empty(*limits.shape[:-1], 2)
     for own, weights, pair in zip(
         limits.reshape(-1, len(scales)), alpha.view(-1, len(scales)), bounds.view(-1, 2)
     ):
@@ -79,28 +80,36 @@ def decide(objectives: Tensor, limits: Tensor, max_cells: int = MAX_CELLS) -> Gu
 def _search(excess: Tensor, max_cells: int) -> tuple[Tensor, float, float]:
     """Maximise the value of `alpha . excess`: the best weights found, and bounds on the maximum."""
     fresh = torch.eye(len(excess), dtype=excess.dtype, device=excess.device)[None]  # [cells, corner, weight]
-    cells, bounds = fresh[:0], excess.new_empty(0)
-    best, lower, settled, spent = fresh[0, 0], -torch.inf, -torch.inf, 0
+    cells = fresh[:0]
+    bounds = excess.new_empty(0)
+    best = fresh[0, 0]
+    lower = -torch.inf
+    settled = -torch.inf
+    spent = 0
     while True:
         corners = torch.einsum("cpr,rly->clpy", fresh, excess)
         solution = solve_game(corners.flatten(2))
-        cells, bounds = torch.cat([cells, fresh]), torch.cat([bounds, solution.value + solution.gap / 2])
+        cells = torch.cat([cells, fresh])
+        bounds = torch.cat([bounds, solution.value + solution.gap / 2])
         spent += len(fresh)
         # The corners that the bound leans on point to the cell's most promising weights.
         leaning = solution.column.view(len(fresh), len(excess), -1).sum(2, keepdim=True)
         alpha, margin = _climb(excess, torch.cat([(leaning * fresh).sum(1), fresh.mean(1)]), lower)
         if margin > lower:
-            best, lower = alpha, margin
+            best = alpha
+            lower = margin
         # A proof needs only the sign, but a little more search finds a margin worth boosting with.
         enough = 1.02 * lower if lower > ALLOWANCE else ALLOWANCE
         live = bounds > enough
         settled = max(settled, float(bounds.masked_fill(live, -torch.inf).max()))
-        cells, bounds = cells[live], bounds[live]
+        cells = cells[live]
+        bounds = bounds[live]
         if not len(cells) or spent >= (max_cells // 20 if lower > ALLOWANCE else max_cells):
             return best, lower, max([lower, settled, *bounds.tolist()])
         order = bounds.argsort(descending=True, stable=True)
         fresh = _halves(cells[order[:_CELLS_A_STEP]])
-        cells, bounds = cells[order[_CELLS_A_STEP:]], bounds[order[_CELLS_A_STEP:]]
+        cells = cells[order[_CELLS_A_STEP:]]
+        bounds = bounds[order[_CELLS_A_STEP:]]
 
 
 def _climb(excess: Tensor, candidates: Tensor, record: float) -> tuple[Tensor, float]:
@@ -109,7 +118,8 @@ def _climb(excess: Tensor, candidates: Tensor, record: float) -> tuple[Tensor, f
         solution = solve_game(torch.einsum("cr,rly->cly", candidates, excess))
         margins = solution.value - solution.gap / 2
         top = int(margins.argmax())
-        alpha, margin = candidates[top], float(margins[top])
+        alpha = candidates[top]
+        margin = float(margins[top])
         if margin <= record + ALLOWANCE / 10:
             break
         record = margin
@@ -119,7 +129,8 @@ def _climb(excess: Tensor, candidates: Tensor, record: float) -> tuple[Tensor, f
 
 def _halves(cells: Tensor) -> Tensor:
     """Cut each cell across its longest edge."""
-    corners, cell = cells.shape[1], torch.arange(len(cells), device=cells.device)
+    corners = cells.shape[1]
+    cell = torch.arange(len(cells), device=cells.device)
     edge = (cells[:, :, None] - cells[:, None]).square().sum(-1).flatten(1).argmax(1)
     ends = edge // corners, edge % corners
     halves = cells.repeat(2, 1, 1, 1)

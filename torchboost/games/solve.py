@@ -14,7 +14,8 @@ from ..runtime import memory
 from ..runtime.inputs import ArrayLike, as_tensor, first_true, member, require_number
 from . import careful, first_order
 
-SMALL_TOLERANCE, LARGE_TOLERANCE = 1e-8, 1e-6
+SMALL_TOLERANCE = 1e-8
+LARGE_TOLERANCE = 1e-6
 _CHUNK = 2**22  # entries at a time, which bounds the scratch memory
 
 Solved = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]  # value, row, column, gap, and gap over range
@@ -129,7 +130,8 @@ def _methods(m: int, n: int, tolerance: float) -> Iterator[Callable[[Tensor], So
 
 def _one_by_one(strategies: Callable[[Tensor], tuple[Tensor, Tensor]]) -> Callable[[Tensor], Solved]:
     def method(games: Tensor) -> Solved:
-        rows, columns = torch.ones_like(games[:, :, 0]), torch.ones_like(games[:, 0])
+        rows = torch.ones_like(games[:, :, 0])
+        columns = torch.ones_like(games[:, 0])
         for position, game in enumerate(normalized(games)[0]):
             if game.isfinite().all():
                 rows[position], columns[position] = strategies(game)
@@ -140,7 +142,8 @@ def _one_by_one(strategies: Callable[[Tensor], tuple[Tensor, Tensor]]) -> Callab
 
 def _saddle(games: Tensor) -> tuple[Tensor, Tensor]:
     """Each player's safest pure strategy."""
-    row, column = torch.zeros_like(games[:, :, 0]), torch.zeros_like(games[:, 0])
+    row = torch.zeros_like(games[:, :, 0])
+    column = torch.zeros_like(games[:, 0])
     row.scatter_(1, games.amax(2).argmin(1, keepdim=True), 1)
     return row, column.scatter_(1, games.amin(1).argmax(1, keepdim=True), 1)
 

@@ -60,7 +60,8 @@ def thresholds(costs: ArrayLike, *, subsets: Iterable[Iterable[int]] | None = No
     matrices = as_costs(costs)
     sets = _every_subset(matrices) if subsets is None else _chosen_subsets(subsets, matrices.shape[-1])
     sets = sets.to(matrices.device)
-    values, sizes = matrices.new_zeros(*matrices.shape[:-2], len(sets)), sets.sum(1)
+    values = matrices.new_zeros(*matrices.shape[:-2], len(sets))
+    sizes = sets.sum(1)
     for size in sizes[sizes > 0].unique().tolist():
         for chunk in (sizes == size).nonzero()[:, 0].split(max(1, 2**23 // matrices.numel())):
             values[..., chunk] = _values_on(matrices, sets[chunk].nonzero()[:, 1].view(-1, size))

@@ -80,7 +80,8 @@ class Packer:
     """Turns chunks of labels into segments, holding no more than one segment at a time."""
 
     def __init__(self, name: str) -> None:
-        self.classes, self._name = 2, name
+        self.classes = 2
+        self._name = name
 
     def segments(self, chunks: Iterable[ArrayLike]) -> Iterator[Segment]:
         parts: list[Tensor] = []
@@ -91,10 +92,15 @@ class Packer:
                 size >= SEGMENT_BYTES or count >= SEGMENT_HYPOTHESES or packed != (self.classes == 2)
             ):
                 yield Segment(first, count, points, packed, torch.cat(parts))
-                parts, first, count, size = [], first + count, 0, 0
-            packed, points = self.classes == 2, codes.shape[1]
+                parts = []
+                first = first + count
+                count = 0
+                size = 0
+            packed = self.classes == 2
+            points = codes.shape[1]
             parts.append(pack(codes) if packed else codes.clone())
-            count, size = count + len(codes), size + parts[-1].numel()
+            count = count + len(codes)
+            size = size + parts[-1].numel()
         if not parts:
             raise ValueError(f"{self._name} holds no hypothesis")
         yield Segment(first, count, points, packed, torch.cat(parts))
@@ -113,7 +119,9 @@ class Packer:
             yield left
 
     def _pieces(self, chunks: Iterable[ArrayLike]) -> Iterator[Tensor]:
-        points, seen, lows = None, 0, set()
+        points = None
+        seen = 0
+        lows = set()
         for chunk in chunks:
             labels = as_tensor(chunk, self._name)
             if labels.ndim != 2 or not labels.shape[1] or labels.shape[1] != (points or labels.shape[1]):
@@ -128,7 +136,8 @@ class Packer:
             ):
                 codes, low, high = as_codes(piece, f"{self._name}[{seen}:]" if seen else self._name)
                 lows.add(min(low, 1))
-                self.classes, seen = max(self.classes, high + 1), seen + len(piece)
+                self.classes = max(self.classes, high + 1)
+                seen = seen + len(piece)
                 if -1 in lows and (0 in lows or self.classes > 2):
                     raise ValueError(f"{self._name} mixes the label -1 with labels other than +1")
                 yield codes
@@ -137,7 +146,8 @@ class Packer:
 def write(path: files.PathLike, chunks: Iterable[ArrayLike]) -> None:
     packer = Packer("chunks")
     with files.replacing(path) as file:
-        layout, points = [], 0
+        layout = []
+        points = 0
         for segment in packer.segments(chunks):
             file.write(segment.load().cpu().numpy().data)
             layout.append([segment.count, segment.packed])
@@ -167,10 +177,13 @@ def read(path: files.PathLike) -> tuple[list[Segment], int]:
         version = int(footer["format_version"])
     files.require_known_version(path, version, FORMAT_VERSION)
     with files.damage_reported(path):
-        segments, first, offset = [], 0, 0
+        segments = []
+        first = 0
+        offset = 0
         for count, packed in footer["segments"]:
             segments.append(Segment(first, count, footer["points"], packed, (file, offset)))
-            first, offset = first + count, offset + segments[-1].nbytes
+            first = first + count
+            offset = offset + segments[-1].nbytes
         if offset != size - 16 - length:
             raise ValueError("its length does not match its footer")
         return segments, footer["classes"]
@@ -185,12 +198,14 @@ def stream(segments: list[Segment], device: torch.device) -> Iterator[tuple[Segm
     size = max(segment.nbytes for segment in segments)
     pinned = [torch.empty(size, dtype=torch.uint8, pin_memory=True) for _ in range(2)]
     landed = [torch.empty(size, dtype=torch.uint8, device=device) for _ in range(2)]
-    copier, worker = torch.cuda.Stream(device), torch.cuda.current_stream(device)
+    copier = torch.cuda.Stream(device)
+    worker = torch.cuda.current_stream(device)
     used = [worker.record_event() for _ in range(2)]
     for position, segment in enumerate(segments):
         turn = position % 2
         used[turn].synchronize()  # the kernels of two segments ago are done, and so was their copy
-        source, target = pinned[turn][: segment.nbytes], landed[turn][: segment.nbytes]
+        source = pinned[turn][: segment.nbytes]
+        target = landed[turn][: segment.nbytes]
         source.copy_(segment.load().flatten())
         with torch.cuda.stream(copier):
             target.copy_(source, non_blocking=True)

@@ -17,12 +17,15 @@ def scrambled(index: Tensor, seed: int) -> Tensor:
 def sample(rows: Tensor, wanted: int, seed: int, shards: Shards) -> Tensor:
     """This rank's part of `wanted` of all the ranks' `rows`: one from each of that many equal stretches."""
     sizes = shards.share(len(rows))
-    total, before = sum(sizes), sum(sizes[: shards.rank])
+    total = sum(sizes)
+    before = sum(sizes[: shards.rank])
     if wanted >= total or not len(rows):
         return rows
-    first, last = before * wanted // total, min(wanted, (before + len(rows)) * wanted // total + 1)
+    first = before * wanted // total
+    last = min(wanted, (before + len(rows)) * wanted // total + 1)
     stretch = torch.arange(first, last, device=rows.device)
-    start, stop = stretch * total // max(wanted, 1), (stretch + 1) * total // max(wanted, 1)
+    start = stretch * total // max(wanted, 1)
+    stop = (stretch + 1) * total // max(wanted, 1)
     picked = start + scrambled(stretch, seed) % (stop - start) - before
     return rows[picked[(picked >= 0) & (picked < len(rows))]]
 

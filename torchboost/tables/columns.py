@@ -68,7 +68,8 @@ def as_table(X: Any, text: Container[int] = ()) -> Table | Tensor:
 
 
 def _column(series: Any, text: bool) -> ndarray:
-    kind, blank = series.dtype, series.is_null().to_numpy().astype(bool)
+    kind = series.dtype
+    blank = series.is_null().to_numpy().astype(bool)
     if kind.is_nested():
         raise ValueError(f"the column {series.name!r} holds {kind}; expected numbers, dates or text")
     if kind.is_numeric() or kind == nw.Boolean:

@@ -54,7 +54,8 @@ class Encoder:
         unit = (
             2.0 ** np.ceil(np.log2(float(shards.max(weights.max())))) / 2**20
         )  # whole numbers add alike on any shards
-        mass, truth = np.ceil(weights.double().cpu().numpy() / unit), labels.cpu().numpy()
+        mass = np.ceil(weights.double().cpu().numpy() / unit)
+        truth = labels.cpu().numpy()
         categories = {}
         for position in text:
             words, places = _factorize(columns[position])
@@ -74,7 +75,8 @@ class Encoder:
         narrow = all(
             column.dtype == np.float32 or i in self.categories for i, column in enumerate(table.columns)
         )
-        matrix, unseen = np.empty(table.shape, np.float32 if narrow else np.float64, order="F"), []
+        matrix = np.empty(table.shape, np.float32 if narrow else np.float64, order="F")
+        unseen = []
         for position, (column, strangers) in enumerate(self._encoded(table)):
             matrix[:, position] = column
             if strangers:

@@ -66,7 +66,9 @@ class TableFile:
     """The columns `names` of a file. Rows that are wholly blank are left out."""
 
     def __init__(self, path: str, options: argparse.Namespace, connection: Any, scratch: Path) -> None:
-        self.path, self._options, self._connection = path, options, connection
+        self.path = path
+        self._options = options
+        self._connection = connection
         with open(path, "rb") as file:
             magic = file.read(4)
         if not magic or magic == b"PK\x03\x04":
@@ -80,13 +82,15 @@ class TableFile:
             relation = connection.sql(
                 f"FROM read_parquet({_literal(glob.escape(str(Path(path).resolve())))}, hive_partitioning = false)"
             )
-            self.names, self._types = list(relation.columns), [str(kind) for kind in relation.types]
+            self.names = list(relation.columns)
+            self._types = [str(kind) for kind in relation.types]
             relation.project(", ".join(f"#{i + 1} AS c{i}" for i in range(len(self.names)))).create_view(
                 "cells"
             )
 
     def _open_csv(self, zipped: bool, scratch: Path) -> None:
-        source, options = scratch / "table.csv", self._options
+        source = scratch / "table.csv"
+        options = self._options
         # DuckDB wants UTF-8, one kind of line end, and no lines of spaces.
         try:
             with (
@@ -128,7 +132,8 @@ class TableFile:
         filled = [sum(cell is not None for cell in row) for row in top]
         full = max(filled) - (max(filled) > 2)  # a saved index has no name
         header = 0 if options.skip is not None else [count >= full for count in filled].index(True)
-        self.names, self._types = [cell or "" for cell in top[header]], ["VARCHAR"] * width
+        self.names = [cell or "" for cell in top[header]]
+        self._types = ["VARCHAR"] * width
         relation.create_view("lines")
         self._connection.execute(f"CREATE VIEW cells AS FROM lines OFFSET {header + 1}")
 
@@ -157,7 +162,8 @@ class TableFile:
         doubtful = [i for i in places if i not in typed and (self._is_csv or i in required)]
         questions = []
         for i in doubtful:
-            word, odd = self._word(i), f"FILTER ({self._number(i)} IS NULL)"
+            word = self._word(i)
+            odd = f"FILTER ({self._number(i)} IS NULL)"
             dressed = f"regexp_full_match({word}, {_literal(_DRESSED_NUMBER)})"
             questions.append(
                 f"count({word}), count({word}) {odd}, count_if({dressed}) {odd}, first({word} ORDER BY "

@@ -90,7 +90,8 @@ class Binning:
 
     def apply(self, X: ArrayLike, device: torch.device | None = None) -> Tensor:
         """The uint8 `[D, n]` bins of `X [n, D]`, on its device or on `device`, to which it goes a part at a time."""
-        features, names = as_features(X), column_names(X)
+        features = as_features(X)
+        names = column_names(X)
         if features.shape[1] != len(self.edges):
             raise ValueError(
                 f"X has {features.shape[1]} features, but the model was trained on {len(self.edges)}"
@@ -158,7 +159,8 @@ def _cut(values: np.ndarray, weights: np.ndarray | None, bins: int, sampled: boo
         ordered = np.sort(values)
     else:
         order = np.argsort(values, kind="stable")
-        ordered, weights = values[order], weights[order]
+        ordered = values[order]
+        weights = weights[order]
     ordered = ordered[: np.searchsorted(ordered, np.inf, "right")]  # NaN sorts last
     if not len(ordered):
         return _Cuts(ordered, coarse=False)
@@ -167,7 +169,8 @@ def _cut(values: np.ndarray, weights: np.ndarray | None, bins: int, sampled: boo
     if coarse:
         reached = np.arange(1.0, len(ordered) + 1) if weights is None else np.cumsum(weights[: len(ordered)])
         ends = ends[_quantile_cuts(np.append(reached[ends], reached[-1]), bins)]
-    below, above = ordered[ends].astype(np.float64), ordered[ends + 1].astype(np.float64)
+    below = ordered[ends].astype(np.float64)
+    above = ordered[ends + 1].astype(np.float64)
     with np.errstate(invalid="ignore"):
         middle = below / 2 + above / 2
     edges = np.where((below <= middle) & (middle < above), middle, below)
