@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-cuda lint bench
 
 demo: $(READY)
 	$(BIN)/torchboost demo
 
 test: $(READY)
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -m "not emulated"
+
+test-cuda: $(READY)
+	$(BIN)/python -m pytest -q -m emulated
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -10,9 +10,10 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 import torchboost as tb
-from tests.helpers import ROOT
+from tests.helpers import ROOT, cancer
 
 EXAMPLES = {
     "digit_lists": "On training rows the list holds the truth 100.0%",
@@ -36,6 +37,18 @@ def test_the_manual_s_python_runs(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
     exec("\n".join(blocks), {})
+
+
+def test_the_player_in_the_development_notes_works():
+    names = {}
+    exec(
+        re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "development.md").read_text(), re.DOTALL)[0],
+        names,
+    )
+    X, y = cancer()
+    stumps = tb.Stumps(X)
+    ids, weights = names["adaboost"](stumps, y)
+    assert torch.equal(weights @ (stumps.predict(ids) - 0.5).double() > 0, y > 0)
 
 
 def test_every_public_name_is_in_the_reference():

@@ -40,7 +40,8 @@ class Hedge:
         # Losses are kept relative to the leader's, so that no length of run costs precision.
         self._behind = torch.zeros(*shape, n, dtype=torch.float64, device=device)
         self._weights = self._behind + 1 / n
-        self._regret, self._gap = self._behind.new_zeros(shape), self._behind.new_zeros(shape)
+        self._regret = self._behind.new_zeros(shape)
+        self._gap = self._behind.new_zeros(shape)  # the sum of the mixability gaps
 
     @property
     def weights(self) -> Tensor:
@@ -77,6 +78,7 @@ class Hedge:
         return torch.where(behind > 0, -behind / self._temperature()[..., None], 0).exp()
 
     def _softness(self, behind: Tensor) -> Tensor:
+        """How far the soft minimum of the cumulative losses is below the least of them."""
         return self._temperature() * ordered_sum(self._powers(behind)).log()
 
     def _checked(self, given: ArrayLike) -> Tensor:
@@ -89,8 +91,10 @@ class Hedge:
         if not math.isfinite(losses.sum()):
             refuse_entries(losses, ~losses.isfinite(), "losses", 1, "it must be finite")
         if not self._placed:
-            state = self._behind, self._weights, self._regret, self._gap
-            self._behind, self._weights, self._regret, self._gap = (part.to(losses.device) for part in state)
+            self._behind = self._behind.to(losses.device)
+            self._weights = self._weights.to(losses.device)
+            self._regret = self._regret.to(losses.device)
+            self._gap = self._gap.to(losses.device)
             self._placed = True
         return losses.to(self._behind.device)
 

@@ -29,6 +29,7 @@ def stage(name, device, folder, **variables):
     }
 
 
+@pytest.mark.emulated
 def test_interpreted_kernels_agree_with_the_reference():
     results = json.loads(run_python("-m", "torchboost", "check", "--json", "--device", "cpu", **TRITON))[
         "results"
@@ -38,6 +39,7 @@ def test_interpreted_kernels_agree_with_the_reference():
         assert {result["path"] for result in results if result["kernel"].startswith(family)} == {"triton"}
 
 
+@pytest.mark.emulated
 def test_every_tile_size_gives_the_same_integers():
     script = """
 import triton
@@ -58,6 +60,7 @@ print(count)
     assert int(run_python("-c", script, **TRITON)) == 4 + 5 * 2
 
 
+@pytest.mark.emulated
 def test_whole_fits_in_the_interpreter_give_the_cpu_s_models(tmp_path):
     results = stage("fits", "cpu", tmp_path, **TRITON)
     assert len(results) == 13
@@ -66,6 +69,7 @@ def test_whole_fits_in_the_interpreter_give_the_cpu_s_models(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")
 @pytest.mark.parametrize("architecture", [80, 90])
+@pytest.mark.emulated
 def test_every_launch_compiles_without_spills(architecture):
     from tests.kernels.compile_for_gpu import compiled, launches
 
@@ -87,6 +91,7 @@ def test_every_launch_compiles_without_spills(architecture):
     }
 
 
+@pytest.mark.emulated
 def test_launches_compile_when_triton_turns_sizes_of_one_into_constants():
     from tests.kernels.compile_for_gpu import compiled, launches
 

@@ -49,7 +49,9 @@ class LimitsResult:
     ensemble: Ensemble
 
     def __repr__(self) -> str:
-        status = "met" if self.met else "infeasible" if self.infeasible else "not met"
+        status = "met" if self.met else "not met"
+        if self.infeasible:
+            status = "infeasible"
         achieved = ", ".join(f"{value:.4g}" for value in self.achieved.tolist())
         return f"LimitsResult({status}, achieved [{achieved}])"
 

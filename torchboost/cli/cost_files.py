@@ -51,18 +51,17 @@ def read_costs(path: str, options: argparse.Namespace) -> tuple[list[str], Tenso
 
 
 def _cost(cell: str | None, decimal: str, subject: str) -> float:
+    text = cell or ""
     try:
-        cost = float((cell or "").translate({44: 46, 46: 44} if decimal == "," else {}))
+        cost = float(text.translate(str.maketrans(",.", ".,")) if decimal == "," else text)
     except ValueError:
         cost = np.nan
-    if not 0 <= cost < np.inf:
-        advice = (
-            f"; pass --decimal if its decimal mark is not '{decimal}'"
-            if re.search("[.,]", cell or "") and cost != cost
-            else ""
-        )
-        raise ValueError(f"{subject} is {cell or 'blank'!r}, not a finite, non-negative number{advice}")
-    return cost
+    if 0 <= cost < np.inf:
+        return cost
+    message = f"{subject} is {cell or 'blank'!r}, not a finite, non-negative number"
+    if np.isnan(cost) and re.search("[.,]", text):
+        message += f"; pass --decimal if its decimal mark is not '{decimal}'"
+    raise ValueError(message)
 
 
 def given_costs(options: argparse.Namespace, classes: ndarray, positive: int) -> Tensor | None:

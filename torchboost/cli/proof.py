@@ -25,11 +25,11 @@ def play(job: Sweep) -> "Proof":
     encoder = training.encoder()
     features = encoder.transform(data.table[(~job.test).numpy()], warn=False).to(job.device)
     group = data.shards.group
-    hypotheses = (
-        Stumps(features, group=group)
-        if options.depth == 1
-        else Trees(features, depth=options.depth, group=group)
-    )
+    hypotheses: Stumps | Trees
+    if options.depth == 1:
+        hypotheses = Stumps(features, group=group)
+    else:
+        hypotheses = Trees(features, depth=options.depth, group=group)
     del features
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

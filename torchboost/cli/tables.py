@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -69,7 +69,43 @@ def ranks(options: argparse.Namespace) -> Iterator[tuple[Shards, torch.device]]:
 
 
 def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
-    with shards.together(), reader.opened(options.file, options) as file:
+    with shards.together():
+        columns = _read_columns(options, shards)
+    before = sum(shards.share(len(columns.features))[: shards.rank])
+    with shards.together():
+        blank = [row for row, word in enumerate(columns.target) if word is None]
+        if blank:
+            raise ValueError(
+                f"the label in {options.target!r} is missing in {len(blank)} row(s), first in data row "
+                f"{before + blank[0] + 1}; drop or label them"
+            )
+        weights = as_weights(columns.weights, len(columns.features))
+
+    labels = _typed_labels(columns.target, shards)
+    classes = seen_classes(labels[weights > 0], shards, f"the column {options.target!r}")
+    if options.positive is not None and len(classes) != 2:
+        raise ValueError(
+            f"--positive needs two classes, but {options.target!r} has {len(classes)}: {classes.tolist()[:20]}"
+        )
+    data = Data(
+        table=columns.features,
+        labels=torch.from_numpy(positions(np.where(weights > 0, labels, classes[0]), classes)).byte(),
+        weights=torch.from_numpy(weights),
+        classes=len(classes),
+        shards=shards,
+    )
+    positive = 1 if options.positive is None else find_label(options.positive, classes, "--positive")
+    return Labelled(data, classes, positive)
+
+
+class _Columns(NamedTuple):
+    features: Table
+    target: ndarray
+    weights: ndarray | None
+
+
+def _read_columns(options: argparse.Namespace, shards: Shards) -> _Columns:
+    with reader.opened(options.file, options) as file:
         target = file.place(options.target, "--target")
         weight = [file.place(options.weight, "--weight")] if getattr(options, "weight", None) else []
         unused = {target, *weight, *(file.place(name, "--drop") for name in options.drop)}
@@ -78,33 +114,20 @@ def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
         if not used:
             raise ValueError(f"{options.file} has no feature beside the target")
         text = {file.place(name, "--text") for name in options.text}
-        numeric = file.numeric([*(place for place in used if place not in text), *weight], weight)
-        numbers = [*(place for place in used if place in numeric), *weight]
-        words = [*(place for place in used if place not in numeric), target]
-        columns = dict(zip([*numbers, *words], file.columns(numbers, words, shards)))
-        table = Table([file.names[place] for place in used], [columns[place] for place in used])
-    before = sum(shards.share(len(table))[: shards.rank])
-    with shards.together():
-        if len(blank := np.flatnonzero(np.equal(columns[target], None))):  # type: ignore[call-overload]
-            raise ValueError(
-                f"the label in {options.target!r} is missing in {len(blank)} row(s), first in data row "
-                f"{before + blank[0] + 1}; drop or label them"
-            )
-        weights = as_weights(columns[weight[0]] if weight else None, len(table))
-    distinct, inverse = np.unique(columns[target].astype(str), return_inverse=True)
-    whole = all(shards.share(all(_whole_number(word) is not None for word in distinct)))
-    labels = (np.array([_whole_number(word) for word in distinct]) if whole else distinct)[inverse]
-    try:
-        classes = seen_classes(labels[weights > 0], shards)
-    except ValueError as error:
-        raise ValueError(re.sub("^y ", lambda _: f"the column {options.target!r} ", str(error))) from None
-    if options.positive is not None and len(classes) != 2:
-        raise ValueError(
-            f"--positive needs two classes, but {options.target!r} has {len(classes)}: {classes.tolist()[:20]}"
-        )
-    codes = torch.from_numpy(positions(np.where(weights > 0, labels, classes[0]), classes)).byte()
-    positive = 1 if options.positive is None else find_label(options.positive, classes, "--positive")
-    return Labelled(Data(table, codes, torch.from_numpy(weights), len(classes), shards), classes, positive)
+        numeric = file.numeric([place for place in used if place not in text] + weight, required=weight)
+        numbers = [place for place in used if place in numeric] + weight
+        words = [place for place in used if place not in numeric] + [target]
+        columns = dict(zip(numbers + words, file.columns(numbers, words, shards)))
+        features = Table([file.names[place] for place in used], [columns[place] for place in used])
+    return _Columns(features, columns[target], columns[weight[0]] if weight else None)
+
+
+def _typed_labels(words: ndarray, shards: Shards) -> ndarray:
+    """Whole numbers if that is all that any rank has, and otherwise text."""
+    distinct, places = np.unique(words.astype(str), return_inverse=True)
+    numbers = [_whole_number(word) for word in distinct]
+    all_whole = all(shards.share(None not in numbers))
+    return (np.array(numbers) if all_whole else distinct)[places]
 
 
 def _whole_number(word: str) -> int | None:

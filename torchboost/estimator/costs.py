@@ -21,11 +21,10 @@ def cost_matrices(costs: Any, classes: ndarray) -> Tensor:
         return zero_one(len(classes))
     if isinstance(costs, list | tuple) and costs and all(isinstance(each, Mapping) for each in costs):
         return torch.stack([cost_matrices(each, classes) for each in costs])
-    matrices = (
-        _from_mapping(costs, classes.tolist())
-        if isinstance(costs, Mapping)
-        else as_costs(costs).cpu().clone()
-    )
+    if isinstance(costs, Mapping):
+        matrices = _from_mapping(costs, classes.tolist())
+    else:
+        matrices = as_costs(costs).cpu().clone()
     if (size := matrices.shape[-1]) != len(classes):
         raise ValueError(
             f"costs is {size} x {size} but y has {len(classes)} classes, {classes.tolist()}; pass a "
@@ -70,9 +69,8 @@ class _CostScorer:
         predicted = np.asarray(estimator.predict(X))
         labels = as_labels(y, len(predicted))
         classes = np.union1d(estimator.classes_, labels)
-        paid = one_matrix(self.costs, classes).numpy()[
-            positions(predicted, classes), positions(labels, classes)
-        ]
+        matrix = one_matrix(self.costs, classes).numpy()
+        paid = matrix[positions(predicted, classes), positions(labels, classes)]
         return -float(np.average(paid, weights=as_weights(sample_weight, len(paid))))
 
 

@@ -135,11 +135,9 @@ class GameScorer:
 
     def saved(self) -> Saved:
         certificate = self.certificate._saved()
-        return (
-            certificate
-            if self.calibrated is None
-            else certificate.with_part("calibrated", self.calibrated._saved())
-        )
+        if self.calibrated is None:
+            return certificate
+        return certificate.with_part("calibrated", self.calibrated._saved())
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,7 +19,15 @@ SMALL_TOLERANCE = 1e-8
 LARGE_TOLERANCE = 1e-6
 _CHUNK = 2**22  # entries at a time, which bounds the scratch memory
 
-Solved = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]  # value, row, column, gap, and gap over range
+
+class Solved(NamedTuple):
+    """What a method gives for a flat batch of games."""
+
+    value: Tensor
+    row: Tensor
+    column: Tensor
+    gap: Tensor
+    relative_gap: Tensor  # over the game's range
 
 
 @dataclass(frozen=True)
@@ -92,7 +101,7 @@ def _solve(games: Tensor, tolerance: float, first: int, batch: list[int]) -> Sol
     _, m, n = games.shape
     methods = _methods(m, n, tolerance)
     solved = next(methods)(games)
-    error = solved[-1]
+    error = solved.relative_gap
     if not len(games) or error.max() <= tolerance:
         return solved
     if (index := first_true(~games.isfinite())) is not None:
@@ -121,10 +130,10 @@ def _methods(m: int, n: int, tolerance: float) -> Iterator[Callable[[Tensor], So
     elif m == n == 2:
         yield _two_by_two
     else:
-        yield lambda games: simplex(games, 1e-9, 1e-12)
+        yield lambda games: Solved(*simplex(games, 1e-9, 1e-12))
         # Near-ties tempt the first pass into tiny pivots. A wider ratio test steps over them.
-        yield lambda games: simplex(games, 1e-11, tolerance / 5)
-        yield lambda games: simplex(games, 1e-7, tolerance / 10)
+        yield lambda games: Solved(*simplex(games, 1e-11, tolerance / 5))
+        yield lambda games: Solved(*simplex(games, 1e-7, tolerance / 10))
     yield _one_by_one(careful.in_integers if m * n <= 4096 else careful.by_highs)
 
 
@@ -135,7 +144,7 @@ def _one_by_one(strategies: Callable[[Tensor], tuple[Tensor, Tensor]]) -> Callab
         for position, game in enumerate(normalized(games)[0]):
             if game.isfinite().all():
                 rows[position], columns[position] = strategies(game)
-        return settle(games, rows, columns)
+        return Solved(*settle(games, rows, columns))
 
     return method
 
@@ -149,7 +158,7 @@ def _saddle(games: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _pure(games: Tensor) -> Solved:
-    return games.amax(2).amin(1), *settle(games, *_saddle(games))[1:]
+    return Solved(*settle(games, *_saddle(games)))._replace(value=games.amax(2).amin(1))
 
 
 def _two_by_two(games: Tensor) -> Solved:
@@ -158,4 +167,5 @@ def _two_by_two(games: Tensor) -> Solved:
     mixed = (unit.amax(2).amin(1) > unit.amin(1).amax(1))[:, None]
     row, column = _saddle(games)
     row = torch.where(mixed, (unit[:, :, 0] - unit[:, :, 1]).abs().flip(1), row)
-    return settle(games, row, torch.where(mixed, (unit[:, 0] - unit[:, 1]).abs().flip(1), column))
+    column = torch.where(mixed, (unit[:, 0] - unit[:, 1]).abs().flip(1), column)
+    return Solved(*settle(games, row, column))

@@ -39,7 +39,8 @@ class Thresholds:
         if self.values.ndim != 1 or len(self.values).bit_count() != 1:
             raise ValueError("an example needs the whole ladder of one matrix, not a batch or chosen subsets")
         at_level = (self.values - level).abs() <= _SAME * self.levels[-1]
-        at_level[0] = not at_level[1:].any() and bool(at_level[0])  # the empty set is the last resort
+        if at_level[1:].any():  # the empty set is the last resort
+            at_level[0] = False
         if not at_level.any():
             raise ValueError(f"level is {level!r}, which is not one of the ladder's levels")
         mask = int(at_level.byte().argmax())
@@ -72,9 +73,8 @@ def pair_thresholds(costs: Tensor) -> tuple[Tensor, Tensor]:
     """V_J `[..., pairs]` for every pair of labels, and the pairs `[pairs, 2]`."""
     classes = costs.shape[-1]
     pairs = torch.triu_indices(classes, classes, 1, device=costs.device).T
-    return torch.cat(
-        [_values_on(costs, chunk) for chunk in pairs.split(max(1, 2**23 // costs.numel()))], -1
-    ), pairs
+    values = [_values_on(costs, chunk) for chunk in pairs.split(max(1, 2**23 // costs.numel()))]
+    return torch.cat(values, -1), pairs
 
 
 def best_dice(costs: Tensor, lists: Tensor) -> Tensor:
@@ -100,9 +100,8 @@ def _every_subset(costs: Tensor) -> Tensor:
         raise ValueError(
             f"these ladders hold {count:,} values, above the limit of {MAX_VALUES:,}; split the batch, or {advice}"
         )
-    return (
-        torch.arange(2**classes, dtype=torch.int32)[:, None] >> torch.arange(classes, dtype=torch.int32) & 1
-    ).bool()
+    masks = torch.arange(2**classes, dtype=torch.int32)[:, None]
+    return ((masks >> torch.arange(classes, dtype=torch.int32)) & 1).bool()
 
 
 def _chosen_subsets(subsets: Iterable[Iterable[int]], classes: int) -> Tensor:

@@ -1,3 +1,5 @@
+"""The three things that a pair of bounds can say."""
+
 from enum import IntEnum
 
 import torch
@@ -13,9 +15,8 @@ class Verdict(IntEnum):
 
 
 def verdicts(boostable: Tensor, refuted: Tensor) -> Tensor:
-    return torch.where(
-        boostable, Verdict.BOOSTABLE, torch.where(refuted, Verdict.NOT_BOOSTABLE, Verdict.UNDECIDED)
-    ).to(torch.int8)
+    otherwise = torch.where(refuted, Verdict.NOT_BOOSTABLE, Verdict.UNDECIDED)
+    return torch.where(boostable, Verdict.BOOSTABLE, otherwise).to(torch.int8)
 
 
 def in_words(codes: Tensor) -> str:

@@ -5,13 +5,14 @@ is `[hypotheses, points]` bytes. A pool file is the segments end to end, a JSON 
 in eight bytes, and MAGIC.
 """
 
+import dataclasses
+import io
 import json
 import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import torch
@@ -29,13 +30,27 @@ SEGMENT_HYPOTHESES = 2**17  # bounds the sums that a scan holds at once
 _PIECE = 2**24  # entries that are converted at a time
 
 
+class _QuietFile(io.FileIO):
+    """Stays open while any segment uses it, so that replacing the file cannot change a pool, and then closes."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
+class OnFile(NamedTuple):
+    file: BinaryIO
+    offset: int
+
+
 @dataclass(frozen=True)
 class Segment:
+    """The hypotheses from the id `first` on."""
+
     first: int
     count: int
     points: int
     packed: bool
-    data: Tensor | tuple[BinaryIO, int]  # or an open file and an offset
+    data: Tensor | OnFile
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,7 +64,7 @@ class Segment:
         """A file is mapped for as long as the tensor lives, so its pages never pile up in the process."""
         if isinstance(self.data, Tensor):
             return self.data
-        return torch.from_numpy(np.memmap(self.data[0], np.uint8, "c", self.data[1], self.shape))
+        return torch.from_numpy(np.memmap(self.data.file, np.uint8, "c", self.data.offset, self.shape))
 
     def labels(self, rows: Tensor) -> Tensor:
         data = self.load()
@@ -58,22 +73,17 @@ class Segment:
 
     def split(self, size: int) -> Iterator["Segment"]:
         """Views of at most `size` bytes, but at least one block."""
-        rows = BLOCK if self.packed else 1
-        unit = self.nbytes // self.shape[0]
-        step = max(1, size // unit)
+        per_block = BLOCK if self.packed else 1  # hypotheses
+        block_bytes = self.nbytes // self.shape[0]
+        step = max(1, size // block_bytes)
         for start in range(0, self.shape[0], step):
-            data = (
-                self.data[start : start + step]
-                if isinstance(self.data, Tensor)
-                else (self.data[0], self.data[1] + start * unit)
-            )
-            yield Segment(
-                self.first + start * rows,
-                min(step * rows, self.count - start * rows),
-                self.points,
-                self.packed,
-                data,
-            )
+            data: Tensor | OnFile
+            if isinstance(self.data, Tensor):
+                data = self.data[start : start + step]
+            else:
+                data = OnFile(self.data.file, self.data.offset + start * block_bytes)
+            count = min(step * per_block, self.count - start * per_block)
+            yield dataclasses.replace(self, first=self.first + start * per_block, count=count, data=data)
 
 
 class Packer:
@@ -84,26 +94,26 @@ class Packer:
         self._name = name
 
     def segments(self, chunks: Iterable[ArrayLike]) -> Iterator[Segment]:
-        parts: list[Tensor] = []
-        first = count = size = points = 0
-        packed = True
+        parts: list[Segment] = []  # of the segment in the making
+        first = 0
+        size = 0
         for codes in self._whole_blocks(chunks):
-            if parts and (
-                size >= SEGMENT_BYTES or count >= SEGMENT_HYPOTHESES or packed != (self.classes == 2)
-            ):
-                yield Segment(first, count, points, packed, torch.cat(parts))
-                parts = []
-                first = first + count
-                count = 0
-                size = 0
             packed = self.classes == 2
-            points = codes.shape[1]
-            parts.append(pack(codes) if packed else codes.clone())
-            count = count + len(codes)
-            size = size + parts[-1].numel()
+            if parts:
+                full = size >= SEGMENT_BYTES or first - parts[0].first >= SEGMENT_HYPOTHESES
+                if full or packed != parts[0].packed:
+                    yield _joined(parts)
+                    parts = []
+                    size = 0
+            data = pack(codes) if packed else codes.clone()
+            parts.append(
+                Segment(first=first, count=len(codes), points=codes.shape[1], packed=packed, data=data)
+            )
+            first += len(codes)
+            size += data.numel()
         if not parts:
             raise ValueError(f"{self._name} holds no hypothesis")
-        yield Segment(first, count, points, packed, torch.cat(parts))
+        yield _joined(parts)
 
     def _whole_blocks(self, chunks: Iterable[ArrayLike]) -> Iterator[Tensor]:
         """Codes in multiples of BLOCK rows, but for the last."""
@@ -119,28 +129,35 @@ class Packer:
             yield left
 
     def _pieces(self, chunks: Iterable[ArrayLike]) -> Iterator[Tensor]:
+        """The chunks as codes, in pieces small enough to convert."""
         points = None
         seen = 0
-        lows = set()
+        least_labels = set()
         for chunk in chunks:
             labels = as_tensor(chunk, self._name)
-            if labels.ndim != 2 or not labels.shape[1] or labels.shape[1] != (points or labels.shape[1]):
+            if labels.ndim != 2 or not labels.shape[1] or points not in (None, labels.shape[1]):
                 where = f" after {seen} hypotheses" if seen else ""
                 raise ValueError(
                     f"{self._name} has shape {list(labels.shape)}{where}; expected [hypotheses, "
                     f"{points or 'points'}], with at least one point"
                 )
             points = labels.shape[1]
-            for piece in (
-                labels.split(BLOCK * min(1024, max(1, _PIECE // (BLOCK * points)))) if len(labels) else ()
-            ):
-                codes, low, high = as_codes(piece, f"{self._name}[{seen}:]" if seen else self._name)
-                lows.add(min(low, 1))
-                self.classes = max(self.classes, high + 1)
-                seen = seen + len(piece)
-                if -1 in lows and (0 in lows or self.classes > 2):
+            step = BLOCK * min(1024, max(1, _PIECE // (BLOCK * points)))
+            for start in range(0, len(labels), step):
+                codes = as_codes(
+                    labels[start : start + step], f"{self._name}[{seen}:]" if seen else self._name
+                )
+                seen += len(codes.labels)
+                least_labels.add(codes.least)
+                self.classes = max(self.classes, codes.greatest + 1)
+                if -1 in least_labels and (0 in least_labels or self.classes > 2):
                     raise ValueError(f"{self._name} mixes the label -1 with labels other than +1")
-                yield codes
+                yield codes.labels
+
+
+def _joined(parts: list[Segment]) -> Segment:
+    data = torch.cat([part.load() for part in parts])
+    return dataclasses.replace(parts[0], count=sum(part.count for part in parts), data=data)
 
 
 def write(path: files.PathLike, chunks: Iterable[ArrayLike]) -> None:
@@ -165,7 +182,7 @@ def write(path: files.PathLike, chunks: Iterable[ArrayLike]) -> None:
 
 def read(path: files.PathLike) -> tuple[list[Segment], int]:
     """The segments of a pool file, which keep it open, and its number of labels."""
-    file = Path(path).open("rb")  # noqa: SIM115
+    file = _QuietFile(path)
     size = file.seek(0, os.SEEK_END)
     with files.damage_reported(path):
         file.seek(max(0, size - 16))
@@ -181,7 +198,7 @@ def read(path: files.PathLike) -> tuple[list[Segment], int]:
         first = 0
         offset = 0
         for count, packed in footer["segments"]:
-            segments.append(Segment(first, count, footer["points"], packed, (file, offset)))
+            segments.append(Segment(first, count, footer["points"], packed, OnFile(file, offset)))
             first = first + count
             offset = offset + segments[-1].nbytes
         if offset != size - 16 - length:

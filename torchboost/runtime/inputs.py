@@ -18,31 +18,32 @@ MAX_CLASSES = 255  # labels are bytes
 
 def as_tensor(data: ArrayLike, name: str) -> Tensor:
     """`data` as a tensor that shares its memory where it can, so it must never be written to."""
-    if isinstance(data, Tensor):
-        tensor = data.detach()
-    else:
-        try:
-            if hasattr(data, "toarray"):
-                raise TypeError("it is sparse; pass its .toarray()")
-            array = np.asarray(data)
-            if array.dtype.kind in "USMm":
-                raise TypeError(f"it holds values of type {array.dtype}")
-            if array.dtype.kind == "O" or not array.dtype.isnative or array.dtype == np.longdouble:
-                array = array.astype(np.float64)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
-        if array.dtype.kind == "u" and array.itemsize > 1:
-            array = array.astype(np.int64)
-        if any(stride < 0 or stride % array.itemsize for stride in array.strides):
-            array = array.copy()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-            tensor = torch.from_numpy(array)
+    tensor = data.detach() if isinstance(data, Tensor) else _from_array(data, name)
     if tensor.is_complex() or tensor.layout != torch.strided:
         raise ValueError(
             f"{name} must be a dense array of real numbers, but it is {tensor.dtype}, {tensor.layout}"
         )
     return tensor
+
+
+def _from_array(data: ArrayLike, name: str) -> Tensor:
+    try:
+        if hasattr(data, "toarray"):
+            raise TypeError("it is sparse; pass its .toarray()")
+        array = np.asarray(data)
+        if array.dtype.kind in "USMm":
+            raise TypeError(f"it holds values of type {array.dtype}")
+        if array.dtype.kind == "O" or not array.dtype.isnative or array.dtype == np.longdouble:
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.dtype.kind == "u" and array.itemsize > 1:  # torch can do little with these
+        array = array.astype(np.int64)
+    if any(stride < 0 or stride % array.itemsize for stride in array.strides):
+        array = array.copy()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(array)
 
 
 def as_float64(data: ArrayLike, name: str, device: torch.device | None = None) -> Tensor:
@@ -57,8 +58,10 @@ def first_true(mask: Tensor) -> tuple[int, ...] | None:
 
 def member(index: Sequence[SupportsInt]) -> str:
     """Words that name a batch member, or nothing when there is no batch."""
-    index = tuple(map(int, index))
-    return f" in batch member {index[0] if len(index) == 1 else index}" if index else ""
+    places = tuple(map(int, index))
+    if not places:
+        return ""
+    return f" in batch member {places[0] if len(places) == 1 else places}"
 
 
 def refuse_entries(values: Tensor, bad: Tensor, name: str, dimensions: int, expected: str) -> None:
@@ -70,15 +73,12 @@ def refuse_entries(values: Tensor, bad: Tensor, name: str, dimensions: int, expe
 
 
 def require_non_negative(values: Tensor, name: str, dimensions: int) -> None:
-    low, high = torch.aminmax(values) if values.numel() else (0, 0)
-    if not (low >= 0 and high < torch.inf):
-        refuse_entries(
-            values,
-            ~(values.isfinite() & (values >= 0)),
-            name,
-            dimensions,
-            "it must be finite and not negative",
-        )
+    if not values.numel():
+        return
+    least, greatest = torch.aminmax(values)
+    if not (least >= 0 and greatest < torch.inf):
+        bad = ~(values.isfinite() & (values >= 0))
+        refuse_entries(values, bad, name, dimensions, "it must be finite and not negative")
 
 
 def require_integer(value: Any, name: str, low: int, high: float = float("inf")) -> int:

@@ -10,23 +10,26 @@ def scrambled(index: Tensor, seed: int) -> Tensor:
     """A hash of each int64 to 0 .. 2**31 - 1."""
     mixed = index + (seed * 0x9E3779B97F4A7C15 + 0x632BE59BD9B4E019) % 2**62
     for shift, factor in (30, -0x40A7B892E31B1A47), (27, -0x6B2FB644ECCEEE15):  # SplitMix64's, as int64
-        mixed = (mixed ^ (mixed >> shift & (1 << 64 - shift) - 1)) * factor
-    return mixed >> 33 & 2**31 - 1
+        shifted = (mixed >> shift) & (2 ** (64 - shift) - 1)  # without the sign's copies
+        mixed = (mixed ^ shifted) * factor
+    return (mixed >> 33) & (2**31 - 1)
 
 
 def sample(rows: Tensor, wanted: int, seed: int, shards: Shards) -> Tensor:
     """This rank's part of `wanted` of all the ranks' `rows`: one from each of that many equal stretches."""
     sizes = shards.share(len(rows))
     total = sum(sizes)
-    before = sum(sizes[: shards.rank])
     if wanted >= total or not len(rows):
         return rows
+    if not wanted:
+        return rows[:0]
+    before = sum(sizes[: shards.rank])
     first = before * wanted // total
     last = min(wanted, (before + len(rows)) * wanted // total + 1)
-    stretch = torch.arange(first, last, device=rows.device)
-    start = stretch * total // max(wanted, 1)
-    stop = (stretch + 1) * total // max(wanted, 1)
-    picked = start + scrambled(stretch, seed) % (stop - start) - before
+    stretches = torch.arange(first, last, device=rows.device)  # those that overlap this rank's rows
+    starts = stretches * total // wanted
+    lengths = (stretches + 1) * total // wanted - starts
+    picked = starts + scrambled(stretches, seed) % lengths - before
     return rows[picked[(picked >= 0) & (picked < len(rows))]]
 
 
@@ -38,7 +41,8 @@ def hold_out(labels: Tensor, among: Tensor, wanted: list[int], seed: int, shards
     """A mask of `wanted[y]` rows of each class y, chosen from the mask `among`."""
     held = torch.zeros_like(among)
     for label, count in enumerate(wanted):
-        held[sample((among & (labels == label)).nonzero()[:, 0], count, seed * 256 + label, shards)] = True
+        rows = (among & (labels == label)).nonzero()[:, 0]
+        held[sample(rows, count, seed * 256 + label, shards)] = True
     return held
 
 

@@ -79,9 +79,9 @@ class Shards:
         return sent.to(tensor.device)
 
     def _sendable(self, tensor: Tensor) -> Tensor:
-        return (
-            tensor.cuda() if dist.get_backend(self.group) == "nccl" and tensor.is_cpu else tensor
-        ).contiguous()
+        if dist.get_backend(self.group) == "nccl" and tensor.is_cpu:
+            tensor = tensor.cuda()
+        return tensor.contiguous()
 
     @contextmanager
     def _contact(self) -> Iterator[None]:

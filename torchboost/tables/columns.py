@@ -98,18 +98,17 @@ def _numbers_or_text(values: ndarray, name: str) -> ndarray:
 def as_number(value: Any) -> float:
     if as_word(value) is None:
         return np.nan
+    if isinstance(value, datetime.datetime):
+        return value.replace(tzinfo=value.tzinfo or datetime.UTC).timestamp()
     if isinstance(value, datetime.date):
-        moment = (
-            value
-            if isinstance(value, datetime.datetime)
-            else datetime.datetime.combine(value, datetime.time())
-        )
-        return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+        return datetime.datetime.combine(value, datetime.time(), datetime.UTC).timestamp()
     return float(value)
 
 
 def as_word(value: Any) -> str | None:
     """A cell as text. A whole number reads the same as an int and as a float, which a blank can turn it into."""
-    if isinstance(value, float | np.floating):
-        return None if value != value else str(int(value)) if float(value).is_integer() else str(value)
-    return None if is_blank(value) else str(value).strip()
+    if is_blank(value):
+        return None
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value).strip()

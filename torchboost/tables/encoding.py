@@ -42,29 +42,18 @@ class Encoder:
         Rows of weight 0 play no part.
         """
         columns = table.columns if isinstance(table, Table) else []
-        text = sorted(
-            {
-                position
-                for part in shards.share([i for i, column in enumerate(columns) if column.dtype == object])
-                for position in part
-            }
-        )
+        own_text = [position for position, column in enumerate(columns) if column.dtype == object]
+        text = sorted(set().union(*shards.share(own_text)))
         if not text:
             return cls()
-        unit = (
-            2.0 ** np.ceil(np.log2(float(shards.max(weights.max())))) / 2**20
-        )  # whole numbers add alike on any shards
-        mass = np.ceil(weights.double().cpu().numpy() / unit)
+        unit = 2.0 ** np.ceil(np.log2(float(shards.max(weights.max())))) / 2**20
+        mass = np.ceil(weights.double().cpu().numpy() / unit)  # whole numbers add alike on any shards
         truth = labels.cpu().numpy()
         categories = {}
         for position in text:
             words, places = _factorize(columns[position])
             own = np.bincount(places * classes + truth, mass, len(words) * classes).reshape(-1, classes)
-            counts: dict[str, ndarray] = {}
-            for word, row in (pair for part in shards.share((words, own)) for pair in zip(*part)):
-                if word is not None and row.any():
-                    counts[word] = counts.get(word, 0) + row * unit
-            categories[position] = _ordered(counts)
+            categories[position] = _ordered(_pooled(shards.share((words, own * unit))))
         return cls(categories)
 
     def transform(self, table: Table | Tensor, *, warn: bool = True) -> Tensor:
@@ -89,15 +78,14 @@ class Encoder:
         return as_tensor(matrix, "X")
 
     def _encoded(self, table: Table) -> Iterator[tuple[ndarray, int]]:
+        """Each column as numbers, and how many of its cells hold a category that training did not see."""
         for position, column in enumerate(table.columns):
             if position in self.categories:
                 codes = {word: code for code, word in enumerate(self.categories[position])}
                 words, places = _factorize(column)
                 strange = np.array([word is not None and word not in codes for word in words], bool)
-                yield (
-                    np.array([codes.get(word or "", np.nan) for word in words])[places],
-                    int(strange[places].sum()),
-                )
+                encoded = np.array([codes.get(word or "", np.nan) for word in words])
+                yield encoded[places], int(strange[places].sum())
             elif column.dtype == object:
                 try:
                     yield np.array([as_number(value) for value in column]), 0
@@ -107,6 +95,16 @@ class Encoder:
                     ) from None
             else:
                 yield column, 0
+
+
+def _pooled(ranks: list[tuple[list[str | None], ndarray]]) -> dict[str, ndarray]:
+    """Each word's weight in each class, from every rank's words and their weights."""
+    counts: dict[str, ndarray] = {}
+    for words, weights in ranks:
+        for word, row in zip(words, weights):
+            if word is not None and row.any():
+                counts[word] = counts.get(word, 0) + row
+    return counts
 
 
 def _ordered(counts: dict[str, ndarray]) -> list[str]:

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
@@ -62,6 +62,24 @@ def _literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+class _Census(NamedTuple):
+    """What the cells of a column are like."""
+
+    filled: int
+    words: int  # filled cells that are not plain numbers
+    dressed: int  # words that are numbers with a unit or a separator
+    example: str  # of a word
+    distinct_numbers: int
+
+    @property
+    def nearly_numeric(self) -> bool:
+        if self.dressed == self.words:
+            return True
+        mostly_numbers = self.filled - self.words + self.dressed > self.filled / 2
+        unlike_codes = self.distinct_numbers > 10 or self.dressed > 0 or self.words <= self.filled / 10
+        return mostly_numbers and unlike_codes
+
+
 class TableFile:
     """The columns `names` of a file. Rows that are wholly blank are left out."""
 
@@ -91,20 +109,7 @@ class TableFile:
     def _open_csv(self, zipped: bool, scratch: Path) -> None:
         source = scratch / "table.csv"
         options = self._options
-        # DuckDB wants UTF-8, one kind of line end, and no lines of spaces.
-        try:
-            with (
-                (gzip.open if zipped else open)(
-                    self.path, "rt", encoding=options.encoding or "utf-8-sig"
-                ) as text,
-                open(source, "w", encoding="utf-8") as copy,
-            ):
-                copy.writelines("\n" if line.isspace() else line for line in text)
-        except (LookupError, UnicodeError) as error:
-            raise ValueError(
-                f"cannot read {self.path} as {options.encoding or 'UTF-8'} ({error}); "
-                "pass its --encoding, such as cp1252 or utf-16"
-            ) from None
+        self._copy_plainly(zipped, source)
         settings = [
             "all_varchar = true",
             "header = false",
@@ -130,12 +135,29 @@ class TableFile:
             raise ValueError(f"{self.path} is empty")
         # A spreadsheet pads a title with empty cells, so it passes for a row. The header is the first full one.
         filled = [sum(cell is not None for cell in row) for row in top]
-        full = max(filled) - (max(filled) > 2)  # a saved index has no name
+        full = max(filled) - 1 if max(filled) > 2 else max(filled)  # a saved index has no name
         header = 0 if options.skip is not None else [count >= full for count in filled].index(True)
         self.names = [cell or "" for cell in top[header]]
         self._types = ["VARCHAR"] * width
         relation.create_view("lines")
         self._connection.execute(f"CREATE VIEW cells AS FROM lines OFFSET {header + 1}")
+
+    def _copy_plainly(self, zipped: bool, source: Path) -> None:
+        """DuckDB wants UTF-8, one kind of line end, and no lines of spaces."""
+        options = self._options
+        try:
+            with (
+                (gzip.open if zipped else open)(
+                    self.path, "rt", encoding=options.encoding or "utf-8-sig"
+                ) as text,
+                open(source, "w", encoding="utf-8") as copy,
+            ):
+                copy.writelines("\n" if line.isspace() else line for line in text)
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(
+                f"cannot read {self.path} as {options.encoding or 'UTF-8'} ({error}); "
+                "pass its --encoding, such as cp1252 or utf-16"
+            ) from None
 
     def place(self, name: str, role: str) -> int:
         places = [i for i, own in enumerate(self.names) if own == name]
@@ -149,42 +171,40 @@ class TableFile:
                 "ragged, or the delimiter is unusual. Mend the rows, or pass --delimiter"
             )
         shown = ", ".join(map(repr, self.names[:40])) + (", ..." if len(self.names) > 40 else "")
-        advice = (
-            ". If that is not the header, look for ragged rows, or pass --skip or --delimiter"
-            if self._is_csv
-            else ""
-        )
-        raise ValueError(f"{self.path} has no column {name!r} ({role}); its columns are {shown}{advice}")
+        message = f"{self.path} has no column {name!r} ({role}); its columns are {shown}"
+        if self._is_csv:
+            message += ". If that is not the header, look for ragged rows, or pass --skip or --delimiter"
+        raise ValueError(message)
 
     def numeric(self, places: Sequence[int], required: Sequence[int] = ()) -> set[int]:
         """Which of these columns hold numbers. One that nearly does, or that is `required` to, is refused."""
         typed = {i for i in places if re.fullmatch(_NUMERIC_TYPES, self._types[i]) or self._is_time(i)}
         doubtful = [i for i in places if i not in typed and (self._is_csv or i in required)]
-        questions = []
-        for i in doubtful:
-            word = self._word(i)
-            odd = f"FILTER ({self._number(i)} IS NULL)"
-            dressed = f"regexp_full_match({word}, {_literal(_DRESSED_NUMBER)})"
-            questions.append(
-                f"count({word}), count({word}) {odd}, count_if({dressed}) {odd}, first({word} ORDER BY "
-                f"{word} NULLS LAST) {odd}, approx_count_distinct({self._number(i)})"
-            )
-        answers = (
-            self._connection.sql(f"SELECT {', '.join(questions)} FROM cells").fetchall()[0]
-            if questions
-            else ()
-        )
-        for position, i in enumerate(doubtful):
-            filled, odd, dressed, example, distinct = answers[5 * position : 5 * position + 5]
-            if not odd:
-                typed.add(i)
-            elif (
-                i in required
-                or dressed == odd
-                or (filled - odd + dressed > filled / 2 and (distinct > 10 or dressed or odd <= filled / 10))
-            ):
-                raise ValueError(self._stray(i, odd, example, bool(dressed), i in required))
+        for place, census in zip(doubtful, self._censuses(doubtful)):
+            if not census.words:
+                typed.add(place)
+            elif place in required or census.nearly_numeric:
+                raise ValueError(self._stray(place, census, place in required))
         return typed
+
+    def _censuses(self, places: Sequence[int]) -> list[_Census]:
+        """All in one pass over the file."""
+        questions = []
+        for place in places:
+            word = self._word(place)
+            among_words = f"FILTER ({self._number(place)} IS NULL)"
+            figures = [
+                f"count({word})",
+                f"count({word}) {among_words}",
+                f"count_if(regexp_full_match({word}, {_literal(_DRESSED_NUMBER)})) {among_words}",
+                f"first({word} ORDER BY {word} NULLS LAST) {among_words}",
+                f"approx_count_distinct({self._number(place)})",
+            ]
+            questions.append(f"row({', '.join(figures)})")
+        if not questions:
+            return []
+        (answers,) = self._connection.sql(f"SELECT {', '.join(questions)} FROM cells").fetchall()
+        return [_Census(*answer) for answer in answers]
 
     def columns(
         self,
@@ -202,11 +222,8 @@ class TableFile:
             query += f" LIMIT {stop - start} OFFSET {start}"
         found = list(self._connection.sql(query).fetchnumpy().values())
         if not len(found[0]):
-            raise ValueError(
-                f"{self.path} has no rows"
-                if shards.count == 1
-                else f"{self.path} has fewer rows than there are ranks"
-            )
+            lack = "no rows" if shards.count == 1 else "fewer rows than there are ranks"
+            raise ValueError(f"{self.path} has {lack}")
         blanks: list[Any] = [np.nan] * len(numbers) + [None] * (len(found) - len(numbers))
         return [
             np.where(np.ma.getmaskarray(column), blank, np.ma.getdata(column))
@@ -228,25 +245,23 @@ class TableFile:
             return f"c{place}::DOUBLE"
         if self._is_time(place):
             return f"epoch(c{place})"
-        word = (
-            self._word(place)
-            if self._options.decimal == "."
-            else f"translate({self._word(place)}, ',.', '.,')"
-        )
+        word = self._word(place)
+        if self._options.decimal == ",":
+            word = f"translate({word}, ',.', '.,')"
         return f"TRY_CAST({word} AS DOUBLE)"
 
-    def _stray(self, place: int, count: int, example: str, dressed: bool, required: bool) -> str:
+    def _stray(self, place: int, census: _Census, required: bool) -> str:
         fixes = []
-        if dressed:
+        if census.dressed:
             other = "," if self._options.decimal == "." else "."
             fixes.append(
                 f"pass --decimal '{other}' if that is the decimal mark, or remove units and thousands separators"
             )
         else:
-            fixes.append(f"mend the cell, or pass --missing {example!r} if it means a blank")
+            fixes.append(f"mend the cell, or pass --missing {census.example!r} if it means a blank")
         if not required:
             fixes.append(f"pass --text {self.names[place]!r} if the column holds categories")
         return (
-            f"in {self.path}, the column {self.names[place]!r} should hold numbers, but {count} cell(s) do "
-            f"not, such as {example!r}; {', or '.join(fixes)}"
+            f"in {self.path}, the column {self.names[place]!r} should hold numbers, but {census.words} cell(s) do "
+            f"not, such as {census.example!r}; {', or '.join(fixes)}"
         )

@@ -24,45 +24,54 @@ def as_labels(y: Any, rows: int) -> ndarray:
         raise ValueError("BoostClassifier requires y to be passed, but the target y is None")
     given = plain(y)
     labels = np.asarray(given, object) if isinstance(given, list | tuple) else np.asarray(given)
-    if labels.dtype.kind in "OfU":
-        blank = np.flatnonzero(
-            ~np.isfinite(labels)
-            if labels.dtype.kind == "f"
-            else [is_blank(label) for label in labels.ravel()]
-        )
-        if len(blank):
-            raise ValueError(
-                f"y is missing (NaN, None or blank) or infinite in {len(blank)} row(s), first in row "
-                f"{blank[0]}; drop or label them"
-            )
+    _refuse_blanks(labels)
     if labels.dtype == object:
-        kinds = {isinstance(label, str) for label in labels.ravel()}
-        if len(kinds) > 1:
+        is_text = {isinstance(label, str) for label in labels.ravel()}
+        if len(is_text) > 1:
             raise ValueError("y mixes text with other labels; make them all text or all numbers")
-        if (kinds == {False} and not isinstance(given, ndarray)) or isinstance(given, list | tuple):
+        numbers_in_a_series = is_text == {False} and not isinstance(given, ndarray)
+        if numbers_in_a_series or isinstance(given, list | tuple):
             labels = np.array(labels.tolist())
     labels = column_or_1d(labels, warn=True)
     if len(labels) != rows:
         raise ValueError(f"X has {rows} rows but y has {len(labels)} labels; the lengths are inconsistent")
-    if rows and (
-        kind := type_of_target(np.unique(labels)[:20] if labels.dtype.kind != "f" else labels, input_name="y")
-    ) not in ("binary", "multiclass"):
-        raise ValueError(
-            f"Unknown label type: {kind}. y must hold class labels, such as text or whole numbers"
-        )
+    if rows:
+        _refuse_quantities(labels)
     return labels
 
 
+def _refuse_blanks(labels: ndarray) -> None:
+    if labels.dtype.kind == "f":
+        blank = np.flatnonzero(~np.isfinite(labels))
+    elif labels.dtype.kind in "OU":
+        blank = np.flatnonzero([is_blank(label) for label in labels.ravel()])
+    else:
+        return
+    if len(blank):
+        raise ValueError(
+            f"y is missing (NaN, None or blank) or infinite in {len(blank)} row(s), first in row "
+            f"{blank[0]}; drop or label them"
+        )
+
+
+def _refuse_quantities(labels: ndarray) -> None:
+    examples = labels if labels.dtype.kind == "f" else np.unique(labels)[:20]  # any float may be a fraction
+    kind = type_of_target(examples, input_name="y")
+    if kind not in ("binary", "multiclass"):
+        raise ValueError(
+            f"Unknown label type: {kind}. y must hold class labels, such as text or whole numbers"
+        )
+
+
 def is_blank(cell: Any) -> bool:
+    if cell is None:
+        return True
     if isinstance(cell, str):
         return not cell.strip()
-    itself = cell == cell  # false for NaN and NaT, and for pandas.NA, NA itself
-    return (
-        cell is None
-        or itself is False
-        or itself is np.False_
-        or (itself is cell and not isinstance(cell, bool | np.bool_))
-    )
+    equals_itself = cell == cell
+    if isinstance(equals_itself, bool | np.bool_):
+        return not equals_itself  # NaN and NaT
+    return equals_itself is cell  # pandas.NA
 
 
 def as_weights(sample_weight: Any, rows: int) -> ndarray:
@@ -81,16 +90,18 @@ def as_weights(sample_weight: Any, rows: int) -> ndarray:
     return weights
 
 
-def seen_classes(labels: ndarray, shards: Shards) -> ndarray:
+def seen_classes(labels: ndarray, shards: Shards, name: str = "y") -> ndarray:
     """The sorted labels of all ranks."""
     classes = np.unique(np.concatenate(shards.share(np.unique(labels)[: MAX_CLASSES + 1])))
     if not len(classes):
         raise ValueError("sample_weight is zero in every row; at least one weight must be non-zero")
     if len(classes) == 1:
-        raise ValueError(f"y holds only one class, {classes.tolist()[0]!r}; a classifier needs at least two")
+        raise ValueError(
+            f"{name} holds only one class, {classes.tolist()[0]!r}; a classifier needs at least two"
+        )
     if len(classes) > MAX_CLASSES:
         raise ValueError(
-            f"y has more than {MAX_CLASSES} classes, which is the limit; is it an identifier or a quantity?"
+            f"{name} has more than {MAX_CLASSES} classes, which is the limit; is it an identifier or a quantity?"
         )
     return classes
 

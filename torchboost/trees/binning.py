@@ -139,10 +139,9 @@ def digest(bins: Tensor, labels: Tensor, shards: Shards) -> Tensor:
     """Sums that change with any cell, label or order of rows, but not with the sharding."""
     before = sum(shards.share(bins.shape[1])[: shards.rank])
     position = torch.arange(before, before + bins.shape[1], device=bins.device)
-    marks = (scrambled(scrambled(position, 0) * 2**31 + labels, 0) >> 13).int()[None]
-    return shards.sum(
-        histogram(bins, torch.arange(len(bins), device=bins.device), marks, None, (1, 256), True)
-    )
+    marks = (scrambled(scrambled(position, 0) * 2**31 + labels, 0) >> 13).int()  # small enough for the kernel
+    features = torch.arange(len(bins), device=bins.device)
+    return shards.sum(histogram(bins, features, marks[None], None, (1, 256), True))
 
 
 def _floating(features: Tensor) -> Tensor:

@@ -49,11 +49,9 @@ def run_game(
     rounds = WARM_UP_ROUNDS if settings.method == "lp" else settings.rounds
     problems = Problems.of(task.costs, threshold, settings.slack or [0.0] * len(threshold))
     parts = problems.split(problems_at_a_time(oracle, task, settings, rounds))
-    job = (
-        ""
-        if settings.checkpoint is None
-        else fingerprint(task.costs, settings.rules(), *oracle._digest(task))
-    )
+    job = ""
+    if settings.checkpoint is not None:
+        job = fingerprint(task.costs, settings.rules(), *oracle._digest(task))
     checkpoint = Checkpoint(settings.checkpoint, job, task.labels.device, shards)
     total = rounds * len(parts) if settings.method == "hedge" else None
     with Run(rounds=total, progress=settings.progress, checkpoint=checkpoint, shards=shards) as run:
@@ -143,11 +141,8 @@ class _Match:
 
     def _hopeless(self) -> bool:
         """With two labels, no slack and the constants at hand, one game at equal costs speaks for all costs."""
-        if (
-            self._task.classes > 2
-            or any(self._settings.slack)
-            or not isinstance(self._oracle, Stumps | Trees)
-        ):
+        has_constants = isinstance(self._oracle, Stumps | Trees)
+        if self._task.classes > 2 or any(self._settings.slack) or not has_constants:
             return False
         separable = self._shortcuts.separable() if self._shortcuts else None
         if separable is not None:

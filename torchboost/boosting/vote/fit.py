@@ -92,11 +92,9 @@ def fit_vote(
     labels = torch.where(
         weights > 0, task.labels, counts.index(max(counts))
     )  # others' labels might have no chance
-    job = (
-        ""
-        if checkpoint is None
-        else fingerprint("vote", rules, _digest(weights, oracle._by_point), *oracle._digest(task))
-    )
+    job = ""
+    if checkpoint is not None:
+        job = fingerprint("vote", rules, _digest(weights, oracle._by_point), *oracle._digest(task))
     log = Checkpoint(checkpoint, job, labels.device, shards)
     with Run(progress=progress, checkpoint=log, shards=shards) as run:
         recruiter = Recruiter(oracle, run.memo, max_voters, budget)
