@@ -120,7 +120,7 @@ def models_of_every_kind():
     X, y = noisy_table(300, 3)
     stumps = tb.Stumps(X, bins=8)
     models = {
-        "ensemble": tb.boost(stumps, y, tb.binary_costs(1, [1, 2]), rounds=9).ensemble,
+        "ensemble": tb.boost(stumps, y, tb.binary_costs(1, [1, 2]), rounds=40).ensemble,
         "vote": tb.fit_vote(tb.Trees(X, depth=2, bins=8), y, penalty=0.05),
         "classifier": tb.BoostClassifier(max_iter=4, max_depth=2, max_fpr=0.2).fit(X, y),
         "vote_classifier": tb.BoostClassifier(algorithm="vote").fit(X.round(), y),

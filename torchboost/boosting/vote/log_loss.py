@@ -20,6 +20,7 @@ _ROUNDING = 1e-14  # more than the arithmetic of an edge or of an entropy can er
 _LEAST_SAMPLE = 4096
 _SAMPLE_PER_VOTER = 32
 _DAMPING = 0.3  # of one sampled term
+_BAND = 192  # rows of the Hessian in one product
 _ENTRIES = 2**20  # of the curvature's factor that are held at a time
 
 
@@ -109,23 +110,38 @@ class LogLoss:
         which the sample missed does not seem flat. The estimate only steers the steps, never the gap.
         """
         shards = self.points.shards
-        masses = chances * self.shares
-        sizes = masses * (1 - chances).square()
+        classes = len(chances)
+        if classes == 2:  # a point's two terms are parallel, so one stands for both
+            masses = (chances[0] * chances[1] * self.shares)[None]
+            sizes = masses
+        else:
+            masses = chances * self.shares
+            sizes = masses * (1 - chances).square()
         total = float(exact_sum(sizes.flatten(), shards)) + 1e-200
         typical = total / max(_LEAST_SAMPLE, _SAMPLE_PER_VOTER * len(voters))
         odds = (sizes / typical).clamp(max=1)
-        labels, points = (self.points.lots < odds).nonzero(as_tuple=True)
+        labels, points = (self.points.lots[: len(odds)] < odds).nonzero(as_tuple=True)
+        if classes == 2:
+            directions = chances.new_tensor([[1.0], [-1.0]])
+        else:
+            every_label = torch.arange(classes, device=labels.device)[:, None]
+            directions = (labels == every_label).double() - chances[:, points]
 
-        # The factor is rounded to whole numbers whose products add up to under 2**53, so its square is exact.
+        # The terms are rounded to whole numbers whose products add up to under 2**53, so their sums are exact.
         scale = (2.0**48 / total) ** 0.5
-        roots = (masses[labels, points] / odds[labels, points]).sqrt() * scale
-        every_label = torch.arange(len(chances), device=labels.device)[:, None]
-        terms = (((labels == every_label).double() - chances[:, points]) * roots).round()
-        hessian = chances.new_zeros(len(voters), len(voters))
-        step = max(1, _ENTRIES // len(voters))
-        for some_terms, some_points in zip(terms.split(step, 1), points.split(step)):
-            factor = some_terms.gather(0, voters.index_select(1, some_points).long())
-            hessian += factor @ factor.T
-        hessian = shards.sum(hessian).cpu() / scale**2
+        terms = (directions * (masses[labels, points] / odds[labels, points]).sqrt() * scale).round()
+        hessian = shards.sum(_gram(voters, points, terms)).cpu() / scale**2
         hessian.diagonal().add_(_DAMPING * typical)
         return hessian
+
+
+def _gram(voters: Tensor, points: Tensor, terms: Tensor) -> Tensor:
+    """F times its transpose, where F[j, t] is the entry of `terms [k, T]` at voter j's label on point `points[t]`."""
+    count = len(voters)
+    gram = terms.new_zeros(count, count)
+    step = max(1, _ENTRIES // count)
+    for some_terms, some_points in zip(terms.split(step, 1), points.split(step)):
+        factor = some_terms.gather(0, voters.index_select(1, some_points).long())
+        for start in range(0, count, _BAND):  # the upper triangle alone
+            gram[start : start + _BAND, start:].addmm_(factor[start : start + _BAND], factor[start:].T)
+    return gram.triu() + gram.triu(1).T
