@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+# Two processes of one thread each beat one of two. Tests that need more threads set them.
+PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 .PHONY: demo test test-cuda lint bench
 
@@ -8,10 +10,10 @@ demo: $(READY)
 	$(BIN)/torchboost demo
 
 test: $(READY)
-	$(BIN)/python -m pytest -q -m "not emulated"
+	$(PYTEST) -m "not emulated"
 
 test-cuda: $(READY)
-	$(BIN)/python -m pytest -q -m emulated
+	$(PYTEST) -m emulated
 
 lint: $(READY)
 	$(BIN)/ruff check .
