@@ -216,6 +216,14 @@ def test_the_game_s_margins_are_calibrated_on_rows_that_it_did_not_learn_by_hear
     close(chances.max(1).mean(), (chances.argmax(1) == y[400:]).mean(), 0.05)
 
 
+@pytest.mark.parametrize("weight", [1, 1 / 150])
+def test_a_small_table_is_cross_fitted_too_whatever_its_weights_and_with_a_class_of_one_row(weight):
+    X, y = noisy_table(2150)
+    labels = np.append(y[:149], 2)
+    model = tb.BoostClassifier(algorithm="hedge", max_iter=200).fit(X[:150], labels, np.full(150, weight))
+    assert log_loss(y[150:], model.predict_proba(X[150:]), labels=[0, 1, 2]) < np.log(2)
+
+
 def test_a_vote_of_a_table_is_fit_vote_s_and_copes_with_a_class_of_one_row():
     X, y = noisy_table(300, 3)
     model = tb.BoostClassifier(algorithm="vote").fit(X, np.where(y, "yes", "no"))

@@ -12,18 +12,20 @@ from ..runtime import memory
 from ..runtime.checkpoint import Checkpoint, fingerprint
 from ..tables.data import Data
 from ..trees.binning import Binning, digest
-from .rows import can_spare_rows, chosen_rows
+from .rows import chosen_rows
 from .scorers import ForestScorer, Trained
 from .settings import Settings
 
 _VALIDATION = 0.2
+_LEAST_TOTAL = 200
+_LEAST_CLASS = 5
 
 
 def fit_forest(settings: Settings, data: Data) -> Trained:
     masses = data.masses()
     counts = data.counts()
     _warn_of_light_weights(float(masses.sum()) / sum(counts))
-    stopping = settings.early_stopping and can_spare_rows(data)
+    stopping = settings.early_stopping and _can_spare_rows(data)
     held = data.hold_out(
         [round(count * _VALIDATION) if stopping else 0 for count in counts], settings.seed + 1
     )
@@ -61,6 +63,12 @@ def fit_forest(settings: Settings, data: Data) -> Trained:
         )
         fitted = run.play(player, settings.max_iter)
     return Trained(ForestScorer(binning, start.cpu(), fitted.forest, fitted.gains), run.should_stop())
+
+
+def _can_spare_rows(data: Data) -> bool:
+    """Whether there is enough weight, in all and in each class, to hold some rows out of training."""
+    masses = data.masses()
+    return float(masses.sum()) >= _LEAST_TOTAL and min(float(masses.min()), *data.counts()) >= _LEAST_CLASS
 
 
 def _warn_of_light_weights(mean: float) -> None:

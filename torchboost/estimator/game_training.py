@@ -20,11 +20,12 @@ from ..runtime.sampling import deal
 from ..runtime.shards import Shards
 from ..tables.data import Data
 from ..trees.binning import Binning
-from .rows import can_spare_rows, chosen_rows, voters_on
+from .rows import chosen_rows, voters_on
 from .scorers import GameScorer, Trained, on_the_cpu
 from .settings import Settings
 
 _FOLDS = 4
+_FEWEST_ROWS = 40  # folds of a smaller table would be too small to learn a slope from
 
 
 def fit_game(settings: Settings, data: Data, costs: Tensor) -> Trained:
@@ -36,7 +37,7 @@ def fit_game(settings: Settings, data: Data, costs: Tensor) -> Trained:
         certificate = games.play(costs, name="")
         equal = torch.equal(costs / costs.max(), zero_one(data.classes))
         vote = games.calibrate(
-            certificate if equal else games.play(None, "equal costs"), can_spare_rows(data)
+            certificate if equal else games.play(zero_one(data.classes), "equal costs"), data.counts()
         )
     except Interrupted as stop:
         return Trained(on_the_cpu(GameScorer(certificate or stop.result)), interrupted=True)
@@ -53,7 +54,7 @@ class _Games:
         self._classes = classes
         self._shards = shards
 
-    def play(self, costs: Tensor | None, name: str, chosen: Tensor | slice = slice(None)) -> BoostResult:
+    def play(self, costs: Tensor, name: str, chosen: Tensor | slice = slice(None)) -> BoostResult:
         """The game on the `chosen` rows. `name` is its chapter of the checkpoint."""
         table = BinnedTable(self._binning, self._rows.bins[:, chosen].contiguous(), self._shards)
         return boost(
@@ -65,21 +66,17 @@ class _Games:
             progress=self._settings.progress,
         )
 
-    def calibrate(self, game: BoostResult, cross_fit: bool) -> Vote:
-        """A table that is too small to spare rows is calibrated on the game's own margins."""
+    def calibrate(self, game: BoostResult, counts: list[int]) -> Vote:
+        """`counts` are the rows of each class. A row that no game can do without keeps its margin in `game`."""
         rows = self._rows
-        if not cross_fit:
-            shares = _shares(game, rows.bins)
-        else:
-            shares = game.upper.new_empty(len(rows.labels), self._classes)
-            folds = deal(
-                rows.labels, rows.weights > 0, self._classes, _FOLDS, self._settings.seed, self._shards
-            )
+        shares = _shares(game, rows.bins)
+        if sum(counts) >= _FEWEST_ROWS:
+            has_company = rows.labels.new_tensor([count > 1 for count in counts]).bool()[rows.labels.long()]
+            folds = deal(rows.labels, has_company, self._classes, _FOLDS, self._settings.seed, self._shards)
             for fold in range(_FOLDS):
                 held = folds == fold
-                shares[held] = _shares(
-                    self.play(None, f"fold {fold}", ~held), rows.bins[:, held].contiguous()
-                )
+                without = self.play(zero_one(self._classes), f"fold {fold}", ~held)
+                shares[held] = _shares(without, rows.bins[:, held].contiguous())
         return calibrated(game.ensemble, shares, rows.labels, rows.weights, self._shards)
 
 

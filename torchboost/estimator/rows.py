@@ -8,15 +8,6 @@ from ..hypotheses.stumps import Stumps
 from ..hypotheses.trees import Trees
 from ..tables.data import Data
 
-_LEAST_TOTAL = 200
-_LEAST_CLASS = 5
-
-
-def can_spare_rows(data: Data) -> bool:
-    """Whether there is enough weight, in all and in each class, to hold some rows out of training."""
-    masses = data.masses()
-    return float(masses.sum()) >= _LEAST_TOTAL and min(float(masses.min()), *data.counts()) >= _LEAST_CLASS
-
 
 def chosen_rows(data: Data, bins: Tensor, chosen: Tensor) -> Rows:
     if not chosen.all():
