@@ -217,6 +217,24 @@ def test_hedge_resumes_from_a_checkpoint_of_format_1(kind, rounds, tmp_path):
     assert searches() - from_scratch < from_scratch
 
 
+def test_a_run_that_stops_early_keeps_the_rest_of_a_checkpoint_of_format_1(tmp_path):
+    stumps, y, _ = released.job("stumps")
+    options = {"costs": COSTS, "tol": 0.3, "checkpoint": released_checkpoint("stumps", tmp_path)}
+    tb.boost(stumps, y, rounds=10, **options)
+    dispatch.calls.clear()
+    resumed = tb.boost(stumps, y, rounds=32, **options)
+    assert not dispatch.calls["best_stump", "numba"]
+    same_result(resumed, tb.boost(stumps, y, COSTS, rounds=32, tol=0.3))
+
+
+def test_a_vote_that_ran_out_of_rounds_resumes_with_more(tmp_path):
+    stumps, y, _ = released.job("stumps")
+    with pytest.warns(UserWarning, match="raise rounds"):
+        tb.fit_vote(stumps, y, folds=2, rounds=2, checkpoint=tmp_path / "run")
+    resumed = tb.fit_vote(stumps, y, folds=2, checkpoint=tmp_path / "run")
+    assert torch.equal(resumed.weights, tb.fit_vote(stumps, y, folds=2).weights)
+
+
 def test_the_classifier_resumes_from_a_checkpoint_of_format_1(tmp_path):
     X, y = noisy_table(300, 4)
     model = tb.BoostClassifier(max_iter=8, max_depth=2)

@@ -96,7 +96,8 @@ class Checkpoint:
         self._shards = shards
         self._name = path.name if isinstance(path, Chapter) else ""
         self._logs: dict[str, _Log] = {}
-        self._queue: deque[Answer] = deque()
+        self._queue: deque[Answer] = deque()  # what is left of the format 1 section that is being followed
+        self._followed: list[str] = []
         self._saved_at = time.monotonic()
         if path is not None:
             with shards.together():
@@ -111,9 +112,10 @@ class Checkpoint:
         if self._path is None:
             return search()
         logged = self._log.answers.get((turn.question, turn.round))
+        queued = self._next_in_queue(turn)  # first, so that the queue keeps in step
         if logged and (answer := logged.of(turn.problems)):
             return tuple(part.to(self._device) for part in answer)
-        answer = self._next_in_queue(turn) or search()
+        answer = queued or search()
         if logged:
             logged.add(turn.problems, answer)
         else:
@@ -125,14 +127,15 @@ class Checkpoint:
 
         Such a log is only a sequence, so it serves only while the questions come in their regular order.
         """
-        self._queue = self._log.queues.pop(section, deque()) if section else deque()
+        self._queue = deque(self._log.queues.get(section or "", ()))
+        if section:
+            self._followed.append(section)
 
     def abandon_format_1(self, redone: str) -> None:
-        """Say what has to be searched again, if a format 1 checkpoint holds answers that were not used."""
-        if self._queue or any(self._log.queues.values()):
+        """Drop the sections of a format 1 checkpoint that were never followed, and say what that means."""
+        unused = [section for section in self._log.queues if section not in self._followed]
+        if any([self._log.queues.pop(section) for section in unused]):
             warnings.warn(f"{Path(self._path or '')} is in an older format, so {redone}", stacklevel=2)
-        self._queue = deque()
-        self._log.queues.clear()
 
     def save_if_due(self) -> None:
         if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
@@ -144,13 +147,18 @@ class Checkpoint:
         self._saved_at = time.monotonic()
 
     def _next_in_queue(self, turn: Turn) -> Answer | None:
-        if turn.question != "tree":
-            return tuple(part.to(self._device) for part in self._queue.popleft()) if self._queue else None
-        if len(self._queue) < len(turn.problems):  # format 1 logged each problem's tree by itself
+        """The section stays in the file until it is used up, so that a run which stops early loses none of it."""
+        needed = (
+            len(turn.problems) if turn.question == "tree" else 1
+        )  # each problem's tree was logged by itself
+        if len(self._queue) < needed:
             self._queue.clear()
             return None
-        trees = [self._queue.popleft() for _ in turn.problems]
-        return tuple(torch.stack(parts).to(self._device) for parts in zip(*trees))
+        entries = [self._queue.popleft() for _ in range(needed)]
+        if not self._queue:
+            del self._log.queues[self._followed[-1]]
+        parts = [torch.stack(part) for part in zip(*entries)] if turn.question == "tree" else entries[0]
+        return tuple(part.to(self._device) for part in parts)
 
 
 def _another_job(path: files.PathLike | None) -> ValueError:
@@ -172,7 +180,7 @@ def _as_content(logs: dict[str, _Log]) -> files.Content:
         for question, blocks in by_question.items():
             for index, parts in enumerate(zip(*blocks)):
                 tensors[f"{name}/{question}/{index}"] = torch.cat([part.cpu() for part in parts])
-        for section, queue in log.queues.items():  # another chapter's run must not lose them
+        for section, queue in log.queues.items():
             for position, answer in enumerate(queue):
                 tensors |= {f"{section}/{position}/{index}": part for index, part in enumerate(answer)}
         chapters[name] = {

@@ -78,9 +78,9 @@ def fit_vote(
         rounds = require_integer(rounds, "rounds", 1)
         budget = budgets.budget(memory, task.labels.device)
         weights = _as_weights(sample_weight, task.labels)
-    rules = penalty, max_voters, seed, folds, tol, rounds
+    rules = penalty, max_voters, seed, folds, tol
     shards.require_same(
-        (*rules, checkpoint is None), "penalty, max_voters, seed, folds, tol, rounds and checkpoint"
+        (*rules, rounds, checkpoint is None), "penalty, max_voters, seed, folds, tol, rounds and checkpoint"
     )
     if hypotheses._by_point is not shards:
         shards.require_same(fingerprint(task.labels, weights)[:12], "labels and sample weights, by checksum")
@@ -112,7 +112,8 @@ def fit_vote(
                 )
         run.say("fitting the vote")
         committee = Committee(LogLoss(points, weights))
-        (standing,) = run.play(VotePlayer(recruiter, [committee], penalty, tol, "vote"), rounds)
+        player = VotePlayer(recruiter, [committee], penalty, tol, f"vote at {penalty!r}")
+        (standing,) = run.play(player, rounds)
     vote = _as_vote(oracle, task, standing, penalty)
     if not run.stopped:
         _warn_if_unfinished(vote, standing, max_voters, tol)
