@@ -145,7 +145,7 @@ def test_weights_are_dropped_or_repeated_rows_and_twins_do_not_split_a_weight():
     weights = torch.arange(120) % 3
     rows = torch.arange(120).repeat_interleave(weights)
     weighted = tb.fit_vote(
-        tb.Pool(predictions.repeat(2, 1)), y, penalty=0.01, sample_weight=weights * 1e9, tol=1e-8
+        tb.Pool(predictions.repeat(2, 1)), y, penalty=0.01, sample_weight=weights.double() * 8e307, tol=1e-8
     )
     repeated = tb.fit_vote(tb.Pool(predictions[:, rows]), y[rows], penalty=0.01, tol=1e-8)
     assert torch.equal(weighted.hypotheses, repeated.hypotheses)
@@ -183,7 +183,8 @@ def test_running_out_of_rounds_or_memory_is_said():
         ({"sample_weight": [np.nan] * 12}, r"sample_weight\[0\] is nan"),
         ({"sample_weight": [1, 2]}, r"expected \[12\]"),
         ({"sample_weight": [0] * 12}, "zero in every row"),
-        ({"sample_weight": [1] * 9 + [0] * 3}, "positive for only one class"),
+        ({"sample_weight": [1] * 9 + [0] * 3}, "weight to only one class"),
+        ({"sample_weight": [1e30] * 9 + [1e-300] * 3}, "weight to only one class"),
         ({"penalty": 0}, "penalty is 0; it must be a number above 0"),
         ({"penalty": np.inf}, "penalty is inf"),
         ({"max_voters": 0}, "max_voters is 0"),

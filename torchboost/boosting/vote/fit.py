@@ -15,7 +15,6 @@ from ...runtime.files import PathLike
 from ...runtime.inputs import ArrayLike, as_float64, require_integer, require_non_negative, require_number
 from ...runtime.sampling import class_counts, scrambled
 from ...runtime.shards import Shards
-from ...runtime.sums import power_above
 from ..driver import Run
 from .committee import Committee
 from .log_loss import LogLoss, Points
@@ -23,6 +22,8 @@ from .penalty import choose_penalty, make_folds
 from .result import Vote
 from .search import Recruiter
 from .vote_player import Standing, VotePlayer
+
+_NEGLIGIBLE = 1e-100  # a sample weight this far below the largest counts as 0
 
 
 def fit_vote(
@@ -86,9 +87,10 @@ def fit_vote(
         shards.require_same(fingerprint(task.labels, weights)[:12], "labels and sample weights, by checksum")
 
     oracle = hypotheses._for_run(task)
+    weights = weights / oracle._by_point.max(weights.max()).clamp(min=5e-324)
+    weights = weights.masked_fill(weights < _NEGLIGIBLE, 0)
     counts = class_counts(task.labels, weights > 0, task.classes, oracle._by_point)
     _require_enough_rows(task, counts, folds if penalty is None else 1)
-    weights = weights / power_above(oracle._by_point.max(weights.max()))
     labels = torch.where(
         weights > 0, task.labels, counts.index(max(counts))
     )  # others' labels might have no chance
@@ -142,7 +144,7 @@ def _require_enough_rows(task: Task, counts: list[int], needed: int) -> None:
         )
     if len(present) == 1:
         raise ValueError(
-            f"sample_weight is positive for only one class, {task.name_of(present[0])}; a vote needs two"
+            f"sample_weight gives weight to only one class, {task.name_of(present[0])}; a vote needs two"
         )
     rarest = min(present, key=counts.__getitem__)
     if counts[rarest] < needed:
