@@ -35,6 +35,14 @@ def test_the_callback_gets_the_whole_batch_when_it_is_split_and_changes_nothing(
     same_result(result, tb.boost(pool, y, COSTS, **options))
 
 
+def test_the_callback_sees_the_separation_test_s_verdict():
+    X, y = noisy_table(400, 3)
+    seen = []
+    result = tb.boost(tb.Stumps(X, bins=16), y, method="auto", callback=seen.append)
+    assert (seen[-2].verdict, result.verdict) == (tb.Verdict.UNDECIDED, tb.Verdict.NOT_BOOSTABLE)
+    same_result(seen[-1], result)
+
+
 @pytest.mark.parametrize(("kind", "classes"), [("pool", 2), ("stumps", 2), ("stumps", 3), ("trees", 2)])
 def test_each_slack_in_a_batch_gives_what_it_gives_alone(kind, classes):
     X, y = random_pool(80, 90, classes) if kind == "pool" else noisy_table(90, classes=classes)

@@ -100,10 +100,15 @@ class Run:
                 self.checkpoint.follow_format_1(None)
             over = player.review() or player.round == rounds
             self.checkpoint.save_if_due()
-            if callback is not None and not self.stopped:
-                self.stopped = any(self._shards.share(bool(callback(player.result()))))
+            if callback is not None:
+                self.consult(lambda: callback(player.result()))
             over = self.should_stop() or over
         return player.result()
+
+    def consult(self, callback: Callable[[], object]) -> None:
+        """Stop the run if the callback says so on any rank. Once the run is stopped, it is not called again."""
+        if not self.stopped:
+            self.stopped = any(self._shards.share(bool(callback())))
 
     def should_stop(self) -> bool:
         """Whether Ctrl-C or a callback has stopped the run. Every rank must ask at the same time."""

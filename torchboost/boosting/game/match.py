@@ -160,9 +160,15 @@ class _Match:
                 return
             problem = part.select([row])
             if self._settings.method == "lp":
-                self._board.record(problem, self._solve(problem, outcome.member(row)))
+                self._announce(problem, self._solve(problem, outcome.member(row)))
             elif undecided[row] and self._shortcuts:
-                self._board.record(problem, self._shortcuts.decide(problem, outcome.member(row)))
+                self._announce(problem, self._shortcuts.decide(problem, outcome.member(row)))
+
+    def _announce(self, problem: Problems, outcome: Outcome) -> None:
+        """Record a problem's last outcome, which the callback sees too."""
+        self._board.record(problem, outcome)
+        if callback := self._settings.callback:
+            self._run.consult(lambda: callback(self._board.result(copy=True)))
 
     def _solve(self, problem: Problems, start: Outcome) -> Outcome:
         from .lp_player import LinearProgramPlayer  # HiGHS is imported on use
