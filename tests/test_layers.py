@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import importlib.util
+import re
 
 import pytest
 
@@ -86,7 +87,7 @@ def test_the_commands_reach_the_models_only_through_the_public_interface():
 
 def test_the_kernels_never_import_the_library():
     for path in (ROOT / "kernels").rglob("*.py"):
-        assert not imports("torchboost", path.read_text().replace("from .", "from kernels_")), path
+        assert not re.search(r"(import|from) torchboost\b", path.read_text()), path
 
 
 def test_a_type_checker_sees_every_public_name(tmp_path):

@@ -241,7 +241,7 @@ def test_bad_input_is_named(y, settings, message):
 def test_a_refutation_that_is_the_work_of_the_bins_says_so(method):
     X = np.arange(1000)[:, None]
     with pytest.warns(UserWarning, match=r"about the stumps on 255 bins a feature. The rows .*500, 501"):
-        assert tb.boost(tb.Stumps(X), X[:, 0] >= 501, method=method).verdict == tb.Verdict.NOT_BOOSTABLE
+        assert not tb.boost(tb.Stumps(X), X[:, 0] >= 501, method=method).boostable
 
 
 def test_a_vote_that_ties_everywhere_points_to_fit_vote():

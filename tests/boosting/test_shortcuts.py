@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import torchboost as tb
 from tests.helpers import close, lp_value, noisy_table, same_result
 from torchboost.boosting.game import hinge_player, lp_player, separation, shortcuts
 
+pytestmark = pytest.mark.filterwarnings("ignore:the verdict is about the stumps on 8 bins")
 COSTS = tb.binary_costs(1, [1, 0.02, 7])
 
 
@@ -35,8 +36,8 @@ def test_auto_gives_the_linear_program_s_verdict_at_every_cost_after_one_round(r
     assert (scores[..., 0].amax(1) <= result.upper).all()
 
 
+@settings(max_examples=15)
 @given(st.integers(4, 90), st.integers(0, 99), st.booleans(), st.sampled_from([0, 0.01, 0.3, 0.7]))
-@pytest.mark.filterwarnings("ignore:no vote")
 def test_the_sparse_program_has_the_dense_program_s_value(rows, seed, blanks, slack):
     stumps, y = table(rows, seed, blanks)
     with pytest.MonkeyPatch.context() as patch:

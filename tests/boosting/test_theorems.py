@@ -59,6 +59,7 @@ def errors(result, y=Y):
 
 
 @pytest.mark.parametrize("miss", [1, 0.25, 3])
+@pytest.mark.filterwarnings("ignore:the vote ties on every row")
 def test_just_below_the_threshold_is_boosted_in_the_theory_s_rounds_and_a_coin_at_it_is_not(miss):
     costs, value = tb.binary_costs(1, miss), miss / (1 + miss)
     edge = 0.08 * value / max(1, miss)

@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ class Commands:
         self.capsys = capsys
 
     def text(self, line, *more):
-        code, streams = main([*line.split(), *more]), self.capsys.readouterr()
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)  # a command prints them, as part of its output
+            code, streams = main([*line.split(), *more]), self.capsys.readouterr()
         assert code == 0, streams.err
         return streams.out
 

@@ -56,7 +56,7 @@ class Decisions:
         job = self.job
         vote = self.model.vote_
         assert vote is not None
-        size = f"a vote of {len(vote.weights):,} {job.voters}"
+        size = f"a vote of {job.counted(len(vote.weights))}"
         if self.held_out is None:
             report.say(f"The decisions come from {size}. No rows are held out to measure them on.")
         else:

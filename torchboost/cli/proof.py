@@ -129,7 +129,7 @@ class Proof:
         threshold = self.result.threshold[number]
         voters = int(self.result.ensemble[number].weights.count_nonzero())
         sentences = [
-            f"At {self.job.setting(number)}, its vote of {voters:,} {self.job.voters} gets {goal}:",
+            f"At {self.job.setting(number)}, its vote of {self.job.counted(voters)} gets {goal}:",
             f"the upper bound is {upper:.6g}, below the threshold of {threshold:.6g}.",
         ]
         if upper > (1 - _THIN_MARGIN) * threshold:
@@ -151,11 +151,6 @@ class Proof:
                 f"{witness} every stump costs at least {self.result.lower[number]:.4g} at {job.setting(number)}, "
                 f"and a proof needs less than {self.result.threshold[number]:.4g}.",
             ]
-        if self.sharing:
-            rows = ", ".join(map(str, self.sharing[:_BLAMED]))
-            sentences.append(
-                f"That is on at most 255 bins a feature, and the data rows {rows} share all of theirs."
-            )
         return [*sentences, self._blame(number)]
 
     def _undecided(self, number: int, goal: str) -> list[str]:
@@ -172,9 +167,13 @@ class Proof:
         return [*sentences, self._blame(number)]
 
     def _blame(self, number: int) -> str:
-        return (
+        blame = (
             f"The data rows most to blame are {', '.join(map(str, self.blamed[number]))}; check their labels."
         )
+        if not self.sharing:
+            return blame
+        rows = ", ".join(map(str, self.sharing[:_BLAMED]))
+        return f"{blame} The stumps have at most 255 bins a feature, and the rows {rows} share all of theirs."
 
 
 def _confusions(job: Sweep, result: BoostResult, encoder: Encoder, rows: Tensor) -> Tensor:

@@ -41,9 +41,11 @@ class Sweep:
     def checkpoint(self) -> str | None:
         return getattr(self.options, "checkpoint", None)  # the demo has none
 
-    @property
-    def voters(self) -> str:
-        return "stumps" if self.options.depth == 1 else f"trees of depth {self.options.depth}"
+    def counted(self, voters: int) -> str:
+        plural = "" if voters == 1 else "s"
+        if self.options.depth == 1:
+            return f"{voters:,} stump{plural}"
+        return f"{voters:,} tree{plural} of depth {self.options.depth}"
 
     def two_errors(self, matrix: Any) -> tuple[Any, Any]:
         """The entries of a matrix of costs or of counts that are for false positives and false negatives."""

@@ -1,10 +1,9 @@
-"""Says when a refutation is the work of the bins, and not of the data."""
+"""Says when a verdict is the work of the bins, and not of the data."""
 
 import warnings
 
 from torch import Tensor
 
-from ...games.verdict import Verdict
 from ...hypotheses.stumps import Stumps
 from .result import BoostResult
 
@@ -22,10 +21,10 @@ class SharedBinWarning(UserWarning):
 
 def warn_of_shared_bins(stumps: Stumps, labels: Tensor, result: BoostResult) -> None:
     """If most of a witness lies on rows that no stump can tell apart, finer cuts might have done so."""
-    refuted = (result.verdict == Verdict.NOT_BOOSTABLE).flatten().nonzero()[:, 0]
-    if not len(refuted) or not stumps._binning.coarse or stumps._shards.count > 1:
+    blocked = (~result.boostable).flatten().nonzero()[:, 0]
+    if not len(blocked) or not stumps._binning.coarse or stumps._shards.count > 1:
         return
-    weights, rows = result.witness.reshape(-1, len(labels))[refuted[0]].topk(min(_HEAVIEST, len(labels)))
+    weights, rows = result.witness.reshape(-1, len(labels))[blocked[0]].topk(min(_HEAVIEST, len(labels)))
     _, cells = stumps._bins[:, rows].unique(dim=1, return_inverse=True)
     together = cells == cells[:, None]
     in_conflict = (together & (labels[rows] != labels[rows, None])).any(1)
@@ -35,7 +34,7 @@ def warn_of_shared_bins(stumps: Stumps, labels: Tensor, result: BoostResult) -> 
     sharing = rows[together[heaviest]].sort().values.tolist()
     named = ", ".join(map(str, sharing[:_NAMED])) + (", ..." if len(sharing) > _NAMED else "")
     message = (
-        f"NOT_BOOSTABLE is about the stumps on {stumps._width - 1} bins a feature. The rows {named} share every "
+        f"the verdict is about the stumps on {stumps._width - 1} bins a feature. The rows {named} share every "
         "bin but not their label, so a threshold between them, if their values differ, was never tried"
     )
     warnings.warn(SharedBinWarning(message, sharing), stacklevel=3)
