@@ -11,7 +11,7 @@ from ..runtime.memo import Answer, Memo, Turn
 from ..runtime.shards import ALONE, Shards
 from ..runtime.sums import exact_sum
 from .limbs import Limbs
-from .mistakes import MistakeMatrix, cheapest, rounded_weights
+from .mistakes import MistakeMatrix, cheapest, least_loss_at_most, rounded_weights
 from .oracle import Oracle, as_losses
 from .scans import Block, Leaders, leaders_by_remainder, leaders_by_stretch
 from .seams import Cheapest, Question, Reply, Responder, Shortlist
@@ -74,6 +74,9 @@ class FiniteClass(Oracle):
 
     def _cheapest(self, q: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
         return cheapest(self, q, labels, costs)
+
+    def _least_cost_at_most(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
+        return least_loss_at_most(self, q, labels, costs)
 
     def _runners_up(self, q: Tensor, labels: Tensor, costs: Tensor, count: int) -> Tensor:
         weights = rounded_weights(q, labels, costs, self._by_point)

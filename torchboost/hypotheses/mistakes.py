@@ -140,6 +140,15 @@ def cheapest(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor) -> Che
     return Cheapest(losses * weight_unit * cost_unit, ids)
 
 
+def least_loss_at_most(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
+    """The least loss from one scan of two limbs, plus the most that their rounding can hide."""
+    limbs, base = _in_limbs(source, q, labels, costs, 2)
+    blocks = source._scan(limbs.digits, labels, costs.repeat(2, 1, 1))
+    least = torch.stack([limbs.combined(block.sums).amin(1) for block in blocks]).amin(0) + base[:, 0]
+    error = limbs.resolution * costs.amax((1, 2)).clamp(min=1) * sum(source._by_point.share(source.points))
+    return -source._by_hypothesis.max(-least) + error
+
+
 def rounded_weights(q: Tensor, labels: Tensor, costs: Tensor, shards: Shards) -> Tensor:
     """The kernels' weights for a `q` of at most 1. Each is within `_ROUNDING` of its true value."""
     values = q.float()
@@ -181,16 +190,24 @@ def _precise_losses(
     source: Scannable, q: Tensor, labels: Tensor, costs: Tensor
 ) -> tuple[Iterator[Block], Tensor]:
     """The losses in blocks, from 57 bits of the weights, and a bound `[B, 1]` on their rounding."""
-    truth = labels.long()
-    if costs.shape[-1] == 2:
-        limbs = Limbs.of((costs[:, 1] - costs[:, 0])[:, truth].mul_(q), 3, source._by_point)
-        base = exact_sum(q * costs[:, 0, truth], source._by_point)[:, None]  # of saying 0 everywhere
-    else:
-        limbs = Limbs.of(q.clone(), 3, source._by_point)
-        base = torch.zeros_like(limbs.unit)
+    limbs, base = _in_limbs(source, q, labels, costs, 3)
     blocks = source._scan(limbs.digits, labels, costs.repeat(3, 1, 1))
     losses = (Block(block.first, (limbs.combined(block.sums) + base).clamp_(min=0)) for block in blocks)
     return losses, base * 2.0**-50
+
+
+def _in_limbs(
+    source: Scannable, q: Tensor, labels: Tensor, costs: Tensor, count: int
+) -> tuple[Limbs, Tensor]:
+    """The weights to scan, and what to add `[B, 1]` to their sums to get losses."""
+    if costs.shape[-1] > 2:
+        return Limbs.of(q.clone(), count, source._by_point), q.new_zeros(len(q), 1)
+    is_1 = labels.bool()
+    stakes = costs[:, 1] - costs[:, 0]
+    base = exact_sum(q * torch.where(is_1, costs[:, 0, 1:], costs[:, 0, :1]), source._by_point)  # of saying 0
+    return Limbs.of(q * torch.where(is_1, stakes[:, 1:], stakes[:, :1]), count, source._by_point), base[
+        :, None
+    ]
 
 
 def _losses_of(

@@ -115,6 +115,10 @@ class Oracle(ABC):
         ids = self._checked_argmin(losses)
         return Cheapest(self._total_losses(ids, losses), ids)
 
+    def _least_cost_at_most(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
+        """A figure `[B]` that is no less than `_cheapest`'s loss, and hardly more. It may be quicker to find."""
+        return self._cheapest(q, labels, costs).loss
+
     def _runners_up(self, q: Tensor, labels: Tensor, costs: Tensor, count: int) -> Tensor:
         """Up to `count` ids `[B, c]` that are nearly as cheap, if the class can find them as quickly."""
         return q.new_empty((len(q), 0), dtype=torch.int64)

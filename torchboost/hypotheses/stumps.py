@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
+from torchboost_kernels.additive import look_up
 from torchboost_kernels.histogram import histogram
 from torchboost_kernels.stump import best_stump, decode, stump_labels, stump_sums
 
@@ -142,6 +143,17 @@ class Stumps(BinnedClass, FiniteClass):
 
     def _own_labels(self, ids: Tensor, classes: int) -> Tensor:
         return stump_labels(self._bins, self._cuts, ids, classes)
+
+    def _tally(self, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
+        """With two labels the votes are a sum of one table for each feature, however many stumps there are."""
+        if classes > 2:
+            return super()._tally(ids, counts, classes)
+        every_bin = torch.arange(self._width, device=self._device).byte().repeat(len(self._bins), 1)
+        features = self._cuts[decode(ids, 2)[0], 0]
+        table = counts.new_zeros(every_bin.shape)
+        table.index_add_(0, features, stump_labels(every_bin, self._cuts, ids, 2) * counts[:, None])
+        ones = look_up(self._bins, table)
+        return torch.stack([counts.sum() - ones, ones])
 
     def _voters(self, ids: Tensor, classes: int) -> ForestVoters:
         cut, left_label, right_label = decode(ids, classes)

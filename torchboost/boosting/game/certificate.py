@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ...games.costs import priced
 from ...games.verdict import verdicts
 from ...hypotheses.oracle import Oracle
 from ...runtime.sums import ordered_sum
@@ -17,7 +16,7 @@ from .problems import Problems
 ALLOWANCE = 1e-6  # a lower bound this close to the threshold, relatively, refutes boostability
 EXACT_GAP = 1e-7  # method="lp" brings the bounds this close, as a share of the threshold
 ROUNDING = 2.0**-44  # each bound is weakened by this share of itself, more than its arithmetic can err
-_WITNESSES_AT_A_TIME = 8
+_WITNESSES_AT_A_TIME = 4
 
 
 @dataclass(frozen=True)
@@ -101,11 +100,12 @@ def upper_bounds(oracle: Oracle, labels: Tensor, problems: Problems, ballots: Ba
     """What each vote proves: its worst training point's score or, with slack, the mean of the worst few."""
     shards = oracle._by_point
     sizes = shards.share(len(labels))
+    truth = labels.long()
     uppers = []
     for ids, counts, costs, slack in zip(ballots.ids, ballots.counts, problems.costs, problems.slack):
         voting = counts > 0
         tally = oracle._tally(ids[voting], counts[voting], len(costs))
-        scores = priced(costs.T, tally.T).gather(1, labels.long()[:, None])[:, 0] / ordered_sum(counts)
+        scores = ordered_sum(tally * costs.gather(1, truth.expand(len(costs), -1)), 0) / ordered_sum(counts)
         given_up = slack * sum(sizes)
         if given_up > 1:
             worst = shards.join(scores, sizes).topk(math.floor(given_up) + 1).values
@@ -133,7 +133,8 @@ def require_sound(oracle: Oracle, labels: Tensor, problems: Problems, outcome: O
     negative = oracle._by_point.max(-witness.amin(1)) > 0
     too_heavy = oracle._by_point.max(witness.amax(1)) * points * witness.new_tensor(problems.slack) > 1 + 1e-9
     _refuse(((total - 1).abs() > 1e-9) | negative | too_heavy, "its witness is not a distribution", problems)
-    lower = lower_bounds(oracle, labels, problems.costs, witness)
+    members = zip(witness.split(_WITNESSES_AT_A_TIME), problems.costs.split(_WITNESSES_AT_A_TIME))
+    lower = torch.cat([oracle._least_cost_at_most(q, labels, costs) for q, costs in members])
     _refuse(
         ~(lower >= outcome.lower * (1 - 1e-9) - drift), "its witness does not prove its lower bound", problems
     )
