@@ -142,9 +142,12 @@ def cheapest(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor) -> Che
 
 def least_loss_at_most(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
     """The least loss from one scan of two limbs, plus the most that their rounding can hide."""
-    limbs, base = _in_limbs(source, q, labels, costs, 2)
+    limbs = _in_limbs(source, q, labels, costs, 2)
     blocks = source._scan(limbs.digits, labels, costs.repeat(2, 1, 1))
-    least = torch.stack([limbs.combined(block.sums).amin(1) for block in blocks]).amin(0) + base[:, 0]
+    least = torch.stack([limbs.combined(block.sums).amin(1) for block in blocks]).amin(0)
+    if costs.shape[-1] == 2:  # signed sums leave out the loss of saying 0 everywhere
+        by_label = source._by_point.sum(q @ torch.stack([labels == 0, labels == 1], 1).double())
+        least += (by_label * costs[:, 0]).sum(1)
     error = limbs.resolution * costs.amax((1, 2)).clamp(min=1) * sum(source._by_point.share(source.points))
     return -source._by_hypothesis.max(-least) + error
 
@@ -190,24 +193,20 @@ def _precise_losses(
     source: Scannable, q: Tensor, labels: Tensor, costs: Tensor
 ) -> tuple[Iterator[Block], Tensor]:
     """The losses in blocks, from 57 bits of the weights, and a bound `[B, 1]` on their rounding."""
-    limbs, base = _in_limbs(source, q, labels, costs, 3)
+    limbs = _in_limbs(source, q, labels, costs, 3)
+    base = torch.zeros_like(limbs.unit)
+    if costs.shape[-1] == 2:  # signed sums leave out the loss of saying 0 everywhere
+        base = exact_sum(q * costs[:, 0, labels.long()], source._by_point)[:, None]
     blocks = source._scan(limbs.digits, labels, costs.repeat(3, 1, 1))
     losses = (Block(block.first, (limbs.combined(block.sums) + base).clamp_(min=0)) for block in blocks)
     return losses, base * 2.0**-50
 
 
-def _in_limbs(
-    source: Scannable, q: Tensor, labels: Tensor, costs: Tensor, count: int
-) -> tuple[Limbs, Tensor]:
-    """The weights to scan, and what to add `[B, 1]` to their sums to get losses."""
+def _in_limbs(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor, count: int) -> Limbs:
     if costs.shape[-1] > 2:
-        return Limbs.of(q.clone(), count, source._by_point), q.new_zeros(len(q), 1)
-    is_1 = labels.bool()
+        return Limbs.of(q.clone(), count, source._by_point)
     stakes = costs[:, 1] - costs[:, 0]
-    base = exact_sum(q * torch.where(is_1, costs[:, 0, 1:], costs[:, 0, :1]), source._by_point)  # of saying 0
-    return Limbs.of(q * torch.where(is_1, stakes[:, 1:], stakes[:, :1]), count, source._by_point), base[
-        :, None
-    ]
+    return Limbs.of(stakes.gather(1, labels.long().expand(len(q), -1)).mul_(q), count, source._by_point)
 
 
 def _losses_of(

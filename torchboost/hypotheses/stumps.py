@@ -22,6 +22,8 @@ from .scans import Block
 from .seams import Cheapest
 from .task import Task
 
+_STUMPS_PER_TABLE = 3  # tallying this many costs as much as looking up one feature's table
+
 
 class Stumps(BinnedClass, FiniteClass):
     """The constants, and every threshold on `X [N, D]` with every pair of labels for its two sides.
@@ -146,7 +148,7 @@ class Stumps(BinnedClass, FiniteClass):
 
     def _tally(self, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
         """With two labels the votes are a sum of one table for each feature, however many stumps there are."""
-        if classes > 2:
+        if classes > 2 or len(ids) < _STUMPS_PER_TABLE * len(self._bins):
             return super()._tally(ids, counts, classes)
         every_bin = torch.arange(self._width, device=self._device).byte().repeat(len(self._bins), 1)
         features = self._cuts[decode(ids, 2)[0], 0]
