@@ -184,3 +184,16 @@ def test_long_categories_and_numpy_settings_are_saved(tmp_path):
     )
     model.fit(frame, frame["x"] > 5000).save(tmp_path / "model")
     assert tb.load(tmp_path / "model").operating_point_ == model.operating_point_
+
+
+def test_dates_as_labels_survive_a_pickle():
+    X, y = noisy_table(60, 3)
+    dates = np.array(["2020-01-01", "2021-06-01"], "datetime64[D]")[y]
+    model = tb.BoostClassifier(max_iter=3).fit(X, dates)
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
+
+
+def test_classes_of_hypotheses_that_the_release_pickled_still_play():
+    y, classes = pickle.loads((FIXTURES / "format1_hypotheses.pickle").read_bytes())
+    for hypotheses, upper in classes:
+        close(tb.boost(hypotheses, y, rounds=5).upper, upper)

@@ -204,6 +204,7 @@ def test_a_dearer_miss_gives_fewer_misses_and_the_same_probabilities(algorithm):
     misses = [int((model.predict(X[600:]) < y[600:]).sum()) for model in models]
     assert misses[0] > misses[1] > misses[2]
     assert np.array_equal(models[0].predict_proba(X), models[2].predict_proba(X))
+    assert np.array_equal(models[0].feature_importances_, models[2].feature_importances_)
     assert np.array_equal(models[0].predict(X, costs=tb.binary_costs(1, 10)), models[2].predict(X))
 
 

@@ -28,7 +28,7 @@ from ..tables.columns import Table, as_table
 from . import fitting, old_pickles, operating, parameters
 from .class_limits import ClassLimits
 from .costs import cost_matrices
-from .decision import CertifiedThreshold, TunedWeights
+from .decision import CertifiedThreshold, Decision, TunedWeights, plain_decision
 from .error_limits import given_rates
 from .model import Model
 from .scorers import GameScorer, Outputs, VoteScorer
@@ -192,7 +192,7 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         confidence = require_number(self.confidence, "confidence", 0, 1)
         scores = outputs.decision_function.cpu().numpy()
         point = operating.certify(scores, self._places(y, outputs), rate, confidence)
-        self._model = dataclasses.replace(self._model, decision=CertifiedThreshold(point))
+        self._decide_by(CertifiedThreshold(point))
         return self
 
     def save(self, path: files.PathLike) -> None:
@@ -218,6 +218,13 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         decision = self._fitted().decision
         return decision.point if isinstance(decision, CertifiedThreshold) else None
 
+    @operating_point_.setter
+    def operating_point_(self, point: operating.OperatingPoint | None) -> None:
+        if point is not None:
+            self._decide_by(CertifiedThreshold(point))
+        elif self.operating_point_ is not None:
+            self._decide_by(plain_decision(self._model.scorer, self._model.costs))
+
     @property
     def class_limits_(self) -> ClassLimits | None:
         """With `max_class_error`, how the limits fared on held-out rows."""
@@ -232,7 +239,7 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def vote_(self) -> Vote | None:
-        """With `algorithm="vote"`, the vote. Its labels are places in `classes_`."""
+        """With `algorithm="vote"`, the vote. It takes encoded features, and numbers the classes that training saw."""
         scorer = self._fitted().scorer
         return scorer.vote if isinstance(scorer, VoteScorer) else None
 
@@ -281,6 +288,9 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
     def _own_params(self) -> dict[str, Any]:
         """A subclass may have other parameters, so these are read as attributes."""
         return {name: getattr(self, name) for name in BoostClassifier._get_param_names()}
+
+    def _decide_by(self, decision: Decision) -> None:
+        self._model = dataclasses.replace(self._fitted(), decision=decision)
 
     def _fitted(self) -> Model:
         check_is_fitted(self)

@@ -12,7 +12,7 @@ from ..games.costs import cheapest_labels
 from ..runtime.files import Saved
 from .class_limits import ClassLimits
 from .operating import OperatingPoint
-from .scorers import Outputs
+from .scorers import Outputs, Scorer
 
 _COSTS = "classifier.decision_costs"
 
@@ -92,3 +92,8 @@ class HighestScore(Decision):
 
     def saved(self) -> Saved:
         return Saved({}, {})
+
+
+def plain_decision(scorer: Scorer, costs: Tensor) -> Decision:
+    """The rule of a model with no error limits."""
+    return BayesRule(costs) if scorer.gives_probabilities else HighestScore()

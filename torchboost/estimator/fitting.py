@@ -18,7 +18,7 @@ from ..tables.columns import Table, as_table
 from ..tables.data import Data
 from . import parameters
 from .costs import one_matrix
-from .decision import BayesRule, HighestScore
+from .decision import plain_decision
 from .error_limits import ErrorLimits
 from .forest_training import fit_forest
 from .game_training import fit_game
@@ -57,8 +57,7 @@ def fit(
     held = data.hold_out(limits.held_counts(data.counts(), labels), settings.seed)
 
     trained = _train(settings, data.without(held), costs[labels.present][:, labels.present])
-    decision = BayesRule(costs) if trained.scorer.gives_probabilities else HighestScore()
-    model = Model(labels, costs, trained.scorer, decision)
+    model = Model(labels, costs, trained.scorer, plain_decision(trained.scorer, costs))
     with Run(progress=False, shards=shards) as run:  # this puts off Ctrl-C, so that no model lacks its limits
         if limits.by_class:
             kept = limits.decision(model, data, held, settings.seed, settings.device)

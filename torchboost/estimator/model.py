@@ -12,6 +12,7 @@ from ..runtime.files import Saved
 from ..tables.columns import Table
 from ..tables.encoding import Encoder
 from .decision import Decision
+from .parameters import as_plain
 from .scorers import SCORERS, Outputs, Scorer
 
 
@@ -49,9 +50,10 @@ class Model:
         fields = {
             "algorithm": self.scorer.algorithm,
             "model": scorer.fields,
-            "classes": self.labels.classes.tolist(),
+            "classes": _listed(self.labels.classes),
             "classes_dtype": self.labels.classes.dtype.str,
             "positive": self.labels.positive,
+            "decision": self.decision.describe(),  # for people; loading does not read it
         }
         tensors = {"classifier.present": self.labels.present, "classifier.costs": self.costs}
         return Saved(fields | decision.fields, tensors | scorer.tensors | decision.tensors)
@@ -65,3 +67,8 @@ class Model:
             scorer=SCORERS[fields["algorithm"]].restored(fields["model"], tensors),
             decision=Decision.restored(fields, tensors),
         )
+
+
+def _listed(classes: ndarray) -> list[Any]:
+    """Dates and durations go as counts of their unit, from which their dtype brings them back."""
+    return as_plain(classes.view(np.int64) if classes.dtype.kind in "Mm" else classes)

@@ -12,22 +12,22 @@ def as_json(params: dict[str, Any]) -> dict[str, Any]:
     params = params | {"device": "auto"}
     if isinstance(params["random_state"], np.random.RandomState):
         params["random_state"] = None
-    return {name: _plain(value) for name, value in params.items()}
+    return {name: as_plain(value) for name, value in params.items()}
 
 
 def from_json(values: dict[str, Any]) -> dict[str, Any]:
     return {name: _mapping(value) if isinstance(value, dict) else value for name, value in values.items()}
 
 
-def _plain(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
     if isinstance(value, Mapping):  # JSON's keys are only text
-        return {"items": [[_plain(key), _plain(item)] for key, item in value.items()]}
+        return {"items": [[as_plain(key), as_plain(item)] for key, item in value.items()]}
     if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
+        return [as_plain(item) for item in value]
     if isinstance(value, Tensor):
         return value.tolist()
     if hasattr(value, "__array__"):
-        return _plain(np.asarray(value).tolist())
+        return as_plain(np.asarray(value).tolist())
     if not isinstance(value, str | int | float | None):
         raise ValueError(
             f"{value!r} cannot go into a model file; labels and settings must be text, numbers or booleans"

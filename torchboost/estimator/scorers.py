@@ -124,6 +124,8 @@ class GameScorer:
 
     @property
     def gains(self) -> Tensor:
+        if self.calibrated is not None and self.calibrated.weights.any():
+            return VoteScorer(self.calibrated).gains
         ensemble = self.certificate.ensemble
         return _forest_voters(ensemble._voters).feature_weights(ensemble.hypotheses, ensemble.weights)
 

@@ -60,6 +60,11 @@ class BinnedClass(Oracle):
         self._features = torch.arange(len(table.bins), device=self._device)
         self._shards = self._by_point = table.shards
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "points" not in state:  # a pickle from the time of format 1
+            self._adopt(BinnedTable(self._binning, self._bins, self._shards))
+
     def _bins_of(self, X: Any) -> Tensor:
         return self._bins if X is None else self._binning.apply(X)
 

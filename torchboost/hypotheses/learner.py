@@ -108,6 +108,12 @@ class WeakLearner(Oracle):
     def __repr__(self) -> str:
         return f"WeakLearner({self._learner!r}, {self.points} rows)"
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "points" not in state:  # a pickle from the time of format 1
+            self.points = row_count(self._X)
+            self._start(Coding())
+
     def _start(self, coding: Coding) -> None:
         self._coding = coding
         self._predictors: list[Predictor] = []  # by id

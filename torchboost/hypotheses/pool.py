@@ -116,6 +116,10 @@ class Pool(FiniteClass):
     def __repr__(self) -> str:
         return f"Pool({self._total} hypotheses x {self.points} points, {budgets.in_words(self.nbytes)})"
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.points = self._segments[0].points  # a pickle from the time of format 1 has another name for it
+
     def _pack(
         self, chunks: Iterable[ArrayLike], name: str, device: torch.device | str | None, shards: Shards
     ) -> None:

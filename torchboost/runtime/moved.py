@@ -14,6 +14,7 @@ _MOVED = {
         "GameModel": "types:SimpleNamespace",
     },
     "torchboost.hypotheses.binning": {"Binning": "torchboost.trees.binning:Binning"},
+    "torchboost.shards": {"Shards": "torchboost.runtime.shards:Shards"},
     "torchboost.inputs": {"Coding": "torchboost.runtime.inputs:Coding"},
 }
 
