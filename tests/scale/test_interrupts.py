@@ -229,7 +229,7 @@ def test_a_run_that_stops_early_keeps_the_rest_of_a_checkpoint_of_format_1(tmp_p
 
 def test_a_vote_that_ran_out_of_rounds_resumes_with_more(tmp_path):
     stumps, y, _ = released.job("stumps")
-    with pytest.warns(UserWarning, match="raise rounds"):
+    with pytest.warns(UserWarning, match="allow more"):
         tb.fit_vote(stumps, y, folds=2, rounds=2, checkpoint=tmp_path / "run")
     resumed = tb.fit_vote(stumps, y, folds=2, checkpoint=tmp_path / "run")
     assert torch.equal(resumed.weights, tb.fit_vote(stumps, y, folds=2).weights)

@@ -142,13 +142,13 @@ class Ensemble(PickledAsFile):
         return tally.view(*batch, *tally.shape[1:])
 
     def _ties_everywhere(self, scores: Tensor) -> bool:
-        """Whether, for some member of the batch, two labels are equal and within `upper` on every row."""
+        """Whether some member of the batch has two labels at its `upper` on every row, as the best coin does."""
         if self._upper is None or not scores.numel() or scores.shape[:-2] != self._upper.shape:
             return False
         least = scores.amin(-1, keepdim=True)
         tied = (scores <= least * (1 + _TIE)).sum(-1) > 1
-        within = least[..., 0] <= self._upper.to(scores.device)[..., None] * (1 + _TIE)
-        return bool((tied & within).all(-1).any())
+        upper = self._upper.to(scores.device)[..., None]
+        return bool((tied & ((least[..., 0] - upper).abs() <= _TIE * upper)).all(-1).any())
 
     def _as_shares(self, totals: Tensor) -> Tensor:
         return totals / self._counts.sum(-1).to(totals.device)[..., None, None]

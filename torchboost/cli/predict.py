@@ -22,6 +22,10 @@ def run(options: argparse.Namespace) -> Report:
     model = _load(options.model).set_params(device=options.device)
     positive = 1 if model.pos_label is None else model.classes_.tolist().index(model.pos_label)
     costs = given_matrix(options, model.classes_, positive)
+    if costs is not None and (model.operating_point_ or model.class_limits_):
+        warnings.warn(
+            "these costs take the place of the model's error limits, which then do not hold", stacklevel=1
+        )
     table, kept = _read(model, options)
     predictions = model.predict(table, costs).tolist()
     with warnings.catch_warnings():

@@ -110,7 +110,7 @@ def fit_vote(
             penalty = path.best_penalty
             if not (path.over or run.stopped):
                 warnings.warn(
-                    f"rounds={rounds} ended the search for the penalty early; raise rounds", stacklevel=2
+                    f"the search for the penalty ran out of its {rounds} rounds; allow more", stacklevel=2
                 )
         run.say("fitting the vote")
         committee = Committee(LogLoss(points, weights))
@@ -186,7 +186,8 @@ def _warn_if_unfinished(vote: Vote, standing: Standing, max_voters: int | None, 
         return
     if not standing.finished:
         warnings.warn(
-            "the vote was still improving when its rounds ran out; raise rounds or penalty", stacklevel=3
+            "the vote was still improving when its rounds ran out; allow more, or raise the penalty",
+            stacklevel=3,
         )
     elif math.isfinite(share):
         warnings.warn(
