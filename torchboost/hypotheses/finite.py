@@ -99,6 +99,11 @@ class FiniteClass(Oracle):
         leaders = self._leaders(weights, labels, costs, 1)
         return Cheapest(leaders.sums[:, 0], leaders.ids[:, 0])
 
+    def _least_sum(self, limbs: Limbs, labels: Tensor, costs: Tensor) -> Tensor:
+        """The least sum `[B]` on this rank, under weights of several limbs."""
+        blocks = self._scan(limbs.digits, labels, costs.repeat(limbs.count, 1, 1))
+        return torch.stack([limbs.combined(block.sums).amin(1) for block in blocks]).amin(0)
+
     def _leaders(self, weights: Tensor, labels: Tensor, costs: Tensor, buckets: int) -> Leaders:
         return leaders_by_remainder(self._scan(weights, labels, costs), buckets, self._by_hypothesis)
 

@@ -11,7 +11,7 @@ from torchboost_kernels import MAX_WEIGHT
 from ..runtime.shards import Shards
 from ..runtime.sums import power_above
 
-_BASE = MAX_WEIGHT + 1
+BASE = MAX_WEIGHT + 1
 
 
 @dataclass(frozen=True)
@@ -27,21 +27,21 @@ class Limbs:
         """Split float64 `weights [B, ...]`, which are overwritten. `shards` hold different points."""
         rest = weights.view(len(weights), -1)
         peak = torch.maximum(rest.amax(1, keepdim=True), -rest.amin(1, keepdim=True))
-        unit = power_above(shards.max(peak)) / _BASE
+        unit = power_above(shards.max(peak)) / BASE
         digits = weights.new_empty((count, *rest.shape), dtype=torch.int32)
         digits[0] = rest.div_(unit)
         for place in range(1, count):
-            digits[place] = rest.frac_().mul_(_BASE)
+            digits[place] = rest.frac_().mul_(BASE)
         return cls(digits.view(-1, *weights.shape[1:]), unit, count)
 
     @property
     def resolution(self) -> Tensor:
         """`[B]`: no weight is further than this from its digits."""
-        return self.unit[:, 0] / _BASE ** (self.count - 1)
+        return self.unit[:, 0] / BASE ** (self.count - 1)
 
     def combined(self, sums: Tensor) -> Tensor:
         """The sums `[B, h]` of the weights, from those `[count * B, h]` of their digits."""
         *leading, total = sums.double().chunk(self.count)
         for part in reversed(leading):
-            total = part + total / _BASE
+            total = part + total / BASE
         return total * self.unit

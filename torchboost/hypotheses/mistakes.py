@@ -38,6 +38,8 @@ class Scannable(Protocol):
 
     def _scan(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Block]: ...
 
+    def _least_sum(self, limbs: Limbs, labels: Tensor, costs: Tensor) -> Tensor: ...
+
     def _own_labels(self, ids: Tensor, classes: int) -> Tensor: ...
 
 
@@ -143,8 +145,7 @@ def cheapest(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor) -> Che
 def least_loss_at_most(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
     """The least loss from one scan of two limbs, plus the most that their rounding can hide."""
     limbs = _in_limbs(source, q, labels, costs, 2)
-    blocks = source._scan(limbs.digits, labels, costs.repeat(2, 1, 1))
-    least = torch.stack([limbs.combined(block.sums).amin(1) for block in blocks]).amin(0)
+    least = source._least_sum(limbs, labels, costs)
     if costs.shape[-1] == 2:  # signed sums leave out the loss of saying 0 everywhere
         by_label = source._by_point.sum(q @ torch.stack([labels == 0, labels == 1], 1).double())
         least += (by_label * costs[:, 0]).sum(1)

@@ -17,6 +17,7 @@ from ..runtime.memory import Footprint
 from ..trees.forest import Forest
 from .binned import BinnedClass, BinnedTable, ForestVoters
 from .finite import FiniteClass
+from .limbs import BASE, Limbs
 from .oracle import as_ids, as_losses
 from .scans import Block
 from .seams import Cheapest
@@ -123,6 +124,14 @@ class Stumps(BinnedClass, FiniteClass):
     def _best(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
         sums = self._histogram_by_class(weights, labels, costs.shape[-1])
         return Cheapest(*best_stump(sums, self._cuts, costs))
+
+    def _least_sum(self, limbs: Limbs, labels: Tensor, costs: Tensor) -> Tensor:
+        """Two limbs' histograms fit one int64 unless the rows are very many, and then one search serves both."""
+        if limbs.count != 2 or int(self._rows_in_bin[0].sum()) >= 2**23:
+            return super()._least_sum(limbs, labels, costs)
+        leading, last = self._histogram_by_class(limbs.digits, labels, costs.shape[-1]).chunk(2, 3)
+        least, _ = best_stump((leading * BASE + last).contiguous(), self._cuts, costs)
+        return least * limbs.resolution
 
     def _blocks(self, sums: Tensor, costs: Tensor) -> Iterator[Block]:
         classes = costs.shape[-1]

@@ -105,7 +105,7 @@ def upper_bounds(oracle: Oracle, labels: Tensor, problems: Problems, ballots: Ba
     for ids, counts, costs, slack in zip(ballots.ids, ballots.counts, problems.costs, problems.slack):
         voting = counts > 0
         tally = oracle._tally(ids[voting], counts[voting], len(costs))
-        scores = ordered_sum(tally * costs.gather(1, truth.expand(len(costs), -1)), 0) / ordered_sum(counts)
+        scores = _paid(tally, costs / ordered_sum(counts), truth)
         given_up = slack * sum(sizes)
         if given_up > 1:
             worst = shards.join(scores, sizes).topk(math.floor(given_up) + 1).values
@@ -114,6 +114,13 @@ def upper_bounds(oracle: Oracle, labels: Tensor, problems: Problems, ballots: Ba
             upper = shards.max(scores.max())
         uppers.append(upper * (1 + ROUNDING + given_up * 2.0**-52))
     return torch.stack(uppers)
+
+
+def _paid(tally: Tensor, costs: Tensor, truth: Tensor) -> Tensor:
+    """What the votes `[k, N]` cost on each point."""
+    if len(costs) == 2:  # only the votes for the other label cost anything
+        return torch.where(truth.bool(), tally[0] * costs[0, 1], tally[1] * costs[1, 0])
+    return ordered_sum(tally * costs.gather(1, truth.expand(len(costs), -1)), 0)
 
 
 def require_sound(oracle: Oracle, labels: Tensor, problems: Problems, outcome: Outcome) -> None:
