@@ -46,9 +46,8 @@ def test_the_player_in_the_development_notes_works():
         names,
     )
     X, y = cancer()
-    stumps = tb.Stumps(X)
-    ids, weights = names["adaboost"](stumps, y)
-    assert torch.equal(weights @ (stumps.predict(ids) - 0.5).double() > 0, y > 0)
+    for hypotheses in (tb.Stumps(X), tb.Trees(X, depth=2)):
+        assert torch.equal(names["adaboost"](hypotheses, y).predict(X), y)
 
 
 def test_every_public_name_is_in_the_reference():

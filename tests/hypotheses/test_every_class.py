@@ -34,22 +34,44 @@ def classes(request):
     return request.param
 
 
-@pytest.fixture(params=["pool", "pool on file", "stumps", "trees", "learner", "own", "own, not exact"])
+def on_file(predictions, folder):
+    tb.Pool.write(folder / "pool", predictions.split(9))
+    return tb.Pool.open(folder / "pool", memory=6000)
+
+
+def predictions(classes):
+    return random_pool(70, POINTS, classes)
+
+
+def features(classes):
+    X, y = map(torch.from_numpy, noisy_table(POINTS, 3, classes))
+    X[::6, 1] = torch.nan
+    return X, y
+
+
+# name: the data, the class on that data, and for an exact class the ids of all its hypotheses
+KINDS = {
+    "pool": (predictions, lambda X, folder: tb.Pool(X), lambda *_: range(70)),
+    "pool on file": (predictions, on_file, lambda *_: range(70)),
+    "own": (predictions, lambda X, folder: Listed(X), lambda *_: range(70)),
+    "own, not exact": (predictions, lambda X, folder: Careless(X), None),
+    "stumps": (
+        features,
+        lambda X, folder: tb.Stumps(X, bins=12),
+        lambda stumps, y: range(stumps.mistakes(y).shape[0]),
+    ),
+    "trees": (features, lambda X, folder: tb.Trees(X, depth=3), None),
+    "learner": (features, lambda X, folder: tb.WeakLearner(DecisionTreeClassifier(max_depth=3), X), None),
+}
+
+
+@pytest.fixture(params=KINDS)
 def case(request, classes, tmp_path):
     """A class, labels, the input that gives its training points, and all its hypotheses if it is exact."""
-    kind = request.param
-    if "pool" in kind or "own" in kind:
-        X, y = random_pool(70, POINTS, classes)
-        tb.Pool.write(tmp_path / "pool", X.split(9))
-        makers = {"pool": tb.Pool, "own": Listed, "own, not exact": Careless}
-        return makers.get(kind, lambda _: tb.Pool.open(tmp_path / "pool", memory=6000))(X), y, X, X
-    X, y = map(torch.from_numpy, noisy_table(POINTS, 3, classes))
-    if kind == "stumps":
-        X[::6, 1] = torch.nan
-        stumps = tb.Stumps(X, bins=12)
-        return stumps, y, X, stumps.predict(range(stumps.mistakes(y).shape[0]))
-    learner = tb.WeakLearner(DecisionTreeClassifier(max_depth=3), X)
-    return tb.Trees(X, depth=3) if kind == "trees" else learner, y, X, None
+    data, make, every_id = KINDS[request.param]
+    X, y = data(classes)
+    oracle = make(X, tmp_path)
+    return oracle, y, X, every_id and oracle.predict(torch.tensor(every_id(oracle, y)))
 
 
 def test_argmin_finds_a_good_hypothesis_that_predicts_and_describes_itself(case, classes):

@@ -9,7 +9,10 @@ from typing import Any, Protocol, Self, TypeVar
 
 from tqdm import tqdm
 
-from ..runtime.checkpoint import Checkpoint
+from ..hypotheses.oracle import Oracle
+from ..hypotheses.task import Task
+from ..runtime.checkpoint import Checkpoint, fingerprint
+from ..runtime.files import PathLike
 from ..runtime.shards import ALONE, Shards
 
 Result = TypeVar("Result")
@@ -67,6 +70,22 @@ class Run:
         self._signalled = False
         self._catching = False
         self._bar = _progress_bar(rounds, progress if shards.rank == 0 else False)
+
+    @classmethod
+    def of(
+        cls,
+        oracle: Oracle,
+        task: Task,
+        *,
+        job: tuple[object, ...],
+        checkpoint: PathLike | None = None,
+        progress: bool | None = None,
+        rounds: int | None = None,
+    ) -> Self:
+        """A run on this class and these labels. `job` has a name, and every setting that shapes the searches."""
+        mark = "" if checkpoint is None else fingerprint(*job, *oracle._digest(task))
+        log = Checkpoint(checkpoint, mark, task.labels.device, oracle._shards)
+        return cls(rounds=rounds, progress=progress, checkpoint=log, shards=oracle._shards)
 
     def __enter__(self) -> Self:
         in_main_thread = threading.current_thread() is threading.main_thread()

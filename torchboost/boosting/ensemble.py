@@ -8,13 +8,16 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from ..games.costs import priced
+from ..games.costs import priced, zero_one
 from ..games.thresholds import best_dice
+from ..hypotheses.oracle import Oracle
 from ..hypotheses.seams import Voters
+from ..hypotheses.task import Task
 from ..hypotheses.voters import label_names, listed, restored_voters
 from ..runtime import files
 from ..runtime.inputs import Coding, require_integer
 from ..runtime.pickling import PickledAsFile
+from .ballots import Ballots
 
 _TIE = 1e-6  # scores this close, relatively, differ only by a solver's tolerance
 
@@ -35,6 +38,19 @@ class Ensemble(PickledAsFile):
     _coding: Coding
 
     _kind = "ensemble"
+
+    @classmethod
+    def _of(cls, oracle: Oracle, task: Task, ids: Tensor, shares: Tensor) -> Self:
+        """A plain majority vote of `ids [T]`, which may repeat, with non-negative `shares [T]` that add up to 1."""
+        ballots = Ballots.of_mixture(ids, shares)
+        return cls(
+            _voters=oracle._voters(ballots.ids.unique(), task.classes),
+            _ids=ballots.ids[0],
+            _counts=ballots.counts[0],
+            _costs=zero_one(task.classes, ids.device),
+            _upper=None,
+            _coding=task.coding,
+        )
 
     @property
     def hypotheses(self) -> Tensor:

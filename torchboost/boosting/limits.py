@@ -16,11 +16,10 @@ from ..hypotheses.oracle import Oracle, require_oracle
 from ..hypotheses.predictors import one_hot
 from ..hypotheses.seams import Question
 from ..hypotheses.task import Task
-from ..runtime.checkpoint import Checkpoint, fingerprint
 from ..runtime.files import PathLike
 from ..runtime.inputs import ArrayLike, first_true, require_integer
 from ..runtime.memo import Memo, Turn
-from .ballots import WHOLE_VOTE, Ballots
+from .ballots import WHOLE_VOTE
 from .driver import Run
 from .ensemble import Ensemble
 
@@ -94,8 +93,8 @@ def meet_limits(
     )
     task = dataclasses.replace(task, costs=zero_one(task.classes, device)[None], batch=torch.Size())
     oracle = hypotheses._for_run(task)
-    job = "" if checkpoint is None else fingerprint("limits", *vars(goals).values(), *oracle._digest(task))
-    with Run(progress=progress, checkpoint=Checkpoint(checkpoint, job, device, shards), shards=shards) as run:
+    job = "limits", goals.objectives, goals.limits, goals.scales
+    with Run.of(oracle, task, job=job, checkpoint=checkpoint, progress=progress) as run:
         player = LimitsPlayer(oracle, task, goals, run.memo)
         try:
             result = run.play(player, rounds)
@@ -166,22 +165,12 @@ class LimitsPlayer:
         return self._value <= ALLOWANCE / 2 or self._stalled
 
     def result(self) -> LimitsResult:
-        classes = self._task.classes
         counts = (self._mixture * WHOLE_VOTE).round()
         votes = torch.stack(
             [count * self._dice(each) for count, each in zip(counts, self._predictions) if count]
         )
         achieved = counts @ torch.stack(self._achieved) / counts.sum()
         met = (achieved <= self._goals.limits + ALLOWANCE * self._goals.scales).all()
-        ballots = Ballots.merged(torch.cat(self._ids)[None], counts[None])
-        ensemble = Ensemble(
-            _voters=self._oracle._voters(ballots.ids.unique(), classes),
-            _ids=ballots.ids[0],
-            _counts=ballots.counts[0],
-            _costs=zero_one(classes, counts.device),
-            _upper=None,
-            _coding=self._task.coding,
-        )
         return LimitsResult(
             met=met,
             infeasible=~met & (self._oracle.exact and self._best_excess > ALLOWANCE / 100),
@@ -190,7 +179,7 @@ class LimitsPlayer:
             alpha=self._best_alpha / self._best_alpha.sum(),
             excess=self._best_excess / self._best_alpha.sum(),
             rounds=self.round,
-            ensemble=ensemble,
+            ensemble=Ensemble._of(self._oracle, self._task, torch.cat(self._ids), self._mixture),
         )
 
     def _ask(self, costs: Tensor) -> tuple[Tensor, Tensor]:

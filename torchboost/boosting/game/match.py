@@ -14,7 +14,7 @@ from ...hypotheses.seams import Responder
 from ...hypotheses.stumps import Stumps
 from ...hypotheses.task import Task
 from ...hypotheses.trees import Trees
-from ...runtime.checkpoint import Checkpoint, fingerprint
+from ...runtime.checkpoint import fingerprint
 from ..driver import Interrupted, Run
 from .certificate import Outcome, lower_bounds, proves_boostable, verdict_of
 from .hedge_player import HedgePlayer
@@ -49,12 +49,11 @@ def run_game(
     rounds = WARM_UP_ROUNDS if settings.method == "lp" else settings.rounds
     problems = Problems.of(task.costs, threshold, settings.slack or [0.0] * len(threshold))
     parts = problems.split(problems_at_a_time(oracle, task, settings, rounds))
-    job = ""
-    if settings.checkpoint is not None:
-        job = fingerprint(task.costs, settings.rules(), *oracle._digest(task))
-    checkpoint = Checkpoint(settings.checkpoint, job, task.labels.device, shards)
     total = rounds * len(parts) if settings.method == "hedge" else None
-    with Run(rounds=total, progress=settings.progress, checkpoint=checkpoint, shards=shards) as run:
+    job = task.costs, settings.rules()
+    with Run.of(
+        oracle, task, job=job, checkpoint=settings.checkpoint, progress=settings.progress, rounds=total
+    ) as run:
         result = _Match(oracle, task, threshold, settings, run, responder).play(parts, rounds)
     return run.deliver(result)
 

@@ -10,7 +10,7 @@ from ...games.costs import require_some_cost
 from ...hypotheses.oracle import Oracle, require_oracle
 from ...hypotheses.task import Task
 from ...runtime import memory as budgets
-from ...runtime.checkpoint import Checkpoint, fingerprint
+from ...runtime.checkpoint import fingerprint
 from ...runtime.files import PathLike
 from ...runtime.inputs import ArrayLike, as_float64, require_integer, require_non_negative, require_number
 from ...runtime.sampling import class_counts, scrambled
@@ -94,11 +94,8 @@ def fit_vote(
     labels = torch.where(
         weights > 0, task.labels, counts.index(max(counts))
     )  # others' labels might have no chance
-    job = ""
-    if checkpoint is not None:
-        job = fingerprint("vote", rules, _digest(weights, oracle._by_point), *oracle._digest(task))
-    log = Checkpoint(checkpoint, job, labels.device, shards)
-    with Run(progress=progress, checkpoint=log, shards=shards) as run:
+    job = "vote", rules, _digest(weights, oracle._by_point)
+    with Run.of(oracle, task, job=job, checkpoint=checkpoint, progress=progress) as run:
         recruiter = Recruiter(oracle, run.memo, max_voters, budget)
         recruiter.require_room(task.classes, [0] * (folds if penalty is None else 1))
         points = Points.of(labels, task.classes, oracle._by_point)
