@@ -168,6 +168,12 @@ def test_separable_labels_get_a_finite_vote_that_describes_itself():
     assert "young if age <= 19.5" in vote.describe(labels=["young", "old"])
 
 
+def test_labels_that_count_from_1_get_a_warning():
+    predictions, y = random_pool(20, 40)
+    with pytest.warns(UserWarning, match="subtract 1"):
+        tb.fit_vote(tb.Pool(predictions), y + 1, penalty=0.1)
+
+
 def test_running_out_of_rounds_or_memory_is_said():
     X, y = noisy_table(300)
     with pytest.warns(UserWarning, match="rounds ran out"):

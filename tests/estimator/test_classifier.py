@@ -230,6 +230,7 @@ def test_a_vote_of_a_table_is_fit_vote_s_and_copes_with_a_class_of_one_row():
     model = tb.BoostClassifier(algorithm="vote").fit(X, np.where(y, "yes", "no"))
     close(model.predict_proba(X), tb.fit_vote(tb.Stumps(X), y).predict_proba(X))
     assert model.feature_importances_.argmax() == 0
+    assert "no if x[0] <=" in model.vote_.describe()
     assert model.fit(X, np.append(y[:-1], 2)).vote_.intercept.isfinite().tolist() == [True] * 3
     with pytest.warns(UserWarning, match="'vote' does not use learning_rate"):
         model.set_params(learning_rate=5).fit(X, y)

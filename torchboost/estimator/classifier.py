@@ -241,7 +241,11 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
     def vote_(self) -> Vote | None:
         """With `algorithm="vote"`, the vote. It takes encoded features, and numbers the classes that training saw."""
         scorer = self._fitted().scorer
-        return scorer.vote if isinstance(scorer, VoteScorer) else None
+        if not isinstance(scorer, VoteScorer):
+            return None
+        return dataclasses.replace(
+            scorer.vote, _names=self.classes_[self._model.labels.present.numpy()].tolist()
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -52,7 +52,7 @@ def fitting_costs(matrices: Tensor | None, name: str, coding: Coding, in_y: int,
         if count > size:
             raise ValueError(
                 f"{name} is {size} x {size} but {holder} {count} classes (labels up to {count - 1}); "
-                f"pass a {count} x {count} matrix indexed [predicted, true]"
+                f"pass a {count} x {count} matrix indexed [predicted, true], or number the labels from 0"
             )
     most = 2 if coding.kind == "sign" or coding.dtype == torch.bool else MAX_CLASSES
     if size > most:

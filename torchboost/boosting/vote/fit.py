@@ -86,6 +86,13 @@ def fit_vote(
     if hypotheses._by_point is not shards:
         shards.require_same(fingerprint(task.labels, weights)[:12], "labels and sample weights, by checksum")
 
+    if not task.counts[0] and sum(map(bool, task.counts)) > 1:
+        warnings.warn(
+            "y has no label 0, so the vote has a class that never occurs. Labels count from 0, in y and in a pool: "
+            "subtract 1 if yours count from 1",
+            stacklevel=2,
+        )
+
     oracle = hypotheses._for_run(task)
     weights = weights / oracle._by_point.max(weights.max()).clamp(min=5e-324)
     weights = weights.masked_fill(weights < _NEGLIGIBLE, 0)

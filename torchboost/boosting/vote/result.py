@@ -44,6 +44,7 @@ class Vote(PickledAsFile):
     _voters: Voters
     _costs: Tensor  # [..., k, k]
     _coding: Coding
+    _names: list[object] | None = None  # of the labels, if a classifier knows them
 
     _kind = "vote"
 
@@ -70,9 +71,11 @@ class Vote(PickledAsFile):
 
     def describe(self, *, top: int | None = None, labels: Sequence[object] | None = None) -> str:
         """The intercepts, and the `top` voters with their weights. `labels` names the classes, in ascending order."""
-        names = label_names(labels, self._coding, len(self.intercept))
+        names = label_names(self._names if labels is None else labels, self._coding, len(self.intercept))
         starts = [
-            f"{start:7.3f}  always {name}" for start, name in zip(self.intercept.tolist(), names) if start
+            f"{start:7.3f}  always {name} (the intercept)"
+            for start, name in zip(self.intercept.tolist(), names)
+            if start
         ]
         return "\n".join([*listed(self._voters, self.hypotheses, self.weights, names, top, "7.3f"), *starts])
 
@@ -96,15 +99,16 @@ class Vote(PickledAsFile):
 
     def _saved(self) -> files.Saved:
         voters = self._voters.saved()
+        names = self._names and [str(name) for name in self._names]
+        fields = voters.fields | self._coding.saved() | {"label_names": names}
         figures = {name: getattr(self, name) for name in _FIGURES}
-        return files.Saved(
-            voters.fields | self._coding.saved(), voters.tensors | figures | {"costs": self._costs}
-        )
+        return files.Saved(fields, voters.tensors | figures | {"costs": self._costs})
 
     @classmethod
     def _restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         return cls(
             **{name: tensors[name] for name in _FIGURES},
+            _names=fields.get("label_names"),
             _voters=restored_voters(fields, tensors),
             _costs=tensors["costs"],
             _coding=Coding.restored(fields),
