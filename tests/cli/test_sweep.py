@@ -55,7 +55,7 @@ def test_a_noisy_table_is_refuted_at_every_cost_without_playing_on(run, loans):
 
 def test_the_decisions_come_first_and_each_verdict_is_said_once(run, loans):
     refuted = words(run.text(NOISY, "--fn", "1", "3"))
-    assert refuted.index("best constant") < refuted.index("NOT_BOOSTABLE at all 2 costs")
+    assert refuted.index("best constant") < refuted.index("NOT_BOOSTABLE at both costs")
     assert "none of the stumps beats guessing. The data rows most to blame are" in refuted
     undecided = words(run.text(NOISY, "--method", "hedge", "--rounds", "30"))
     assert undecided.count("UNDECIDED") == 1

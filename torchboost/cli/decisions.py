@@ -81,7 +81,7 @@ class Decisions:
         report.facts["model"] = path
         flags = "--fp and --fn" if self.job.binary else "--costs"
         report.say(
-            f"The vote is in {path}. `torchboost predict` decides with it at {self.job.setting(self.job.middle)}, "
+            f"The vote that decides is in {path}. `torchboost predict` decides with it at {self.job.setting(self.job.middle)}, "
             f"or at the {flags} that you pass."
         )
 

@@ -13,7 +13,7 @@ from .. import BoostClassifier, load
 from ..runtime import files
 from ..tables import reader
 from ..tables.columns import Table
-from .cost_files import given_matrix
+from .cost_files import costs_in_words, given_matrix
 from .report import Report, require_outputs
 
 
@@ -22,7 +22,8 @@ def run(options: argparse.Namespace) -> Report:
     model = _load(options.model).set_params(device=options.device)
     positive = 1 if model.pos_label is None else model.classes_.tolist().index(model.pos_label)
     costs = given_matrix(options, model.classes_, positive)
-    if costs is not None and (model.operating_point_ or model.class_limits_):
+    has_limits = bool(model.operating_point_ or model.class_limits_)
+    if costs is not None and has_limits:
         warnings.warn(
             "these costs take the place of the model's error limits, which then do not hold", stacklevel=1
         )
@@ -48,7 +49,10 @@ def run(options: argparse.Namespace) -> Report:
         with files.replacing(options.output) as output:
             output.write(text.encode())
         report.facts["output"] = options.output
-        report.say(f"{len(predictions):,} predictions are in {options.output}.")
+        counts = ", ".join(f"{predictions.count(label):,} of {label!r}" for label in model.classes_.tolist())
+        report.say(f"{len(predictions):,} predictions are in {options.output}: {counts}.")
+        if costs is not None or not has_limits:
+            report.say(*costs_in_words(model.costs_ if costs is None else costs, model.classes_, more="..."))
     else:
         report.blocks.append(text.removesuffix("\n"))
     return report

@@ -119,7 +119,7 @@ class Proof:
     def _settings(self, numbers: list[int]) -> str:
         total = len(self.job.costs)
         if len(numbers) == total > 1:
-            return f"all {total} costs"
+            return "both costs" if total == 2 else f"all {total} costs"
         if len(numbers) > _SETTINGS_NAMED:
             return f"{len(numbers)} of the {total} costs"
         return ", ".join(self.job.setting(number) for number in numbers)
@@ -127,15 +127,16 @@ class Proof:
     def _boostable(self, number: int, goal: str) -> list[str]:
         upper = self.result.upper[number]
         threshold = self.result.threshold[number]
+        where = f"At {self.job.setting(number)}, the game's" if len(self.job.costs) > 1 else "Its"
         voters = int(self.result.ensemble[number].weights.count_nonzero())
         sentences = [
-            f"At {self.job.setting(number)}, its vote of {self.job.counted(voters)} gets {goal}:",
+            f"{where} own vote of {self.job.counted(voters)} gets {goal}:",
             f"the upper bound is {upper:.6g}, below the threshold of {threshold:.6g}.",
         ]
         if upper > (1 - _THIN_MARGIN) * threshold:
             sentences += [
                 "So thin a margin often means that noisy labels were learnt by heart.",
-                self._blame(number),
+                f"The data rows that were hardest to get right are {', '.join(map(str, self.blamed[number]))}.",
             ]
         return sentences
 

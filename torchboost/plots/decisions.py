@@ -32,7 +32,7 @@ def trade_off(costs: ArrayLike, confusion: ArrayLike, *, ax: "Axes | None" = Non
     ax.plot(
         ratios, counts[..., 0, 1].ravel()[order], "s-", color=ORANGE, clip_on=False, label="false negatives"
     )
-    _ratio_axis(ax)
+    _ratio_axis(ax, ratios)
     ax.set(ylabel="held-out rows", ylim=(0, None), title="Errors against the cost ratio")
     ax.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     ax.legend()
@@ -49,10 +49,12 @@ def cost_curve(sweep: "CostSweep", *, positive: Any = None, ax: "Axes | None" = 
     )
     constant = np.where(sweep.constant_cost > 0, sweep.constant_cost, np.nan).ravel()[order]
     low, high = sweep.interval.reshape(-1, 2)[order].T / constant
-    ax.fill_between(ratios, low, high, color=BLUE, alpha=0.2, lw=0, label="confidence interval")
+    draw_interval = ax.fill_between if len(ratios) > 1 else ax.vlines
+    width = 0 if len(ratios) > 1 else 8
+    draw_interval(ratios, low, high, color=BLUE, alpha=0.2, lw=width, label="interval of the model's cost")
     ax.plot(ratios, sweep.cost.ravel()[order] / constant, ".-", color=BLUE, label="model")
     ax.axhline(1, color=GREY, ls="--", label="best constant prediction")
-    _ratio_axis(ax)
+    _ratio_axis(ax, ratios)
     ax.set(ylim=(0, min(2, ax.get_ylim()[1])), title="Cost against the cost ratio")
     ax.set(ylabel="held-out cost, relative to the best constant")
     ax.legend()
@@ -94,7 +96,9 @@ def _sorted_ratios(costs: ndarray, positive: int) -> tuple[ndarray, ndarray]:
     return np.sort(ratios), np.argsort(ratios)
 
 
-def _ratio_axis(ax: "Axes") -> None:
+def _ratio_axis(ax: "Axes", ratios: ndarray) -> None:
     ax.set_xscale("log", base=2)
-    ax.xaxis.set_major_formatter(lambda ratio, _: f"{ratio:g}:1" if ratio >= 1 else f"1:{1 / ratio:g}")
+    if len(ratios) <= 5:
+        ax.set_xticks(ratios[(ratios > 0) & np.isfinite(ratios)])
+    ax.xaxis.set_major_formatter(lambda ratio, _: f"{ratio:.3g}:1" if ratio >= 1 else f"1:{1 / ratio:.3g}")
     ax.set_xlabel("cost of a false positive : cost of a false negative")
