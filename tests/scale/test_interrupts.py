@@ -162,7 +162,7 @@ def test_a_checkpoint_serves_a_batch_that_is_split_differently(tmp_path):
     expected = figures(whole(tmp_path / "run"))
     dispatch.calls.clear()
     torch.testing.assert_close(figures(split(tmp_path / "run")), expected, rtol=0, atol=0)
-    assert not dispatch.calls["best_stump", "numba"]
+    assert dispatch.calls["best_stump", "numba"] == 3  # only the check of each part's certificate
 
 
 def test_an_interrupted_fit_is_usable_and_resumes(tmp_path):
@@ -223,7 +223,7 @@ def test_a_run_that_stops_early_keeps_the_rest_of_a_checkpoint_of_format_1(tmp_p
     tb.boost(stumps, y, rounds=10, **options)
     dispatch.calls.clear()
     resumed = tb.boost(stumps, y, rounds=32, **options)
-    assert not dispatch.calls["best_stump", "numba"]
+    assert dispatch.calls["best_stump", "numba"] == 1  # only the check of the certificate
     same_result(resumed, tb.boost(stumps, y, COSTS, rounds=32, tol=0.3))
 
 

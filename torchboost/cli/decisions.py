@@ -80,9 +80,10 @@ class Decisions:
         self.model.save(path)
         report.facts["model"] = path
         flags = "--fp and --fn" if self.job.binary else "--costs"
+        setting = self.job.setting(self.job.middle)
         report.say(
-            f"The vote that decides is in {path}. `torchboost predict` decides with it at {self.job.setting(self.job.middle)}, "
-            f"or at the {flags} that you pass."
+            f"The vote that decides is in {path}.",
+            f"`torchboost predict` decides with it at {setting}, or at the {flags} that you pass.",
         )
 
     def panels(self) -> list[Callable[[Any], object]]:
