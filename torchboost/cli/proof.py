@@ -194,7 +194,7 @@ def _confusions(job: Sweep, result: BoostResult, encoder: Encoder, rows: Tensor)
 def _data_rows(job: Sweep) -> Tensor:
     """The place in the file, from 1, of each of this rank's training rows."""
     shards = job.table.data.shards
-    before = sum(shards.share(len(job.test))[: shards.rank])
+    before = shards.before(len(job.test))
     return before + 1 + (~job.test).nonzero()[:, 0]
 
 

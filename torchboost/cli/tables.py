@@ -71,7 +71,7 @@ def ranks(options: argparse.Namespace) -> Iterator[tuple[Shards, torch.device]]:
 def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
     with shards.together():
         columns = _read_columns(options, shards)
-    before = sum(shards.share(len(columns.features))[: shards.rank])
+    before = shards.before(len(columns.features))
     with shards.together():
         blank = [row for row, word in enumerate(columns.target) if word is None]
         if blank:

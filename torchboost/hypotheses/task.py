@@ -23,6 +23,11 @@ class Task:
     def classes(self) -> int:
         return self.costs.shape[-1]
 
+    @property
+    def batched_costs(self) -> Tensor:
+        """The costs as the user gave them, `[..., k, k]`."""
+        return self.costs.view(*self.batch, self.classes, self.classes)
+
     def require_two_classes(self) -> None:
         present = [label for label, count in enumerate(self.counts) if count]
         if len(present) < 2:

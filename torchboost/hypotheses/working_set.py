@@ -10,27 +10,18 @@ from torch import Tensor
 
 from torchboost_kernels.pool import BLOCK, pack, packed_shape, pool_sums, unpack
 
-from ..runtime.memo import Answer, Memo
+from ..runtime.memo import Answer
 from .byte_rows import priced_sums
-from .finite import BUCKETS, FiniteClass
+from .finite import BUCKETS, ScanningResponder
 from .scans import Leaders
 from .seams import Question, Reply
-from .task import Task
 
 WAYS = 8
 SLOTS = WAYS * BUCKETS  # slot `way * BUCKETS + bucket`
 MIN_POOL = 16 * SLOTS  # a smaller pool is scanned every round
 
 
-class WorkingSetResponder:
-    halted = False
-
-    def __init__(self, source: FiniteClass, task: Task, memo: Memo) -> None:
-        self._source = source
-        self._task = task
-        self._memo = memo
-        self.signed = task.classes == 2
-
+class WorkingSetResponder(ScanningResponder):
     def respond(self, question: Question, reviewed: bool) -> Reply:
         if question.turn.round == 1:
             self._start(question.turn.problems)

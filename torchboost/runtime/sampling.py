@@ -51,7 +51,7 @@ def deal(labels: Tensor, among: Tensor, classes: int, hands: int, seed: int, sha
     dealt = torch.full_like(labels, -1, dtype=torch.int64)
     for label in range(classes):
         rows = (among & (labels == label)).nonzero()[:, 0]
-        before = sum(shards.share(len(rows))[: shards.rank])
+        before = shards.before(len(rows))
         places = before + torch.arange(len(rows), device=rows.device)
         dealt[rows] = (places + scrambled(places // hands, seed * 256 + label)) % hands
     return dealt

@@ -52,6 +52,10 @@ class Shards:
             dist.all_gather_object(values, value, self.group)
         return values
 
+    def before(self, count: int) -> int:
+        """How many items the earlier ranks hold, when this one holds `count`."""
+        return sum(self.share(count)[: self.rank])
+
     def require_same(self, value: object, name: str) -> None:
         values = self.share(value)
         for rank, other in enumerate(values):

@@ -137,7 +137,7 @@ class Binning:
 
 def digest(bins: Tensor, labels: Tensor, shards: Shards) -> Tensor:
     """Sums that change with any cell, label or order of rows, but not with the sharding."""
-    before = sum(shards.share(bins.shape[1])[: shards.rank])
+    before = shards.before(bins.shape[1])
     position = torch.arange(before, before + bins.shape[1], device=bins.device)
     marks = (scrambled(scrambled(position, 0) * 2**31 + labels, 0) >> 13).int()  # small enough for the kernel
     features = torch.arange(len(bins), device=bins.device)

@@ -54,7 +54,7 @@ class Problems:
 def checked_threshold(task: Task) -> Tensor:
     """The least V_J `[B]` over pairs of labels, for labels and costs with which boosting makes sense."""
     task.require_two_classes()
-    costs = task.costs.view(*task.batch, task.classes, task.classes)
+    costs = task.batched_costs
     diagonal = torch.eye(task.classes, dtype=torch.bool, device=costs.device)
     expected = "a right answer must cost 0, so subtract each column's diagonal entry"
     refuse_entries(costs, (costs != 0) & diagonal, "costs", 2, expected)

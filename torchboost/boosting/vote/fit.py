@@ -70,7 +70,7 @@ def fit_vote(
     task = require_oracle(hypotheses)._task(y, costs)
     shards = hypotheses._shards
     with shards.together():
-        require_some_cost(task.costs.view(*task.batch, task.classes, task.classes))
+        require_some_cost(task.batched_costs)
         penalty = None if penalty is None else require_number(penalty, "penalty", 0)
         max_voters = None if max_voters is None else require_integer(max_voters, "max_voters", 1)
         seed = require_integer(seed, "seed", 0, 2**32 - 1)
@@ -98,10 +98,9 @@ def fit_vote(
     weights = weights.masked_fill(weights < _NEGLIGIBLE, 0)
     counts = class_counts(task.labels, weights > 0, task.classes, oracle._by_point)
     _require_enough_rows(task, counts, folds if penalty is None else 1)
-    labels = torch.where(
-        weights > 0, task.labels, counts.index(max(counts))
-    )  # others' labels might have no chance
-    job = "vote", rules, _digest(weights, oracle._by_point)
+    # A row of weight 0 takes the commonest label, since its own might have no chance and an infinite loss.
+    labels = torch.where(weights > 0, task.labels, counts.index(max(counts)))
+    job = () if checkpoint is None else ("vote", rules, _digest(weights, oracle._by_point))
     with Run.of(oracle, task, job=job, checkpoint=checkpoint, progress=progress) as run:
         recruiter = Recruiter(oracle, run.memo, max_voters, budget)
         recruiter.require_room(task.classes, [0] * (folds if penalty is None else 1))
@@ -161,7 +160,7 @@ def _require_enough_rows(task: Task, counts: list[int], needed: int) -> None:
 
 def _digest(weights: Tensor, shards: Shards) -> Tensor:
     """A sum that changes with any weight, but not with the sharding."""
-    before = sum(shards.share(len(weights))[: shards.rank])
+    before = shards.before(len(weights))
     positions = before + torch.arange(len(weights), device=weights.device)
     return shards.sum(scrambled(weights.view(torch.int64) ^ scrambled(positions, 0), 1).sum()[None])
 
@@ -179,7 +178,7 @@ def _as_vote(oracle: Oracle, task: Task, standing: Standing, penalty: float) -> 
         objective=task.costs.new_tensor(objective),
         gap=task.costs.new_tensor(max(objective - standing.lower, 0) if oracle.exact else math.inf),
         _voters=oracle._voters(committee.ids.unique().to(device), task.classes),
-        _costs=task.costs.view(*task.batch, task.classes, task.classes),
+        _costs=task.batched_costs,
         _coding=task.coding,
     )
 

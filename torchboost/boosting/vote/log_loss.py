@@ -50,7 +50,7 @@ class Points:
     @classmethod
     def of(cls, labels: Tensor, classes: int, shards: Shards) -> Self:
         every_label = torch.arange(classes, device=labels.device)[:, None]
-        before = sum(shards.share(len(labels))[: shards.rank])
+        before = shards.before(len(labels))
         positions = before + torch.arange(len(labels), device=labels.device)
         lots = (scrambled(positions * classes + every_label, 0).double() + 0.5) / 2**31
         return cls(labels.long()[None], (labels == every_label).double(), lots, shards)
