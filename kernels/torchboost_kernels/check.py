@@ -99,7 +99,8 @@ def _pool_cases(draw: _Draw, points: int) -> Iterator[Case]:
 
 
 def _histogram_cases(draw: _Draw, points: int) -> Iterator[Case]:
-    bins, features = draw.integers(13, 5, points), torch.tensor([4, 0, 2, 1])
+    bins = draw.integers(13, 5, points)
+    features = torch.tensor([4, 0, 2, 1])
     bins[4] = 7
     groups = draw.integers(3, points, dtype=torch.int16, low=-1)
     for name, values, grouped, small in (
@@ -132,16 +133,21 @@ def _histogram_cases(draw: _Draw, points: int) -> Iterator[Case]:
 def _hedge_cases(draw: _Draw, points: int) -> Iterator[Case]:
     columns = hedge.reference
     for classes in 2, 3:
-        labels, predictions = draw.integers(classes, points), draw.integers(classes, 3, points)
+        labels = draw.integers(classes, points)
+        predictions = draw.integers(classes, 3, points)
         costs = draw.uniform(3, classes, classes) * (1 - torch.eye(classes))
         totals = (
             draw.integers(20, 3, points, dtype=torch.int16) if classes == 2 else 20 * draw.uniform(3, points)
         )
         unit = costs.sum(1) if classes == 2 else torch.ones(3, 2, dtype=torch.float64)
-        state, top = columns.initial_state(unit, 8.5), columns.tops(totals, labels)
-        state[:, columns.TOP : columns.TOP + 2], state[:, columns.LEVEL] = top, (top * unit).amax(1)
-        state[1:, columns.RATE], state[1:, columns.GAP] = 0.7, 8.5 / 0.7
-        weights, average = torch.zeros_like(totals, dtype=torch.int32), draw.uniform(3, points).float()
+        state = columns.initial_state(unit, 8.5)
+        top = columns.tops(totals, labels)
+        state[:, columns.TOP : columns.TOP + 2] = top
+        state[:, columns.LEVEL] = (top * unit).amax(1)
+        state[1:, columns.RATE] = 0.7
+        state[1:, columns.GAP] = 8.5 / 0.7
+        weights = torch.zeros_like(totals, dtype=torch.int32)
+        average = draw.uniform(3, points).float()
         yield Case(f"Hedge weights, {classes} labels", hedge.weigh, (totals, labels, state, weights.clone()))
         mass = columns.weigh(totals, labels, state, weights)
         rest = labels, predictions, costs, weights, mass, average
@@ -162,11 +168,13 @@ def _hedge_cases(draw: _Draw, points: int) -> Iterator[Case]:
 
 
 def _tree_cases(draw: _Draw, points: int) -> Iterator[Case]:
-    bins, nodes = draw.integers(13, 5, points), draw.integers(4, points, dtype=torch.int16)
+    bins = draw.integers(13, 5, points)
+    nodes = draw.integers(4, points, dtype=torch.int16)
     bins[1] += 1  # a feature with no missing value
     features = torch.tensor([0, 1, 3])
     for outputs in 1, 3:
-        scores, leaves = (8 * draw.uniform(outputs, points) - 4).float(), draw.uniform(4, outputs).float()
+        scores = (8 * draw.uniform(outputs, points) - 4).float()
+        leaves = draw.uniform(4, outputs).float()
         rest = leaves, nodes, draw.integers(max(outputs, 2), points), (3 * draw.uniform(points)).float()
         statistics = torch.zeros(logistic.channels(outputs), points, dtype=torch.int32)
         yield Case(f"gradients, {outputs} outputs", logistic.gradients, (scores, *rest, statistics.clone()))

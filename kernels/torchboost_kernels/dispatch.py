@@ -46,7 +46,8 @@ def kernel(reference: Function, *, triton: bool = True) -> Function:
 
     With `triton=False` the reference itself runs on CUDA.
     """
-    name, package = reference.__name__, reference.__module__.rpartition(".")[0]
+    name = reference.__name__
+    package = reference.__module__.rpartition(".")[0]
 
     @functools.cache
     def load(path: str) -> Callable[..., Any]:

@@ -21,7 +21,8 @@ _I32 = ir.IntType(32)
 
 class Vector(types.Type):
     def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
+        self.dtype = dtype
+        self.lanes = lanes
         super().__init__(f"Vector({dtype}, {lanes})")
 
 
@@ -166,7 +167,8 @@ def choose_less(_: Any, left: Any, right: Any, yes: Any, no: Any) -> Any:
 def _extreme(comparison: str) -> Callable[..., Any]:
     def operation(_: Any, vector: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            value, half = args[0], vector.lanes // 2
+            value = args[0]
+            half = vector.lanes // 2
             while half:
                 low = _shuffle(builder, value, value, list(range(half)))
                 high = _shuffle(builder, value, value, list(range(half, 2 * half)))
@@ -216,7 +218,8 @@ def interleave(_: Any, even: Any, odd: Any) -> Any:
 @intrinsic
 def transpose_into(_: Any, target: Any, at: Any, source: Any, offset: Any, stride: Any) -> Any:
     """Write the transpose of an 8 x 8 block of `source`, whose rows are `stride` apart, to 64 elements."""
-    loaded, stored = Vector(source.dtype, 8), Vector(target.dtype, 8)
+    loaded = Vector(source.dtype, 8)
+    stored = Vector(target.dtype, 8)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         starts = [builder.add(args[3], builder.mul(args[4], args[4].type(row))) for row in range(8)]

@@ -63,7 +63,8 @@ def spread(function: Callable[..., None], items: int, cycles: float, *args: Any)
         return
     # Long jobs come in more shares than threads, so that a thread on a busy core holds up less.
     count = min(items, threads * min(4, 1 + int(cycles // (threads * _CYCLES_PER_SHARE))))
-    shares, errors = iter(range(count)), []
+    shares = iter(range(count))
+    errors = []
 
     def work(_: object = None) -> None:
         try:

@@ -10,13 +10,16 @@ _ROWS = 512
 
 @jit
 def _bin(features: ndarray, edges: ndarray, bins: ndarray, start: int, stop: int) -> None:
-    values, below = np.empty(_ROWS), np.empty(_ROWS, np.uint32)
+    values = np.empty(_ROWS)
+    below = np.empty(_ROWS, np.uint32)
     for first in range(start, stop, _ROWS):
         size = min(_ROWS, stop - first)
         for column in range(len(edges)):
-            own, out = edges[column], bins[column, first:]
+            own = edges[column]
+            out = bins[column, first:]
             for i in range(size):
-                values[i], below[i] = features[first + i, column], 0
+                values[i] = features[first + i, column]
+                below[i] = 0
             # One step of the binary search for all rows at a time: no branch, and no chain of loads.
             for step in (128, 64, 32, 16, 8, 4, 2, 1):
                 if own[step - 1] < np.inf:

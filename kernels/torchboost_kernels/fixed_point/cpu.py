@@ -27,17 +27,21 @@ def _quantize(
     values: ndarray, labels: ndarray, peak: ndarray, weights: ndarray, mass: ndarray, start: int, stop: int
 ) -> None:
     for problem in range(start, stop):
-        scale, everywhere, on_side = np.float32(MAX_WEIGHT) / peak[problem], 0, 0
+        scale = np.float32(MAX_WEIGHT) / peak[problem]
+        everywhere = 0
+        on_side = 0
         for i in range(len(labels)):
             rounded = np.int32(np.rint(values[problem, i] * scale))
             weights[problem, i] = rounded
             everywhere += abs(rounded)
             on_side += abs(rounded) if labels[i] else 0
-        mass[problem, 0], mass[problem, 1] = everywhere - on_side, on_side
+        mass[problem, 0] = everywhere - on_side
+        mass[problem, 1] = on_side
 
 
 def quantize(values: Tensor, labels: Tensor, peak: Tensor) -> tuple[Tensor, Tensor]:
-    weights, mass = np.empty(values.shape, np.int32), np.empty((values.shape[0], 2), np.int64)
+    weights = np.empty(values.shape, np.int32)
+    mass = np.empty((values.shape[0], 2), np.int64)
     spread(_quantize, len(mass), weights.size, values.numpy(), labels.numpy(), peak.numpy(), weights, mass)
     return torch.from_numpy(weights), torch.from_numpy(mass)
 
@@ -54,13 +58,17 @@ def _row_losses(
     stop: int,
 ) -> None:
     for row in range(start, stop):
-        prices, weight, wholes, fractions = costs[problems[row]], weights[problems[row]], 0, 0
+        prices = costs[problems[row]]
+        weight = weights[problems[row]]
+        wholes = 0
+        fractions = 0
         for i in range(len(labels)):
             paid = prices[predictions[row, i], labels[i]] * weight[i]
             whole = np.int32(paid)
             wholes += whole
             fractions += np.int32((paid - whole) * 2.0**31)
-        sums[0, row], sums[1, row] = wholes, fractions
+        sums[0, row] = wholes
+        sums[1, row] = fractions
 
 
 def row_losses(

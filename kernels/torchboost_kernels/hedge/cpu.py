@@ -37,12 +37,16 @@ def _merged(parts: ndarray, operation: np.ufunc = np.add) -> Tensor:
 def _powers(
     totals: ndarray, labels: ndarray, own: ndarray, sign: np.int32, exponents: ndarray, weights: ndarray
 ) -> None:
-    rate, level, unit0, unit1 = own[RATE] * LOG2_E, own[LEVEL], own[UNIT], own[UNIT + 1]
+    rate = own[RATE] * LOG2_E
+    level = own[LEVEL]
+    unit0 = own[UNIT]
+    unit1 = own[UNIT + 1]
     shift = PEAK - max(
         min((own[TOP] * unit0 - level) * rate, 0.0) + own[LOG_UNIT],
         min((own[TOP + 1] * unit1 - level) * rate, 0.0) + own[LOG_UNIT + 1],
     )
-    offset0, offset1 = own[LOG_UNIT] + shift, own[LOG_UNIT + 1] + shift
+    offset0 = own[LOG_UNIT] + shift
+    offset1 = own[LOG_UNIT + 1] + shift
     for i in range(len(totals)):
         exponent = (totals[i] * (unit1 if labels[i] else unit0) - level) * rate
         exponents[i] = (exponent if exponent < 0 else 0.0) + (offset1 if labels[i] else offset0)
@@ -56,8 +60,11 @@ def _weigh(
     totals: ndarray, labels: ndarray, state: ndarray, weights: ndarray, mass: ndarray, start: int, stop: int
 ) -> None:
     counting = totals.itemsize < 8
-    sign, exponents = np.int32(-1 if counting else 1), np.empty(_SLAB, np.float32)
-    table, counts, sides = np.empty(_SLAB, np.int32), np.empty(_SLAB, totals.dtype), np.empty(_SLAB, np.uint8)
+    sign = np.int32(-1 if counting else 1)
+    exponents = np.empty(_SLAB, np.float32)
+    table = np.empty(_SLAB, np.int32)
+    counts = np.empty(_SLAB, totals.dtype)
+    sides = np.empty(_SLAB, np.uint8)
     for item in range(start, stop):
         problem, part, begin, end = _item(item, len(mass), len(labels))
         own = state[problem]
@@ -66,11 +73,14 @@ def _weigh(
         tabulated = counting and entries <= min(_SLAB, (end - begin) // 4)
         if tabulated:
             for entry in range(entries):
-                counts[entry], sides[entry] = entry >> 1, entry & 1
+                counts[entry] = entry >> 1
+                sides[entry] = entry & 1
             _powers(counts[:entries], sides, own, sign, exponents, table)
         for first in range(begin, end, _SLAB):
             slab = slice(first, min(first + _SLAB, end))
-            total, label, weight = totals[problem, slab], labels[slab], weights[problem, slab]
+            total = totals[problem, slab]
+            label = labels[slab]
+            weight = weights[problem, slab]
             if tabulated:
                 for i in range(len(total)):
                     weight[i] = table[np.uint16(2 * total[i] + label[i])]
@@ -106,15 +116,20 @@ def _count_mistakes(
     narrow = total.dtype.type  # each loop keeps to one width of integer, so that it gets the most lanes
     top0 = top1 = narrow(-1)
     for i in range(len(total)):
-        count, side = narrow(total[i] + (predicted[i] != label[i])), narrow(-np.int8(label[i]))
+        count = narrow(total[i] + (predicted[i] != label[i]))
+        side = narrow(-np.int8(label[i]))
         total[i] = count
-        top0, top1 = max(top0, narrow(count | side)), max(top1, narrow(count | ~side))
+        top0 = max(top0, narrow(count | side))
+        top1 = max(top1, narrow(count | ~side))
     sizes = signed = called_sizes = called_signed = np.int32(0)
     for i in range(len(total)):
         called = np.int32(weight[i] * predicted[i])
-        sizes, signed = np.int32(sizes + abs(weight[i])), np.int32(signed + weight[i])
-        called_sizes, called_signed = np.int32(called_sizes + abs(called)), np.int32(called_signed + called)
-    alarms, hits = (called_sizes + called_signed) // 2, (called_sizes - called_signed) // 2
+        sizes = np.int32(sizes + abs(weight[i]))
+        signed = np.int32(signed + weight[i])
+        called_sizes = np.int32(called_sizes + abs(called))
+        called_signed = np.int32(called_signed + called)
+    alarms = (called_sizes + called_signed) // 2
+    hits = (called_sizes - called_signed) // 2
     confusion[0] += (sizes + signed) // 2 - alarms
     confusion[1] += (sizes - signed) // 2 - hits
     confusion[2] += alarms
@@ -135,14 +150,16 @@ def _add_costs(
     confusion: ndarray,
     top: ndarray,
 ) -> None:
-    top0, top1 = top[0], top[1]
+    top0 = top[0]
+    top1 = top[1]
     for i in range(len(total)):
         loss = total[i] + costs[predicted[i], label[i]]
         total[i] = loss
         confusion[np.uint64(predicted[i] * len(costs) + label[i])] += weight[i]
         top0 = max(top0, -np.inf if label[i] else loss)
         top1 = max(top1, loss if label[i] else -np.inf)
-    top[0], top[1] = top0, top1
+    top[0] = top0
+    top[1] = top1
 
 
 @jit
@@ -166,7 +183,8 @@ def _charge(
         top[part, problem] = -np.inf
         for first in range(begin, end, _SLAB):
             slab = slice(first, min(first + _SLAB, end))
-            weight, mean = weights[problem, slab], average[problem, slab]
+            weight = weights[problem, slab]
+            mean = average[problem, slab]
             for i in range(len(weight)):
                 mean[i] += np.float32(weight[i]) * factor
             arguments = (
@@ -205,8 +223,14 @@ def charge(
 def _adapt(state: ndarray, confusion: ndarray, losses: ndarray, top: ndarray) -> ndarray:
     levels = np.empty(len(state))
     for problem in range(len(state)):
-        own, mass, loss = state[problem], confusion[problem], losses[problem]
-        rate, worst, total, expected, tilted = own[RATE], 0.0, 0.0, 0.0, 0.0
+        own = state[problem]
+        mass = confusion[problem]
+        loss = losses[problem]
+        rate = own[RATE]
+        worst = 0.0
+        total = 0.0
+        expected = 0.0
+        tilted = 0.0
         for cell in range(len(mass)):
             if mass[cell]:
                 worst = max(worst, loss[cell])
@@ -222,7 +246,8 @@ def _adapt(state: ndarray, confusion: ndarray, losses: ndarray, top: ndarray) ->
         own[GAP] += np.float32(max(max(mix, rise) - expected / total, 0.0))
         own[RATE] = min(own[DIAMETER] / own[GAP], MAX_RATE)
         own[LEVEL] = levels[problem] = level
-        own[TOP], own[TOP + 1] = top[problem, 0], top[problem, 1]
+        own[TOP] = top[problem, 0]
+        own[TOP + 1] = top[problem, 1]
     return levels
 
 

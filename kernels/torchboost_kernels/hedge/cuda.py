@@ -13,11 +13,17 @@ from ..exp2.cuda import exp2
 from . import reference
 
 _POINTS = tl.constexpr(2048)
-_RATE, _GAP, _LEVEL = tl.constexpr(reference.RATE), tl.constexpr(reference.GAP), tl.constexpr(reference.LEVEL)
-_TOP, _UNIT = tl.constexpr(reference.TOP), tl.constexpr(reference.UNIT)
-_LOG_UNIT, _COLUMNS = tl.constexpr(reference.LOG_UNIT), tl.constexpr(reference.COLUMNS)
-_PEAK, _MAX_RATE = tl.constexpr(reference.PEAK), tl.constexpr(reference.MAX_RATE)
-_DIAMETER, _LOG2_E = tl.constexpr(reference.DIAMETER), tl.constexpr(constants.LOG2_E)
+_RATE = tl.constexpr(reference.RATE)
+_GAP = tl.constexpr(reference.GAP)
+_LEVEL = tl.constexpr(reference.LEVEL)
+_TOP = tl.constexpr(reference.TOP)
+_UNIT = tl.constexpr(reference.UNIT)
+_LOG_UNIT = tl.constexpr(reference.LOG_UNIT)
+_COLUMNS = tl.constexpr(reference.COLUMNS)
+_PEAK = tl.constexpr(reference.PEAK)
+_MAX_RATE = tl.constexpr(reference.MAX_RATE)
+_DIAMETER = tl.constexpr(reference.DIAMETER)
+_LOG2_E = tl.constexpr(constants.LOG2_E)
 
 
 @triton.jit
@@ -31,9 +37,12 @@ def _place(points):
 def _weigh(totals, labels, state, weights, mass, points, COUNTING: tl.constexpr):
     problem, point, inside = _place(points)
     own = state + problem * _COLUMNS
-    rate, level = tl.load(own + _RATE) * tl.full((), _LOG2_E, tl.float64), tl.load(own + _LEVEL)
-    unit0, unit1 = tl.load(own + _UNIT), tl.load(own + _UNIT + 1)
-    log0, log1 = tl.load(own + _LOG_UNIT), tl.load(own + _LOG_UNIT + 1)
+    rate = tl.load(own + _RATE) * tl.full((), _LOG2_E, tl.float64)
+    level = tl.load(own + _LEVEL)
+    unit0 = tl.load(own + _UNIT)
+    unit1 = tl.load(own + _UNIT + 1)
+    log0 = tl.load(own + _LOG_UNIT)
+    log1 = tl.load(own + _LOG_UNIT + 1)
     shift = tl.full((), _PEAK, tl.float64) - tl.maximum(
         tl.minimum((tl.load(own + _TOP) * unit0 - level) * rate, 0.0) + log0,
         tl.minimum((tl.load(own + _TOP + 1) * unit1 - level) * rate, 0.0) + log1,
@@ -84,15 +93,15 @@ def _charge(
 ):
     problem, point, inside = _place(points)
     at = problem * points + point
-    label, predicted = (
-        tl.load(labels + point, inside, 0).to(tl.int32),
-        tl.load(predictions + at, inside, 0).to(tl.int32),
-    )
-    weight, cell = tl.load(weights + at, inside, 0), predicted * classes + label
+    label = tl.load(labels + point, inside, 0).to(tl.int32)
+    predicted = tl.load(predictions + at, inside, 0).to(tl.int32)
+    weight = tl.load(weights + at, inside, 0)
+    cell = predicted * classes + label
     whole = (tl.load(mass + 2 * problem) + tl.load(mass + 2 * problem + 1)).to(tl.float64)
     factor = (emphasis.to(tl.float64) / whole).to(tl.float32)
     tl.store(average + at, tl.load(average + at, inside, 0) + weight.to(tl.float32) * factor, inside)
-    total, cells = tl.load(totals + at, inside, 0), problem * classes * classes
+    total = tl.load(totals + at, inside, 0)
+    cells = problem * classes * classes
     if COUNTING:
         total += (predicted != label).to(total.dtype)
         for each in tl.static_range(4):
@@ -117,8 +126,10 @@ def charge(
     average: Tensor,
     emphasis: int,
 ) -> tuple[Tensor, Tensor]:
-    (problems, points), classes = totals.shape, costs.shape[1]
-    confusion, top = mass.new_zeros((problems, classes**2)), costs.new_full((problems, 2), -torch.inf)
+    problems, points = totals.shape
+    classes = costs.shape[1]
+    confusion = mass.new_zeros((problems, classes**2))
+    top = costs.new_full((problems, 2), -torch.inf)
     _charge[(problems * triton.cdiv(points, _POINTS.value),)](
         totals,
         labels,
@@ -142,24 +153,33 @@ def charge(
 @triton.jit
 def _adapt(state, confusion, losses, top, levels, cells, CELLS: tl.constexpr):
     problem = tl.program_id(0).to(tl.int64)
-    own, lane = state + problem * _COLUMNS, tl.arange(0, CELLS)
-    rate, unit0, unit1 = tl.load(own + _RATE), tl.load(own + _UNIT), tl.load(own + _UNIT + 1)
+    own = state + problem * _COLUMNS
+    lane = tl.arange(0, CELLS)
+    rate = tl.load(own + _RATE)
+    unit0 = tl.load(own + _UNIT)
+    unit1 = tl.load(own + _UNIT + 1)
     worsts = tl.zeros((CELLS,), tl.float64)
     for start in range(0, cells, CELLS):
-        at, inside = problem * cells + start + lane, start + lane < cells
+        at = problem * cells + start + lane
+        inside = start + lane < cells
         worsts = tl.maximum(worsts, tl.load(losses + at, tl.load(confusion + at, inside, 0) > 0, 0))
     worst = tl.max(worsts)
-    shares, paid, tilted = worsts * 0, worsts * 0, worsts * 0
+    shares = worsts * 0
+    paid = worsts * 0
+    tilted = worsts * 0
     for start in range(0, cells, CELLS):
-        at, inside = problem * cells + start + lane, start + lane < cells
+        at = problem * cells + start + lane
+        inside = start + lane < cells
         share = tl.load(confusion + at, inside, 0).to(tl.float64) / tl.where(lane % 2 > 0, unit1, unit0)
         loss = tl.load(losses + at, inside, 0)
         shares += share
         paid += share * loss
         tilted += share * tl.exp(rate * tl.minimum(loss - worst, 0.0))
-    total, diameter = tl.sum(shares), tl.load(own + _DIAMETER)
+    total = tl.sum(shares)
+    diameter = tl.load(own + _DIAMETER)
     mix = worst + tl.log(tl.sum(tilted) / total) / rate
-    top0, top1 = tl.load(top + 2 * problem), tl.load(top + 2 * problem + 1)
+    top0 = tl.load(top + 2 * problem)
+    top1 = tl.load(top + 2 * problem + 1)
     level = tl.maximum(top0 * unit0, top1 * unit1)
     rise = level - tl.maximum(tl.load(own + _TOP) * unit0, tl.load(own + _TOP + 1) * unit1) - diameter / rate
     gap = tl.load(own + _GAP) + tl.maximum(tl.maximum(mix, rise) - tl.sum(paid) / total, 0.0).to(tl.float32)

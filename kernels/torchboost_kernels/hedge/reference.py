@@ -33,14 +33,17 @@ PEAK = 18.999  # log2 of the largest weight, just under MAX_WEIGHT
 
 def initial_state(unit: Tensor, diameter: Tensor | float) -> Tensor:
     state = unit.new_zeros(len(unit), COLUMNS)
-    state[:, RATE], state[:, DIAMETER] = MAX_RATE, diameter
-    state[:, UNIT : UNIT + 2], state[:, LOG_UNIT : LOG_UNIT + 2] = unit, unit.log2().float()
+    state[:, RATE] = MAX_RATE
+    state[:, DIAMETER] = diameter
+    state[:, UNIT : UNIT + 2] = unit
+    state[:, LOG_UNIT : LOG_UNIT + 2] = unit.log2().float()
     return state
 
 
 def weigh(totals: Tensor, labels: Tensor, state: Tensor, weights: Tensor) -> Tensor:
     """Write int32 `weights [B, N]`, and return the int64 `[B, 2]` sum of magnitudes on each side."""
-    rate, level = state[:, RATE, None] * LOG2_E, state[:, LEVEL, None]
+    rate = state[:, RATE, None] * LOG2_E
+    level = state[:, LEVEL, None]
     top, unit, log_unit = (state[:, column : column + 2] for column in (TOP, UNIT, LOG_UNIT))
     highest = ((top * unit - level) * rate).clamp(max=0) + log_unit
     offset = log_unit + (PEAK - highest.amax(1, keepdim=True))
@@ -78,7 +81,9 @@ def adapt(state: Tensor, confusion: Tensor, losses: Tensor, top: Tensor) -> Tens
 
     `confusion` and `losses` are `[B, cells]`, with the odd cells on side 1.
     """
-    rate, unit, diameter = state[:, RATE], state[:, UNIT : UNIT + 2], state[:, DIAMETER]
+    rate = state[:, RATE]
+    unit = state[:, UNIT : UNIT + 2]
+    diameter = state[:, DIAMETER]
     shares = confusion / unit[:, torch.arange(losses.shape[1], device=state.device) % 2]
     total = shares.sum(1)
     expected = (shares * losses).sum(1) / total

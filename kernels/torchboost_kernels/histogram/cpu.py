@@ -13,8 +13,10 @@ from .. import simd
 from ..threads import inline, jit, spread, thread_count
 
 # An int32 sum is moved to int64 once it reaches 2**29, which leaves room for 3,072 * MAX_WEIGHT more.
-_SLAB, _FLUSH_BIT = 3072, 29
-_NO_GROUPS, _INT64 = np.empty(0, np.int16), np.empty(0, np.int64)
+_SLAB = 3072
+_FLUSH_BIT = 29
+_NO_GROUPS = np.empty(0, np.int16)
+_INT64 = np.empty(0, np.int64)
 
 
 @inline
@@ -26,7 +28,8 @@ def _transpose(values: ndarray, groups: ndarray, first: int, last: int, step: in
         size = 0
         for row in range(first, last):
             group = groups[np.uint64(row)]
-            rows[np.uint64(size)], cells[np.uint64(size)] = row - first, group * step
+            rows[np.uint64(size)] = row - first
+            cells[np.uint64(size)] = group * step
             size += group >= 0
     elif len(values) == 8:
         for i in range(0, size - 7, 8):
@@ -55,7 +58,9 @@ def _add_slab(
     a, b, c = columns
     if grouped:
         for i in range(size):
-            value, row, cell = simd.load_row(lanes, i, like), rows[i], cells[i]
+            value = simd.load_row(lanes, i, like)
+            row = rows[i]
+            cell = cells[i]
             simd.add_to(sums, at[0] + (cell + a[row]) * stride, value)
             simd.add_to(sums, at[1] + (cell + b[row]) * stride, value)
             simd.add_to(sums, at[2] + (cell + c[row]) * stride, value)
@@ -106,7 +111,8 @@ def _flush(narrow: ndarray, sums: ndarray, feature: int, channel: int, lanes: in
     count, features, width, channels = sums.shape
     for group in range(count):
         for cell in range(width):
-            source, target = (group * width + cell) * 8, (group * features + feature) * width + cell
+            source = (group * width + cell) * 8
+            target = (group * features + feature) * width + cell
             if lanes == 8:
                 simd.add_to(
                     sums, target * channels + channel, simd.convert(simd.load(narrow, source, 8), np.int64)
@@ -146,16 +152,21 @@ def _in_int32(
     stop: int,
 ) -> None:
     """Eight channels at a time, in int32 sums of the thread's own."""
-    count, width = out.shape[1], out.shape[3]
-    step, slab, like = count * width * 8, _new_slab(8, values), simd.splat(np.int32(0), 8)
+    count = out.shape[1]
+    width = out.shape[3]
+    step = count * width * 8
+    slab = _new_slab(8, values)
+    like = simd.splat(np.int32(0), 8)
     for copy, channel, low, high, begin, end in jobs[start:stop]:
-        narrow, tile = simd.aligned((high - low) * step, values), values[channel : channel + 8]
+        narrow = simd.aligned((high - low) * step, values)
+        tile = values[channel : channel + 8]
         slab[0][:] = 0
         for first in range(begin, end, _SLAB):
             last = min(first + _SLAB, end)
             size = _transpose(tile, groups, first, last, width, slab)
             for feature in range(low, high, 3):
-                three, at = features[feature : min(feature + 3, high)], (feature - low) * step
+                three = features[feature : min(feature + 3, high)]
+                at = (feature - low) * step
                 _add_features(bins, three, first, slab, size, len(groups) > 0, narrow, at, step, 8, like)
                 for i in range(len(three)):
                     own = narrow[at + i * step : at + (i + 1) * step]
@@ -176,12 +187,14 @@ def _in_place(
     like: object,
 ) -> None:
     copy, channel, low, high, begin, end = job
-    sums, width = out[copy], out.shape[3]
+    sums = out[copy]
+    width = out.shape[3]
     tile = values[channel : channel + slab[0].shape[1]]
     for first in range(begin, end, _SLAB):
         size = _transpose(tile, groups, first, min(first + _SLAB, end), len(features) * width, slab)
         for feature in range(low, high, 3):
-            three, at = features[feature : min(feature + 3, high)], feature * width * stride + channel
+            three = features[feature : min(feature + 3, high)]
+            at = feature * width * stride + channel
             _add_features(
                 bins, three, first, slab, size, len(groups) > 0, sums, at, width * stride, stride, like
             )
@@ -198,7 +211,8 @@ def _one_lane(
     start: int,
     stop: int,
 ) -> None:
-    slab, like = _new_slab(1, out), simd.splat(np.int64(0), 1)
+    slab = _new_slab(1, out)
+    like = simd.splat(np.int64(0), 1)
     for job in jobs[start:stop]:
         if len(values) == 1:  # a constant stride saves a multiplication in the inner loop
             _in_place(bins, features, values, groups, job, out, slab, 1, like)
@@ -217,7 +231,8 @@ def _four_lanes(
     start: int,
     stop: int,
 ) -> None:
-    slab, like = _new_slab(4, out), simd.splat(np.int64(0), 4)
+    slab = _new_slab(4, out)
+    like = simd.splat(np.int64(0), 4)
     for job in jobs[start:stop]:
         if len(values) == 4:
             _in_place(bins, features, values, groups, job, out, slab, 4, like)
@@ -228,9 +243,12 @@ def _four_lanes(
 def histogram(
     bins: Tensor, features: Tensor, values: Tensor, groups: Tensor | None, shape: tuple[int, int], small: bool
 ) -> Tensor:
-    (count, width), (channels, points), chosen = shape, values.shape, features.shape[0]
+    count, width = shape
+    channels, points = values.shape
+    chosen = features.shape[0]
     if small and channels > 1:
-        function, lanes = _in_int32, 8
+        function = _in_int32
+        lanes = 8
     else:
         function, lanes = (_one_lane, 1) if channels % 4 else (_four_lanes, 4)
     tiles = range(0, channels, lanes)

@@ -50,8 +50,10 @@ def _histogram(
     CHANNELS: tl.constexpr,
 ):
     # Neighbouring programs share their points, whose values then stay in L2.
-    program, tiles = tl.program_id(0).to(tl.int64), tl.cdiv(channels, CHANNELS)
-    feature, first = program % chosen, program // (chosen * tiles) * SPAN
+    program = tl.program_id(0).to(tl.int64)
+    tiles = tl.cdiv(channels, CHANNELS)
+    feature = program % chosen
+    first = program // (chosen * tiles) * SPAN
     channel = program // chosen % tiles * CHANNELS + tl.arange(0, CHANNELS)
     column = bins + tl.load(features + feature) * points
     if PRODUCT:
@@ -88,7 +90,9 @@ _by_either = autotuned(PRODUCT_TILES + ATOMIC_TILES, key=["channels", "GROUPED"]
 def histogram(
     bins: Tensor, features: Tensor, values: Tensor, groups: Tensor | None, shape: tuple[int, int], small: bool
 ) -> Tensor:
-    (count, width), (channels, points), chosen = shape, values.shape, features.shape[0]
+    count, width = shape
+    channels, points = values.shape
+    chosen = features.shape[0]
     sums = values.new_zeros((count, chosen, width, channels), dtype=torch.int64)
 
     def grid(tile: dict[str, int]) -> tuple[int]:

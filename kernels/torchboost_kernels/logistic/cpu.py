@@ -17,7 +17,8 @@ def _fixed(value: np.float32, weight: np.float32) -> np.int32:
 
 @inline
 def _softmax(scores: ndarray, first: int, size: int, chances: ndarray, scratch: ndarray) -> None:
-    one, log2_e = np.float32(1), np.float32(LOG2_E)
+    one = np.float32(1)
+    log2_e = np.float32(LOG2_E)
     if len(scores) == 1:
         score = scores[0, first:]
         for i in range(size):
@@ -25,7 +26,8 @@ def _softmax(scores: ndarray, first: int, size: int, chances: ndarray, scratch: 
             chances[0, i] = (odds if score[i] < 0 else one) / (odds + one)
         return
     for i in range(size):
-        scratch[0, i], scratch[1, i] = -np.inf, 0
+        scratch[0, i] = -np.inf
+        scratch[1, i] = 0
     for output in range(len(scores)):
         score = scores[output, first:]
         for i in range(size):
@@ -51,19 +53,25 @@ def _gradients(
     start: int,
     stop: int,
 ) -> None:
-    outputs, one = len(scores), np.float32(1)
-    chances, scratch = np.empty((outputs, _SLAB), np.float32), np.empty((2, _SLAB), np.float32)
+    outputs = len(scores)
+    one = np.float32(1)
+    chances = np.empty((outputs, _SLAB), np.float32)
+    scratch = np.empty((2, _SLAB), np.float32)
     for first in range(start, stop, _SLAB):
         size = min(_SLAB, stop - first)
-        node, label, weight = nodes[first:], labels[first:], weights[first:]
+        node = nodes[first:]
+        label = labels[first:]
+        weight = weights[first:]
         for output in range(outputs):
             score = scores[output, first:]
             for i in range(size):
                 score[i] += leaves[np.uint16(node[i]), output]
         _softmax(scores, first, size, chances, scratch)
         for output in range(outputs):
-            truth, chance = output if outputs > 1 else 1, chances[output]
-            gradient, curvature = out[output, first:], out[outputs + output, first:]
+            truth = output if outputs > 1 else 1
+            chance = chances[output]
+            gradient = out[output, first:]
+            curvature = out[outputs + output, first:]
             for i in range(size):
                 gradient[i] = _fixed(np.float32(label[i] == truth) - chance[i], weight[i])
                 curvature[i] = _fixed(chance[i] * (one - chance[i]), weight[i])

@@ -25,7 +25,8 @@ def gradients(
     scores += leaves[nodes.long()].T
     if outputs == 1:
         odds = exp2(-scores.abs() * LOG2_E)
-        chances, truth = torch.where(scores < 0, odds, 1) / (odds + 1), labels[None]
+        chances = torch.where(scores < 0, odds, 1) / (odds + 1)
+        truth = labels[None]
     else:
         powers = exp2((scores - scores.amax(0)) * LOG2_E)
         chances = powers / sum(powers.unbind()[1:], powers[0])  # in a fixed order

@@ -10,7 +10,8 @@ from .reference import BLOCK, packed_shape
 
 
 def pool_sums(bits: Tensor, weights: Tensor) -> Tensor:
-    (pools, blocks, _, _), problems = bits.shape, weights.shape[0]
+    pools, blocks, _, _ = bits.shape
+    problems = weights.shape[0]
     sums = np.empty((problems, blocks * BLOCK), np.int64)
     # Tables pay once they fill most of a vector, and serve enough hypotheses to be worth building.
     method = sums_by_tables if pools == 1 and problems >= 6 and blocks >= 32 else sums_by_shuffles

@@ -25,7 +25,8 @@ def _tabulate(
     for problem in range(start, stop):
         floor = 0
         for nibble in range(tables.shape[1] * 2):
-            sums, smallest = simd.splat(np.int32(0), 16), 0
+            sums = simd.splat(np.int32(0), 16)
+            smallest = 0
             for bit in range(4):
                 point = 4 * nibble + bit
                 weight = weights[problem, point] if point < points else np.int32(0)
@@ -43,7 +44,8 @@ def _tabulate(
 @inline
 def _accumulate(pairs: object, odd: object, tables: ndarray, at: int, low: object, high: object) -> tuple:
     """Add a limb of one column. `pairs` wraps, and holds even + 256 * odd hypotheses."""
-    first, second = simd.load(tables, at, 16), simd.load(tables, at + 48, 16)
+    first = simd.load(tables, at, 16)
+    second = simd.load(tables, at + 48, 16)
     found = simd.reinterpret(simd.add(simd.lookup(first, low), simd.lookup(second, high)), np.uint16)
     return simd.add(pairs, found), simd.add(odd, simd.shift_right(found, 8))
 
@@ -62,7 +64,8 @@ def _add_block(
     for column in range(columns):
         simd.prefetch(bits, source + BLOCK * column + 4096)
         byte = simd.load(bits, source + BLOCK * column, 32)
-        low, high = simd.both(byte, 15), simd.shift_right(byte, 4)
+        low = simd.both(byte, 15)
+        high = simd.shift_right(byte, 4)
         entry = table + _TABLE * column
         pairs0, odd0 = _accumulate(pairs0, odd0, tables, entry, low, high)
         pairs1, odd1 = _accumulate(pairs1, odd1, tables, entry + 16, low, high)
@@ -81,12 +84,15 @@ def _sums(bits: ndarray, tables: ndarray, floors: ndarray, sums: ndarray, start:
             at = (problem * blocks + block) * BLOCK
             simd.store(sums, at, simd.splat(floors[problem], 32))
             for column in range(0, columns, _COLUMNS):
-                source, table = (item * columns + column) * BLOCK, (problem * columns + column) * _TABLE
+                source = (item * columns + column) * BLOCK
+                table = (problem * columns + column) * _TABLE
                 _add_block(bits, source, tables, table, min(_COLUMNS, columns - column), sums, at)
 
 
 def sums_by_shuffles(bits: ndarray, weights: ndarray, sums: ndarray) -> None:
-    (pools, blocks, columns, _), problems = bits.shape, len(weights)
-    tables, floors = np.empty((problems, columns, _TABLE), np.uint8), np.empty(problems, np.int64)
+    pools, blocks, columns, _ = bits.shape
+    problems = len(weights)
+    tables = np.empty((problems, columns, _TABLE), np.uint8)
+    floors = np.empty(problems, np.int64)
     spread(_tabulate, problems, 40 * problems * columns, weights, _SUBSETS, tables, floors)
     spread(_sums, pools * blocks, 7 * problems * blocks * columns, bits, tables, floors, sums)

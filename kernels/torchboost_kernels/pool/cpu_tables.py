@@ -31,7 +31,8 @@ def _apply(
         simd.prefetch(bits, ahead + block * bits.shape[1] * BLOCK)
         simd.prefetch(bits, ahead + block * bits.shape[1] * BLOCK + 64)
         for i in range(BLOCK):
-            at, row = np.uint64((block * _COLUMNS + column) * BLOCK + i), block * BLOCK + i
+            at = np.uint64((block * _COLUMNS + column) * BLOCK + i)
+            row = block * BLOCK + i
             total = simd.load_row(narrow, row, like)
             for table in range(4):
                 entry = 256 * table + np.int64(tile[at + np.uint64(BLOCK * table)])
@@ -44,7 +45,9 @@ def _sums(
     bits: ndarray, weights: ndarray, sums: ndarray, scratch: tuple, like: object, start: int, stop: int
 ) -> None:
     """`weights` is `[points, lanes]` for the problems of `sums`. Entry 0 of each table stays zero."""
-    (tile, tables, narrow), columns, lanes = scratch, bits.shape[1], weights.shape[1]
+    tile, tables, narrow = scratch
+    columns = bits.shape[1]
+    lanes = weights.shape[1]
     for first in range(start, stop, _BLOCKS):
         blocks = min(_BLOCKS, stop - first)
         for left in range(0, columns, _COLUMNS):
@@ -55,11 +58,9 @@ def _sums(
                     simd.store(tile, (block * _COLUMNS + column) * BLOCK, byte)
             for column in range(0, width, 4):
                 for point in range(32):
-                    weight, base, bit = (
-                        simd.load_row(weights, 8 * (left + column) + point, like),
-                        point // 8 * 256,
-                        1 << point % 8,
-                    )
+                    weight = simd.load_row(weights, 8 * (left + column) + point, like)
+                    base = point // 8 * 256
+                    bit = 1 << point % 8
                     for entry in range(base, base + bit):
                         simd.store(
                             tables,

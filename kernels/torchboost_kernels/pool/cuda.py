@@ -53,7 +53,9 @@ def _pool_sums(
 ):
     """`rows` is three times the number of problems that share a pool."""
     program = tl.program_id(0).to(tl.int64)
-    row_tiles, spans, tiles = tl.cdiv(rows, LIMBS), tl.cdiv(columns, _SPAN), tl.cdiv(hypotheses, HYPOTHESES)
+    row_tiles = tl.cdiv(rows, LIMBS)
+    spans = tl.cdiv(columns, _SPAN)
+    tiles = tl.cdiv(hypotheses, HYPOTHESES)
     row = program % row_tiles * LIMBS + tl.arange(0, LIMBS)
     first = (program // row_tiles % spans * _SPAN).to(tl.int32)
     hypothesis = program // (row_tiles * spans) % tiles * HYPOTHESES + tl.arange(0, HYPOTHESES)
@@ -63,7 +65,8 @@ def _pool_sums(
     digits = limbs + (pool * rows + row) * columns * 8
     products = tl.zeros((HYPOTHESES, LIMBS), tl.int32)
     for start in range(first, tl.minimum(first + _SPAN, columns), COLUMNS):
-        column, point = start + tl.arange(0, COLUMNS), start * 8 + tl.arange(0, COLUMNS * 8)
+        column = start + tl.arange(0, COLUMNS)
+        point = start * 8 + tl.arange(0, COLUMNS * 8)
         inside = (hypothesis < hypotheses)[:, None] & (column < columns)[None, :]
         byte = tl.load(source[:, None] + column[None, :].to(tl.int64) * 32, inside, 0).to(tl.int32)
         # One multiplication spreads a nibble over the four bytes of a word.
@@ -82,8 +85,10 @@ def _pool_sums(
 
 
 def pool_sums(bits: Tensor, weights: Tensor) -> Tensor:
-    (pools, blocks, columns, _), (problems, points) = bits.shape, weights.shape
-    hypotheses, rows = blocks * BLOCK, 3 * problems // pools
+    pools, blocks, columns, _ = bits.shape
+    problems, points = weights.shape
+    hypotheses = blocks * BLOCK
+    rows = 3 * problems // pools
     limbs = weights.new_empty((problems, 3, 8 * columns), dtype=torch.int8)
     sums = weights.new_zeros((problems, hypotheses), dtype=torch.int64)
     _split_weights[(problems * triton.cdiv(8 * columns, 1024),)](

@@ -23,7 +23,8 @@ def _normalize(game: ndarray, unit: ndarray) -> tuple[float, float]:
     poisons = simd.splat(0.0, 4)  # x * 0 is NaN unless x is finite
     for at in range(0, m * n, 4):
         four = simd.load(game, min(at, m * n - 4), 4)
-        lows, highs = simd.choose_less(four, lows, four, lows), simd.choose_less(highs, four, four, highs)
+        lows = simd.choose_less(four, lows, four, lows)
+        highs = simd.choose_less(highs, four, four, highs)
         poisons = simd.add(poisons, simd.multiply(four, 0.0))
     finite = simd.least(simd.choose_less(poisons, 1.0, 1.0, 0.0))
     low = simd.least(lows)
@@ -39,19 +40,22 @@ def _normalize(game: ndarray, unit: ndarray) -> tuple[float, float]:
 @inline
 def _leaving(tableau: ndarray, entering: int, smallest_pivot: float, slack: float, work: ndarray) -> int:
     """Harris's ratio test: the column that leaves, or -1. Also copies the entering row."""
-    width, span = tableau.shape[1], work.shape[1]
+    width = tableau.shape[1]
+    span = work.shape[1]
     bounds = simd.splat(1e300, 4)
     for j in range(0, width, 4):
         step = simd.load(tableau, entering * width + j, 4)
         value = simd.load(tableau, (len(tableau) - 1) * width + j, 4)
-        value, inverse = simd.choose_less(value, 0.0, 0.0, value), simd.divide(simd.splat(1.0, 4), step)
+        value = simd.choose_less(value, 0.0, 0.0, value)
+        inverse = simd.divide(simd.splat(1.0, 4), step)
         ratio = simd.choose_less(step, smallest_pivot, np.inf, simd.multiply(value, inverse))
         bound = simd.add(ratio, simd.multiply(inverse, slack))
         bounds = simd.choose_less(bound, bounds, bound, bounds)
         simd.store(work, _STEP * span + j, step)
         simd.store(work, _RATIO * span + j, ratio)
     limit = simd.splat(simd.least(bounds), 4)
-    sizes, places = simd.splat(0.0, 4), simd.splat(-1.0, 4)
+    sizes = simd.splat(0.0, 4)
+    places = simd.splat(-1.0, 4)
     for j in range(0, width, 4):
         size = simd.choose_less(limit, simd.load(work, _RATIO * span + j, 4), 0.0, simd.load(work, j, 4))
         places = simd.choose_less(sizes, size, simd.load(work, _INDEX * span + j, 4), places)
@@ -62,13 +66,17 @@ def _leaving(tableau: ndarray, entering: int, smallest_pivot: float, slack: floa
 @inline
 def _pivot(tableau: ndarray, entering: int, leaving: int, work: ndarray) -> int:
     """Exchange the two variables, and return the row that enters next, or -1."""
-    (rows, width), span = tableau.shape, work.shape[1]
-    inverse, price = 1 / work[_STEP, leaving], work[_PRICE, entering]
+    rows, width = tableau.shape
+    span = work.shape[1]
+    inverse = 1 / work[_STEP, leaving]
+    price = work[_PRICE, entering]
     for i in range(rows):
         work[_FACTOR, i] = tableau[i, leaving] * inverse
     work[_FACTOR, rows - 1] = max(work[_FACTOR, rows - 1], 0.0)
-    work[_FACTOR, entering], work[_PRICE, entering] = inverse, 0.0
-    best, lowest = -1, OPTIMAL
+    work[_FACTOR, entering] = inverse
+    work[_PRICE, entering] = 0.0
+    best = -1
+    lowest = OPTIMAL
     for i in range(rows - 1):
         new = work[_PRICE, i] - work[_FACTOR, i] * price
         work[_PRICE, i] = new
@@ -77,10 +85,8 @@ def _pivot(tableau: ndarray, entering: int, leaving: int, work: ndarray) -> int:
         # In the leaving column the old entry is dropped, and the factor itself is written.
         distance = simd.subtract(simd.load(work, _INDEX * span + j, 4), leaving)
         distance = simd.multiply(distance, distance)
-        step, keep = (
-            simd.choose_less(distance, 0.5, -1.0, simd.load(work, j, 4)),
-            simd.choose_less(distance, 0.5, 0.0, 1.0),
-        )
+        step = simd.choose_less(distance, 0.5, -1.0, simd.load(work, j, 4))
+        keep = simd.choose_less(distance, 0.5, 0.0, 1.0)
         simd.store(tableau, entering * width + j, simd.splat(0.0, 4))
         for i in range(rows):
             kept = simd.multiply(simd.load(tableau, i * width + j, 4), keep)
@@ -92,7 +98,8 @@ def _pivot(tableau: ndarray, entering: int, leaving: int, work: ndarray) -> int:
 def _bounds(unit: ndarray, row: ndarray, column: ndarray) -> tuple[float, float]:
     """What the column strategy gains at least, and the row strategy pays at most."""
     m, width = unit.shape
-    uppers, lower = simd.splat(0.0, 4), np.inf
+    uppers = simd.splat(0.0, 4)
+    lower = np.inf
     for j in range(0, width, 4):
         paid = simd.splat(0.0, 4)
         for i in range(m):
@@ -128,14 +135,19 @@ def _solve(
 ) -> None:
     _, m, n = games.shape
     width = (n + 3) // 4 * 4
-    unit, tableau, work = np.zeros((m, width)), np.zeros((m + 1, width)), np.zeros((5, max(width, m + 1)))
-    live, variables, weights = np.zeros(width), np.empty(m + n, np.uint32), np.empty((2, m + n))
+    unit = np.zeros((m, width))
+    tableau = np.zeros((m + 1, width))
+    work = np.zeros((5, max(width, m + 1)))
+    live = np.zeros(width)
+    variables = np.empty(m + n, np.uint32)
+    weights = np.empty((2, m + n))
     live[:n] = 1
     for j in range(width):
         work[_INDEX, j] = j
     for game in range(start, stop):
         low, half = _normalize(games[game], unit)
-        entering, safest = 0, np.inf  # start from the best pure strategy
+        entering = 0
+        safest = np.inf  # start from the best pure strategy
         for i in range(m):
             worst = simd.splat(0.0, 4)
             for j in range(0, width, 4):
@@ -149,7 +161,9 @@ def _solve(
         for j in range(0, width, 4):
             simd.store(tableau, m * width + j, simd.load(live, j, 4))
         for variable in range(m + n):
-            variables[variable], weights[0, variable], weights[1, variable] = variable, 0, 0
+            variables[variable] = variable
+            weights[0, variable] = 0
+            weights[1, variable] = 0
         for _ in range(PIVOTS * (m + n) if half == half else 0):
             leaving = _leaving(tableau, entering, smallest_pivot, slack, work)
             if leaving < 0:
@@ -165,8 +179,11 @@ def _solve(
         _share(weights[0], rows[game])
         _share(weights[1, m:], columns[game])
         lower, upper = _bounds(unit, rows[game], columns[game])
-        middle, error = (upper + lower) / 2 * half, abs(upper - lower)
-        figures[0, game], figures[1, game], figures[2, game] = low + middle + middle, 2 * error * half, error
+        middle = (upper + lower) / 2 * half
+        error = abs(upper - lower)
+        figures[0, game] = low + middle + middle
+        figures[1, game] = 2 * error * half
+        figures[2, game] = error
 
 
 def simplex(
@@ -174,7 +191,9 @@ def simplex(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """As the reference, for games of at least four entries."""
     count, m, n = games.shape
-    rows, columns, figures = np.empty((count, m)), np.empty((count, n)), np.empty((3, count))
+    rows = np.empty((count, m))
+    columns = np.empty((count, n))
+    figures = np.empty((3, count))
     cycles = count * (300 + m * n * min(m, n))
     spread(_solve, count, cycles, games.numpy(), smallest_pivot, slack, rows, columns, figures)
     value, gap, error = map(torch.from_numpy, figures)

@@ -14,7 +14,8 @@ PIVOTS = 20  # for each row and column; a game that cycles shows as a large gap
 
 def normalized(games: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Games `[G, m, n]` moved into [0, 1], their least entries, and half their ranges (which cannot overflow)."""
-    low, high = games.amin((1, 2), keepdim=True), games.amax((1, 2), keepdim=True)
+    low = games.amin((1, 2), keepdim=True)
+    high = games.amax((1, 2), keepdim=True)
     half = high / 2 - low / 2
     return (games / 2 - low / 2) / torch.where(half == 0, 1, half), low.flatten(), half.flatten()
 
@@ -22,10 +23,14 @@ def normalized(games: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def settle(games: Tensor, row: Tensor, column: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """Turn weights into strategies, and return what `simplex` does."""
     unit, low, half = normalized(games)
-    row, column = row.clamp(min=0), column.clamp(min=0)
-    row, column = row / row.sum(1, keepdim=True), column / column.sum(1, keepdim=True)
-    upper, lower = (row[:, :, None] * unit).sum(1).amax(1), (unit * column[:, None]).sum(2).amin(1)
-    middle, error = (upper + lower) / 2 * half, (upper - lower).clamp(min=0)
+    row = row.clamp(min=0)
+    column = column.clamp(min=0)
+    row = row / row.sum(1, keepdim=True)
+    column = column / column.sum(1, keepdim=True)
+    upper = (row[:, :, None] * unit).sum(1).amax(1)
+    lower = (unit * column[:, None]).sum(2).amin(1)
+    middle = (upper + lower) / 2 * half
+    error = (upper - lower).clamp(min=0)
     return low + middle + middle, row, column, 2 * error * half, error
 
 
@@ -42,16 +47,22 @@ def simplex(
     tableau[:, :m, :n] += normalized(games)[0]
     tableau[:, :, n] = -1
     variables = torch.arange(m + n, device=games.device).repeat(count, 1)
-    nonbasic, basic = variables[:, :m], variables[:, m:]
+    nonbasic = variables[:, :m]
+    basic = variables[:, m:]
     live = torch.arange(count, device=games.device)
     for _ in range(PIVOTS * (m + n)):
         price, entering = tableau[live, :m, n].min(1)
-        direction, values = tableau[live, entering], tableau[live, m, :n].clamp(min=0)
-        step, usable = direction[:, :n], direction[:, :n] > smallest_pivot
+        direction = tableau[live, entering]
+        values = tableau[live, m, :n].clamp(min=0)
+        step = direction[:, :n]
+        usable = direction[:, :n] > smallest_pivot
         bound = torch.where(usable, (values + slack) / step, torch.inf).amin(1, keepdim=True)
         pivot, leaving = torch.where(usable & (values / step <= bound), step, 0).max(1)
         going = (price < OPTIMAL) & (pivot > 0)
-        live, entering, leaving, direction = live[going], entering[going], leaving[going], direction[going]
+        live = live[going]
+        entering = entering[going]
+        leaving = leaving[going]
+        direction = direction[going]
         if not len(live):
             break
         tableau[live, entering] = 0

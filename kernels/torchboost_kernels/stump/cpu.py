@@ -12,19 +12,25 @@ def _best_of_two(
 ) -> None:
     """Two labels, in integers. Only features whose running sums reach far enough to win are looked into."""
     _, features, width, problems = histogram.shape
-    totals, reach = np.zeros(problems, np.int64), np.empty((3, problems), np.int64)
+    totals = np.zeros(problems, np.int64)
+    reach = np.empty((3, problems), np.int64)
     for problem in range(start, stop):
         for cell in range(width):
             totals[problem] += histogram[0, 0, cell, problem]
-        least[problem], index[problem] = min(totals[problem], 0), totals[problem] < 0
-    below, last = np.empty(width, np.int64), 0
+        least[problem] = min(totals[problem], 0)
+        index[problem] = totals[problem] < 0
+    below = np.empty(width, np.int64)
+    last = 0
     for feature in range(features):
-        first, sums = last, histogram[0, feature]
+        first = last
+        sums = histogram[0, feature]
         while last < len(cuts) and cuts[last, 0] == feature:
             last += 1
         _reach(sums, reach, start, stop)
         for problem in range(start, stop):
-            total, missing, best = totals[problem], sums[0, problem], np.int64(least[problem])
+            total = totals[problem]
+            missing = sums[0, problem]
+            best = np.int64(least[problem])
             if min(reach[1, problem] - max(missing, 0), total - reach[2, problem] + min(missing, 0)) >= best:
                 continue
             running = 0
@@ -34,7 +40,8 @@ def _best_of_two(
             for cut in range(first, last):
                 left = below[cuts[cut, 1]] - missing * cuts[cut, 2]
                 if min(left, total - left) < best:
-                    best, index[problem] = min(left, total - left), 2 + 2 * cut + (2 * left < total)
+                    best = min(left, total - left)
+                    index[problem] = 2 + 2 * cut + (2 * left < total)
             least[problem] = best
 
 
@@ -46,8 +53,10 @@ def _reach(sums: ndarray, reach: ndarray, start: int, stop: int) -> None:
             running = low = high = 0
             for cell in range(len(sums)):
                 running += sums[cell, problem]
-                low, high = min(low, running), max(high, running)
-            reach[1, problem], reach[2, problem] = low, high
+                low = min(low, running)
+                high = max(high, running)
+            reach[1, problem] = low
+            reach[2, problem] = high
         return
     for problem in range(start, stop):
         reach[0, problem] = reach[1, problem] = reach[2, problem] = 0
@@ -63,13 +72,15 @@ def _reach(sums: ndarray, reach: ndarray, start: int, stop: int) -> None:
 
 @inline
 def _cheapest_label(costs: ndarray, mass: ndarray) -> tuple[float, int]:
-    least, cheapest = np.inf, 0
+    least = np.inf
+    cheapest = 0
     for label in range(len(mass)):
         cost = 0.0
         for truth in range(len(mass)):
             cost += mass[truth] * costs[label, truth]
         if cost < least:
-            least, cheapest = cost, label
+            least = cost
+            cheapest = label
     return least, cheapest
 
 
@@ -78,17 +89,21 @@ def _best_of_many(
     histogram: ndarray, cuts: ndarray, costs: ndarray, least: ndarray, index: ndarray, start: int, stop: int
 ) -> None:
     classes, _, width, _ = histogram.shape
-    totals, below = np.zeros((stop - start, classes)), np.zeros((stop - start, classes))
-    left, right = np.empty(classes), np.empty(classes)
+    totals = np.zeros((stop - start, classes))
+    below = np.zeros((stop - start, classes))
+    left = np.empty(classes)
+    right = np.empty(classes)
     for problem in range(start, stop):
         for truth in range(classes):
             for cell in range(width):
                 totals[problem - start, truth] += histogram[truth, 0, cell, problem]
         least[problem], index[problem] = _cheapest_label(costs[problem], totals[problem - start])
-    feature, summed = -1, 0
+    feature = -1
+    summed = 0
     for cut in range(len(cuts)):
         if cuts[cut, 0] != feature:
-            feature, summed = cuts[cut, 0], 0
+            feature = cuts[cut, 0]
+            summed = 0
             below[:] = 0
         while summed <= cuts[cut, 1]:
             for truth in range(classes):
@@ -110,7 +125,8 @@ def _best_of_many(
 
 def best_stump(histogram: Tensor, cuts: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
     groups, _, _, problems = histogram.shape
-    least, index = np.empty(problems), np.empty(problems, np.int64)
+    least = np.empty(problems)
+    index = np.empty(problems, np.int64)
     cycles = 2 * groups**2 * cuts.shape[0] * problems
     function = _best_of_two if groups == 1 else _best_of_many
     spread(function, problems, cycles, histogram.numpy(), cuts.numpy(), costs.numpy(), least, index)
@@ -127,9 +143,12 @@ def _labels(
             continue
         cut, pair = divmod(index[row] - classes, classes * (classes - 1))
         first, other = divmod(pair, classes - 1)
-        left, right = np.uint8(first), np.uint8(other + (other >= first))
-        missing, threshold = right if cuts[cut, 2] else left, np.uint8(cuts[cut, 1])
-        column, labels = bins[cuts[cut, 0]], out[row]
+        left = np.uint8(first)
+        right = np.uint8(other + (other >= first))
+        missing = right if cuts[cut, 2] else left
+        threshold = np.uint8(cuts[cut, 1])
+        column = bins[cuts[cut, 0]]
+        labels = out[row]
         for i in range(len(column)):
             labels[i] = missing if column[i] == 0 else (right if column[i] > threshold else left)
 

@@ -14,8 +14,10 @@ from ..tree.reference import goes_right
 
 def decode(index: Tensor, classes: int) -> tuple[Tensor, Tensor, Tensor]:
     """The cut, left label and right label of each stump."""
-    constant, rank = index < classes, (index - classes).clamp(min=0)
-    left, other = rank // (classes - 1) % classes, rank % (classes - 1)
+    constant = index < classes
+    rank = (index - classes).clamp(min=0)
+    left = rank // (classes - 1) % classes
+    other = rank % (classes - 1)
     right = other + (other >= left)
     cut = rank // (classes * (classes - 1))
     return cut, torch.where(constant, index, left), torch.where(constant, index, right)
@@ -41,7 +43,8 @@ def best_stump(histogram: Tensor, cuts: Tensor, costs: Tensor) -> tuple[Tensor, 
     """The least of `stump_sums` for each problem, and the first stump that attains it."""
     constants, left, right = _side_costs(histogram, cuts, costs)
     classes = costs.shape[1]
-    (left, left_label), (right, right_label) = left.min(2), right.min(2)
+    left, left_label = left.min(2)
+    right, right_label = right.min(2)
     cut = torch.arange(len(cuts), device=cuts.device)
     index = (
         classes

@@ -14,7 +14,8 @@ _ROWS = 2048  # a forest is applied to this many points at a time, whose bins st
 def _merit(left: ndarray, total: ndarray, outputs: int, penalty: float) -> float:
     on_left = on_right = 0.0
     for output in range(outputs):
-        gradient, curvature = left[output], left[outputs + output]
+        gradient = left[output]
+        curvature = left[outputs + output]
         on_left += float(gradient) ** 2 / (curvature + penalty)
         on_right += float(total[output] - gradient) ** 2 / (total[outputs + output] - curvature + penalty)
     return on_left + on_right
@@ -33,7 +34,9 @@ def _best_splits(
     stop: int,
 ) -> None:
     _, _, width, channels = histogram.shape
-    size, sides, total = 2 * outputs, np.empty((2, channels), np.int64), np.empty(channels, np.int64)
+    size = 2 * outputs
+    sides = np.empty((2, channels), np.int64)
+    total = np.empty(channels, np.int64)
     for node in range(start, stop):
         total[:] = 0
         for cell in range(width):
@@ -41,13 +44,17 @@ def _best_splits(
                 total[channel] += histogram[node, 0, cell, channel]
         for channel in range(channels):
             lefts[node, channel] = total[channel]
-        splits[node, 0], splits[node, 1], splits[node, 2] = 0, NO_SPLIT, 0
-        best, needed = -1.0, _merit(total, total, outputs, penalty) * TIE
+        splits[node, 0] = 0
+        splits[node, 1] = NO_SPLIT
+        splits[node, 2] = 0
+        best = -1.0
+        needed = _merit(total, total, outputs, penalty) * TIE
         for feature in range(len(features) if total[size] >= 2 * least else 0):
             sums = histogram[node, feature]
             missing = sums[0, size] > 0
             for channel in range(channels):
-                sides[0, channel], sides[1, channel] = 0, -sums[0, channel]
+                sides[0, channel] = 0
+                sides[1, channel] = -sums[0, channel]
             for cell in range(width):
                 if sums[cell, size] == 0:
                     continue
@@ -60,7 +67,8 @@ def _best_splits(
                     merit = _merit(left, total, outputs, penalty)
                     if merit > best and merit >= needed:
                         best = merit
-                        splits[node, 0], splits[node, 1] = features[feature], cell
+                        splits[node, 0] = features[feature]
+                        splits[node, 1] = cell
                         splits[node, 2] = side if missing else 2 * left[size] < total[size]
                         for channel in range(size + 1):
                             lefts[node, channel] = left[channel]
@@ -70,7 +78,8 @@ def best_splits(
     histogram: Tensor, features: Tensor, outputs: int, penalty: float, least: int
 ) -> tuple[Tensor, Tensor]:
     nodes, _, _, channels = histogram.shape
-    splits, lefts = np.empty((nodes, 3), np.int32), np.empty((nodes, channels), np.int64)
+    splits = np.empty((nodes, 3), np.int32)
+    lefts = np.empty((nodes, channels), np.int64)
     arguments = histogram.numpy(), features.numpy(), outputs, penalty, least, splits, lefts
     spread(_best_splits, nodes, 3 * histogram.numel(), *arguments)
     return torch.from_numpy(splits), torch.from_numpy(lefts)
@@ -81,14 +90,13 @@ def _with_siblings(
     children: ndarray, parents: ndarray, index: ndarray, both: ndarray, start: int, stop: int
 ) -> None:
     for node in range(start, stop):
-        child, parent, first, second = (
-            children[node].ravel(),
-            parents[index[node]].ravel(),
-            both[node].ravel(),
-            both[len(index) + node].ravel(),
-        )
+        child = children[node].ravel()
+        parent = parents[index[node]].ravel()
+        first = both[node].ravel()
+        second = both[len(index) + node].ravel()
         for i in range(len(child)):
-            first[i], second[i] = child[i], parent[i] - child[i]
+            first[i] = child[i]
+            second[i] = parent[i] - child[i]
 
 
 def with_siblings(children: Tensor, parents: Tensor, index: Tensor) -> Tensor:
@@ -112,19 +120,22 @@ def _descend(
         for row in range(np.uint64(start), np.uint64(stop)):
             node = np.uint16(nodes[row])
             child = np.uint16(2 * node + _goes_right(bins, splits, node, row))
-            nodes[row], out[row] = child, groups[child]
+            nodes[row] = child
+            out[row] = groups[child]
         return
     for first in range(start, stop, _ROWS):
-        places, members = nodes[first : min(first + _ROWS, stop)], out[first:]
+        places = nodes[first : min(first + _ROWS, stop)]
+        members = out[first:]
         for node in range(len(splits) - 1, -1, -1):  # downward, so that no point moves twice
-            column, threshold, missing = (
-                bins[splits[node, 0], first:],
-                np.uint8(splits[node, 1]),
-                splits[node, 2] > 0,
-            )
-            place, left, right = np.int16(node), groups[2 * node], groups[2 * node + 1]
+            column = bins[splits[node, 0], first:]
+            threshold = np.uint8(splits[node, 1])
+            missing = splits[node, 2] > 0
+            place = np.int16(node)
+            left = groups[2 * node]
+            right = groups[2 * node + 1]
             for i in range(len(places)):
-                here, side = places[i] == place, (column[i] > threshold) | ((column[i] == 0) & missing)
+                here = places[i] == place
+                side = (column[i] > threshold) | ((column[i] == 0) & missing)
                 members[i] = np.int16(np.int16(-here) & ((right if side else left) ^ members[i]) ^ members[i])
                 places[i] = np.int16(places[i] + (np.int16(-here) & np.int16(place + side)))
 
@@ -146,8 +157,11 @@ def _forest_sums(
         for forest in range(forests):
             out = sums[forest, first : first + size]
             for tree in range(trees):
-                own, values = splits[forest, tree], leaves[forest, tree]
-                column, threshold, missing = bins[own[0, 0], first:], own[0, 1], own[0, 2] > 0
+                own = splits[forest, tree]
+                values = leaves[forest, tree]
+                column = bins[own[0, 0], first:]
+                threshold = own[0, 1]
+                missing = own[0, 2] > 0
                 for i in range(size):  # all points share the root, so this level vectorises
                     nodes[i] = 1 + (missing if column[i] == 0 else column[i] > threshold)
                 for _ in range(depth - 1):
@@ -160,7 +174,8 @@ def _forest_sums(
 
 def forest_sums(bins: Tensor, splits: Tensor, leaves: Tensor) -> Tensor:
     forests, trees, count, outputs = leaves.shape
-    points, depth = bins.shape[1], count.bit_length() - 1
+    points = bins.shape[1]
+    depth = count.bit_length() - 1
     sums = np.zeros((forests, points, outputs))
     cycles = forests * trees * points * (4 * depth + outputs)
     spread(_forest_sums, points, cycles, bins.numpy(), splits.numpy(), leaves.numpy(), depth, sums)

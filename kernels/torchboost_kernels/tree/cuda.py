@@ -17,7 +17,8 @@ def _forest_sums(
     OUTPUTS: tl.constexpr,
 ):
     """A program walks a tile of points through every tree of one forest, in order."""
-    tiles, count = tl.cdiv(points, POINTS), 1 << DEPTH
+    tiles = tl.cdiv(points, POINTS)
+    count = 1 << DEPTH
     forest = (tl.program_id(0) // tiles).to(tl.int64)
     point = (tl.program_id(0) % tiles).to(tl.int64) * POINTS + tl.arange(0, POINTS)
     output = tl.program_id(1) * OUTPUTS + tl.arange(0, OUTPUTS)
@@ -42,7 +43,8 @@ def _forest_sums(
 
 
 def forest_sums(bins: Tensor, splits: Tensor, leaves: Tensor) -> Tensor:
-    (forests, trees, count, outputs), points = leaves.shape, bins.shape[1]
+    forests, trees, count, outputs = leaves.shape
+    points = bins.shape[1]
     sums = leaves.new_empty((forests, points, outputs))
     lanes = min(16, triton.next_power_of_2(outputs))
     grid = forests * triton.cdiv(points, 128), triton.cdiv(outputs, lanes)

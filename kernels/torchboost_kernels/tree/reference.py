@@ -29,14 +29,17 @@ def best_splits(
         return sum(terms.unbind(-1)[1:], terms[..., 0])  # in a fixed order
 
     nodes, _, width, _ = histogram.shape
-    size, node = 2 * outputs, torch.arange(nodes, device=histogram.device)
-    below, total = histogram.cumsum(2), histogram[:, 0].sum(1)
+    size = 2 * outputs
+    node = torch.arange(nodes, device=histogram.device)
+    below = histogram.cumsum(2)
+    total = histogram[:, 0].sum(1)
     left = torch.stack([below, below - histogram[:, :, :1]], 3).flatten(1, 3)
     right = total[:, None] - left
     allowed = (left[..., size] >= least) & (right[..., size] >= least)
     best, position = torch.where(allowed, merit(left) + merit(right), -1).max(1)
     made = best >= merit(total) * TIE
-    feature, left = position // (2 * width), left[node, position]
+    feature = position // (2 * width)
+    left = left[node, position]
     none_missing = histogram[node, feature, 0, size] == 0
     missing_right = torch.where(none_missing, 2 * left[:, size] < total[:, size], position % 2 > 0)
     threshold = torch.where(made, position // 2 % width, NO_SPLIT)
