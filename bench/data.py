@@ -27,20 +27,20 @@ def cancer() -> tuple[ndarray, ndarray]:
 
 def rules(count: int, X: ndarray) -> Iterator[ndarray]:
     """Chunks of the predictions of random rules: two threshold tests joined by AND, perhaps negated."""
-    generator, columns = np.random.default_rng(0), np.ascontiguousarray(X.T)
+    generator = np.random.default_rng(0)
+    columns = np.ascontiguousarray(X.T)
     for start in range(0, count, 2000):
         size = min(2000, count - start)
-        features, flips = (
-            generator.integers(len(columns), size=(2, size)),
-            generator.random((3, size, 1)) < 0.5,
-        )
+        features = generator.integers(len(columns), size=(2, size))
+        flips = generator.random((3, size, 1)) < 0.5
         cuts = columns[features, generator.integers(len(X), size=(2, size))]
         tests = (columns[features] > cuts[..., None]) ^ flips[:2]
         yield (tests[0] & tests[1]) ^ flips[2]
 
 
 def random_labels(hypotheses: int, points: int, classes: int = 2) -> Iterator[ndarray]:
-    generator, step = np.random.default_rng(0), max(1, 2**24 // points)
+    generator = np.random.default_rng(0)
+    step = max(1, 2**24 // points)
     for start in range(0, hypotheses, step):
         size = min(step, hypotheses - start)
         if classes == 2:

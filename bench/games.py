@@ -16,11 +16,13 @@ from .measure import Bench, Result, Work, installed, require
 
 def small(bench: Bench) -> Iterator[Result]:
     """On one thread, since that is all that a loop over HiGHS uses."""
-    generator, highspy = torch.Generator().manual_seed(0), installed("highspy")
+    generator = torch.Generator().manual_seed(0)
+    highspy = installed("highspy")
     for labels, share, target in (3, 1, 150), (10, 1, 40), (32, 50, 10):
         count = max(50, bench.sizes["games"] // share)
         games = torch.rand(count, labels, labels, generator=generator, dtype=torch.float64)
-        placed, few = games.to(bench.device), games[:200].numpy()
+        placed = games.to(bench.device)
+        few = games[:200].numpy()
         solution = tb.solve_game(placed)
         require(solution.gap.max() < 1e-8, "the gaps are closed")
         require(
@@ -57,12 +59,15 @@ def small(bench: Bench) -> Iterator[Result]:
 
 def _highs_values(games: ndarray) -> ndarray:
     """One solver object for all the games, with no presolve: the fastest way found."""
-    highspy, (_, m, n) = installed("highspy"), games.shape
-    highs, values = highspy.Highs(), []
+    highspy = installed("highspy")
+    _, m, n = games.shape
+    highs = highspy.Highs()
+    values = []
     for option in {"output_flag": False, "presolve": "off"}.items():
         highs.setOptionValue(*option)
     bounds = -np.ones(m), np.zeros(m), np.full(m, np.inf), np.full(n, -np.inf), np.ones(n)
-    starts, rows = np.arange(m, dtype=np.int32) * n, np.tile(np.arange(n, dtype=np.int32), m)
+    starts = np.arange(m, dtype=np.int32) * n
+    rows = np.tile(np.arange(n, dtype=np.int32), m)
     for game in games:
         highs.passModel(m, n, m * n, 1, 1, 0, *bounds, starts, rows, game.ravel() + 1, np.zeros(m, np.int32))
         highs.run()
@@ -76,7 +81,9 @@ def _layer(games: torch.Tensor) -> Work | None:
     import cvxpy as cp
     from cvxpylayers.torch import CvxpyLayer
 
-    game, row, value = cp.Parameter(games.shape[1:]), cp.Variable(games.shape[1]), cp.Variable()
+    game = cp.Parameter(games.shape[1:])
+    row = cp.Variable(games.shape[1])
+    value = cp.Variable()
     layer = CvxpyLayer(
         cp.Problem(cp.Minimize(value), [row @ game <= value, cp.sum(row) == 1, row >= 0]), [game], [value]
     )
@@ -87,10 +94,12 @@ def exact(bench: Bench) -> Iterator[Result]:
     if not installed("highspy"):
         yield Result("exact p*", figures={"skipped": "highspy is not installed"})
         return
-    (X, y), count = data.cancer(), bench.sizes["rules"] // 10
+    X, y = data.cancer()
+    count = bench.sizes["rules"] // 10
     labels = np.concatenate(list(data.rules(10 * count, X)))
     small, large = (tb.Pool(torch.from_numpy(labels[:size]).to(bench.device)) for size in (count, 10 * count))
-    mistakes, found = labels[:count] != y, tb.boost(small, y, method="lp")
+    mistakes = labels[:count] != y
+    found = tb.boost(small, y, method="lp")
     values: list[float] = []
     contenders: dict[str, Any] = {"torchboost": lambda: tb.boost(small, y, method="lp")}
     contenders |= {
@@ -115,7 +124,8 @@ def _whole_program(mistakes: ndarray, solver: str) -> float:
     """Minimise t over mixtures, with the mistakes as a sparse matrix."""
     from scipy import sparse
 
-    highspy, (hypotheses, points) = installed("highspy"), mistakes.shape
+    highspy = installed("highspy")
+    hypotheses, points = mistakes.shape
     matrix = sparse.block_array(
         [
             [sparse.csc_array(mistakes.T.astype(float)), -np.ones((points, 1))],
@@ -123,7 +133,8 @@ def _whole_program(mistakes: ndarray, solver: str) -> float:
         ],
         format="csc",
     )
-    highs, columns = highspy.Highs(), hypotheses + 1
+    highs = highspy.Highs()
+    columns = hypotheses + 1
     for option in {"output_flag": False, "presolve": "off", "solver": solver}.items():
         highs.setOptionValue(*option)
     bounds = (

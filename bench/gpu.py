@@ -51,7 +51,8 @@ def fits(bench: Bench) -> Iterator[Result]:
 def whole_fits(rows: int, rounds: int) -> dict[str, Fit]:
     X, y = map(torch.from_numpy, data.table(rows, 10))
     X[::7, 0] = torch.nan
-    three, costs = torch.from_numpy(data.table(rows, 10, 3)[1]), tb.binary_costs(1, [0.3, 2.0])
+    three = torch.from_numpy(data.table(rows, 10, 3)[1])
+    costs = tb.binary_costs(1, [0.3, 2.0])
     rules = torch.cat([torch.from_numpy(chunk) for chunk in data.rules(8200, X[:200].numpy())])
     games = torch.rand(20, 5, 7, generator=torch.Generator().manual_seed(0))
 
@@ -140,7 +141,8 @@ def tiles(bench: Bench) -> Iterator[Result]:
 
 def against_the_cpu(bench: Bench) -> Iterator[Result]:
     X, y = map(torch.from_numpy, data.table(25 * bench.sizes["rows"]))
-    costs, rounds = tb.binary_costs(1, data.ratios(64)), max(4, bench.sizes["rounds"] // 8)
+    costs = tb.binary_costs(1, data.ratios(64))
+    rounds = max(4, bench.sizes["rounds"] // 8)
     places = {"torchboost": tb.Stumps(X.to(bench.device)), "torchboost on the CPU": tb.Stumps(X)}
     contenders = {
         name: (functools.partial(tb.boost, stumps, y, costs, rounds=rounds, tol=0), rounds)
@@ -205,7 +207,8 @@ def main() -> int:
             str(options.output.resolve()),
             *["--quick"] * options.quick,
         ]
-        start, codes[name] = time.monotonic(), "out of time"
+        start = time.monotonic()
+        codes[name] = "out of time"
         with contextlib.suppress(subprocess.TimeoutExpired):
             codes[name] = "FAILED" if subprocess.run(command, cwd=ROOT, timeout=limit).returncode else "ok"
         print(f"{name}: {codes[name]} after {time.monotonic() - start:.0f} s\n", flush=True)

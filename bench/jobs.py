@@ -44,7 +44,8 @@ def certificates(bench: Bench) -> Iterator[Result]:
     yield bench.race("no training error on the breast-cancer table, with binning", contenders).against(
         "scikit-learn's AdaBoost"
     )
-    stumps, count = tb.Stumps(features), 10 * bench.sizes["rounds"]
+    stumps = tb.Stumps(features)
+    count = 10 * bench.sizes["rounds"]
     yield bench.race(
         "a round on that table", {"torchboost": (lambda: tb.boost(stumps, y, rounds=count, tol=0), count)}
     )
@@ -52,10 +53,14 @@ def certificates(bench: Bench) -> Iterator[Result]:
 
 def noisy_sweep(bench: Bench) -> Iterator[Result]:
     """Decisions for 64 costs on noisy data, where one fit and shifted thresholds is the cheap way."""
-    rows, trees, lightgbm = bench.sizes["rows"], bench.sizes["trees"], installed("lightgbm")
+    rows = bench.sizes["rows"]
+    trees = bench.sizes["trees"]
+    lightgbm = installed("lightgbm")
     X, y = data.table(rows + rows // 4)
-    (train, test), (known, truth) = np.split(X, [rows]), np.split(y, [rows])
-    costs, answers = tb.binary_costs(1, data.ratios(64)), {}
+    train, test = np.split(X, [rows])
+    known, truth = np.split(y, [rows])
+    costs = tb.binary_costs(1, data.ratios(64))
+    answers = {}
 
     def classifier() -> None:
         model = tb.BoostClassifier(max_iter=trees, early_stopping=False, device=bench.device).fit(
@@ -130,7 +135,8 @@ def commands(bench: Bench) -> Iterator[Result]:
         if not installed("duckdb"):
             yield Result("torchboost sweep", figures={"skipped": "duckdb is not installed"})
             return
-        (X, y), path = data.table(bench.sizes["rows"]), Path(folder, "table.csv")
+        X, y = data.table(bench.sizes["rows"])
+        path = Path(folder, "table.csv")
         np.savetxt(
             path,
             np.column_stack([X, y]),

@@ -45,7 +45,8 @@ def threads(count: int) -> Iterator[None]:
 
 def limits(bench: Bench) -> Iterator[Result]:
     source = torch.ones(bench.sizes["copy_bytes"] // 4, device=bench.device)
-    target, side = torch.empty_like(source), bench.sizes["matrix_side"] * (4 if bench.on_gpu else 1)
+    target = torch.empty_like(source)
+    side = bench.sizes["matrix_side"] * (4 if bench.on_gpu else 1)
     copy = bench.race("copy", {"torch": lambda: target.copy_(source)})
     bench.limits["bytes"] = 2 * source.nbytes / copy.seconds
     copy.figures["GB/s, read and written"] = bench.limits["bytes"] / 1e9

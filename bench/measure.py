@@ -58,7 +58,8 @@ class Result:
         return self
 
     def aim(self, target: str, met: bool) -> "Result":
-        self.target, self.met = target, bool(met)
+        self.target = target
+        self.met = bool(met)
         return self
 
 

@@ -15,12 +15,14 @@ from .measure import Bench, Result, Work, require
 
 
 def argmin(bench: Bench) -> Iterator[Result]:
-    hypotheses, points = bench.sizes["hypotheses"], bench.sizes["points"]
+    hypotheses = bench.sizes["hypotheses"]
+    points = bench.sizes["points"]
     y = torch.arange(points, device=bench.device) % 2
     labels = torch.cat([torch.from_numpy(chunk) for chunk in data.random_labels(hypotheses, points)]).to(
         bench.device
     )
-    pool, dense = tb.Pool(labels), (labels != y.byte()).float()
+    pool = tb.Pool(labels)
+    dense = (labels != y.byte()).float()
     halved = dense.bfloat16() if bench.on_gpu else None
     for problems, target in (
         (1, 12 if bench.on_gpu else 8),
@@ -28,7 +30,8 @@ def argmin(bench: Bench) -> Iterator[Result]:
         (64, 3),
         *([(256, None)] if bench.on_gpu else []),
     ):
-        q, mistakes = data.weights(problems, points).to(bench.device), pool.mistakes(y)
+        q = data.weights(problems, points).to(bench.device)
+        mistakes = pool.mistakes(y)
         loss, index = mistakes.argmin(q)
         exact = torch.cat([rows.double() @ q.T for rows in dense.split(1024)]).min(0)
         require(
@@ -72,12 +75,16 @@ def _dense_peers(dense: Tensor, halved: Tensor | None, rows: Tensor) -> dict[str
 
 
 def ten_classes(bench: Bench) -> Iterator[Result]:
-    hypotheses, points = bench.sizes["hypotheses"] // 8, bench.sizes["points"]
+    hypotheses = bench.sizes["hypotheses"] // 8
+    points = bench.sizes["points"]
     labels = torch.cat([torch.from_numpy(chunk) for chunk in data.random_labels(hypotheses, points, 10)]).to(
         bench.device
     )
-    y, q = torch.arange(points, device=bench.device) % 10, data.weights(1, points).to(bench.device)
-    pool, dense, column = tb.Pool(labels), (labels != y).float(), q.T.float()
+    y = torch.arange(points, device=bench.device) % 10
+    q = data.weights(1, points).to(bench.device)
+    pool = tb.Pool(labels)
+    dense = (labels != y).float()
+    column = q.T.float()
     mistakes = pool.mistakes(y)
     require(mistakes.argmin(q)[1] == (dense.double() @ q.T).argmin(), "argmin equals float64's")
     contenders = {"torchboost": lambda: mistakes.argmin(q), "torch M @ Q": lambda: (dense @ column).argmin(0)}
@@ -89,7 +96,8 @@ def ten_classes(bench: Bench) -> Iterator[Result]:
 
 
 def working_set(bench: Bench) -> Iterator[Result]:
-    count, (X, y) = bench.sizes["rules"], data.table(bench.sizes["rule_points"], 10)
+    count = bench.sizes["rules"]
+    X, y = data.table(bench.sizes["rule_points"], 10)
     for name, rules, (features, labels) in (
         ("the breast-cancer table", count, data.cancer()),
         (f"{len(X):,} noisy points", count // 10, (X, y)),

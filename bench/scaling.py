@@ -18,7 +18,8 @@ _ROUNDS = 16
 
 
 def growth(bench: Bench) -> Iterator[Result]:
-    rows, hypotheses = bench.sizes["rows"] // 2, bench.sizes["hypotheses"]
+    rows = bench.sizes["rows"] // 2
+    hypotheses = bench.sizes["hypotheses"]
 
     def stumps(count: int) -> tuple[tb.Stumps, torch.Tensor]:
         X, y = map(torch.from_numpy, data.table(count))
@@ -73,14 +74,16 @@ def _series(
 def second_thread(bench: Bench) -> Iterator[Result]:
     if bench.on_gpu or torch.get_num_threads() < 2:
         return
-    points, (X, y), side = bench.sizes["points"], data.table(bench.sizes["rows"]), bench.sizes["matrix_side"]
-    mistakes, q = (
-        tb.Pool.from_chunks(data.random_labels(bench.sizes["hypotheses"], points)).mistakes(
-            torch.arange(points) % 2
-        ),
-        data.weights(64, points),
+    points = bench.sizes["points"]
+    X, y = data.table(bench.sizes["rows"])
+    side = bench.sizes["matrix_side"]
+    mistakes = tb.Pool.from_chunks(data.random_labels(bench.sizes["hypotheses"], points)).mistakes(
+        torch.arange(points) % 2
     )
-    stumps, costs, matrix = tb.Stumps(X), tb.binary_costs(1, data.ratios(64)), torch.rand(side, side)
+    q = data.weights(64, points)
+    stumps = tb.Stumps(X)
+    costs = tb.binary_costs(1, data.ratios(64))
+    matrix = torch.rand(side, side)
     games = torch.rand(bench.sizes["games"] // 4, 10, 10, dtype=torch.float64)
     works: dict[str, Work] = {
         "torch's matrix product": lambda: matrix @ matrix,
@@ -108,7 +111,8 @@ def large_pools(bench: Bench) -> Iterator[Result]:
     """In processes of their own, so that the whole process's peak is theirs."""
     if bench.on_gpu:
         return
-    hypotheses, points = 32 * bench.sizes["hypotheses"], bench.sizes["points"] // 4
+    hypotheses = 32 * bench.sizes["hypotheses"]
+    points = bench.sizes["points"] // 4
     size = hypotheses * points // 8
     whole = json.loads(
         python("-c", f"from bench.scaling import _in_chunks; _in_chunks({hypotheses}, {points})")

@@ -17,9 +17,11 @@ from .measure import Bench, Result, Work, installed, require
 
 def rounds(bench: Bench) -> Iterator[Result]:
     """Our time is a whole call of `boost` over its rounds, with the set-up and the checks of the bounds."""
-    rows, count = bench.sizes["rows"], bench.sizes["rounds"]
+    rows = bench.sizes["rows"]
+    count = bench.sizes["rounds"]
     X, y = data.table(rows)
-    stumps, peers = tb.Stumps(torch.from_numpy(X).to(bench.device)), _peers(X, y, bench)
+    stumps = tb.Stumps(torch.from_numpy(X).to(bench.device))
+    peers = _peers(X, y, bench)
     tens = data.table(rows, classes=10)[1]
     for problems, target in (1, 1.5), (64, 10):
         costs = tb.binary_costs(1, data.ratios(problems))
@@ -59,7 +61,9 @@ def _check(stumps: tb.Stumps, X: ndarray, y: ndarray, costs: torch.Tensor) -> No
 
 def _peers(X: ndarray, y: ndarray, bench: Bench) -> dict[str, Work | None]:
     """Twenty rounds of depth 1 each, on data that is already binned."""
-    threads, lightgbm, xgboost = torch.get_num_threads(), installed("lightgbm"), installed("xgboost")
+    threads = torch.get_num_threads()
+    lightgbm = installed("lightgbm")
+    xgboost = installed("xgboost")
     peers: dict[str, Work | None] = dict.fromkeys(
         ["LightGBM by row", "LightGBM by column", "XGBoost", *["XGBoost on CUDA"] * bench.on_gpu]
     )
@@ -99,13 +103,15 @@ def _peers(X: ndarray, y: ndarray, bench: Bench) -> dict[str, Work | None]:
 
 
 def hedge(bench: Bench) -> Iterator[Result]:
-    rows, generator = bench.sizes["rows"], torch.Generator().manual_seed(0)
+    rows = bench.sizes["rows"]
+    generator = torch.Generator().manual_seed(0)
     labels, predictions = (
         torch.randint(2, shape, generator=generator, dtype=torch.uint8).to(bench.device)
         for shape in ((rows,), (64, rows))
     )
     costs = tb.binary_costs(1, data.ratios(64).clamp(max=1)).to(bench.device)
-    points, plain = PointWeights(labels, costs, True, [0.0] * 64, ALONE), tb.Hedge(rows, 64)
+    points = PointWeights(labels, costs, True, [0.0] * 64, ALONE)
+    plain = tb.Hedge(rows, 64)
     losses = -(predictions != labels).double() * costs.sum(1)[:, labels.long()]
 
     def ours() -> None:
@@ -117,7 +123,8 @@ def hedge(bench: Bench) -> Iterator[Result]:
     weights = points.weigh()
     played = weights.values.abs() / points.unit[:, labels.long()] / points.total(weights)[:, None]
     require(((played - plain.weights).abs().sum(1) < 0.01).all(), "the kernels' weights are AdaHedge's")
-    totals, step = losses.float(), losses.float()
+    totals = losses.float()
+    step = losses.float()
     contenders = {
         "torchboost": ours,
         "torch float32, fixed step": lambda: totals.add_(step).mul(0.01).softmax(1),

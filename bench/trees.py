@@ -31,7 +31,9 @@ TABLES: dict[str, tuple[str, list[str], Any]] = {
 
 
 def fit(bench: Bench) -> Iterator[Result]:
-    rows, trees, lightgbm = bench.sizes["fit_rows"], bench.sizes["trees"], installed("lightgbm")
+    rows = bench.sizes["fit_rows"]
+    trees = bench.sizes["trees"]
+    lightgbm = installed("lightgbm")
     X, y = data.table(rows)
     models = {"torchboost": tb.BoostClassifier(max_iter=trees, early_stopping=False, device=bench.device)}
     same = {
@@ -81,14 +83,16 @@ def fit(bench: Bench) -> Iterator[Result]:
 
 def quality(bench: Bench) -> Iterator[Result]:
     """Held-out cost over the best constant's: the mean of three stratified 70/30 splits, by the Bayes rule."""
-    pandas, lightgbm = installed("pandas"), installed("lightgbm")
+    pandas = installed("pandas")
+    lightgbm = installed("lightgbm")
     if bench.data is None or not (pandas and lightgbm):
         yield Result("held-out cost", figures={"skipped": "it needs --data FOLDER, pandas and LightGBM"})
         return
     every = []
     for name, (_, _, costs_for) in TABLES.items():
         frame, y, labels = public_table(bench.data, name)
-        costs, shares = costs_for(labels), []
+        costs = costs_for(labels)
+        shares = []
         for seed in range(3):
             train, test, known, truth = train_test_split(
                 frame, y, test_size=0.3, stratify=y, random_state=seed

@@ -13,7 +13,8 @@ def adversary(hedge, rounds):
     for _ in range(rounds):
         weights = hedge.weights
         losses = (weights.argsort(stable=True).argsort() >= weights.shape[-1] // 2).double()
-        paid, totals = paid + weights @ losses, totals + losses
+        paid = paid + weights @ losses
+        totals = totals + losses
         hedge.update(losses)
     close(hedge.regret, paid - totals.min(), 1e-9)
     return float(hedge.regret)
@@ -21,13 +22,16 @@ def adversary(hedge, rounds):
 
 @pytest.mark.parametrize("n", [2, 32])
 def test_regret_against_an_adversary_is_within_the_bounds(n):
-    rounds, log = 2000, math.log(n)
+    rounds = 2000
+    log = math.log(n)
     assert 1 < adversary(tb.Hedge(n, eta=math.sqrt(8 * log / rounds)), rounds) <= math.sqrt(rounds * log / 2)
     assert 1 < adversary(tb.Hedge(n), rounds) <= math.sqrt(rounds * log) + 4 / 3 * log + 2
 
 
 def test_adahedge_follows_its_definition():
-    hedge, totals, gap = tb.Hedge(5), torch.zeros(5).double(), 0.0
+    hedge = tb.Hedge(5)
+    totals = torch.zeros(5).double()
+    gap = 0.0
     for losses in torch.rand(50, 5).double():
         eta = math.log(5) / gap if gap else 1e12
         weights = (-eta * totals).softmax(0)
@@ -46,7 +50,9 @@ def test_large_float32_losses_cost_no_precision():
 
 
 def test_adahedge_ignores_scale_and_batch():
-    batch, alone, losses = tb.Hedge(7, batch_shape=(3,)), tb.Hedge(7), torch.randn(100, 7).double()
+    batch = tb.Hedge(7, batch_shape=(3,))
+    alone = tb.Hedge(7)
+    losses = torch.randn(100, 7).double()
     for row in losses:
         batch.update(row * torch.tensor([[1.0], [1e-9], [1e6]], dtype=torch.float64))
         alone.update(row)

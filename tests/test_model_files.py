@@ -63,10 +63,8 @@ def test_a_classifier_comes_back_whole(settings, tmp_path):
 
 @pytest.mark.parametrize("name", ["pool", "stumps", "classifier", "class_limits", "game_classifier"])
 def test_models_of_format_1_still_open(name):
-    expected, model = (
-        json.loads((FIXTURES / "format1.json").read_text())[name],
-        tb.load(FIXTURES / f"format1_{name}.safetensors"),
-    )
+    expected = json.loads((FIXTURES / "format1.json").read_text())[name]
+    model = tb.load(FIXTURES / f"format1_{name}.safetensors")
     X = pd.DataFrame(expected["X"]) if isinstance(expected["X"], dict) else np.array(expected["X"], float)
     assert model.predict(X).tolist() == expected["predict"]
     close(model.votes(X) if isinstance(model, tb.Ensemble) else model.predict_proba(X), expected["shares"])
@@ -80,7 +78,8 @@ def test_a_pool_file_of_format_1_still_opens():
 
 
 def test_damaged_and_newer_files_get_a_clear_error(tmp_path, monkeypatch):
-    whole, path = (FIXTURES / "format1_stumps.safetensors").read_bytes(), tmp_path / "model"
+    whole = (FIXTURES / "format1_stumps.safetensors").read_bytes()
+    path = tmp_path / "model"
     for content in (b"", b"a,b\n1,2\n", whole[:100], whole[:-1], whole[:-1] + bytes([whole[-1] ^ 1])):
         path.write_bytes(content)
         for reader in (tb.load, tb.Pool.open):

@@ -65,7 +65,9 @@ def test_the_demo_runs_once_installed(way, tmp_path):
             list(map(str, command)), cwd=cwd, check=True, stdout=subprocess.PIPE, text=True, **options
         ).stdout
 
-    source, target, pip = tmp_path / "source", tmp_path / "site", [sys.executable, "-m", "pip", "-q"]
+    source = tmp_path / "source"
+    target = tmp_path / "site"
+    pip = [sys.executable, "-m", "pip", "-q"]
     for name in ("torchboost", "kernels"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):

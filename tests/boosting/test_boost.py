@@ -32,12 +32,10 @@ def test_the_bounds_bracket_the_value_and_can_be_recomputed(classes, hypotheses,
     costs = random_costs(classes, 2) * 7
     result = tb.boost(tb.Pool(predictions), y, costs, rounds=150, method=method, slack=slack)
     for i, matrix in enumerate(costs):
-        dense, witness, lower, upper = (
-            matrix[predictions, y],
-            result.witness[i],
-            result.lower[i],
-            result.upper[i],
-        )
+        dense = matrix[predictions, y]
+        witness = result.witness[i]
+        lower = result.lower[i]
+        upper = result.upper[i]
         assert lower - 1e-9 <= lp_value(dense, slack) <= upper + 1e-9
         recomputed = (
             (dense @ witness).min(),
@@ -73,10 +71,8 @@ def test_a_batch_member_is_the_problem_alone_on_any_threads(kind, set_threads):
     else:
         new, y = noisy_table(40_000 if kind == "stumps" else 300, 12, classes)
         hypotheses = tb.Trees(new, depth=2) if kind == "trees" else tb.Stumps(new)
-    costs, settings = (
-        random_costs(classes, 9),
-        {"rounds": 40 if kind == "trees" else 700, "tol": 0.05, "slack": 0.2 * (kind == "slack")},
-    )
+    costs = random_costs(classes, 9)
+    settings = {"rounds": 40 if kind == "trees" else 700, "tol": 0.05, "slack": 0.2 * (kind == "slack")}
     set_threads(3)
     batch = tb.boost(hypotheses, y, costs, **settings)
     set_threads(1)
@@ -89,7 +85,8 @@ def test_a_batch_member_is_the_problem_alone_on_any_threads(kind, set_threads):
 
 def test_problems_stop_one_by_one_unless_tol_is_zero():
     predictions, y = random_pool(200, 40)
-    pool, costs = tb.Pool(predictions), tb.binary_costs(1, [1, 8])
+    pool = tb.Pool(predictions)
+    costs = tb.binary_costs(1, [1, 8])
     result = tb.boost(pool, y, costs, rounds=5000, tol=0.05)
     assert result.rounds[0] != result.rounds[1]
     assert (result.upper - result.lower <= 0.05 * result.threshold).all()
@@ -138,16 +135,15 @@ def test_published_values():
     mixed = [
         np.concatenate([generator.permutation(11) < 5, generator.permutation(10) < 6]) for _ in range(500)
     ]
-    agree, y = (
-        np.vstack([np.ones((250, 21), bool), np.tile(np.arange(21) < 11, (250, 1)), mixed]),
-        generator.choice([-1, 1], 1000),
-    )
+    agree = np.vstack([np.ones((250, 21), bool), np.tile(np.arange(21) < 11, (250, 1)), mixed])
+    y = generator.choice([-1, 1], 1000)
     close(tb.boost(tb.Stumps(np.where(agree, 1, -1) * y[:, None]), y, method="lp").upper, 10 / 21, 1e-8)
 
 
 def test_the_linear_program_decides_what_hedge_cannot_and_is_sparse():
     X, y = noisy_table(400, 3)
-    stumps, costs = tb.Stumps(X, bins=16), tb.binary_costs(1, 3)
+    stumps = tb.Stumps(X, bins=16)
+    costs = tb.binary_costs(1, 3)
     assert tb.boost(stumps, y, costs).verdict == tb.Verdict.UNDECIDED
     assert tb.boost(stumps, y, costs, method="lp").verdict == tb.Verdict.NOT_BOOSTABLE
     predictions, y = random_pool(3000, 300, accuracy=0.1)
@@ -159,10 +155,8 @@ def test_the_linear_program_decides_what_hedge_cannot_and_is_sparse():
 @pytest.mark.parametrize("slack", [0.01, 0.1, 0.3, 0.5])
 def test_soft_margin_bounds_close_on_the_value(slack):
     predictions, y = random_pool(60, 300)
-    result, value = (
-        tb.boost(tb.Pool(predictions), y, slack=slack, rounds=20_000),
-        lp_value(predictions != y, slack),
-    )
+    result = tb.boost(tb.Pool(predictions), y, slack=slack, rounds=20_000)
+    value = lp_value(predictions != y, slack)
     assert result.lower <= value <= result.upper
     assert result.upper - result.lower <= 0.005
     close(tb.boost(tb.Pool(predictions), y, slack=slack, method="lp").upper, value, 1e-7)
@@ -174,7 +168,8 @@ def test_slack_saves_a_pool_from_mislabelled_points_and_the_witness_names_them(m
     predictions[:, [3, 50, 77]] = y[[3, 50, 77]]
     y[[3, 50, 77]] ^= 1
     pool = tb.Pool(predictions)
-    hard, soft = tb.boost(pool, y, method=method), tb.boost(pool, y, method=method, slack=0.1)
+    hard = tb.boost(pool, y, method=method)
+    soft = tb.boost(pool, y, method=method, slack=0.1)
     assert (hard.verdict, soft.verdict) == (tb.Verdict.NOT_BOOSTABLE, tb.Verdict.BOOSTABLE)
     assert hard.blamed(1)[0].item() in {3, 50, 77}
     close(soft.witness[[3, 50, 77]], 1 / 20, 1e-3)
@@ -182,7 +177,8 @@ def test_slack_saves_a_pool_from_mislabelled_points_and_the_witness_names_them(m
 
 @pytest.mark.parametrize("scale", [1000, 1e-9])
 def test_scaled_costs_scale_the_bounds(scale):
-    (X, y), costs = cancer(), tb.binary_costs(1, [1, 3])
+    X, y = cancer()
+    costs = tb.binary_costs(1, [1, 3])
     plain, scaled = (tb.boost(tb.Stumps(X), y, each, rounds=200) for each in (costs, costs * scale))
     assert torch.equal(plain.verdict, scaled.verdict)
     close(scaled.upper / scale, plain.upper, 0.005)
@@ -201,7 +197,8 @@ def test_predictions_come_back_coded_like_the_labels(coded):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_working_set_keeps_the_bounds_true_and_scans_rarely(classes, monkeypatch):
     predictions, y = random_pool(8300, 60, classes, 0.1)
-    scans, scan = [], tb.Pool._scan
+    scans = []
+    scan = tb.Pool._scan
     monkeypatch.setattr(tb.Pool, "_scan", lambda *arguments: scans.append(1) or scan(*arguments))
     result = tb.boost(tb.Pool(predictions), y, rounds=1500, tol=0)
     assert len(scans) < 1500 / 15

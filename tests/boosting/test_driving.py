@@ -17,7 +17,8 @@ COSTS = tb.binary_costs(1, [1, 3])
 
 def test_the_callback_sees_each_review_s_result_and_can_stop_the_run():
     predictions, y = random_pool(100, 60, accuracy=0.1)
-    pool, seen = tb.Pool(predictions), []
+    pool = tb.Pool(predictions)
+    seen = []
     stopped = tb.boost(pool, y, COSTS, tol=0, callback=lambda result: seen.append(result) or len(seen) == 5)
     assert [result.rounds.tolist() for result in seen] == [[rounds] * 2 for rounds in (1, 4, 16, 32, 64)]
     same_result(seen[2], tb.boost(pool, y, COSTS, tol=0, rounds=16))
@@ -27,7 +28,8 @@ def test_the_callback_sees_each_review_s_result_and_can_stop_the_run():
 @pytest.mark.parametrize("method", ["hedge", "lp"])
 def test_the_callback_gets_the_whole_batch_when_it_is_split_and_changes_nothing(method):
     predictions, y = random_pool(100, 60, accuracy=0.1)
-    pool, seen = tb.Pool(predictions), []
+    pool = tb.Pool(predictions)
+    seen = []
     options = {"rounds": 20, "method": method, "memory": sum(memory_needed(pool, 2, 2, 0, True))}
     result = tb.boost(pool, y, COSTS, callback=seen.append, **options)
     assert all((each.lower <= result.upper).all() and (each.upper >= result.lower).all() for each in seen)
@@ -47,7 +49,8 @@ def test_the_callback_sees_the_separation_test_s_verdict():
 def test_each_slack_in_a_batch_gives_what_it_gives_alone(kind, classes):
     X, y = random_pool(80, 90, classes) if kind == "pool" else noisy_table(90, classes=classes)
     hypotheses = {"pool": tb.Pool, "stumps": tb.Stumps, "trees": lambda X: tb.Trees(X, depth=2)}[kind](X)
-    slacks, costs = [[0], [0.005], [0.1], [0.45]], COSTS if classes == 2 else 1 - torch.eye(3)[None]
+    slacks = [[0], [0.005], [0.1], [0.45]]
+    costs = COSTS if classes == 2 else 1 - torch.eye(3)[None]
     batch = tb.boost(hypotheses, y, costs, slack=slacks, rounds=40, tol=0.2)
     assert batch.verdict.shape == (4, len(costs))
     for row, (slack,) in enumerate(slacks):

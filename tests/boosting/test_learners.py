@@ -68,14 +68,13 @@ def test_outside_learners_cannot_be_saved(tmp_path):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_limits_are_met_exactly_when_the_linear_program_says_so(classes, within_class):
     predictions, y = random_pool(40, 91, classes)
-    objectives, outcomes = class_errors(classes), set()
+    objectives = class_errors(classes)
+    outcomes = set()
     scale = len(y) / y.bincount().double() if within_class else torch.ones(classes)
     each = objectives[:, predictions, y].mean(-1).T * scale
     for limits in each.mean(0) * (0.4 + 0.7 * torch.rand(15, classes)):
-        found, value = (
-            tb.meet_limits(tb.Pool(predictions), y, objectives, limits, within_class=within_class),
-            lp_value(each - limits),
-        )
+        found = tb.meet_limits(tb.Pool(predictions), y, objectives, limits, within_class=within_class)
+        value = lp_value(each - limits)
         assert (found.met, found.infeasible) == (value <= 0, value > 0)
         close(found.achieved, found.ensemble.weights @ each[found.ensemble.hypotheses])
         close(
@@ -110,6 +109,7 @@ def test_constant_features_cannot_hold_both_rates_and_alpha_proves_it():
 
 
 def test_a_learner_that_refits_one_shared_model_is_caught():
-    (X, y), tree = noisy_table(100), DecisionTreeClassifier(max_depth=1)
+    X, y = noisy_table(100)
+    tree = DecisionTreeClassifier(max_depth=1)
     with pytest.raises(tb.WeakLearnerError, match="fit a fresh model"):
         tb.boost(tb.WeakLearner(lambda X, y, q, costs: tree.fit(X, y, sample_weight=q).predict, X), y)

@@ -62,7 +62,8 @@ def test_a_refutation_on_a_sample_of_the_rows_holds_for_all_and_closes_the_linea
 
 def test_one_confused_pair_refutes_several_labels():
     X, y = noisy_table(400, 3)
-    X, y = np.vstack([X, np.full((50, 3), 9)]), np.append(y, [2] * 50)
+    X = np.vstack([X, np.full((50, 3), 9)])
+    y = np.append(y, [2] * 50)
     stumps = tb.Stumps(np.column_stack([X, y == 2]), bins=8)
     assert tb.boost(stumps, y, rounds=4).verdict == tb.Verdict.UNDECIDED
     assert tb.boost(stumps, y, rounds=4, method="auto").verdict == tb.Verdict.NOT_BOOSTABLE

@@ -61,7 +61,8 @@ def errors(result, y=Y):
 @pytest.mark.parametrize("miss", [1, 0.25, 3])
 @pytest.mark.filterwarnings("ignore:the vote ties on every row")
 def test_just_below_the_threshold_is_boosted_in_the_theory_s_rounds_and_a_coin_at_it_is_not(miss):
-    costs, value = tb.binary_costs(1, miss), miss / (1 + miss)
+    costs = tb.binary_costs(1, miss)
+    value = miss / (1 + miss)
     edge = 0.08 * value / max(1, miss)
     rounds = math.ceil(math.log(N) / (2 * edge**2))
     result = tb.boost(
@@ -101,11 +102,14 @@ def test_guarantees_and_regions_that_touch_the_coins_are_refused_with_reason(z):
     "costs", [1 - torch.eye(4).double(), (torch.arange(4.0) - torch.arange(4.0)[:, None]).abs().double()]
 )
 def test_a_learner_between_two_rungs_is_boosted_to_the_lower_and_no_further(costs):
-    y, ladder = torch.arange(N) % 4, tb.thresholds(costs)
+    y = torch.arange(N) % 4
+    ladder = tb.thresholds(costs)
     for low, high in zip(ladder.levels, ladder.levels[1:]):
-        z, mask = (low + high) / 2, int((ladder.values - low).abs()[1:].argmin()) + 1
+        z = (low + high) / 2
+        mask = int((ladder.values - low).abs()[1:].argmin()) + 1
         confused = torch.tensor([bool(mask >> label & 1) for label in range(4)])
-        die, worst = tb.solve_game(costs[:, confused]).row, torch.eye(4).double()[costs.argmax(0)[y]]
+        die = tb.solve_game(costs[:, confused]).row
+        worst = torch.eye(4).double()[costs.argmax(0)[y]]
 
         def fit(X, y, q, _, z=z, confused=confused, die=die, worst=worst):
             """Never tells the labels of the lower rung apart, and spends the rest on the other points."""

@@ -15,9 +15,11 @@ from torchboost_kernels import dispatch
 
 def dense_optimum(predictions, y, classes, penalty, weights=None):
     """The whole problem, with a variable for every hypothesis, by a conic solver."""
-    predictions, y = np.asarray(predictions), np.asarray(y)
+    predictions = np.asarray(predictions)
+    y = np.asarray(y)
     shares = np.ones(len(y)) / len(y) if weights is None else weights / weights.sum()
-    w, b = cp.Variable(len(predictions), nonneg=True), cp.Variable(classes)
+    w = cp.Variable(len(predictions), nonneg=True)
+    b = cp.Variable(classes)
     scores = cp.vstack([(predictions == label).T * 1.0 @ w + b[label] for label in range(classes)])
     truth = cp.sum(cp.multiply(scores, y == np.arange(classes)[:, None]), 0)
     problem = cp.Problem(
@@ -45,7 +47,8 @@ def test_the_objective_is_a_dense_solver_s_and_the_gap_never_overstates(
         predictions = hypotheses.predict(range(hypotheses.mistakes(y).shape[0]))
     else:
         X, y = random_pool(90, 80, classes, 0.1, seed)
-        hypotheses, predictions = tb.Pool(X), X
+        hypotheses = tb.Pool(X)
+        predictions = X
     weights = np.random.default_rng(seed).integers(4, size=80) if weighted else None
     optimum = dense_optimum(predictions, y, classes, penalty, weights)
 
@@ -106,7 +109,8 @@ def test_cross_validation_picks_a_penalty_that_does_well_on_new_rows(kind):
 
 def test_the_folds_share_each_scan_which_runs_on_the_tuned_kernels(monkeypatch):
     predictions, y = random_pool(300, 200, accuracy=0.1)
-    batches, scan = [], tb.Pool._scan_signed
+    batches = []
+    scan = tb.Pool._scan_signed
     monkeypatch.setattr(tb.Pool, "_scan_signed", lambda pool, w: batches.append(len(w)) or scan(pool, w))
     dispatch.calls.clear()
     tb.fit_vote(tb.Pool(predictions), y)

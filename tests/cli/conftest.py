@@ -15,7 +15,8 @@ class Commands:
     def text(self, line, *more):
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)  # a command prints them, as part of its output
-            code, streams = main([*line.split(), *more]), self.capsys.readouterr()
+            code = main([*line.split(), *more])
+            streams = self.capsys.readouterr()
         assert code == 0, streams.err
         return streams.out
 
@@ -23,7 +24,8 @@ class Commands:
         return json.loads(self.text(line, *more, "--json"))
 
     def error(self, line, *more):
-        code, streams = main([*line.split(), *more]), self.capsys.readouterr()
+        code = main([*line.split(), *more])
+        streams = self.capsys.readouterr()
         assert (code, streams.out) == (2, "")
         return streams.err
 
@@ -37,7 +39,8 @@ def run(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def loans(run):
     generator = np.random.default_rng(0)
-    income, job = generator.normal(50, 15, 400).round(2), generator.choice(["cook", "nurse", "café"], 400)
+    income = generator.normal(50, 15, 400).round(2)
+    job = generator.choice(["cook", "nurse", "café"], 400)
     late = np.where(income + 20 * (job == "cook") + generator.normal(0, 8, 400) < 50, "yes", "no")
     frame = pd.DataFrame(
         {

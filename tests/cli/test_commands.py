@@ -48,7 +48,8 @@ def test_fit_then_predict_with_columns_in_another_order(run, loans):
     assert "Predicting 'no' when the truth is 'yes' costs 5." in report
     loans[["years", "job", "income"]].assign(note="=cmd()").to_csv("new.csv", index=False)
     run.text("predict model.safetensors new.csv -o out.csv --keep note")
-    found, model = pd.read_csv("out.csv"), tb.load("model.safetensors")
+    found = pd.read_csv("out.csv")
+    model = tb.load("model.safetensors")
     assert found["prediction"].tolist() == model.predict(loans.drop(columns="late")).tolist()
     close(found["probability_yes"], model.predict_proba(loans.drop(columns="late"))[:, 1], 1e-6)
     assert set(found["note"]) == {"'=cmd()"}

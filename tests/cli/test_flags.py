@@ -58,7 +58,8 @@ def test_the_split_follows_its_size_and_its_seed(command, run, loans):
             report["test"]["confusion"] if "test" in report else report["results"][0]["confusion"]
         )
 
-    first, other = held_out("--test-size", "0.5"), held_out("--test-size", "50%", "--seed", "1")
+    first = held_out("--test-size", "0.5")
+    other = held_out("--test-size", "50%", "--seed", "1")
     close(first.sum(), 284 if "demo" in command else 200, 1)
     assert not np.array_equal(first, other)
 

@@ -70,7 +70,8 @@ def test_costs_shape_decisions_but_not_probabilities():
 
 
 def test_a_tiny_xor_is_fitted():
-    X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    y = [0, 1, 1, 0]
     assert tb.BoostClassifier(max_depth=2, max_iter=5).fit(X, y).predict(X).tolist() == y
 
 
@@ -80,7 +81,8 @@ def test_weights_are_dropped_or_repeated_rows(classes):
     frame = (
         pd.DataFrame(X).add_prefix("x").assign(word=np.array(list("abcde"))[(3 * X[:, 0] % 5).astype(int)])
     )
-    weights, model = np.arange(500) % 3, tb.BoostClassifier(max_iter=15, early_stopping=False)
+    weights = np.arange(500) % 3
+    model = tb.BoostClassifier(max_iter=15, early_stopping=False)
     weighted = model.fit(frame, y, weights).predict_proba(frame)
     rows = np.arange(500).repeat(weights)
     assert np.array_equal(weighted, model.fit(frame.iloc[rows], y[rows]).predict_proba(frame))
@@ -97,7 +99,8 @@ def test_weights_are_dropped_or_repeated_rows(classes):
 
 def test_the_model_is_the_same_on_any_threads_and_the_first_of_twin_columns_wins(set_threads):
     X, y = noisy_table(60_000, 3)
-    X, found = np.hstack([X, X]), []
+    X = np.hstack([X, X])
+    found = []
     for threads in (1, 3):
         set_threads(threads)
         found.append(tb.BoostClassifier(max_iter=8).fit(X, y))
@@ -107,7 +110,8 @@ def test_the_model_is_the_same_on_any_threads_and_the_first_of_twin_columns_wins
 
 def mixed_table():
     generator = np.random.default_rng(0)
-    job, age = generator.choice(["nurse", "cook", "=1+1", None], 600), generator.normal(40, 9, 600).round()
+    job = generator.choice(["nurse", "cook", "=1+1", None], 600)
+    age = generator.normal(40, 9, 600).round()
     y = np.where((job == "cook") | (age > 50), "yes", "no")
     return {
         "job": job.tolist(),
@@ -164,7 +168,8 @@ def test_tensors_are_accepted_and_left_as_they_were():
 
 
 def test_costs_stay_aligned_when_a_fold_lacks_a_class():
-    X, y = np.zeros((10, 1)), [2] * 7 + [9] * 3
+    X = np.zeros((10, 1))
+    y = [2] * 7 + [9] * 3
     matrix = [[0, 1, 5], [9, 0, 9], [1, 1, 0]]
     model = tb.BoostClassifier(matrix, classes=[2, 5, 9], max_iter=3).fit(X, y)
     assert model.predict(X[:1]) == [9]
@@ -238,10 +243,8 @@ def test_a_vote_of_a_table_is_fit_vote_s_and_copes_with_a_class_of_one_row():
 
 def test_a_sweep_is_the_confusion_of_each_cost_s_decisions():
     X, y = noisy_table(1500)
-    model, costs = (
-        tb.BoostClassifier(max_iter=60).fit(X[:1000], y[:1000]),
-        tb.binary_costs(1, [0.5, 3, 1e4]).numpy(),
-    )
+    model = tb.BoostClassifier(max_iter=60).fit(X[:1000], y[:1000])
+    costs = tb.binary_costs(1, [0.5, 3, 1e4]).numpy()
     with pytest.warns(UserWarning, match="does not beat the best constant prediction at 1 of 3"):
         sweep = model.sweep(X[1000:], y[1000:], costs)
     for i, matrix in enumerate(costs):
@@ -277,7 +280,8 @@ def test_bad_input_is_named(settings, y, message):
 
 
 def test_sparse_and_date_columns_are_numbers():
-    values, y = np.arange(200.0), np.arange(200) >= 100
+    values = np.arange(200.0)
+    y = np.arange(200) >= 100
     for column in (pd.arrays.SparseArray(values), pd.date_range("2020", periods=200).date):
         frame = pd.DataFrame({"x": column})
         assert tb.BoostClassifier(max_iter=10).fit(frame[::2], y[::2]).score(frame[1::2], y[1::2]) > 0.98

@@ -28,7 +28,8 @@ def test_the_order_statistic_fails_as_often_as_the_confidence_allows():
 @pytest.mark.parametrize(("setting", "positive"), [("max_fpr", 1), ("max_fnr", 1), ("max_fpr", 0)])
 def test_fitted_limits_hold_on_new_data(setting, positive):
     X, y = noisy_table(60_000)
-    protected, rates = positive if setting == "max_fnr" else 1 - positive, []
+    protected = positive if setting == "max_fnr" else 1 - positive
+    rates = []
     for rows in np.split(np.arange(40_000), 40):
         model = tb.BoostClassifier(
             **{setting: 0.1},
@@ -86,7 +87,8 @@ def test_impossible_limits_are_reported_with_their_proof():
 
 def test_class_limits_reports_the_errors_of_predict_on_rows_that_played_no_other_part(monkeypatch):
     X, y = noisy_table(3000, classes=3)
-    samples, fit_limits = {}, error_limits.fit_limits
+    samples = {}
+    fit_limits = error_limits.fit_limits
     monkeypatch.setattr(
         error_limits, "fit_limits", lambda **given: samples.update(given) or fit_limits(**given)
     )
@@ -122,7 +124,8 @@ def test_class_limits_reports_the_errors_of_predict_on_rows_that_played_no_other
 def test_certify_sets_the_published_order_statistic_of_the_rows_that_it_is_given(rate, protected, tmp_path):
     X, y = noisy_table(4000)
     model = tb.BoostClassifier(max_iter=60, max_class_error={0: 0.5}).fit(X[:1500], y[:1500])
-    own, others = X[1500:][y[1500:] == protected][:1000], X[1500:][y[1500:] != protected]
+    own = X[1500:][y[1500:] == protected][:1000]
+    others = X[1500:][y[1500:] != protected]
     assert (
         model.certify(
             np.vstack([own, others]), [protected] * 1000 + [1 - protected] * len(others), **{rate: 0.05}

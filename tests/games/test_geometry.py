@@ -49,7 +49,8 @@ def test_the_coin_region_by_definition_by_duality_and_by_square_roots():
     assert torch.equal(tb.coin_attainable(z), by_definition)
     assert torch.equal(by_duality, by_definition)
     assert torch.equal(tb.best_scalarization(z[:, None]).margin <= 0, by_definition)
-    inside, shares = z[by_definition][:, None], torch.linspace(0, 1, 11).double()
+    inside = z[by_definition][:, None]
+    shares = torch.linspace(0, 1, 11).double()
     coin = tb.attaining_coin(inside, positives=shares)
     assert (torch.stack([coin * (1 - shares), (1 - coin) * shares], -1) <= inside + 1e-12).all()
     with pytest.raises(ValueError, match="no coin attains"):
@@ -64,7 +65,8 @@ def test_zones_and_scalarizations():
     ]
     close(torch.stack(tb.best_scalarization([[0.6, 0.01]])), [0.205, 0.032025])
     close(tb.best_scalarization([[0, 0.5], [0.5, 0]]).margin, 0)
-    regions, grid = torch.rand(50, 4, 2).double() * 0.4, torch.linspace(0, 1, 20_001).double()
+    regions = torch.rand(50, 4, 2).double() * 0.4
+    grid = torch.linspace(0, 1, 20_001).double()
     margins = grid * (1 - grid) - (regions[..., :1] * grid + regions[..., 1:] * (1 - grid)).amax(1)
     close(tb.best_scalarization(regions).margin, margins.amax(1), 2e-5)
 

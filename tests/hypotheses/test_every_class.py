@@ -16,7 +16,8 @@ class Listed(tb.Oracle):
     exact = True
 
     def __init__(self, predictions):
-        self.predictions, self.points = predictions, predictions.shape[1]
+        self.predictions = predictions
+        self.points = predictions.shape[1]
 
     def argmin(self, losses):
         return losses[:, range(self.points), self.predictions].sum(2).argmin(1)

@@ -47,7 +47,8 @@ def test_losses_and_argmin_are_the_dense_matrix_s(
             torch.randint(classes, (points,)), costs
         )
         q = torch.rand(3, points, dtype=torch.float64) ** power
-        dense, (loss, index) = mistakes.dense(), mistakes.argmin(q)
+        dense = mistakes.dense()
+        loss, index = mistakes.argmin(q)
         expected = (dense * q[:, None]).sum(-1)
         assert dense.shape == mistakes.shape
         close(mistakes.losses(q), expected, 1e-13 * float(expected.max()))
@@ -61,18 +62,17 @@ def test_losses_and_argmin_are_the_dense_matrix_s(
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_pool_s_matrix_is_the_cost_of_each_prediction(classes):
-    predictions, y, costs = (
-        torch.randint(classes, (50, 45)),
-        torch.randint(classes, (45,)),
-        torch.rand(2, classes, classes).double(),
-    )
+    predictions = torch.randint(classes, (50, 45))
+    y = torch.randint(classes, (45,))
+    costs = torch.rand(2, classes, classes).double()
     assert torch.equal(tb.Pool(predictions).mistakes(y, costs).dense(), costs[:, predictions, y])
 
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_stumps_are_every_threshold_sign_missing_side_and_constant(classes):
     X = np.array([[0, 5], [1, np.nan], [1, -np.inf], [3, 5], [np.inf, np.nan], [-2, 7]])
-    y, costs = torch.arange(6) % classes, random_costs(classes)
+    y = torch.arange(6) % classes
+    costs = random_costs(classes)
     expected = {
         tuple(costs[np.where(np.where(np.isnan(column), missing, column > cut), right, left), y].tolist())
         for column in X.T

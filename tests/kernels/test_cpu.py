@@ -34,7 +34,8 @@ def test_a_wrong_kernel_fails_its_check(monkeypatch):
 def test_pool_sums_are_the_integer_product(hypotheses, points, problems):
     labels = torch.randint(2, (min(hypotheses, 2**23 // points), points), dtype=torch.uint8)
     weights = torch.randint(-MAX_WEIGHT, MAX_WEIGHT + 1, (problems, points), dtype=torch.int32)
-    labels[0], weights[0] = 1, MAX_WEIGHT
+    labels[0] = 1
+    weights[0] = MAX_WEIGHT
     bits = pack(labels)[None]
     assert torch.equal(
         pool_sums(bits, weights)[:, : len(labels)].double(), weights.double() @ labels.double().T
@@ -67,7 +68,8 @@ def test_the_power_of_two_is_accurate():
 
 def test_the_variable_forces_the_reference_which_gives_the_same_model(monkeypatch):
     X, y = cancer()
-    costs, results = tb.binary_costs(1, [0.2, 3]), {}
+    costs = tb.binary_costs(1, [0.2, 3])
+    results = {}
     for path in ("numba", "reference"):
         dispatch.calls.clear()
         results[path] = tb.boost(tb.Stumps(X), y, costs, rounds=100)
@@ -95,10 +97,8 @@ def test_a_processor_without_avx2_gets_the_same_sums(tmp_path):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_kernels_survive_concurrent_callers_and_a_fork(set_threads):
     set_threads(2)
-    bits, weights = (
-        torch.randint(256, (1, 128, 2048, 32), dtype=torch.uint8),
-        torch.ones(1, 16384, dtype=torch.int32),
-    )
+    bits = torch.randint(256, (1, 128, 2048, 32), dtype=torch.uint8)
+    weights = torch.ones(1, 16384, dtype=torch.int32)
     expected = pool_sums(bits, weights)
     with ThreadPoolExecutor(4) as threads:
         assert all(threads.map(lambda _: torch.equal(pool_sums(bits, weights), expected), range(16)))

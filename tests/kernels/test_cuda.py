@@ -125,7 +125,8 @@ class NoTransfers(TorchDispatchMode):
 
 def on_a_fake_device(root, play):
     """Move every tensor under `root` to a device that has no values, so that any wait for one raises."""
-    mode, seen = FakeTensorMode(), set()
+    mode = FakeTensorMode()
+    seen = set()
 
     def fake(tensor):
         with mode:

@@ -26,7 +26,8 @@ COSTS = tb.binary_costs(1, [0.5, 1, 3])
 @contextlib.contextmanager
 def ctrl_c_in(round):
     """Press Ctrl-C during this round of a call, counted over all its players. Yields the rounds played."""
-    played, play = [], driver.Run.play
+    played = []
+    play = driver.Run.play
 
     def counting_play(run, player, *arguments):
         advance = player.advance
@@ -158,7 +159,8 @@ def test_ctrl_c_keeps_the_work_and_a_longer_run_takes_over(kind, tmp_path):
 
 
 def test_a_checkpoint_serves_a_batch_that_is_split_differently(tmp_path):
-    (whole, figures), (split, _) = game("stumps"), game("stumps", split=True)
+    whole, figures = game("stumps")
+    split, _ = game("stumps", split=True)
     expected = figures(whole(tmp_path / "run"))
     dispatch.calls.clear()
     torch.testing.assert_close(figures(split(tmp_path / "run")), expected, rtol=0, atol=0)

@@ -18,7 +18,9 @@ def peak(work):
 
 def test_a_long_history_keeps_the_budget_beyond_the_result_s_stated_size():
     X, y = noisy_table(100)
-    stumps, costs, rounds = tb.Stumps(X), tb.binary_costs(1, torch.linspace(1, 2, 2000)), 400
+    stumps = tb.Stumps(X)
+    costs = tb.binary_costs(1, torch.linspace(1, 2, 2000))
+    rounds = 400
     tb.boost(stumps, y, costs[:200], rounds=40)
     assert (
         peak(lambda: tb.boost(stumps, y, costs, rounds=rounds, tol=0, memory=2e7)) < 2e7 + 32 * 2000 * rounds

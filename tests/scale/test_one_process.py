@@ -23,7 +23,8 @@ def test_a_batch_splits_to_its_budget_with_the_same_results(kind, method, monkey
     hypotheses, y = job(kind)
     whole = tb.boost(hypotheses, y, COSTS, rounds=200, tol=0.1, method=method)
     shared, each = memory_needed(hypotheses, 5, 2, 0, True)
-    sizes, start = [], HedgePlayer.__init__
+    sizes = []
+    start = HedgePlayer.__init__
 
     def counting(player, oracle, responder, labels, problems, tol):
         sizes.append(len(problems))

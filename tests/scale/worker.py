@@ -33,7 +33,8 @@ def sorted_table(classes):
 
 
 def everything(rank=0, ranks=1, group=None):
-    found, rows = {}, share(900, rank, ranks)
+    found = {}
+    rows = share(900, rank, ranks)
 
     def keep(name, result, new):
         found[name] = torch.cat(
@@ -80,14 +81,16 @@ def everything(rank=0, ranks=1, group=None):
         game = tb.BoostClassifier(algorithm="hedge", max_iter=8).fit(frame[rows], y[rows], group=group)
         found[f"calibrated {classes}"] = torch.from_numpy(game.predict_proba(frame))
         found[f"argmin {classes}"] = torch.stack(pool.mistakes(labels).argmin(torch.ones(50)))
-    full, binning.SAMPLE_ROWS = binning.SAMPLE_ROWS, 400
+    full = binning.SAMPLE_ROWS
+    binning.SAMPLE_ROWS = 400
     found["sampled edges"] = tb.Stumps(X[rows], group=group)._binning.edges
     binning.SAMPLE_ROWS = full
     return found
 
 
 def long_run(rank, ranks, group, checkpoint):
-    (X, y), rows = sorted_table(2), share(900, rank, ranks)
+    X, y = sorted_table(2)
+    rows = share(900, rank, ranks)
     return tb.boost(tb.Stumps(X[rows], group=group), y[rows], COSTS, rounds=150, tol=0, checkpoint=checkpoint)
 
 
@@ -104,7 +107,8 @@ def main(mode, rank, ranks, folder):
         tb.boost(tb.Stumps([[0], [1]], group=group), [0, np.nan if rank == 1 else 1])
     except ValueError as error:
         print(error, flush=True)
-    checkpoints.SECONDS_BETWEEN_SAVES, review = 0, HedgePlayer.review
+    checkpoints.SECONDS_BETWEEN_SAVES = 0
+    review = HedgePlayer.review
     if rank == 1:
         HedgePlayer.review = lambda player: os._exit(9) if player.round > 100 else review(player)
     long_run(rank, ranks, group, folder / "run")

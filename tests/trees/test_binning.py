@@ -12,7 +12,8 @@ from torchboost.trees.binning import SAMPLE_ROWS, Binning
 @given(st.lists(st.floats(allow_nan=True), min_size=1, max_size=60), st.sampled_from([2, 5, 255]))
 def test_bins_keep_the_order_and_separate_all_values_that_they_have_room_for(values, bins):
     X = torch.tensor(values, dtype=torch.float64)[:, None]
-    found, known = Binning.fit(X, bins, ALONE).apply(X)[0].long(), ~X[:, 0].isnan()
+    found = Binning.fit(X, bins, ALONE).apply(X)[0].long()
+    known = ~X[:, 0].isnan()
     assert torch.equal(found > 0, known)
     assert found.max() <= bins
     assert (found[known][X[known, 0].argsort()].diff() >= 0).all()
@@ -26,7 +27,8 @@ def test_a_heavy_value_leaves_the_other_bins_to_the_rest():
 
 
 def test_weights_are_repeated_rows():
-    X, weights = torch.randn(500, 2), torch.randint(3, (500,))
+    X = torch.randn(500, 2)
+    weights = torch.randint(3, (500,))
     assert torch.equal(
         Binning.fit(X, 255, ALONE, weights).edges,
         Binning.fit(X.repeat_interleave(weights, 0), 255, ALONE).edges,
@@ -47,10 +49,12 @@ def test_neighbours_beyond_float32_are_separated(dtype):
 
 def test_any_array_is_accepted_and_left_as_it_was():
     plain = torch.randint(50, (40, 4)).double()
-    y, frozen = plain[:, 0] + plain[:, 1] > 50, plain.numpy().copy()
+    y = plain[:, 0] + plain[:, 1] > 50
+    frozen = plain.numpy().copy()
     frozen.flags.writeable = False
     expected = tb.boost(tb.Stumps(plain), y, rounds=20).upper
-    strided, backward = plain.repeat_interleave(2, 1)[:, ::2], plain.flip(0).numpy()[::-1]
+    strided = plain.repeat_interleave(2, 1)[:, ::2]
+    backward = plain.flip(0).numpy()[::-1]
     for X in (
         frozen,
         strided,
