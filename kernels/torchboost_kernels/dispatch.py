@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 VARIABLE = "TORCHBOOST_KERNELS"
-_MODULES = {"reference": "reference", "numba": "cpu", "triton": "cuda"}
+_MODULES = {"reference": "reference", "numba": "cpu", "triton": "triton"}
 _DEFAULTS = {"cpu": "numba", "cuda": "triton"}
 _forced: ContextVar[str | None] = ContextVar("forced", default=None)
 

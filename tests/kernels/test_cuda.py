@@ -44,8 +44,8 @@ def test_every_tile_size_gives_the_same_integers():
     script = """
 import triton
 from torchboost_kernels import check
-from torchboost_kernels.histogram import cuda as histograms
-from torchboost_kernels.pool import cuda as pools
+from torchboost_kernels.histogram import triton as histograms
+from torchboost_kernels.pool import triton as pools
 count = 0
 for tuner, tiles, words in (
     (pools._pool_sums, pools.TILES, ("sums, 7",)),

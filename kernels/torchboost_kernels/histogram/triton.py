@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..pool.cuda import signed_limb
+from ..pool.triton import signed_limb
 from ..tiles import autotuned
 
 ATOMIC_TILES = [

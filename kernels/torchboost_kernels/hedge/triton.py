@@ -9,7 +9,7 @@ import triton.language as tl
 from torch import Tensor
 
 from .. import exp2 as constants
-from ..exp2.cuda import exp2
+from ..exp2.triton import exp2
 from . import reference
 
 _POINTS = tl.constexpr(2048)
