@@ -29,7 +29,7 @@ def ctrl_c_in(round):
     played = []
     play = driver.Run.play
 
-    def counting_play(run, player, *arguments):
+    def counting_play(run, player, *arguments, **options):
         advance = player.advance
 
         def counting(rounds):
@@ -39,7 +39,7 @@ def ctrl_c_in(round):
             advance(rounds)
 
         player.advance = counting
-        return play(run, player, *arguments)
+        return play(run, player, *arguments, **options)
 
     before = signal.signal(
         signal.SIGINT, signal.default_int_handler

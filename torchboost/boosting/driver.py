@@ -1,5 +1,6 @@
 """The one boosting loop, and all that surrounds it: progress, Ctrl-C, the callback and the checkpoint."""
 
+import functools
 import signal
 import threading
 import time
@@ -62,8 +63,8 @@ class Run:
         checkpoint: Checkpoint | None = None,
         shards: Shards = ALONE,
     ) -> None:
-        self.checkpoint = checkpoint or Checkpoint()
-        self.memo = self.checkpoint.recall
+        self._checkpoint = checkpoint or Checkpoint()
+        self.memo = self._checkpoint.memo
         self.interrupted = False
         self.stopped = False  # by Ctrl-C or by a callback
         self._shards = shards
@@ -94,10 +95,10 @@ class Run:
             signal.signal(signal.SIGINT, self._on_signal)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         self._bar.close()
         try:
-            self.checkpoint.save()
+            self._close_checkpoint(finished=failure is None)
         finally:
             if self._catching:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -107,22 +108,33 @@ class Run:
         player: Player[Result],
         rounds: int | None = None,
         callback: Callable[[Result], object] | None = None,
+        *,
+        stretch: str | None = None,
     ) -> Result:
-        """Play until the game is over, `rounds` are played or the run is stopped, but at least one round."""
+        """Play until the game is over, `rounds` are played or the run is stopped, but at least one round.
+
+        `callback` gets the result after each review, and stops the run by returning True. If it saw the last
+        review, the very object that it got is returned. `stretch` names these rounds among those of the run.
+        Only a checkpoint of format 1, which filed its answers by stretch, needs the name.
+        """
+        self._checkpoint.follow_format_1(stretch)
         stride = 1
         over = False
         while not over:
+            reported = None
             due = player.next_review()
             goal = due if rounds is None else min(due, rounds)
             stride = self._advance(player, goal, stride)
-            if player.round < due:  # a review out of turn
-                self.checkpoint.follow_format_1(None)
+            if player.round < due:  # a review out of turn asks questions that the old log does not expect
+                self._checkpoint.follow_format_1(None)
             over = player.review() or player.round == rounds
-            self.checkpoint.save_if_due()
-            if callback is not None:
-                self.consult(lambda: callback(player.result()))
+            self._checkpoint.save_if_due()
+            if callback is not None and not self.stopped:
+                reported = player.result()
+                self.consult(functools.partial(callback, reported))
             over = self.should_stop() or over
-        return player.result()
+        self._checkpoint.follow_format_1(None)
+        return player.result() if reported is None else reported
 
     def consult(self, callback: Callable[[], object]) -> None:
         """Stop the run if the callback says so on any rank. Once the run is stopped, it is not called again."""
@@ -157,6 +169,13 @@ class Run:
             if self.stopped or (self._signalled and self._shards.count == 1):
                 break  # ranks learn of each other's Ctrl-C only at a review, and so stop in the same round
         return stride
+
+    def _close_checkpoint(self, *, finished: bool) -> None:
+        try:
+            if finished:
+                self._checkpoint.abandon_format_1()
+        finally:  # a filter may have made an error of its warning
+            self._checkpoint.save()
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         # A launcher forwards the terminal's signal, so a rank may see one Ctrl-C twice.

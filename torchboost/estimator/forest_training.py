@@ -51,7 +51,6 @@ def fit_forest(settings: Settings, data: Data) -> Trained:
     with Run(
         rounds=settings.max_iter, progress=settings.progress, checkpoint=checkpoint, shards=data.shards
     ) as run:
-        checkpoint.follow_format_1("trees")
         player = ForestPlayer(
             train,
             validation,
@@ -61,7 +60,7 @@ def fit_forest(settings: Settings, data: Data) -> Trained:
             shards=data.shards,
             memo=run.memo,
         )
-        fitted = run.play(player, settings.max_iter)
+        fitted = run.play(player, settings.max_iter, stretch="trees")
     return Trained(ForestScorer(binning, start.cpu(), fitted.forest, fitted.gains), run.should_stop())
 
 

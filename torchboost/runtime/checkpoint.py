@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from . import files
-from .memo import Answer, Turn
+from .memo import Answer, Memo, Turn, afresh
 from .shards import ALONE, Shards
 
 SECONDS_BETWEEN_SAVES = 30.0
@@ -82,7 +82,7 @@ class _Log:
 
 
 class Checkpoint:
-    """With no `path` it only passes searches through. `job` is the fingerprint of all that shapes the run."""
+    """With no `path` it remembers nothing. `job` is the fingerprint of all that shapes the run."""
 
     def __init__(
         self,
@@ -107,10 +107,12 @@ class Checkpoint:
         if self._log.job != job:
             raise _another_job(path)
 
-    def recall(self, turn: Turn, search: Callable[[], Answer]) -> Answer:
+    @property
+    def memo(self) -> Memo:
+        return afresh if self._path is None else self._recall
+
+    def _recall(self, turn: Turn, search: Callable[[], Answer]) -> Answer:
         """The logged answer for this turn, or else that of `search`, which is then logged."""
-        if self._path is None:
-            return search()
         logged = self._log.answers.get((turn.question, turn.round))
         queued = self._next_in_queue(turn)  # first, so that the queue keeps in step
         if logged and (answer := logged.of(turn.problems)):
@@ -131,11 +133,17 @@ class Checkpoint:
         if section:
             self._followed.append(section)
 
-    def abandon_format_1(self, redone: str) -> None:
-        """Drop the sections of a format 1 checkpoint that were never followed, and say what that means."""
+    def abandon_format_1(self) -> None:
+        """At the end of a run, drop the sections of a format 1 checkpoint that it never followed, and say so."""
         unused = [section for section in self._log.queues if section not in self._followed]
-        if any([self._log.queues.pop(section) for section in unused]):
-            warnings.warn(f"{Path(self._path or '')} is in an older format, so {redone}", stacklevel=2)
+        dropped = [self._log.queues.pop(section) for section in unused]
+        if not any(dropped):
+            return
+        if self._followed:
+            redone = "this batch, which is split differently, was searched again"
+        else:  # of the methods that wrote format 1, only this one follows no section
+            redone = "the linear programs are solved again from the start"
+        warnings.warn(f"{Path(self._path or '')} is in an older format, so {redone}", stacklevel=2)
 
     def save_if_due(self) -> None:
         if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
@@ -148,9 +156,8 @@ class Checkpoint:
 
     def _next_in_queue(self, turn: Turn) -> Answer | None:
         """The section stays in the file until it is used up, so that a run which stops early loses none of it."""
-        needed = (
-            len(turn.problems) if turn.question == "tree" else 1
-        )  # each problem's tree was logged by itself
+        # Each problem's tree was logged by itself.
+        needed = len(turn.problems) if turn.question == "tree" else 1
         if len(self._queue) < needed:
             self._queue.clear()
             return None

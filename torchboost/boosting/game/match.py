@@ -79,9 +79,6 @@ class _Match:
 
     def play(self, parts: list[Problems], rounds: int) -> BoostResult:
         method = self._settings.method
-        checkpoint = self._run.checkpoint
-        if method == "lp":
-            checkpoint.abandon_format_1("the linear programs are solved again from the start")
         if method == "auto" and rounds > WARM_UP_ROUNDS and self._hopeless():
             rounds = WARM_UP_ROUNDS
         if self._settings.callback:  # it is owed a whole batch, from the first review on
@@ -89,13 +86,10 @@ class _Match:
                 self._board.record(part, self._run.play(self._hedge(part), 1))
 
         for part in parts:
-            checkpoint.follow_format_1(f"{part.numbers[0]}+{len(part)}")
             outcome = self._play_hedge(part, rounds)
-            checkpoint.follow_format_1(None)
             self._board.record(part, outcome)
             if method != "hedge":
                 self._finish_each(part, outcome)
-        checkpoint.abandon_format_1("this batch, which is split differently, was searched again")
         return self._board.result()
 
     def _hedge(self, problems: Problems) -> HedgePlayer:
@@ -104,8 +98,10 @@ class _Match:
 
     def _play_hedge(self, problems: Problems, rounds: int) -> Outcome:
         player = self._hedge(problems)
+        is_warm_up = self._settings.method == "lp"
+        stretch = None if is_warm_up else f"{problems.numbers[0]}+{len(problems)}"
         try:
-            outcome = self._run.play(player, rounds, self._reporter(problems))
+            outcome = self._run.play(player, rounds, self._reporter(problems), stretch=stretch)
         except (WeakLearnerError, KeyboardInterrupt) as error:
             if not (self._oracle._costly and player.round):
                 raise
