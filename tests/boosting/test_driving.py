@@ -9,8 +9,11 @@ import torch
 import torchboost as tb
 from tests.helpers import noisy_table, random_pool, same_result
 from torchboost.boosting.ballots import Ballots
+from torchboost.boosting.driver import Run
+from torchboost.boosting.game import scoreboard
 from torchboost.boosting.game.hedge_player import HedgePlayer
 from torchboost.boosting.game.settings import memory_needed
+from torchboost.runtime.memo import afresh
 
 COSTS = tb.binary_costs(1, [1, 3])
 
@@ -35,6 +38,48 @@ def test_the_callback_gets_the_whole_batch_when_it_is_split_and_changes_nothing(
     assert all((each.lower <= result.upper).all() and (each.upper >= result.lower).all() for each in seen)
     same_result(seen[-1], result)
     same_result(result, tb.boost(pool, y, COSTS, **options))
+
+
+@pytest.fixture
+def checked(monkeypatch):
+    """The outcomes that the scoreboard has checked."""
+    outcomes = []
+    require_sound = scoreboard.require_sound
+
+    def spy(oracle, labels, problems, outcome):
+        outcomes.append(outcome)
+        require_sound(oracle, labels, problems, outcome)
+
+    monkeypatch.setattr(scoreboard, "require_sound", spy)
+    return outcomes
+
+
+def test_each_result_that_the_callback_sees_is_checked_once(checked):
+    predictions, y = random_pool(100, 60, accuracy=0.1)
+    seen = []
+    tb.boost(tb.Pool(predictions), y, COSTS, tol=0, rounds=20, callback=seen.append)
+    assert len(checked) == len(seen) == 4
+
+
+def test_a_lower_bound_that_is_raised_after_the_last_review_is_checked_too(checked):
+    predictions, y = random_pool(100, 60, accuracy=0.1)
+    seen = []
+    result = tb.boost(tb.Pool(predictions), y, slack=0.8, tol=0, rounds=20, callback=seen.append)
+    assert result.lower > seen[-1].lower
+    assert checked[-1].lower == result.lower
+
+
+def test_an_outcome_that_the_separation_test_leaves_alone_is_not_checked_again(checked, monkeypatch):
+    monkeypatch.setattr("torchboost.boosting.game.shortcuts.separate", lambda *_: None)
+    X, y = noisy_table(400, 3)
+    result = tb.boost(tb.Stumps(X, bins=16), y, method="auto", rounds=20)
+    assert result.verdict == tb.Verdict.UNDECIDED
+    assert len(checked) == 1
+
+
+def test_a_run_with_no_checkpoint_searches_afresh():
+    with Run() as run:
+        assert run.memo is afresh
 
 
 def test_the_callback_sees_the_separation_test_s_verdict():

@@ -112,15 +112,18 @@ class _Match:
                 raise
             raise Interrupted(self._board.result()) from None
         if any(problems.slack) and self._oracle.exact:
-            self._claim_what_the_witness_proves(problems, outcome)
+            return self._with_all_that_the_witness_proves(problems, outcome)
         return outcome
 
-    def _claim_what_the_witness_proves(self, problems: Problems, outcome: Outcome) -> None:
+    def _with_all_that_the_witness_proves(self, problems: Problems, outcome: Outcome) -> Outcome:
         """The uniform weight that was mixed in to respect the cap proves a little too, which Hedge left out."""
         lower = lower_bounds(self._oracle, self._task.labels, problems.costs, outcome.witness)
         has_slack = lower.new_tensor(problems.slack) > 0
         same_witness = (outcome.lowers == outcome.lowers[:, -1:]) & has_slack[:, None]
-        outcome.lowers[:] = torch.where(same_witness, lower[:, None], outcome.lowers)
+        lowers = torch.where(same_witness, lower[:, None], outcome.lowers)
+        if torch.equal(lowers, outcome.lowers):
+            return outcome
+        return dataclasses.replace(outcome, lowers=lowers)
 
     def _reporter(self, problems: Problems) -> Callable[[Outcome], object] | None:
         """The user's callback, as a function of these problems' outcome."""
@@ -155,13 +158,17 @@ class _Match:
                 return
             problem = part.select([row])
             if self._settings.method == "lp":
-                self._announce(problem, self._solve(problem, outcome.member(row)))
+                self._finish(problem, outcome.member(row), self._solve)
             elif undecided[row] and self._shortcuts:
-                self._announce(problem, self._shortcuts.decide(problem, outcome.member(row)))
+                self._finish(problem, outcome.member(row), self._shortcuts.decide)
 
-    def _announce(self, problem: Problems, outcome: Outcome) -> None:
-        """Record a problem's last outcome, which the callback sees too."""
-        self._board.record(problem, outcome)
+    def _finish(
+        self, problem: Problems, start: Outcome, improve: Callable[[Problems, Outcome], Outcome]
+    ) -> None:
+        """Record a problem's last outcome, which the callback sees too. `start` is on the board already."""
+        last = improve(problem, start)
+        if last is not start:
+            self._board.record(problem, last)
         if callback := self._settings.callback:
             self._run.consult(lambda: callback(self._board.result(copy=True)))
 

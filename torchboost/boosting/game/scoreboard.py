@@ -1,5 +1,7 @@
 """Where every game of a batch stands. Outcomes are written into it in place, so the result is held only once."""
 
+import weakref
+
 import torch
 from torch import Tensor
 
@@ -25,11 +27,18 @@ class Scoreboard:
         self._counts = threshold.new_zeros(len(threshold), 1)
         self._lowers = threshold.new_zeros(len(threshold), 1)
         self._uppers = threshold.new_zeros(len(threshold), 1)
+        self._latest: weakref.ref[Outcome] | None = None  # weak, so that no old witness is kept alive
 
     def record(self, problems: Problems, outcome: Outcome) -> None:
-        """Put down the latest outcome of some consecutive problems."""
+        """Put down the latest outcome of some consecutive problems.
+
+        A check costs a scan, so the outcome that was last put down is passed over. Never change one in place.
+        """
+        if self._latest is not None and self._latest() is outcome:
+            return
         require_sound(self._oracle, self._task.labels, problems, outcome)
         self.record_unchecked(problems, outcome)
+        self._latest = weakref.ref(outcome)
 
     def record_unchecked(self, problems: Problems, outcome: Outcome) -> None:
         rows = slice(problems.numbers[0], problems.numbers[-1] + 1)
