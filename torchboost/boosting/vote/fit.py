@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -24,6 +25,29 @@ from .search import Recruiter
 from .vote_player import Standing, VotePlayer
 
 _NEGLIGIBLE = 1e-100  # a sample weight this far below the largest counts as 0
+
+
+class _Rules(NamedTuple):
+    """The settings that shape the searches, and so must match those of a checkpoint."""
+
+    penalty: float | None
+    max_voters: int | None
+    seed: int
+    folds: int
+    tol: float
+
+    @property
+    def fits_at_once(self) -> int:
+        """One for each fold, unless the penalty is given."""
+        return self.folds if self.penalty is None else 1
+
+
+class _Sample(NamedTuple):
+    """This rank's `labels [N]` and `weights [N]`. `counts` are each label's rows with weight, on all ranks."""
+
+    labels: Tensor
+    weights: Tensor
+    counts: list[int]
 
 
 def fit_vote(
@@ -68,61 +92,44 @@ def fit_vote(
             [1, 1]])
     """
     task = require_oracle(hypotheses)._task(y, costs)
-    shards = hypotheses._shards
-    with shards.together():
+    with hypotheses._shards.together():
         require_some_cost(task.batched_costs)
-        penalty = None if penalty is None else require_number(penalty, "penalty", 0)
-        max_voters = None if max_voters is None else require_integer(max_voters, "max_voters", 1)
-        seed = require_integer(seed, "seed", 0, 2**32 - 1)
-        folds = require_integer(folds, "folds", 2, 100)
-        tol = require_number(tol, "tol", 0, 1)
+        rules = _as_rules(penalty, max_voters, seed, folds, tol)
         rounds = require_integer(rounds, "rounds", 1)
         budget = budgets.budget(memory, task.labels.device)
         weights = _as_weights(sample_weight, task.labels)
-    rules = penalty, max_voters, seed, folds, tol
-    shards.require_same(
-        (*rules, rounds, checkpoint is None), "penalty, max_voters, seed, folds, tol, rounds and checkpoint"
-    )
-    if hypotheses._by_point is not shards:
-        shards.require_same(fingerprint(task.labels, weights)[:12], "labels and sample weights, by checksum")
-
-    if not task.counts[0] and sum(map(bool, task.counts)) > 1:
-        warnings.warn(
-            "y has no label 0, so the vote has a class that never occurs. Labels count from 0, in y and in a pool: "
-            "subtract 1 if yours count from 1",
-            stacklevel=2,
-        )
+    _require_ranks_agree(hypotheses, (*rules, rounds, checkpoint is None), task.labels, weights)
+    _warn_if_labels_count_from_1(task)
 
     oracle = hypotheses._for_run(task)
-    weights = weights / oracle._by_point.max(weights.max()).clamp(min=5e-324)
-    weights = weights.masked_fill(weights < _NEGLIGIBLE, 0)
-    counts = class_counts(task.labels, weights > 0, task.classes, oracle._by_point)
-    _require_enough_rows(task, counts, folds if penalty is None else 1)
-    # A row of weight 0 takes the commonest label, since its own might have no chance and an infinite loss.
-    labels = torch.where(weights > 0, task.labels, counts.index(max(counts)))
-    job = () if checkpoint is None else ("vote", rules, _digest(weights, oracle._by_point))
+    sample = _weighted_sample(task, weights, oracle._by_point)
+    _require_enough_rows(task, sample.counts, rules.fits_at_once)
+
+    # The job is known by its repr, so it holds the rules as a plain tuple.
+    job = () if checkpoint is None else ("vote", tuple(rules), _digest(sample.weights, oracle._by_point))
     with Run.of(oracle, task, job=job, checkpoint=checkpoint, progress=progress) as run:
-        recruiter = Recruiter(oracle, run.memo, max_voters, budget)
-        recruiter.require_room(task.classes, [0] * (folds if penalty is None else 1))
-        points = Points.of(labels, task.classes, oracle._by_point)
+        recruiter = Recruiter(oracle, run.memo, rules.max_voters, budget)
+        recruiter.require_room(task.classes, [0] * rules.fits_at_once)
+        points = Points.of(sample.labels, task.classes, oracle._by_point)
+        penalty = rules.penalty
         if penalty is None:
-            run.say("choosing the penalty")
-            path = choose_penalty(
-                recruiter, make_folds(points, weights, folds, seed), sum(counts), rounds, run
-            )
-            penalty = path.best_penalty
-            if not (path.over or run.stopped):
-                warnings.warn(
-                    f"the search for the penalty ran out of its {rounds} rounds; allow more", stacklevel=2
-                )
-        run.say("fitting the vote")
-        committee = Committee(LogLoss(points, weights))
-        player = VotePlayer(recruiter, [committee], penalty, tol, f"vote at {penalty!r}")
-        (standing,) = run.play(player, rounds)
+            penalty = _cross_validated_penalty(run, recruiter, points, sample, rules, rounds)
+        standing = _fit_at(penalty, run, recruiter, LogLoss(points, sample.weights), rules.tol, rounds)
+
     vote = _as_vote(oracle, task, standing, penalty)
     if not run.stopped:
-        _warn_if_unfinished(vote, standing, max_voters, tol)
+        _warn_if_unfinished(vote, standing, rules.max_voters, rules.tol)
     return run.deliver(vote)
+
+
+def _as_rules(penalty: float | None, max_voters: int | None, seed: int, folds: int, tol: float) -> _Rules:
+    return _Rules(
+        penalty=None if penalty is None else require_number(penalty, "penalty", 0),
+        max_voters=None if max_voters is None else require_integer(max_voters, "max_voters", 1),
+        seed=require_integer(seed, "seed", 0, 2**32 - 1),
+        folds=require_integer(folds, "folds", 2, 100),
+        tol=require_number(tol, "tol", 0, 1),
+    )
 
 
 def _as_weights(sample_weight: ArrayLike | None, labels: Tensor) -> Tensor:
@@ -135,6 +142,36 @@ def _as_weights(sample_weight: ArrayLike | None, labels: Tensor) -> Tensor:
         )
     require_non_negative(weights, "sample_weight", 1)
     return weights
+
+
+def _require_ranks_agree(
+    oracle: Oracle, settings: tuple[object, ...], labels: Tensor, weights: Tensor
+) -> None:
+    shards = oracle._shards
+    shards.require_same(settings, "penalty, max_voters, seed, folds, tol, rounds and checkpoint")
+    if oracle._by_point is not shards:  # every rank holds all the points
+        shards.require_same(fingerprint(labels, weights)[:12], "labels and sample weights, by checksum")
+
+
+def _warn_if_labels_count_from_1(task: Task) -> None:
+    zeros, *others = task.counts
+    if not zeros and sum(count > 0 for count in others) > 1:
+        warnings.warn(
+            "y has no label 0, so the vote has a class that never occurs. Labels count from 0, in y and in a pool: "
+            "subtract 1 if yours count from 1",
+            stacklevel=3,
+        )
+
+
+def _weighted_sample(task: Task, weights: Tensor, shards: Shards) -> _Sample:
+    """The weights are scaled so that the largest is 1."""
+    largest = shards.max(weights.max()).clamp(min=5e-324)  # all may be 0, which is refused later
+    weights = weights / largest
+    weights = weights.masked_fill(weights < _NEGLIGIBLE, 0)
+    counts = class_counts(task.labels, weights > 0, task.classes, shards)
+    # A row of weight 0 takes the commonest label, since its own might have no chance and an infinite loss.
+    commonest = counts.index(max(counts))
+    return _Sample(torch.where(weights > 0, task.labels, commonest), weights, counts)
 
 
 def _require_enough_rows(task: Task, counts: list[int], needed: int) -> None:
@@ -163,6 +200,26 @@ def _digest(weights: Tensor, shards: Shards) -> Tensor:
     before = shards.before(len(weights))
     positions = before + torch.arange(len(weights), device=weights.device)
     return shards.sum(scrambled(weights.view(torch.int64) ^ scrambled(positions, 0), 1).sum()[None])
+
+
+def _cross_validated_penalty(
+    run: Run, recruiter: Recruiter, points: Points, sample: _Sample, rules: _Rules, rounds: int
+) -> float:
+    run.say("choosing the penalty")
+    folds = make_folds(points, sample.weights, rules.folds, rules.seed)
+    path = choose_penalty(recruiter, folds, sum(sample.counts), rounds, run)
+    if not (path.over or run.stopped):
+        warnings.warn(f"the search for the penalty ran out of its {rounds} rounds; allow more", stacklevel=3)
+    return path.best_penalty
+
+
+def _fit_at(
+    penalty: float, run: Run, recruiter: Recruiter, loss: LogLoss, tol: float, rounds: int
+) -> Standing:
+    run.say("fitting the vote")
+    player = VotePlayer(recruiter, [Committee(loss)], penalty, tol, f"vote at {penalty!r}")
+    (standing,) = run.play(player, rounds)
+    return standing
 
 
 def _as_vote(oracle: Oracle, task: Task, standing: Standing, penalty: float) -> Vote:
