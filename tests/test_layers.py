@@ -72,10 +72,16 @@ def test_the_check_notices_an_upward_import_and_a_circle():
 
 
 def test_the_commands_reach_the_models_only_through_the_public_interface():
-    allowed = {"torchboost", "cli", "plots", "tables", "runtime"}
+    allowed = {"torchboost", "cli", "plots", "runtime"}
+    reading_files = {"torchboost.tables.reader", "torchboost.tables.targets"}
+    numbering_categories = {"torchboost.tables.columns", "torchboost.tables.encoding"}  # Stumps takes no text
     for module, targets in graph().items():
         if module.startswith("torchboost.cli"):
-            assert {target.removeprefix("torchboost.").split(".")[0] for target in targets} <= allowed, module
+            others = targets - (
+                numbering_categories if module == "torchboost.cli.numbered" else reading_files
+            )
+            assert {target.removeprefix("torchboost.").split(".")[0] for target in others} <= allowed, module
+        if module.startswith(("torchboost.cli", "torchboost.plots")):
             for node in ast.walk(ast.parse(PATHS[module].read_text())):
                 if (
                     isinstance(node, ast.Attribute)

@@ -17,7 +17,7 @@ _VOTERS_SHOWN = 3
 
 def fit(job: Sweep) -> "Decisions":
     table = job.table
-    group = table.data.shards.group
+    group = table.shards.group
     model = BoostClassifier(
         job.costs[job.middle].numpy(),
         pos_label=table.positive_label,
@@ -27,16 +27,15 @@ def fit(job: Sweep) -> "Decisions":
         random_state=job.options.seed,
         device=str(job.device),
     )
-    weights = table.data.without(job.test).weights
-    model.fit(table.data.table, table.labels, weights, group=group, checkpoint=job.checkpoint)
+    weights = table.weights_without(job.test)
+    model.fit(table.features, table.labels, weights, group=group, checkpoint=job.checkpoint)
     if not job.test_rows:
         return Decisions(job, model, None)
-    test = job.test.numpy()
+    X = table.features_of(job.test)
+    y = table.labels[job.test.numpy()]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the table shows the best constant beside each cost
-        return Decisions(
-            job, model, model.sweep(table.data.table[test], table.labels[test], job.costs, group=group)
-        )
+        return Decisions(job, model, model.sweep(X, y, job.costs, group=group))
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,6 @@ from sklearn.datasets import load_breast_cancer
 
 from ..runtime.devices import device_of
 from ..runtime.shards import ALONE
-from ..tables.columns import Table
-from ..tables.data import Data
 from .report import Report, plot_format, require_outputs
 from .sweep import default_costs, sweep
 from .tables import Labelled
@@ -20,12 +18,12 @@ def run(options: argparse.Namespace) -> Report:
     require_outputs([options.plot, options.output], [])
     cancer = load_breast_cancer()
     malignant = torch.from_numpy(cancer.target_names[cancer.target] == "malignant").byte()
-    data = Data(
-        table=Table(cancer.feature_names.tolist(), list(cancer.data.T)),
-        labels=malignant,
+    table = Labelled(
+        features=dict(zip(cancer.feature_names.tolist(), cancer.data.T)),
+        codes=malignant,
         weights=torch.ones(len(malignant)),
-        classes=2,
+        classes=np.array(["benign", "malignant"]),
+        positive=1,
         shards=ALONE,
     )
-    table = Labelled(data, np.array(["benign", "malignant"]), positive=1)
     return sweep("Breast cancer", table, default_costs(table), device_of(options.device), options)

@@ -9,7 +9,6 @@ import numpy as np
 from numpy import ndarray
 
 from .. import BoostClassifier, Verdict, binary_costs, plots
-from ..tables.columns import Table
 from .cost_files import MOST_SENTENCES, costs_in_words, given_matrix, oriented
 from .report import Report, plot_format, require_outputs, save_plot
 from .tables import Labelled, find_label, ranks, read_labelled
@@ -32,14 +31,14 @@ def run(options: argparse.Namespace) -> Report:
         test_rows = sum(shards.share(int(test.sum())))
         if options.plot and (len(table.classes) != 2 or not test_rows):
             raise ValueError("--plot needs two classes, and a --test-size above 0")
-        weights = table.data.without(test).weights
-        model.fit(table.data.table, table.labels, weights, group=shards.group, checkpoint=options.checkpoint)
+        weights = table.weights_without(test)
+        model.fit(table.features, table.labels, weights, group=shards.group, checkpoint=options.checkpoint)
         with shards.together():
             if shards.rank == 0:
                 model.save(options.output)
 
         report = _describe(model, table, options)
-        X = table.data.table[test.numpy()]
+        X = table.features_of(test)
         y = table.labels[test.numpy()]
         if test_rows:
             _assess(report, model.sweep(X, y, group=shards.group), model.confidence)
@@ -94,7 +93,7 @@ def _describe(model: BoostClassifier, table: Labelled, options: argparse.Namespa
         }
     )
     size = f"{model.n_iter_} {'voters' if model.vote_ else 'rounds'}"
-    rows = sum(table.data.counts())
+    rows = sum(table.counts())
     report.say(
         f"{options.file}: {size} on {rows:,} rows x {model.n_features_in_} features.",
         table.classes_in_words(),
@@ -144,7 +143,7 @@ def _matrix(report: Report, title: str, matrix: ndarray, labels: list[Any], *foo
 
 def _plot(report: Report, model: BoostClassifier, parts: list[Any], positive: int, path: str) -> None:
     """`parts` has each rank's test rows and their labels."""
-    X = Table.joined([rows for rows, _ in parts])
+    X = {name: np.concatenate([features[name] for features, _ in parts]) for name in model.feature_names_in_}
     y = np.concatenate([labels for _, labels in parts])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the report has said them, or the plot shows them

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Sequence
 
 from numpy import ndarray
 
-from .. import BoostClassifier, load
+from .. import BoostClassifier, bayes_decision, load
 from ..runtime import files
 from ..tables import reader
-from ..tables.columns import Table
 from .cost_files import costs_in_words, given_matrix
 from .report import Report, require_outputs
+from .tables import Features
 
 
 def run(options: argparse.Namespace) -> Report:
@@ -27,11 +27,9 @@ def run(options: argparse.Namespace) -> Report:
         warnings.warn(
             "these costs take the place of the model's error limits, which then do not hold", stacklevel=1
         )
-    table, kept = _read(model, options)
-    predictions = model.predict(table, costs).tolist()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # predict has just given them
-        chances = model.predict_proba(table)
+    features, kept = _read(model, options)
+    chances = model.predict_proba(features)
+    predictions = _decide(model, features, chances, costs).tolist()
 
     report = Report({"classes": model.classes_, "rows": len(predictions)})
     if options.json and not options.output:
@@ -72,7 +70,7 @@ def _load(path: str) -> BoostClassifier:
     return model
 
 
-def _read(model: BoostClassifier, options: argparse.Namespace) -> tuple[Table, list[ndarray]]:
+def _read(model: BoostClassifier, options: argparse.Namespace) -> tuple[Features, list[ndarray]]:
     """The model's features, and the columns to keep."""
     names = model.feature_names_in_.tolist()
     with reader.opened(options.file, options) as file:
@@ -82,7 +80,19 @@ def _read(model: BoostClassifier, options: argparse.Namespace) -> tuple[Table, l
         file.numeric(numbers, required=numbers)
         found = file.columns(numbers, words, verbatim=[file.place(name, "--keep") for name in options.keep])
     columns = dict(zip([*numbers, *words], found))
-    return Table(names, [columns[place] for place in places]), found[len(places) :]
+    return {name: columns[place] for name, place in zip(names, places)}, found[len(places) :]
+
+
+def _decide(model: BoostClassifier, features: Features, chances: ndarray, costs: ndarray | None) -> ndarray:
+    """What `model.predict` gives. If that is the Bayes rule, the rows need not be scored again."""
+    matrix = model.costs_ if costs is None else costs
+    by_limits = costs is None and bool(model.operating_point_ or model.class_limits_)
+    may_be_uncalibrated = model.certificate_ is not None
+    if by_limits or may_be_uncalibrated or not matrix.any():  # the model refuses costs that are all 0
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # predict_proba has just given them
+            return model.predict(features, costs)
+    return model.classes_[bayes_decision(matrix, chances).numpy()]
 
 
 def _as_csv(rows: Iterable[Sequence[object]]) -> str:

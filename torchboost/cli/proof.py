@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import BoostResult, Stumps, Trees, Verdict, boost, plots
-from ..tables.encoding import Encoder
+from .numbered import Numbered
 from .report import LADDER_LABELS, Report
 from .sweep_job import Sweep
 
@@ -18,13 +18,11 @@ _THIN_MARGIN = 0.005  # of the threshold
 
 
 def play(job: Sweep) -> "Proof":
-    data = job.table.data
+    table = job.table
     options = job.options
-    training = data.without(job.test)
-    training.require_rows()
-    encoder = training.encoder()
-    features = encoder.transform(data.table[(~job.test).numpy()], warn=False).to(job.device)
-    group = data.shards.group
+    numbered = Numbered(table, job.test)
+    features = numbered.rows(~job.test).to(job.device)
+    group = table.shards.group
     hypotheses: Stumps | Trees
     if options.depth == 1:
         hypotheses = Stumps(features, group=group)
@@ -35,7 +33,7 @@ def play(job: Sweep) -> "Proof":
         warnings.simplefilter("always")
         result = boost(
             hypotheses,
-            data.labels[~job.test],
+            table.codes[~job.test],
             job.costs,
             rounds=options.rounds,
             tol=options.tol,
@@ -53,11 +51,11 @@ def play(job: Sweep) -> "Proof":
     return Proof(
         job=job,
         result=result,
-        trained=_confusions(job, result, encoder, ~job.test),
-        tested=_confusions(job, result, encoder, job.test),
+        trained=_confusions(job, result, numbered, ~job.test),
+        tested=_confusions(job, result, numbered, job.test),
         blamed=_blamed_rows(job, result),
         sharing=sharing,
-        witness_rows=data.shards.sum((result.witness > 0).sum(1)).tolist(),
+        witness_rows=table.shards.sum((result.witness > 0).sum(1)).tolist(),
     )
 
 
@@ -177,30 +175,30 @@ class Proof:
         return f"{blame} The stumps have at most 255 bins a feature, and the rows {rows} share all of theirs."
 
 
-def _confusions(job: Sweep, result: BoostResult, encoder: Encoder, rows: Tensor) -> Tensor:
-    data = job.table.data
-    counts = torch.zeros(len(job.costs), data.classes**2, dtype=torch.int64)
+def _confusions(job: Sweep, result: BoostResult, numbered: Numbered, rows: Tensor) -> Tensor:
+    classes = len(job.table.classes)
+    counts = torch.zeros(len(job.costs), classes**2, dtype=torch.int64)
     chosen = rows.nonzero()[:, 0]
-    step = max(1, 2**24 // (len(job.costs) * data.classes))
+    step = max(1, 2**24 // (len(job.costs) * classes))
     for start in range(0, len(chosen), step):
         part = chosen[start : start + step]
-        features = encoder.transform(data.table[part.numpy()], warn=False).to(job.device)
+        features = numbered.rows(part).to(job.device)
         decoded = result.ensemble.scores(features).argmin(-1)
-        cells = decoded.cpu() * data.classes + data.labels[part]
+        cells = decoded.cpu() * classes + job.table.codes[part]
         counts.scatter_add_(1, cells, torch.ones_like(cells))
-    return data.shards.sum(counts).view(job.costs.shape)
+    return job.table.shards.sum(counts).view(job.costs.shape)
 
 
 def _data_rows(job: Sweep) -> Tensor:
     """The place in the file, from 1, of each of this rank's training rows."""
-    shards = job.table.data.shards
+    shards = job.table.shards
     before = shards.before(len(job.test))
     return before + 1 + (~job.test).nonzero()[:, 0]
 
 
 def _blamed_rows(job: Sweep, result: BoostResult) -> list[list[int]]:
     """For each cost, the data rows (from 1) that weigh most in the witness, on any rank."""
-    shards = job.table.data.shards
+    shards = job.table.shards
     numbers = _data_rows(job)
     points, weights = (part.cpu() for part in result.blamed(_BLAMED))
     sizes = shards.share(points.shape[1])

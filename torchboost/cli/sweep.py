@@ -56,7 +56,7 @@ def sweep(
         }
     )
     report.say(
-        f"{name}: {job.training_rows:,} training rows x {table.data.table.shape[1]} features, and "
+        f"{name}: {job.training_rows:,} training rows x {len(table.features)} features, and "
         f"{job.test_rows:,} held out.",
         table.classes_in_words(),
     )
@@ -66,7 +66,7 @@ def sweep(
     decided.tell(report)
     game.tell(report)
 
-    shards = table.data.shards
+    shards = table.shards
     with shards.together():
         if options.output and shards.rank == 0:
             decided.save(report, options.output)

@@ -22,11 +22,11 @@ class Sweep:
 
     @functools.cached_property
     def test_rows(self) -> int:
-        return sum(self.table.data.shards.share(int(self.test.sum())))
+        return sum(self.table.shards.share(int(self.test.sum())))
 
     @functools.cached_property
     def training_rows(self) -> int:
-        return sum(self.table.data.shards.share(int((~self.test).sum())))
+        return sum(self.table.shards.share(int((~self.test).sum())))
 
     @property
     def binary(self) -> bool:

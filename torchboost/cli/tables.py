@@ -7,31 +7,39 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from numpy import ndarray
+from torch import Tensor
 
 from ..runtime.devices import device_of
+from ..runtime.sampling import class_counts, hold_out
 from ..runtime.shards import Shards
 from ..tables import reader
-from ..tables.columns import Table
-from ..tables.data import Data
 from ..tables.targets import as_weights, positions, seen_classes
+
+Features: TypeAlias = dict[str, ndarray]
+"""Columns by name, as `BoostClassifier` takes them: floats with NaN for a blank, or text with None."""
 
 
 @dataclass(frozen=True)
 class Labelled:
-    data: Data
+    """This rank's rows. Those of weight 0 play no part."""
+
+    features: Features
+    codes: Tensor  # each row's place among the classes
+    weights: Tensor
     classes: ndarray
     positive: int  # its place among the classes
+    shards: Shards
 
     @property
     def labels(self) -> ndarray:
         """Each row's label, as the file has it."""
-        return self.classes[self.data.labels.numpy()]
+        return self.classes[self.codes.numpy()]
 
     @property
     def positive_label(self) -> Any:
@@ -42,11 +50,20 @@ class Labelled:
             return f"Positive is {self.positive_label!r}."
         return f"The classes are {self.classes.tolist()}."
 
-    def split(self, share: float, seed: int) -> torch.Tensor:
+    def counts(self) -> list[int]:
+        """The number of rows of each class, on all ranks."""
+        return class_counts(self.codes, self.weights > 0, len(self.classes), self.shards)
+
+    def split(self, share: float, seed: int) -> Tensor:
         """A mask of test rows: the same share of each class, but never all of one."""
-        return self.data.hold_out(
-            [min(round(share * count), count - 1) for count in self.data.counts()], seed + 100
-        )
+        wanted = [min(round(share * count), count - 1) for count in self.counts()]
+        return hold_out(self.codes, self.weights > 0, wanted, seed + 100, self.shards)
+
+    def weights_without(self, rows: Tensor) -> Tensor:
+        return self.weights * ~rows
+
+    def features_of(self, rows: Tensor) -> Features:
+        return {name: column[rows.numpy()] for name, column in self.features.items()}
 
 
 @contextmanager
@@ -71,7 +88,7 @@ def ranks(options: argparse.Namespace) -> Iterator[tuple[Shards, torch.device]]:
 def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
     with shards.together():
         columns = _read_columns(options, shards)
-    before = shards.before(len(columns.features))
+    before = shards.before(len(columns.target))
     with shards.together():
         blank = [row for row, word in enumerate(columns.target) if word is None]
         if blank:
@@ -79,7 +96,7 @@ def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
                 f"the label in {options.target!r} is missing in {len(blank)} row(s), first in data row "
                 f"{before + blank[0] + 1}; drop or label them"
             )
-        weights = as_weights(columns.weights, len(columns.features))
+        weights = as_weights(columns.weights, len(columns.target))
 
     labels = _typed_labels(columns.target, shards)
     classes = seen_classes(labels[weights > 0], shards, f"the column {options.target!r}")
@@ -87,19 +104,19 @@ def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
         raise ValueError(
             f"--positive needs two classes, but {options.target!r} has {len(classes)}: {classes.tolist()[:20]}"
         )
-    data = Data(
-        table=columns.features,
-        labels=torch.from_numpy(positions(np.where(weights > 0, labels, classes[0]), classes)).byte(),
+    codes = positions(np.where(weights > 0, labels, classes[0]), classes)
+    return Labelled(
+        features=columns.features,
+        codes=torch.from_numpy(codes).byte(),
         weights=torch.from_numpy(weights),
-        classes=len(classes),
+        classes=classes,
+        positive=1 if options.positive is None else find_label(options.positive, classes, "--positive"),
         shards=shards,
     )
-    positive = 1 if options.positive is None else find_label(options.positive, classes, "--positive")
-    return Labelled(data, classes, positive)
 
 
 class _Columns(NamedTuple):
-    features: Table
+    features: Features
     target: ndarray
     weights: ndarray | None
 
@@ -118,7 +135,7 @@ def _read_columns(options: argparse.Namespace, shards: Shards) -> _Columns:
         numbers = [place for place in used if place in numeric] + weight
         words = [place for place in used if place not in numeric] + [target]
         columns = dict(zip(numbers + words, file.columns(numbers, words, shards)))
-        features = Table([file.names[place] for place in used], [columns[place] for place in used])
+        features = {file.names[place]: columns[place] for place in used}
     return _Columns(features, columns[target], columns[weight[0]] if weight else None)
 
 

@@ -24,7 +24,7 @@ from ..runtime.pickling import Public
 from ..runtime.shards import Shards
 from ..runtime.sums import ordered_sum
 from ..tables import targets
-from ..tables.columns import Table, as_table
+from ..tables.columns import Table, as_table, is_mapping
 from . import fitting, old_pickles, operating, parameters
 from .class_limits import ClassLimits
 from .costs import cost_matrices
@@ -118,7 +118,7 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         group: ProcessGroup | None = None,
         checkpoint: files.PathLike | None = None,
     ) -> Self:
-        """Fit on an array, a tensor or a data frame.
+        """Fit on an array, a tensor, a data frame or a mapping from names to columns.
 
         With a process `group`, each rank passes its own rows and all get the same model. `checkpoint` is a
         file from which the same call resumes.
@@ -164,7 +164,7 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         """
         shards = Shards(group)
         with shards.together():
-            outputs = self._outputs(X)
+            outputs = self._outputs(X, may_be_empty=shards.count > 1)
             truth = torch.from_numpy(self._places(y, outputs))
             if costs is None:
                 matrices = self._model.costs
@@ -172,9 +172,10 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
             else:
                 matrices = cost_matrices(costs, self.classes_)
                 confusion = bayes_confusions(matrices, self._probabilities(outputs), truth)
-        result = summarize(
-            self.classes_, matrices.numpy(), shards.sum(confusion).cpu().numpy(), self.confidence
-        )
+        confusion = shards.sum(confusion)
+        if not confusion.any():
+            raise ValueError("X has no rows on any rank")
+        result = summarize(self.classes_, matrices.numpy(), confusion.cpu().numpy(), self.confidence)
         if losing := int((~result.beats_constant).sum()):
             warnings.warn(
                 f"the model does not beat the best constant prediction at {losing} of "
@@ -300,18 +301,25 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return self._model
 
-    def _outputs(self, X: Any) -> Outputs:
+    def _outputs(self, X: Any, *, may_be_empty: bool = False) -> Outputs:
         model = self._fitted()
         table = as_table(X, model.scorer.binning.categories)
-        if not isinstance(X, Table):  # a command has matched its columns, and its rank may hold no test row
-            if not len(table):
-                raise ValueError("X has no rows")
-            has_names = isinstance(table, Table) and table.names
-            # This gives scikit-learn's own messages about names and widths.
-            validate_data(
-                self, X if has_names else np.empty((0, table.shape[1])), reset=False, skip_check_array=True
-            )
+        if not (len(table) or may_be_empty):
+            raise ValueError("X has no rows")
+        self._require_same_columns(X, table)
         return model.outputs(table, device_of(self.device, table))
+
+    def _require_same_columns(self, X: Any, table: Table | Tensor) -> None:
+        """It gives scikit-learn's own messages, except about a mapping's names, which scikit-learn cannot read."""
+        names = table.names if isinstance(table, Table) else None
+        fitted_names = self._model.scorer.binning.names
+        if is_mapping(X) and fitted_names:
+            if names != list(fitted_names):
+                raise ValueError(f"X has the columns {names}; expected {list(fitted_names)}, in that order")
+            return
+        is_named_frame = names and not is_mapping(X)
+        checked = X if is_named_frame else np.empty((0, table.shape[1]))
+        validate_data(self, checked, reset=False, skip_check_array=True)
 
     def _probabilities(self, outputs: Outputs) -> Tensor:
         if not self._model.scorer.gives_probabilities:

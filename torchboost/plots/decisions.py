@@ -65,13 +65,13 @@ def frontier(model: "BoostClassifier", X: Any, y: Any, *, ax: "Axes | None" = No
     """The two error rates that each threshold gives on held-out rows, and the point that `predict` is at."""
     from sklearn.metrics import roc_curve
 
-    from ..tables.targets import as_labels, positions
+    from ..tables.targets import as_labels, position, positions
 
     scores = model.decision_function(X)
     if scores.ndim != 1:
         raise ValueError(f"the frontier needs two classes, but the model has {len(model.classes_)}")
     ax = given_or_new(ax)
-    positive = model._model.labels.positive
+    positive = 1 if model.pos_label is None else position(model.pos_label, model.classes_, "pos_label")
     is_positive = positions(as_labels(y, len(scores)), model.classes_) == positive
     fpr, recall, _ = roc_curve(is_positive, scores if positive else -scores)
     ax.plot(fpr, 1 - recall, color=BLUE, label="every threshold")

@@ -1,18 +1,19 @@
 """Arrays and data frames as columns of numbers or of text."""
 
 import datetime
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 from numpy import ndarray
+from scipy.sparse import issparse
 from sklearn.utils import check_array
 from torch import Tensor
 
 from ..trees.binning import as_features
-from .targets import is_blank
+from .targets import is_blank, plain
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,6 @@ class Table:
     def __getitem__(self, rows: ndarray) -> "Table":
         return Table(self.names, [column[rows] for column in self.columns])
 
-    @classmethod
-    def joined(cls, parts: list["Table"]) -> "Table":
-        """The rows of tables with the same columns, in order."""
-        return cls(
-            parts[0].names, [np.concatenate(column) for column in zip(*(part.columns for part in parts))]
-        )
-
     def name(self, position: int) -> str:
         return repr(self.names[position]) if self.names else str(position)
 
@@ -48,8 +42,8 @@ def as_table(X: Any, text: Container[int] = ()) -> Table | Tensor:
 
     The columns `text` stay text even if, in these rows, they all look like numbers.
     """
-    if isinstance(X, Table):
-        return X
+    if is_mapping(X):
+        return _from_mapping(X, text)
     if isinstance(X, Tensor):
         return as_features(X)
     frame = nw.from_native(X, eager_only=True, pass_through=True)
@@ -65,6 +59,44 @@ def as_table(X: Any, text: Container[int] = ()) -> Table | Tensor:
         columns = enumerate(array.astype(object).T)
         return Table(None, [cells if i in text else _numbers_or_text(cells, str(i)) for i, cells in columns])
     return as_features(array)
+
+
+def is_mapping(X: Any) -> bool:
+    return isinstance(X, Mapping) and not issparse(X)  # one of SciPy's sparse formats is a dict
+
+
+def _from_mapping(X: Mapping[Any, Any], text: Container[int]) -> Table:
+    """Names to columns. There may be no rows, as on a rank that holds none of a test set."""
+    if not X or not all(isinstance(name, str) for name in X):
+        raise ValueError(f"X has the keys {list(X)[:5]}; expected the names of one or more columns, as text")
+    arrays = {name: _as_array(values) for name, values in X.items()}
+    first = next(iter(arrays.values()))
+    for name, array in arrays.items():
+        if array.ndim != 1 or array.shape != first.shape:
+            raise ValueError(
+                f"the column {name!r} has shape {list(array.shape)}; expected flat columns of one length"
+            )
+    columns = [_array_column(array, name, i in text) for i, (name, array) in enumerate(arrays.items())]
+    return Table(list(arrays), columns)
+
+
+def _as_array(values: Any) -> ndarray:
+    if isinstance(values, list | tuple):
+        return np.asarray(values, object)  # NumPy would otherwise make a word of a NaN among text
+    return np.asarray(plain(values))
+
+
+def _array_column(values: ndarray, name: str, text: bool) -> ndarray:
+    kind = values.dtype.kind
+    if kind in "biuf":
+        return values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
+    if kind in "Mm":
+        durations = values - np.datetime64(0, "s") if kind == "M" else values
+        return durations / np.timedelta64(1, "s")
+    cells = values.astype(object, copy=False)
+    if text or all(isinstance(cell, str) or is_blank(cell) for cell in cells):
+        return cells  # as in a frame's column of strings, "01" is a category and not a number
+    return _numbers_or_text(cells, repr(name))
 
 
 def _column(series: Any, text: bool) -> ndarray:
