@@ -73,7 +73,8 @@ def attaining_coin(z: ArrayLike, *, positives: ArrayLike) -> Tensor:
     refuse_entries(share, ~((share >= 0) & (share <= 1)), "positives", 0, "it must lie between 0 and 1")
     least = torch.where(share > 0, 1 - fn / share, 0).clamp(min=0)
     most = torch.where(share < 1, fp / (1 - share), 1).clamp(max=1)
-    if (index := first_true((least - most) * share * (1 - share) > 2 * ROUNDING)) is not None:
+    shortfall = (least - most) * share * (1 - share)  # in the units of z, where ROUNDING applies
+    if (index := first_true(shortfall > 2 * ROUNDING)) is not None:
         raise ValueError(
             f"no coin attains z{member(index)} against these labels: FN needs a chance of at least "
             f"{least[index]:.4g} of predicting 1, and FP at most {most[index]:.4g}"
@@ -94,9 +95,11 @@ def best_scalarization(region: ArrayLike) -> Scalarization:
     fp, fn = torch.atleast_2d(as_points(region, "region")).unbind(-1)
     if not fp.shape[-1]:
         raise ValueError("region holds no point")
-    slope = fp - fn
+    slope = fp - fn  # at each point, the learner pays fn + alpha * slope
     alpha = torch.full_like(fp[..., :1], 0.5)
-    for step in range(2, 54):  # the margin is concave, so bisect on its slope
-        worst = (fn + alpha * slope).argmax(-1, keepdim=True)
-        alpha = alpha + (1 - 2 * alpha - slope.gather(-1, worst)).sign() * 2.0**-step
-    return Scalarization(alpha[..., 0], (alpha * (1 - alpha) - fn - alpha * slope).amin(-1))
+    for bit in range(2, 54):  # the margin is concave, so bisect on its slope, down to float64's last bit
+        dearest = (fn + alpha * slope).argmax(-1, keepdim=True)
+        margin_slope = 1 - 2 * alpha - slope.gather(-1, dearest)
+        alpha = alpha + margin_slope.sign() * 2.0**-bit
+    margins = alpha * (1 - alpha) - fn - alpha * slope
+    return Scalarization(alpha[..., 0], margins.amin(-1))

@@ -17,18 +17,16 @@ def binary_costs(fp: ArrayLike = 1.0, fn: ArrayLike = 1.0) -> Tensor:
     tensor([[0., 5.],
             [1., 0.]], dtype=torch.float64)
     """
-    prices = [
-        price if isinstance(price, Tensor) else as_tensor(price, name)
-        for name, price in (("fp", fp), ("fn", fn))
-    ]
-    for name, price in zip(("fp", "fn"), prices):
-        require_non_negative(price.detach().double(), name, 0)
-    device = next((price.device for price in prices if not price.is_cpu), prices[0].device)
+    fp = fp if isinstance(fp, Tensor) else as_tensor(fp, "fp")  # as_tensor would cut off the gradient
+    fn = fn if isinstance(fn, Tensor) else as_tensor(fn, "fn")
+    require_non_negative(fp.detach().double(), "fp", 0)
+    require_non_negative(fn.detach().double(), "fn", 0)
+    device = fn.device if fp.is_cpu else fp.device
     try:
-        alarm, miss = torch.broadcast_tensors(*(price.to(device, torch.float64) for price in prices))
+        alarm, miss = torch.broadcast_tensors(fp.to(device, torch.float64), fn.to(device, torch.float64))
     except RuntimeError:
         raise ValueError(
-            f"fp has shape {list(prices[0].shape)} and fn {list(prices[1].shape)}; they must broadcast"
+            f"fp has shape {list(fp.shape)} and fn {list(fn.shape)}; they must broadcast"
         ) from None
     zero = torch.zeros_like(alarm)
     return torch.stack([zero, miss, alarm, zero], -1).unflatten(-1, (2, 2))
@@ -120,5 +118,10 @@ def worst_case_risk(costs: ArrayLike) -> Tensor:
     >>> worst_case_risk(binary_costs(fp=1, fn=4))
     tensor(0.8000, dtype=torch.float64)
     """
-    matrices = as_costs(costs)
-    return ordered_sum(matrices * solve_game(matrices).column[..., None, :]).amin(-1)
+    return secured_value(as_costs(costs))
+
+
+def secured_value(games: Tensor) -> Tensor:
+    """The value `[...]` of games, as what the column strategy secures against any row: rounding only lowers it."""
+    column = solve_game(games).column
+    return ordered_sum(games * column[..., None, :]).amin(-1)

@@ -8,39 +8,46 @@ from torch import Tensor
 
 _STEPS_BETWEEN_CHECKS = 50
 _CHECKS = 2000
+# It restarts once the gap is this share of the anchor's, or the anchor has stood for this share of all the steps.
+_RESTART_GAP = 0.2
+_RESTART_AGE = 0.36
 
 
 def strategies(game: Tensor, tolerance: float) -> tuple[Tensor, Tensor]:
     """Strategies for a game in [0, 1], within `tolerance` unless the steps run out."""
-    step = 0.95 / _spread(game)
-    row, column = (torch.full_like(side, 1 / len(side)) for side in (game[:, 0], game[0]))
-    anchor = (row, column)
+    m, n = game.shape
+    step_size = 0.95 / _spread(game)
+    row = anchor_row = game.new_full((m,), 1 / m)
+    column = anchor_column = game.new_full((n,), 1 / n)
     gap_at_anchor = torch.inf
-    since = 0
-    taken = 0
-    for _ in range(_CHECKS):
+    steps_since_anchor = 0
+    for check in range(1, _CHECKS + 1):
         for _ in range(_STEPS_BETWEEN_CHECKS):
-            next_row = _project(row - step * (game @ column))
-            next_column = _project(column + step * ((2 * next_row - row) @ game))
-            since = since + 1
-            taken = taken + 1
-            row = torch.lerp(2 * next_row - row, anchor[0], 1 / (since + 1))
-            column = torch.lerp(2 * next_column - column, anchor[1], 1 / (since + 1))
+            next_row = _project(row - step_size * (game @ column))
+            reflected_row = 2 * next_row - row
+            next_column = _project(column + step_size * (reflected_row @ game))
+            reflected_column = 2 * next_column - column
+            steps_since_anchor += 1
+            pull = 1 / (steps_since_anchor + 1)  # Halpern's pull toward the anchor, which fades
+            row = torch.lerp(reflected_row, anchor_row, pull)
+            column = torch.lerp(reflected_column, anchor_column, pull)
+
         gap = float((next_row @ game).max() - (game @ next_column).min())
-        if gap <= 0.99 * tolerance:
+        if gap <= 0.99 * tolerance:  # the caller measures it again, with other rounding
             break
-        if gap <= 0.2 * gap_at_anchor or since >= 0.36 * taken:
-            row, column = anchor = next_row, next_column
+        steps = check * _STEPS_BETWEEN_CHECKS
+        if gap <= _RESTART_GAP * gap_at_anchor or steps_since_anchor >= _RESTART_AGE * steps:
+            row = anchor_row = next_row
+            column = anchor_column = next_column
             gap_at_anchor = gap
-            since = 0
+            steps_since_anchor = 0
     return next_row, next_column
 
 
 def _spread(game: Tensor) -> float:
     """The matrix's norm on the directions that keep a strategy's sum, by power iteration."""
-    direction = torch.randn(game.shape[1], generator=torch.Generator().manual_seed(0), dtype=game.dtype).to(
-        game.device
-    )
+    generator = torch.Generator().manual_seed(0)  # on the CPU, so that every device starts alike
+    direction = torch.randn(game.shape[1], generator=generator, dtype=game.dtype).to(game.device)
     for _ in range(60):
         direction = direction - direction.mean()
         image = game @ (direction / direction.norm().clamp(min=1e-300))
@@ -50,6 +57,8 @@ def _spread(game: Tensor) -> float:
 
 
 def _project(point: Tensor) -> Tensor:
-    """The nearest distribution."""
+    """The nearest distribution: every entry is lowered by one shift, but not below 0."""
     sizes = torch.arange(1, len(point) + 1, device=point.device)
-    return (point - ((point.sort(descending=True).values.cumsum(0) - 1) / sizes).max()).clamp(min=0)
+    sums_of_largest = point.sort(descending=True).values.cumsum(0)
+    shift = ((sums_of_largest - 1) / sizes).max()
+    return (point - shift).clamp(min=0)

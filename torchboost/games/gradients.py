@@ -58,19 +58,25 @@ def smooth_equilibrium(A: ArrayLike, temperature: float) -> tuple[Tensor, Tensor
         return games.sum(-1), games.sum(-2)
     logits = games.reshape(-1, m, n).to("cpu", torch.float64) / temperature
     logits = logits - logits.detach().mean((1, 2), keepdim=True)
-    # Each strategy has a program of its own: the softmax of the other would magnify the solver's error.
-    point = torch.cat([_smooth_row(logits.detach()), _smooth_row(-logits.detach().mT)], 1)
-    for _ in range(5):  # the cone solver stops at about 1e-7
-        point = point + _newton_step(logits.detach(), point)
-    # At the solution, a Newton step's derivative is the solution's. The layer's own was wrong by orders of
+    point = _smooth_strategies(logits.detach())
+    # At the solution, a Newton step's derivative is the solution's. The layer's own is wrong by orders of
     # magnitude at low temperatures.
     step = _newton_step(logits, point)
     row, column = (point + step).clamp(min=0).split([m, n], 1)
-    failed = ~(step.abs().amax(1) <= 1e-8)
+    failed = ~(step.abs().amax(1) <= 1e-8)  # so that NaN fails too
     if failed.any():
         game = np.unravel_index(int(failed.nonzero()[0]), batch)
         raise ArithmeticError(f"the smooth equilibrium{member(game)} was not found; raise the temperature")
     return row.reshape(*batch, m).to(games), column.reshape(*batch, n).to(games)
+
+
+def _smooth_strategies(logits: Tensor) -> Tensor:
+    """Both strategies end to end, `[B, m + n]`."""
+    # Each has a program of its own: the softmax of the other would magnify the solver's error.
+    point = torch.cat([_smooth_row(logits), _smooth_row(-logits.mT)], 1)
+    for _ in range(5):  # the cone solver stops at about 1e-7
+        point = point + _newton_step(logits, point)
+    return point
 
 
 def _smooth_row(logits: Tensor) -> Tensor:
@@ -84,10 +90,15 @@ def _newton_step(logits: Tensor, point: Tensor) -> Tensor:
     coupling = logits.new_zeros(count, m + n, m + n)
     coupling[:, :m, m:] = -logits
     coupling[:, m:, :m] = logits.mT
-    player = torch.arange(m + n) < m
-    reply = torch.cat([part.softmax(1) for part in (coupling @ point[..., None]).split([m, n], 1)], 1)
-    slope = torch.diag_embed(reply[..., 0]) - reply * reply.mT * (player == player[:, None])
-    return torch.linalg.solve_ex((torch.eye(m + n) - slope @ coupling).detach(), reply[..., 0] - point).result
+    row_payoffs, column_payoffs = (coupling @ point[..., None]).split([m, n], 1)
+    reply = torch.cat([row_payoffs.softmax(1), column_payoffs.softmax(1)], 1)  # [B, m + n, 1]
+    residual = reply[..., 0] - point
+
+    is_row = torch.arange(m + n) < m
+    same_player = is_row == is_row[:, None]
+    softmax_slope = torch.diag_embed(reply[..., 0]) - reply * reply.mT * same_player
+    jacobian = torch.eye(m + n) - softmax_slope @ coupling
+    return torch.linalg.solve_ex(jacobian.detach(), residual).result
 
 
 @functools.lru_cache(maxsize=32)
@@ -97,11 +108,14 @@ def _layer(m: int, n: int) -> Any:
 
     logits = cp.Parameter((m, n))
     row = cp.Variable(m)
-    problem = cp.Problem(cp.Minimize(cp.log_sum_exp(row @ logits) - cp.sum(cp.entr(row))), [cp.sum(row) == 1])
+    smooth_worst_case = cp.log_sum_exp(row @ logits)
+    entropy = cp.sum(cp.entr(row))
+    problem = cp.Problem(cp.Minimize(smooth_worst_case - entropy), [cp.sum(row) == 1])
     return CvxpyLayer(problem, parameters=[logits], variables=[row])
 
 
 def _as_games(A: ArrayLike) -> Tensor:
     if isinstance(A, Tensor) and A.is_floating_point():
         return A
-    return as_float64(A, "A").float() if getattr(A, "dtype", None) == np.float32 else as_float64(A, "A")
+    games = as_float64(A, "A")
+    return games.float() if getattr(A, "dtype", None) == np.float32 else games

@@ -5,7 +5,9 @@ is positive somewhere. It is not concave, so the search is global: the simplex o
 cells, and the best single die against all of a cell's corners bounds the margin inside the cell.
 """
 
+import itertools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -60,56 +62,80 @@ def decide(objectives: Tensor, limits: Tensor, max_cells: int = MAX_CELLS) -> Gu
     # Searching in each objective's own units keeps a small one from being lost beside a large one.
     scales = objectives.amax((1, 2))
     scales = torch.where(scales > 0, scales, 1)
-    alpha = torch.empty_like(limits)
-    bounds = limits.new_empty(*limits.shape[:-1], 2)
-    for own, weights, pair in zip(
-        limits.reshape(-1, len(scales)), alpha.view(-1, len(scales)), bounds.view(-1, 2)
-    ):
-        weights[:], pair[0], pair[1] = _search(
-            (objectives - own[:, None, None]) / scales[:, None, None], max_cells
-        )
-    lower, upper = bounds.unbind(-1)
+    searched = torch.empty_like(limits)
+    lower = limits.new_empty(limits.shape[:-1])
+    upper = torch.empty_like(lower)
+    for index in itertools.product(*map(range, lower.shape)):
+        excess = (objectives - limits[index][:, None, None]) / scales[:, None, None]
+        searched[index], lower[index], upper[index] = _search(excess, max_cells)
     verdict = verdicts(lower > ALLOWANCE, upper <= ALLOWANCE)
-    total = (alpha / scales).sum(-1)
-    upper = upper * torch.where(upper > 0, scales.max(), scales.min())
+
+    # Back in the user's units the weights must add up to 1 again, and the margin shrinks or grows with them.
+    weights = searched / scales
+    total = weights.sum(-1)
+    lower = lower / total
+    upper = upper * torch.where(upper > 0, scales.max(), scales.min())  # the most that any weights allow
     return GuaranteeVerdict(
-        verdict, alpha / scales / total[..., None], lower / total, torch.maximum(upper, lower / total)
+        verdict=verdict, alpha=weights / total[..., None], lower=lower, upper=torch.maximum(upper, lower)
     )
 
 
-def _search(excess: Tensor, max_cells: int) -> tuple[Tensor, float, float]:
-    """Maximise the value of `alpha . excess`: the best weights found, and bounds on the maximum."""
-    fresh = torch.eye(len(excess), dtype=excess.dtype, device=excess.device)[None]  # [cells, corner, weight]
-    cells = fresh[:0]
-    bounds = excess.new_empty(0)
-    best = fresh[0, 0]
+class _Maximum(NamedTuple):
+    """The best weights found, their margin, and a bound on every margin."""
+
+    alpha: Tensor
+    lower: float
+    upper: float
+
+
+def _search(excess: Tensor, max_cells: int) -> _Maximum:
+    """Maximise the value of the game `alpha . excess`, where `excess [r, k, j]` is each cost less its limit."""
+    # Cells are [cell, corner, weight]. The first is the whole simplex.
+    new_cells = torch.eye(len(excess), dtype=excess.dtype, device=excess.device)[None]
+    cells = new_cells[:0]  # those that may still hold a better margin
+    bounds = excess.new_empty(0)  # on the margin in each of them
+    dropped_bound = -torch.inf  # on the margin in all the others
+    best = new_cells[0, 0]
     lower = -torch.inf
-    settled = -torch.inf
-    spent = 0
+    examined = 0
     while True:
-        corners = torch.einsum("cpr,rly->clpy", fresh, excess)
-        solution = solve_game(corners.flatten(2))
-        cells = torch.cat([cells, fresh])
-        bounds = torch.cat([bounds, solution.value + solution.gap / 2])
-        spent += len(fresh)
-        # The corners that the bound leans on point to the cell's most promising weights.
-        leaning = solution.column.view(len(fresh), len(excess), -1).sum(2, keepdim=True)
-        alpha, margin = _climb(excess, torch.cat([(leaning * fresh).sum(1), fresh.mean(1)]), lower)
+        new_bounds, candidates = _examine(excess, new_cells)
+        cells = torch.cat([cells, new_cells])
+        bounds = torch.cat([bounds, new_bounds])
+        examined += len(new_cells)
+        alpha, margin = _climb(excess, candidates, lower)
         if margin > lower:
             best = alpha
             lower = margin
+
         # A proof needs only the sign, but a little more search finds a margin worth boosting with.
-        enough = 1.02 * lower if lower > ALLOWANCE else ALLOWANCE
-        live = bounds > enough
-        settled = max(settled, float(bounds.masked_fill(live, -torch.inf).max()))
+        proved = lower > ALLOWANCE
+        worth_seeking = 1.02 * lower if proved else ALLOWANCE
+        cells_allowed = max_cells // 20 if proved else max_cells
+        live = bounds > worth_seeking
+        dropped_bound = max(dropped_bound, float(bounds.masked_fill(live, -torch.inf).max()))
         cells = cells[live]
         bounds = bounds[live]
-        if not len(cells) or spent >= (max_cells // 20 if lower > ALLOWANCE else max_cells):
-            return best, lower, max([lower, settled, *bounds.tolist()])
+        if not len(cells) or examined >= cells_allowed:
+            return _Maximum(best, lower, max([lower, dropped_bound, *bounds.tolist()]))
+
         order = bounds.argsort(descending=True, stable=True)
-        fresh = _halves(cells[order[:_CELLS_A_STEP]])
-        cells = cells[order[_CELLS_A_STEP:]]
-        bounds = bounds[order[_CELLS_A_STEP:]]
+        new_cells = _halves(cells[order[:_CELLS_A_STEP]])
+        waiting = order[_CELLS_A_STEP:]
+        cells = cells[waiting]
+        bounds = bounds[waiting]
+
+
+def _examine(excess: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+    """A bound `[c]` on the margin in each cell, and weights `[2c, r]` that are worth trying."""
+    # One die plays against an opponent who picks both the corner and the true label.
+    at_corners = torch.einsum("cpr,rly->clpy", cells, excess)  # [cell, predicted, corner, true]
+    solution = solve_game(at_corners.flatten(2))
+    # The corners that the opponent leans on point to the cell's most promising weights.
+    corner_shares = solution.column.view(len(cells), len(excess), -1).sum(2, keepdim=True)
+    promising = (corner_shares * cells).sum(1)
+    centres = cells.mean(1)
+    return solution.value + solution.gap / 2, torch.cat([promising, centres])
 
 
 def _climb(excess: Tensor, candidates: Tensor, record: float) -> tuple[Tensor, float]:
@@ -123,7 +149,8 @@ def _climb(excess: Tensor, candidates: Tensor, record: float) -> tuple[Tensor, f
         if margin <= record + ALLOWANCE / 10:
             break
         record = margin
-        candidates = torch.stack([alpha, solve_game((excess @ solution.column[top]).T).column])
+        against_hardest_labels = (excess @ solution.column[top]).T  # [predicted, objective]
+        candidates = torch.stack([alpha, solve_game(against_hardest_labels).column])
     return alpha, margin
 
 
@@ -131,8 +158,12 @@ def _halves(cells: Tensor) -> Tensor:
     """Cut each cell across its longest edge."""
     corners = cells.shape[1]
     cell = torch.arange(len(cells), device=cells.device)
-    edge = (cells[:, :, None] - cells[:, None]).square().sum(-1).flatten(1).argmax(1)
-    ends = edge // corners, edge % corners
+    squared_lengths = (cells[:, :, None] - cells[:, None]).square().sum(-1)
+    longest = squared_lengths.flatten(1).argmax(1)
+    one_end = longest // corners
+    other_end = longest % corners
+    middle = (cells[cell, one_end] + cells[cell, other_end]) / 2
     halves = cells.repeat(2, 1, 1, 1)
-    halves[0, cell, ends[0]] = halves[1, cell, ends[1]] = (cells[cell, ends[0]] + cells[cell, ends[1]]) / 2
+    halves[0, cell, one_end] = middle
+    halves[1, cell, other_end] = middle
     return halves.flatten(0, 1)

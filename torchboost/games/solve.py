@@ -66,59 +66,88 @@ def solve_game(A: ArrayLike, tol: float | None = None) -> GameSolution:
     count = math.prod(batch)
     step = max(1, _CHUNK // (m * n))
     if count <= step:
-        solved = _solve(games.reshape(count, m, n).double().contiguous(), tolerance, 0, batch)
-        value, row, column, gap = solved[:4]
+        solution = _solve(games.reshape(count, m, n), tolerance, first=0, batch=batch)
     else:
-        value, row, column, gap = _solve_in_chunks(games, step, tolerance)
-    return GameSolution(value.view(batch), row.view(*batch, m), column.view(*batch, n), gap.view(batch))
+        solution = _solve_in_chunks(games, step, tolerance)
+    return GameSolution(
+        value=solution.value.view(batch),
+        row=solution.row.view(*batch, m),
+        column=solution.column.view(*batch, n),
+        gap=solution.gap.view(batch),
+    )
 
 
-def _solve_in_chunks(games: Tensor, step: int, tolerance: float) -> list[Tensor]:
+def _solve_in_chunks(games: Tensor, step: int, tolerance: float) -> GameSolution:
+    """The solutions as one flat batch, found `step` games at a time."""
     *batch, m, n = games.shape
     count = math.prod(batch)
-    copy = 0 if len(batch) == 1 or games.is_contiguous() else games.numel() * games.element_size()
-    needed = 8 * count * (m + n + 2) + copy
+    needed = 8 * count * (m + n + 2)
+    if len(batch) != 1 and not games.is_contiguous():  # flattening the batch then copies it
+        needed += games.numel() * games.element_size()
     memory.require(
         needed, memory.budget(None, games.device), f"solving {count:,} games", "solve them in parts"
     )
+
     flat = games.reshape(count, m, n)
-    outputs = [games.new_empty((count, *shape), dtype=torch.float64) for shape in ((), (m,), (n,), ())]
+    whole = GameSolution(
+        value=games.new_empty(count, dtype=torch.float64),
+        row=games.new_empty((count, m), dtype=torch.float64),
+        column=games.new_empty((count, n), dtype=torch.float64),
+        gap=games.new_empty(count, dtype=torch.float64),
+    )
     for start in range(0, count, step):
-        solved = _solve(flat[start : start + step].double().contiguous(), tolerance, start, batch)
-        for output, part in zip(outputs, solved):
-            output[start : start + step] = part
-    return outputs
+        chunk = slice(start, start + step)
+        part = _solve(flat[chunk], tolerance, first=start, batch=batch)
+        whole.value[chunk] = part.value
+        whole.row[chunk] = part.row
+        whole.column[chunk] = part.column
+        whole.gap[chunk] = part.gap
+    return whole
 
 
 def _is_large(m: int, n: int) -> bool:
     return m * n > 100_000 and min(m, n) > 64
 
 
-def _solve(games: Tensor, tolerance: float, first: int, batch: list[int]) -> Solved:
+def _solve(games: Tensor, tolerance: float, first: int, batch: list[int]) -> GameSolution:
+    """Solve a flat chunk, giving each method the games that the one before missed.
+
+    For messages, the chunk starts at game `first` of the user's batch, whose shape is `batch`.
+    """
+
     def name(game: int) -> str:
         return member(np.unravel_index(first + game, batch))
 
+    games = games.double().contiguous()
     _, m, n = games.shape
     methods = _methods(m, n, tolerance)
     solved = next(methods)(games)
-    error = solved.relative_gap
-    if not len(games) or error.max() <= tolerance:
-        return solved
-    if (index := first_true(~games.isfinite())) is not None:
+    missed = _missed(solved, tolerance)
+    # An entry that is not finite makes its game miss, so good input never pays for this check.
+    if missed and (index := first_true(~games.isfinite())) is not None:
         raise ValueError(
             f"A{list(index[1:])} is {games[index].item()}{name(index[0])}; a game's entries must be finite"
         )
-    for method in methods:
-        missed = (~(error <= tolerance)).nonzero()[:, 0]
+    while missed:
+        method = next(methods, None)
+        if method is None:
+            game = missed[0]
+            raise ArithmeticError(
+                f"the game{name(game)} was solved only to a gap of {solved.relative_gap[game]:.1e} of its range, "
+                f"above tol = {tolerance:g}; pass a larger tol"
+            )
         for output, part in zip(solved, method(games[missed])):
             output[missed] = part
-        if error.max() <= tolerance:
-            return solved
-    game = int((~(error <= tolerance)).nonzero()[0])
-    raise ArithmeticError(
-        f"the game{name(game)} was solved only to a gap of {error[game]:.1e} of its range, "
-        f"above tol = {tolerance:g}; pass a larger tol"
-    )
+        missed = _missed(solved, tolerance)
+    return GameSolution(value=solved.value, row=solved.row, column=solved.column, gap=solved.gap)
+
+
+def _missed(solved: Solved, tolerance: float) -> list[int]:
+    """The games whose gap is above the tolerance, or NaN."""
+    gaps = solved.relative_gap
+    if not len(gaps) or gaps.max() <= tolerance:  # the usual case, at the cost of one reduction
+        return []
+    return (~(gaps <= tolerance)).nonzero()[:, 0].tolist()
 
 
 def _methods(m: int, n: int, tolerance: float) -> Iterator[Callable[[Tensor], Solved]]:
@@ -138,6 +167,8 @@ def _methods(m: int, n: int, tolerance: float) -> Iterator[Callable[[Tensor], So
 
 
 def _one_by_one(strategies: Callable[[Tensor], tuple[Tensor, Tensor]]) -> Callable[[Tensor], Solved]:
+    """A method for batches, from a solver of one game in [0, 1]."""
+
     def method(games: Tensor) -> Solved:
         rows = torch.ones_like(games[:, :, 0])
         columns = torch.ones_like(games[:, 0])
@@ -154,18 +185,27 @@ def _saddle(games: Tensor) -> tuple[Tensor, Tensor]:
     row = torch.zeros_like(games[:, :, 0])
     column = torch.zeros_like(games[:, 0])
     row.scatter_(1, games.amax(2).argmin(1, keepdim=True), 1)
-    return row, column.scatter_(1, games.amin(1).argmax(1, keepdim=True), 1)
+    column.scatter_(1, games.amin(1).argmax(1, keepdim=True), 1)
+    return row, column
 
 
 def _pure(games: Tensor) -> Solved:
-    return Solved(*settle(games, *_saddle(games)))._replace(value=games.amax(2).amin(1))
+    """When one player has no choice, the value is an entry of the game, which needs no rounding."""
+    row, column = _saddle(games)
+    solved = Solved(*settle(games, row, column))
+    return solved._replace(value=games.amax(2).amin(1))
 
 
 def _two_by_two(games: Tensor) -> Solved:
     """Without a saddle point, each player mixes so that the other is indifferent."""
     unit = normalized(games)[0]
-    mixed = (unit.amax(2).amin(1) > unit.amin(1).amax(1))[:, None]
-    row, column = _saddle(games)
-    row = torch.where(mixed, (unit[:, :, 0] - unit[:, :, 1]).abs().flip(1), row)
-    column = torch.where(mixed, (unit[:, 0] - unit[:, 1]).abs().flip(1), column)
+    minimax = unit.amax(2).amin(1)
+    maximin = unit.amin(1).amax(1)
+    has_no_saddle = (minimax > maximin)[:, None]
+    # Each strategy is weighted by how much the opponent's choice matters under the other one.
+    mixed_row = (unit[:, :, 0] - unit[:, :, 1]).abs().flip(1)
+    mixed_column = (unit[:, 0] - unit[:, 1]).abs().flip(1)
+    pure_row, pure_column = _saddle(games)
+    row = torch.where(has_no_saddle, mixed_row, pure_row)
+    column = torch.where(has_no_saddle, mixed_column, pure_column)
     return Solved(*settle(games, row, column))

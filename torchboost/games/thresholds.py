@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from ..runtime.inputs import ArrayLike, as_float64, require_integer, require_non_negative
-from ..runtime.sums import ordered_sum
-from .costs import as_costs
+from .costs import as_costs, secured_value
 from .solve import solve_game
 
 MAX_LABELS = 20
 MAX_VALUES = 2**27
+_CHUNK = 2**23  # entries of costs at a time, which bounds the scratch memory
 _SAME = 1e-10  # values this close, as a share of the largest cost, are one level
 
 
@@ -64,8 +64,10 @@ def thresholds(costs: ArrayLike, *, subsets: Iterable[Iterable[int]] | None = No
     values = matrices.new_zeros(*matrices.shape[:-2], len(sets))
     sizes = sets.sum(1)
     for size in sizes[sizes > 0].unique().tolist():
-        for chunk in (sizes == size).nonzero()[:, 0].split(max(1, 2**23 // matrices.numel())):
-            values[..., chunk] = _values_on(matrices, sets[chunk].nonzero()[:, 1].view(-1, size))
+        of_this_size = (sizes == size).nonzero()[:, 0]  # their games have one shape, so they make a batch
+        for chunk in of_this_size.split(_sets_at_a_time(matrices)):
+            labels = sets[chunk].nonzero()[:, 1].view(-1, size)
+            values[..., chunk] = _values_on(matrices, labels)
     return Thresholds(values, _distinct(values, matrices.amax((-2, -1))))
 
 
@@ -73,7 +75,7 @@ def pair_thresholds(costs: Tensor) -> tuple[Tensor, Tensor]:
     """V_J `[..., pairs]` for every pair of labels, and the pairs `[pairs, 2]`."""
     classes = costs.shape[-1]
     pairs = torch.triu_indices(classes, classes, 1, device=costs.device).T
-    values = [_values_on(costs, chunk) for chunk in pairs.split(max(1, 2**23 // costs.numel()))]
+    values = [_values_on(costs, chunk) for chunk in pairs.split(_sets_at_a_time(costs))]
     return torch.cat(values, -1), pairs
 
 
@@ -83,10 +85,14 @@ def best_dice(costs: Tensor, lists: Tensor) -> Tensor:
     return solve_game(costs * distinct[:, None]).row[position]
 
 
+def _sets_at_a_time(costs: Tensor) -> int:
+    return max(1, _CHUNK // costs.numel())
+
+
 def _values_on(costs: Tensor, labels: Tensor) -> Tensor:
-    """V_J for the sets `labels [S, size]`, as what the labels' strategy secures: rounding only lowers it."""
-    games = costs[..., labels].transpose(-3, -2)
-    return ordered_sum(games * solve_game(games).column[..., None, :]).amin(-1)
+    """V_J `[..., S]` for the sets `labels [S, size]`."""
+    games = costs[..., labels].transpose(-3, -2)  # [..., set, predicted, true]
+    return secured_value(games)
 
 
 def _every_subset(costs: Tensor) -> Tensor:
@@ -96,7 +102,8 @@ def _every_subset(costs: Tensor) -> Tensor:
         raise ValueError(
             f"costs has {classes} labels, and the whole ladder is limited to {MAX_LABELS}; {advice}"
         )
-    if (count := costs[..., 0, 0].numel() * 2**classes) > MAX_VALUES:
+    count = costs[..., 0, 0].numel() * 2**classes
+    if count > MAX_VALUES:
         raise ValueError(
             f"these ladders hold {count:,} values, above the limit of {MAX_VALUES:,}; split the batch, or {advice}"
         )
@@ -110,13 +117,18 @@ def _chosen_subsets(subsets: Iterable[Iterable[int]], classes: int) -> Tensor:
     for position, labels in enumerate(chosen):
         if not isinstance(labels, Iterable):
             raise ValueError(f"subsets[{position}] is {labels!r}; expected a list of labels, such as [0, 2]")
-        for label in labels.tolist() if isinstance(labels, Tensor) else labels:
-            sets[position, require_integer(label, f"a label in subsets[{position}]", 0, classes - 1)] = True
+        listed = labels.tolist() if isinstance(labels, Tensor) else labels
+        for given in listed:
+            label = require_integer(given, f"a label in subsets[{position}]", 0, classes - 1)
+            sets[position, label] = True
     return sets
 
 
 def _distinct(values: Tensor, scale: Tensor) -> Tensor:
+    """The ladder: 0 and the values, ascending, where each run of nearly equal ones stands as its least."""
     ascending = torch.nn.functional.pad(values, (1, 0)).sort(-1).values
-    rung = torch.nn.functional.pad((ascending.diff() > _SAME * scale[..., None]).cumsum(-1), (1, 0))
+    steps_up = ascending.diff() > _SAME * scale[..., None]
+    rung = torch.nn.functional.pad(steps_up.cumsum(-1), (1, 0))
     levels = ascending.new_zeros(*values.shape[:-1], int(rung.max()) + 1)
-    return levels.scatter_reduce_(-1, rung, ascending, "amin", include_self=False).cummax(-1).values
+    levels.scatter_reduce_(-1, rung, ascending, "amin", include_self=False)
+    return levels.cummax(-1).values  # a shorter ladder ends in zeros, and so repeats its top
