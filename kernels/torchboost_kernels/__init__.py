@@ -1,7 +1,8 @@
 """The kernels behind torchboost: tensors in, tensors out. Not a public interface.
 
 Each operation is a folder with `reference.py` (plain torch, which states the contract), `cpu.py` (Numba)
-and, where a fused launch pays, `cuda.py` (Triton). Kernels trust their arguments, which are contiguous.
+and, for a GPU, `cuda.py` with `kernels.cu` (CUDA C++) or `triton.py`. Kernels trust their arguments, which
+are contiguous.
 """
 
 # Weights reach the search kernels as int32 of at most this magnitude. Then 4,096 of them fit an int32

@@ -53,6 +53,14 @@ class Case:
         return path
 
 
+def compare_with_reference(kernel: dispatch.Kernel, path: str, device: torch.device) -> None:
+    """Raise if this path of a kernel fails any of its cases."""
+    with dispatch.forced(path):
+        for case in cases():
+            if case.kernel is kernel:
+                case.check(device)
+
+
 class _Draw:
     def __init__(self, seed: int) -> None:
         self.generator = torch.Generator().manual_seed(seed)

@@ -1,17 +1,26 @@
-"""Chooses the implementation of a kernel from the device of its first argument."""
+"""Chooses the implementation of a kernel from the device of its first argument.
+
+A kernel has a reference, and some tuned paths: "numba" on the CPU, and "triton" or "cuda" (C++) on a GPU.
+A GPU path is compared with the reference before its first use on each card. One that fails gives way to
+the next, and the reference comes last.
+"""
 
 import functools
 import importlib
 import os
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
+import torch
+
+from . import gpu
+
 VARIABLE = "TORCHBOOST_KERNELS"
-_MODULES = {"reference": "reference", "numba": "cpu", "triton": "triton"}
-_DEFAULTS = {"cpu": "numba", "cuda": "triton"}
+_MODULES = {"reference": "reference", "numba": "cpu", "triton": "triton", "cuda": "cuda"}
 _forced: ContextVar[str | None] = ContextVar("forced", default=None)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -19,21 +28,26 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 calls: Counter[tuple[str, str]] = Counter()
 """How often each (kernel, path) has run, so that tests and benchmarks can tell which path they saw."""
 
+faults: dict[tuple[str, str, torch.device], str | None] = {}
+"""What each (kernel, path, device) that has been tried was found to have wrong with it, or None."""
 
-def path_for(device_type: str) -> str:
-    """Name the path that kernels take on this kind of device: reference, numba or triton."""
-    if forced := _forced.get():
-        return forced
-    if not (forced := os.environ.get(VARIABLE)):
-        return _DEFAULTS.get(device_type, "reference")
-    if forced not in ("reference", "triton"):
-        raise ValueError(f"{VARIABLE} is {forced!r}; set it to 'reference' or 'triton', or leave it unset")
-    return forced
+
+class Unsuited(Exception):
+    """A path raises this, before it changes anything, to leave a call to the next path."""
+
+
+def forced_path() -> str | None:
+    if path := _forced.get():
+        return path
+    path = os.environ.get(VARIABLE) or None
+    if path not in (None, "reference", "triton"):
+        raise ValueError(f"{VARIABLE} is {path!r}; set it to 'reference' or 'triton', or leave it unset")
+    return path
 
 
 @contextmanager
 def forced(path: str) -> Iterator[None]:
-    """Force a path in this thread, as the environment variable does for the process."""
+    """Force a path in this thread, as the environment variable does. A kernel without it runs its reference."""
     token = _forced.set(path)
     try:
         yield
@@ -41,29 +55,84 @@ def forced(path: str) -> Iterator[None]:
         _forced.reset(token)
 
 
-def kernel(reference: Function, *, triton: bool = True) -> Function:
-    """Wrap a reference so that its namesake in `cpu.py` or `cuda.py` runs in its place.
+class Kernel:
+    """Runs the namesake of `reference` from the first of `paths` that serves the device."""
 
-    With `triton=False` the reference itself runs on CUDA.
-    """
-    name = reference.__name__
-    package = reference.__module__.rpartition(".")[0]
+    def __init__(self, reference: Callable[..., Any], paths: tuple[str, ...]) -> None:
+        functools.update_wrapper(self, reference)
+        self.name = reference.__name__
+        self.paths = paths
+        self._package = reference.__module__.rpartition(".")[0]
+        self._loaded = {"reference": reference}
 
-    @functools.cache
-    def load(path: str) -> Callable[..., Any]:
-        return getattr(importlib.import_module(f"{package}.{_MODULES[path]}"), name)
+    def __call__(self, *arguments: Any) -> Any:
+        first = arguments[0]
+        device = (first[0] if isinstance(first, tuple) else first).device
+        for path in self._candidates(device):
+            try:
+                result = self._on(path)(*arguments)
+            except Unsuited:
+                continue
+            calls[self.name, path] += 1
+            return result
+        calls[self.name, "reference"] += 1
+        return self._loaded["reference"](*arguments)
 
-    @functools.wraps(reference)
-    def dispatch(first: Any, *args: Any, **options: Any) -> Any:
-        path = path_for("cpu" if first.is_cpu else first.device.type)
-        if path == "triton" and not triton:
-            path = "reference"
-        calls[name, path] += 1
-        if path == "triton" and first.is_cuda:
-            import torch
+    def _candidates(self, device: torch.device) -> Iterator[str]:
+        if path := forced_path():
+            if path in self.paths:
+                yield path
+        elif device.type == "cpu":
+            if "numba" in self.paths:
+                yield "numba"
+        elif device.type == gpu.DEVICE_TYPE:
+            for path in self.paths:
+                if path in gpu.card_of(device).paths and self._is_trusted(path, device):
+                    yield path
 
-            with torch.cuda.device(first.device):  # Triton launches on the current device
-                return load(path)(first, *args, **options)
-        return load(path)(first, *args, **options)
+    def _is_trusted(self, path: str, device: torch.device) -> bool:
+        def compare() -> None:
+            from .check import compare_with_reference
 
-    return cast(Function, dispatch)
+            compare_with_reference(self, path, device)
+
+        return passes_trial(self.name, path, device, compare)
+
+    def _on(self, path: str) -> Callable[..., Any]:
+        if path not in self._loaded:
+            module = importlib.import_module(f"{self._package}.{_MODULES[path]}")
+            self._loaded[path] = getattr(module, self.name)
+        return self._loaded[path]
+
+
+def kernel(reference: Function, *paths: str) -> Function:
+    """Wrap a reference, so that one of these tuned paths runs in its place."""
+    return cast(Function, Kernel(reference, paths))
+
+
+def passes_trial(name: str, path: str, device: torch.device, trial: Callable[[], None]) -> bool:
+    """Run `trial` once for this device, and remember whether it raised."""
+    if (name, path, device) not in faults:
+        try:
+            trial()
+        except torch.OutOfMemoryError:  # that says nothing about the path
+            raise
+        except Exception as error:
+            give_up(name, path, device, error)
+        else:
+            faults[name, path, device] = None
+    return faults[name, path, device] is None
+
+
+def give_up(name: str, path: str, device: torch.device, error: Exception) -> None:
+    """Stop using a path for one kernel. A missing compiler fails them all, so only a path's first fault warns."""
+    is_first = not any(fault for (_, other, _), fault in faults.items() if other == path)
+    fault = " ".join(f"{type(error).__name__}: {error}".split())[:400]
+    faults[name, path, device] = fault
+    if is_first:
+        warnings.warn(
+            f"torchboost's {path!r} path for {name} does not work on {gpu.card_of(device).name}, so a slower "
+            f"path with the same results takes its place. `torchboost check` lists the paths in use. {fault}",
+            RuntimeWarning,
+            stacklevel=2,
+        )

@@ -3,5 +3,5 @@
 from ..dispatch import kernel
 from . import reference
 
-look_up = kernel(reference.look_up, triton=False)
-bin_totals = kernel(reference.bin_totals, triton=False)
+look_up = kernel(reference.look_up, "numba")
+bin_totals = kernel(reference.bin_totals, "numba")

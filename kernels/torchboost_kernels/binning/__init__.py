@@ -3,4 +3,4 @@
 from ..dispatch import kernel
 from . import reference
 
-bin_features = kernel(reference.bin_features, triton=False)
+bin_features = kernel(reference.bin_features, "numba", "cuda")

@@ -3,6 +3,6 @@
 from ..dispatch import kernel
 from . import reference
 
-peak = kernel(reference.peak, triton=False)
-quantize = kernel(reference.quantize, triton=False)
-row_losses = kernel(reference.row_losses, triton=False)
+peak = kernel(reference.peak, "numba", "cuda")
+quantize = kernel(reference.quantize, "numba", "cuda")
+row_losses = kernel(reference.row_losses, "numba", "cuda")

@@ -3,6 +3,6 @@
 from ..dispatch import kernel
 from . import reference
 
-weigh = kernel(reference.weigh)
-charge = kernel(reference.charge)
-adapt = kernel(reference.adapt)
+weigh = kernel(reference.weigh, "numba", "triton")
+charge = kernel(reference.charge, "numba", "triton")
+adapt = kernel(reference.adapt, "numba", "triton")

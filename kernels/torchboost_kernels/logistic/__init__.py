@@ -4,6 +4,6 @@ from ..dispatch import kernel
 from . import reference
 from .reference import ONE, channels
 
-gradients = kernel(reference.gradients, triton=False)
+gradients = kernel(reference.gradients, "numba")
 
 __all__ = ["ONE", "channels", "gradients"]

@@ -4,8 +4,8 @@ from ..dispatch import kernel
 from . import reference
 from .reference import BLOCK, packed_shape
 
-pack = kernel(reference.pack, triton=False)
-unpack = kernel(reference.unpack, triton=False)
-pool_sums = kernel(reference.pool_sums)
+pack = kernel(reference.pack, "numba")
+unpack = kernel(reference.unpack, "numba")
+pool_sums = kernel(reference.pool_sums, "numba", "triton")
 
 __all__ = ["BLOCK", "pack", "packed_shape", "pool_sums", "unpack"]

@@ -3,4 +3,4 @@
 from ..dispatch import kernel
 from . import reference
 
-nonnegative_minimum = kernel(reference.nonnegative_minimum, triton=False)
+nonnegative_minimum = kernel(reference.nonnegative_minimum, "numba")

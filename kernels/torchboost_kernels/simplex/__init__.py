@@ -4,6 +4,6 @@ from ..dispatch import kernel
 from . import reference
 from .reference import normalized, settle
 
-simplex = kernel(reference.simplex)
+simplex = kernel(reference.simplex, "numba", "triton")
 
 __all__ = ["normalized", "settle", "simplex"]

@@ -4,6 +4,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ..dispatch import Unsuited
 from . import reference
 
 _OPTIMAL = tl.constexpr(reference.OPTIMAL)
@@ -79,7 +80,7 @@ def simplex(
     height = triton.next_power_of_2(m)
     width = triton.next_power_of_2(n)
     if height * width > _MOST_ENTRIES or max(height, width) > 256:
-        return reference.simplex(games, smallest_pivot, slack)
+        raise Unsuited
     rows = games.new_empty((count, m))
     columns = games.new_empty((count, n))
     figures = games.new_empty((3, count))

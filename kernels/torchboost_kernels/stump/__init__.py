@@ -4,7 +4,7 @@ from ..dispatch import kernel
 from . import reference
 from .reference import decode, stump_sums
 
-best_stump = kernel(reference.best_stump, triton=False)
-stump_labels = kernel(reference.stump_labels, triton=False)
+best_stump = kernel(reference.best_stump, "numba", "cuda")
+stump_labels = kernel(reference.stump_labels, "numba", "cuda")
 
 __all__ = ["best_stump", "decode", "stump_labels", "stump_sums"]

@@ -3,5 +3,5 @@
 from ..dispatch import kernel
 from . import reference
 
-tally = kernel(reference.tally, triton=False)
-label_sums = kernel(reference.label_sums, triton=False)
+tally = kernel(reference.tally, "numba")
+label_sums = kernel(reference.label_sums, "numba")

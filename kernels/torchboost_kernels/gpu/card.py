@@ -1,0 +1,130 @@
+"""Every call to the driver, and so the only GPU code that no check can run without a GPU. Keep it small."""
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Argument: TypeAlias = Tensor | int | float | None
+Result = TypeVar("Result")
+
+_STATIC_SHARED_BYTES = 1024  # left for the kernels' own small arrays
+
+
+class Launch(NamedTuple):
+    """A call of the function `name` in the CUDA C++ `text`, on a grid of one dimension."""
+
+    text: str
+    name: str
+    blocks: int
+    threads: int
+    shared_bytes: int
+    arguments: Sequence[Argument]
+
+    def words(self) -> np.ndarray:
+        """The arguments as eight bytes each: a pointer, an int64 or a float64."""
+        values = [each.data_ptr() if isinstance(each, Tensor) else each for each in self.arguments]
+        layout = "".join("d" if isinstance(value, float) else "q" for value in values)
+        return np.frombuffer(
+            struct.pack(layout, *(0 if value is None else value for value in values)), np.int64
+        )
+
+
+class Card:
+    """One GPU. Work goes to torch's current stream for it."""
+
+    paths = ("triton", "cuda")
+
+    def __init__(self, device: torch.device) -> None:
+        properties = torch.cuda.get_device_properties(device)
+        self.name = properties.name
+        self.architecture = 10 * properties.major + properties.minor
+        self.processors = properties.multi_processor_count
+        self._device = device
+        self._modules: dict[str, Any] = {}
+        self._functions: dict[tuple[str, str], Any] = {}
+
+    @property
+    def shared_bytes(self) -> int:
+        """The most shared memory that a launch may ask for."""
+        most = torch.cuda.get_device_properties(self._device).shared_memory_per_block_optin
+        return most - _STATIC_SHARED_BYTES
+
+    def current(self) -> Any:
+        """A context in which this is the current device, which is where Triton launches."""
+        return torch.cuda.device(self._device)
+
+    def launch(self, launch: Launch) -> None:
+        from cuda.bindings import driver
+
+        words = launch.words()
+        pointers = words.ctypes.data + 8 * np.arange(len(words), dtype=np.uint64)
+        with self.current():
+            stream = torch.cuda.current_stream()
+            if not int(_checked(driver.cuCtxGetCurrent())):  # a new thread has none until it calls CUDA
+                stream.synchronize()
+            function = self._function(launch.text, launch.name)
+            shape = launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes
+            _checked(driver.cuLaunchKernel(function, *shape, stream.cuda_stream, pointers.ctypes.data, 0))
+
+    def capture(self, work: Callable[[], Result]) -> tuple[Callable[[], None], Result]:
+        """Record the launches of `work` without running them. Each replay fills the tensors that it returned."""
+        graph = torch.cuda.CUDAGraph()
+        with self.current(), torch.cuda.stream(torch.cuda.Stream()):
+            graph.capture_begin(capture_error_mode="thread_local")
+            try:
+                result = work()
+            finally:
+                graph.capture_end()
+
+        def replay() -> None:
+            with self.current():
+                graph.replay()
+
+        return replay, result
+
+    def _function(self, text: str, name: str) -> Any:
+        from cuda.bindings import driver
+
+        if text not in self._modules:
+            self._modules[text] = _checked(driver.cuModuleLoadData(compiled(text, self.architecture).binary))
+        if (text, name) not in self._functions:
+            function = _checked(driver.cuModuleGetFunction(self._modules[text], name.encode()))
+            limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            _checked(driver.cuFuncSetAttribute(function, limit, self.shared_bytes))
+            self._functions[text, name] = function
+        return self._functions[text, name]
+
+
+class Compiled(NamedTuple):
+    binary: bytes
+    log: str  # with each function's registers, spills and static shared memory
+
+
+def compiled(text: str, architecture: int, *more_options: str) -> Compiled:
+    """NVRTC needs no driver. Fused multiply-adds are off, so that floats have the same bits as on the CPU."""
+    from cuda.bindings import nvrtc
+
+    options = [f"-arch=sm_{architecture}", "-std=c++17", "--fmad=false", "--ptxas-options=-v", *more_options]
+    program = _checked(nvrtc.nvrtcCreateProgram(text.encode(), b"kernels.cu", 0, [], []))
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [each.encode() for each in options])
+        log = bytearray(_checked(nvrtc.nvrtcGetProgramLogSize(program)))
+        _checked(nvrtc.nvrtcGetProgramLog(program, log))
+        if status:
+            raise RuntimeError(f"NVRTC cannot compile for sm_{architecture}: {log.decode()}")
+        binary = bytearray(_checked(nvrtc.nvrtcGetCUBINSize(program)))
+        _checked(nvrtc.nvrtcGetCUBIN(program, binary))
+        return Compiled(bytes(binary), log.decode())
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _checked(returned: tuple[Any, ...]) -> Any:
+    """The bindings return a status, and then the value if there is one."""
+    if returned[0]:
+        raise RuntimeError(f"a CUDA call failed with {returned[0].name}")
+    return returned[-1]

@@ -1,0 +1,52 @@
+"""A file of CUDA C++, which is compiled for each card on its first launch there."""
+
+from pathlib import Path
+
+from torch import Tensor
+
+from .. import elementary, exp2, gpu
+from .card import Argument, Launch
+
+THREADS = 256  # of a block, unless its kernel says otherwise
+WIDE_BLOCK = 1024  # for kernels that have few blocks, or one to a processor
+
+_COMMON_CONSTANTS = {
+    "THREADS": THREADS,
+    "WIDE_BLOCK": WIDE_BLOCK,
+    "LOG2_E": exp2.LOG2_E,
+    "EXP2_FLOOR": exp2.FLOOR,
+    "EXP_LIMIT": elementary.LIMIT,
+    "LN2_HIGH": elementary.LN2_HIGH,
+    "LN2_LOW": elementary.LN2_LOW,
+    "ROOT_2": elementary.ROOT_2,
+}
+_COEFFICIENTS = {"EXP2_TERMS": exp2.COEFFICIENTS, "EXP_TERMS": elementary.EXP, "LOG_TERMS": elementary.LOG}
+
+
+class Source:
+    """The file `kernels.cu` beside the module `beside`. It sees `common.cuh`, and the `constants` by name."""
+
+    def __init__(self, beside: str, **constants: float) -> None:
+        lines = [
+            f"constexpr auto {name} = {value!r};" for name, value in (_COMMON_CONSTANTS | constants).items()
+        ]
+        lines += [f"#define {name} {', '.join(map(repr, terms))}" for name, terms in _COEFFICIENTS.items()]
+        for path in Path(__file__).with_name("common.cuh"), Path(beside).with_name("kernels.cu"):
+            lines += [f'#line 1 "{path.parent.name}/{path.name}"', path.read_text()]
+        self.text = "\n".join(lines)
+
+    def launch(
+        self, name: str, blocks: int, *arguments: Argument, threads: int = THREADS, shared_bytes: int = 0
+    ) -> None:
+        """Run a kernel on the device of its tensors. An int is passed as int64, and a float as float64."""
+        tensors = [each for each in arguments if isinstance(each, Tensor)]
+        device = tensors[0].device
+        if not all(tensor.is_contiguous() and tensor.device == device for tensor in tensors):
+            raise ValueError(f"the kernel {name} needs contiguous tensors on one device")
+        if blocks:
+            gpu.card_of(device).launch(Launch(self.text, name, blocks, threads, shared_bytes, arguments))
+
+
+def tiles(size: int, tile: int) -> int:
+    """How many tiles cover `size` items."""
+    return -(-size // tile)
