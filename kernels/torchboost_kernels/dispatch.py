@@ -36,13 +36,14 @@ class Unsuited(Exception):
     """A path raises this, before it changes anything, to leave a call to the next path."""
 
 
-def forced_path() -> str | None:
+def forced_path(device: torch.device) -> str | None:
+    """The variable's "triton" is for Triton's interpreter. A GPU takes Triton's kernels anyway."""
     if path := _forced.get():
         return path
     path = os.environ.get(VARIABLE) or None
     if path not in (None, "reference", "triton"):
         raise ValueError(f"{VARIABLE} is {path!r}; set it to 'reference' or 'triton', or leave it unset")
-    return path
+    return None if path == "triton" and device.type == gpu.DEVICE_TYPE else path
 
 
 @contextmanager
@@ -62,7 +63,7 @@ class Kernel:
         functools.update_wrapper(self, reference)
         self.name = reference.__name__
         self.paths = paths
-        self._package = reference.__module__.rpartition(".")[0]
+        self.package = reference.__module__.rpartition(".")[0]
         self._loaded = {"reference": reference}
 
     def __call__(self, *arguments: Any) -> Any:
@@ -70,7 +71,7 @@ class Kernel:
         device = (first[0] if isinstance(first, tuple) else first).device
         for path in self._candidates(device):
             try:
-                result = self._on(path)(*arguments)
+                result = self._run(path, device, arguments)
             except Unsuited:
                 continue
             calls[self.name, path] += 1
@@ -79,16 +80,20 @@ class Kernel:
         return self._loaded["reference"](*arguments)
 
     def _candidates(self, device: torch.device) -> Iterator[str]:
-        if path := forced_path():
+        path = forced_path(device) or ("numba" if device.type == "cpu" else None)
+        if path is not None:
             if path in self.paths:
                 yield path
-        elif device.type == "cpu":
-            if "numba" in self.paths:
-                yield "numba"
         elif device.type == gpu.DEVICE_TYPE:
             for path in self.paths:
-                if path in gpu.card_of(device).paths and self._is_trusted(path, device):
+                if path != "numba" and self._is_trusted(path, device):
                     yield path
+
+    def _run(self, path: str, device: torch.device, arguments: tuple[Any, ...]) -> Any:
+        if path == "triton" and device.type == gpu.DEVICE_TYPE:
+            with gpu.card_of(device).current():  # which is where Triton launches
+                return self._on(path)(*arguments)
+        return self._on(path)(*arguments)
 
     def _is_trusted(self, path: str, device: torch.device) -> bool:
         def compare() -> None:
@@ -100,7 +105,7 @@ class Kernel:
 
     def _on(self, path: str) -> Callable[..., Any]:
         if path not in self._loaded:
-            module = importlib.import_module(f"{self._package}.{_MODULES[path]}")
+            module = importlib.import_module(f"{self.package}.{_MODULES[path]}")
             self._loaded[path] = getattr(module, self.name)
         return self._loaded[path]
 
@@ -113,6 +118,7 @@ def kernel(reference: Function, *paths: str) -> Function:
 def passes_trial(name: str, path: str, device: torch.device, trial: Callable[[], None]) -> bool:
     """Run `trial` once for this device, and remember whether it raised."""
     if (name, path, device) not in faults:
+        before = calls.copy()
         try:
             trial()
         except torch.OutOfMemoryError:  # that says nothing about the path
@@ -121,6 +127,9 @@ def passes_trial(name: str, path: str, device: torch.device, trial: Callable[[],
             give_up(name, path, device, error)
         else:
             faults[name, path, device] = None
+        finally:  # a trial's calls are not the caller's
+            calls.clear()
+            calls.update(before)
     return faults[name, path, device] is None
 
 

@@ -1,9 +1,11 @@
 """Kernels take and return tensors, which may sit in tuples, named or not."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from torch import Tensor
+
+Value = TypeVar("Value")
 
 
 def tensors(value: Any) -> Iterator[Tensor]:
@@ -22,3 +24,9 @@ def mapped(function: Callable[[Tensor], Any], value: Any) -> Any:
         return value
     parts = [mapped(function, part) for part in value]
     return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
+
+
+def joined(join: Callable[[list[Tensor]], Tensor], values: Sequence[Value]) -> Value:
+    """Values of one structure as a single one, in which `join` has made each tensor from its namesakes."""
+    parts = iter([join(list(namesakes)) for namesakes in zip(*map(tensors, values))])
+    return mapped(lambda _: next(parts), values[0])

@@ -111,6 +111,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        address = builder.bitcast(address, cgutils.voidptr_t)
         signature = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
         builder.call(
             cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"),

@@ -1,7 +1,13 @@
-"""Choosing the device."""
+"""Choosing the device, and moving tensors to and from it."""
+
+from typing import TypeVar
 
 import torch
 from torch import Tensor
+
+from torchboost_kernels import nested
+
+Value = TypeVar("Value")  # a tensor, or tuples of them
 
 
 def device_of(setting: str | torch.device, data: object = None) -> torch.device:
@@ -21,3 +27,18 @@ def device_of(setting: str | torch.device, data: object = None) -> torch.device:
             f"device is {setting!r}, but torch finds {torch.cuda.device_count()} CUDA device(s); use 'cpu' or 'auto'"
         )
     return device
+
+
+def fetched(value: Value) -> Value:
+    """Tensors of one device, on the CPU. They travel together, so the host waits only once."""
+    tensors = list(nested.tensors(value))
+    if tensors[0].is_cpu:
+        return value
+    parts = [tensor.contiguous().view(-1).view(torch.uint8) for tensor in tensors]
+    landed = iter(torch.cat(parts).cpu().split([len(part) for part in parts]))
+    return nested.mapped(lambda tensor: next(landed).clone().view(tensor.dtype).view(tensor.shape), value)
+
+
+def sent(value: Value, device: torch.device) -> Value:
+    """Tensors of the CPU, on `device`. The host does not wait for the work that is queued there."""
+    return nested.mapped(lambda tensor: tensor.to(device, non_blocking=True), value)

@@ -2,14 +2,13 @@
 
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
 Argument: TypeAlias = Tensor | int | float | None
-Result = TypeVar("Result")
 
 _STATIC_SHARED_BYTES = 1024  # left for the kernels' own small arrays
 
@@ -33,10 +32,13 @@ class Launch(NamedTuple):
         )
 
 
+class Graph(NamedTuple):
+    handle: Any  # its `replay()` makes the launches again,
+    result: Any  # and so fills these tensors, which last until it or a sibling is next replayed
+
+
 class Card:
     """One GPU. Work goes to torch's current stream for it."""
-
-    paths = ("triton", "cuda")
 
     def __init__(self, device: torch.device) -> None:
         properties = torch.cuda.get_device_properties(device)
@@ -54,7 +56,7 @@ class Card:
         return most - _STATIC_SHARED_BYTES
 
     def current(self) -> Any:
-        """A context in which this is the current device, which is where Triton launches."""
+        """A context in which this is the current device."""
         return torch.cuda.device(self._device)
 
     def launch(self, launch: Launch) -> None:
@@ -70,21 +72,16 @@ class Card:
             shape = launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes
             _checked(driver.cuLaunchKernel(function, *shape, stream.cuda_stream, pointers.ctypes.data, 0))
 
-    def capture(self, work: Callable[[], Result]) -> tuple[Callable[[], None], Result]:
-        """Record the launches of `work` without running them. Each replay fills the tensors that it returned."""
+    def capture(self, work: Callable[[], object], sibling: Graph | None) -> Graph:
+        """Record the launches of `work` without running them. Its temporary tensors share memory with a `sibling`."""
         graph = torch.cuda.CUDAGraph()
         with self.current(), torch.cuda.stream(torch.cuda.Stream()):
-            graph.capture_begin(capture_error_mode="thread_local")
+            graph.capture_begin(sibling.handle.pool() if sibling else None, capture_error_mode="thread_local")
             try:
                 result = work()
             finally:
                 graph.capture_end()
-
-        def replay() -> None:
-            with self.current():
-                graph.replay()
-
-        return replay, result
+        return Graph(graph, result)
 
     def _function(self, text: str, name: str) -> Any:
         from cuda.bindings import driver

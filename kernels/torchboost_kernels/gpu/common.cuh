@@ -31,6 +31,17 @@ struct BlockNumber {
   }
 };
 
+// When a block takes `span` points of one row, this thread's are `begin`, `begin + THREADS` and so on.
+struct Share {
+  i64 row, begin, end;
+};
+
+HELPER Share own_share(i64 points, i64 span) {
+  BlockNumber block;
+  const i64 begin = block.take(tiles(points, span)) * span;
+  return {block.rest, begin + threadIdx.x, lesser(begin + span, points)};
+}
+
 // ---- Exact sums
 
 HELPER void add_to(i64* total, i64 value) {
@@ -146,6 +157,15 @@ HELPER double plain_log(double value) {
   for (double term : terms) series = series * (ratio * ratio) + term;
   return double(whole) * LN2_HIGH + (double(whole) * LN2_LOW + series * ratio);
 }
+
+// ---- Pools
+
+// The bytes of one hypothesis in a packed pool, which lie 32 apart.
+template <class Byte> HELPER Byte* packed_row(Byte* bits, i64 hypothesis, i64 columns) {
+  return bits + hypothesis / 32 * 32 * columns + hypothesis % 32;
+}
+
+HELPER u8 packed_label(const u8* row, i64 point) { return row[point / 8 * 32] >> point % 8 & 1; }
 
 // ---- Trees
 

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from .. import dispatch, gpu, nested
+from .card import Graph
 
 Result = TypeVar("Result")
 
@@ -18,26 +19,32 @@ class Repeater:
     """Runs work plainly the first time that it sees its key, records it the second time, and then replays it.
 
     Under one key the work must make the same launches on the same buffers, never wait for the device, and
-    change nothing on the host. Off a GPU it is always run plainly.
+    change nothing on the host. Off a GPU, or if it is not `repeatable`, it is always run plainly.
     """
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, *, repeatable: bool) -> None:
         self._device = device
+        self._recording = repeatable and device.type == gpu.DEVICE_TYPE
         self._rehearsed: set[Hashable] = set()
-        self._key: Hashable = None  # of the one graph that is kept, since each holds its temporary tensors
-        self._graph: tuple[Callable[[], None], Any] | None = None
+        self._graphs: dict[Hashable, Graph] = {}
 
     def __call__(self, key: Hashable, work: Callable[[], Result]) -> Result:
-        if self._device.type != gpu.DEVICE_TYPE:
-            return work()
-        if key != self._key and key in self._rehearsed and works_on(self._device):
+        if self._recording and key in self._rehearsed and key not in self._graphs:
             self._record(key, work)
-        if key != self._key or self._graph is None:
+        if not self._recording:
+            return work()
+        if key not in self._graphs:
             return self._rehearse(key, work)
-        replay, result = self._graph
-        replay()
+        graph = self._graphs[key]
+        with gpu.card_of(self._device).current():
+            graph.handle.replay()
         dispatch.calls[NAME, NAME] += 1
-        return nested.mapped(Tensor.clone, result)
+        return nested.mapped(Tensor.clone, graph.result)
+
+    def forget(self) -> None:
+        """Drop the graphs, because the work's buffers or launches have changed."""
+        self._rehearsed.clear()
+        self._graphs.clear()
 
     def _rehearse(self, key: Hashable, work: Callable[[], Result]) -> Result:
         """This builds and tries every kernel. A reference may wait for the device, so its work is not recorded."""
@@ -48,14 +55,18 @@ class Repeater:
         return result
 
     def _record(self, key: Hashable, work: Callable[[], object]) -> None:
-        self._graph = None
-        self._key = key
+        self._recording = False  # unless all goes well
+        if not works_on(self._device):
+            return
+        sibling = next(iter(self._graphs.values()), None)
         try:
-            self._graph = gpu.card_of(self._device).capture(work)
+            self._graphs[key] = gpu.card_of(self._device).capture(work, sibling)
         except torch.OutOfMemoryError:  # the plain way needs no memory of its own
-            pass
+            self.forget()
         except RuntimeError as error:  # nothing has run, so the work can still be done plainly
             dispatch.give_up(NAME, NAME, self._device, error)
+        else:
+            self._recording = True
 
 
 def works_on(device: torch.device) -> bool:
@@ -69,8 +80,10 @@ def _trial(device: torch.device) -> None:
     expected = torch.arange(-150.0, 50.0).view(2, 100)
     values = expected.to(device, copy=True)
     peak(values)
-    replay, found = gpu.card_of(device).capture(lambda: peak(values.mul_(3)))
-    replay()
-    replay()
-    if not torch.equal(found.cpu(), (9 * expected).abs().amax(1)):
+    card = gpu.card_of(device)
+    graph = card.capture(lambda: peak(values.mul_(3)), None)
+    with card.current():
+        graph.handle.replay()
+        graph.handle.replay()
+    if not torch.equal(graph.result.cpu(), (9 * expected).abs().amax(1)):
         raise AssertionError("a replayed graph gave other values than its launches")
