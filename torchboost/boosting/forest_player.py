@@ -7,15 +7,19 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchboost_kernels.logistic import ONE, channels, gradients
+from torchboost_kernels import nested
+from torchboost_kernels.gpu.graphs import Repeater
+from torchboost_kernels.grow import Rules, Table
+from torchboost_kernels.logistic import ONE, gradients, log_losses
 from torchboost_kernels.tree import forest_sums
 
-from ..runtime.memo import Memo, Turn
+from ..runtime.devices import fetched
+from ..runtime.memo import Memo, Turn, afresh
 from ..runtime.sampling import scrambled
 from ..runtime.shards import Shards
-from ..runtime.sums import exact_sum, ordered_sum
+from ..runtime.sums import ordered_sum
 from ..trees.forest import Forest, Nursery
-from ..trees.grower import Grower, Sums, histogram_bytes
+from ..trees.grower import Grower, Sums, footprint
 
 PATIENCE = 30  # rounds without a better held-out loss, after which training stops
 _LARGEST_STEP = 4.0
@@ -49,12 +53,12 @@ class FittedForest(NamedTuple):
     gains: Tensor  # [D]: of all the splits on each feature
 
 
-class _NewTree(NamedTuple):
-    """A tree since the last review, as a batch of one."""
+class _NewTrees(NamedTuple):
+    """Some of the trees since the last review, on the device."""
 
     splits: Tensor
     leaves: Tensor
-    leaf_sums: Sums
+    sums: Tensor
 
 
 def with_all_classes(scores: Tensor) -> Tensor:
@@ -62,11 +66,11 @@ def with_all_classes(scores: Tensor) -> Tensor:
     return torch.cat([torch.zeros_like(scores), scores], 1) if scores.shape[1] == 1 else scores
 
 
-def memory_needed(rows: int, width: int, classes: int, recipe: Recipe) -> int:
-    """The bytes that a fit takes beyond its bins and its trees. docs/scale.md has this as a formula."""
+def memory_needed(table: torch.Size, width: int, classes: int, recipe: Recipe) -> int:
+    """The bytes that a fit takes beyond its bins `[D, N]` and its trees. docs/scale.md has this as a formula."""
     outputs = 1 if classes == 2 else classes
-    each_row = 4 * channels(outputs) + 12 * outputs + 32
-    return each_row * rows + histogram_bytes(rows, recipe.features, width, recipe.depth, outputs)
+    scores = (24 * outputs + 16) * table[1]  # with a review's steps on the held-out fifth
+    return scores + sum(footprint(table, recipe.features, width, recipe.depth, outputs))
 
 
 class ForestPlayer:
@@ -91,70 +95,81 @@ class ForestPlayer:
         shrink = 2.0 ** -max(0, math.ceil(math.log2(heaviest / _HEAVIEST_WEIGHT)))
         self._weights = train.weights * shrink
         self._one_row = shrink * ONE  # a weight of 1, in the units of the statistics
-        self._grower = Grower(
-            bins=train.bins,
-            width=width,
+        self._rules = Rules(
             depth=recipe.depth,
             outputs=len(start),
             penalty=max(1.0, recipe.penalty * self._one_row),
             least=min(max(1, math.ceil(recipe.least_leaf * self._one_row)), 2**61),
-            shards=shards,
         )
+        self._grower = Grower(Table.of(train.bins, width), self._rules, shards)
+        self._repeat = Repeater(train.bins.device, repeatable=memo is afresh and shards.count == 1)
         self._scores = train.weights.new_zeros(len(start), len(train.labels))
         self._statistics = self._grower.new_statistics(1)
-        # The gradient kernel adds the last tree to the scores on its way. The start is a tree of one leaf.
-        self._last_leaves = start.float()[None]
+        chosen = min(recipe.features, len(train.bins))
+        self._features = torch.arange(chosen, device=train.bins.device).repeat(_REVIEW_EVERY, 1)
+        # The gradient kernel adds the last tree to the scores on its way. The start is a tree with one leaf in use.
+        self._last_leaves = start.float().repeat(2**recipe.depth, 1)
         self._last_places = train.labels.new_zeros(len(train.labels), dtype=torch.int16)
         self._early_stop = None if validation is None else _EarlyStop(validation, start, shards)
-        self._new: list[_NewTree] = []
+        self._new: list[_NewTrees] = []
         self._trees = Nursery()  # on the CPU, as are
-        self._split_gains: list[Tensor] = []  # these blocks [trees, nodes]
+        self._leaf_sums: list[Tensor] = []  # these blocks [trees, leaves, C]
 
     def next_review(self) -> int:
         return (self.round // _REVIEW_EVERY + 1) * _REVIEW_EVERY
 
     def advance(self, rounds: int) -> None:
-        for _ in range(rounds):
-            labels = self._train.labels
-            gradients(
-                self._scores, self._last_leaves, self._last_places, labels, self._weights, self._statistics[0]
-            )
-            turn = Turn("tree", (0,), self.round + 1)
-            grown = self._grower.grow(self._statistics, self._sampled_features()[None], self._memo, turn)
-            newton = grown.leaf_sums.gradients / (grown.leaf_sums.curvatures.double() + self._grower.penalty)
-            leaves = (newton.clamp(-_LARGEST_STEP, _LARGEST_STEP) * self._recipe.step).float()
-
-            self._last_leaves = leaves[0]
-            self._last_places = grown.places[0]
-            self._new.append(_NewTree(grown.splits, leaves, grown.leaf_sums))
-            if self._early_stop:
-                self._early_stop.add(grown.splits, leaves)
-            self.round += 1
+        if self._recipe.features < len(self._train.bins):
+            self._features[:rounds].copy_(self._sampled_features(rounds), non_blocking=True)
+        self._new.append(self._repeat(rounds, lambda: self._play(rounds)))
+        self.round += rounds
 
     def review(self) -> bool:
-        splits = torch.cat([tree.splits for tree in self._new]).cpu()
-        leaves = torch.cat([tree.leaves for tree in self._new]).cpu()
-        sums = Sums(*(torch.cat(parts).cpu() for parts in zip(*(tree.leaf_sums for tree in self._new))))
-        self._trees.add(Forest.from_leaves(splits, leaves, sums.sizes.double() / self._one_row))
-        self._split_gains.append(_split_gains(sums, self._grower.penalty))
+        new = nested.joined(torch.cat, self._new)
         self._new = []
+        if self._early_stop:
+            self._early_stop.add(new.splits, new.leaves)
+        splits, leaves, sums = fetched(new)
+        sizes = Sums.of(sums, self._rules.outputs).sizes
+        self._trees.add(Forest.from_leaves(splits, leaves, sizes.double() / self._one_row))
+        self._leaf_sums.append(sums)
         return self._early_stop is not None and self._early_stop.is_due()
 
     def result(self) -> FittedForest:
         kept = self._early_stop.best_round if self._early_stop else self.round
         forest = self._trees[torch.arange(kept)]
-        gains = torch.cat(self._split_gains)[:kept]
+        sums = Sums.of(torch.cat(self._leaf_sums)[:kept], self._rules.outputs)
+        gains = _split_gains(sums, self._rules.penalty)
         by_feature = forest.features.flatten().bincount(gains.flatten(), minlength=len(self._train.bins))
         return FittedForest(forest, by_feature.double())
 
-    def _sampled_features(self) -> Tensor:
-        """They are drawn on the device, so that no round waits for the host."""
+    def _play(self, rounds: int) -> _NewTrees:
+        """It changes nothing but tensors in place, so a GPU can replay it as a graph."""
+        leaves = self._last_leaves
+        places = self._last_places
+        new = []
+        for step in range(rounds):
+            gradients(self._scores, leaves, places, self._train.labels, self._weights, self._statistics[0])
+            turn = Turn("tree", (0,), self.round + step + 1)
+            grown = self._grower.grow(self._statistics, self._features[step, None], self._memo, turn)
+            new.append(_NewTrees(grown.splits, self._newton_steps(grown.sums), grown.sums))
+            leaves = new[-1].leaves[0]
+            places = grown.places[0]
+        self._last_leaves.copy_(leaves)
+        self._last_places.copy_(places)
+        return nested.joined(torch.cat, new)
+
+    def _newton_steps(self, leaf_sums: Tensor) -> Tensor:
+        sums = Sums.of(leaf_sums, self._rules.outputs)
+        steps = sums.gradients / (sums.curvatures.double() + self._rules.penalty)
+        return (steps.clamp(-_LARGEST_STEP, _LARGEST_STEP) * self._recipe.step).float()
+
+    def _sampled_features(self, rounds: int) -> Tensor:
+        """Those `[rounds, F]` of the next trees."""
         count = len(self._train.bins)
-        features = torch.arange(count, device=self._train.bins.device)
-        if self._recipe.features >= count:
-            return features
-        keys = scrambled(features + count * self.round, self._recipe.seed)
-        return keys.argsort(stable=True)[: self._recipe.features].sort().values
+        draws = torch.arange(count * self.round, count * (self.round + rounds)).view(rounds, count)
+        order = scrambled(draws, self._recipe.seed).argsort(dim=1, stable=True)
+        return order[:, : self._recipe.features].sort().values
 
 
 class _EarlyStop:
@@ -163,36 +178,31 @@ class _EarlyStop:
     def __init__(self, rows: Rows, start: Tensor, shards: Shards) -> None:
         self.best_round = 0
         self._best_loss = math.inf
+        self._next_round = 0  # that of the next loss
         self._rows = rows
         self._shards = shards
-        self._scores = start.repeat(len(rows.labels), 1)
-        self._unread = [self._loss()]
-        self._next_round = 0  # that of the first unread loss
+        heaviest = max(shards.share(float(rows.weights.max()) if len(rows.weights) else 0.0))
+        self._weights = (rows.weights.double() * 2.0 ** (10 - math.frexp(heaviest)[1])).float()
+        self._scores = start.new_zeros(len(rows.labels), len(start))
+        self._take(start.repeat(1, len(rows.labels), 1))
 
     def add(self, splits: Tensor, leaves: Tensor) -> None:
-        self._scores += forest_sums(self._rows.bins, splits[None], leaves.double()[None])[0]
-        self._unread.append(self._loss())
+        self._take(forest_sums(self._rows.bins, splits[:, None], leaves.double()[:, None]))
 
     def is_due(self) -> bool:
-        """Read the new losses in order, so that the result does not depend on when reviews fall."""
-        for loss in torch.stack(self._unread).tolist():
-            if self._out_of_patience():
+        return self._next_round > self.best_round + PATIENCE
+
+    def _take(self, steps: Tensor) -> None:
+        """Read the loss after each step in order, so that the result does not depend on when reviews fall."""
+        sums = self._shards.sum(log_losses(self._scores, steps, self._rows.labels, self._weights))
+        for wholes, fractions in zip(*sums.tolist()):
+            if self.is_due():
                 break
+            loss = (wholes << 31) + fractions
             if loss < self._best_loss:
                 self._best_loss = loss
                 self.best_round = self._next_round
             self._next_round += 1
-        self._unread = []
-        return self._out_of_patience()
-
-    def _out_of_patience(self) -> bool:
-        return self._next_round > self.best_round + PATIENCE
-
-    def _loss(self) -> Tensor:
-        scores = with_all_classes(self._scores)
-        scores = scores - scores.amax(1, keepdim=True)
-        losses = ordered_sum(scores.exp()).log() - scores.gather(1, self._rows.labels.long()[:, None])[:, 0]
-        return exact_sum(losses * self._rows.weights, self._shards)
 
 
 def _split_gains(leaf_sums: Sums, penalty: float) -> Tensor:

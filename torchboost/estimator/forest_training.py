@@ -35,7 +35,7 @@ def fit_forest(settings: Settings, data: Data) -> Trained:
     binning, bins = training.binned(settings.device)
     recipe = _recipe(settings, data.classes, len(bins), float(masses.sum()))
     with data.shards.together():
-        needed = memory_needed(bins.shape[1], binning.width, data.classes, recipe)
+        needed = memory_needed(bins.shape, binning.width, data.classes, recipe)
         available = memory.budget(None, settings.device)
         memory.require(
             needed, available, f"a tree of depth {recipe.depth}", "lower max_depth or max_features"

@@ -1,4 +1,4 @@
-"""Grows a batch of trees, a level at a time, from integer statistics of the points."""
+"""Grows a batch of trees from integer statistics of the points."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,18 +6,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchboost_kernels.histogram import histogram
-from torchboost_kernels.logistic import channels
-from torchboost_kernels.tree import NO_SPLIT, best_splits, descend, with_siblings
+from torchboost_kernels.grow import Rules, Table, Trees, channels, grow
+from torchboost_kernels.tree import forest_sums
 
 from ..runtime.memo import Answer, Memo, Turn
+from ..runtime.memory import Footprint
 from ..runtime.shards import Shards
 
 MAX_DEPTH = 12
 
 
 class Sums(NamedTuple):
-    """The channels of the statistics, which lie along the last axis of any of their sums."""
+    """The channels of the statistics, which lie along the last axis of the statistics and of their sums."""
 
     gradients: Tensor  # [..., outputs]
     curvatures: Tensor  # [..., outputs]
@@ -28,103 +28,43 @@ class Sums(NamedTuple):
         return cls(sums[..., :outputs], sums[..., outputs : 2 * outputs], sums[..., 2 * outputs])
 
 
-class Grown(NamedTuple):
-    """B trees, and where their training points fell."""
-
-    splits: Tensor  # [B, 2**depth - 1, 3]
-    leaf_sums: Sums  # [B, 2**depth, ...]
-    places: Tensor  # int16 [B, N]: each point's leaf
-
-
 @dataclass(frozen=True)
 class Grower:
-    """Trees on `bins [D, N]` whose splits maximise the sum of G**2 / (H + penalty) over `outputs` scores.
+    """Trees on this rank's rows of a table. The `rules` are in the units of the statistics."""
 
-    G and H are the sums of the gradients and the curvatures in a leaf, which needs a size of `least`.
-    `penalty` and `least` are in the units of the statistics, and `width` is the most bins of any feature.
-    """
-
-    bins: Tensor
-    width: int
-    depth: int
-    outputs: int
-    penalty: float
-    least: int
+    table: Table
+    rules: Rules
     shards: Shards
 
     def new_statistics(self, trees: int) -> Tensor:
-        """Zeros `[B, C, N]` for `grow`. `Sums.of(statistics.mT, outputs)` gives views to fill."""
-        return self.bins.new_zeros((trees, channels(self.outputs), self.bins.shape[1]), dtype=torch.int32)
+        """Zeros `[B, N, C]` for `grow`. `Sums.of` gives views to fill."""
+        shape = trees, self.table.bins.shape[1], channels(self.rules.outputs)
+        return self.table.bins.new_zeros(shape, dtype=torch.int32)
 
-    def grow(self, statistics: Tensor, features: Tensor, memo: Memo, turn: Turn) -> Grown:
-        """A tree for each of `statistics [B, C, N]`, which may test only its own `features [B, F]`."""
-        places = self.bins.new_zeros((len(statistics), self.bins.shape[1]), dtype=torch.int16)
-        searched = False
+    def grow(self, statistics: Tensor, features: Tensor, memo: Memo, turn: Turn) -> Trees:
+        """A tree for each of `statistics [B, N, C]`, which may test only its own ascending `features [B, F]`."""
+        grown = None
 
         def search() -> Answer:
-            nonlocal searched
-            searched = True
-            trees = [self._grow_one(*member) for member in zip(statistics, features, places)]
-            return tuple(torch.stack(parts) for parts in zip(*trees))
+            nonlocal grown
+            add_up = self.shards.sum if self.shards.count > 1 else None
+            grown = grow(self.table, statistics, features, self.rules, add_up)
+            return grown.splits, grown.sums
 
         splits, sums = memo(turn, search)
-        if not searched:
-            for own_splits, own_places in zip(splits, places):
-                self._send_down(own_splits, own_places)
-        return Grown(splits, Sums.of(sums, self.outputs), places)
+        return grown or self._with_points(splits, sums)
 
-    def _grow_one(self, statistics: Tensor, features: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
-        """The splits and the leaves' sums. Each point's place in its level moves down as the tree grows."""
-        device = self.bins.device
-        splits = torch.zeros(2**self.depth - 1, 3, dtype=torch.int32, device=device)
-        splits[:, 1] = NO_SPLIT
-        histograms = self._histograms(statistics, features, None, 1)
-        live = torch.zeros(1, dtype=torch.int64, device=device)  # the places of the nodes with a histogram
-        sums = histograms[:, 0].sum(1)
-        for level in range(self.depth):
-            level_splits = _level(splits, level)
-            left = sums.clone()
-            if len(live):
-                found = best_splits(histograms, features, self.outputs, self.penalty, self.least)
-                level_splits[live], left[live] = found
-            children = torch.stack([left, sums - left], 1)
-            sums = children.flatten(0, 1)
-
-            # Only each smaller child is summed; its sibling is the parent less that.
-            sizes = children[live, :, 2 * self.outputs]
-            parents = self._worth_splitting_again(sizes, level)
-            smaller = (2 * live + sizes.argmin(1))[parents]
-            groups = torch.full((2 << level,), -1, dtype=torch.int16, device=device)
-            groups[smaller] = torch.arange(len(smaller), dtype=torch.int16, device=device)
-            members = descend(self.bins, places, level_splits, groups)
-            live = torch.cat([smaller, smaller ^ 1])
-            if len(live):
-                summed = self._histograms(statistics, features, members, len(smaller))
-                histograms = with_siblings(summed, histograms, parents)
-        return splits, sums
-
-    def _worth_splitting_again(self, sizes: Tensor, level: int) -> Tensor:
-        """Which live nodes need histograms for their children, whose `sizes` are `[nodes, 2]`."""
-        if level + 1 == self.depth:
-            return torch.arange(0, device=sizes.device)
-        if not sizes.is_cpu:  # on a GPU, dropping finished nodes would wait for the host
-            return torch.arange(len(sizes), device=sizes.device)
-        was_split = sizes.amin(1) > 0
-        return (was_split & (sizes.amax(1) >= 2 * self.least)).nonzero()[:, 0]
-
-    def _send_down(self, splits: Tensor, places: Tensor) -> None:
-        for level in range(self.depth):
-            descend(self.bins, places, _level(splits, level), places.new_zeros(2 << level))
-
-    def _histograms(self, statistics: Tensor, features: Tensor, groups: Tensor | None, count: int) -> Tensor:
-        return self.shards.sum(histogram(self.bins, features, statistics, groups, (count, self.width), False))
+    def _with_points(self, splits: Tensor, sums: Tensor) -> Trees:
+        """Send the points down trees that were remembered."""
+        trees, leaves, _ = sums.shape
+        numbers = torch.arange(leaves, dtype=torch.float64, device=splits.device).repeat(trees, 1)
+        places = forest_sums(self.table.bins, splits[:, None], numbers[:, None, :, None])[..., 0].long()
+        rows = places.new_zeros(trees, leaves).scatter_add_(1, places, places.new_ones(1).expand_as(places))
+        return Trees(splits, sums, rows, places.short())
 
 
-def histogram_bytes(rows: int, features: int, width: int, depth: int, outputs: int) -> int:
-    """The most that growing a tree takes. The widest level holds its histograms, their parents' and a copy."""
-    nodes = min(2 ** (depth - 1), rows)
-    return 20 * nodes * features * width * channels(outputs)
-
-
-def _level(splits: Tensor, level: int) -> Tensor:
-    return splits[2**level - 1 : 2 ** (level + 1) - 1]
+def footprint(table: torch.Size, features: int, width: int, depth: int, outputs: int) -> Footprint:
+    """What growing takes on a `table [D, N]`, statistics included, when each tree may test `features` of them."""
+    columns, rows = table
+    histograms = 8 * 2 ** (depth - 1) * features * width * channels(outputs)
+    return Footprint(shared=(columns + 7) * rows, each=histograms + (4 * channels(outputs) + 6) * rows)

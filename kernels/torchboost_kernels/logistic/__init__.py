@@ -1,9 +1,10 @@
-"""Gradients of the logistic loss, in fixed point."""
+"""The logistic loss and its gradients, in fixed point."""
 
 from ..dispatch import kernel
 from . import reference
-from .reference import ONE, channels
+from .reference import ONE
 
-gradients = kernel(reference.gradients, "numba")
+gradients = kernel(reference.gradients, "numba", "cuda")
+log_losses = kernel(reference.log_losses, "numba", "cuda")
 
-__all__ = ["ONE", "channels", "gradients"]
+__all__ = ["ONE", "gradients", "log_losses"]

@@ -1,11 +1,13 @@
 import numpy as np
+import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ..elementary.cpu import exp, log
 from ..exp2 import LOG2_E
 from ..exp2.cpu import exp2
-from ..threads import inline, jit, spread
-from .reference import ONE
+from ..threads import inline, jit, spread, thread_count
+from .reference import MOST_LOSS, ONE
 
 _SLAB = 1024
 
@@ -57,6 +59,7 @@ def _gradients(
     one = np.float32(1)
     chances = np.empty((outputs, _SLAB), np.float32)
     scratch = np.empty((2, _SLAB), np.float32)
+    flat = out.reshape(-1)
     for first in range(start, stop, _SLAB):
         size = min(_SLAB, stop - first)
         node = nodes[first:]
@@ -67,17 +70,21 @@ def _gradients(
             for i in range(size):
                 score[i] += leaves[np.uint16(node[i]), output]
         _softmax(scores, first, size, chances, scratch)
-        for output in range(outputs):
-            truth = output if outputs > 1 else 1
-            chance = chances[output]
-            gradient = out[output, first:]
-            curvature = out[outputs + output, first:]
+        rows = out[first:]
+        if outputs == 1:  # with a known stride, the stores are made in vectors
             for i in range(size):
-                gradient[i] = _fixed(np.float32(label[i] == truth) - chance[i], weight[i])
-                curvature[i] = _fixed(chance[i] * (one - chance[i]), weight[i])
-        count = out[2 * outputs, first:]
+                chance = chances[0, i]
+                flat[np.uint64(4 * (first + i))] = _fixed(np.float32(label[i]) - chance, weight[i])
+                flat[np.uint64(4 * (first + i) + 1)] = _fixed(chance * (one - chance), weight[i])
+                flat[np.uint64(4 * (first + i) + 2)] = _fixed(one, weight[i])
+                flat[np.uint64(4 * (first + i) + 3)] = 0
+            continue
         for i in range(size):
-            count[i] = _fixed(one, weight[i])
+            for output in range(outputs):
+                chance = chances[output, i]
+                rows[i, output] = _fixed(np.float32(label[i] == output) - chance, weight[i])
+                rows[i, outputs + output] = _fixed(chance * (one - chance), weight[i])
+            rows[i, 2 * outputs] = _fixed(one, weight[i])
 
 
 def gradients(
@@ -85,3 +92,63 @@ def gradients(
 ) -> None:
     arrays = [tensor.numpy() for tensor in (scores, leaves, nodes, labels, weights, out)]
     spread(_gradients, scores.shape[1], 8 * scores.numel(), *arrays)
+
+
+@inline
+def _losses(scores: ndarray, labels: ndarray, losses: ndarray, powers: ndarray) -> None:
+    """Each loop that takes an exponential or a logarithm runs along the points, so that it is made in vectors."""
+    size, outputs = scores.shape
+    classes = max(2, outputs)
+    for i in range(size):
+        top = 0.0 if outputs == 1 else -np.inf
+        for output in range(outputs):
+            top = max(top, scores[i, output])
+        powers[0, i] = -top
+        for output in range(outputs):
+            powers[classes - outputs + output, i] = scores[i, output] - top
+        losses[i] = powers[labels[i], i]
+    total = powers[0]
+    for i in range(size):
+        total[i] = exp(total[i])
+    for label in range(1, classes):
+        own = powers[label]
+        for i in range(size):
+            total[i] += exp(own[i])
+    for i in range(size):
+        losses[i] = min(log(total[i]) - losses[i], MOST_LOSS)
+
+
+@jit
+def _log_losses(
+    scores: ndarray, steps: ndarray, labels: ndarray, weights: ndarray, sums: ndarray, start: int, stop: int
+) -> None:
+    points, outputs = scores.shape
+    losses = np.empty(_SLAB)
+    powers = np.empty((max(2, outputs), _SLAB))
+    for part in range(start, stop):
+        end = points * (part + 1) // len(sums)
+        for first in range(points * part // len(sums), end, _SLAB):
+            own = scores[first : min(first + _SLAB, end)]
+            weight = weights[first:]
+            for turn in range(len(steps)):
+                step = steps[turn, first:]
+                for i in range(len(own)):
+                    for output in range(outputs):
+                        own[i, output] += step[i, output]
+                _losses(own, labels[first:], losses, powers)
+                wholes = 0
+                fractions = 0
+                for i in range(len(own)):
+                    paid = losses[i] * weight[i]
+                    wholes += np.int32(paid)
+                    fractions += np.int32((paid - np.int32(paid)) * 2.0**31)
+                sums[part, 0, turn] += wholes
+                sums[part, 1, turn] += fractions
+
+
+def log_losses(scores: Tensor, steps: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    cycles = 30 * steps.numel()
+    sums = np.zeros((thread_count(cycles), 2, len(steps)), np.int64)
+    arrays = [tensor.numpy() for tensor in (scores, steps, labels, weights)]
+    spread(_log_losses, len(sums), cycles, *arrays, sums)
+    return torch.from_numpy(sums.sum(0))

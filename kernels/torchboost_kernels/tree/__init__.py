@@ -1,12 +1,9 @@
-"""Growing trees a level at a time, and adding up their leaves."""
+"""Adding up the leaves that points reach in a forest."""
 
 from ..dispatch import kernel
 from . import reference
 from .reference import NO_SPLIT
 
-best_splits = kernel(reference.best_splits, "numba")
-with_siblings = kernel(reference.with_siblings, "numba")
-descend = kernel(reference.descend, "numba")
-forest_sums = kernel(reference.forest_sums, "numba", "triton")
+forest_sums = kernel(reference.forest_sums, "numba", "cuda")
 
-__all__ = ["NO_SPLIT", "best_splits", "descend", "forest_sums", "with_siblings"]
+__all__ = ["NO_SPLIT", "forest_sums"]

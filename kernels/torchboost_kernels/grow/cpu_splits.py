@@ -1,0 +1,129 @@
+"""The search of one feature's histogram, and the choice among what the threads have found."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from ..threads import inline, jit
+from ..tree.reference import NO_SPLIT
+from .reference import TIE, Rules
+
+
+class Best(NamedTuple):
+    """The best split that each share of the work has found for each node of a level."""
+
+    merits: ndarray  # [shares, B, nodes], or -1
+    splits: ndarray  # [shares, B, nodes, 3]
+    lefts: ndarray  # [shares, B, nodes, C]: the sums on the left
+
+
+class Scratch(NamedTuple):
+    bins: ndarray  # [256]: those that hold points
+    below: ndarray  # [C, 256]: the running sums over those bins
+    merits: ndarray  # [2, 256]: with missing values on the left, and on the right
+    on_right: ndarray  # [256]
+
+
+@inline
+def search(
+    sums: ndarray, feature: int, rules: Rules, scratch: Scratch, best: Best, share: int, tree: int, place: int
+) -> None:
+    """Keep the best split in `sums [width, C]` if it beats the node's best so far."""
+    size = 2 * rules.outputs
+    count = _running_sums(sums, size, scratch)
+    sides = 2 if sums[0, size] else 1
+    for side in range(sides):
+        _merits(sums, side, count, rules, scratch)
+
+    merit = best.merits[share, tree, place]
+    found = -1
+    for i in range(count):
+        for side in range(sides):
+            if scratch.merits[side, i] > merit:
+                merit = scratch.merits[side, i]
+                found = 2 * i + side
+    if found < 0:
+        return
+    left = best.lefts[share, tree, place]
+    for channel in range(size + 1):
+        left[channel] = scratch.below[channel, found // 2] - found % 2 * sums[0, channel]
+    best.merits[share, tree, place] = merit
+    split = best.splits[share, tree, place]
+    split[0] = feature
+    split[1] = scratch.bins[found // 2]
+    split[2] = found % 2 if sides == 2 else 2 * left[size] < scratch.below[size, count - 1]
+
+
+@inline
+def _running_sums(sums: ndarray, size: int, scratch: Scratch) -> int:
+    count = 0
+    for cell in range(len(sums)):
+        scratch.bins[np.uint64(count)] = cell
+        count += sums[cell, size] != 0
+    for channel in range(size + 1):
+        below = scratch.below[channel]
+        running = 0
+        for i in range(count):
+            running += sums[scratch.bins[i], channel]
+            below[i] = running
+    return count
+
+
+@inline
+def _merits(sums: ndarray, side: int, count: int, rules: Rules, scratch: Scratch) -> None:
+    """Each loop runs along the bins, so that the divisions are made in vectors."""
+    on_left = scratch.merits[side]
+    on_right = scratch.on_right
+    for i in range(count):
+        on_left[i] = 0
+        on_right[i] = 0
+    for output in range(rules.outputs):
+        gradients = scratch.below[output]
+        curvatures = scratch.below[rules.outputs + output]
+        all_gradient = gradients[count - 1]
+        all_curvature = curvatures[count - 1]
+        moved_gradient = side * sums[0, output]
+        moved_curvature = side * sums[0, rules.outputs + output]
+        for i in range(count):
+            gradient = gradients[i] - moved_gradient
+            curvature = curvatures[i] - moved_curvature
+            on_left[i] += _term(gradient, curvature, rules)
+            on_right[i] += _term(all_gradient - gradient, all_curvature - curvature, rules)
+    sizes = scratch.below[2 * rules.outputs]
+    moved_size = side * sums[0, 2 * rules.outputs]
+    fewest = rules.least + moved_size
+    most = sizes[count - 1] - rules.least + moved_size
+    for i in range(count):
+        on_left[i] = on_left[i] + on_right[i] if (sizes[i] >= fewest) & (sizes[i] <= most) else -1.0
+
+
+@inline
+def _term(gradient: int, curvature: int, rules: Rules) -> float:
+    return float(gradient) * float(gradient) / (curvature + rules.penalty)
+
+
+@jit
+def choose(best: Best, rules: Rules, splits: ndarray, sums: ndarray) -> None:
+    """Write a level's `splits`, and its children's `sums [B, nodes, C]`. Shares are in the order of the features."""
+    shares, trees, nodes = best.merits.shape
+    for tree in range(trees):
+        for place in range(nodes):
+            node = nodes + place
+            total = sums[tree, node]
+            needed = 0.0
+            for output in range(rules.outputs):
+                needed += _term(total[output], total[rules.outputs + output], rules)
+            winner = 0
+            for share in range(shares):
+                if best.merits[share, tree, place] > best.merits[winner, tree, place]:
+                    winner = share
+            made = best.merits[winner, tree, place] >= needed * TIE
+            for field in range(3):
+                splits[tree, node - 1, field] = best.splits[winner, tree, place, field] if made else 0
+            if not made:
+                splits[tree, node - 1, 1] = NO_SPLIT
+            for channel in range(2 * rules.outputs + 1):
+                left = best.lefts[winner, tree, place, channel] if made else total[channel]
+                sums[tree, 2 * node, channel] = left
+                sums[tree, 2 * node + 1, channel] = total[channel] - left

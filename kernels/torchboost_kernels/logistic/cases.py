@@ -1,0 +1,23 @@
+from collections.abc import Iterator
+
+import torch
+
+from ..check import Case, Draw
+from ..grow import channels
+from . import gradients, log_losses
+
+
+def cases(draw: Draw, points: int) -> Iterator[Case]:
+    nodes = draw.integers(4, points, dtype=torch.int16)
+    weights = (3 * draw.uniform(points)).float()
+    for outputs in 1, 3:
+        scores = 8 * draw.uniform(outputs, points) - 4
+        scores[:, 0] = 900
+        labels = draw.integers(max(outputs, 2), points)
+        statistics = torch.zeros(points, channels(outputs), dtype=torch.int32)
+        arguments = scores.float(), draw.uniform(4, outputs).float(), nodes, labels, weights, statistics
+        yield Case(f"gradients, {outputs} outputs", gradients, arguments)
+        steps = draw.uniform(3, points, outputs)
+        yield Case(
+            f"log losses, {outputs} outputs", log_losses, (scores.T.contiguous(), steps, labels, weights)
+        )

@@ -1,0 +1,60 @@
+// A thread takes one point. One output stands for two labels, and holds the log odds of label 1.
+
+HELPER int fixed(float value, float weight) { return int(rint(double(rintf(value * float(ONE))) * weight)); }
+
+KERNEL(THREADS) gradients(float* scores, const float* leaves, const short* nodes, const u8* labels,
+                          const float* weights, int* out, i64 points, i64 outputs, i64 channels) {
+  const i64 point = i64(blockIdx.x) * THREADS + threadIdx.x;
+  if (point >= points) return;
+  const auto score = [&](int output) -> float& { return scores[output * points + point]; };
+  float top = float(-infinity());
+  for (int output = 0; output < outputs; ++output) {
+    score(output) += leaves[nodes[point] * outputs + output];
+    top = greater(top, score(output));
+  }
+
+  const float weight = weights[point];
+  out += point * channels;
+  const auto write = [&](int output, bool is_true, float chance) {
+    out[output] = fixed(float(is_true) - chance, weight);
+    out[outputs + output] = fixed(chance * (1 - chance), weight);
+  };
+  out[2 * outputs] = fixed(1, weight);
+  if (outputs == 1) {
+    const float odds = plain_exp2(-fabsf(top) * float(LOG2_E));
+    write(0, labels[point], (top < 0 ? odds : 1) / (odds + 1));
+    return;
+  }
+  const auto power = [&](int output) { return plain_exp2((score(output) - top) * float(LOG2_E)); };
+  float total = 0;
+  for (int output = 0; output < outputs; ++output) total += power(output);
+  for (int output = 0; output < outputs; ++output) write(output, labels[point] == output, power(output) / total);
+}
+
+HELPER double log_loss(const double* scores, int outputs, int label) {
+  const int classes = greater(outputs, 2);
+  const auto score = [&](int which) { return outputs > 1 ? scores[which] : which ? scores[0] : 0.0; };
+  double top = -infinity();
+  for (int which = 0; which < classes; ++which) top = greater(top, score(which));
+  double total = 0;
+  for (int which = 0; which < classes; ++which) total += plain_exp(score(which) - top);
+  return lesser(plain_log(total) - (score(label) - top), MOST_LOSS);
+}
+
+KERNEL(THREADS) log_losses(double* scores, const double* steps, const u8* labels, const float* weights, i64* sums,
+                           i64 turns, i64 points, i64 outputs) {
+  const i64 point = i64(blockIdx.x) * THREADS + threadIdx.x;
+  for (i64 turn = 0; turn < turns; ++turn) {
+    FixedSum paid;
+    if (point < points) {
+      double* own = scores + point * outputs;
+      for (int output = 0; output < outputs; ++output) own[output] += steps[(turn * points + point) * outputs + output];
+      paid.add(log_loss(own, outputs, labels[point]) * weights[point]);
+    }
+    paid = block_sum(paid);
+    if (threadIdx.x == 0) {
+      add_to(sums + turn, paid.wholes);
+      add_to(sums + turns + turn, paid.fractions);
+    }
+  }
+}
