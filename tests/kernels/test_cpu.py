@@ -47,7 +47,7 @@ def test_pool_sums_are_the_integer_product(hypotheses, points, problems):
 def test_a_bin_of_more_than_2_to_the_24_rows_is_exact(channels):
     rows = 2**24 + 5
     values = torch.full((channels, rows), MAX_WEIGHT, dtype=torch.int32)
-    sums = histogram(torch.ones(1, rows, dtype=torch.uint8), torch.tensor([0]), values, None, (1, 2), True)
+    sums = histogram(torch.ones(1, rows, dtype=torch.uint8), values, None, (1, 2))
     assert sums[0, 0, 1].tolist() == [rows * MAX_WEIGHT] * channels
 
 

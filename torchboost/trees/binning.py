@@ -140,8 +140,7 @@ def digest(bins: Tensor, labels: Tensor, shards: Shards) -> Tensor:
     before = shards.before(bins.shape[1])
     position = torch.arange(before, before + bins.shape[1], device=bins.device)
     marks = (scrambled(scrambled(position, 0) * 2**31 + labels, 0) >> 13).int()  # small enough for the kernel
-    features = torch.arange(len(bins), device=bins.device)
-    return shards.sum(histogram(bins, features, marks[None], None, (1, 256), True))
+    return shards.sum(histogram(bins, marks[None], None, (1, 256)))
 
 
 def _floating(features: Tensor) -> Tensor:

@@ -3,4 +3,4 @@
 from ..dispatch import kernel
 from . import reference
 
-histogram = kernel(reference.histogram, "numba", "triton")
+histogram = kernel(reference.histogram, "numba", "cuda")
