@@ -1,18 +1,8 @@
 // A block takes SPAN points of one row.
 
-struct Share {
-  i64 row, begin, end;
-};
-
-HELPER Share own_share(i64 points) {
-  BlockNumber block;
-  const i64 begin = block.take(tiles(points, SPAN)) * SPAN;
-  return {block.rest, begin + threadIdx.x, lesser(begin + SPAN, points)};
-}
-
 // Magnitudes of floats are in the order of their bits.
 KERNEL(THREADS) peak(const int* bits, int* peaks, i64 points) {
-  const Share share = own_share(points);
+  const Share share = own_share(points, SPAN);
   int largest = 0;
   for (i64 point = share.begin; point < share.end; point += THREADS) {
     largest = greater(largest, bits[share.row * points + point] & 0x7fffffff);
@@ -23,7 +13,7 @@ KERNEL(THREADS) peak(const int* bits, int* peaks, i64 points) {
 
 KERNEL(THREADS) quantize(const float* values, const u8* labels, const float* peaks, int* weights, i64* mass,
                          i64 points) {
-  const Share share = own_share(points);
+  const Share share = own_share(points, SPAN);
   const float scale = float(MAX_WEIGHT) / peaks[share.row];
   i64 everywhere = 0;
   i64 on_side = 0;
@@ -43,7 +33,7 @@ KERNEL(THREADS) quantize(const float* values, const u8* labels, const float* pea
 
 KERNEL(THREADS) row_losses(const u8* predictions, const u8* labels, const double* costs, const double* weights,
                            const i64* problems, i64* sums, i64 rows, i64 points, i64 classes) {
-  const Share share = own_share(points);
+  const Share share = own_share(points, SPAN);
   const i64 problem = problems[share.row];
   FixedSum paid;
   for (i64 point = share.begin; point < share.end; point += THREADS) {

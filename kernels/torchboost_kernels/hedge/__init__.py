@@ -2,7 +2,10 @@
 
 from ..dispatch import kernel
 from . import reference
+from .reference import Points, Rounds
 
-weigh = kernel(reference.weigh, "numba", "triton")
-charge = kernel(reference.charge, "numba", "triton")
-adapt = kernel(reference.adapt, "numba", "triton")
+weigh = kernel(reference.weigh, "numba", "cuda")
+charge = kernel(reference.charge, "numba", "cuda")
+adapt = kernel(reference.adapt, "numba", "cuda")
+
+__all__ = ["Points", "Rounds", "adapt", "charge", "weigh"]

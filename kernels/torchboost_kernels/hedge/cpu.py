@@ -1,6 +1,7 @@
 """Each kernel is one pass over the points, written so that LLVM vectorises it.
 
-An item of work is one part of one problem's points. Sums run in int32 over slabs of 4,096 weights.
+An item of work is one part of one problem's points, and each part gathers its own sums. Those run in int32
+over slabs of 4,096 weights.
 """
 
 import math
@@ -10,10 +11,11 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ..elementary.cpu import exp, log
 from ..exp2 import LOG2_E
 from ..exp2.cpu import exp2
 from ..threads import inline, jit, spread, thread_count
-from .reference import DIAMETER, GAP, LEVEL, LOG_UNIT, MAX_RATE, PEAK, RATE, TOP, UNIT
+from .reference import DIAMETER, GAP, LEVEL, LOG_UNIT, MAX_RATE, PEAK, RATE, ROUND, TOP, UNIT, Points
 
 _SLAB = 4096
 
@@ -27,10 +29,6 @@ def _item(item: int, parts: int, points: int) -> tuple[int, int, int, int]:
 def _parts(problems: int, points: int) -> int:
     threads = thread_count(2 * problems * points)
     return threads // math.gcd(threads, problems)
-
-
-def _merged(parts: ndarray, operation: np.ufunc = np.add) -> Tensor:
-    return torch.from_numpy(parts[0] if len(parts) == 1 else operation.reduce(parts))
 
 
 @inline
@@ -56,7 +54,7 @@ def _powers(
 
 
 @jit
-def _weigh(
+def weigh_items(
     totals: ndarray, labels: ndarray, state: ndarray, weights: ndarray, mass: ndarray, start: int, stop: int
 ) -> None:
     counting = totals.itemsize < 8
@@ -95,12 +93,12 @@ def _weigh(
             mass[part, problem, 1] += on_side
 
 
-def weigh(totals: Tensor, labels: Tensor, state: Tensor, weights: Tensor) -> Tensor:
-    problems, points = totals.shape
-    mass = np.zeros((_parts(problems, points), problems, 2), np.int64)
-    arrays = totals.numpy(), labels.numpy(), state.numpy(), weights.numpy()
-    spread(_weigh, len(mass) * problems, 2 * problems * points, *arrays, mass)
-    return _merged(mass)
+def weigh(points: Points) -> None:
+    problems, size = points.totals.shape
+    mass = np.zeros((_parts(problems, size), problems, 2), np.int64)
+    arrays = points.totals.numpy(), points.labels.numpy(), points.state.numpy(), points.weights.numpy()
+    spread(weigh_items, len(mass) * problems, 2 * problems * size, *arrays, mass)
+    np.add.reduce(mass, out=points.mass.numpy())
 
 
 @inline
@@ -163,7 +161,7 @@ def _add_costs(
 
 
 @jit
-def _charge(
+def charge_items(
     totals: ndarray,
     labels: ndarray,
     predictions: ndarray,
@@ -171,7 +169,7 @@ def _charge(
     weights: ndarray,
     mass: ndarray,
     average: ndarray,
-    emphasis: int,
+    state: ndarray,
     confusion: ndarray,
     top: ndarray,
     start: int,
@@ -179,8 +177,8 @@ def _charge(
 ) -> None:
     for item in range(start, stop):
         problem, part, begin, end = _item(item, len(top), len(labels))
-        factor = np.float32(emphasis / (mass[problem, 0] + mass[problem, 1]))
-        top[part, problem] = -np.inf
+        factor = np.float32((state[problem, ROUND] + 1) / (mass[problem, 0] + mass[problem, 1]))
+        top[part, problem, 0] = top[part, problem, 1] = -np.inf
         for first in range(begin, end, _SLAB):
             slab = slice(first, min(first + _SLAB, end))
             weight = weights[problem, slab]
@@ -200,56 +198,56 @@ def _charge(
                 _add_costs(*arguments, confusion[part, problem], top[part, problem])
 
 
-def charge(
-    totals: Tensor,
-    labels: Tensor,
-    predictions: Tensor,
-    costs: Tensor,
-    weights: Tensor,
-    mass: Tensor,
-    average: Tensor,
-    emphasis: int,
-) -> tuple[Tensor, Tensor]:
-    problems, points = totals.shape
-    parts = _parts(problems, points)
-    confusion = np.zeros((parts, problems, costs.shape[1] ** 2), np.int64)
+def charge(points: Points, predictions: Tensor) -> None:
+    problems, size = points.totals.shape
+    parts = _parts(problems, size)
+    confusion = np.zeros((parts, *points.confusion.shape), np.int64)
     top = np.empty((parts, problems, 2))
-    arrays = [tensor.numpy() for tensor in (totals, labels, predictions, costs, weights, mass, average)]
-    spread(_charge, parts * problems, 2 * problems * points, *arrays, emphasis, confusion, top)
-    return _merged(confusion), _merged(top, np.maximum)
+    tensors = points.totals, points.labels, predictions, points.costs, points.weights, points.mass
+    arrays = [tensor.numpy() for tensor in (*tensors, points.average, points.state)]
+    spread(charge_items, parts * problems, 2 * problems * size, *arrays, confusion, top)
+    np.add.reduce(confusion, out=points.confusion.numpy())
+    np.maximum.reduce(top, out=points.top.numpy())
 
 
 @jit
-def _adapt(state: ndarray, confusion: ndarray, losses: ndarray, top: ndarray) -> ndarray:
-    levels = np.empty(len(state))
+def adapt_all(
+    state: ndarray, mass: ndarray, confusion: ndarray, losses: ndarray, top: ndarray, levels: ndarray
+) -> None:
     for problem in range(len(state)):
         own = state[problem]
-        mass = confusion[problem]
+        cells = confusion[problem]
         loss = losses[problem]
         rate = own[RATE]
         worst = 0.0
-        total = 0.0
-        expected = 0.0
-        tilted = 0.0
-        for cell in range(len(mass)):
-            if mass[cell]:
+        for cell in range(len(cells)):
+            if cells[cell]:
                 worst = max(worst, loss[cell])
-        for cell in range(len(mass)):
-            if mass[cell]:
-                share = mass[cell] / own[UNIT + cell % 2]
+        total = 0.0
+        paid = 0.0
+        tilted = 0.0
+        for cell in range(len(cells)):
+            if cells[cell]:
+                share = cells[cell] / own[UNIT + cell % 2]
                 total += share
-                expected += share * loss[cell]
-                tilted += share * math.exp(rate * (loss[cell] - worst))
-        mix = worst + math.log(tilted / total) / rate
+                paid += share * loss[cell]
+                tilted += share * exp(rate * (loss[cell] - worst))
+                cells[cell] = 0
+        mix = worst + log(tilted / total) / rate
         level = max(top[problem, 0] * own[UNIT], top[problem, 1] * own[UNIT + 1])
         rise = level - max(own[TOP] * own[UNIT], own[TOP + 1] * own[UNIT + 1]) - own[DIAMETER] / rate
-        own[GAP] += np.float32(max(max(mix, rise) - expected / total, 0.0))
+        own[GAP] += np.float32(max(max(mix, rise) - paid / total, 0.0))
         own[RATE] = min(own[DIAMETER] / own[GAP], MAX_RATE)
         own[LEVEL] = levels[problem] = level
-        own[TOP] = top[problem, 0]
-        own[TOP + 1] = top[problem, 1]
-    return levels
+        own[ROUND] += 1
+        for side in range(2):
+            own[TOP + side] = top[problem, side]
+            top[problem, side] = -np.inf
+            mass[problem, side] = 0
 
 
-def adapt(state: Tensor, confusion: Tensor, losses: Tensor, top: Tensor) -> Tensor:
-    return torch.from_numpy(_adapt(state.numpy(), confusion.numpy(), losses.numpy(), top.numpy()))
+def adapt(points: Points) -> Tensor:
+    levels = np.empty(len(points.state))
+    tensors = points.state, points.mass, points.confusion, points.costs.flatten(1), points.top
+    adapt_all(*(tensor.numpy() for tensor in tensors), levels)
+    return torch.from_numpy(levels)

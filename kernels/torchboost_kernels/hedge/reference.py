@@ -1,4 +1,4 @@
-"""Hedge's state is `totals [B, N]` and a float64 `state [B, 10]` whose columns are named below.
+"""Hedge's state is `totals [B, N]` and a float64 `state [B, 11]` whose columns are named below.
 
 A point's side is 0 if its label is 0, and 1 otherwise. Its cumulative loss is its total times the unit of
 its side, and its share of the distribution q is its weight's magnitude divided by that unit.
@@ -11,9 +11,12 @@ its side, and its share of the distribution q is its weight's magnitude divided 
 Every sum over points is an integer sum, so no result depends on threads, shards or the batch.
 """
 
+from typing import Any, NamedTuple
+
 import torch
 from torch import Tensor
 
+from ..elementary.reference import exp, log
 from ..exp2 import LOG2_E
 from ..exp2.reference import exp2
 from ..fixed_point.reference import by_side
@@ -25,84 +28,119 @@ TOP = 3  # two columns: the largest total on each side
 UNIT = 5  # two columns
 LOG_UNIT = 7  # two columns, in base 2
 DIAMETER = 9  # ln N, the most relative entropy between the weights and the uniform ones
-COLUMNS = 10
+ROUND = 10  # how many have been played
+COLUMNS = 11
 
 MAX_RATE = 1e30  # stands for infinity: all weight goes to the leaders
 PEAK = 18.999  # log2 of the largest weight, just under MAX_WEIGHT
 
 
-def initial_state(unit: Tensor, diameter: Tensor | float) -> Tensor:
-    state = unit.new_zeros(len(unit), COLUMNS)
-    state[:, RATE] = MAX_RATE
-    state[:, DIAMETER] = diameter
-    state[:, UNIT : UNIT + 2] = unit
-    state[:, LOG_UNIT : LOG_UNIT + 2] = unit.log2().float()
-    return state
+class Points(NamedTuple):
+    """All that Hedge keeps. The kernels change it in place, so that a graph can replay their launches."""
+
+    labels: Tensor  # uint8 [N]
+    costs: Tensor  # [B, k, k]
+    totals: Tensor  # [B, N]
+    weights: Tensor  # int32 [B, N]
+    average: Tensor  # float32 [B, N]: the sum of the rounds' weights, those of round t scaled to a total of t
+    state: Tensor
+    # These three gather one round's sums, and `adapt` clears them.
+    mass: Tensor  # int64 [B, 2]: the weights' magnitudes on each side
+    confusion: Tensor  # int64 [B, k * k]: the same in each cell of the costs
+    top: Tensor  # [B, 2]: the largest total on each side
+
+    @classmethod
+    def uniform(cls, labels: Tensor, costs: Tensor, signed: bool, diameters: list[float]) -> "Points":
+        problems = len(costs)
+        shape = problems, len(labels)
+        # The logarithm is taken on the CPU, since a GPU's may differ in the last place.
+        unit = costs.cpu().sum(1) if signed else torch.ones(problems, 2, dtype=torch.float64)
+        state = unit.new_zeros(problems, COLUMNS)
+        state[:, RATE] = MAX_RATE
+        state[:, DIAMETER] = unit.new_tensor(diameters)
+        state[:, UNIT : UNIT + 2] = unit
+        state[:, LOG_UNIT : LOG_UNIT + 2] = unit.log2().float()
+        return cls(
+            labels=labels,
+            costs=costs.contiguous(),
+            totals=labels.new_zeros(shape, dtype=torch.int16 if signed else torch.float64),
+            weights=labels.new_zeros(shape, dtype=torch.int32),
+            average=labels.new_zeros(shape, dtype=torch.float32),
+            state=state.to(labels.device),
+            mass=labels.new_zeros((problems, 2), dtype=torch.int64),
+            confusion=labels.new_zeros(costs.flatten(1).shape, dtype=torch.int64),
+            top=costs.new_full((problems, 2), -torch.inf),
+        )
 
 
-def weigh(totals: Tensor, labels: Tensor, state: Tensor, weights: Tensor) -> Tensor:
-    """Write int32 `weights [B, N]`, and return the int64 `[B, 2]` sum of magnitudes on each side."""
+class Rounds(NamedTuple):
+    """What R rounds leave for the next review."""
+
+    choices: Any  # [R, B], or a tuple of tensors with those leading dimensions: the hypotheses played
+    worst: Tensor  # [R, B]: the worst cumulative loss after each round
+
+
+def weigh(points: Points) -> None:
+    """Write the round's `weights` and their `mass`."""
+    state = points.state
     rate = state[:, RATE, None] * LOG2_E
     level = state[:, LEVEL, None]
     top, unit, log_unit = (state[:, column : column + 2] for column in (TOP, UNIT, LOG_UNIT))
     highest = ((top * unit - level) * rate).clamp(max=0) + log_unit
     offset = log_unit + (PEAK - highest.amax(1, keepdim=True))
-    side = labels > 0
+    side = points.labels > 0
     unit, offset = (torch.where(side, pair[:, 1:], pair[:, :1]) for pair in (unit, offset))
-    size = (exp2((((totals * unit - level) * rate).clamp(max=0) + offset).float()) + 0.5).int()
-    weights.copy_(torch.where(side, -size, size) if not totals.is_floating_point() else size)
-    return by_side(size, side)
+    size = (exp2((((points.totals * unit - level) * rate).clamp(max=0) + offset).float()) + 0.5).int()
+    points.weights.copy_(size if points.totals.is_floating_point() else torch.where(side, -size, size))
+    points.mass.add_(by_side(size, side))
 
 
-def charge(
-    totals: Tensor,
-    labels: Tensor,
-    predictions: Tensor,
-    costs: Tensor,
-    weights: Tensor,
-    mass: Tensor,
-    average: Tensor,
-    emphasis: int,
-) -> tuple[Tensor, Tensor]:
-    """Add the losses of uint8 `predictions [B, N]` to `totals`, and the weights to float32 `average`.
-
-    The weights enter the average scaled to a total of `emphasis`. Returns the int64 `[B, k * k]` sum of
-    magnitudes in each cell of `costs [B, k, k]`, and the float64 `[B, 2]` largest total on each side.
-    """
-    cells = predictions.long() * costs.shape[-1] + labels
-    totals += predictions != labels if not totals.is_floating_point() else costs.flatten(1).gather(1, cells)
-    accumulate(average, weights, mass, emphasis)
-    confusion = mass.new_zeros(costs.flatten(1).shape).scatter_add_(1, cells, weights.abs().long())
-    return confusion, tops(totals, labels)
+def charge(points: Points, predictions: Tensor) -> None:
+    """Add the losses of uint8 `predictions [B, N]` to `totals`, and write `average`, `confusion` and `top`."""
+    cells = predictions.long() * points.costs.shape[-1] + points.labels
+    if points.totals.is_floating_point():
+        points.totals.add_(points.costs.flatten(1).gather(1, cells))
+    else:
+        points.totals.add_(predictions != points.labels)
+    accumulate(points)
+    points.confusion.scatter_add_(1, cells, points.weights.abs().long())
+    points.top.copy_(tops(points.totals, points.labels))
 
 
-def adapt(state: Tensor, confusion: Tensor, losses: Tensor, top: Tensor) -> Tensor:
+def adapt(points: Points) -> Tensor:
     """Add the round's mixability gap to `state`, set the next rate, and return the largest loss `[B]`.
 
-    `confusion` and `losses` are `[B, cells]`, with the odd cells on side 1.
+    It takes `costs` and `confusion` as flat lists of cells, with the odd ones on side 1.
     """
+    state = points.state
+    losses = points.costs.flatten(1)
     rate = state[:, RATE]
     unit = state[:, UNIT : UNIT + 2]
     diameter = state[:, DIAMETER]
-    shares = confusion / unit[:, torch.arange(losses.shape[1], device=state.device) % 2]
-    total = shares.sum(1)
-    expected = (shares * losses).sum(1) / total
-    worst = torch.where(confusion > 0, losses, 0).amax(1)
-    tilted = shares * (rate[:, None] * (losses - worst[:, None]).clamp(max=0)).exp()
-    mix = worst + (tilted.sum(1) / total).log() / rate
+    shares = points.confusion / unit[:, torch.arange(losses.shape[1], device=state.device) % 2]
+    worst = torch.where(points.confusion > 0, losses, 0).amax(1)
+    tilts = exp(rate[:, None] * (losses - worst[:, None]).clamp(max=0))
+    # Only the CPU adds a running sum in order.
+    sums = torch.stack([shares, shares * losses, shares * tilts]).cpu().cumsum(2)[..., -1]
+    total, paid, tilted = sums.to(state.device)
+    mix = worst + log(tilted / total) / rate
     # A point whose weight rounded to zero is missing from the mix loss, but shows if it takes the lead.
-    level = (top * unit).amax(1)
+    level = (points.top * unit).amax(1)
     rise = level - (state[:, TOP : TOP + 2] * unit).amax(1) - diameter / rate
-    state[:, GAP] += (torch.maximum(mix, rise) - expected).clamp(min=0).float()  # rounds off libm's last bits
+    state[:, GAP] += (torch.maximum(mix, rise) - paid / total).clamp(min=0).float()
     state[:, RATE] = (diameter / state[:, GAP]).clamp(max=MAX_RATE)
     state[:, LEVEL] = level
-    state[:, TOP : TOP + 2] = top
+    state[:, TOP : TOP + 2] = points.top
+    state[:, ROUND] += 1
+    points.mass.zero_()
+    points.confusion.zero_()
+    points.top.fill_(-torch.inf)
     return level
 
 
-def accumulate(average: Tensor, weights: Tensor, mass: Tensor, emphasis: int) -> None:
-    total = mass.sum(1, keepdim=True).double()
-    average += weights.float() * (torch.full_like(total, emphasis) / total).float()
+def accumulate(points: Points) -> None:
+    emphasis = points.state[:, ROUND] + 1
+    points.average.add_(points.weights.float() * (emphasis / points.mass.sum(1)).float()[:, None])
 
 
 def tops(totals: Tensor, labels: Tensor) -> Tensor:

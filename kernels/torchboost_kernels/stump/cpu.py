@@ -7,7 +7,7 @@ from ..threads import inline, jit, spread
 
 
 @jit
-def _best_of_two(
+def best_of_two(
     histogram: ndarray, cuts: ndarray, costs: ndarray, least: ndarray, index: ndarray, start: int, stop: int
 ) -> None:
     """Two labels, in integers. Only features whose running sums reach far enough to win are looked into."""
@@ -128,13 +128,13 @@ def best_stump(histogram: Tensor, cuts: Tensor, costs: Tensor) -> tuple[Tensor, 
     least = np.empty(problems)
     index = np.empty(problems, np.int64)
     cycles = 2 * groups**2 * cuts.shape[0] * problems
-    function = _best_of_two if groups == 1 else _best_of_many
+    function = best_of_two if groups == 1 else _best_of_many
     spread(function, problems, cycles, histogram.numpy(), cuts.numpy(), costs.numpy(), least, index)
     return torch.from_numpy(least), torch.from_numpy(index)
 
 
 @jit
-def _labels(
+def write_labels(
     bins: ndarray, cuts: ndarray, index: ndarray, classes: int, out: ndarray, start: int, stop: int
 ) -> None:
     for row in range(start, stop):
@@ -155,5 +155,5 @@ def _labels(
 
 def stump_labels(bins: Tensor, cuts: Tensor, index: Tensor, classes: int) -> Tensor:
     out = np.empty((index.shape[0], bins.shape[1]), np.uint8)
-    spread(_labels, len(out), out.size / 4, bins.numpy(), cuts.numpy(), index.numpy(), classes, out)
+    spread(write_labels, len(out), out.size / 4, bins.numpy(), cuts.numpy(), index.numpy(), classes, out)
     return torch.from_numpy(out)

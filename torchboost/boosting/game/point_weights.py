@@ -8,11 +8,15 @@ import torch
 from torch import Tensor
 
 from torchboost_kernels import fixed_point, hedge
+from torchboost_kernels.cap import cap, count_totals
+from torchboost_kernels.hedge import Points
 from torchboost_kernels.hedge import reference as layout
 
 from ...games.costs import priced
 from ...runtime.shards import Shards
-from .certificate import mean_of_worst
+
+_NARROW_ROUNDS = 2**15 - 1  # so many mistakes can be counted in int16, which spares memory traffic
+_LEAST_ROOM = 256
 
 
 class Weights(NamedTuple):
@@ -20,10 +24,6 @@ class Weights(NamedTuple):
 
     values: Tensor
     mass: Tensor
-
-    @property
-    def mass_of_label_1(self) -> Tensor:
-        return self.mass[:, 1]
 
 
 class PointWeights:
@@ -37,50 +37,47 @@ class PointWeights:
         self, labels: Tensor, costs: Tensor, signed: bool, slack: Sequence[float], shards: Shards
     ) -> None:
         self.signed = signed
-        self.round = 0
-        self._labels = labels
-        self._costs = costs
+        self.has_slack = any(slack)
         self._shards = shards
         self._sizes = shards.share(len(labels))
-        self.points = sum(self._sizes)
-        self._given_up = costs.new_tensor(slack) * self.points  # [B]: how many points the slack lets go
-        self._most_given_up = max(slack) * self.points
-
-        shape = len(costs), len(labels)
-        self._totals = labels.new_zeros(shape, dtype=torch.int16 if signed else torch.float64)
-        self._weights = labels.new_empty(shape, dtype=torch.int32)
-        self._average = labels.new_zeros(shape, dtype=torch.float32)
-        unit = costs.sum(1) if signed else costs.new_ones(len(costs), 2)
-        diameters = [math.log(min(self.points, 1 / share) if share else self.points) for share in slack]
-        self._state = layout.initial_state(unit, costs.new_tensor(diameters))
+        self.count = sum(self._sizes)  # of the points on all ranks
+        self._given_up = costs.new_tensor(slack) * self.count  # [B]: how many points the slack lets go
+        self._room = 0  # every count of mistakes is below this
+        diameters = [math.log(min(self.count, 1 / share) if share else self.count) for share in slack]
+        self.points = Points.uniform(labels, costs, signed, diameters)
 
     @property
     def unit(self) -> Tensor:
-        return self._state[:, layout.UNIT : layout.UNIT + 2]
+        return self.points.state[:, layout.UNIT : layout.UNIT + 2]
+
+    def make_room(self, round: int) -> bool:
+        """Get ready to count the mistakes up to this round, and say whether that changes a round's launches."""
+        before = self.points.totals.dtype, self._room
+        if self.signed and round > _NARROW_ROUNDS:
+            self.points = self.points._replace(totals=self.points.totals.int())
+        if self.signed and self.has_slack:
+            self._room = max(_LEAST_ROOM, 1 << round.bit_length())
+        return (self.points.totals.dtype, self._room) != before
 
     def weigh(self) -> Weights:
-        """The round's weights, which are valid until the next call."""
-        self._mass = self._shards.sum(hedge.weigh(self._totals, self._labels, self._state, self._weights))
-        return Weights(self._weights, self._mass)
+        """The round's weights. Their values last until the next call, and their mass until `update`."""
+        hedge.weigh(self.points)
+        if self._shards.count > 1:
+            self.points.mass.copy_(self._shards.sum(self.points.mass))
+        return Weights(self.points.weights, self.points.mass)
 
     def update(self, predictions: Tensor) -> Tensor:
         """Suffer labels `[B, N]` or dice `[B, N, k]`, and return the worst cumulative loss `[B]` that counts."""
-        self.round += 1
-        if self.round == 2**15 and self.signed:  # until now, narrower counts spared memory traffic
-            self._totals = self._totals.int()
         worst = self._suffer_labels(predictions) if predictions.ndim == 2 else self._suffer_dice(predictions)
-        return self._cap(worst) if self._most_given_up else worst
+        if self.has_slack:
+            cap(*self._all_losses(), self._given_up, self.points.state, worst)
+        return worst
 
     def average(self) -> Weights:
         """The average of the rounds' weights, in which round t counts t times."""
-        peak = self._shards.max(fixed_point.peak(self._average))
-        values, mass = fixed_point.quantize(self._average, self._labels, peak)
+        peak = self._shards.max(fixed_point.peak(self.points.average))
+        values, mass = fixed_point.quantize(self.points.average, self.points.labels, peak)
         return Weights(values, self._shards.sum(mass))
-
-    def total(self, weights: Weights) -> Tensor:
-        """What the weights are divided by, after their unit, to give a distribution."""
-        shares = weights.mass / self.unit
-        return shares[:, 0] + shares[:, 1]
 
     def heaviest(self, weights: Weights) -> Tensor:
         """The largest of the weights' magnitudes over their units."""
@@ -90,52 +87,35 @@ class PointWeights:
 
     def keep(self, rows: Tensor) -> None:
         """Go on with only some of the problems."""
-        self._totals = self._totals[rows]
-        self._average = self._average[rows]
-        self._costs = self._costs[rows]
-        self._state = self._state[rows]
+        labels, *by_problem = self.points
+        self.points = Points(labels, *(tensor[rows] for tensor in by_problem))
         self._given_up = self._given_up[rows]
-        self._weights = self._weights[: len(rows)]
 
     def _suffer_labels(self, predictions: Tensor) -> Tensor:
-        confusion, top = hedge.charge(
-            self._totals,
-            self._labels,
-            predictions,
-            self._costs,
-            self._weights,
-            self._mass,
-            self._average,
-            self.round,
-        )
-        return hedge.adapt(
-            self._state, self._shards.sum(confusion), self._costs.flatten(1), self._shards.max(top)
-        )
+        hedge.charge(self.points, predictions)
+        if self._shards.count > 1:
+            self.points.confusion.copy_(self._shards.sum(self.points.confusion))
+            self.points.top.copy_(self._shards.max(self.points.top))
+        return hedge.adapt(self.points)
 
     def _suffer_dice(self, dice: Tensor) -> Tensor:
         """Each point is a cell of the confusion matrix by itself."""
-        truth = self._labels.long().expand(len(dice), -1)[..., None]
-        losses = priced(self._costs.mT, dice).gather(2, truth)[..., 0]
-        self._totals += losses
-        layout.accumulate(self._average, self._weights, self._mass, self.round)
-        return hedge.adapt(self._state, self._weights.long(), losses, layout.tops(self._totals, self._labels))
+        points = self.points
+        truth = points.labels.long().expand(len(dice), -1)[..., None]
+        losses = priced(points.costs.mT, dice).gather(2, truth)[..., 0]
+        points.totals.add_(losses)
+        layout.accumulate(points)
+        top = layout.tops(points.totals, points.labels)
+        return hedge.adapt(points._replace(costs=losses, confusion=points.weights.long(), top=top))
 
-    def _cap(self, worst: Tensor) -> Tensor:
-        """Project onto the capped simplex in relative entropy, and return the mean of the worst losses.
-
-        The projection is min(1, exp(eta * (loss - level))) / m for m = slack * N. Each guess at the number
-        of capped points gives a level, and the true one is the least.
-        """
-        losses = self._totals * torch.where(self._labels > 0, self.unit[:, 1:], self.unit[:, :1])
-        ascending = self._shards.join(losses, self._sizes).sort(1).values
-        top = ascending[:, -1:]
-        rate = self._state[:, layout.RATE, None]
-        guesses = torch.arange(math.ceil(self._most_given_up), dtype=torch.float64, device=losses.device)
-        log_rest = (rate * (ascending - top)).logcumsumexp(1)[:, -len(guesses) :].flip(1)
-        room = self._given_up[:, None] - guesses
-        levels = torch.where(room > 0, top + (log_rest - room.log()) / rate, torch.inf)
-
-        has_slack = self._given_up > 0
-        self._state[:, layout.LEVEL] = torch.where(has_slack, levels.amin(1), self._state[:, layout.LEVEL])
-        descending = ascending[:, -len(guesses) - 1 :].flip(1)
-        return torch.where(has_slack, mean_of_worst(descending, self._given_up), worst)
+    def _all_losses(self) -> tuple[Tensor, Tensor | None]:
+        """The cumulative losses of all ranks' points or, if that is shorter, each value and how many have it."""
+        totals = self.points.totals
+        if not self.signed:
+            return self._shards.join(totals, self._sizes), None
+        if 2 * self._room > self.count:
+            losses = totals * torch.where(self.points.labels > 0, self.unit[:, 1:], self.unit[:, :1])
+            return self._shards.join(losses, self._sizes), None
+        counts = self._shards.sum(count_totals(totals, self.points.labels, self._room))
+        losses = torch.arange(self._room, device=totals.device) * self.unit[..., None]
+        return losses.flatten(1), counts.flatten(1)
