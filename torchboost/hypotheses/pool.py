@@ -9,7 +9,9 @@ from torch import Tensor
 from torch.distributed import ProcessGroup
 
 from torchboost_kernels import vote
-from torchboost_kernels.pool import BLOCK, pool_sums
+from torchboost_kernels.pool import BLOCK, packed_shape, pool_sums
+from torchboost_kernels.pool_rows import copy_bits, copy_labels, pick
+from torchboost_kernels.priced import priced_sums
 
 from ..runtime import files
 from ..runtime import memory as budgets
@@ -19,10 +21,10 @@ from ..runtime.sampling import scrambled
 from ..runtime.shards import Shards
 from . import byte_rows
 from . import segments as storage
-from .finite import FiniteClass, ScanningResponder
+from .finite import BUCKETS, FiniteClass, ScanningResponder
 from .oracle import as_ids
 from .scans import Block
-from .seams import Responder
+from .seams import Question, Reply, Responder
 from .segments import Packer, Segment
 from .task import Task
 from .working_set import MIN_POOL, SLOTS, WorkingSetResponder
@@ -143,13 +145,17 @@ class Pool(FiniteClass):
             dataclasses.replace(segment, first=segment.first + self._first) for segment in segments
         ]
 
+    @property
+    def _resident(self) -> bool:
+        return all(segment.is_on(self._device) for segment in self._segments)
+
     def _count(self, classes: int) -> int:
         return self._own
 
     def _responder(self, task: Task, memo: Memo, working_set: bool) -> Responder:
         if working_set and self._total >= MIN_POOL:
-            return WorkingSetResponder(self, task, memo)
-        return ScanningResponder(self, task, memo)
+            return WorkingSetResponder(self, task, memo, self._copy_bits)
+        return _PoolResponder(self, task, memo)
 
     def _scan_signed(self, weights: Tensor) -> Iterator[Block]:
         for segment, bits in storage.stream(self._segments, self._device):
@@ -157,7 +163,7 @@ class Pool(FiniteClass):
 
     def _scan_priced(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Block]:
         for first, rows in self._in_bytes(costs.shape[-1]):
-            yield Block(first, byte_rows.priced_sums(rows, weights, labels, costs))
+            yield Block(first, priced_sums(rows[None], weights, labels, costs))
 
     def _scan_by_label(self, values: Tensor) -> Iterator[Block]:
         for first, rows in self._in_bytes(values.shape[1]):
@@ -175,14 +181,39 @@ class Pool(FiniteClass):
         if len(self._segments) == 1:
             rows = ids - self._first if self._first else ids
             return self._segments[0].labels(rows).to(self._device)
+        ids = ids.to(self._home)
         labels = ids.new_empty((len(ids), self.points), dtype=torch.uint8)
+        for segment in self._holders(ids):
+            copy_labels(segment.load(), segment.ids, ids, labels)
+        return labels.to(self._device)
+
+    def _copy_bits(self, ids: Tensor, target: Tensor, places: Tensor) -> None:
+        """Make `ids [M]` the hypotheses `places [M]` of a packed `target`. A negative id is passed over."""
+        if self._home == self._device and self._shards.count == 1:
+            for segment in self._holders(ids):
+                copy_bits(segment.load(), segment.ids, ids, target, places)
+            return
+        wanted = ids.to(self._home)
+        gathered = wanted.new_zeros(packed_shape(len(ids), self.points), dtype=torch.uint8)
+        order = torch.arange(len(ids), device=self._home)
+        for segment in self._holders(wanted):
+            copy_bits(segment.load(), segment.ids, wanted, gathered, order)
+        gathered = self._shards.sum(gathered.to(self._device))
+        copy_bits(gathered, range(len(ids)), torch.where(ids < 0, -1, order.to(ids.device)), target, places)
+
+    @property
+    def _home(self) -> torch.device:
+        """Where the predictions lie between scans."""
+        data = self._segments[0].data
+        return data.device if isinstance(data, Tensor) else torch.device("cpu")
+
+    def _holders(self, ids: Tensor) -> list[Segment]:
+        """The segments that may hold any of these. A GPU visits them all, which is quicker than waiting to learn."""
+        if not ids.is_cpu:
+            return self._segments
         firsts = ids.new_tensor([segment.first for segment in self._segments])
-        owners = torch.bucketize(ids, firsts, right=True) - 1
-        for owner in owners.unique().tolist():
-            segment = self._segments[owner]
-            places = (owners == owner).nonzero()[:, 0]
-            labels[places] = segment.labels(ids[places] - segment.first).to(self._device)
-        return labels
+        owners = torch.bucketize(ids, firsts, right=True).unique().tolist()
+        return [self._segments[owner - 1] for owner in owners if owner]
 
     def _voters(self, ids: Tensor, classes: int) -> "PoolVoters":
         return PoolVoters(self._total)
@@ -196,8 +227,7 @@ class Pool(FiniteClass):
         else:
             each = 24 * min(_HISTOGRAM_CELLS, widest * classes**2)
         if working_set and self._total >= MIN_POOL:
-            shared += 128 * self.points
-            each += SLOTS * self.points // (8 if classes == 2 else 1)
+            each += (SLOTS + 2 * BUCKETS) * self.points // (8 if classes == 2 else 1)
         return budgets.Footprint(shared, each)
 
     def _digest(self, task: Task) -> tuple[object, ...]:
@@ -207,6 +237,19 @@ class Pool(FiniteClass):
             ids = block.first + torch.arange(block.sums.shape[1], device=self._device)
             total += (block.sums[0].long() * scrambled(ids, 1)).sum()
         return "pool", tuple(self.shape), self._shards.sum(total), task.labels
+
+
+class _PoolResponder(ScanningResponder):
+    _source: Pool
+
+    def respond(self, question: Question, reviewed: bool) -> Reply:
+        """A pool of one packed segment takes two kernels a round."""
+        segment, *others = self._source._segments
+        if others or not (self.signed and self.repeatable):
+            return super().respond(question, reviewed)
+        bits = segment.load()[None]
+        least, ids, labels = pick(bits, pool_sums(bits, question.weights), segment.count, segment.points)
+        return Reply(ids, labels, least)
 
 
 @dataclasses.dataclass(frozen=True)

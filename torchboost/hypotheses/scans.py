@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torchboost_kernels.leaders import merge_leaders
+
 from ..runtime.shards import Shards
 
 
@@ -35,14 +37,10 @@ def leaders_by_remainder(blocks: Iterable[Block], groups: int, shards: Shards) -
     """The groups are the remainders of the ids. `shards` are the ranks that hold different hypotheses."""
     leaders = None
     for block in blocks:
-        if groups == 1:
-            sums, place = block.sums.min(1, keepdim=True)
-            found = Leaders(sums.double(), place + block.first)
-        else:
-            start, table = _in_rows(block, groups)
-            sums, row = table.min(1)
-            found = Leaders(sums, start + row * groups + torch.arange(groups, device=sums.device))
-        leaders = found if leaders is None else _better(leaders, found)
+        if leaders is None:
+            least = block.sums.new_full((len(block.sums), groups), torch.inf, dtype=torch.float64)
+            leaders = Leaders(least, torch.zeros_like(least, dtype=torch.int64))
+        merge_leaders(block.sums.contiguous(), block.first, *leaders)
     assert leaders is not None
     return _across(leaders, shards)
 

@@ -60,6 +60,13 @@ class Segment:
     def nbytes(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def ids(self) -> range:
+        return range(self.first, self.first + self.count)
+
+    def is_on(self, device: torch.device) -> bool:
+        return isinstance(self.data, Tensor) and self.data.device == device
+
     def load(self) -> Tensor:
         """A file is mapped for as long as the tensor lives, so its pages never pile up in the process."""
         if isinstance(self.data, Tensor):

@@ -5,23 +5,38 @@ keeps them in a set-associative cache: a scan offers the best hypothesis of each
 bucket's least recently used entry. A problem's cache depends on its own history alone.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
-from torchboost_kernels.pool import BLOCK, pack, packed_shape, pool_sums, unpack
+from torchboost_kernels.pool import packed_shape, pool_sums
+from torchboost_kernels.pool_rows import pick
+from torchboost_kernels.priced import priced_sums
 
-from ..runtime.memo import Answer
-from .byte_rows import priced_sums
-from .finite import BUCKETS, ScanningResponder
+from ..runtime.devices import sent
+from ..runtime.memo import Answer, Memo
+from .finite import BUCKETS, FiniteClass, ScanningResponder
 from .scans import Leaders
 from .seams import Question, Reply
+from .task import Task
 
 WAYS = 8
 SLOTS = WAYS * BUCKETS  # slot `way * BUCKETS + bucket`
 MIN_POOL = 16 * SLOTS  # a smaller pool is scanned every round
 
 
+CopyBits = Callable[[Tensor, Tensor, Tensor], None]
+
+
 class WorkingSetResponder(ScanningResponder):
+    """`copy_bits(ids, target, places)` puts hypotheses of the pool in a packed tensor."""
+
+    def __init__(self, source: FiniteClass, task: Task, memo: Memo, copy_bits: CopyBits) -> None:
+        super().__init__(source, task, memo)
+        self.repeatable = True  # between scans it needs neither the pool, the memo nor the other ranks
+        self._copy_bits = copy_bits
+
     def respond(self, question: Question, reviewed: bool) -> Reply:
         if question.turn.round == 1:
             self._start(question.turn.problems)
@@ -29,22 +44,24 @@ class WorkingSetResponder(ScanningResponder):
             self._keep(question.turn.problems)
         least = self.least(question) if reviewed else None
         if self.signed:
-            slots = pool_sums(self._rows, question.weights).argmin(1)
-            labels = unpack(self._rows, slots, self._source.points)
+            _, slots, labels = pick(
+                self._rows, pool_sums(self._rows, question.weights), SLOTS, self._source.points
+            )
         else:
-            members = zip(self._rows, question.weights.split(1), question.costs.split(1))
-            sums = [priced_sums(rows, weights, self._task.labels, costs) for rows, weights, costs in members]
-            slots = torch.cat(sums).argmin(1)
-            labels = self._rows[torch.arange(len(slots), device=slots.device), slots]
-        self._used.append(slots)
-        return Reply(self._ids.gather(1, slots[:, None])[:, 0], labels, least)
+            slots = priced_sums(self._rows, question.weights, self._task.labels, question.costs).argmin(1)
+            labels = self._rows[self._members, slots]
+        return Reply(slots, labels, least)
+
+    def enrol(self, choices: Tensor) -> Tensor:
+        """A choice is a slot."""
+        self._last_used.scatter_(1, choices.T, self._scans + 1)
+        return self._ids.gather(1, choices.T).T
 
     def least(self, question: Question) -> Tensor:
         def scan() -> Answer:
             return self._source._leaders(question.weights, self._task.labels, question.costs, BUCKETS)
 
         leaders = Leaders(*self._memo(question.turn, scan))
-        self._note_uses()
         self._admit(leaders.ids)
         return leaders.sums.amin(1)
 
@@ -55,43 +72,41 @@ class WorkingSetResponder(ScanningResponder):
         self._rows = self._task.labels.new_empty((len(problems), *shape))
         self._ids = self._task.labels.new_empty((len(problems), SLOTS), dtype=torch.int64)
         self._last_used = torch.zeros_like(self._ids)  # counted in scans
-        self._used: list[Tensor] = []  # the slots played since the last scan
+        self._members = torch.arange(len(problems), device=self._ids.device)
         self._scans = 0
 
     def _keep(self, problems: tuple[int, ...]) -> None:
-        self._note_uses()
         row = {problem: position for position, problem in enumerate(self._problems)}
-        rows = [row[problem] for problem in problems]
+        rows = sent(torch.tensor([row[problem] for problem in problems]), self._ids.device)
         self._problems = problems
         self._rows = self._rows[rows]
         self._ids = self._ids[rows]
         self._last_used = self._last_used[rows]
-
-    def _note_uses(self) -> None:
-        if self._used:
-            self._last_used.scatter_(1, torch.stack(self._used, 1), self._scans + 1)
-            self._used = []
+        self._members = self._members[: len(problems)]
 
     def _admit(self, offered: Tensor) -> None:
         """Put each of `offered [B, BUCKETS]` in a way of its bucket. The first scan fills every way."""
+        buckets = torch.arange(BUCKETS, device=offered.device)
         if self._scans:
             held = self._ids.view(-1, WAYS, BUCKETS) == offered[:, None]
-            ways = [torch.where(held, -1, self._last_used.view_as(held)).min(1).indices]
+            stamps, ways = torch.where(held, -1, self._last_used.view_as(held)).min(1)
+            slots = ways * BUCKETS + buckets
+            self._ids.scatter_(1, slots, offered)
+            self._store(offered, slots, is_new=stamps >= 0)
         else:
-            ways = [torch.full_like(offered, way) for way in range(WAYS)]
+            slots = buckets.expand_as(offered)
+            self._ids[:, :BUCKETS] = offered
+            self._store(offered, slots, is_new=offered >= 0)
+            for tensor in self._ids, self._rows:
+                by_way = tensor.view(len(offered), WAYS, -1)
+                by_way[:, 1:] = by_way[:, :1]
         self._scans += 1
-        buckets = torch.arange(BUCKETS, device=offered.device)
-        for problem, ids in enumerate(offered):
-            rows = self._source._labels(ids, self._task.classes)
-            if self.signed:
-                rows = pack(rows).mT.flatten(0, 1)
-            for way in ways:
-                self._store(problem, way[problem] * BUCKETS + buckets, ids, rows)
-        self._last_used.scatter_(1, ways[0] * BUCKETS + buckets, self._scans)
+        self._last_used.scatter_(1, slots, self._scans)
 
-    def _store(self, problem: int, slots: Tensor, ids: Tensor, rows: Tensor) -> None:
-        self._ids[problem, slots] = ids
+    def _store(self, ids: Tensor, slots: Tensor, is_new: Tensor) -> None:
+        places = (slots + SLOTS * self._members[:, None]).flatten()
+        rows = self._rows.flatten(0, 1)
         if self.signed:
-            self._rows[problem][slots // BLOCK, :, slots % BLOCK] = rows
+            self._copy_bits(torch.where(is_new, ids, -1).flatten(), rows, places)
         else:
-            self._rows[problem][slots] = rows
+            rows.index_copy_(0, places, self._source._labels(ids.flatten(), self._task.classes))

@@ -5,7 +5,7 @@ from . import reference
 from .reference import BLOCK, packed_shape
 
 pack = kernel(reference.pack, "numba")
-unpack = kernel(reference.unpack, "numba")
-pool_sums = kernel(reference.pool_sums, "numba", "triton")
+unpack = kernel(reference.unpack, "numba", "cuda")
+pool_sums = kernel(reference.pool_sums, "numba", "triton", "cuda")
 
 __all__ = ["BLOCK", "pack", "packed_shape", "pool_sums", "unpack"]

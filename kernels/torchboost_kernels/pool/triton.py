@@ -2,7 +2,7 @@
 
 Each weight becomes three signed bytes, and each packed byte eight zeros and ones in registers. A program
 multiplies a tile of hypotheses by a tile of limbs over at most 4,096 points, far inside int32, and adds
-the shifted products to the int64 sums.
+the shifted products to the int64 sums. The tile is fixed by the shape alone, so nothing is tuned at run time.
 """
 
 import torch
@@ -10,16 +10,15 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..tiles import autotuned
+from .. import gpu
+from ..dispatch import Unsuited
 from .reference import BLOCK
 
 _SPAN = tl.constexpr(512)  # columns of eight points for one program
-TILES = [
-    {"HYPOTHESES": 128, "LIMBS": 16, "COLUMNS": 16, "warps": 4},
-    {"HYPOTHESES": 256, "LIMBS": 16, "COLUMNS": 16, "warps": 8},
-    {"HYPOTHESES": 128, "LIMBS": 32, "COLUMNS": 16, "warps": 4},
-    {"HYPOTHESES": 128, "LIMBS": 64, "COLUMNS": 16, "warps": 8},
-]
+_HYPOTHESES = 128
+_POINTS = 1024
+_FEWEST_PROBLEMS = 4  # to a pool. With fewer, most of a tile would be padding
+_OLDEST_CARD = 80  # before it, Triton has no int8 product
 
 
 @triton.jit
@@ -29,16 +28,17 @@ def signed_limb(value, limb):
 
 
 @triton.jit
-def _split_weights(weights, limbs, points, padded, POINTS: tl.constexpr):
-    tiles = tl.cdiv(padded, POINTS)
+def _prepare(weights, limbs, sums, points, padded, hypotheses, POINTS: tl.constexpr):
+    """Split the weights into limbs, and clear the sums."""
+    tiles = tl.cdiv(tl.maximum(padded, hypotheses), POINTS)
     problem = (tl.program_id(0) // tiles).to(tl.int64)
-    point = (tl.program_id(0) % tiles).to(tl.int64) * POINTS + tl.arange(0, POINTS)
-    value = tl.load(weights + problem * points + point, point < points, 0)
+    place = (tl.program_id(0) % tiles).to(tl.int64) * POINTS + tl.arange(0, POINTS)
+    value = tl.load(weights + problem * points + place, place < points, 0)
     for limb in tl.static_range(3):
-        tl.store(limbs + (3 * problem + limb) * padded + point, signed_limb(value, limb), point < padded)
+        tl.store(limbs + (3 * problem + limb) * padded + place, signed_limb(value, limb), place < padded)
+    tl.store(sums + problem * hypotheses + place, 0, place < hypotheses)
 
 
-@autotuned(TILES, key=["rows"], output="sums")
 @triton.jit
 def _pool_sums(
     bits,
@@ -87,17 +87,25 @@ def _pool_sums(
 def pool_sums(bits: Tensor, weights: Tensor) -> Tensor:
     pools, blocks, columns, _ = bits.shape
     problems, points = weights.shape
+    if bits.device.type == gpu.DEVICE_TYPE:
+        is_old = gpu.card_of(bits.device).architecture < _OLDEST_CARD
+        if is_old or problems < _FEWEST_PROBLEMS * pools:
+            raise Unsuited
     hypotheses = blocks * BLOCK
+    padded = 8 * columns
+    limbs = weights.new_empty((problems, 3, padded), dtype=torch.int8)
+    sums = weights.new_empty((problems, hypotheses), dtype=torch.int64)
+    programs = problems * triton.cdiv(max(padded, hypotheses), _POINTS)
+    _prepare[(programs,)](weights, limbs, sums, points, padded, hypotheses, POINTS=_POINTS)
+
     rows = 3 * problems // pools
-    limbs = weights.new_empty((problems, 3, 8 * columns), dtype=torch.int8)
-    sums = weights.new_zeros((problems, hypotheses), dtype=torch.int64)
-    _split_weights[(problems * triton.cdiv(8 * columns, 1024),)](
-        weights, limbs, points, 8 * columns, POINTS=1024, enable_fp_fusion=False
+    tile_rows = min(64, max(16, triton.next_power_of_2(rows)))
+    tiles = triton.cdiv(hypotheses, _HYPOTHESES) * triton.cdiv(rows, tile_rows)
+    _pool_sums[(pools * tiles * triton.cdiv(columns, _SPAN.value),)](
+        *(bits, limbs, sums, hypotheses, columns, rows),
+        HYPOTHESES=_HYPOTHESES,
+        LIMBS=tile_rows,
+        COLUMNS=16,
+        num_warps=8 if tile_rows == 64 else 4,
     )
-
-    def grid(tile: dict[str, int]) -> tuple[int]:
-        tiles = triton.cdiv(hypotheses, tile["HYPOTHESES"]) * triton.cdiv(rows, tile["LIMBS"])
-        return (pools * tiles * triton.cdiv(columns, _SPAN.value),)
-
-    _pool_sums[grid](bits, limbs, sums, hypotheses, columns, rows, enable_fp_fusion=False)
     return sums
