@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchboost_kernels import MAX_WEIGHT
+from torchboost_kernels import MAX_WEIGHT, nested
 
 from ..games.costs import as_objectives, zero_one
 from ..games.solve import solve_game
@@ -195,7 +195,8 @@ class LimitsPlayer:
             stakes = (scaled[:, 1] - scaled[:, 0])[:, labels.long()]
         question = Question((stakes * MAX_WEIGHT).round().int(), scaled, costs, turn)
         reply = self._responder.respond(question, reviewed=False)
-        return reply.ids, reply.predictions
+        ids = self._responder.enrol(nested.joined(torch.stack, [reply.choices]))
+        return ids[0], reply.predictions
 
     def _dice(self, predictions: Tensor) -> Tensor:
         return predictions if predictions.ndim == 2 else one_hot(predictions, self._task.classes)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..runtime.inputs import ArrayLike
-from ..runtime.memo import Answer, Memo, Turn
+from ..runtime.memo import Answer, Memo, Turn, afresh
 from ..runtime.shards import ALONE, Shards
 from ..runtime.sums import exact_sum
 from .limbs import Limbs
@@ -39,6 +39,11 @@ class FiniteClass(Oracle):
         """The first hypothesis `[B]` of least total loss under `losses [B, N, k]`, to float64 accuracy."""
         totals, _ = self._scan_totals(as_losses(losses, self), limbs=3)
         return leaders_by_remainder(totals, 1, self._by_hypothesis).ids[:, 0]
+
+    @property
+    def _resident(self) -> bool:
+        """Whether all of this rank's hypotheses are on its device, so that a scan never waits for the host."""
+        return True
 
     @abstractmethod
     def _count(self, classes: int) -> int:
@@ -120,16 +125,15 @@ class FiniteClass(Oracle):
         return totals, rises.resolution * sum(self._by_point.share(self.points))
 
 
-class ScanningResponder:
+class ScanningResponder(Responder):
     """Scans the whole class every round."""
-
-    halted = False
 
     def __init__(self, source: FiniteClass, task: Task, memo: Memo) -> None:
         self._source = source
         self._task = task
         self._memo = memo
         self.signed = task.classes == 2
+        self.repeatable = memo is afresh and source._shards.count == 1 and source._resident
 
     def respond(self, question: Question, reviewed: bool) -> Reply:
         best = self._search(question)

@@ -18,7 +18,7 @@ from ..runtime.memory import Footprint
 from ..runtime.pickling import NotSaveable
 from .oracle import Oracle, as_ids, as_losses
 from .predictors import Predictor, as_dice, fit_classifier, one_hot, row_count
-from .seams import Question, Reply
+from .seams import Question, Reply, Responder
 from .task import Task
 
 ALLOWANCE = 1e-6  # a guarantee may be exceeded by this share of the largest cost, as float32 arithmetic does
@@ -173,11 +173,10 @@ class Learnt(NamedTuple):
     dice: Tensor
 
 
-class LearnerResponder:
+class LearnerResponder(Responder):
     """Calls the learner once a round for each problem. A subclass may hold it to more, in `answer`."""
 
     signed = False
-    halted = False
 
     def __init__(self, learner: WeakLearner, task: Task) -> None:
         self.learner = learner
@@ -201,9 +200,6 @@ class LearnerResponder:
             dice.append(learnt.dice)
         ids = torch.arange(first, len(predictors), device=question.weights.device)
         return Reply(ids, torch.stack(dice), None)
-
-    def least(self, question: Question) -> None:
-        return None
 
     def answer(self, problem: int, q: Tensor, costs: Tensor) -> Learnt:
         """The round's hypothesis."""

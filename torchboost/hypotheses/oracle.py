@@ -218,10 +218,8 @@ def _checked_labels(oracle: Oracle, ids: Tensor, X: Any, classes: int) -> Tensor
     return codes.labels.clone()
 
 
-class _ArgminResponder:
+class _ArgminResponder(Responder):
     """Puts Hedge's questions to `argmin`, and measures the answers itself."""
-
-    halted = False
 
     def __init__(self, oracle: Oracle, task: Task, memo: Memo) -> None:
         self._oracle = oracle

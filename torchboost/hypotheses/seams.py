@@ -1,8 +1,11 @@
 """What passes between the players and a class of hypotheses."""
 
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor
+
+from torchboost_kernels.hedge import Points, Rounds
 
 from ..runtime.files import Saved
 from ..runtime.memo import Turn
@@ -22,25 +25,40 @@ class Question(NamedTuple):
 
 
 class Reply(NamedTuple):
-    ids: Tensor  # [B]: a good hypothesis for each problem
+    choices: (
+        Any  # a good hypothesis for each problem: their ids [B], or tensors from which `enrol` makes those
+    )
     predictions: Tensor  # their labels [B, N] or dice [B, N, k]
     least: Tensor | None  # [B]: the least sum in the whole class, if the search found it
 
 
-class Responder(Protocol):
+class Responder(ABC):
     """Answers Hedge's questions during one run."""
 
     signed: bool
     """Whether it takes signed weights, which needs two labels and hypotheses that give no dice."""
 
-    halted: bool
+    repeatable = False
+    """Whether a round that is not reviewed only launches kernels, so that a GPU can replay it as a graph."""
+
+    halted = False
     """Set to end the game at the next review."""
 
+    @abstractmethod
     def respond(self, question: Question, reviewed: bool) -> Reply:
         """In a round that will be `reviewed`, an exact class must give `least`."""
 
+    def enrol(self, choices: Any) -> Tensor:
+        """The ids `[R, B]` for some rounds' choices, stacked. It is called before the next reviewed round."""
+        return choices
+
     def least(self, question: Question) -> Tensor | None:
         """The least sum `[B]` of any hypothesis, or None if the class is not searched exactly."""
+        return None
+
+    def play_alone(self, points: Points, rounds: int) -> Rounds | None:
+        """Play both sides of some rounds that are not reviewed, if one kernel can do that sooner."""
+        return None
 
 
 class Cheapest(NamedTuple):

@@ -8,22 +8,26 @@ from torch import Tensor
 from torch.distributed import ProcessGroup
 
 from torchboost_kernels.additive import look_up
+from torchboost_kernels.hedge import Points, Rounds
 from torchboost_kernels.histogram import histogram
 from torchboost_kernels.stump import best_stump, decode, stump_labels, stump_sums
+from torchboost_kernels.stump_rounds import stump_rounds
 
 from ..games.costs import zero_one
 from ..runtime.inputs import MAX_CLASSES, ArrayLike, require_integer
+from ..runtime.memo import Memo
 from ..runtime.memory import Footprint
 from ..trees.forest import Forest
 from .binned import BinnedClass, BinnedTable, ForestVoters
-from .finite import FiniteClass
+from .finite import FiniteClass, ScanningResponder
 from .limbs import BASE, Limbs
 from .oracle import as_ids, as_losses
 from .scans import Block
-from .seams import Cheapest
+from .seams import Cheapest, Responder
 from .task import Task
 
 _STUMPS_PER_TABLE = 3  # tallying this many costs as much as looking up one feature's table
+_SMALL_ROUND = 400_000  # cells of the table and of its histograms, over all problems
 
 
 class Stumps(BinnedClass, FiniteClass):
@@ -104,6 +108,9 @@ class Stumps(BinnedClass, FiniteClass):
         self._searched_with.add(task.classes)
         return self
 
+    def _responder(self, task: Task, memo: Memo, working_set: bool) -> Responder:
+        return _StumpResponder(self, task, memo)
+
     def _count(self, classes: int) -> int:
         return classes + len(self._cuts) * classes * (classes - 1)
 
@@ -146,10 +153,10 @@ class Stumps(BinnedClass, FiniteClass):
     def _histogram_by_class(self, weights: Tensor, labels: Tensor, classes: int) -> Tensor:
         if classes == 2:  # the signs of the weights tell the classes apart
             return self._histogram(weights, None, 1)
-        return self._histogram(weights, labels.short(), classes)
+        return self._histogram(weights, labels, classes)
 
     def _histogram(self, weights: Tensor, groups: Tensor | None, count: int) -> Tensor:
-        sums = histogram(self._bins, self._features, weights, groups, (count, self._width), True)
+        sums = histogram(self._bins, weights, groups, (count, self._width))
         return self._by_point.sum(sums)
 
     def _own_labels(self, ids: Tensor, classes: int) -> Tensor:
@@ -181,6 +188,18 @@ class Stumps(BinnedClass, FiniteClass):
     def _footprint(self, classes: int, working_set: bool) -> Footprint:
         cells = len(self._bins) * self._width * (1 if classes == 2 else classes)
         return Footprint(shared=32 * cells * torch.get_num_threads(), each=16 * cells)
+
+
+class _StumpResponder(ScanningResponder):
+    _source: Stumps
+
+    def play_alone(self, points: Points, rounds: int) -> Rounds | None:
+        """On the CPU, a small round would spend longer in Python than in its kernels."""
+        stumps = self._source
+        cells = len(points.totals) * len(stumps._bins) * (stumps.points + 4 * stumps._width)
+        if self.signed and self.repeatable and stumps._bins.is_cpu and cells <= _SMALL_ROUND:
+            return stump_rounds(points, stumps._bins, stumps._cuts, stumps._width, rounds)
+        return None
 
 
 def _useful_cuts(rows_in_bin: Tensor) -> Tensor:

@@ -1,0 +1,73 @@
+"""The best weights that Hedge has played, and the lower bounds that they prove."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ...runtime.devices import sent
+from .certificate import ROUNDING, uniform_share
+from .point_weights import PointWeights, Weights
+from .problems import Problems
+
+
+class Evidence(NamedTuple):
+    """All that is needed to tell what some weights prove. It is small, so a review takes it to the CPU."""
+
+    mass: Tensor  # [B, 2]
+    least: Tensor | None  # [B]: the least sum of any hypothesis, if that is known
+    heaviest: Tensor | None  # [B], if there is slack
+
+    @classmethod
+    def of(cls, points: PointWeights, weights: Weights, least: Tensor | None) -> "Evidence":
+        return cls(weights.mass, least, points.heaviest(weights) if points.has_slack else None)
+
+
+class Witnesses:
+    """Each problem's best weights so far, as integers on the device. All else is kept on the CPU."""
+
+    def __init__(self, points: PointWeights, problems: Problems) -> None:
+        self.lower = torch.zeros(len(problems), dtype=torch.float64)
+        self.slack = self.lower.new_tensor(problems.slack)
+        self._signed = points.signed
+        self._points = points.count
+        self._unit = points.unit.cpu().clone()
+        self._values = torch.empty_like(points.points.weights)
+        self._total = torch.ones_like(self.lower)  # what the weights are divided by, after their unit
+        self._uniform = torch.zeros_like(self.lower)  # the share that is spread evenly, to respect the cap
+
+    def offer(self, rows: Tensor, values: Tensor, evidence: Evidence) -> None:
+        """Keep these problems' weights where they prove more. If nothing can be proved, keep the latest."""
+        shares = evidence.mass / self._unit[rows]
+        total = shares[:, 0] + shares[:, 1]
+        uniform = torch.zeros_like(total)
+        if evidence.heaviest is not None:
+            uniform = uniform_share(evidence.heaviest / total, self.slack[rows], self._points)
+        lower = torch.zeros_like(total)
+        if evidence.least is not None:
+            # A signed sum leaves out the loss of labelling every point 0, which is the mass of label 1.
+            loss = evidence.least + evidence.mass[:, 1] if self._signed else evidence.least
+            lower = loss / total * (1 - uniform) * (1 - ROUNDING)
+
+        better = (lower >= self.lower[rows]).nonzero()[:, 0]
+        if not len(better):
+            return
+        kept = rows[better]
+        self.lower[kept] = lower[better]
+        self._total[kept] = total[better]
+        self._uniform[kept] = uniform[better]
+        if len(better) < len(rows):
+            values = values.index_select(0, sent(better, values.device))
+        self._values.index_copy_(0, sent(kept, values.device), values)
+
+    def distributions(self) -> Tensor:
+        witness = self._values.double()
+        scale = sent((1 - self._uniform[:, None]) / (self._unit * self._total[:, None]), witness.device)
+        if self._signed:  # a few rows at a time, to spare a copy
+            for rows, sides in zip(witness.split(4), scale.split(4)):
+                torch.maximum(rows * sides[:, :1], rows * -sides[:, 1:], out=rows).abs_()
+        else:
+            witness *= scale[:, :1]
+        if self._uniform.any():
+            witness += sent(self._uniform[:, None] / self._points, witness.device)
+        return witness
