@@ -1,0 +1,9 @@
+from collections.abc import Iterator
+
+from ..check import Case, Draw
+from . import simplex
+
+
+def cases(draw: Draw, points: int) -> Iterator[Case]:
+    for m, n in (3, 3), (10, 7), (2, 19), (32, 32):
+        yield Case(f"simplex, {m} x {n}", simplex, (draw.uniform(3, m, n) - 0.5, 1e-9, 1e-12), 1e-9)
