@@ -10,7 +10,7 @@ from torch import Tensor
 
 Argument: TypeAlias = Tensor | int | float | None
 
-_STATIC_SHARED_BYTES = 1024  # left for the kernels' own small arrays
+STATIC_SHARED_BYTES = 2048  # left for the kernels' own small arrays
 
 
 class Launch(NamedTuple):
@@ -53,7 +53,7 @@ class Card:
     def shared_bytes(self) -> int:
         """The most shared memory that a launch may ask for."""
         most = torch.cuda.get_device_properties(self._device).shared_memory_per_block_optin
-        return most - _STATIC_SHARED_BYTES
+        return most - STATIC_SHARED_BYTES
 
     def current(self) -> Any:
         """A context in which this is the current device."""
@@ -101,11 +101,17 @@ class Compiled(NamedTuple):
     log: str  # with each function's registers, spills and static shared memory
 
 
-def compiled(text: str, architecture: int, *more_options: str) -> Compiled:
+def compiled(text: str, architecture: int) -> Compiled:
     """NVRTC needs no driver. Fused multiply-adds are off, so that floats have the same bits as on the CPU."""
     from cuda.bindings import nvrtc
 
-    options = [f"-arch=sm_{architecture}", "-std=c++17", "--fmad=false", "--ptxas-options=-v", *more_options]
+    options = [
+        f"-arch=sm_{architecture}",
+        "-std=c++17",
+        "--fmad=false",
+        "--ptxas-options=-v",
+        "--disable-warnings",
+    ]
     program = _checked(nvrtc.nvrtcCreateProgram(text.encode(), b"kernels.cu", 0, [], []))
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [each.encode() for each in options])

@@ -13,7 +13,6 @@ using u64 = unsigned long long;
 #endif
 #define HELPER __device__ __forceinline__
 
-constexpr int WARP = 32;
 constexpr unsigned WHOLE_WARP = 0xffffffffu;
 
 template <class T> HELPER T lesser(T a, T b) { return b < a ? b : a; }

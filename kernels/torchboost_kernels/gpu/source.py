@@ -7,10 +7,12 @@ from torch import Tensor
 from .. import elementary, exp2, gpu
 from .card import Argument, Launch
 
+WARP = 32
 THREADS = 256  # of a block, unless its kernel says otherwise
 WIDE_BLOCK = 1024  # for kernels that have few blocks, or one to a processor
 
 _COMMON_CONSTANTS = {
+    "WARP": WARP,
     "THREADS": THREADS,
     "WIDE_BLOCK": WIDE_BLOCK,
     "LOG2_E": exp2.LOG2_E,

@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from ..gpu.source import THREADS, Source, tiles
+from ..gpu.source import WARP, Source, tiles
 from . import reference
 from .reference import Points
 
@@ -38,5 +38,5 @@ def adapt(points: Points) -> Tensor:
     problems, cells = points.confusion.shape
     levels = points.state.new_empty(problems)
     tensors = points.state, points.mass, points.confusion, points.costs, points.top, levels
-    SOURCE.launch("adapt", tiles(problems, THREADS), *tensors, problems, cells)
+    SOURCE.launch("adapt", tiles(problems, WARP), *tensors, problems, cells, threads=WARP)
     return levels

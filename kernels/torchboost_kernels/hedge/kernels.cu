@@ -93,9 +93,9 @@ KERNEL(THREADS) charge(void* data, const u8* labels, const u8* predictions, cons
 }
 
 // A thread takes one problem, and adds its cells in order.
-KERNEL(THREADS) adapt(double* state, i64* mass, i64* confusion, const double* losses, double* top, double* levels,
-                      i64 problems, i64 cells) {
-  const i64 problem = i64(blockIdx.x) * THREADS + threadIdx.x;
+KERNEL(WARP) adapt(double* state, i64* mass, i64* confusion, const double* losses, double* top, double* levels,
+                   i64 problems, i64 cells) {
+  const i64 problem = i64(blockIdx.x) * WARP + threadIdx.x;
   if (problem >= problems) return;
   double* own = state + problem * COLUMNS;
   confusion += problem * cells;

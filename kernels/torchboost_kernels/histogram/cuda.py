@@ -7,6 +7,8 @@ from .. import gpu
 from ..gpu.source import WIDE_BLOCK, Source, tiles
 
 _STAGED = 4 * WIDE_BLOCK
+_SHORTEST_SPAN = 2 * _STAGED  # fewer points would not repay flushing a tile
+_LONGEST_SPAN = 2**30  # a block counts its points in int32
 SOURCE = Source(__file__, STAGED=_STAGED)
 
 
@@ -26,7 +28,7 @@ def histogram(bins: Tensor, values: Tensor, groups: Tensor | None, shape: tuple[
     tile = _largest_tile(card.shared_bytes // 4 - _STAGED - 32, problems, features, count, width)
     parts = tiles(features, tile.features) * tiles(count, tile.groups) * tiles(problems, tile.lanes)
     spans = max(1, 2 * card.processors // parts)  # a processor holds one block, so these make two whole waves
-    span = _STAGED * tiles(points, _STAGED * spans)
+    span = min(max(_STAGED * tiles(points, _STAGED * spans), _SHORTEST_SPAN), _LONGEST_SPAN)
 
     sums = values.new_zeros((count, features, width, problems), dtype=torch.int64)
     SOURCE.launch(
@@ -34,7 +36,7 @@ def histogram(bins: Tensor, values: Tensor, groups: Tensor | None, shape: tuple[
         parts * tiles(points, span),
         *(bins, values, groups, sums),
         *(points, features, problems, count, width),
-        *(tile.lanes, tile.features, tile.groups, span),
+        *(tile.lanes.bit_length() - 1, tile.features, tile.groups, span),
         threads=WIDE_BLOCK,
         shared_bytes=4 * (_STAGED + tile.lanes + tile.features * tile.groups * width * tile.lanes),
     )
