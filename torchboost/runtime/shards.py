@@ -83,8 +83,10 @@ class Shards:
         return sent.to(tensor.device)
 
     def _sendable(self, tensor: Tensor) -> Tensor:
-        if dist.get_backend(self.group) == "nccl" and tensor.is_cpu:
-            tensor = tensor.cuda()
+        """On a device that the group serves. The backend's name will not do: by default it is "undefined"."""
+        served = [pair.partition(":")[0] for pair in dist.get_backend_config(self.group).split(",")]
+        if tensor.device.type not in served:
+            tensor = tensor.to(served[0])
         return tensor.contiguous()
 
     @contextmanager
