@@ -7,6 +7,7 @@ import torch
 import torchboost as tb
 from bench.measure import added_memory
 from tests.helpers import noisy_table, run_python
+from torchboost.runtime import memory
 
 
 def peak(work):
@@ -71,3 +72,10 @@ caching._CacheLocator.ensure_cache_path = refuse
 print(tb.Pool([[1, 0, 1]]).predict([0]).tolist())
 """
     assert run_python("-c", script).strip() == "[[1, 0, 1]]"
+
+
+def test_the_budget_of_a_gpu_leaves_out_what_is_already_on_it(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (3000, 16_000))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: 9000)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda device: 8000)
+    assert memory.budget(None, torch.device("cuda")) == 3000

@@ -223,6 +223,7 @@ class Pool(FiniteClass):
         mapped = [segment.nbytes for segment in self._segments if not isinstance(segment.data, Tensor)]
         shared = 2 * max(mapped, default=0)
         if classes == 2:
+            shared += 200 * widest  # for the check of the certificates, a few at a time
             each = 12 * self.points + 24 * widest
         else:
             each = 24 * min(_HISTOGRAM_CELLS, widest * classes**2)

@@ -21,11 +21,13 @@ class Footprint(NamedTuple):
 
 
 def budget(memory: float | None, device: torch.device) -> int:
-    """The bytes that a job may use: `memory`, or else three quarters of what the device has."""
+    """The bytes that a job may use: `memory`, or else three quarters of the machine's, or of what a GPU has free."""
     if memory is not None:
         return int(require_number(memory, "memory", 0))
     if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory * 3 // 4
+        unclaimed, _ = torch.cuda.mem_get_info(device)
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return (unclaimed + cached) * 3 // 4
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     container = Path("/sys/fs/cgroup/memory.max")
     if container.is_file() and (limit := container.read_text().strip()).isdigit():

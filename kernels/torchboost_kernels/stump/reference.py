@@ -11,6 +11,8 @@ from torch import Tensor
 
 from ..tree.reference import goes_right
 
+_CELLS = 2**19  # of the histogram that are searched at a time, which takes many times their memory
+
 
 def decode(index: Tensor, classes: int) -> tuple[Tensor, Tensor, Tensor]:
     """The cut, left label and right label of each stump."""
@@ -41,6 +43,15 @@ def stump_sums(histogram: Tensor, cuts: Tensor, costs: Tensor) -> Tensor:
 
 def best_stump(histogram: Tensor, cuts: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
     """The least of `stump_sums` for each problem, and the first stump that attains it."""
+    step = max(1, _CELLS // histogram[..., 0].numel())
+    parts = [
+        _best(some, cuts, own_costs) for some, own_costs in zip(histogram.split(step, 3), costs.split(step))
+    ]
+    least, index = zip(*parts)
+    return torch.cat(least), torch.cat(index)
+
+
+def _best(histogram: Tensor, cuts: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
     constants, left, right = _side_costs(histogram, cuts, costs)
     classes = costs.shape[1]
     left, left_label = left.min(2)

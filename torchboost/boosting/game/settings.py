@@ -50,8 +50,8 @@ def memory_needed(
     search = oracle._footprint(classes, working_set)
     witnesses = 8 * problems * oracle.points
     state = (34 if classes == 2 else 38) * oracle.points
-    sorting = 56 * sum(oracle._by_point.share(oracle.points)) if slack else 0
-    return budgets.Footprint(search.shared + witnesses, search.each + state + sorting)
+    capping = 48 * sum(oracle._by_point.share(oracle.points)) if slack else 0
+    return budgets.Footprint(search.shared + witnesses, search.each + state + capping)
 
 
 def problems_at_a_time(oracle: Oracle, task: Task, settings: Settings, rounds: int) -> int:
