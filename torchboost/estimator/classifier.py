@@ -184,6 +184,10 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
             )
         return result
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`, as in scikit-learn. Tensors may be on any device."""
+        return super().score(X, targets.plain(y), targets.plain(sample_weight))
+
     def certify(self, X: Any, y: Any, *, max_fpr: float | None = None, max_fnr: float | None = None) -> Self:
         """Set `operating_point_` on rows that you kept out of training, for one of the two rates."""
         outputs = self._outputs(X)
