@@ -32,6 +32,10 @@ faults: dict[tuple[str, str, torch.device], str | None] = {}
 """What each (kernel, path, device) that has been tried was found to have wrong with it, or None."""
 
 
+class SlowerPathWarning(RuntimeWarning):
+    """A GPU path has failed, and another has taken its place."""
+
+
 class Unsuited(Exception):
     """A path raises this, before it changes anything, to leave a call to the next path."""
 
@@ -139,9 +143,10 @@ def give_up(name: str, path: str, device: torch.device, error: Exception) -> Non
     fault = " ".join(f"{type(error).__name__}: {error}".split())[:400]
     faults[name, path, device] = fault
     if is_first:
+        what = f"{path!r} path" if name == path else f"{path!r} path for {name}"
         warnings.warn(
-            f"torchboost's {path!r} path for {name} does not work on {gpu.card_of(device).name}, so a slower "
+            f"torchboost's {what} does not work on {gpu.card_of(device).name}, so a slower "
             f"path with the same results takes its place. `torchboost check` lists the paths in use. {fault}",
-            RuntimeWarning,
+            SlowerPathWarning,
             stacklevel=2,
         )

@@ -1,10 +1,14 @@
-"""`torchboost check`: every kernel against its reference, on the user's own device."""
+"""`torchboost check`: which path each kernel takes on the user's own device, and whether it is right."""
 
 import argparse
+import warnings
+from typing import Any
 
 import torch
 
-from torchboost_kernels.check import cases
+from torchboost_kernels import dispatch, gpu
+from torchboost_kernels.check import Case, cases
+from torchboost_kernels.gpu import graphs
 
 from ..runtime.devices import device_of
 from .report import Report
@@ -12,26 +16,51 @@ from .report import Report
 
 def run(options: argparse.Namespace) -> Report:
     device = device_of(options.device)
-    results = []
-    for case in cases():
-        try:
-            results.append({"kernel": case.name, "passed": True, "path": case.check(device), "error": None})
-        except Exception as error:  # one failure must not hide the others
-            results.append(
-                {
-                    "kernel": case.name,
-                    "passed": False,
-                    "path": None,
-                    "error": f"{type(error).__name__}: {error}",
-                }
-            )
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU"
+    on_gpu = device.type == gpu.DEVICE_TYPE
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dispatch.SlowerPathWarning)  # the report says more
+        results = [_outcome(case, device) for case in cases()]
+        if on_gpu and dispatch.forced_path(device) is None:
+            path = graphs.NAME if graphs.works_on(device) else "plain launches"
+            results.append({"kernel": graphs.NAME, "passed": True, "path": path, "error": None})
+    given_up = [
+        {"kernel": kernel, "path": path, "error": fault}
+        for (kernel, path, where), fault in dispatch.faults.items()
+        if fault and where.type == device.type
+    ]
+    name = gpu.card_of(device).name if on_gpu else "the CPU"
     failed = [result for result in results if not result["passed"]]
-    report = Report({"device": name, "passed": not failed, "results": results}, status=int(bool(failed)))
+
+    fields = {"device": name, "passed": not failed, "results": results, "given_up": given_up}
+    report = Report(fields, status=int(bool(failed)))
     report.table(
         ["kernel", "path", "result"],
         [[each["kernel"], each["path"] or "-", "ok" if each["passed"] else "FAILED"] for each in results],
     )
     report.blocks += [f"{result['kernel']}: {result['error']}" for result in failed]
+    report.blocks += _reasons(given_up)
     report.say(f"{len(results) - len(failed)} of {len(results)} checks agree with the reference on {name}.")
     return report
+
+
+def _outcome(case: Case, device: torch.device) -> dict[str, Any]:
+    try:
+        return {"kernel": case.name, "passed": True, "path": case.check(device), "error": None}
+    except Exception as error:  # one failure must not hide the others
+        return {
+            "kernel": case.name,
+            "passed": False,
+            "path": None,
+            "error": f"{type(error).__name__}: {error}",
+        }
+
+
+def _reasons(given_up: list[dict[str, str]]) -> list[str]:
+    """A missing compiler fails many kernels alike, so those share a line."""
+    kernels: dict[tuple[str, str], list[str]] = {}
+    for each in given_up:
+        kernels.setdefault((each["path"], each["error"]), []).append(each["kernel"])
+    return [
+        f"A slower path stands in for {path!r} in {', '.join(names)}. {error}"
+        for (path, error), names in kernels.items()
+    ]
