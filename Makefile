@@ -10,10 +10,10 @@ demo: $(READY)
 	$(BIN)/torchboost demo
 
 test: $(READY)
-	$(PYTEST) -m "not emulated"
+	$(PYTEST)
 
 test-cuda: $(READY)
-	$(PYTEST) -m emulated
+	$(PYTEST) tests/gpu
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -80,6 +80,6 @@ def close(found, expected, atol=1e-12, rtol=0.0):
 
 def same_result(first, second):
     for name in ("verdict", "lower", "upper", "rounds", "witness"):
-        assert torch.equal(getattr(first, name), getattr(second, name)), name
-    assert torch.equal(first.ensemble.hypotheses, second.ensemble.hypotheses)
-    assert torch.equal(first.ensemble.weights, second.ensemble.weights)
+        assert torch.equal(getattr(first, name).cpu(), getattr(second, name).cpu()), name
+    assert torch.equal(first.ensemble.hypotheses.cpu(), second.ensemble.hypotheses.cpu())
+    assert torch.equal(first.ensemble.weights.cpu(), second.ensemble.weights.cpu())

@@ -1,0 +1,190 @@
+"""The public interface on the pretend device: every fit gives the CPU's bits, by the tuned paths."""
+
+import numpy as np
+import pytest
+import torch
+
+import torchboost as tb
+from tests.gpu import pretend
+from tests.helpers import close, noisy_table, random_costs, random_pool, same_result
+from torchboost.hypotheses import segments
+from torchboost.runtime.shards import Shards
+from torchboost_kernels import dispatch
+
+ROUND = {"weigh", "charge", "adapt", "peak", "quantize"}
+STUMPS = ROUND | {"bin_features", "histogram", "best_stump", "stump_labels"}
+# These run once a call, or on small arrays, and have no kernel for a GPU.
+PLAIN = {"pack", "tally", "look_up", "label_sums", "bin_totals", "nonnegative_minimum"}
+
+
+def table(classes, rows=150):
+    X, y = noisy_table(rows, 3, classes)
+    X[::11, 1] = np.nan
+    return torch.from_numpy(X), torch.from_numpy(y)
+
+
+def paths_on_a_gpu():
+    """Each kernel that has run on the device, by a path that is not the reference."""
+    assert {name for name, path in dispatch.calls if path == "reference"} <= PLAIN
+    return {name for name, path in dispatch.calls if path in ("cuda", "triton", "graphs")}
+
+
+def both(fit, device):
+    expected = fit(torch.device("cpu"))
+    dispatch.calls.clear()
+    return fit(device), expected
+
+
+GAMES = {  # the class and its data, the settings, and the kernels that must run
+    "stumps": (tb.Stumps, table(2), {}, STUMPS),
+    "stumps, 3 labels": (tb.Stumps, table(3), {}, STUMPS),
+    "slack": (tb.Stumps, table(2, 600), {"slack": [0.2, 0]}, STUMPS | {"cap", "count_totals"}),
+    "slack, 3 labels": (tb.Stumps, table(3), {"slack": 0.1}, STUMPS | {"cap"}),
+    "trees": (lambda X: tb.Trees(X, depth=2), table(2), {}, ROUND | {"grow"}),
+    "trees, 3 labels": (lambda X: tb.Trees(X, depth=2), table(3), {}, ROUND | {"grow"}),
+    "pool": (tb.Pool, random_pool(70, 60, 2, 0.1), {}, ROUND | {"pool_sums", "pick"}),
+    "pool, 3 labels": (tb.Pool, random_pool(20, 60, 3, 0.1), {}, ROUND | {"priced_sums", "merge_leaders"}),
+    "working set": (tb.Pool, random_pool(8200, 60, 2, 0.1), {}, ROUND | {"pick", "copy_bits"}),
+}
+
+
+@pytest.mark.parametrize("name", GAMES)
+def test_a_game_gives_the_cpu_s_bits(name, device, short_periods):
+    make, (data, y), settings, kernels = GAMES[name]
+    costs = random_costs(int(y.max()) + 1, 2)
+
+    def fit(where):
+        return tb.boost(make(data.to(where)), y.to(where), costs, rounds=40, tol=0, **settings)
+
+    found, expected = both(fit, device)
+    assert paths_on_a_gpu() >= kernels | {"graphs"}
+    assert found.upper.device == device
+    same_result(found, expected)
+    assert torch.equal(found.ensemble.votes(data.to(device)).cpu(), expected.ensemble.votes(data))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("where", ["the device", "the host", "a file"])
+def test_a_pool_of_many_segments_gives_the_cpu_s_bits_wherever_it_lies(
+    where, classes, install, monkeypatch, tmp_path
+):
+    device = install(75)
+    monkeypatch.setattr(segments, "SEGMENT_HYPOTHESES", 64)
+    monkeypatch.setattr("torchboost.hypotheses.pool.MIN_POOL", 64)
+    predictions, y = random_pool(200, 40, classes, 0.1)
+    tb.Pool.write(tmp_path / "pool", predictions.split(32))
+    costs = random_costs(classes, 2)
+    pools = {
+        "the device": lambda: tb.Pool.from_chunks(predictions.to(device).split(32)),
+        "the host": lambda: tb.Pool.from_chunks(predictions.split(32), device=device),
+        "a file": lambda: tb.Pool.open(tmp_path / "pool", device=device),
+    }
+    expected = tb.boost(tb.Pool(predictions), y, costs, rounds=18, tol=0)
+    same_result(tb.boost(pools[where](), y, costs, rounds=18, tol=0), expected)
+    assert ("pool_sums", "triton") not in dispatch.calls  # which a T4 cannot compile
+
+
+def test_problems_that_retire_between_graphs_give_the_cpu_s_bits(device):
+    predictions, y = random_pool(70, 60, 2, 0.1)
+    costs = tb.binary_costs(1, [1, 2, 8])
+    found, expected = both(lambda where: tb.boost(tb.Pool(predictions.to(where)), y, costs, tol=0.06), device)
+    assert len(set(expected.rounds.tolist())) > 1
+    assert expected.rounds.min() >= 96
+    same_result(found, expected)
+
+
+def test_many_problems_take_the_tensor_cores(device):
+    predictions, y = random_pool(70, 60, 2, 0.1)
+    costs = random_costs(2, 5)
+    found, expected = both(lambda where: tb.boost(tb.Pool(predictions.to(where)), y, costs, rounds=8), device)
+    assert dispatch.calls["pool_sums", "triton"] >= 8
+    same_result(found, expected)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_classifier_gives_the_cpu_s_bits(classes, device):
+    X, y = map(torch.from_numpy, noisy_table(300, 10, classes))
+
+    def fit(where):
+        model = tb.BoostClassifier(max_iter=35, max_depth=2, device="cpu" if where.type == "cpu" else "auto")
+        model.fit(X.to(where), y.to(where))
+        return model.predict_proba(X.to(where)), model.score(
+            X.to(where), y.to(where), torch.ones(300, device=where)
+        )
+
+    found, expected = both(fit, device)
+    assert paths_on_a_gpu() >= {"bin_features", "gradients", "grow", "forest_sums", "log_losses", "graphs"}
+    assert np.array_equal(found[0], expected[0])
+    assert found[1] == expected[1]
+
+
+def test_a_checkpoint_of_the_cpu_resumes_on_the_device(device, tmp_path):
+    X, y = table(2)
+    settings = {"tol": 0, "checkpoint": tmp_path / "log"}
+    tb.boost(tb.Trees(X, depth=2), y, rounds=10, **settings)
+    resumed = tb.boost(tb.Trees(X.to(device), depth=2), y, rounds=14, **settings)
+    assert dispatch.calls["grow", "cuda"] == 4
+    same_result(resumed, tb.boost(tb.Trees(X, depth=2), y, rounds=14, tol=0))
+
+
+def test_the_other_solvers_run_on_the_device(device):
+    X, y = table(2, 60)
+    games = torch.rand(3, 4, 5)
+
+    def figures(where):
+        stumps = tb.Stumps(X.to(where), bins=6)
+        limits = tb.meet_limits(stumps, y, tb.binary_costs([1, 0], [0, 1]), [0.3, 0.3], within_class=True)
+        hedge = tb.Hedge(5, device=where)
+        hedge.update(games[0, 0].to(where))
+        return [
+            tb.boost(stumps, y, method="lp", slack=0.2).upper,
+            tb.fit_vote(stumps, y, penalty=0.1, tol=1e-7).objective,
+            limits.achieved,
+            tb.solve_game(games.to(where)).value,
+            hedge.weights,
+        ]
+
+    for found, expected in zip(*both(figures, device)):
+        assert found.device == device
+        close(found, expected, 1e-6)
+
+
+def test_planted_mixing_of_devices_is_found(device, monkeypatch):
+    monkeypatch.setattr("torchboost.boosting.game.witnesses.sent", lambda tensor, device: tensor)
+    X, y = table(2)
+    with pytest.raises(RuntimeError, match="mixes devices"):
+        tb.boost(tb.Stumps(X.to(device)), y, rounds=2)
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        lambda x: x.sum().item(),
+        lambda x: x.cpu(),
+        lambda x: x.tolist(),
+        lambda x: x[x > 0],
+        lambda x: x[[0, 1]],
+        lambda x: x.nonzero(),
+        lambda x: x.new_tensor([1.0]),
+    ],
+)
+def test_each_kind_of_wait_is_counted(wait, device):
+    values = torch.ones(3, device=device)
+    with pretend.counting() as log:
+        wait(values)
+    assert log.waits.total() == 1
+
+
+@pytest.mark.parametrize(
+    ("backends", "travels_on"), [("pretend:nccl", "pretend"), ("cpu:gloo,pretend:nccl", "cpu")]
+)
+def test_a_tensor_of_the_cpu_goes_to_a_backend_that_takes_it(backends, travels_on, device, monkeypatch):
+    def all_reduce(tensor, operation, group):
+        assert tensor.device.type == travels_on
+        tensor.mul_(2)
+
+    answers = {"get_rank": 0, "get_world_size": 2, "get_backend": "undefined", "get_backend_config": backends}
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.distributed, name, lambda group, answer=answer: answer)
+    monkeypatch.setattr(torch.distributed, "all_reduce", all_reduce)
+    assert torch.equal(Shards("a group").sum(torch.tensor([3])), torch.tensor([6]))
