@@ -1,13 +1,13 @@
 """Online learning with exponential weights."""
 
-import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from .runtime.inputs import ArrayLike, as_float64, refuse_entries, require_integer, require_number
-from .runtime.sums import ordered_sum
+from torchboost_kernels.experts import suffer
+
+from .runtime.inputs import ArrayLike, as_tensor, refuse_entries, require_integer, require_number
 
 
 class Hedge:
@@ -55,49 +55,35 @@ class Hedge:
 
     def update(self, losses: ArrayLike) -> None:
         """Suffer `losses [..., n]`, of any sign and scale; one row may stand for the whole batch."""
-        losses = self._checked(losses)
-        expected = ordered_sum(self._weights * losses)
-        behind = self._behind + losses
-        lead = behind.amin(-1)
-        behind -= lead[..., None]
-        self._regret += expected - lead
-        if self._eta is None:
-            # The mix loss is the rise of the soft minimum of the cumulative losses.
-            mix = lead + self._softness(self._behind) - self._softness(behind)
-            self._gap += (expected - mix).clamp(min=0)
-        self._behind = behind
-        powers = self._powers(behind)
-        self._weights = powers / ordered_sum(powers)[..., None]
+        given = self._shaped(losses)
+        if not self._placed:
+            _require_finite(given)
+            self._move(given.device)
+        plain = given if given.device == self._behind.device else given.to(self._behind.device)
+        plain = plain.resolve_neg().contiguous()
+        if not suffer(self._behind, self._weights, self._regret, self._gap, plain, self._eta):
+            _require_finite(given)
 
-    def _temperature(self) -> Tensor:
-        return self._gap / math.log(max(2, self._behind.shape[-1]))
-
-    def _powers(self, behind: Tensor) -> Tensor:
-        if self._eta is not None:
-            return (behind * -self._eta).exp()
-        return torch.where(behind > 0, -behind / self._temperature()[..., None], 0).exp()
-
-    def _softness(self, behind: Tensor) -> Tensor:
-        """How far the soft minimum of the cumulative losses is below the least of them."""
-        return self._temperature() * ordered_sum(self._powers(behind)).log()
-
-    def _checked(self, given: ArrayLike) -> Tensor:
-        losses = as_float64(given, "losses")
+    def _shaped(self, given: ArrayLike) -> Tensor:
+        losses = as_tensor(given, "losses").double()
         shape = self._behind.shape
         if losses.shape != shape and losses.shape != shape[-1:]:
             raise ValueError(
                 f"losses has shape {list(losses.shape)}; expected {list(shape)}, one for each expert"
             )
-        if not math.isfinite(losses.sum()):
-            refuse_entries(losses, ~losses.isfinite(), "losses", 1, "it must be finite")
-        if not self._placed:
-            self._behind = self._behind.to(losses.device)
-            self._weights = self._weights.to(losses.device)
-            self._regret = self._regret.to(losses.device)
-            self._gap = self._gap.to(losses.device)
-            self._placed = True
-        return losses.to(self._behind.device)
+        return losses
+
+    def _move(self, device: torch.device) -> None:
+        self._behind = self._behind.to(device)
+        self._weights = self._weights.to(device)
+        self._regret = self._regret.to(device)
+        self._gap = self._gap.to(device)
+        self._placed = True
 
     def __repr__(self) -> str:
         *batch, n = self._behind.shape
         return f"Hedge(n={n}, batch_shape={tuple(batch)}, eta={self._eta})"
+
+
+def _require_finite(losses: Tensor) -> None:
+    refuse_entries(losses, ~losses.isfinite(), "losses", 1, "it must be finite")

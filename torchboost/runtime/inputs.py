@@ -41,6 +41,8 @@ def _from_array(data: ArrayLike, name: str) -> Tensor:
         array = array.astype(np.int64)
     if any(stride < 0 or stride % array.itemsize for stride in array.strides):
         array = array.copy()
+    if array.flags.writeable:  # the filter below takes longer than all the rest
+        return torch.from_numpy(array)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         return torch.from_numpy(array)
@@ -76,7 +78,7 @@ def require_non_negative(values: Tensor, name: str, dimensions: int) -> None:
     if not values.numel():
         return
     least, greatest = torch.aminmax(values)
-    if not (least >= 0 and greatest < torch.inf):
+    if not (least.item() >= 0 and greatest.item() < torch.inf):
         bad = ~(values.isfinite() & (values >= 0))
         refuse_entries(values, bad, name, dimensions, "it must be finite and not negative")
 
