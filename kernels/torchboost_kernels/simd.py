@@ -1,6 +1,7 @@
 """A small vector type for Numba, for the loops that LLVM does not vectorise by itself.
 
-Everything is generic LLVM IR except `lookup`, which names the AVX2 byte shuffle where there is one.
+Everything is generic LLVM IR except `lookup`, `average` and `multiply_high`, which name x86 instructions where
+there are any, since LLVM does not reliably find them.
 Offsets count elements from the start of a contiguous array, and nothing is bounds-checked.
 Numba's cache does not watch this file: delete `__pycache__` after changing it.
 """
@@ -48,6 +49,10 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
 
 def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(order))(order))
+
+
+def _joined(builder: Any, first: Any, second: Any) -> Any:
+    return _shuffle(builder, first, second, [*range(2 * first.type.count)])
 
 
 def _splat(context: Any, builder: Any, value: Any, value_type: Any, vector: Vector) -> Any:
@@ -150,6 +155,7 @@ subtract = _lanewise("sub", "fsub")
 multiply = _lanewise("mul", "fmul")
 divide = _lanewise("sdiv", "fdiv")
 both = _lanewise("and_")
+either = _lanewise("or_")
 shift_left = _lanewise("shl")
 shift_right = _lanewise("lshr")
 
@@ -197,6 +203,31 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
         return change(args[0], context.get_value_type(result))
 
     return result(vector, dtype), emit
+
+
+@intrinsic
+def to_floats(_: Any, vector: Any) -> Any:
+    """Int32 lanes as float32."""
+    result = Vector(types.float32, vector.lanes)
+    return result(vector), lambda context, builder, _, args: builder.sitofp(
+        args[0], context.get_value_type(result)
+    )
+
+
+@intrinsic
+def to_integers(_: Any, vector: Any) -> Any:
+    """Float lanes as int32, rounded towards zero."""
+    result = Vector(types.int32, vector.lanes)
+    return result(vector), lambda context, builder, _, args: builder.fptosi(
+        args[0], context.get_value_type(result)
+    )
+
+
+@intrinsic
+def join(_: Any, first: Any, second: Any) -> Any:
+    """Two vectors of one type, end to end."""
+    result = Vector(first.dtype, 2 * first.lanes)
+    return result(first, second), lambda context, builder, _, args: _joined(builder, *args)
 
 
 @intrinsic
@@ -253,23 +284,102 @@ def transpose_into(_: Any, target: Any, at: Any, source: Any, offset: Any, strid
 
 
 @intrinsic
+def transpose_bytes(_: Any, target: Any, at: Any, source: Any, offset: Any) -> Any:
+    """Transpose 16 rows of 32 bytes as two squares of 16 x 16, side by side."""
+    row = Vector(types.uint8, 32)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        def address(array_type: Any, array: Any, start: Any, number: int) -> Any:
+            return _address(
+                context, builder, array_type, array, builder.add(start, start.type(32 * number)), row
+            )
+
+        rows = [
+            builder.load(address(source, args[2], args[3], number), align=1, typ=context.get_value_type(row))
+            for number in range(16)
+        ]
+        lower = [lane // 16 * 16 + lane % 16 // 2 + lane % 2 * 32 for lane in range(32)]
+        upper = [lane + 8 for lane in lower]
+        for _round in range(4):  # each turns the eight bits of (row, column) by one place
+            rows = [
+                _shuffle(builder, rows[i], rows[i + 8], half) for i in range(8) for half in (lower, upper)
+            ]
+        for number, vector in enumerate(rows):
+            builder.store(vector, address(target, args[0], args[1], number), align=1)
+
+    return types.void(target, types.intp, source, types.intp), emit
+
+
+def _register_bytes(context: Any, vector: Vector) -> int:
+    """64 with AVX-512, if the vector is that long, 32 with AVX2, and otherwise 16."""
+    features = context.codegen().magic_tuple()[2].split(",")
+    if "+avx512bw" in features and vector.lanes * vector.dtype.bitwidth >= 512:
+        return 64
+    return 32 if "+avx2" in features else 16
+
+
+def _by_register(
+    context: Any, builder: Any, vector: Vector, operands: Any, x86: str, portable: Callable[..., Any]
+) -> Any:
+    """Apply the instruction `x86`, or else `portable`, to two vectors of 32 bytes or more, a register at a time."""
+    size = _register_bytes(context, vector)
+    lanes = 8 * size // vector.dtype.bitwidth
+    parts = []
+    for start in range(0, vector.lanes, lanes):
+        left, right = (_shuffle(builder, whole, whole, [*range(start, start + lanes)]) for whole in operands)
+        if size == 16:
+            parts.append(portable(builder, left, right))
+            continue
+        name = f"llvm.x86.avx512.{x86}.512" if size == 64 else f"llvm.x86.avx2.{x86}"
+        signature = ir.FunctionType(left.type, [left.type, left.type])
+        parts.append(
+            builder.call(cgutils.get_or_insert_function(builder.module, signature, name), [left, right])
+        )
+    while len(parts) > 1:
+        parts = [_joined(builder, *pair) for pair in zip(parts[::2], parts[1::2])]
+    return parts[0]
+
+
+@intrinsic
 def lookup(_: Any, table: Any, nibbles: Any) -> Any:
-    """`table[nibbles]` for a table of 16 bytes and 32 byte indices below 16."""
+    """`table[nibbles]` for a table of 16 bytes, and 32, 64 or 128 byte indices below 16."""
+
+    def portable(builder: Any, entries: Any, indices: Any) -> Any:
+        found = entries.type(ir.Undefined)
+        for lane in range(16):  # LLVM matches this pattern to a 16-byte shuffle where one exists
+            index = builder.extract_element(indices, _I32(lane))
+            found = builder.insert_element(found, builder.extract_element(entries, index), _I32(lane))
+        return found
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        wide = args[1].type
-        if "+avx2" in context.codegen().magic_tuple()[2].split(","):
-            shuffle = cgutils.get_or_insert_function(
-                builder.module, ir.FunctionType(wide, [wide, wide]), "llvm.x86.avx2.pshuf.b"
-            )
-            return builder.call(shuffle, [_shuffle(builder, args[0], args[0], [*range(16)] * 2), args[1]])
-        halves = []
-        for start in (0, 16):  # LLVM matches this pattern to a 16-byte shuffle where one exists
-            half = args[0].type(ir.Undefined)
-            for lane in range(16):
-                index = builder.extract_element(args[1], _I32(start + lane))
-                half = builder.insert_element(half, builder.extract_element(args[0], index), _I32(lane))
-            halves.append(half)
-        return _shuffle(builder, halves[0], halves[1], [*range(32)])
+        repeated = _shuffle(builder, args[0], args[0], [*range(16)] * (nibbles.lanes // 16))
+        return _by_register(context, builder, nibbles, (repeated, args[1]), "pshuf.b", portable)
 
     return nibbles(table, nibbles), emit
+
+
+@intrinsic
+def average(_: Any, left: Any, right: Any) -> Any:
+    """The means of uint8 lanes, rounded up."""
+
+    def portable(builder: Any, first: Any, second: Any) -> Any:
+        half_difference = builder.lshr(builder.xor(first, second), first.type([1] * 16))
+        return builder.sub(builder.or_(first, second), half_difference)
+
+    return left(left, right), lambda context, builder, _, args: _by_register(
+        context, builder, left, args, "pavg.b", portable
+    )
+
+
+@intrinsic
+def multiply_high(_: Any, left: Any, right: Any) -> Any:
+    """The upper halves of the products of uint16 lanes."""
+
+    def portable(builder: Any, first: Any, second: Any) -> Any:
+        wide = ir.VectorType(_I32, 8)
+        product = builder.mul(builder.zext(first, wide), builder.zext(second, wide))
+        return builder.trunc(builder.lshr(product, wide([16] * 8)), first.type)
+
+    return left(left, right), lambda context, builder, _, args: _by_register(
+        context, builder, left, args, "pmulhu.w", portable
+    )

@@ -13,7 +13,7 @@ from ..runtime.sums import exact_sum
 from .limbs import Limbs
 from .mistakes import MistakeMatrix, cheapest, least_loss_at_most, rounded_weights
 from .oracle import Oracle, as_losses
-from .scans import Block, Leaders, leaders_by_remainder, leaders_by_stretch
+from .scans import Block, Leaders, Screened, leaders_by_remainder, leaders_by_stretch
 from .seams import Cheapest, Question, Reply, Responder, Shortlist
 from .task import Task
 
@@ -98,6 +98,12 @@ class FiniteClass(Oracle):
         if costs.shape[-1] == 2:
             return self._scan_signed(weights)
         return self._scan_priced(weights, labels, costs)
+
+    def _screen(
+        self, weights: Tensor, labels: Tensor, costs: Tensor, reach: int
+    ) -> Iterator[Block | Screened]:
+        """A scan that may leave out any hypothesis whose sum is more than `reach` above the least."""
+        return self._scan(weights, labels, costs)
 
     def _best(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
         """The least sum `[B]` on any rank, and the first hypothesis that has it."""

@@ -14,12 +14,13 @@ from ..runtime.inputs import ArrayLike, as_float64, broadcast_batches, require_n
 from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum, power_above
 from .limbs import Limbs
-from .scans import Block
+from .scans import Block, Screened
 from .seams import Cheapest
 from .task import Task
 
 _NEAR_TIES = 32  # with more than this for each problem, a precise scan is the cheaper way
 _ROUNDING = 0.7  # the most that a rounded weight is off: half a unit, and float32's errors on the way
+_PRICING = 0.25  # the most by which a screen's rounding of two terms changes their difference
 _TIE = 1e-14  # losses this close, relatively, differ only by rounding
 _ENTRIES = 2**22  # of the matrix that are held at a time
 
@@ -37,6 +38,10 @@ class Scannable(Protocol):
     def _count(self, classes: int) -> int: ...
 
     def _scan(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Block]: ...
+
+    def _screen(
+        self, weights: Tensor, labels: Tensor, costs: Tensor, reach: int
+    ) -> Iterator[Block | Screened]: ...
 
     def _least_sum(self, limbs: Limbs, labels: Tensor, costs: Tensor) -> Tensor: ...
 
@@ -165,18 +170,26 @@ def rounded_weights(q: Tensor, labels: Tensor, costs: Tensor, shards: Shards) ->
 
 def _near_ties(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor) -> _Contenders | None:
     """Every hypothesis whose rounded sum is close enough to the least to win, or None if they are many."""
-    reach = math.ceil(_ROUNDING * sum(source._by_point.share(source.points)))
+    error = _ROUNDING if costs.shape[-1] == 2 else _ROUNDING + _PRICING
+    reach = math.ceil(error * sum(source._by_point.share(source.points)))
     least = None
     found = []
     count = 0
-    for block in source._scan(rounded_weights(q, labels, costs, source._by_point), labels, costs):
-        least = block.sums.amin(1) if least is None else torch.minimum(least, block.sums.amin(1))
-        problems, places = (block.sums <= least[:, None] + reach).nonzero(as_tuple=True)
-        count += len(places)
+    for part in source._screen(rounded_weights(q, labels, costs, source._by_point), labels, costs, reach):
+        own = part.sums.amin(1) if isinstance(part, Block) else part.least
+        least = own if least is None else torch.minimum(least, own)
+        if isinstance(part, Block):
+            problems, places = (part.sums <= least[:, None] + reach).nonzero(as_tuple=True)
+            found.append(_Contenders(problems, part.first + places))
+        elif found:
+            in_reach = (own <= least + reach)[part.problems]
+            found.append(_Contenders(part.problems[in_reach], part.ids[in_reach]))
+        else:
+            found.append(_Contenders(part.problems, part.ids))
+        count += found[-1].ids.numel()
         if count > _NEAR_TIES * len(q):
             return None
-        found.append(_Contenders(problems, block.first + places))
-    return _Contenders(*(torch.cat(parts) for parts in zip(*found)))
+    return found[0] if len(found) == 1 else _Contenders(*(torch.cat(parts) for parts in zip(*found)))
 
 
 def _precise_leaders(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor) -> _Contenders:

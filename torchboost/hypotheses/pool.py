@@ -19,11 +19,11 @@ from ..runtime.inputs import ArrayLike, as_codes, as_tensor
 from ..runtime.memo import Memo
 from ..runtime.sampling import scrambled
 from ..runtime.shards import Shards
-from . import byte_rows
+from . import byte_rows, screens
 from . import segments as storage
 from .finite import BUCKETS, FiniteClass, ScanningResponder
 from .oracle import as_ids
-from .scans import Block
+from .scans import Block, Screened
 from .seams import Question, Reply, Responder
 from .segments import Packer, Segment
 from .task import Task
@@ -158,24 +158,34 @@ class Pool(FiniteClass):
         return _PoolResponder(self, task, memo)
 
     def _scan_signed(self, weights: Tensor) -> Iterator[Block]:
-        for segment, bits in storage.stream(self._segments, self._device):
-            yield Block(segment.first, pool_sums(bits[None], weights)[:, : segment.count])
+        for segment in self._loaded():
+            yield _signed_block(segment, weights)
 
     def _scan_priced(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Block]:
-        for first, rows in self._in_bytes(costs.shape[-1]):
-            yield Block(first, priced_sums(rows[None], weights, labels, costs))
+        for segment in self._loaded():
+            yield from _priced_blocks(segment, weights, labels, costs)
 
     def _scan_by_label(self, values: Tensor) -> Iterator[Block]:
-        for first, rows in self._in_bytes(values.shape[1]):
-            yield Block(first, byte_rows.sums_by_label(rows, values))
+        for segment in self._loaded():
+            for first, rows in _in_bytes(segment, values.shape[1]):
+                yield Block(first, byte_rows.sums_by_label(rows, values))
 
-    def _in_bytes(self, classes: int) -> Iterator[tuple[int, Tensor]]:
-        """This rank's hypotheses as uint8 rows, a few at a time, each lot with its first id."""
-        hypotheses = max(1, _HISTOGRAM_CELLS // classes**2)
+    def _screen(
+        self, weights: Tensor, labels: Tensor, costs: Tensor, reach: int
+    ) -> Iterator[Block | Screened]:
+        for segment in self._loaded():
+            screened = screens.screened(segment, weights, labels, costs, reach)
+            if screened is not None:
+                yield screened
+            elif costs.shape[-1] == 2:
+                yield _signed_block(segment, weights)
+            else:
+                yield from _priced_blocks(segment, weights, labels, costs)
+
+    def _loaded(self) -> Iterator[Segment]:
+        """This rank's segments in turn, each on the pool's device."""
         for segment, data in storage.stream(self._segments, self._device):
-            size = hypotheses * self.points // (8 if segment.packed else 1)
-            for piece in dataclasses.replace(segment, data=data).split(size):
-                yield piece.first, piece.labels(torch.arange(piece.count)) if piece.packed else piece.load()
+            yield dataclasses.replace(segment, data=data)
 
     def _own_labels(self, ids: Tensor, classes: int) -> Tensor:
         if len(self._segments) == 1:
@@ -282,6 +292,22 @@ class PoolVoters:
 
     def saved(self) -> files.Saved:
         return files.Saved({"voters": "pool", "size": self.size}, {})
+
+
+def _signed_block(segment: Segment, weights: Tensor) -> Block:
+    return Block(segment.first, pool_sums(segment.load()[None], weights)[:, : segment.count])
+
+
+def _priced_blocks(segment: Segment, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Block]:
+    for first, rows in _in_bytes(segment, costs.shape[-1]):
+        yield Block(first, priced_sums(rows[None], weights, labels, costs))
+
+
+def _in_bytes(segment: Segment, classes: int) -> Iterator[tuple[int, Tensor]]:
+    """A segment's hypotheses as uint8 rows, a few at a time, each lot with its first id."""
+    hypotheses = max(1, _HISTOGRAM_CELLS // classes**2)
+    for piece in segment.split(hypotheses * segment.points // (8 if segment.packed else 1)):
+        yield piece.first, piece.labels(torch.arange(piece.count)) if piece.packed else piece.load()
 
 
 def _as_predictions(X: Any, size: int) -> Pool | Tensor:

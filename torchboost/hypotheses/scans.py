@@ -16,6 +16,14 @@ class Block(NamedTuple):
     sums: Tensor  # [B, h]
 
 
+class Screened(NamedTuple):
+    """What a screen leaves of a block: hypothesis `ids[i]` is near the block's least sum in `problems[i]`."""
+
+    least: Tensor  # [B]
+    problems: Tensor
+    ids: Tensor
+
+
 class Leaders(NamedTuple):
     """The least sum `[B, G]` in each of G groups of hypotheses, and the first id that has it.
 

@@ -13,8 +13,16 @@ from ..threads import inline, jit, spread
 from .reference import BLOCK
 
 _COLUMNS = 256
-_TABLE = 96  # bytes a column: 2 nibbles x 3 limbs x 16 entries
+TABLE = 96  # bytes a column: 2 nibbles x 3 limbs x 16 entries
 _SUBSETS = -(np.arange(16, dtype=np.int32) >> np.arange(4, dtype=np.int32)[:, None] & 1)
+
+
+@inline
+def store_limbs(tables: ndarray, nibble: int, entries: object) -> None:
+    """Write one nibble's 16 int32 entries."""
+    for limb in range(3):
+        digits = simd.both(simd.shift_right(entries, 7 * limb), 127)
+        simd.store(tables, 48 * nibble + 16 * limb, simd.convert(digits, np.uint8))
 
 
 @jit
@@ -34,10 +42,7 @@ def _tabulate(
                 smallest += min(weight, 0)
             sums = simd.subtract(sums, smallest)
             floor += smallest
-            at = (problem * tables.shape[1] * 2 + nibble) * 48
-            for limb in range(3):
-                digits = simd.both(simd.shift_right(sums, 7 * limb), 127)
-                simd.store(tables, at + 16 * limb, simd.convert(digits, np.uint8))
+            store_limbs(tables, problem * tables.shape[1] * 2 + nibble, sums)
         floors[problem] = floor
 
 
@@ -57,7 +62,7 @@ def _widen(pairs: object, odd: object, shift: int) -> object:
 
 
 @jit
-def _add_block(
+def add_block(
     bits: ndarray, source: int, tables: ndarray, table: int, columns: int, sums: ndarray, at: int
 ) -> None:
     pairs0 = pairs1 = pairs2 = odd0 = odd1 = odd2 = simd.splat(np.uint16(0), 16)
@@ -66,7 +71,7 @@ def _add_block(
         byte = simd.load(bits, source + BLOCK * column, 32)
         low = simd.both(byte, 15)
         high = simd.shift_right(byte, 4)
-        entry = table + _TABLE * column
+        entry = table + TABLE * column
         pairs0, odd0 = _accumulate(pairs0, odd0, tables, entry, low, high)
         pairs1, odd1 = _accumulate(pairs1, odd1, tables, entry + 16, low, high)
         pairs2, odd2 = _accumulate(pairs2, odd2, tables, entry + 32, low, high)
@@ -85,14 +90,14 @@ def _sums(bits: ndarray, tables: ndarray, floors: ndarray, sums: ndarray, start:
             simd.store(sums, at, simd.splat(floors[problem], 32))
             for column in range(0, columns, _COLUMNS):
                 source = (item * columns + column) * BLOCK
-                table = (problem * columns + column) * _TABLE
-                _add_block(bits, source, tables, table, min(_COLUMNS, columns - column), sums, at)
+                table = (problem * columns + column) * TABLE
+                add_block(bits, source, tables, table, min(_COLUMNS, columns - column), sums, at)
 
 
 def sums_by_shuffles(bits: ndarray, weights: ndarray, sums: ndarray) -> None:
     pools, blocks, columns, _ = bits.shape
     problems = len(weights)
-    tables = np.empty((problems, columns, _TABLE), np.uint8)
+    tables = np.empty((problems, columns, TABLE), np.uint8)
     floors = np.empty(problems, np.int64)
     spread(_tabulate, problems, 40 * problems * columns, weights, _SUBSETS, tables, floors)
     spread(_sums, pools * blocks, 7 * problems * blocks * columns, bits, tables, floors, sums)
