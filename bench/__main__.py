@@ -6,10 +6,9 @@ from pathlib import Path
 
 import torch
 
+from torchboost.cli.benchmarks import machine, report, suites
+from torchboost.cli.benchmarks.measure import Bench, Result
 from torchboost.runtime.devices import device_of
-
-from . import machine, report, suites
-from .measure import Bench, Result
 
 
 def main() -> int:

@@ -17,11 +17,12 @@ import torch
 from torch import Tensor
 
 import torchboost as tb
+from torchboost.cli.benchmarks import data, machine, report, suites
+from torchboost.cli.benchmarks.measure import Bench, Result, installed
 from torchboost.runtime.devices import device_of
 from torchboost_kernels import check, dispatch
 
-from . import ROOT, data, machine, report, suites
-from .measure import Bench, Result, installed
+from . import ROOT
 
 Fit = Callable[[torch.device], list[Tensor]]
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import torchboost as tb
-from bench.measure import added_memory
 from tests.helpers import noisy_table, run_python
+from torchboost.cli.benchmarks.measure import added_memory
 from torchboost.runtime import memory
 
 

@@ -14,8 +14,9 @@ import torch
 from sklearn.ensemble import AdaBoostClassifier
 
 import torchboost as tb
+from bench import ROOT
 
-from . import ROOT, data
+from . import data
 from .measure import Bench, Result, installed, require
 
 

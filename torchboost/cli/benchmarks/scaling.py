@@ -115,7 +115,7 @@ def large_pools(bench: Bench) -> Iterator[Result]:
     points = bench.sizes["points"] // 4
     size = hypotheses * points // 8
     whole = json.loads(
-        python("-c", f"from bench.scaling import _in_chunks; _in_chunks({hypotheses}, {points})")
+        python("-c", f"from torchboost.cli.benchmarks.scaling import _in_chunks; _in_chunks({hypotheses}, {points})")
     )
     yield Result(
         f"{hypotheses:,} x {points:,}, fed in chunks and searched",
@@ -123,7 +123,7 @@ def large_pools(bench: Bench) -> Iterator[Result]:
     ).aim("under 1,500 MB", whole < 1.5e9)
     budget = max(size // 8, 2**25)
     added = json.loads(
-        python("-c", f"from bench.scaling import _mapped; _mapped({hypotheses}, {points}, {budget})")
+        python("-c", f"from torchboost.cli.benchmarks.scaling import _mapped; _mapped({hypotheses}, {points}, {budget})")
     )
     yield Result(
         "the same pool, mapped from a file and boosted",
