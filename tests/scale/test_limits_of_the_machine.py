@@ -6,7 +6,7 @@ import torch
 
 import torchboost as tb
 from tests.helpers import noisy_table, run_python
-from torchboost.cli.benchmarks.measure import added_memory
+from torchboost.cli.benchmarks.peaks import added_memory
 from torchboost.runtime import memory
 
 

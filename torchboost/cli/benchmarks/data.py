@@ -1,23 +1,52 @@
 """Seeded inputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy import ndarray
 from sklearn.datasets import load_breast_cancer
+from torch import Tensor
+
+import torchboost as tb
+
+_RULES_IN_A_CHUNK = 2000
+
+
+class Table(NamedTuple):
+    """Numeric features `X [N, D]` and labels `y [N]` in 0..k-1, with a title for the names of results."""
+
+    X: ndarray
+    y: ndarray
+    title: str
+
+    @property
+    def classes(self) -> int:
+        return int(self.y.max()) + 1
+
+
+class PoolFile(NamedTuple):
+    path: Path
+    hypotheses: int
+    points: int
 
 
 def table(rows: int, features: int = 50, classes: int = 2) -> tuple[ndarray, ndarray]:
     """Gaussian features, and noisy labels from ten of them and one interaction."""
     generator = np.random.default_rng(0)
     X = generator.standard_normal((rows, features), np.float32)
-    signal = (
-        X[:, :10] @ generator.standard_normal(10, np.float32)
-        + X[:, 0] * X[:, 1]
-        + generator.standard_normal(rows, np.float32)
-    )
-    return X, np.searchsorted(np.quantile(signal, np.arange(1, classes) / classes), signal)
+    signal = X[:, :10] @ generator.standard_normal(min(features, 10), np.float32)
+    signal += X[:, :2].prod(1)
+    signal += generator.standard_normal(rows, np.float32)
+    cuts = np.quantile(signal, np.arange(1, classes) / classes)
+    return X, np.searchsorted(cuts, signal)
+
+
+def titled_table(rows: int, features: int) -> Table:
+    X, y = table(rows, features)
+    return Table(X, y, f"{rows:,} x {features}")
 
 
 def cancer() -> tuple[ndarray, ndarray]:
@@ -29,8 +58,8 @@ def rules(count: int, X: ndarray) -> Iterator[ndarray]:
     """Chunks of the predictions of random rules: two threshold tests joined by AND, perhaps negated."""
     generator = np.random.default_rng(0)
     columns = np.ascontiguousarray(X.T)
-    for start in range(0, count, 2000):
-        size = min(2000, count - start)
+    for start in range(0, count, _RULES_IN_A_CHUNK):
+        size = min(_RULES_IN_A_CHUNK, count - start)
         features = generator.integers(len(columns), size=(2, size))
         flips = generator.random((3, size, 1)) < 0.5
         cuts = columns[features, generator.integers(len(X), size=(2, size))]
@@ -44,23 +73,37 @@ def random_labels(hypotheses: int, points: int, classes: int = 2) -> Iterator[nd
     for start in range(0, hypotheses, step):
         size = min(step, hypotheses - start)
         if classes == 2:
-            yield np.unpackbits(
-                generator.integers(256, size=(size, -(-points // 8)), dtype=np.uint8), 1, count=points
-            )
+            bits = generator.integers(256, size=(size, -(-points // 8)), dtype=np.uint8)
+            yield np.unpackbits(bits, 1, count=points)
         else:
             yield generator.integers(classes, size=(size, points), dtype=np.uint8)
 
 
-def weights(problems: int, points: int) -> torch.Tensor:
+def pool_of(chunks: Iterable[ndarray], device: torch.device) -> tb.Pool:
+    return tb.Pool.from_chunks(torch.from_numpy(chunk).to(device) for chunk in chunks)
+
+
+def stumps_of(X: ndarray, device: torch.device) -> tb.Stumps:
+    return tb.Stumps(torch.from_numpy(X).to(device))
+
+
+def weights(problems: int, points: int) -> Tensor:
     """Log-normal distributions, as skewed as boosting's."""
-    return (
-        2 * torch.randn(problems, points, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
-    ).softmax(1)
+    generator = torch.Generator().manual_seed(0)
+    logs = 2 * torch.randn(problems, points, generator=generator, dtype=torch.float64)
+    return logs.softmax(1)
 
 
-def ratios(problems: int) -> torch.Tensor:
-    return (
-        torch.logspace(-1, 1, problems, dtype=torch.float64)
-        if problems > 1
-        else torch.ones(1, dtype=torch.float64)
-    )
+def ratios(problems: int) -> Tensor:
+    if problems == 1:
+        return torch.ones(1, dtype=torch.float64)
+    return torch.logspace(-1, 1, problems, dtype=torch.float64)
+
+
+def costs(problems: int, classes: int = 2) -> Tensor:
+    """Matrices `[problems, k, k]`: ratios from 1:10 to 10:1, or with more classes, random costs from 1 to 2."""
+    if classes == 2:
+        return tb.binary_costs(1, ratios(problems))
+    generator = torch.Generator().manual_seed(0)
+    mistakes = 1 + torch.rand(problems, classes, classes, generator=generator, dtype=torch.float64)
+    return mistakes * (1 - torch.eye(classes))

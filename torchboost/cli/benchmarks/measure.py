@@ -1,148 +1,131 @@
-"""Interleaved timing, peak memory, and the record of one comparison."""
+"""What a suite is handed: the settings of the run, and a way to time contenders in turns."""
 
-import gc
-import importlib
-import importlib.util
-import re
 import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import torch
 
+from torchboost_kernels import dispatch
+
+from .data import PoolFile, Table
+from .peaks import peak_on
+from .results import Result, Timing
+
 Work = Callable[[], object]
 
-
-@dataclass(frozen=True)
-class Timing:
-    """Seconds for one unit of work, and the most memory that a run added to the process or the GPU."""
-
-    median: float
-    fastest: float
-    slowest: float
-    peak_bytes: int | None
+_PAUSE = 0.03  # seconds, in which the last contender's threads stop spinning
+_SHORTEST_RUN = 0.02  # seconds
 
 
-@dataclass
-class Result:
-    """`timings` has ours first, and None for a peer that is not installed."""
+class Batch(NamedTuple):
+    """Work that is reported for each of its `units`, such as rounds or games."""
 
-    name: str
-    timings: dict[str, Timing | None] = field(default_factory=dict)
-    figures: dict[str, float | str] = field(default_factory=dict)
-    target: str = ""
-    met: bool | None = None
-    series: tuple[str, float] | None = None  # a point of a scaling plot
+    work: Work
+    units: float
 
-    @property
-    def seconds(self) -> float:
-        ours = next(iter(self.timings.values()))
-        assert ours is not None
-        return ours.median
 
-    def slower_than(self, peer: str) -> float:
-        timing = self.timings[peer]
-        assert timing is not None
-        return self.seconds / timing.median
-
-    def against(self, *peers: str, target: float | None = None) -> "Result":
-        """Record the speed-up over the fastest of these peers."""
-        medians = [timing.median for peer in peers if (timing := self.timings.get(peer))]
-        if medians:
-            self.figures["speed-up"] = min(medians) / self.seconds
-            if target is not None:
-                self.aim(f"{target:g}x", min(medians) / self.seconds >= target)
-        return self
-
-    def aim(self, target: str, met: bool) -> "Result":
-        self.target = target
-        self.met = bool(met)
-        return self
+Contenders = Mapping[str, Work | Batch | None]
 
 
 @dataclass
 class Bench:
     device: torch.device
-    repeats: int
     sizes: dict[str, int]
-    data: Path | None = None
-    limits: dict[str, float] = field(default_factory=dict)
+    repeats: int
+    long_repeats: int  # for work that takes seconds
+    longest_repeats: int = 1  # for work that takes tens of seconds
+    quick: bool = False
+    judged: bool = True  # whether targets apply
+    own_sizes: frozenset[str] = frozenset()  # those that the user gave
+    own_table: Table | None = None
+    own_pool: PoolFile | None = None
+    data: Path | None = None  # the folder of public tables
+    limits: dict[str, float] = field(default_factory=dict)  # filled by the suite of that name
 
     @property
     def on_gpu(self) -> bool:
         return self.device.type == "cuda"
 
+    def scaled(self, size: str, factor: float) -> int:
+        """A multiple of our own size. A size that the user gave is taken as it is."""
+        return self.sizes[size] if size in self.own_sizes else round(factor * self.sizes[size])
+
+    def cpu_target(self, target: float | None) -> float | None:
+        return None if self.on_gpu else target
+
     def race(
-        self,
-        name: str,
-        contenders: Mapping[str, Work | tuple[Work, float] | None],
-        repeats: int | None = None,
-        warm: bool = True,
+        self, name: str, contenders: Contenders, repeats: int | None = None, warm: bool = True
     ) -> Result:
-        """Time the contenders in turns. A pair gives the work and the number of units in it."""
-        entries = {
-            label: work if isinstance(work, tuple) else (work, 1.0)
-            for label, work in contenders.items()
-            if work
-        }
-        peaks = {label: self.peak(work) if warm else None for label, (work, _) in entries.items()}
-        seconds: dict[str, list[float]] = {label: [] for label in entries}
-        for _ in range(repeats or self.repeats):
-            for label, (work, units) in entries.items():
-                time.sleep(0.03)  # lets the last contender's threads stop spinning
-                seconds[label].append(self._time(work) / units)
+        """Time the contenders in turns. Ours comes first, and None stands for a peer that is not installed.
+
+        Memory is measured in a warm-up run. Without one (`warm=False`), it is measured in the first timed run.
+        """
+        batches = {label: _as_batch(entry) for label, entry in contenders.items() if entry is not None}
+        ours = next(iter(batches))
+        seconds: dict[str, list[float]] = {label: [] for label in batches}
+        paths: set[str] = set()
+
+        def time_one(label: str) -> None:
+            time.sleep(_PAUSE)
+            before = dispatch.calls.copy()
+            seconds[label].append(self._seconds_a_call(batches[label].work))
+            if label == ours:
+                paths.update(path for _, path in dispatch.calls - before)
+
+        remaining = repeats or self.repeats
+        if warm:
+            batches[ours].work()  # or the compiler's memory would count as the work's
+            peaks = {label: peak_on(self.device, batch.work) for label, batch in batches.items()}
+        else:
+            peaks = {label: peak_on(self.device, partial(time_one, label)) for label in batches}
+            remaining -= 1
+        for _ in range(remaining):
+            for label in batches:
+                time_one(label)
         timings = {
-            label: Timing(statistics.median(each), min(each), max(each), peaks[label])
-            for label, each in seconds.items()
+            label: summary(seconds[label], peaks[label]).per(batches[label].units) for label in batches
         }
-        return Result(name, {label: timings.get(label) for label in contenders})
+        return Result(name, {label: timings.get(label) for label in contenders}, paths=sorted(paths))
 
-    def peak(self, work: Work) -> int | None:
-        gc.collect()
-        if self.on_gpu:
-            torch.cuda.reset_peak_memory_stats(self.device)
-            before = torch.cuda.memory_allocated(self.device)
-            work()
-            return torch.cuda.max_memory_allocated(self.device) - before
-        return added_memory(work)
+    def long_race(self, name: str, contenders: Contenders) -> Result:
+        """A few runs and no warm-up, for slow work whose kernels the caller has already loaded."""
+        return self.race(name, contenders, self.long_repeats, warm=False)
 
-    def _time(self, work: Work) -> float:
+    def seconds_of(self, work: Work) -> float:
         self._wait()
         start = time.perf_counter()
         work()
         self._wait()
         return time.perf_counter() - start
 
+    def _seconds_a_call(self, work: Work) -> float:
+        """Short work is called again and again, since one call after a pause would time the machine's waking."""
+        calls = 0
+        seconds = 0.0
+        while seconds < _SHORTEST_RUN:
+            seconds += self.seconds_of(work)
+            calls += 1
+        return seconds / calls
+
     def _wait(self) -> None:
-        if self.on_gpu:
+        if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
 
 
-def process_memory(field: str) -> int:
-    return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+def _as_batch(entry: Work | Batch) -> Batch:
+    return entry if isinstance(entry, Batch) else Batch(entry, 1)
 
 
-def added_memory(work: Work) -> int | None:
-    """How far the resident set rises during `work`, on Linux with glibc."""
-    try:
-        importlib.import_module("ctypes").CDLL("libc.so.6").malloc_trim(0)  # or freed pages hide the rise
-        Path("/proc/self/clear_refs").write_text("5")
-    except OSError:
-        work()
-        return None
-    before = process_memory("VmRSS")
-    work()
-    return process_memory("VmHWM") - before
-
-
-def installed(name: str) -> Any:
-    return importlib.import_module(name) if importlib.util.find_spec(name) else None
+def summary(seconds: list[float], peak_bytes: int | None = None) -> Timing:
+    return Timing(statistics.median(seconds), min(seconds), max(seconds), peak_bytes)
 
 
 def require(condition: object, claim: str) -> None:
-    """An answer is checked before it is timed."""
+    """No time is reported for a wrong answer."""
     if not condition:
         raise AssertionError(f"wrong answer: expected that {claim}")
