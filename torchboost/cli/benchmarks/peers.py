@@ -1,0 +1,204 @@
+"""The libraries that we race, each on as many threads as torch has. None of them has to be installed."""
+
+import importlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from numpy import ndarray
+
+from .data import Table
+from .measure import Work
+
+Predict = Callable[[ndarray], ndarray]  # from features to probabilities
+Fit = Callable[[Table], Predict]
+
+LIGHTGBM_LAYOUTS = {"LightGBM by row": "force_row_wise", "LightGBM by column": "force_col_wise"}
+A_TREE_A_CLASS = "LightGBM and XGBoost grow a tree for each class where we grow one"
+
+_MODULES = {"LightGBM": "lightgbm", "XGBoost": "xgboost", "HiGHS": "highspy", "cvxpylayers": "cvxpylayers"}
+# The rate does not change a round's work. It is low so that a booster that is timed again still finds splits.
+_STUMP_RATE = 1e-3
+
+
+def installed(name: str) -> Any:
+    """The module, or None if it is missing or cannot load a library of its own."""
+    try:
+        return importlib.import_module(name)
+    except (ImportError, OSError, RuntimeError, ValueError):
+        return None
+
+
+def census(device: torch.device) -> dict[str, bool]:
+    """Whether each peer for this device is there."""
+    found = {name: installed(module) is not None for name, module in _MODULES.items()}
+    if device.type == "cuda":
+        found["XGBoost on CUDA"] = _xgboost_has_cuda()
+        found["Py-Boost"] = installed("py_boost") is not None
+    return found
+
+
+def highs() -> Any:
+    """A silent solver, or None. Presolve only slows HiGHS on these programs."""
+    highspy = installed("highspy")
+    if highspy is None:
+        return None
+    solver = highspy.Highs()
+    solver.setOptionValue("output_flag", False)
+    solver.setOptionValue("presolve", "off")
+    return solver
+
+
+def _xgboost_has_cuda() -> bool:
+    xgboost = installed("xgboost")
+    return xgboost is not None and bool(xgboost.build_info()["USE_CUDA"])
+
+
+def _lightgbm_settings(table: Table, layout: str | None) -> dict[str, Any]:
+    settings = {"num_threads": torch.get_num_threads(), "verbose": -1, "metric": "None"}
+    if layout is not None:
+        settings[layout] = True
+    if table.classes == 2:
+        return settings | {"objective": "binary"}
+    return settings | {"objective": "multiclass", "num_class": table.classes}
+
+
+def _xgboost_settings(table: Table, device: torch.device) -> dict[str, Any]:
+    settings = {"nthread": torch.get_num_threads(), "tree_method": "hist", "device": str(device)}
+    if table.classes == 2:
+        return settings | {"objective": "binary:logistic"}
+    return settings | {"objective": "multi:softprob", "num_class": table.classes}
+
+
+def _xgboost_matrix(table: Table, device: torch.device) -> Any:
+    xgboost = installed("xgboost")
+    threads = torch.get_num_threads()
+    if device.type != "cuda":
+        return xgboost.QuantileDMatrix(table.X, table.y, nthread=threads)
+    cupy = installed("cupy")
+    if cupy is None:
+        return xgboost.DMatrix(table.X, table.y, nthread=threads)  # the device that trains on it bins it
+    with cupy.cuda.Device(device.index or 0):
+        return xgboost.QuantileDMatrix(cupy.asarray(table.X), table.y, nthread=threads)
+
+
+def stump_rounds(table: Table, rounds: int, device: torch.device) -> dict[str, Work | None]:
+    """For each peer, that many rounds of depth 1, on data that is already binned."""
+    found: dict[str, Work | None] = {}
+    for name, layout in LIGHTGBM_LAYOUTS.items():
+        found[name] = _lightgbm_stumps(table, rounds, layout) if installed("lightgbm") else None
+    found["XGBoost"] = _xgboost_stumps(table, rounds, torch.device("cpu")) if installed("xgboost") else None
+    if device.type == "cuda":
+        found["XGBoost on CUDA"] = _xgboost_stumps(table, rounds, device) if _xgboost_has_cuda() else None
+    return found
+
+
+def _lightgbm_stumps(table: Table, rounds: int, layout: str) -> Work:
+    lightgbm = installed("lightgbm")
+    settings = _lightgbm_settings(table, layout) | {"num_leaves": 2, "max_depth": 1, "eta": _STUMP_RATE}
+    booster = lightgbm.Booster(settings, lightgbm.Dataset(table.X, table.y, params=settings))
+    booster.update()  # the first round sets things up
+
+    def play() -> None:
+        for _ in range(rounds):
+            booster.update()
+
+    return play
+
+
+def _xgboost_stumps(table: Table, rounds: int, device: torch.device) -> Work:
+    matrix = _xgboost_matrix(table, device)
+    settings = _xgboost_settings(table, device) | {"max_depth": 1, "eta": _STUMP_RATE}
+    booster = installed("xgboost").Booster(settings, [matrix])
+    booster.update(matrix, 0)  # the first round sets things up
+
+    def play() -> None:
+        for number in range(rounds):
+            booster.update(matrix, number)
+
+    return play
+
+
+@dataclass(frozen=True)
+class Forest:
+    """The trees that every contender grows. The defaults are `BoostClassifier`'s for two classes."""
+
+    trees: int
+    depth: int = 4
+    feature_share: float = 0.5
+    rate: float = 0.1
+    penalty: float = 30
+    least_leaf: int = 20
+
+    def sampled_share(self, table: Table) -> float:
+        """The share of the features that a tree of ours really sees, since it takes at least eight."""
+        features = table.X.shape[1]
+        return min(1, max(8, math.ceil(features * self.feature_share)) / features)
+
+
+def lightgbm_fits(forest: Forest) -> dict[str, Fit | None]:
+    present = installed("lightgbm") is not None
+    return {
+        name: partial(fit_lightgbm, forest, layout) if present else None
+        for name, layout in LIGHTGBM_LAYOUTS.items()
+    }
+
+
+def xgboost_fits(forest: Forest, device: torch.device) -> dict[str, Fit | None]:
+    """XGBoost on the device. On a GPU that it cannot use, Py-Boost takes its place."""
+    fit = partial(_fit_xgboost, forest, device)
+    if device.type != "cuda":
+        return {"XGBoost": fit if installed("xgboost") else None}
+    if _xgboost_has_cuda():
+        return {"XGBoost on CUDA": fit}
+    py_boost = partial(_fit_py_boost, forest) if installed("py_boost") else None
+    return {"XGBoost on CUDA": None, "Py-Boost": py_boost}
+
+
+def fit_lightgbm(forest: Forest, layout: str | None, table: Table) -> Predict:
+    lightgbm = installed("lightgbm")
+    settings = _lightgbm_settings(table, layout) | {
+        "max_depth": forest.depth,
+        "num_leaves": 2**forest.depth,
+        "eta": forest.rate,
+        "lambda_l2": forest.penalty,
+        "min_data_in_leaf": forest.least_leaf,
+        "feature_fraction": forest.sampled_share(table),
+    }
+    rows = lightgbm.Dataset(table.X, table.y, params=settings)
+    # Keeping the booster spares it a trip through its text format.
+    booster = lightgbm.train(settings, rows, forest.trees, keep_training_booster=True)
+    return partial(booster.predict, num_threads=torch.get_num_threads())
+
+
+def _fit_xgboost(forest: Forest, device: torch.device, table: Table) -> Predict:
+    xgboost = installed("xgboost")
+    settings = _xgboost_settings(table, device) | {
+        "max_depth": forest.depth,
+        "eta": forest.rate,
+        "lambda": forest.penalty,
+        "min_child_weight": forest.least_leaf / 4,  # a row's curvature is at most a quarter
+        "colsample_bytree": forest.sampled_share(table),
+    }
+    booster = xgboost.train(settings, _xgboost_matrix(table, device), forest.trees)
+    if device.type != "cuda":
+        return booster.inplace_predict
+    return lambda X: booster.predict(xgboost.DMatrix(X))
+
+
+def _fit_py_boost(forest: Forest, table: Table) -> Predict:
+    model = installed("py_boost").GradientBoosting(
+        "bce" if table.classes == 2 else "crossentropy",
+        ntrees=forest.trees,
+        lr=forest.rate,
+        lambda_l2=forest.penalty,
+        max_depth=forest.depth,
+        min_data_in_leaf=forest.least_leaf,
+        colsample=float(forest.sampled_share(table)),
+        es=0,
+        verbose=forest.trees,
+    )
+    return model.fit(table.X, table.y).predict
