@@ -1,7 +1,8 @@
-"""The pool argmin against dense products, and the working set against scanning."""
+"""The pool argmin against dense products."""
 
-import functools
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,128 +11,171 @@ from torch import Tensor
 import torchboost as tb
 
 from . import data
+from .footprints import DENSE_ENTRIES
 from .machine import with_shares
-from .measure import Bench, Result, Work, require
+from .measure import Batch, Bench, Work, require
+from .results import Result
+
+_CPU_TARGETS = {1: 20, 8: 20, 64: 9}  # by the number of problems
+_GPU_TARGETS = {1: 12}
+_TORCH_PEERS = "torch M @ Q", "torch Q @ M'"
+_ENTRIES_AT_A_TIME = 2**22
+_BEYOND_THE_CACHE = 16  # times the usual hypotheses, which makes a pool of 1 GB
+
+
+class _Search:
+    """A pool with labels and costs, beside its mistake matrix as dense float32.
+
+    The dense matrix of a large pool would not fit, so it has only the first hypotheses, and its time is scaled up.
+    """
+
+    def __init__(self, bench: Bench, pool: tb.Pool, classes: int, costs: Tensor | None = None) -> None:
+        self._bench = bench
+        self._pool = pool
+        self._costs = None if costs is None else costs.to(bench.device)
+        self._y = torch.arange(pool.points, device=bench.device) % classes
+        self._mistakes = pool.mistakes(self._y, self._costs)
+        self._dense = torch.empty(_dense_rows(pool), pool.points, device=bench.device)
+        for ids in _in_lots(pool):
+            self._dense[ids] = self._rows(ids).float()
+
+    def race(self, name: str, problems: int) -> Result:
+        hypotheses, points = self._pool.shape
+        q = data.weights(problems, points).to(self._bench.device)
+        self._check(q)
+        share = len(self._dense) / hypotheses
+        contenders: dict[str, Work | Batch] = {"torchboost": partial(self._mistakes.argmin, q)}
+        for peer, work in _dense_peers(self._dense, q.float()).items():
+            contenders[peer] = Batch(work, share)
+        result = self._bench.race(name, contenders)
+        if share < 1:
+            result.figures["dense times are scaled from"] = f"the first {len(self._dense):,} hypotheses"
+        result.rate("hypotheses", hypotheses * problems)
+        return with_shares(result, self._bench, self._pool.nbytes, 2 * problems * hypotheses * points)
+
+    def _rows(self, ids: Tensor) -> Tensor:
+        labels = self._pool.predict(ids)
+        return labels != self._y if self._costs is None else self._costs[labels, self._y]
+
+    def _check(self, q: Tensor) -> None:
+        loss, index = self._mistakes.argmin(q)
+        own = (self._rows(index) * q).sum(1)
+        require(torch.allclose(loss, own, rtol=1e-12, atol=0), "the loss is float64's")
+        least = torch.stack([(self._dense[ids].double() @ q.T).amin(0) for ids in _in_lots(self._pool)])
+        require((loss <= least.amin(0) * (1 + 1e-12)).all(), "no hypothesis has a lower loss in float64")
+
+
+def _dense_rows(pool: tb.Pool) -> int:
+    return min(pool.shape[0], max(1, DENSE_ENTRIES // pool.points))
+
+
+def _in_lots(pool: tb.Pool) -> tuple[Tensor, ...]:
+    """The ids of the dense matrix's hypotheses, a few at a time."""
+    return torch.arange(_dense_rows(pool)).split(max(1, _ENTRIES_AT_A_TIME // pool.points))
+
+
+def _dense_peers(dense: Tensor, rows: Tensor) -> dict[str, Work]:
+    columns = rows.T.contiguous()
+    peers: dict[str, Work] = {
+        "torch M @ Q": partial(_least_by_column, dense, columns),
+        "torch Q @ M'": lambda: (rows @ dense.T).argmin(1),
+    }
+    if dense.is_cuda:
+        peers["torch tf32 (inexact)"] = partial(_least_in_tf32, dense, columns)
+        peers["torch bf16 (inexact)"] = partial(_least_by_column, dense.bfloat16(), columns.bfloat16())
+    else:
+        peers["numpy M @ Q"] = lambda: np.argmin(dense.numpy() @ columns.numpy(), 0)
+    return peers
+
+
+def _least_by_column(dense: Tensor, columns: Tensor) -> Tensor:
+    return (dense @ columns).argmin(0)
+
+
+def _least_in_tf32(dense: Tensor, columns: Tensor) -> Tensor:
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("high")
+    try:
+        return _least_by_column(dense, columns)
+    finally:
+        torch.set_float32_matmul_precision(before)
+
+
+def _batches(bench: Bench) -> list[int]:
+    """The numbers of problems to search for at once."""
+    usual = bench.sizes["problems"]
+    most = bench.scaled("problems", 4) if bench.on_gpu else usual
+    return sorted({problems for problems in (1, 8, usual, most) if problems <= most})
+
+
+def _title(pool: tb.Pool) -> str:
+    return f"{pool.shape[0]:,} x {pool.points:,}"
 
 
 def argmin(bench: Bench) -> Iterator[Result]:
-    hypotheses = bench.sizes["hypotheses"]
-    points = bench.sizes["points"]
-    y = torch.arange(points, device=bench.device) % 2
-    labels = torch.cat([torch.from_numpy(chunk) for chunk in data.random_labels(hypotheses, points)]).to(
-        bench.device
-    )
-    pool = tb.Pool(labels)
-    dense = (labels != y.byte()).float()
-    halved = dense.bfloat16() if bench.on_gpu else None
-    for problems, target in (
-        (1, 12 if bench.on_gpu else 8),
-        (8, 10),
-        (64, 3),
-        *([(256, None)] if bench.on_gpu else []),
-    ):
-        q = data.weights(problems, points).to(bench.device)
-        mistakes = pool.mistakes(y)
-        loss, index = mistakes.argmin(q)
-        exact = torch.cat([rows.double() @ q.T for rows in dense.split(1024)]).min(0)
-        require(
-            torch.equal(index, exact.indices) and torch.allclose(loss, exact.values, rtol=1e-12, atol=0),
-            "argmin equals float64's",
-        )
-        contenders: dict[str, Work] = {
-            "torchboost": functools.partial(mistakes.argmin, q),
-            **_dense_peers(dense, halved, q.float()),
-        }
-        result = bench.race(f"pool argmin, {hypotheses:,} x {points:,}, {problems} problem(s)", contenders)
-        yield with_shares(
-            result.against("torch M @ Q", "torch Q @ M'", target=target),
-            bench,
-            pool.nbytes,
-            2 * problems * hypotheses * points,
-        )
-    packing = bench.race("packing that pool", {"torchboost": lambda: tb.Pool(labels)})
-    packing.figures["bits an entry"] = 8 * pool.nbytes / labels.numel()
-    yield with_shares(packing.aim("1 bit", packing.figures["bits an entry"] <= 1.01), bench, labels.numel())  # type: ignore[operator]
+    if bench.own_pool:
+        yield from _own_argmin(bench, bench.own_pool.path)
+        return
+    pool = data.pool_of(data.random_labels(bench.sizes["hypotheses"], bench.sizes["points"]), bench.device)
+    yield from _binary_argmin(bench, pool)
+    yield _packing(bench, pool)
+    if bench.on_gpu and "hypotheses" not in bench.own_sizes:
+        yield _scan_rate(bench, pool)
 
 
-def _dense_peers(dense: Tensor, halved: Tensor | None, rows: Tensor) -> dict[str, Work]:
-    columns = rows.T.contiguous()
-    peers: dict[str, Work] = {
-        "torch M @ Q": lambda: (dense @ columns).argmin(0),
-        "torch Q @ M'": lambda: (rows @ dense.T).argmin(1),
-    }
-    if halved is None:
-        return peers | {"numpy M @ Q": lambda: np.argmin(dense.numpy() @ columns.numpy(), 0)}
+def _binary_argmin(bench: Bench, pool: tb.Pool) -> Iterator[Result]:
+    search = _Search(bench, pool, classes=2)
+    targets = _GPU_TARGETS if bench.on_gpu else _CPU_TARGETS
+    for problems in _batches(bench):
+        result = search.race(f"pool argmin, {_title(pool)}, {problems} problem(s)", problems)
+        yield result.against(*_TORCH_PEERS, target=targets.get(problems))
 
-    def tf32() -> None:
-        torch.set_float32_matmul_precision("high")
-        (dense @ columns).argmin(0)
-        torch.set_float32_matmul_precision("highest")
 
-    return peers | {
-        "torch tf32 (inexact)": tf32,
-        "torch bf16 (inexact)": lambda: (halved @ columns.bfloat16()).argmin(0),
-    }
+def _own_argmin(bench: Bench, path: Path) -> Iterator[Result]:
+    """A pool file holds no true labels, so the points take the pool's labels in turn."""
+    pool = tb.Pool.open(path, device=bench.device)
+    greatest = max(int(pool.predict(ids).max()) for ids in _in_lots(pool))
+    search = _Search(bench, pool, classes=max(2, greatest + 1))
+    for problems in _batches(bench):
+        result = search.race(f"pool argmin, {path.name}, {_title(pool)}, {problems} problem(s)", problems)
+        yield result.against(*_TORCH_PEERS)
+
+
+def _packing(bench: Bench, pool: tb.Pool) -> Result:
+    hypotheses = _dense_rows(pool)
+    labels = torch.cat([pool.predict(ids).byte() for ids in _in_lots(pool)])
+    name = "packing that pool"
+    if hypotheses < pool.shape[0]:
+        name = f"packing that pool's first {hypotheses:,} hypotheses"
+    result = bench.race(name, {"torchboost": partial(tb.Pool, labels)})
+    bits = 8 * pool.nbytes / pool.shape.numel()
+    result.figures["bits an entry"] = bits
+    return with_shares(result.aim("1 bit", bits <= 1.01), bench, labels.numel())
+
+
+def _scan_rate(bench: Bench, usual: tb.Pool) -> Result:
+    """The usual pool nearly fits in an H100's cache, so the rate of a scan is measured on a larger one."""
+    generator = torch.Generator(bench.device).manual_seed(0)
+    draw = partial(torch.randint, 2, usual.shape, generator=generator, dtype=torch.uint8, device=bench.device)
+    pool = tb.Pool.from_chunks(draw() for _ in range(_BEYOND_THE_CACHE))
+    result = _Search(bench, pool, classes=2).race(f"pool argmin, {_title(pool)}, 1 problem(s)", 1)
+    terabytes = pool.nbytes / result.seconds / 1e12
+    result.figures["TB/s"] = terabytes
+    return result.against(*_TORCH_PEERS).aim("2 TB/s on an H100", terabytes >= 2)
 
 
 def ten_classes(bench: Bench) -> Iterator[Result]:
-    hypotheses = bench.sizes["hypotheses"] // 8
-    points = bench.sizes["points"]
-    labels = torch.cat([torch.from_numpy(chunk) for chunk in data.random_labels(hypotheses, points, 10)]).to(
-        bench.device
-    )
-    y = torch.arange(points, device=bench.device) % 10
-    q = data.weights(1, points).to(bench.device)
-    pool = tb.Pool(labels)
-    dense = (labels != y).float()
-    column = q.T.float()
-    mistakes = pool.mistakes(y)
-    require(mistakes.argmin(q)[1] == (dense.double() @ q.T).argmin(), "argmin equals float64's")
-    contenders = {"torchboost": lambda: mistakes.argmin(q), "torch M @ Q": lambda: (dense @ column).argmin(0)}
-    result = bench.race(f"10-class pool argmin, {hypotheses:,} x {points:,}", contenders).against(
-        "torch M @ Q"
-    )
-    result.figures["bytes an entry"] = pool.nbytes / labels.numel()
-    yield result.aim("1 byte", pool.nbytes <= labels.numel())
+    labels = data.random_labels(bench.scaled("hypotheses", 1 / 8), bench.sizes["points"], 10)
+    pool = data.pool_of(labels, bench.device)
+    name = f"10-class pool argmin, {_title(pool)}"
+    result = _Search(bench, pool, classes=10).race(name, 1)
+    result.against(*_TORCH_PEERS, target=bench.cpu_target(2))
+    result.figures["bytes an entry"] = pool.nbytes / pool.shape.numel()
+    yield result.aim("1 byte", pool.nbytes <= pool.shape.numel())
 
-
-def working_set(bench: Bench) -> Iterator[Result]:
-    count = bench.sizes["rules"]
-    X, y = data.table(bench.sizes["rule_points"], 10)
-    for name, rules, (features, labels) in (
-        ("the breast-cancer table", count, data.cancer()),
-        (f"{len(X):,} noisy points", count // 10, (X, y)),
-        (f"{len(X):,} noisy points", count, (X, y)),
-    ):
-        pool = tb.Pool.from_chunks(
-            torch.from_numpy(chunk).to(bench.device) for chunk in data.rules(rules, features)
-        )
-        yield _to_a_gap(
-            bench, f"a gap of 3% of V, {rules:,} rules on {name}", pool, labels, 8 if rules == count else None
-        )
-
-
-def _to_a_gap(bench: Bench, name: str, pool: tb.Pool, y: np.ndarray, target: float | None) -> Result:
-    """Find the round at which each way first reaches the gap, and time a run of just that length."""
-    contenders: dict[str, Work] = {}
-    needed = []
-    for label, cached in ("working set", True), ("a scan every round", False):
-        rounds = 256
-        while not (
-            reached := _gaps(tb.boost(pool, y, rounds=rounds, tol=0, working_set=cached)) <= 0.03
-        ).any():
-            rounds *= 3
-            require(rounds < 10**5, "the gap closes")
-        needed.append(int(reached.byte().argmax()) + 1)
-        contenders[label] = lambda rounds=needed[-1], cached=cached: tb.boost(
-            pool, y, rounds=rounds, tol=0, working_set=cached
-        )  # type: ignore[misc]
-    result = bench.race(name, contenders, repeats=min(3, bench.repeats)).against(
-        "a scan every round", target=target
-    )
-    result.figures["rounds"] = " and ".join(map(str, needed))
-    return result
-
-
-def _gaps(result: tb.BoostResult) -> Tensor:
-    return (result.history.upper - result.history.lower) / result.threshold
+    # The problems share one matrix of costs. That suits the peer, which then needs only one dense matrix.
+    costs = data.costs(1, 10)[0].float().double()  # so that the dense matrix holds them exactly
+    search = _Search(bench, pool, classes=10, costs=costs)
+    for problems in _batches(bench):
+        result = search.race(f"{name}, random costs, {problems} problem(s)", problems)
+        yield result.against(*_TORCH_PEERS, target=bench.cpu_target(2))

@@ -1,133 +1,108 @@
-"""Rounds of boosting on stumps, and Hedge's share of them."""
+"""Rounds of boosting on stumps. Our time is a whole call of `boost`, set-up and checks included, over its rounds."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from numpy import ndarray
+from torch import Tensor
 
 import torchboost as tb
-from torchboost.boosting.game.point_weights import PointWeights
-from torchboost.runtime.shards import ALONE
 
-from . import data
+from . import data, peers
+from .data import Table
 from .machine import with_shares
-from .measure import Bench, Result, Work, installed, require
+from .measure import Batch, Bench, Work, require
+from .results import Result
+
+_SHORT_CALL = 20  # rounds
+_CPU_TARGETS = {(1, 128): 1.5, (64, 20): 12, (64, 128): 20}  # by problems and rounds
+
+
+class Call:
+    """A call of `boost` that remembers how many rounds it played, since a perfect vote ends a game early."""
+
+    def __init__(self, stumps: tb.Stumps, y: ndarray, costs: Tensor, rounds: int) -> None:
+        self._stumps = stumps
+        self._y = y
+        self._costs = costs
+        self._rounds = rounds
+        self.played = float(rounds)
+
+    def __call__(self) -> None:
+        result = tb.boost(self._stumps, self._y, self._costs, rounds=self._rounds, tol=0)
+        self.played = max(1.0, float(result.rounds.double().mean()))
 
 
 def rounds(bench: Bench) -> Iterator[Result]:
-    """Our time is a whole call of `boost` over its rounds, with the set-up and the checks of the bounds."""
-    rows = bench.sizes["rows"]
-    count = bench.sizes["rounds"]
-    X, y = data.table(rows)
-    stumps = tb.Stumps(torch.from_numpy(X).to(bench.device))
-    peers = _peers(X, y, bench)
-    tens = data.table(rows, classes=10)[1]
-    for problems, target in (1, 1.5), (64, 10):
-        costs = tb.binary_costs(1, data.ratios(problems))
-        _check(stumps, X, y, costs)
-        contenders: dict[str, Any] = {
-            "torchboost": (lambda costs=costs: tb.boost(stumps, y, costs, rounds=count, tol=0), count)
-        }
-        contenders |= {name: peer and (peer, 20 / problems) for name, peer in peers.items()}
-        result = bench.race(f"stump round, {rows:,} x 50, {problems} cost(s)", contenders).against(
-            *peers, target=None if bench.on_gpu else target
-        )
-        yield with_shares(result, bench, rows * (50 * -(-problems // 8) + 34 * problems))
-
-        many = (1 - torch.eye(10)) * (
-            1 + torch.rand(problems, 10, 10, generator=torch.Generator().manual_seed(0))
-        )
-        _check(stumps, X, tens, many[:2])
-        few = max(4, count // problems * 16) if problems > 1 else count
-        pair = {
-            "10 classes": (lambda many=many, few=few: tb.boost(stumps, tens, many, rounds=few, tol=0), few),
-            "2 classes": (lambda costs=costs, few=few: tb.boost(stumps, y, costs, rounds=few, tol=0), few),
-        }
-        result = bench.race(f"10-class stump round, {problems} cost(s)", pair, repeats=min(3, bench.repeats))
-        ratio = result.figures["times a binary round"] = result.slower_than("2 classes")
-        yield result.aim("at most 10x", ratio <= 10)
+    rows = bench.scaled("rows", 5 if bench.on_gpu else 1)
+    table = bench.own_table or data.titled_table(rows, bench.sizes["features"])
+    stumps = data.stumps_of(table.X, bench.device)
+    others = peers.stump_rounds(table, _SHORT_CALL, bench.device)
+    most = bench.sizes["problems"]
+    longest = bench.sizes["rounds"]
+    for problems in sorted({1, most}):
+        costs = data.costs(problems, table.classes)
+        _check(stumps, table.X, table.y, costs)
+        lengths = {longest, min(_SHORT_CALL, longest)} if problems > 1 else {longest}
+        for length in sorted(lengths):
+            name = f"stump round, {table.title}, {problems} cost(s)"
+            if length < longest:
+                name += f", in a call of {length} rounds"
+            call = Call(stumps, table.y, costs, length)
+            result = race_rounds(bench, name, call, others, _SHORT_CALL / problems)
+            result.against(*others, target=bench.cpu_target(_CPU_TARGETS.get((problems, length))))
+            if bench.on_gpu and problems > 1 and length == longest:
+                result.aim("2 ms on an H100", result.seconds <= 2e-3)
+            if table.classes > 2:
+                result.figures["note"] = peers.A_TREE_A_CLASS
+            result.rate("rounds", problems)
+            yield with_shares(result, bench, _traffic(table, problems))
 
 
-def _check(stumps: tb.Stumps, X: ndarray, y: ndarray, costs: torch.Tensor) -> None:
+def race_rounds(
+    bench: Bench, name: str, call: Call, others: dict[str, Work | None], their_rounds: float
+) -> Result:
+    """The time of a round. A peer has no batch, so a round of it is one depth-1 round for each cost."""
+    contenders: dict[str, Work | Batch | None] = {"torchboost": call}
+    for peer, work in others.items():
+        contenders[peer] = None if work is None else Batch(work, their_rounds)
+    result = bench.race(name, contenders, warm=False)
+    result.timings["torchboost"] = result.ours.per(call.played)
+    result.figures["rounds in a call"] = call.played
+    return result
+
+
+def _traffic(table: Table, problems: int) -> int:
+    """The bytes that a round moves: the bins once for every eight problems, and each problem's weights."""
+    rows, features = table.X.shape
+    passes = -(-problems // 8)
+    return rows * (features * passes + 34 * problems)
+
+
+def _check(stumps: tb.Stumps, X: ndarray, y: ndarray, costs: Tensor) -> None:
+    """Checks the last problem's certificate. It also loads the kernels, so the timed calls need no warm-up."""
     result = tb.boost(stumps, y, costs, rounds=8, tol=0)
-    scores = result.ensemble[-1].votes(X) @ costs[-1].double()
-    require(torch.isclose(scores[range(len(y)), y].max(), result.upper[-1].cpu()), "upper is the worst score")
-    require(
-        torch.isclose(stumps.mistakes(y, costs[-1]).argmin(result.witness[-1])[0], result.lower[-1]),
-        "the witness gives lower",
-    )
+    scores = result.ensemble[-1].votes(X).cpu() @ costs[-1]
+    worst = scores[torch.arange(len(y)), torch.from_numpy(y)].max()
+    require(torch.isclose(worst, result.upper[-1].cpu()), "upper is the worst score")
+    least, _ = stumps.mistakes(y, costs[-1]).argmin(result.witness[-1])
+    require(torch.isclose(least, result.lower[-1]), "the witness gives lower")
 
 
-def _peers(X: ndarray, y: ndarray, bench: Bench) -> dict[str, Work | None]:
-    """Twenty rounds of depth 1 each, on data that is already binned."""
-    threads = torch.get_num_threads()
-    lightgbm = installed("lightgbm")
-    xgboost = installed("xgboost")
-    peers: dict[str, Work | None] = dict.fromkeys(
-        ["LightGBM by row", "LightGBM by column", "XGBoost", *["XGBoost on CUDA"] * bench.on_gpu]
-    )
-    for name, mode in (
-        (("LightGBM by row", "force_row_wise"), ("LightGBM by column", "force_col_wise")) if lightgbm else ()
-    ):
-        settings = {
-            "objective": "binary",
-            "num_leaves": 2,
-            "max_depth": 1,
-            "num_threads": threads,
-            "verbose": -1,
-            "metric": "None",
-            mode: True,
-        }
-        booster = lightgbm.Booster(settings, lightgbm.Dataset(X, y, params=settings))
-        peers[name] = lambda booster=booster: [booster.update() for _ in range(20)]  # type: ignore[misc]
-    for name, device in (("XGBoost", "cpu"), ("XGBoost on CUDA", "cuda")) if xgboost else ():
-        if device == "cpu" or (bench.on_gpu and xgboost.build_info()["USE_CUDA"]):
-            matrix = (
-                xgboost.QuantileDMatrix(X, y, nthread=threads) if device == "cpu" else xgboost.DMatrix(X, y)
-            )
-            booster = xgboost.Booster(
-                {
-                    "objective": "binary:logistic",
-                    "max_depth": 1,
-                    "eta": 0.1,
-                    "nthread": threads,
-                    "device": device,
-                },
-                [matrix],
-            )
-            peers[name] = lambda booster=booster, matrix=matrix: [
-                booster.update(matrix, i) for i in range(20)
-            ]  # type: ignore[misc]
-    return peers
-
-
-def hedge(bench: Bench) -> Iterator[Result]:
-    rows = bench.sizes["rows"]
-    generator = torch.Generator().manual_seed(0)
-    labels, predictions = (
-        torch.randint(2, shape, generator=generator, dtype=torch.uint8).to(bench.device)
-        for shape in ((rows,), (64, rows))
-    )
-    costs = tb.binary_costs(1, data.ratios(64).clamp(max=1)).to(bench.device)
-    points = PointWeights(labels, costs, True, [0.0] * 64, ALONE)
-    plain = tb.Hedge(rows, 64)
-    losses = -(predictions != labels).double() * costs.sum(1)[:, labels.long()]
-
-    def ours() -> None:
-        points.weigh()
-        points.update(predictions)
-
-    ours()
-    plain.update(losses)
-    weights = points.weigh()
-    played = weights.values.abs() / points.unit[:, labels.long()] / points.total(weights)[:, None]
-    require(((played - plain.weights).abs().sum(1) < 0.01).all(), "the kernels' weights are AdaHedge's")
-    totals = losses.float()
-    step = losses.float()
-    contenders = {
-        "torchboost": ours,
-        "torch float32, fixed step": lambda: totals.add_(step).mul(0.01).softmax(1),
-    }
-    result = bench.race(f"Hedge update, 64 x {rows:,}", contenders).against("torch float32, fixed step")
-    yield with_shares(result, bench, 29 * 64 * rows)
+def ten_classes(bench: Bench) -> Iterator[Result]:
+    shape = bench.sizes["rows"], bench.sizes["features"]
+    X, y = data.table(*shape)
+    _, tens = data.table(*shape, classes=10)
+    stumps = data.stumps_of(X, bench.device)
+    for problems in sorted({1, bench.sizes["problems"]}):
+        length = bench.scaled("rounds", 1 if problems == 1 else 1 / 4)
+        contenders = {}
+        for classes, labels in (10, tens), (2, y):
+            costs = data.costs(problems, classes)
+            _check(stumps, X, labels, costs)
+            contenders[f"{classes} classes"] = Batch(Call(stumps, labels, costs, length), length)
+        name = f"10-class stump round, {problems} cost(s)"
+        result = bench.long_race(name, contenders).rate("rounds", problems)
+        ratio = result.slower_than("2 classes")
+        result.figures["times a binary round"] = ratio
+        yield result.aim("at most 10x", ratio <= 10)

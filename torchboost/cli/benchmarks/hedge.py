@@ -1,0 +1,104 @@
+"""`Hedge.update` against the same step in NumPy, and a large batch against a plain softmax."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy import ndarray
+
+import torchboost as tb
+
+from .machine import with_shares
+from .measure import Batch, Bench, Work, require
+from .results import Result
+
+_STEPS = 1000
+
+
+class NumpyAdaHedge:
+    """AdaHedge for one learner, with its regret, in as few calls of NumPy as we could find."""
+
+    def __init__(self, experts: int) -> None:
+        self.weights = np.full(experts, 1 / experts)
+        self.regret = 0.0
+        self._behind = np.zeros(experts)  # each expert's total loss, less the leader's
+        self._log_experts = math.log(experts)
+        self._gap = 0.0
+        self._log_total = 0.0  # of the weights before they were normalised
+
+    def update(self, losses: ndarray) -> None:
+        expected = float(self.weights @ losses)
+        self._behind += losses
+        lead = float(self._behind.min())
+        self._behind -= lead
+        self.regret += expected - lead
+        mix = lead
+        if self._gap:
+            temperature = self._gap / self._log_experts
+            mix += temperature * (self._log_total - math.log(self._powers().sum()))
+        self._gap += max(0.0, expected - mix)
+        powers = self._powers()
+        total = float(powers.sum())
+        self._log_total = math.log(total)
+        self.weights = powers / total
+
+    def _powers(self) -> ndarray:
+        if not self._gap:
+            return (self._behind == 0).astype(float)
+        return np.exp(self._behind * (-self._log_experts / self._gap))
+
+
+def updates(bench: Bench) -> Iterator[Result]:
+    yield _one_learner(bench)
+    yield _many_learners(bench)
+
+
+def _one_learner(bench: Bench) -> Result:
+    experts = bench.sizes["experts"]
+    steps = _STEPS // 10 if bench.quick else _STEPS
+    losses = np.random.default_rng(0).random((steps, experts))
+    ours = tb.Hedge(experts, device=bench.device)
+    theirs = NumpyAdaHedge(experts)
+    feed_ours = partial(_feed, ours, list(torch.from_numpy(losses).to(bench.device)))
+    feed_theirs = partial(_feed, theirs, list(losses))
+    feed_ours()
+    feed_theirs()
+    require(np.allclose(ours.weights.cpu().numpy(), theirs.weights, atol=1e-9), "the weights are NumPy's")
+
+    contenders = {"torchboost": Batch(feed_ours, steps), "NumPy": Batch(feed_theirs, steps)}
+    result = bench.race(f"Hedge.update, {experts:,} experts", contenders).rate("updates")
+    ratio = result.slower_than("NumPy")
+    result.figures["times as long"] = ratio
+    return result if bench.on_gpu else result.aim("at most 2x", ratio <= 2)
+
+
+def _feed(learner: tb.Hedge | NumpyAdaHedge, losses: list[Any]) -> None:
+    for row in losses:
+        learner.update(row)
+
+
+def _many_learners(bench: Bench) -> Result:
+    learners = bench.sizes["problems"]
+    experts = bench.sizes["rows"]
+    generator = torch.Generator().manual_seed(0)
+    losses = torch.rand(learners, experts, generator=generator, dtype=torch.float64).to(bench.device)
+    ours = tb.Hedge(experts, learners, device=bench.device)
+    last = NumpyAdaHedge(experts)
+    for _ in range(2):
+        ours.update(losses)
+        last.update(losses[-1].cpu().numpy())
+    require(np.allclose(ours.weights[-1].cpu().numpy(), last.weights, atol=1e-12), "the weights are NumPy's")
+
+    step = losses.float()
+    totals = torch.zeros_like(step)
+    contenders: dict[str, Work] = {
+        "torchboost": partial(ours.update, losses),
+        "torch float32, fixed step": lambda: totals.add_(step).mul(-0.01).softmax(1),
+    }
+    result = bench.race(f"Hedge.update, {learners} learners x {experts:,} experts", contenders)
+    result.against("torch float32, fixed step").rate("updates", learners)
+    # At the least it reads the losses, and reads and writes the totals and the weights.
+    return with_shares(result, bench, 5 * losses.nbytes)
