@@ -1,151 +1,147 @@
-"""The classifier against LightGBM: speed on a large table, and held-out cost on public ones."""
+"""The classifier's speed against its peers', on the same trees. Every fit is whole, with its binning."""
 
-import math
-import warnings
+import dataclasses
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
-from numpy import ndarray
-from sklearn.metrics import log_loss
-from sklearn.model_selection import train_test_split
 
 import torchboost as tb
 
-from . import data
-from .measure import Bench, Result, installed, require
+from . import data, peers
+from .data import Table
+from .machine import with_shares
+from .measure import Bench, Work, require
+from .peers import Fit, Forest, Predict
+from .results import Result
 
-# file: target, columns to drop, and the cost matrices for the sorted labels
-TABLES: dict[str, tuple[str, list[str], Any]] = {
-    "german": ("class", [], lambda labels: tb.binary_costs(1, [1, 5, 20]).numpy()),
-    "bank": ("y", ["duration"], lambda labels: tb.binary_costs(1, [1, 5, 20]).numpy()),
-    "wine_white": ("quality", [], lambda labels: np.abs(labels[:, None] - labels)[None]),
-    "satimage": (
-        "class",
-        [],
-        lambda labels: ((1 - np.eye(len(labels))) * np.where(labels == 4, 10, 1))[None],
-    ),
-}
+_SMALL_TABLES = 1_000, 20_000  # rows
+_CHECKED_ROWS = 50_000
+_WARM_UP_ROWS = 1_000
+_LONG_FIT = 2 * 10**8  # cells times trees
+_ON_THE_CPU = "torchboost on the CPU"
+
+
+def forest(bench: Bench) -> Iterator[Result]:
+    recipe = Forest(bench.sizes["trees"])
+    others = _usual_peers(bench, recipe)
+    for table in _small_tables(bench):
+        result, _ = _race_fits(bench, table, recipe, others, bench.repeats)
+        yield result.against(*others, target=bench.cpu_target(1.5))
+
+
+def _small_tables(bench: Bench) -> list[Table]:
+    if bench.own_table:
+        return [bench.own_table]
+    rows = bench.sizes["rows"]
+    counts = {rows} if "rows" in bench.own_sizes else {min(count, rows) for count in _SMALL_TABLES}
+    return [data.titled_table(count, bench.sizes["features"]) for count in sorted(counts)]
 
 
 def fit(bench: Bench) -> Iterator[Result]:
-    rows = bench.sizes["fit_rows"]
-    trees = bench.sizes["trees"]
-    lightgbm = installed("lightgbm")
-    X, y = data.table(rows)
-    models = {"torchboost": tb.BoostClassifier(max_iter=trees, early_stopping=False, device=bench.device)}
-    same = {
-        "n_estimators": trees,
-        "max_depth": 4,
-        "num_leaves": 16,
-        "reg_lambda": 30,
-        "colsample_bytree": 0.5,
-        "n_jobs": torch.get_num_threads(),
-        "verbose": -1,
-    }
-    for name, mode in ("LightGBM by row", "force_row_wise"), ("LightGBM by column", "force_col_wise"):
-        models[name] = lightgbm and lightgbm.LGBMClassifier(**same, **{mode: True})
+    table = bench.own_table or data.titled_table(bench.sizes["fit_rows"], bench.sizes["features"])
+    recipe = Forest(bench.sizes["trees"])
+    others = _usual_peers(bench, recipe)
     if bench.on_gpu:
-        models["torchboost on the CPU"] = tb.BoostClassifier(
-            max_iter=trees, early_stopping=False, device="cpu"
-        )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        losses = [
-            log_loss(y[:50_000], model.fit(X, y).predict_proba(X[:50_000]))
-            for model in models.values()
-            if model
-        ]
-        require(losses[0] <= min(1.05 * min(losses), 0.69), "our trees fit as well as the peer's")
-        contenders = {name: model and (lambda model=model: model.fit(X, y)) for name, model in models.items()}
-        result = bench.race(
-            f"fit with binning, {rows:,} x 50, {trees} trees of depth 4",
-            contenders,
-            repeats=min(3, bench.repeats),
-        )
-        if (peak := result.timings["torchboost"].peak_bytes) is not None:  # type: ignore[union-attr]
-            result.figures["added memory over the input's"] = peak / X.nbytes
-        yield (
-            result.against("torchboost on the CPU", target=10)
-            if bench.on_gpu
-            else result.against("LightGBM by row", "LightGBM by column", target=1)
-        )
-        contenders = {
-            name: models[name] and (lambda name=name: models[name].predict_proba(X))
-            for name in ("torchboost", "LightGBM by row")
-        }
-        yield bench.race("predicting those rows", contenders, repeats=min(3, bench.repeats)).against(
-            "LightGBM by row"
-        )
+        others[_ON_THE_CPU] = partial(fit_classifier, recipe, torch.device("cpu"))
+    result, models = _race_fits(bench, table, recipe, others, bench.long_repeats)
+    if result.ours.peak_bytes is not None:
+        result.figures["added memory over the input's"] = result.ours.peak_bytes / table.X.nbytes
+    yield result.against(*others, target=bench.cpu_target(3))
+
+    # LightGBM's two layouts predict alike.
+    predictions = {
+        name: partial(predict, table.X) for name, predict in models.items() if name != "LightGBM by column"
+    }
+    result = bench.long_race("predicting those rows", predictions)
+    yield result.against(*others).rate("rows", len(table.X))
 
 
-def quality(bench: Bench) -> Iterator[Result]:
-    """Held-out cost over the best constant's: the mean of three stratified 70/30 splits, by the Bayes rule."""
-    pandas = installed("pandas")
-    lightgbm = installed("lightgbm")
-    if bench.data is None or not (pandas and lightgbm):
-        yield Result("held-out cost", figures={"skipped": "it needs --data FOLDER, pandas and LightGBM"})
-        return
-    every = []
-    for name, (_, _, costs_for) in TABLES.items():
-        frame, y, labels = public_table(bench.data, name)
-        costs = costs_for(labels)
-        shares = []
-        for seed in range(3):
-            train, test, known, truth = train_test_split(
-                frame, y, test_size=0.3, stratify=y, random_state=seed
-            )
-            models = [
-                tb.BoostClassifier(device=bench.device).fit(train, known),
-                *lightgbms(lightgbm, train, known, seed),
-            ]
-            shares.append([relative_cost(model.predict_proba(test), truth, costs) for model in models])
-        for matrix, figures in zip(costs, np.mean(shares, 0).T):
-            every.append(figures)
-            setting = f", a miss costs {matrix[0, 1]:g}" if len(labels) == 2 else ""
-            yield Result(
-                f"{name}{setting}",
-                figures=dict(zip(("torchboost", "LightGBM regularised", "LightGBM defaults"), figures)),
-            )
-    ours, regularised, default = (math.exp(value) for value in np.log(every).mean(0))
-    result = Result(
-        "geometric mean of our cost",
-        figures={"over regularised": ours / regularised, "over defaults": ours / default},
+def deep(bench: Bench) -> Iterator[Result]:
+    """A tree on all the features, as its share of a whole fit. A GPU grows more, so that binning counts for little."""
+    rows = bench.scaled("rows", 5 if bench.on_gpu else 1)
+    table = bench.own_table or data.titled_table(rows, bench.sizes["features"])
+    recipe = Forest(bench.scaled("trees", 10 if bench.on_gpu else 1), depth=6, feature_share=1.0)
+    others = peers.xgboost_fits(recipe, bench.device)
+    result, _ = _race_fits(bench, table, recipe, others, bench.long_repeats)
+    seconds = result.seconds / recipe.trees
+    result.figures["ms a tree"] = 1e3 * seconds
+    result.against(*others)
+    yield result.aim("1 ms a tree on an H100", seconds <= 1e-3) if bench.on_gpu else result
+
+
+def _usual_peers(bench: Bench, recipe: Forest) -> dict[str, Fit | None]:
+    found = peers.lightgbm_fits(recipe)
+    if bench.on_gpu:
+        found |= peers.xgboost_fits(recipe, bench.device)
+    return found
+
+
+def fit_classifier(recipe: Forest, device: torch.device, table: Table) -> Predict:
+    model = tb.BoostClassifier(
+        max_iter=recipe.trees,
+        early_stopping=False,
+        max_depth=recipe.depth,
+        learning_rate=recipe.rate,
+        l2_regularization=recipe.penalty,
+        min_samples_leaf=recipe.least_leaf,
+        max_features=recipe.feature_share,
+        device=device,
+        verbose=False,
     )
-    yield result.aim("at most 1.02, and below 1", ours <= 1.02 * regularised and ours < default)
+    return model.fit(table.X, table.y).predict_proba
 
 
-def public_table(folder: Path, name: str) -> tuple[Any, ndarray, ndarray]:
-    """A frame with its text as categories, each row's place among the labels, and the labels."""
-    target, dropped, _ = TABLES[name]
-    frame = installed("pandas").read_csv(folder / f"{name}.csv.gz").drop(columns=dropped)
-    labels, y = np.unique(frame.pop(target), return_inverse=True)
-    return frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category")), y, labels
+def _race_fits(
+    bench: Bench, table: Table, recipe: Forest, others: dict[str, Fit | None], repeats: int
+) -> tuple[Result, dict[str, Predict]]:
+    """The timings, and each contender's last model."""
+    fits = {"torchboost": partial(fit_classifier, recipe, bench.device), **others}
+    models: dict[str, Predict] = {}
+
+    def fit_and_keep(name: str, fit: Fit) -> None:
+        models[name] = fit(table)
+
+    contenders: dict[str, Work | None] = {
+        name: None if fit is None else partial(fit_and_keep, name, fit) for name, fit in fits.items()
+    }
+    name = f"fit with binning, {table.title}, {recipe.trees} trees of depth {recipe.depth}"
+    is_long = table.X.size * recipe.trees > _LONG_FIT
+    if is_long:  # a single tree loads the kernels as well as a whole warm-up would
+        fit_classifier(dataclasses.replace(recipe, trees=1), bench.device, table)
+        for peer in filter(None, others.values()):  # on a GPU, the peers have kernels to load as well
+            peer(data.titled_table(_WARM_UP_ROWS, table.X.shape[1]))
+    result = bench.race(name, contenders, repeats, warm=not is_long)
+    _check(bench, table, models, result)
+    if table.classes > 2:
+        result.figures["note"] = peers.A_TREE_A_CLASS
+    result.rate("trees", recipe.trees)
+    return with_shares(result, bench, recipe.trees * _traffic(table, recipe)), models
 
 
-def lightgbms(lightgbm: Any, X: Any, y: ndarray, seed: int) -> list[Any]:
-    shared = {"n_jobs": torch.get_num_threads(), "verbose": -1, "random_state": seed}
-    train, held, known, truth = train_test_split(X, y, test_size=0.2, stratify=y, random_state=seed)
-    careful = lightgbm.LGBMClassifier(
-        n_estimators=1000,
-        num_leaves=16,
-        reg_lambda=10,
-        colsample_bytree=0.5,
-        learning_rate=0.05 if y.max() == 1 else 0.1,
-        **shared,
-    )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*eval_set")
-        careful.fit(
-            train, known, eval_set=[(held, truth)], callbacks=[lightgbm.early_stopping(30, verbose=False)]
-        )
-    return [careful, lightgbm.LGBMClassifier(**shared).fit(X, y)]
+def _traffic(table: Table, recipe: Forest) -> float:
+    """The bytes that a tree moves: each row's bins and statistics at the root, and half of them at each level below."""
+    rows, features = table.X.shape
+    return rows * (features * recipe.sampled_share(table) + 20) * (recipe.depth + 1) / 2
 
 
-def relative_cost(chances: ndarray, truth: ndarray, costs: ndarray) -> list[float]:
-    return [
-        matrix[(chances @ matrix.T).argmin(1), truth].mean() / matrix[:, truth].mean(1).min()
-        for matrix in costs
-    ]
+def _check(bench: Bench, table: Table, models: dict[str, Predict], result: Result) -> None:
+    """Speed must not come from fitting less. At other sizes than the usual, chance can decide the losses."""
+    losses = {name: _log_loss(predict, table) for name, predict in models.items()}
+    ours = losses.pop("torchboost")
+    require(np.isfinite(ours), "the probabilities are numbers")
+    result.figures["training log loss"] = ours
+    if losses:
+        result.figures["the peers' least"] = min(losses.values())
+    if bench.judged:
+        require(ours < np.log(2), "our trees beat a coin")
+        require(all(ours <= 1.05 * loss for loss in losses.values()), "our trees fit as well as the peers'")
+
+
+def _log_loss(predict: Predict, table: Table) -> float:
+    y = table.y[:_CHECKED_ROWS]
+    chances = predict(table.X[:_CHECKED_ROWS]).reshape(len(y), -1)
+    if chances.shape[1] == 1:
+        chances = np.hstack([1 - chances, chances])
+    return float(-np.log(chances[np.arange(len(y)), y].clip(1e-15)).mean())

@@ -1,0 +1,130 @@
+"""Held-out cost against LightGBM's on public tables.
+
+A cost is given over the best constant's, by the Bayes rule, as the mean of three stratified 70/30 splits.
+"""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy import ndarray
+from scipy import stats
+from sklearn.model_selection import train_test_split
+
+import torchboost as tb
+
+from .measure import Bench
+from .peers import installed
+from .results import Result
+
+BINARY_COSTS = tb.binary_costs(1, [1, 5, 20]).numpy()
+TARGETS = {"german": "class", "bank": "y", "wine_white": "quality", "satimage": "class"}
+
+_SPLITS = 3
+_DROPPED = {"bank": ["duration"]}
+_NEEDS = "it needs --data FOLDER, pandas and LightGBM"
+
+
+class PublicTable(NamedTuple):
+    frame: Any  # with its text as categories
+    y: ndarray  # each row's place among the labels
+    costs: ndarray  # [settings, k, k]
+
+
+def public_table(folder: Path, name: str) -> PublicTable:
+    frame = installed("pandas").read_csv(folder / f"{name}.csv.gz").drop(columns=_DROPPED.get(name, []))
+    labels, y = np.unique(frame.pop(TARGETS[name]), return_inverse=True)
+    text = frame.select_dtypes(exclude="number")
+    return PublicTable(frame.astype(dict.fromkeys(text, "category")), y, _costs(name, labels))
+
+
+def _costs(name: str, labels: ndarray) -> ndarray:
+    if name == "wine_white":
+        return np.abs(labels[:, None] - labels)[None]
+    if name == "satimage":
+        return ((1 - np.eye(len(labels))) * np.where(labels == 4, 10, 1))[None]
+    return BINARY_COSTS
+
+
+def seeds_of_splits(bench: Bench) -> range:
+    return range(1 if bench.quick else _SPLITS)
+
+
+def classifier(bench: Bench) -> Iterator[Result]:
+    if bench.data is None or not (installed("pandas") and installed("lightgbm")):
+        yield Result.skipped("held-out cost", _NEEDS)
+        return
+    every = []
+    for name in TARGETS:
+        table = public_table(bench.data, name)
+        shares = _held_out(bench, table, tb.BoostClassifier(device=bench.device)).mean(0)
+        for matrix, figures in zip(table.costs, shares.T):
+            every.append(figures)
+            setting = f", a miss costs {matrix[0, 1]:g}" if len(matrix) == 2 else ""
+            models = "torchboost", "LightGBM regularised", "LightGBM defaults"
+            yield Result(f"{name}{setting}", figures=dict(zip(models, figures)))
+    ours, regularised, default = stats.gmean(every)
+    ratios = {"over regularised": ours / regularised, "over defaults": ours / default}
+    result = Result("geometric mean of our cost", figures=ratios)
+    yield result.aim("at most 1.02, and below 1", ours <= 1.02 * regularised and ours < default)
+
+
+def vote(bench: Bench) -> Iterator[Result]:
+    if bench.data is None or not (installed("pandas") and installed("lightgbm")):
+        yield Result.skipped("a vote's held-out cost", _NEEDS)
+        return
+    ratios = []
+    for name in "german", "bank":
+        table = public_table(bench.data, name)
+        shares = _held_out(bench, table, tb.BoostClassifier(algorithm="vote", device=bench.device))
+        ratios.append(shares[:, 0] / shares[:, 1])
+        for matrix, (ours, regularised, _) in zip(table.costs, shares.mean(0).T):
+            figures = {"a vote of stumps": ours, "LightGBM regularised": regularised}
+            yield Result(f"{name}, a miss costs {matrix[0, 1]:g}", figures=figures)
+    ratio = stats.gmean(ratios, None)
+    result = Result("the vote's cost over LightGBM's", figures={"geometric mean": ratio})
+    yield result.aim("at most 1.04", ratio <= 1.04)
+
+
+def _held_out(bench: Bench, table: PublicTable, ours: tb.BoostClassifier) -> ndarray:
+    """Relative costs `[splits, models, settings]` of our model, of a regularised LightGBM and of its defaults."""
+    shares = []
+    for seed in seeds_of_splits(bench):
+        train, test, known, truth = train_test_split(
+            table.frame, table.y, test_size=0.3, stratify=table.y, random_state=seed
+        )
+        models = [ours.fit(train, known), *_lightgbms(train, known, seed)]
+        shares.append([relative_cost(model.predict_proba(test), truth, table.costs) for model in models])
+    return np.array(shares)
+
+
+def _lightgbms(X: Any, y: ndarray, seed: int) -> list[Any]:
+    lightgbm = installed("lightgbm")
+    shared = {"n_jobs": torch.get_num_threads(), "verbose": -1, "random_state": seed}
+    train, held, known, truth = train_test_split(X, y, test_size=0.2, stratify=y, random_state=seed)
+    regularised = lightgbm.LGBMClassifier(
+        n_estimators=1000,
+        num_leaves=16,
+        reg_lambda=10,
+        colsample_bytree=0.5,
+        learning_rate=0.05 if y.max() == 1 else 0.1,
+        **shared,
+    )
+    stopping = lightgbm.early_stopping(30, verbose=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*eval_set")
+        regularised.fit(train, known, eval_set=[(held, truth)], callbacks=[stopping])
+    return [regularised, lightgbm.LGBMClassifier(**shared).fit(X, y)]
+
+
+def relative_cost(chances: ndarray, truth: ndarray, costs: ndarray) -> list[float]:
+    """For each matrix, the cost of the Bayes decisions over that of the best constant."""
+    shares = []
+    for matrix in costs:
+        decisions = (chances @ matrix.T).argmin(1)
+        constant = matrix[:, truth].mean(1).min()
+        shares.append(matrix[decisions, truth].mean() / constant)
+    return shares
