@@ -1,223 +1,111 @@
-"""Small games against a loop over HiGHS, and the exact boosting game against its whole linear program."""
+"""Small games against a loop over HiGHS."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy import ndarray
+from torch import Tensor
 
 import torchboost as tb
 
-from . import data
+from . import peers
+from .footprints import MOST_LARGE_GAMES
 from .machine import threads
-from .measure import Bench, Result, Work, installed, require
+from .measure import Batch, Bench, require
+from .peers import installed
+from .results import Result
+
+_CPU_TARGETS = {3: 150, 10: 40, 32: 10}  # by the number of labels
+_HIGHS_GAMES = 200
+_LAYER_GAMES = 32
 
 
 def small(bench: Bench) -> Iterator[Result]:
-    """On one thread, since that is all that a loop over HiGHS uses."""
     generator = torch.Generator().manual_seed(0)
-    highspy = installed("highspy")
-    for labels, share, target in (3, 1, 150), (10, 1, 40), (32, 50, 10):
-        count = max(50, bench.sizes["games"] // share)
-        games = torch.rand(count, labels, labels, generator=generator, dtype=torch.float64)
-        placed = games.to(bench.device)
-        few = games[:200].numpy()
-        solution = tb.solve_game(placed)
-        require(solution.gap.max() < 1e-8, "the gaps are closed")
-        require(
-            not highspy or np.allclose(solution.value[:200].cpu(), _highs_values(few), rtol=0, atol=1e-7),
-            "the values are HiGHS's",
-        )
-        layer = _layer(games[:32])
-        contenders: dict[str, Any] = {
-            "torchboost": (lambda placed=placed: tb.solve_game(placed), count),
-            "highspy loop": highspy and (lambda few=few: _highs_values(few), len(few)),
-            "cvxpylayers": layer and (layer, 32),
-        }
-        with threads(1):
-            result = bench.race(f"one of {count:,} games of {labels} x {labels}", contenders)
-        result.figures["games a second"] = 1 / result.seconds
-        result.against("highspy loop", target=None if bench.on_gpu else target)
-        if labels == 10 and (peak := result.timings["torchboost"].peak_bytes) is not None:  # type: ignore[union-attr]
-            result.figures["MB beyond input and output"] = max(0, peak - count * 8 * 22) / 1e6
-        yield (
-            result.aim("20M a second", result.seconds <= 1 / 20e6)
-            if bench.on_gpu and labels == 10
-            else result
-        )
-    size = bench.sizes["ladder_labels"]
-    costs = (torch.rand(size, size, generator=generator, dtype=torch.float64) * (1 - torch.eye(size))).to(
-        bench.device
-    )
-    require(
-        torch.isclose(tb.thresholds(costs).levels[-1], tb.solve_game(costs).value),
-        "the ladder ends at the value",
-    )
-    yield bench.race(f"the whole ladder, {size} labels", {"torchboost": lambda: tb.thresholds(costs)})
+    for labels in _CPU_TARGETS:
+        count = bench.sizes["games"] if labels < 32 else min(bench.sizes["games"], MOST_LARGE_GAMES)
+        games = torch.rand(count, labels, labels, generator=generator, dtype=torch.float64).to(bench.device)
+        name = f"one of {count:,} games of {labels} x {labels}"
+        yield _on_one_thread(bench, name, games)
+        if not bench.on_gpu and torch.get_num_threads() > 1:
+            ours = {"torchboost": Batch(partial(tb.solve_game, games), count)}
+            yield bench.race(f"{name}, on all threads", ours).rate("games")
+    yield _ladder(bench, generator)
 
 
-def _highs_values(games: ndarray) -> ndarray:
-    """One solver object for all the games, with no presolve: the fastest way found."""
-    highspy = installed("highspy")
+def _on_one_thread(bench: Bench, name: str, games: Tensor) -> Result:
+    """One thread is all that a loop over HiGHS uses."""
+    count, labels, _ = games.shape
+    few = games[:_HIGHS_GAMES].cpu().numpy()
+    highs = peers.highs()
+    _check(games, highs, few)
+    contenders = {
+        "torchboost": Batch(partial(tb.solve_game, games), count),
+        "highspy loop": None if highs is None else Batch(partial(_highs_values, highs, few), len(few)),
+        "cvxpylayers": _layer(games[:_LAYER_GAMES].cpu()),
+    }
+    with threads(1):
+        result = bench.race(name, contenders)
+    result.against("highspy loop", target=bench.cpu_target(_CPU_TARGETS[labels])).rate("games")
+    if not bench.on_gpu:
+        result.figures["threads"] = 1
+    if labels == 10 and result.ours.peak_bytes is not None:
+        output = 8 * count * (2 * labels + 2)  # two strategies, the value and the gap
+        result.figures["MB beyond input and output"] = max(0, result.ours.peak_bytes - output) / 1e6
+    if labels == 10 and bench.on_gpu:
+        result.aim("20M a second on an H100", result.seconds <= 1 / 20e6)
+    return result
+
+
+def _check(games: Tensor, highs: Any, few: ndarray) -> None:
+    solution = tb.solve_game(games)
+    require(solution.gap.max() < 1e-8, "the gaps are closed")
+    if highs is not None:
+        values = solution.value[: len(few)].cpu().numpy()
+        require(np.allclose(values, _highs_values(highs, few), rtol=0, atol=1e-7), "the values are HiGHS's")
+
+
+def _ladder(bench: Bench, generator: torch.Generator) -> Result:
+    labels = bench.sizes["ladder_labels"]
+    mistakes = torch.rand(labels, labels, generator=generator, dtype=torch.float64)
+    costs = (mistakes * (1 - torch.eye(labels))).to(bench.device)
+    top = tb.thresholds(costs).levels[-1]
+    require(torch.isclose(top, tb.solve_game(costs).value), "the ladder ends at the value")
+    return bench.race(f"the whole ladder, {labels} labels", {"torchboost": partial(tb.thresholds, costs)})
+
+
+def _highs_values(highs: Any, games: ndarray) -> ndarray:
+    """One solver object for all the games is the fastest way found."""
     _, m, n = games.shape
-    highs = highspy.Highs()
-    values = []
-    for option in {"output_flag": False, "presolve": "off"}.items():
-        highs.setOptionValue(*option)
-    bounds = -np.ones(m), np.zeros(m), np.full(m, np.inf), np.full(n, -np.inf), np.ones(n)
+    objective = -np.ones(m)
+    column_bounds = np.zeros(m), np.full(m, np.inf)
+    row_bounds = np.full(n, -np.inf), np.ones(n)
     starts = np.arange(m, dtype=np.int32) * n
     rows = np.tile(np.arange(n, dtype=np.int32), m)
+    continuous = np.zeros(m, np.int32)
+    header = m, n, m * n, 1, 1, 0  # the sizes; then: by column, minimise, no offset
+    values = []
     for game in games:
-        highs.passModel(m, n, m * n, 1, 1, 0, *bounds, starts, rows, game.ravel() + 1, np.zeros(m, np.int32))
+        highs.passModel(
+            *header, objective, *column_bounds, *row_bounds, starts, rows, game.ravel() + 1, continuous
+        )
         highs.run()
         values.append(-1 / highs.getObjectiveValue() - 1)
     return np.array(values)
 
 
-def _layer(games: torch.Tensor) -> Work | None:
-    if not installed("cvxpylayers"):
+def _layer(games: Tensor) -> Batch | None:
+    cp = installed("cvxpy")
+    layers = installed("cvxpylayers.torch")
+    if cp is None or layers is None:
         return None
-    import cvxpy as cp
-    from cvxpylayers.torch import CvxpyLayer
-
     game = cp.Parameter(games.shape[1:])
     row = cp.Variable(games.shape[1])
     value = cp.Variable()
-    layer = CvxpyLayer(
-        cp.Problem(cp.Minimize(value), [row @ game <= value, cp.sum(row) == 1, row >= 0]), [game], [value]
-    )
-    return lambda: layer(games, solver_args={"solve_method": "Clarabel", "n_jobs_forward": 1})
-
-
-def exact(bench: Bench) -> Iterator[Result]:
-    if not installed("highspy"):
-        yield Result("exact p*", figures={"skipped": "highspy is not installed"})
-        return
-    X, y = data.cancer()
-    count = bench.sizes["rules"] // 10
-    labels = np.concatenate(list(data.rules(10 * count, X)))
-    small, large = (tb.Pool(torch.from_numpy(labels[:size]).to(bench.device)) for size in (count, 10 * count))
-    mistakes = labels[:count] != y
-    found = tb.boost(small, y, method="lp")
-    values: list[float] = []
-    contenders: dict[str, Any] = {"torchboost": lambda: tb.boost(small, y, method="lp")}
-    contenders |= {
-        f"whole LP, {solver}": lambda solver=solver: values.append(_whole_program(mistakes, solver))
-        for solver in ("simplex", "ipm")
-    }
-    result = bench.race(
-        f"exact p*, {count:,} rules x {len(y)} points", contenders, repeats=min(3, bench.repeats), warm=False
-    )
-    require(np.allclose(values, float(found.upper), rtol=0, atol=1e-6), "the value is the whole program's")
-    yield result.against("whole LP, simplex", "whole LP, ipm", target=15)
-    pair = {
-        f"{pool.shape[0]:,} rules": lambda pool=pool: tb.boost(pool, y, method="lp")
-        for pool in (large, small)
-    }
-    result = bench.race("exact p*, ten times the rules", pair)
-    ratio = result.figures["times as long"] = result.slower_than(f"{count:,} rules")
-    yield result.aim("under 3x", ratio < 3)
-
-
-def _whole_program(mistakes: ndarray, solver: str) -> float:
-    """Minimise t over mixtures, with the mistakes as a sparse matrix."""
-    from scipy import sparse
-
-    highspy = installed("highspy")
-    hypotheses, points = mistakes.shape
-    matrix = sparse.block_array(
-        [
-            [sparse.csc_array(mistakes.T.astype(float)), -np.ones((points, 1))],
-            [np.ones((1, hypotheses)), None],
-        ],
-        format="csc",
-    )
-    highs = highspy.Highs()
-    columns = hypotheses + 1
-    for option in {"output_flag": False, "presolve": "off", "solver": solver}.items():
-        highs.setOptionValue(*option)
-    bounds = (
-        np.append(np.zeros(hypotheses), 1),
-        np.zeros(columns),
-        np.full(columns, np.inf),
-        np.append(np.full(points, -np.inf), 1),
-        np.append(np.zeros(points), 1),
-    )
-    highs.passModel(
-        columns,
-        points + 1,
-        matrix.nnz,
-        1,
-        1,
-        0,
-        *bounds,
-        matrix.indptr[:-1],
-        matrix.indices,
-        matrix.data,
-        np.zeros(columns, np.int32),
-    )
-    highs.run()
-    return highs.getObjectiveValue()
-
-
-def stump_program(bench: Bench) -> Iterator[Result]:
-    """The exact game on a noisy table, against one sparse program that is handed to HiGHS."""
-    if not installed("highspy"):
-        yield Result("the exact game on stumps", figures={"skipped": "highspy is not installed"})
-        return
-    X, y = data.table(bench.sizes["lp_rows"], 18)
-    bins = (X.argsort(0).argsort(0) * 16) // len(X)
-    stumps = tb.Stumps(torch.from_numpy(bins).to(bench.device))
-    ours: list[float] = []
-    theirs: list[float] = []
-    contenders: dict[str, Any] = {
-        "torchboost": lambda: ours.append(float(tb.boost(stumps, y, method="lp").upper)),
-        "one sparse LP, ipm": lambda: theirs.append(_step_function_program(bins, y)),
-    }
-    name = f"the exact game on stumps, {len(X):,} noisy rows x 18 columns of 16 bins"
-    result = bench.race(name, contenders, repeats=min(3, bench.repeats), warm=False)
-    require(np.allclose(ours, theirs, rtol=0, atol=1e-6), "the value is the sparse program's")
-    yield result.against("one sparse LP, ipm", target=0.5)
-
-
-def _step_function_program(bins: ndarray, y: ndarray) -> float:
-    """The game's value, from the largest margin of any sum of step functions whose stumps weigh 1 in all."""
-    from scipy import optimize, sparse
-
-    points, features = bins.shape
-    width = bins.max() + 1
-    cells = features * width
-    signed = sparse.csr_array(
-        (
-            (2.0 * y - 1).repeat(features),
-            (bins + width * np.arange(features)).ravel(),
-            features * np.arange(points + 1),
-        ),
-        (points, cells),
-    )
-    # A cut's stump has half of its step as weight, and the constant has the mean of each feature's two ends.
-    steps = sparse.kron(sparse.eye_array(features), np.diff(np.eye(width), axis=0) / 2)
-    ends = np.tile(np.eye(width)[[0, -1]].mean(0), features)
-    weights = sparse.vstack([steps, sparse.coo_array(ends[None])])
-    identity = sparse.eye_array(weights.shape[0])
-    ones = sparse.coo_array(np.ones((1, weights.shape[0])))
-    matrix = sparse.block_array(
-        [
-            [-signed, None, None, sparse.coo_array(np.ones((points, 1)))],
-            [None, ones, ones, None],
-            [weights, -identity, identity, None],
-        ],
-        format="csr",
-    )
-    free = (None, None)
-    found = optimize.linprog(
-        np.append(np.zeros(matrix.shape[1] - 1), -1),
-        A_ub=matrix[: points + 1],
-        b_ub=np.append(np.zeros(points), 1),
-        A_eq=matrix[points + 1 :],
-        b_eq=np.zeros(weights.shape[0]),
-        bounds=[free] * cells + [(0, None)] * (2 * weights.shape[0]) + [free],
-        method="highs-ipm",
-    )
-    return (1 + found.fun) / 2
+    problem = cp.Problem(cp.Minimize(value), [row @ game <= value, cp.sum(row) == 1, row >= 0])
+    layer = layers.CvxpyLayer(problem, [game], [value])
+    settings = {"solve_method": "Clarabel", "n_jobs_forward": 1}
+    return Batch(partial(layer, games, solver_args=settings), len(games))
