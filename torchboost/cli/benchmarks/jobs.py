@@ -1,162 +1,130 @@
-"""Whole jobs, as a user waits for them."""
+"""Whole jobs in Python, as a user waits for them."""
 
-import json
-import os
-import subprocess
-import sys
-import tempfile
-import warnings
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
-import torch
+from numpy import ndarray
 from sklearn.ensemble import AdaBoostClassifier
 
 import torchboost as tb
-from bench import ROOT
 
-from . import data
-from .measure import Bench, Result, installed, require
+from . import data, peers
+from .data import Table
+from .measure import Bench, Work, require
+from .results import Result
+from .stumps import Call, race_rounds
 
+_COSTS = 64
+_CLASSIFIER = "BoostClassifier"
+_GAME = "the game on stumps"
+_VOTE = "a vote of stumps"
+_SHIFTED = "LightGBM, shifted thresholds"
+_SHORT_NAMES = {_CLASSIFIER: "classifier", _GAME: "game", _VOTE: "vote", _SHIFTED: "LightGBM"}
 
-def python(*arguments: str, **environment: str) -> str:
-    paths = {
-        "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "kernels")]),
-        "OMP_NUM_THREADS": str(torch.get_num_threads()),
-    }
-    done = subprocess.run(
-        [sys.executable, *arguments], env=os.environ | paths | environment, capture_output=True, text=True
-    )
-    require(done.returncode == 0, f"the command succeeds, but it printed: {done.stderr[-2000:]}")
-    return done.stdout
+Decide = Callable[[Table, ndarray], ndarray]  # from training rows and new rows to decisions [costs, new rows]
 
 
 def certificates(bench: Bench) -> Iterator[Result]:
     X, y = data.cancer()
-    features = torch.from_numpy(X).to(bench.device)
-    require(tb.boost(tb.Stumps(features), y, tol=1).boostable, "the table is boostable")
-    staged = AdaBoostClassifier(n_estimators=200, random_state=0).fit(X, y).staged_score(X, y)
-    needed = next(count for count, score in enumerate(staged, 1) if score == 1)
-    contenders = {
-        "torchboost": lambda: tb.boost(tb.Stumps(features), y, tol=1),
-        "scikit-learn's AdaBoost": lambda: AdaBoostClassifier(n_estimators=needed, random_state=0).fit(X, y),
-    }
-    yield bench.race("no training error on the breast-cancer table, with binning", contenders).against(
-        "scikit-learn's AdaBoost"
-    )
-    stumps = tb.Stumps(features)
-    count = 10 * bench.sizes["rounds"]
-    yield bench.race(
-        "a round on that table", {"torchboost": (lambda: tb.boost(stumps, y, rounds=count, tol=0), count)}
-    )
+    table = Table(X, y, "the breast-cancer table")
+    yield _no_training_error(bench, table)
+    yield _small_round(bench, table)
+
+
+def _no_training_error(bench: Bench, table: Table) -> Result:
+    def ours() -> tb.BoostResult:
+        return tb.boost(data.stumps_of(table.X, bench.device), table.y, tol=1)
+
+    def adaboost(rounds: int) -> AdaBoostClassifier:
+        return AdaBoostClassifier(n_estimators=rounds, random_state=0).fit(table.X, table.y)
+
+    require(ours().boostable, "the table is boostable")
+    scores = list(adaboost(200).staged_score(table.X, table.y))
+    needed = scores.index(1) + 1
+    contenders: dict[str, Work] = {"torchboost": ours, "scikit-learn's AdaBoost": partial(adaboost, needed)}
+    result = bench.race(f"no training error on {table.title}, with binning", contenders)
+    return result.against("scikit-learn's AdaBoost")
+
+
+def _small_round(bench: Bench, table: Table) -> Result:
+    rounds = bench.scaled("rounds", 10)
+    call = Call(data.stumps_of(table.X, bench.device), table.y, data.costs(1)[0], rounds)
+    call()  # loads the kernels
+    others = peers.stump_rounds(table, rounds, bench.device)
+    result = race_rounds(bench, "a round on that table", call, others, rounds)
+    return result.against(*peers.LIGHTGBM_LAYOUTS, target=bench.cpu_target(2)).rate("rounds")
+
+
+def rows_for_a_vote(bench: Bench) -> int:
+    """A tenth of the usual rows. On all of them, a vote of stumps keeps so many voters that it takes minutes."""
+    return bench.scaled("rows", 1 / 10)
 
 
 def noisy_sweep(bench: Bench) -> Iterator[Result]:
-    """Decisions for 64 costs on noisy data, where one fit and shifted thresholds is the cheap way."""
+    """Decisions for many costs on noisy data, where one fit and shifted thresholds is the cheap way."""
     rows = bench.sizes["rows"]
     trees = bench.sizes["trees"]
-    lightgbm = installed("lightgbm")
-    X, y = data.table(rows + rows // 4)
-    train, test = np.split(X, [rows])
-    known, truth = np.split(y, [rows])
-    costs = tb.binary_costs(1, data.ratios(64))
-    answers = {}
+    shifted = partial(_by_lightgbm, trees) if peers.installed("lightgbm") else None
 
-    def classifier() -> None:
-        model = tb.BoostClassifier(max_iter=trees, early_stopping=False, device=bench.device).fit(
-            train, known
-        )
-        answers["classifier"] = model.sweep(test, truth, costs).cost
-
-    def paid(decisions: np.ndarray) -> np.ndarray:
-        return costs.numpy()[np.arange(64)[:, None], decisions, truth].mean(1)
-
-    def vote() -> None:
-        stumps = tb.Stumps(torch.from_numpy(train).to(bench.device))
-        answers["vote"] = paid(tb.fit_vote(stumps, known, costs).predict(test).numpy())
-
-    def shifted() -> None:
-        settings = {
-            "objective": "binary",
-            "max_depth": 4,
-            "num_leaves": 16,
-            "lambda_l2": 30,
-            "feature_fraction": 0.5,
-            "num_threads": torch.get_num_threads(),
-            "verbose": -1,
-        }
-        chances = lightgbm.train(settings, lightgbm.Dataset(train, known), trees).predict(test)
-        answers["LightGBM"] = paid((chances > 1 / (1 + data.ratios(64).numpy()[:, None])).astype(int))
-
-    contenders = {
-        "BoostClassifier": classifier,
-        "LightGBM, shifted thresholds": lightgbm and shifted,
-        "a vote of stumps": vote,
+    ways: dict[str, Decide | None] = {
+        _CLASSIFIER: partial(_by_classifier, bench, trees),
+        _SHIFTED: shifted,
+        _GAME: partial(_by_game, bench, trees),
     }
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "the model does not beat")
-        result = bench.race(
-            f"64 costs on {rows:,} noisy rows, {trees} rounds", contenders, repeats=min(3, bench.repeats)
-        )
-    result.figures |= {f"held-out cost, {name}": float(cost.mean()) for name, cost in answers.items()}
-    yield result.against("LightGBM, shifted thresholds")
+    name = f"{_COSTS} costs on {rows:,} noisy rows, {trees} rounds"
+    yield _race_decisions(bench, name, rows, ways, bench.long_repeats)
+
+    ways = {_VOTE: partial(_by_vote, bench), _SHIFTED: shifted}
+    rows = rows_for_a_vote(bench)
+    name = f"{_COSTS} costs on {rows:,} noisy rows, by a vote of stumps"
+    yield _race_decisions(bench, name, rows, ways, bench.longest_repeats)
 
 
-def commands(bench: Bench) -> Iterator[Result]:
-    def command(*arguments: str, **environment: str) -> str:
-        return python("-m", "torchboost", *arguments, **environment)
+def _race_decisions(
+    bench: Bench, name: str, rows: int, ways: dict[str, Decide | None], repeats: int
+) -> Result:
+    X, y = data.table(rows + rows // 4, bench.sizes["features"])
+    train = Table(X[:rows], y[:rows], name)
+    decisions = {}
 
-    result = bench.race("torchboost --help", {"torchboost": lambda: command("--help")}, warm=False)
-    yield result.aim("under 0.5 s", result.seconds < 0.5)
-    with tempfile.TemporaryDirectory() as folder:
-        demo = "demo", "--json", "--plot", f"{folder}/demo.png", "--device", str(bench.device)
-        require(
-            all(entry["verdict"] == "BOOSTABLE" for entry in json.loads(command(*demo))["results"]),
-            "every ratio is boostable",
-        )
-        result = bench.race(
-            "torchboost demo",
-            {"torchboost": lambda: command(*demo)},
-            repeats=min(3, bench.repeats),
-            warm=False,
-        )
-        yield result.aim("under 30 s", result.seconds < 30)
-        if bench.repeats > 1:
-            caches = {
-                name: f"{folder}/{name}" for name in ("NUMBA_CACHE_DIR", "TRITON_CACHE_DIR", "MPLCONFIGDIR")
-            }
-            result = bench.race(
-                "a first-ever demo, with compilation",
-                {"torchboost": lambda: command(*demo, **caches)},
-                repeats=1,
-                warm=False,
-            )
-            yield result.aim("under 60 s", result.seconds < 60)
-        if not installed("duckdb"):
-            yield Result("torchboost sweep", figures={"skipped": "duckdb is not installed"})
-            return
-        X, y = data.table(bench.sizes["rows"])
-        path = Path(folder, "table.csv")
-        np.savetxt(
-            path,
-            np.column_stack([X, y]),
-            "%.6g",
-            ",",
-            header=",".join([*(f"x{i}" for i in range(50)), "y"]),
-            comments="",
-        )
-        sweep = (
-            "sweep",
-            str(path),
-            "--target",
-            "y",
-            "--rounds",
-            str(bench.sizes["rounds"]),
-            "--device",
-            str(bench.device),
-        )
-        name = f"torchboost sweep, a CSV of {len(X):,} x 50, 17 costs, {bench.sizes['rounds']} rounds"
-        yield bench.race(
-            name, {"torchboost": lambda: command(*sweep)}, repeats=min(3, bench.repeats), warm=False
-        )
+    def decide_and_keep(way: str, decide: Decide) -> None:
+        decisions[way] = decide(train, X[rows:])
+
+    for decide in filter(None, ways.values()):
+        decide(Table(X[:100], y[:100], name), X[:100])  # loads the kernels
+    contenders = {
+        way: None if decide is None else partial(decide_and_keep, way, decide) for way, decide in ways.items()
+    }
+    result = bench.race(name, contenders, repeats, warm=False)
+    costs = data.costs(_COSTS).numpy()
+    for way, decided in decisions.items():
+        paid = costs[np.arange(_COSTS)[:, None], decided, y[rows:]]
+        result.figures[f"held-out cost, {_SHORT_NAMES[way]}"] = float(paid.mean())
+    return result.against(_SHIFTED)
+
+
+def _by_classifier(bench: Bench, trees: int, train: Table, new: ndarray) -> ndarray:
+    model = tb.BoostClassifier(max_iter=trees, early_stopping=False, device=bench.device, verbose=False)
+    return _shift_thresholds(model.fit(train.X, train.y).predict_proba(new)[:, 1])
+
+
+def _by_lightgbm(trees: int, train: Table, new: ndarray) -> ndarray:
+    """LightGBM chooses its own layout, as it would in a user's one fit."""
+    predict = peers.fit_lightgbm(peers.Forest(trees), None, train)
+    return _shift_thresholds(predict(new))
+
+
+def _by_game(bench: Bench, rounds: int, train: Table, new: ndarray) -> ndarray:
+    result = tb.boost(data.stumps_of(train.X, bench.device), train.y, data.costs(_COSTS), rounds=rounds)
+    return result.ensemble.predict(new).cpu().numpy()
+
+
+def _by_vote(bench: Bench, train: Table, new: ndarray) -> ndarray:
+    vote = tb.fit_vote(data.stumps_of(train.X, bench.device), train.y, data.costs(_COSTS))
+    return vote.predict(new).cpu().numpy()
+
+
+def _shift_thresholds(chances: ndarray) -> ndarray:
+    thresholds = 1 / (1 + data.ratios(_COSTS).numpy())
+    return (chances > thresholds[:, None]).astype(int)

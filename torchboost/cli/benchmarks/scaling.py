@@ -1,154 +1,135 @@
 """How time and memory grow with rows, hypotheses, costs and threads."""
 
-import json
-import tempfile
-from collections.abc import Callable, Iterator
+import dataclasses
+import sys
+from collections.abc import Iterator
+from functools import partial
 
 import torch
+from torch import Tensor
 
 import torchboost as tb
-from torchboost.boosting.game.settings import memory_needed
 
-from . import data
-from .jobs import python
+from . import data, probes
 from .machine import threads
-from .measure import Bench, Result, Work, added_memory, process_memory, require
+from .measure import Batch, Bench, Work
+from .results import Result, Timing
 
 _ROUNDS = 16
+_BYTES_A_POINT = 8 + 34  # for each problem: the witness, and Hedge's state
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    hypotheses: tb.Oracle
+    y: Tensor
+    bytes_a_problem: int  # by the formulas of docs/scale.md
+    problems: int = 8
+
+    def play(self) -> None:
+        tb.boost(self.hypotheses, self.y, data.costs(self.problems), rounds=_ROUNDS, tol=0, working_set=False)
 
 
 def growth(bench: Bench) -> Iterator[Result]:
-    rows = bench.sizes["rows"] // 2
+    rows = bench.scaled("rows", 1 / 2)
+    yield from _series(bench, "rows", {size: _stump_job(bench, size) for size in _around(rows)})
     hypotheses = bench.sizes["hypotheses"]
-
-    def stumps(count: int) -> tuple[tb.Stumps, torch.Tensor]:
-        X, y = map(torch.from_numpy, data.table(count))
-        return tb.Stumps(X.to(bench.device)), y
-
-    def pool(count: int) -> tuple[tb.Pool, torch.Tensor]:
-        points = bench.sizes["points"] // 4
-        return tb.Pool.from_chunks(
-            torch.from_numpy(chunk).to(bench.device) for chunk in data.random_labels(count, points)
-        ), torch.arange(points) % 2
-
-    yield from _series(bench, "rows", [(size, *stumps(size), 8) for size in (rows // 10, rows, 10 * rows)])
+    yield from _series(bench, "hypotheses", {size: _pool_job(bench, size) for size in _around(hypotheses)})
+    job = _stump_job(bench, rows)
     yield from _series(
-        bench,
-        "hypotheses",
-        [(size, *pool(size), 8) for size in (hypotheses // 10, hypotheses, 10 * hypotheses)],
+        bench, "costs", {size: dataclasses.replace(job, problems=size) for size in _around(20)}
     )
-    table = stumps(rows)
-    yield from _series(bench, "costs", [(size, *table, size) for size in (2, 20, 200)])
 
 
-def _series(
-    bench: Bench, axis: str, jobs: list[tuple[int, tb.Stumps | tb.Pool, torch.Tensor, int]]
-) -> Iterator[Result]:
-    def work(source: tb.Stumps | tb.Pool, y: torch.Tensor, problems: int) -> Work:
-        return lambda: tb.boost(
-            source, y, tb.binary_costs(1, data.ratios(problems)), rounds=_ROUNDS, tol=0, working_set=False
-        )
+def _around(size: int) -> tuple[int, int, int]:
+    return max(1, size // 10), size, 10 * size
 
-    timings = bench.race("", {f"{size:,} {axis}": (work(*job), _ROUNDS) for size, *job in jobs}).timings  # type: ignore[arg-type]
-    before = None
-    for (size, source, _, problems), (name, timing) in zip(jobs, timings.items()):
-        assert timing is not None
-        shared, each = memory_needed(source, problems, 2, slack=0, working_set=False)
-        result = Result(
-            f"a round with {name}",
-            {"torchboost": timing},
-            {"MB by the formula": (shared + problems * each) / 1e6},
-            series=(axis, size),
-        )
-        if before is not None:
-            grown = {
-                "time grew": timing.median / before.median,
-                "memory grew": (timing.peak_bytes or 0) / max(before.peak_bytes or 0, 2**20),
-            }
-            result.figures |= grown
-            result.aim("at most 12x", max(grown.values()) <= 12)
-        before = timing
+
+def _stump_job(bench: Bench, rows: int) -> _Job:
+    X, y = data.table(rows, bench.sizes["features"])
+    histograms = 4096 * X.shape[1]
+    return _Job(data.stumps_of(X, bench.device), torch.from_numpy(y), _BYTES_A_POINT * rows + histograms)
+
+
+def _pool_job(bench: Bench, hypotheses: int) -> _Job:
+    points = bench.scaled("points", 1 / 4)
+    pool = data.pool_of(data.random_labels(hypotheses, points), bench.device)
+    scan = 12 * points + 24 * min(hypotheses, 2**17)
+    return _Job(pool, torch.arange(points) % 2, _BYTES_A_POINT * points + scan)
+
+
+def _series(bench: Bench, axis: str, jobs: dict[int, _Job]) -> Iterator[Result]:
+    race = bench.race(axis, {str(size): Batch(job.play, _ROUNDS) for size, job in jobs.items()})
+    smaller = None
+    for size, job in jobs.items():
+        timing = race.timing_of(str(size))
+        result = Result(f"a round with {size:,} {axis}", {"torchboost": timing}, series=(axis, size))
+        result.paths = race.paths
+        result.figures["MB by the formula"] = job.problems * job.bytes_a_problem / 1e6
+        if smaller is not None:
+            _add_growth(result, smaller)
+        smaller = timing
         yield result
+
+
+def _add_growth(result: Result, smaller: Timing) -> None:
+    time = result.seconds / smaller.median
+    memory = (result.ours.peak_bytes or 0) / max(smaller.peak_bytes or 0, 2**20)
+    result.figures["time grew"] = time
+    result.figures["memory grew"] = memory
+    result.aim("at most 12x", max(time, memory) <= 12)
 
 
 def second_thread(bench: Bench) -> Iterator[Result]:
     if bench.on_gpu or torch.get_num_threads() < 2:
+        yield Result.skipped("a second thread", "it needs the CPU, and two threads or more")
         return
-    points = bench.sizes["points"]
-    X, y = data.table(bench.sizes["rows"])
+    for name, work in _threaded_work(bench).items():
+        contenders = {
+            "two threads": partial(_on_threads, 2, work),
+            "one thread": partial(_on_threads, 1, work),
+        }
+        with threads(2):
+            result = bench.race(f"a second thread: {name}", contenders)
+        yield result.against("one thread")
+
+
+def _threaded_work(bench: Bench) -> dict[str, Work]:
     side = bench.sizes["matrix_side"]
-    mistakes = tb.Pool.from_chunks(data.random_labels(bench.sizes["hypotheses"], points)).mistakes(
-        torch.arange(points) % 2
-    )
-    q = data.weights(64, points)
-    stumps = tb.Stumps(X)
-    costs = tb.binary_costs(1, data.ratios(64))
     matrix = torch.rand(side, side)
-    games = torch.rand(bench.sizes["games"] // 4, 10, 10, dtype=torch.float64)
-    works: dict[str, Work] = {
-        "torch's matrix product": lambda: matrix @ matrix,
-        "pool argmin, 64 problems": lambda: mistakes.argmin(q),
-        "stump rounds, 64 costs": lambda: tb.boost(stumps, y, costs, rounds=_ROUNDS, tol=0),
-        "10 x 10 games": lambda: tb.solve_game(games),
+    points = bench.sizes["points"]
+    pool = tb.Pool.from_chunks(data.random_labels(bench.sizes["hypotheses"], points))
+    mistakes = pool.mistakes(torch.arange(points) % 2)
+    X, y = data.table(bench.sizes["rows"], bench.sizes["features"])
+    games = torch.rand(bench.scaled("games", 1 / 4), 10, 10, dtype=torch.float64)
+    return {
+        "torch's matrix product": partial(torch.matmul, matrix, matrix),
+        "pool argmin, 64 problems": partial(mistakes.argmin, data.weights(64, points)),
+        "stump rounds, 64 costs": partial(tb.boost, tb.Stumps(X), y, data.costs(64), rounds=_ROUNDS, tol=0),
+        "10 x 10 games": partial(tb.solve_game, games),
     }
 
-    def on(count: int, work: Work) -> Callable[[], None]:
-        def run() -> None:
-            torch.set_num_threads(count)
-            work()
 
-        return run
-
-    for name, work in works.items():
-        with threads(2):
-            result = bench.race(
-                f"a second thread: {name}", {"two threads": on(2, work), "one thread": on(1, work)}
-            )
-        yield result.against("one thread")
+def _on_threads(count: int, work: Work) -> None:
+    torch.set_num_threads(count)
+    work()
 
 
 def large_pools(bench: Bench) -> Iterator[Result]:
     """In processes of their own, so that the whole process's peak is theirs."""
-    if bench.on_gpu:
+    if bench.on_gpu or sys.platform != "linux":
+        yield Result.skipped("large pools", "it needs the CPU, and Linux")
         return
-    hypotheses = 32 * bench.sizes["hypotheses"]
-    points = bench.sizes["points"] // 4
+    hypotheses = bench.scaled("hypotheses", 32)
+    points = bench.scaled("points", 1 / 4)
     size = hypotheses * points // 8
-    whole = json.loads(
-        python("-c", f"from torchboost.cli.benchmarks.scaling import _in_chunks; _in_chunks({hypotheses}, {points})")
-    )
-    yield Result(
-        f"{hypotheses:,} x {points:,}, fed in chunks and searched",
-        figures={"pool MB": size / 1e6, "process MB": whole / 1e6},
-    ).aim("under 1,500 MB", whole < 1.5e9)
+    whole = probes.ask(probes.peak_of_a_pool_in_chunks, hypotheses, points)
+    result = Result(f"{hypotheses:,} x {points:,}, fed in chunks and searched")
+    result.figures = {"pool MB": size / 1e6, "process MB": whole / 1e6}
+    yield result.aim("under 1,500 MB", whole < 1.5e9)
+
     budget = max(size // 8, 2**25)
-    added = json.loads(
-        python("-c", f"from torchboost.cli.benchmarks.scaling import _mapped; _mapped({hypotheses}, {points}, {budget})")
-    )
-    yield Result(
-        "the same pool, mapped from a file and boosted",
-        figures={"budget MB": budget / 1e6, "added MB": added / 1e6},
-    ).aim("within the budget", added <= budget)
-
-
-def _in_chunks(hypotheses: int, points: int) -> None:
-    y = next(data.random_labels(1, points))[0]
-    loss, index = (
-        tb.Pool.from_chunks(data.random_labels(hypotheses, points))
-        .mistakes(y)
-        .argmin(data.weights(1, points))
-    )
-    require(index == 0 and loss == 0, "the planted hypothesis is found")
-    print(process_memory("VmHWM"))
-
-
-def _mapped(hypotheses: int, points: int, budget: int) -> None:
-    y = torch.arange(points) % 2
-    with tempfile.TemporaryDirectory() as folder:
-        tb.Pool.write(f"{folder}/pool", data.random_labels(hypotheses, points))
-        tb.boost(tb.Pool.from_chunks(data.random_labels(8192, points)), y, rounds=4)  # loads the kernels
-        print(
-            added_memory(
-                lambda: tb.boost(tb.Pool.open(f"{folder}/pool", memory=budget), y, rounds=64, memory=budget)
-            )
-        )
+    added = probes.ask(probes.added_by_a_mapped_pool, hypotheses, points, budget)
+    result = Result("the same pool, mapped from a file and boosted")
+    result.figures = {"budget MB": budget / 1e6, "added MB": added / 1e6}
+    yield result.aim("within the budget", added <= budget)
