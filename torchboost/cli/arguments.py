@@ -3,8 +3,11 @@
 import argparse
 import math
 import re
+from functools import partial
+from typing import Any
 
 from .. import __version__
+from .benchmarks import catalog
 
 
 def _number(text: str) -> float:
@@ -43,6 +46,14 @@ def _whole(text: str) -> int:
     return int(text)
 
 
+def _count(text: str, least: int = 1) -> int:
+    if not re.fullmatch(r"\d+(_\d+)*", text) or int(text) < least:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least {least:,}")
+    if int(text) >= 2**63:
+        raise argparse.ArgumentTypeError(f"{text!r} is too large")
+    return int(text)
+
+
 def _dialect(command: argparse.ArgumentParser, columns: bool = True) -> None:
     group = command.add_argument_group("reading a CSV file")
     group.add_argument("--delimiter", help="the separator, if it is guessed wrong ('tab' for a tab)")
@@ -64,9 +75,9 @@ def _dialect(command: argparse.ArgumentParser, columns: bool = True) -> None:
         )
 
 
-def _labelled_table(command: argparse.ArgumentParser) -> None:
-    command.add_argument("file", help="a CSV (also gzipped) or Parquet table")
-    command.add_argument("--target", required=True, metavar="COLUMN", help="the column of labels")
+def _columns(command: Any, required: bool) -> None:
+    """`command` is a parser or one of its groups, whose common type argparse keeps private."""
+    command.add_argument("--target", required=required, metavar="COLUMN", help="the column of labels")
     command.add_argument(
         "--positive", metavar="LABEL", help="the positive label (default: the second, sorted)"
     )
@@ -81,6 +92,11 @@ def _labelled_table(command: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="columns to read as categories",
     )
+
+
+def _labelled_table(command: argparse.ArgumentParser) -> None:
+    command.add_argument("file", help="a CSV (also gzipped) or Parquet table")
+    _columns(command, required=True)
     command.add_argument(
         "--costs",
         metavar="FILE",
@@ -138,6 +154,46 @@ def _sweep_settings(parent: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--memory", type=_size, metavar="SIZE", help="a budget, such as 8GB, to which the batch is split"
     )
+
+
+def bench_flags(
+    command: argparse.ArgumentParser, usual_suites: str, usual_repeats: int, output: str | None = None
+) -> None:
+    """The flags that `torchboost bench` and `python -m bench` share."""
+    command.add_argument(
+        "suites",
+        nargs="*",
+        metavar="SUITE",
+        help=f"any of {', '.join(catalog.SUITES)}, or all (default: {usual_suites})",
+    )
+    command.add_argument("--quick", action="store_true", help="tiny sizes, to see that everything runs")
+    command.add_argument("--threads", type=_count, metavar="N", help="for both sides (default: torch's)")
+    command.add_argument(
+        "--repeats",
+        type=_count,
+        metavar="N",
+        help=f"timed runs of each contender (default: {usual_repeats}, fewer for slow work, and 1 with --quick)",
+    )
+    command.add_argument("--compare", metavar="OLD.json", help="show regressions since an earlier run")
+    command.add_argument(
+        "-o", "--output", default=output, metavar="FOLDER", help="where to write results.json and results.md"
+    )
+    own = command.add_argument_group("your own data")
+    own.add_argument("--pool", metavar="FILE", help="a pool file, as Pool.write makes")
+    own.add_argument("--table", dest="file", metavar="FILE", help="a CSV (also gzipped) or Parquet table")
+    _columns(own, required=False)
+    own.add_argument(
+        "--data", metavar="FOLDER", help="holds german, bank, wine_white and satimage as .csv.gz"
+    )
+    _dialect(command)
+    sizes = command.add_argument_group("your own sizes")
+    for name, size in catalog.SIZES.items():
+        sizes.add_argument(
+            catalog.flag(name),
+            type=partial(_count, least=size.least),
+            metavar="N",
+            help=f"{size.meaning} (default: {size.full:,})",
+        )
 
 
 def parser() -> argparse.ArgumentParser:
@@ -272,4 +328,6 @@ def parser() -> argparse.ArgumentParser:
     _dialect(game, columns=False)
 
     add("check", "compare every kernel with its reference on this machine")
+    bench = add("bench", "measure throughput on this machine, against its limits and the installed peers")
+    bench_flags(bench, usual_suites=" ".join(catalog.SHORT_RUN), usual_repeats=catalog.SHORT_REPEATS)
     return main

@@ -1,64 +1,62 @@
-"""The suites, their sizes, and running them so that one failure hides no other result."""
+"""Running suites, so that one failure hides no other result."""
 
+import dataclasses
+import importlib
+import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
-from . import games, jobs, machine, pools, report, scaling, stumps, trees, votes
-from .measure import Bench, Result
+from tqdm import tqdm
 
-Suite = Callable[[Bench], Iterator[Result]]
+from . import machine, report
+from .catalog import SUITES
+from .measure import Bench
+from .plan import Plan
+from .results import Record, Result
 
-SUITES: dict[str, Suite] = {
-    "limits": machine.limits,
-    "pool": pools.argmin,
-    "pool10": pools.ten_classes,
-    "stumps": stumps.rounds,
-    "hedge": stumps.hedge,
-    "games": games.small,
-    "exact": games.exact,
-    "stump-lp": games.stump_program,
-    "working-set": pools.working_set,
-    "fit": trees.fit,
-    "quality": trees.quality,
-    "vote-quality": votes.quality,
-    "stacking": votes.stacking,
-    "large-vote": votes.large_pool,
-    "certificate": jobs.certificates,
-    "noisy-sweep": jobs.noisy_sweep,
-    "commands": jobs.commands,
-    "growth": scaling.growth,
-    "threads": scaling.second_thread,
-    "large-pools": scaling.large_pools,
-}
-
-# name: (full, quick)
-SIZES = {
-    "hypotheses": (32_768, 1_024),
-    "points": (16_384, 1_024),
-    "rows": (200_000, 4_000),
-    "rounds": (128, 8),
-    "games": (1_000_000, 2_000),
-    "ladder_labels": (16, 8),
-    "rules": (100_000, 2_000),
-    "rule_points": (8_192, 200),
-    "vote_points": (10_000, 300),
-    "models": (200, 10),
-    "lp_rows": (13_000, 700),
-    "fit_rows": (1_000_000, 10_000),
-    "trees": (100, 10),
-    "copy_bytes": (2**29, 2**24),
-    "matrix_side": (2_048, 256),
-}
+Measure = Callable[[Bench], Iterator[Result]]
 
 
-def run(
-    bench: Bench, suites: Iterable[tuple[str, Suite]], results: list[Result], failures: dict[str, str]
-) -> None:
-    for name, suite in suites:
-        try:
-            for result in suite(bench):
-                results.append(result)
+def load(name: str) -> Measure:
+    """The suite of that name. It sees only the sizes that the catalog lists for it, which keeps that list true."""
+    module, _, function = SUITES[name].function.partition(".")
+    measure = getattr(importlib.import_module(f".{module}", __package__), function)
+
+    def with_its_sizes(bench: Bench) -> Iterator[Result]:
+        sizes = {size: bench.sizes[size] for size in SUITES[name].sizes}
+        return measure(dataclasses.replace(bench, sizes=sizes))
+
+    return with_its_sizes
+
+
+def run(plan: Plan, verbose: bool) -> Record:
+    """The files are written after each suite, so an interrupted run keeps what it has."""
+    with machine.threads(plan.threads):
+        record = Record(machine.describe(plan.bench.device), plan.bench.sizes, plan.inputs)
+        hidden = True if verbose else None  # None shows the bar only on a terminal
+        with tqdm(plan.suites, unit="suite", leave=False, disable=hidden) as progress:
+            for name in progress:
+                progress.set_description(name)
+                run_one(name, load(name), plan.bench, record, verbose)
+                if plan.output is not None:
+                    report.write(plan.output, record)
+    return record
+
+
+def run_one(name: str, measure: Measure, bench: Bench, record: Record, verbose: bool) -> None:
+    """Add a suite's results, or its failure, to the record. `verbose` prints each as it comes."""
+    start = time.perf_counter()
+    try:
+        for result in measure(bench):
+            result.suite = name
+            if not bench.judged:
+                result.target = ""
+                result.met = None
+            record.results.append(result)
+            if verbose:
                 print(report.row(result), flush=True)
-        except Exception as error:
+    except Exception as error:
+        if verbose:
             traceback.print_exc()
-            failures[name] = f"{type(error).__name__}: {error}"
+        record.failures[name] = f"{type(error).__name__}: {error}"
+    record.seconds[name] = time.perf_counter() - start
