@@ -45,15 +45,11 @@ class Card:
         self.name = properties.name
         self.architecture = 10 * properties.major + properties.minor
         self.processors = properties.multi_processor_count
+        most_shared = getattr(properties, "shared_memory_per_block_optin", 48 * 1024)  # ROCm has none
+        self.shared_bytes = most_shared - STATIC_SHARED_BYTES  # the most that a launch may ask for
         self._device = device
         self._modules: dict[str, Any] = {}
         self._functions: dict[tuple[str, str], Any] = {}
-
-    @property
-    def shared_bytes(self) -> int:
-        """The most shared memory that a launch may ask for."""
-        most = torch.cuda.get_device_properties(self._device).shared_memory_per_block_optin
-        return most - STATIC_SHARED_BYTES
 
     def current(self) -> Any:
         """A context in which this is the current device."""

@@ -74,7 +74,7 @@ def take(
 
 
 @inline
-def _part(order: ndarray, column: ndarray, split: ndarray, spare: ndarray) -> int:
+def _part(order: ndarray, column: ndarray, split: ndarray, spare: ndarray) -> np.int64:
     """Put the points that go left first, keep the order on each side, and return how many go left."""
     threshold = np.uint8(split[1])
     missing_right = split[2] > 0

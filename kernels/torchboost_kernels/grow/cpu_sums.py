@@ -29,7 +29,7 @@ def _start(slab: Slab, feature: int) -> int:
 
 
 @inline
-def _bin(slab: Slab, start: int, point: int) -> int:
+def _bin(slab: Slab, start: int, point: int) -> np.int64:
     return np.int64(slab.bins[np.uint64(start + point * slab.step)])
 
 
