@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from .threads import jit
+from .threads import allocating
 
 _I32 = ir.IntType(32)
 
@@ -34,7 +34,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-@jit
+@allocating
 def aligned(size: int, like: np.ndarray) -> np.ndarray:
     """Zeros of the dtype of `like` that start on a cache line, so that no vector straddles two."""
     raw = np.zeros(size + 64, like.dtype)
@@ -74,6 +74,14 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
         return builder.load(address, align=1, typ=context.get_value_type(vector))
 
     return vector(array, types.intp, lanes), emit
+
+
+@intrinsic
+def item(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]]))
+
+    return array.dtype(array, types.intp), emit
 
 
 @intrinsic
@@ -169,6 +177,18 @@ def choose_less(_: Any, left: Any, right: Any, yes: Any, no: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", a, b), c, d)
 
     return left(left, right, yes, no), emit
+
+
+@intrinsic
+def count_below(_: Any, vector: Any, value: Any) -> Any:
+    """How many float lanes are less than `value`."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        below = builder.fcmp_ordered("<", args[0], _splat(context, builder, args[1], value, vector))
+        bits = builder.bitcast(below, ir.IntType(vector.lanes))
+        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+    return types.int64(vector, value), emit
 
 
 def _extreme(comparison: str) -> Callable[..., Any]:

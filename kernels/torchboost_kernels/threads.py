@@ -3,7 +3,7 @@
 They run on torch's own OpenMP threads where those can be reached. After each parallel torch operation
 those threads spin for milliseconds, so threads of our own would have to fight them for the cores. Where they
 cannot be reached, a thread pool stands in. A forked child cannot use OpenMP again, and runs on one thread.
- Numba's `prange` is no option: it kills forked
+Numba's `prange` is no option: it kills forked
 children under OpenMP, and aborts on concurrent callers under its workqueue.
 """
 
@@ -17,31 +17,34 @@ from typing import Any
 import torch
 from numba import njit
 
-inline = njit(forceinline=True, error_model="numpy", _nrt=False)  # helpers that allocate nothing
+# These two are for functions that only compiled code calls, so they need no wrapper for Python.
+_UNWRAPPED: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+inline = njit(forceinline=True, _nrt=False, **_UNWRAPPED)  # it may neither allocate nor return an array
+allocating = njit(_nrt=True, **_UNWRAPPED)
 
 # Handing work to another thread takes about as long as this many cycles of it.
 _CYCLES_PER_THREAD = 200_000
 _CYCLES_PER_SHARE = 5_000_000
-_Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
-_openmp = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-_pool = functools.cache(lambda: ThreadPoolExecutor(1024, "torchboost"))  # its threads start on demand
+openmp = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+pool = functools.cache(lambda: ThreadPoolExecutor(1024, "torchboost"))  # its threads start on demand
 
 
 def jit(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the machine code on disk if there is anywhere to write it."""
     try:
-        return njit(function, nogil=True, cache=True, error_model="numpy")
+        return njit(function, nogil=True, cache=True, no_cfunc_wrapper=True, error_model="numpy")
     except RuntimeError:  # a read-only install, and no writable home
-        return njit(function, nogil=True, error_model="numpy")
+        return njit(function, nogil=True, no_cfunc_wrapper=True, error_model="numpy")
 
 
 def _after_fork() -> None:
     """The parent's OpenMP threads are gone, and torch would wait for them for ever in its next parallel step."""
-    global _openmp
-    _openmp = None
+    global openmp
+    openmp = None
     torch.set_num_threads(1)
-    _pool.cache_clear()
+    pool.cache_clear()
 
 
 if hasattr(os, "register_at_fork"):
@@ -73,10 +76,10 @@ def spread(function: Callable[..., None], items: int, cycles: float, *args: Any)
         except BaseException as error:  # it cannot cross the C frames between here and the caller
             errors.append(error)
 
-    if _openmp is not None:
-        _openmp(_Body(work), None, torch.get_num_threads(), 0)  # a team of another size would be started anew
+    if openmp is not None:
+        openmp(Body(work), None, torch.get_num_threads(), 0)  # a team of another size would be started anew
     else:
-        others = [_pool().submit(work) for _ in range(threads - 1)]
+        others = [pool().submit(work) for _ in range(threads - 1)]
         work()
         for other in others:
             other.result()

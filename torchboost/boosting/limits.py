@@ -194,7 +194,7 @@ class LimitsPlayer:
         if self._responder.signed:
             stakes = (scaled[:, 1] - scaled[:, 0])[:, labels.long()]
         question = Question((stakes * MAX_WEIGHT).round().int(), scaled, costs, turn)
-        reply = self._responder.respond(question, reviewed=False)
+        reply = self._responder.respond(question)
         ids = self._responder.enrol(nested.joined(torch.stack, [reply.choices]))
         return ids[0], reply.predictions
 

@@ -141,7 +141,7 @@ class ScanningResponder(Responder):
         self.signed = task.classes == 2
         self.repeatable = memo is afresh and source._shards.count == 1 and source._resident
 
-    def respond(self, question: Question, reviewed: bool) -> Reply:
+    def respond(self, question: Question) -> Reply:
         best = self._search(question)
         return Reply(best.ids, self._source._labels(best.ids, self._task.classes), best.loss)
 

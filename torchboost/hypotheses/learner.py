@@ -185,7 +185,7 @@ class LearnerResponder(Responder):
         self._rounds: Counter[int] = Counter()  # by problem
         self._generators: dict[int, np.random.Generator] = {}
 
-    def respond(self, question: Question, reviewed: bool) -> Reply:
+    def respond(self, question: Question) -> Reply:
         predictors = self.learner._predictors
         first = len(predictors)
         dice = []

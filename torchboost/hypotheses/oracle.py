@@ -227,7 +227,7 @@ class _ArgminResponder(Responder):
         self._memo = memo
         self.signed = task.classes == 2
 
-    def respond(self, question: Question, reviewed: bool) -> Reply:
+    def respond(self, question: Question) -> Reply:
         losses = self._losses(question)
         (ids,) = self._memo(question.turn, lambda: (self._oracle._checked_argmin(losses),))
         labels = self._oracle._labels(ids, self._task.classes)
@@ -238,7 +238,7 @@ class _ArgminResponder(Responder):
         return Reply(ids, labels, ordered_sum(losses.gather(2, labels.long()[..., None])[..., 0]))
 
     def least(self, question: Question) -> Tensor | None:
-        return self.respond(question, True).least if self._oracle.exact else None
+        return self.respond(question).least if self._oracle.exact else None
 
     def _losses(self, question: Question) -> Tensor:
         weights = question.weights.double()

@@ -253,11 +253,11 @@ class Pool(FiniteClass):
 class _PoolResponder(ScanningResponder):
     _source: Pool
 
-    def respond(self, question: Question, reviewed: bool) -> Reply:
+    def respond(self, question: Question) -> Reply:
         """A pool of one packed segment takes two kernels a round."""
         segment, *others = self._source._segments
         if others or not (self.signed and self.repeatable):
-            return super().respond(question, reviewed)
+            return super().respond(question)
         bits = segment.load()[None]
         least, ids, labels = pick(bits, pool_sums(bits, question.weights), segment.count, segment.points)
         return Reply(ids, labels, least)

@@ -39,17 +39,20 @@ class Responder(ABC):
     """Whether it takes signed weights, which needs two labels and hypotheses that give no dice."""
 
     repeatable = False
-    """Whether a round that is not reviewed only launches kernels, so that a GPU can replay it as a graph."""
+    """Whether `respond` only launches kernels, so that a GPU can replay it as a graph."""
+
+    caches = False
+    """Whether `respond` searches only what `least` has cached. Then a round that is reviewed asks `least` first."""
 
     halted = False
     """Set to end the game at the next review."""
 
     @abstractmethod
-    def respond(self, question: Question, reviewed: bool) -> Reply:
-        """In a round that will be `reviewed`, an exact class must give `least`."""
+    def respond(self, question: Question) -> Reply:
+        """An exact class must give `least`, unless it `caches`."""
 
     def enrol(self, choices: Any) -> Tensor:
-        """The ids `[R, B]` for some rounds' choices, stacked. It is called before the next reviewed round."""
+        """The ids `[R, B]` for some rounds' choices, stacked. It is called before `least` is next asked."""
         return choices
 
     def least(self, question: Question) -> Tensor | None:
@@ -57,7 +60,7 @@ class Responder(ABC):
         return None
 
     def play_alone(self, points: Points, rounds: int) -> Rounds | None:
-        """Play both sides of some rounds that are not reviewed, if one kernel can do that sooner."""
+        """Play both sides of some rounds, if one kernel can do that sooner."""
         return None
 
 

@@ -171,7 +171,7 @@ class _TreeResponder(Responder):
         self.signed = task.classes == 2
         self.repeatable = memo is afresh and source._shards.count == 1
 
-    def respond(self, question: Question, reviewed: bool) -> Reply:
+    def respond(self, question: Question) -> Reply:
         problems = len(question.weights)
         if len(self._statistics) != problems:
             self._statistics = self._grower.new_statistics(problems)

@@ -15,7 +15,7 @@ from torchboost_kernels.pool_rows import pick
 from torchboost_kernels.priced import priced_sums
 
 from ..runtime.devices import sent
-from ..runtime.memo import Answer, Memo
+from ..runtime.memo import Answer, Memo, Turn
 from .finite import BUCKETS, FiniteClass, ScanningResponder
 from .scans import Leaders
 from .seams import Question, Reply
@@ -32,17 +32,15 @@ CopyBits = Callable[[Tensor, Tensor, Tensor], None]
 class WorkingSetResponder(ScanningResponder):
     """`copy_bits(ids, target, places)` puts hypotheses of the pool in a packed tensor."""
 
+    caches = True
+
     def __init__(self, source: FiniteClass, task: Task, memo: Memo, copy_bits: CopyBits) -> None:
         super().__init__(source, task, memo)
         self.repeatable = True  # between scans it needs neither the pool, the memo nor the other ranks
         self._copy_bits = copy_bits
 
-    def respond(self, question: Question, reviewed: bool) -> Reply:
-        if question.turn.round == 1:
-            self._start(question.turn.problems)
-        elif len(question.turn.problems) < len(self._problems):
-            self._keep(question.turn.problems)
-        least = self.least(question) if reviewed else None
+    def respond(self, question: Question) -> Reply:
+        self._follow(question.turn)
         if self.signed:
             _, slots, labels = pick(
                 self._rows, pool_sums(self._rows, question.weights), SLOTS, self._source.points
@@ -50,7 +48,7 @@ class WorkingSetResponder(ScanningResponder):
         else:
             slots = priced_sums(self._rows, question.weights, self._task.labels, question.costs).argmin(1)
             labels = self._rows[self._members, slots]
-        return Reply(slots, labels, least)
+        return Reply(slots, labels, None)
 
     def enrol(self, choices: Tensor) -> Tensor:
         """A choice is a slot."""
@@ -61,9 +59,17 @@ class WorkingSetResponder(ScanningResponder):
         def scan() -> Answer:
             return self._source._leaders(question.weights, self._task.labels, question.costs, BUCKETS)
 
+        if question.turn.round == 1:
+            self._start(question.turn.problems)
+        self._follow(question.turn)
         leaders = Leaders(*self._memo(question.turn, scan))
         self._admit(leaders.ids)
         return leaders.sums.amin(1)
+
+    def _follow(self, turn: Turn) -> None:
+        """Drop the caches of the problems that have retired."""
+        if len(turn.problems) < len(self._problems):
+            self._keep(turn.problems)
 
     def _start(self, problems: tuple[int, ...]) -> None:
         points = self._source.points

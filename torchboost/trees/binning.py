@@ -19,6 +19,7 @@ from ..runtime.shards import Shards
 MAX_BINS = 255
 SAMPLE_ROWS = 2**17  # a larger table takes its edges from a sample of this many rows
 _COLUMNS_AT_A_TIME = 16
+_ROWS_FOR_THREADS = 2**15
 
 
 class Split(NamedTuple):
@@ -75,9 +76,10 @@ class Binning:
         cuts: list[_Cuts] = []
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
             for start in range(0, features.shape[1], _COLUMNS_AT_A_TIME):
-                own = _floating(features[chosen, start : start + _COLUMNS_AT_A_TIME])
-                columns = shards.join(own.T, sizes).cpu().numpy()
-                cuts += threads.map(lambda values: _cut(values, mass, bins, sampled), columns)
+                own = _floating(features[:, start : start + _COLUMNS_AT_A_TIME].index_select(0, chosen))
+                columns = shards.join(own.T.contiguous(), sizes).cpu().numpy()
+                apply = threads.map if columns.shape[1] >= _ROWS_FOR_THREADS else map
+                cuts += apply(lambda values: _cut(values, mass, bins, sampled), columns)
         edges = np.full((len(cuts), MAX_BINS), np.inf)
         for padded, column in zip(edges, cuts):
             padded[: len(column.edges)] = column.edges
@@ -165,8 +167,9 @@ def _cut(values: np.ndarray, weights: np.ndarray | None, bins: int, sampled: boo
     ends = np.flatnonzero(ordered[1:] != ordered[:-1])  # the last row of each value but the greatest
     coarse = len(ends) >= bins
     if coarse:
-        reached = np.arange(1.0, len(ordered) + 1) if weights is None else np.cumsum(weights[: len(ordered)])
-        ends = ends[_quantile_cuts(np.append(reached[ends], reached[-1]), bins)]
+        lasts = np.append(ends, len(ordered) - 1)
+        reached = lasts + 1.0 if weights is None else np.cumsum(weights[: len(ordered)])[lasts]
+        ends = ends[_quantile_cuts(reached, bins)]
     below = ordered[ends].astype(np.float64)
     above = ordered[ends + 1].astype(np.float64)
     with np.errstate(invalid="ignore"):
@@ -182,11 +185,13 @@ def _quantile_cuts(reached: np.ndarray, bins: int) -> np.ndarray:
 
     A value that outweighs a bin counts as one bin's worth, so that the others keep their resolution.
     """
-    mass = np.diff(reached, prepend=0)
+    mass = reached.copy()
+    mass[1:] -= reached[:-1]
     share = reached[-1] / bins
     if mass.max() > share:
         heavy = np.sort(mass[mass > share])[::-1][: bins - 1]
         share = np.min((reached[-1] - np.cumsum(heavy)) / (bins - np.arange(1, len(heavy) + 1)))
         reached = np.cumsum(np.minimum(mass, share))
     cuts = np.searchsorted(reached, reached[-1] * (np.arange(1, bins) - 1e-6) / bins)
-    return np.unique(cuts.clip(max=len(reached) - 2))
+    cuts = np.minimum(cuts, len(reached) - 2)
+    return cuts[np.append(True, cuts[1:] > cuts[:-1])]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torchboost_kernels import fresh
 from torchboost_kernels.grow import Rules, Table, Trees, channels, grow
 from torchboost_kernels.tree import forest_sums
 
@@ -39,7 +40,7 @@ class Grower:
     def new_statistics(self, trees: int) -> Tensor:
         """Zeros `[B, N, C]` for `grow`. `Sums.of` gives views to fill."""
         shape = trees, self.table.bins.shape[1], channels(self.rules.outputs)
-        return self.table.bins.new_zeros(shape, dtype=torch.int32)
+        return fresh.zeros(shape, torch.int32, self.table.bins.device)
 
     def grow(self, statistics: Tensor, features: Tensor, memo: Memo, turn: Turn) -> Trees:
         """A tree for each of `statistics [B, N, C]`, which may test only its own ascending `features [B, F]`."""

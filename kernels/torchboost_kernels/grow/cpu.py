@@ -1,275 +1,100 @@
-"""Each level is a list of jobs. A job sums one node's points, and searches each histogram while it is in L1.
+"""A tree is one compiled call. Each level plans its jobs, runs them, chooses the splits and partitions the points.
 
-A node of more than a slab of points keeps its histograms in a slot. Then only its smaller child is summed,
-and the larger takes the slot over, by subtraction. Smaller nodes are summed into scratch space, and leave
-nothing behind. The threads share the level's (job, feature) pairs, in runs of equal cost.
+With other ranks, the call is broken off at each level, so that the histograms can be added up.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
 
-from .. import simd
-from ..threads import inline, jit, spread, thread_count
-from ..tree.reference import NO_SPLIT
-from . import cpu_rows, cpu_splits, cpu_sums
+from ..team import Team, in_parallel, team
+from ..threads import jit
+from . import cpu_jobs, cpu_rows, cpu_splits
+from .cpu_jobs import JOB_FIELDS, NONE, Work
 from .cpu_rows import Partition
-from .cpu_splits import Best, Scratch
-from .cpu_sums import GROUP, SLAB, STREAM, Slab
+from .cpu_splits import Best
+from .cpu_sums import SLAB
 from .reference import AddUp, Rules, Table, Trees
 
-_CHUNK = 32 * GROUP  # features that are gathered at a time
-_SEARCH_COST = 6  # of a bin, in additions of a point
-_NONE = -1
-_TREE, _NODE, _SIBLING, _POINTS, _COST = range(5)  # a job's fields. The cost is that of one feature
+_ADDITIONS_PER_SHARE = 40_000  # fewer would not repay moving their points to another core
+_SHARES_PER_THREAD = 4  # at most
+_ADD, _SEARCH, _STEPS = range(3)  # of a level. The search also chooses and partitions
 
-
-class _Work(NamedTuple):
-    """The inputs, and all that lasts from level to level. Nodes are numbered as in `cpu_rows`."""
-
-    bins: ndarray  # flat
-    by_row: ndarray  # as uint64
-    statistics: ndarray
-    features: ndarray
-    histograms: ndarray  # [slots, F, width, C]
-    slots: ndarray  # [B, nodes]
-    splits: ndarray
-    sums: ndarray  # [B, nodes, C]
+_run_jobs = in_parallel(cpu_jobs.run)
+_descend = in_parallel(cpu_rows.descend)
 
 
 def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, add_up: AddUp) -> Trees:
     trees, points, channels = statistics.shape
-    bins = table.bins.numpy()
     leaves = 2**rules.depth
     slots = leaves // 2 if add_up else min(leaves // 2, rules.depth * (points // SLAB))
-    work = _Work(
-        bins=bins.reshape(-1),
+    work = Work(
+        bins=table.bins.numpy().reshape(-1),
         by_row=table.by_row.numpy().view(np.uint64),
         statistics=statistics.numpy(),
         features=features.numpy(),
         histograms=_aligned((slots * trees, features.shape[1], table.width, channels)),
-        slots=np.full((trees, leaves), _NONE),
+        slots=np.empty((trees, leaves), np.int64),
+        jobs=np.empty((trees * leaves // 2, JOB_FIELDS), np.int64),
         splits=np.empty((trees, leaves - 1, 3), np.int32),
         sums=np.zeros((trees, 2 * leaves, channels), np.int64),
     )
+    work.slots.fill(NONE)
     partition = cpu_rows.whole(trees, points, rules.depth)
     places = np.empty((trees, points), np.int16)
-    blocks = trees * partition.bounds.shape[1]
-    for level in range(rules.depth):
-        best = _search_level(work, partition, level, rules, add_up)
-        cpu_splits.choose(best, rules, work.splits, work.sums)
-        spread(cpu_rows.descend, blocks, 3 * places.size, bins, partition, work.splits, level, places)
-    rows = np.diff(partition.bounds.sum(1, dtype=np.int64))
+    rows = np.empty((trees, leaves), np.int64)
+    arguments = team(), work, partition, rules, add_up is not None, places, rows
+    if add_up is None:
+        _take_steps(*arguments, 0, _STEPS * rules.depth)
+    else:
+        for level in range(rules.depth):
+            newest = torch.from_numpy(work.histograms[trees * (2**level // 2) : trees * 2**level]).zero_()
+            _take_steps(*arguments, _STEPS * level, _STEPS * level + _SEARCH)
+            newest.copy_(add_up(newest.unflatten(0, (-1, trees))).flatten(0, 1))
+            _take_steps(*arguments, _STEPS * level + _SEARCH, _STEPS * (level + 1))
     return Trees(*map(torch.from_numpy, (work.splits, work.sums[:, leaves:].copy(), rows, places)))
 
 
 def _aligned(shape: tuple[int, int, int, int]) -> ndarray:
     size = shape[0] * shape[1] * shape[2] * shape[3]
     raw = np.empty(size + 8, np.int64)
-    start = -raw.ctypes.data % 64 // 8
+    start = -raw.ctypes.data % 64 // 8 if size else 0
     return raw[start : start + size].reshape(shape)
 
 
-def _search_level(work: _Work, partition: Partition, level: int, rules: Rules, add_up: AddUp) -> Best:
-    trees, _, channels = work.statistics.shape
-    jobs = np.empty((trees << level, 5), np.int64)
-    count, cost = _plan(work, partition, level, rules, add_up is not None, jobs)
-    cycles = cost * work.features.shape[1] * channels // 3
-    shares = thread_count(cycles)
-    shape = shares, trees, 2**level
-    best = Best(np.full(shape, -1.0), np.empty((*shape, 3), np.int32), np.empty((*shape, channels), np.int64))
-
-    def run(*, adding: bool, searching: bool) -> None:
-        spread(_run, shares, cycles, work, partition, jobs[:count], cost, rules, best, adding, searching)
-
-    if add_up is None:
-        run(adding=True, searching=True)
-        return best
-    newest = torch.from_numpy(work.histograms[trees * (2**level // 2) : trees * 2**level])
-    newest.zero_()
-    run(adding=True, searching=False)
-    newest.copy_(add_up(newest.unflatten(0, (-1, trees))).flatten(0, 1))
-    run(adding=False, searching=True)
-    return best
-
-
 @jit
-def _plan(
-    work: _Work, partition: Partition, level: int, rules: Rules, sharded: bool, jobs: ndarray
-) -> tuple[int, int]:
-    """Write a level's jobs and give out slots. Returns how many jobs there are, and their cost for one feature."""
-    trees, nodes = work.slots.shape
-    width = work.histograms.shape[2]
-    sizes = work.sums[:, :, 2 * rules.outputs]
-    free = 0
-    for tree in range(trees):
-        for node in range(nodes):
-            free = max(free, work.slots[tree, node] + 1)
-    count = 0
-    cost = 0
-    for tree in range(trees):
-        for node in range(1 << level, 2 << level):
-            sibling = _NONE
-            if level:
-                parent = node // 2
-                if work.splits[tree, parent - 1, 1] == NO_SPLIT:
-                    continue
-                if work.slots[tree, parent] != _NONE:
-                    if node != 2 * parent + (sizes[tree, 2 * parent + 1] < sizes[tree, 2 * parent]):
-                        continue
-                    sibling = node ^ 1
-                    work.slots[tree, sibling] = work.slots[tree, parent]
-                if sizes[tree, node if sibling == _NONE else sibling] < 2 * rules.least:
-                    continue
-            points = cpu_rows.count(partition, tree, node)
-            if sharded:  # the layout that `AddUp` asks for
-                work.slots[tree, node] = node // 2 * trees + tree
-            elif points > SLAB:
-                work.slots[tree, node] = free
-                free += 1
-            searched = min(points, width) + (0 if sibling == _NONE else width)
-            job = jobs[count]
-            job[_TREE] = tree
-            job[_NODE] = node
-            job[_SIBLING] = sibling
-            job[_POINTS] = points
-            job[_COST] = points + width + _SEARCH_COST * searched
-            cost += job[_COST]
-            count += 1
-    return count, cost
-
-
-class _Buffers(NamedTuple):
-    """One thread's own."""
-
-    rows: ndarray
-    words: ndarray
-    word_bytes: ndarray  # the same memory
-    values: ndarray
-    histograms: ndarray  # [GROUP, width, C]
-    scratch: Scratch
-
-
-@jit
-def _run(
-    work: _Work,
+def _take_steps(
+    team: Team,
+    work: Work,
     partition: Partition,
-    jobs: ndarray,
-    cost: int,
     rules: Rules,
-    best: Best,
-    adding: bool,
-    searching: bool,
-    start: int,
+    sharded: bool,
+    places: ndarray,
+    rows: ndarray,
+    first: int,
     stop: int,
 ) -> None:
-    _, features, width, channels = work.histograms.shape
-    words = np.empty(work.by_row.shape[1] * STREAM, np.uint64)
-    buffers = _Buffers(
-        np.empty(SLAB, np.int64),
-        words,
-        words.view(np.uint8),
-        np.empty((SLAB, channels), np.int32),
-        simd.aligned(GROUP * width * channels, work.sums).reshape(GROUP, width, channels),
-        Scratch(
-            np.empty(257, np.uint64), np.empty((channels, 256), np.int64), np.empty((2, 256)), np.empty(256)
-        ),
-    )
-    shares = len(best.merits)
-    for share in range(start, stop):
-        before = 0
-        for position in range(len(jobs)):
-            job = jobs[position]
-            low = _features_within(cost * share // shares - before, job[_COST], features)
-            high = _features_within(cost * (share + 1) // shares - before, job[_COST], features)
-            before += job[_COST]
-            for first in range(low, high, _CHUNK):
-                last = min(first + _CHUNK, high)
-                _do(work, partition, job, first, last, rules, buffers, best, share, adding, searching)
-
-
-@inline
-def _features_within(cost: int, whole_cost: int, features: int) -> int:
-    """How many of a job's features lie within this much of its cost. Where there are many, in whole groups."""
-    step = GROUP if features >= 4 * GROUP else 1
-    if cost >= whole_cost:
-        return features
-    return min(features, (2 * features * max(cost, 0) // (whole_cost * step) + 1) // 2 * step)
-
-
-@inline
-def _do(
-    work: _Work,
-    partition: Partition,
-    job: ndarray,
-    low: int,
-    high: int,
-    rules: Rules,
-    buffers: _Buffers,
-    best: Best,
-    share: int,
-    adding: bool,
-    searching: bool,
-) -> None:
-    """One job, for the tree's features from `low` up to `high`."""
-    tree = job[_TREE]
-    node = job[_NODE]
-    slot = work.slots[tree, node]
-    features = work.features[tree]
-    points = job[_POINTS] if adding else 0
-    block = 0
-    taken = 0
-    for first in range(0, max(points, 1), SLAB):
-        size = min(SLAB, points - first)
-        if node == 1:
-            statistics = work.statistics[tree]
-            slab = Slab(work.bins[first:], 1, len(statistics), statistics[first : first + size])
-        else:
-            rows = buffers.rows[:size]
-            block, taken = cpu_rows.take(partition, tree, node, block, taken, rows)
-            statistics = work.statistics[tree]
-            cpu_sums.gather(work.by_row, statistics, rows, features[low:high], buffers.words, buffers.values)
-            slab = Slab(buffers.word_bytes, 8, 8 * STREAM, buffers.values[:size])
-        for position in range(low, high, GROUP):
-            group = features[position : min(position + GROUP, high)]
-            sums = buffers.histograms if slot == _NONE else work.histograms[slot, position:]
-            if adding and first == 0:
-                for at in range(0, len(group) * sums.shape[1] * sums.shape[2], 4):
-                    simd.store(sums, at, simd.splat(np.int64(0), 4))
-            cpu_sums.add(slab, group, sums)
-            if searching and first + size == points:
-                for i in range(len(group)):
-                    _search(work, job, position + i, sums[i], rules, buffers.scratch, best, share)
-
-
-@inline
-def _search(
-    work: _Work,
-    job: ndarray,
-    position: int,
-    sums: ndarray,
-    rules: Rules,
-    scratch: Scratch,
-    best: Best,
-    share: int,
-) -> None:
-    """Search a job's node, whose histogram for one feature is `sums`, and then its sibling."""
-    tree = job[_TREE]
-    node = job[_NODE]
-    if node == 1 and position == 0:
-        for cell in range(len(sums)):
-            for channel in range(sums.shape[1]):
-                work.sums[tree, 1, channel] += sums[cell, channel]
-    for member in range(1 if job[_SIBLING] == _NONE else 2):
-        if member:
-            node = job[_SIBLING]
-            parent = work.histograms[work.slots[tree, node], position]
-            for at in range(0, sums.size, 4):
-                simd.store(parent, at, simd.subtract(simd.load(parent, at, 4), simd.load(sums, at, 4)))
-            sums = parent
-        if node == 1 or work.sums[tree, node, 2 * rules.outputs] >= 2 * rules.least:
-            place = node - best.merits.shape[2]
-            cpu_splits.search(sums, work.features[tree, position], rules, scratch, best, share, tree, place)
+    trees, _, channels = work.statistics.shape
+    for level in range(first // _STEPS, (stop + _STEPS - 1) // _STEPS):
+        adding = first <= _STEPS * level + _ADD
+        searching = stop > _STEPS * level + _SEARCH
+        count, cost = cpu_jobs.plan(work, partition, level, rules, sharded)
+        additions = cost * work.features.shape[1] * channels // 4
+        shares = min(team.size, 1 + additions // _ADDITIONS_PER_SHARE)
+        if shares > 1:  # long levels come in more shares, so that a thread on a busy core holds up less
+            shares *= min(_SHARES_PER_THREAD, 1 + additions // (100 * shares * _ADDITIONS_PER_SHARE))
+        best = Best(
+            np.empty((shares, trees, 1 << level)),
+            np.empty((shares, trees, 1 << level, 3), np.int64),
+            np.empty((shares, trees, 1 << level, channels), np.int64),
+        )
+        _run_jobs(team, shares, (work, partition, count, cost, rules, best, adding, searching))
+        if searching:
+            cpu_splits.choose(best, rules, work.splits, work.sums)
+            _descend(
+                team, trees * partition.bounds.shape[1], (work.bins, partition, work.splits, level, places)
+            )
+    for tree in range(trees if stop == _STEPS * rules.depth else 0):
+        for leaf in range(rows.shape[1]):
+            rows[tree, leaf] = cpu_rows.count(partition, tree, rows.shape[1] + leaf)

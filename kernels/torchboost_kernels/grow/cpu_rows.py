@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ..threads import inline, jit
+from ..threads import allocating, inline
 from ..tree.reference import NO_SPLIT
 
-BLOCK = 2**14
+BLOCK = 2**13
 
 
 class Partition(NamedTuple):
@@ -76,13 +76,14 @@ def take(
 @inline
 def _part(order: ndarray, column: ndarray, split: ndarray, spare: ndarray) -> np.int64:
     """Put the points that go left first, keep the order on each side, and return how many go left."""
-    threshold = np.uint8(split[1])
-    missing_right = split[2] > 0
+    # Taking 1 from every bin sends the missing ones, in bin 0, to the top.
+    shift = np.uint8(split[2])
+    threshold = split[1] - split[2]
     lefts = np.uint64(0)
     rights = np.uint64(0)
     for i in range(len(order)):  # both stores are always made, which spares a branch that cannot be foreseen
         row = order[i]
-        right = np.uint64((column[row] > threshold) | ((column[row] == 0) & missing_right))
+        right = np.uint64(np.uint8(column[row] - shift) > threshold)
         order[lefts] = row
         spare[rights] = row
         rights += right
@@ -93,33 +94,32 @@ def _part(order: ndarray, column: ndarray, split: ndarray, spare: ndarray) -> np
     return np.int64(lefts)
 
 
-@jit
+@allocating
 def descend(
-    bins: ndarray, partition: Partition, splits: ndarray, level: int, places: ndarray, start: int, stop: int
+    bins: ndarray, partition: Partition, splits: ndarray, level: int, places: ndarray, item: int
 ) -> None:
-    """Apply a level's splits to some (tree, block) pairs. After the last level, write the points' `places`."""
+    """Apply a level's splits to one block of one tree. After the last level, write the points' `places`."""
     _, blocks, edges = partition.bounds.shape
     leaves = edges - 1
     spare = np.empty(BLOCK, np.uint16)
-    for item in range(start, stop):
-        tree = item // blocks
-        first = item % blocks * BLOCK
-        bounds = partition.bounds[tree, item % blocks]
-        order = partition.order[tree, first:]
-        if level == 0:
-            for i in range(bounds[leaves]):
-                order[i] = i
-        for node in range(1 << level, 2 << level):
-            low, high = leaves_under(node, leaves)
-            split = splits[tree, node - 1]
-            members = order[bounds[low] : bounds[high]]
-            lefts = len(members)
-            if split[1] != NO_SPLIT:
-                lefts = _part(members, bins[split[0], first:], split, spare)
-            bounds[(low + high) // 2] = bounds[low] + lefts
-        if 2 << level == leaves:
-            own_places = places[tree, first:]
-            for leaf in range(leaves):
-                members = order[bounds[leaf] : bounds[leaf + 1]]
-                for i in range(len(members)):
-                    own_places[members[i]] = leaf
+    tree = item // blocks
+    first = item % blocks * BLOCK
+    bounds = partition.bounds[tree, item % blocks]
+    order = partition.order[tree, first:]
+    if level == 0:
+        for i in range(bounds[leaves]):
+            order[i] = i
+    for node in range(1 << level, 2 << level):
+        low, high = leaves_under(node, leaves)
+        split = splits[tree, node - 1]
+        members = order[bounds[low] : bounds[high]]
+        lefts = len(members)
+        if split[1] != NO_SPLIT:
+            lefts = _part(members, bins[split[0] * places.shape[1] + first :], split, spare)
+        bounds[(low + high) // 2] = bounds[low] + lefts
+    if 2 << level == leaves:
+        own_places = places[tree, first:]
+        for leaf in range(leaves):
+            members = order[bounds[leaf] : bounds[leaf + 1]]
+            for i in range(len(members)):
+                own_places[members[i]] = leaf

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ..threads import inline, jit
+from .. import simd
+from ..threads import inline
 from ..tree.reference import NO_SPLIT
 from .reference import TIE, Rules
 
@@ -31,12 +32,14 @@ def search(
 ) -> None:
     """Keep the best split in `sums [width, C]` if it beats the node's best so far."""
     size = 2 * rules.outputs
-    count = _running_sums(sums, size, scratch)
     sides = 2 if sums[0, size] else 1
+    merit = best.merits[share, tree, place]
+    if rules.outputs == 1 and not _may_beat(merit, sums, sides, rules, scratch.below):
+        return
+    count = _running_sums(sums, size, scratch)
     for side in range(sides):
         _merits(sums, side, count, rules, scratch)
 
-    merit = best.merits[share, tree, place]
     found = -1
     for i in range(count):
         for side in range(sides):
@@ -56,6 +59,36 @@ def search(
 
 
 @inline
+def _may_beat(merit: float, sums: ndarray, sides: int, rules: Rules, below: ndarray) -> bool:
+    """A quick test for one output, with no division, which most features fail. It errs only by saying yes."""
+    running = simd.splat(np.int64(0), 4)
+    count = 0
+    for cell in range(len(sums)):
+        running = simd.add(running, simd.load(sums, 4 * cell, 4))
+        simd.store(below, 4 * count, running)
+        count += sums[cell, 2] != 0
+    last = 4 * max(0, count - 1)
+    all_gradient = simd.item(below, last)
+    all_curvature = simd.item(below, last + 1)
+    bar = merit * (1 - 1e-9)
+    passed = 0
+    for side in range(sides):
+        moved_gradient = side * sums[0, 0]
+        moved_curvature = side * sums[0, 1]
+        fewest = rules.least + side * sums[0, 2]
+        most = simd.item(below, last + 2) - rules.least + side * sums[0, 2]
+        for i in range(count):
+            gradient = simd.item(below, 4 * i) - moved_gradient
+            curvature = simd.item(below, 4 * i + 1) - moved_curvature
+            size = simd.item(below, 4 * i + 2)
+            left = curvature + rules.penalty
+            right = all_curvature - curvature + rules.penalty
+            crossed = float(gradient) ** 2 * right + float(all_gradient - gradient) ** 2 * left
+            passed |= (crossed > bar * left * right) & (size >= fewest) & (size <= most)
+    return passed != 0
+
+
+@inline
 def _running_sums(sums: ndarray, size: int, scratch: Scratch) -> int:
     count = 0
     for cell in range(len(sums)):
@@ -65,7 +98,7 @@ def _running_sums(sums: ndarray, size: int, scratch: Scratch) -> int:
         below = scratch.below[channel]
         running = 0
         for i in range(count):
-            running += sums[scratch.bins[i], channel]
+            running += sums[np.uint64(scratch.bins[i]), channel]
             below[i] = running
     return count
 
@@ -103,7 +136,7 @@ def _term(gradient: int, curvature: int, rules: Rules) -> float:
     return float(gradient) * float(gradient) / (curvature + rules.penalty)
 
 
-@jit
+@inline
 def choose(best: Best, rules: Rules, splits: ndarray, sums: ndarray) -> None:
     """Write a level's `splits`, and its children's `sums [B, nodes, C]`. Shares are in the order of the features."""
     shares, trees, nodes = best.merits.shape

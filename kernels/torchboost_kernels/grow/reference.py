@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import torch
 from torch import Tensor
 
+from .. import fresh
 from ..tree.reference import NO_SPLIT, goes_right
 
 TIE = 1 - 1e-12  # a split that gains nothing is still made, since the next level may: XOR
@@ -30,7 +31,7 @@ class Table(NamedTuple):
     @classmethod
     def of(cls, bins: Tensor, width: int) -> "Table":
         features, points = bins.shape
-        by_row = bins.new_zeros((points, -(-features // 8) * 8))
+        by_row = fresh.zeros((points, -(-features // 8) * 8), torch.uint8, bins.device)
         step = max(1, 2**18 // features)  # a part that stays in the cache is transposed far sooner
         for rows, columns in zip(by_row.split(step), bins.split(step, 1)):
             rows[:, :features] = columns.T

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from .. import fresh
 from ..elementary.reference import exp, log
 from ..exp2 import LOG2_E
 from ..exp2.reference import exp2
@@ -63,9 +64,9 @@ class Points(NamedTuple):
         return cls(
             labels=labels,
             costs=costs.contiguous(),
-            totals=labels.new_zeros(shape, dtype=torch.int16 if signed else torch.float64),
-            weights=labels.new_zeros(shape, dtype=torch.int32),
-            average=labels.new_zeros(shape, dtype=torch.float32),
+            totals=fresh.zeros(shape, torch.int16 if signed else torch.float64, labels.device),
+            weights=fresh.zeros(shape, torch.int32, labels.device),
+            average=fresh.zeros(shape, torch.float32, labels.device),
             state=state.to(labels.device),
             mass=labels.new_zeros((problems, 2), dtype=torch.int64),
             confusion=labels.new_zeros(costs.flatten(1).shape, dtype=torch.int64),
@@ -78,6 +79,8 @@ class Rounds(NamedTuple):
 
     choices: Any  # [R, B], or a tuple of tensors with those leading dimensions: the hypotheses played
     worst: Tensor  # [R, B]: the worst cumulative loss after each round
+    mass: Tensor  # [B, 2]: of the last round's weights
+    least: Tensor | None  # [B]: the least sum under those weights, if the search found it
 
 
 def weigh(points: Points) -> None:

@@ -112,7 +112,7 @@ def _minimise(hessian: ndarray, slope: ndarray, point: ndarray, free: int, toler
     order = np.empty(count, np.int64)
     moving = np.zeros(count, np.bool_)
     step = np.empty(count)
-    size = 0
+    size = np.int64(0)  # with a literal, Numba would compile each helper a second time
     for variable in range(count):
         if variable < free or point[variable] > 0:
             order[size] = variable
@@ -127,7 +127,7 @@ def _minimise(hessian: ndarray, slope: ndarray, point: ndarray, free: int, toler
         _solve(factor, size, step)
 
         length = 1.0
-        blocked = -1
+        blocked = np.int64(-1)
         for place in range(free, size):
             if step[place] < 0 and -point[order[place]] / step[place] < length:
                 length = -point[order[place]] / step[place]
@@ -143,7 +143,7 @@ def _minimise(hessian: ndarray, slope: ndarray, point: ndarray, free: int, toler
             continue
 
         steepest = -tolerance
-        entering = -1
+        entering = np.int64(-1)
         for variable in range(count):
             if not moving[variable] and slope[variable] < steepest:
                 steepest = slope[variable]

@@ -13,13 +13,11 @@ from ..threads import jit
 
 
 @jit
-def _play(
-    points: tuple, bins: ndarray, cuts: ndarray, sums: ndarray, choices: ndarray, worst: ndarray
-) -> None:
+def _play(points: tuple, bins: ndarray, cuts: ndarray, sums: ndarray, played: tuple) -> None:
     labels, costs, totals, weights, average, state, mass, confusion, top = points
+    choices, worst, last_mass, least = played
     problems = len(totals)
     first = np.int64(0)  # with a literal, Numba would compile each kernel a second time
-    least = np.empty(problems)
     predictions = np.empty(totals.shape, np.uint8)
     losses = costs.reshape(problems, 4)
     for turn in range(len(choices)):
@@ -29,18 +27,26 @@ def _play(
                 for cell in range(sums.shape[2]):
                     sums[0, feature, cell, 0] = 0
             add_one_problem(bins, weights[problem], labels[:0], first, first, len(bins), sums)
-            best_of_two(sums, cuts, costs, least, choices[turn, problem:], first, first + 1)
+            best_of_two(sums, cuts, costs, least[problem:], choices[turn, problem:], first, first + 1)
         write_labels(bins, cuts, choices[turn], costs.shape[1], predictions, first, problems)
         gathered = confusion.reshape(1, problems, 4), top.reshape(1, problems, 2)
         charge_items(
             totals, labels, predictions, costs, weights, mass, average, state, *gathered, first, problems
         )
+        for problem in range(problems):
+            last_mass[problem, 0] = mass[problem, 0]
+            last_mass[problem, 1] = mass[problem, 1]
         adapt_all(state, mass, confusion, losses, top, worst[turn])
 
 
 def stump_rounds(points: Points, bins: Tensor, cuts: Tensor, width: int, rounds: int) -> Rounds:
-    choices = np.empty((rounds, len(points.totals)), np.int64)
-    worst = np.empty(choices.shape)
+    problems = len(points.totals)
+    played = (
+        np.empty((rounds, problems), np.int64),
+        np.empty((rounds, problems)),
+        np.empty((problems, 2), np.int64),
+        np.empty(problems),
+    )
     sums = np.empty((1, len(bins), width, 1), np.int64)
-    _play(tuple(tensor.numpy() for tensor in points), bins.numpy(), cuts.numpy(), sums, choices, worst)
-    return Rounds(torch.from_numpy(choices), torch.from_numpy(worst))
+    _play(tuple(tensor.numpy() for tensor in points), bins.numpy(), cuts.numpy(), sums, played)
+    return Rounds(*map(torch.from_numpy, played))

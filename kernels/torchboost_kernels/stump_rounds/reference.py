@@ -12,8 +12,9 @@ def stump_rounds(points: Points, bins: Tensor, cuts: Tensor, width: int, rounds:
     worst = []
     for _ in range(rounds):
         weigh(points)
-        _, index = best_stump(histogram(bins, points.weights, None, (1, width)), cuts, points.costs)
+        mass = points.mass.clone()
+        least, index = best_stump(histogram(bins, points.weights, None, (1, width)), cuts, points.costs)
         charge(points, stump_labels(bins, cuts, index, 2))
         choices.append(index)
         worst.append(adapt(points))
-    return Rounds(torch.stack(choices), torch.stack(worst))
+    return Rounds(torch.stack(choices), torch.stack(worst), mass, least)

@@ -12,7 +12,9 @@ _SLAB = 2048
 
 @jit
 def _tally_two(labels: ndarray, weights: ndarray, totals: ndarray, start: int, stop: int) -> None:
-    everyone = weights.sum()
+    everyone = 0.0
+    for voter in range(len(weights)):
+        everyone += weights[voter]
     for first in range(start, stop, _SLAB):
         ones = totals[1, first : min(first + _SLAB, stop)]
         for voter in range(len(weights)):
@@ -20,7 +22,9 @@ def _tally_two(labels: ndarray, weights: ndarray, totals: ndarray, start: int, s
             weight = weights[voter]
             for i in range(len(ones)):
                 ones[i] += weight * given[i]
-        totals[0, first : first + len(ones)] = everyone - ones
+        zeros = totals[0, first:]
+        for i in range(len(ones)):
+            zeros[i] = everyone - ones[i]
 
 
 @jit
@@ -44,10 +48,13 @@ def tally(labels: Tensor, weights: Tensor, classes: int) -> Tensor:
 @jit
 def _sums_two(labels: ndarray, values: ndarray, sums: ndarray, start: int, stop: int) -> None:
     points = labels.shape[1]
+    room = np.empty(_SLAB, np.int64)
     for first in range(0, points, _SLAB):
-        last = min(first + _SLAB, points)
-        rise = values[1, first:last] - values[0, first:last]
-        base = values[0, first:last].sum()
+        rise = room[: points - first]
+        base = 0
+        for i in range(len(rise)):
+            base += values[0, np.uint64(first + i)]
+            rise[i] = values[1, np.uint64(first + i)] - values[0, np.uint64(first + i)]
         for voter in range(start, stop):
             given = labels[voter, first:]
             total = base

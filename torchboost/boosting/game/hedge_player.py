@@ -73,7 +73,8 @@ class HedgePlayer:
         self._rounds = torch.zeros_like(self._rows)
         self._upper = torch.full_like(self._threshold, torch.inf)
 
-        self._new: list[Rounds] = []  # since the last review, with ids for their choices
+        self._new_ids: list[Tensor] = []  # these two have the blocks [rounds, B] since the last review
+        self._new_worst: list[Tensor] = []
         self._ids: list[Tensor] = []  # these three grow by a block [B, rounds] at each review
         self._lowers: list[Tensor] = []
         self._uppers: list[Tensor] = []
@@ -84,20 +85,24 @@ class HedgePlayer:
     def advance(self, rounds: int) -> None:
         if self._points.make_room(self.next_review()):
             self._repeat.forget()
-        last = self.round + rounds
-        while self.round + 1 < last:
-            self._play_plain_rounds(min(_LONGEST_GRAPH, last - 1 - self.round))
-        self._play_last_round()
+        goal = self.round + rounds
+        must_scan = self._responder.caches and goal == self.next_review()
+        last_plain_round = goal - 1 if must_scan else goal
+        while self.round < last_plain_round:
+            self._record(self._play_quickly(min(_LONGEST_GRAPH, last_plain_round - self.round)))
+        if must_scan:
+            self._record(self._play(1, scanning=True))
 
     def review(self) -> bool:
         candidates = self._candidates()
         evidence = tuple(Evidence.of(self._points, *candidate) for candidate in candidates)
-        new, evidence = fetched((nested.joined(torch.cat, self._new), evidence))
-        self._new = []
+        ids, worst, evidence = fetched((torch.cat(self._new_ids), torch.cat(self._new_worst), evidence))
+        self._new_ids = []
+        self._new_worst = []
         lower_before = self._witnesses.lower.clone()
         for candidate, its_evidence in zip(candidates, evidence):
             self._witnesses.offer(self._rows, candidate.weights.values, its_evidence)
-        self._extend_history(new, lower_before)
+        self._extend_history(ids, worst, lower_before)
 
         going = (~self._finished()).nonzero()[:, 0]
         if 0 < len(going) < len(self._playing):
@@ -121,33 +126,31 @@ class HedgePlayer:
             uppers=sent(uppers, self._device),
         )
 
-    def _play_plain_rounds(self, count: int) -> None:
+    def _play_quickly(self, count: int) -> Rounds:
         played = None if self._points.has_slack else self._responder.play_alone(self._points.points, count)
-        if played is None:
-            played = self._repeat(count, lambda: self._plain_rounds(count))
-        self._record(played)
+        return played or self._repeat(count, lambda: self._play(count))
 
-    def _plain_rounds(self, count: int) -> Rounds:
-        """It changes nothing but tensors in place, so a GPU can replay it as a graph."""
-        played = []
-        for round in range(self.round + 1, self.round + count + 1):
-            question = self._question("round", round, self._points.weigh())
-            reply = self._responder.respond(question, reviewed=False)
-            played.append(Rounds(reply.choices, self._points.update(reply.predictions)))
-        return nested.joined(torch.stack, played)
-
-    def _play_last_round(self) -> None:
-        """A review may follow, so this round's weights are kept."""
-        weights = self._points.weigh()
-        weights = weights._replace(mass=weights.mass.clone())
-        question = self._question("round", self.round + 1, weights)
-        reply = self._responder.respond(question, reviewed=self.round + 1 == self.next_review())
-        played = Rounds(reply.choices, self._points.update(reply.predictions))
-        self._record(nested.mapped(lambda part: part[None], played))
-        self._last_round = _Candidate(weights, reply.least)
+    def _play(self, count: int, *, scanning: bool = False) -> Rounds:
+        """Without `scanning` it changes nothing but tensors in place, so a GPU can replay it as a graph."""
+        choices = []
+        worst = []
+        last = self.round + count
+        for round in range(self.round + 1, last + 1):
+            weights = self._points.weigh()
+            question = self._question("round", round, weights)
+            scanned = self._responder.least(question) if scanning else None
+            reply = self._responder.respond(question)
+            if round == last:
+                mass = weights.mass.clone()
+            choices.append(reply.choices)
+            worst.append(self._points.update(reply.predictions))
+        least = scanned if scanning else reply.least
+        return Rounds(nested.joined(torch.stack, choices), torch.stack(worst), mass, least)
 
     def _record(self, played: Rounds) -> None:
-        self._new.append(played._replace(choices=self._responder.enrol(played.choices)))
+        self._new_ids.append(self._responder.enrol(played.choices))
+        self._new_worst.append(played.worst)
+        self._last_round = _Candidate(Weights(self._points.points.weights, played.mass), played.least)
         self.round += len(played.worst)
 
     def _question(self, name: str, round: int, weights: Weights) -> Question:
@@ -162,8 +165,8 @@ class HedgePlayer:
         least = self._responder.least(self._question("average", self.round, average))
         return [*own, _Candidate(average, least)]
 
-    def _extend_history(self, new: Rounds, lower_before: Tensor) -> None:
-        count = len(new.worst)
+    def _extend_history(self, ids: Tensor, worst: Tensor, lower_before: Tensor) -> None:
+        count = len(worst)
         rounds = torch.arange(self.round - count + 1, self.round + 1, dtype=torch.float64)
 
         # A float sum can round at each addition: of the points given up, and of the rounds unless they are counted.
@@ -171,7 +174,7 @@ class HedgePlayer:
         if not self._points.signed:
             additions = rounds + additions
         uppers = self._upper[:, None].repeat(1, count)
-        uppers[self._rows] = new.worst.T / rounds * (1 + ROUNDING + additions * 2.0**-52)
+        uppers[self._rows] = worst.T / rounds * (1 + ROUNDING + additions * 2.0**-52)
         best = torch.minimum(uppers.cummin(1).values, self._upper[:, None])
         uppers = torch.where(proves_boostable(best, self._threshold[:, None]), best, uppers)
 
@@ -179,7 +182,7 @@ class HedgePlayer:
         self._lowers.append(
             torch.where(rounds == self.round, self._witnesses.lower[:, None], lower_before[:, None])
         )
-        self._ids.append(self._rows.new_zeros(uppers.shape).index_copy_(0, self._rows, new.choices.T))
+        self._ids.append(self._rows.new_zeros(uppers.shape).index_copy_(0, self._rows, ids.T))
         self._upper = uppers[:, -1]
         self._rounds[self._rows] = self.round
 

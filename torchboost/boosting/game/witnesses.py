@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torchboost_kernels import fresh
+
 from ...runtime.devices import sent
 from .certificate import ROUNDING, uniform_share
 from .point_weights import PointWeights, Weights
@@ -32,7 +34,8 @@ class Witnesses:
         self._signed = points.signed
         self._points = points.count
         self._unit = points.unit.cpu().clone()
-        self._values = torch.empty_like(points.points.weights)
+        weights = points.points.weights
+        self._values = fresh.zeros(weights.shape, weights.dtype, weights.device)
         self._total = torch.ones_like(self.lower)  # what the weights are divided by, after their unit
         self._uniform = torch.zeros_like(self.lower)  # the share that is spread evenly, to respect the cap
 
@@ -61,7 +64,7 @@ class Witnesses:
         self._values.index_copy_(0, sent(kept, values.device), values)
 
     def distributions(self) -> Tensor:
-        witness = self._values.double()
+        witness = fresh.zeros(self._values.shape, torch.float64, self._values.device).copy_(self._values)
         scale = sent((1 - self._uniform[:, None]) / (self._unit * self._total[:, None]), witness.device)
         if self._signed:  # a few rows at a time, to spare a copy
             for rows, sides in zip(witness.split(4), scale.split(4)):

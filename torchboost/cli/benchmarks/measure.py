@@ -18,7 +18,7 @@ from .results import Result, Timing
 
 Work = Callable[[], object]
 
-_PAUSE = 0.03  # seconds, in which the last contender's threads stop spinning
+_PAUSE = 0.15  # seconds, in which the last contender's threads stop spinning. OpenBLAS's go on for 0.1
 _SHORTEST_RUN = 0.02  # seconds
 
 
