@@ -29,7 +29,7 @@ class Team(NamedTuple):
 
 def team() -> Team:
     start = _start_in_the_pool if threads.openmp is None else threads.openmp
-    return Team(ctypes.cast(start, ctypes.c_void_p).value or 0, torch.get_num_threads())
+    return Team(ctypes.c_void_p.from_buffer(start).value or 0, torch.get_num_threads())
 
 
 @ctypes.CFUNCTYPE(None, threads.Body, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)

@@ -11,15 +11,13 @@ from torch import Tensor
 from ..team import Team, in_parallel, team
 from ..threads import jit
 from . import cpu_jobs, cpu_rows, cpu_splits
-from .cpu_jobs import JOB_FIELDS, NONE, Work
+from .cpu_jobs import BOTH, FEW_POINTS, FILL, JOB_FIELDS, NONE, SEARCH, Work
 from .cpu_rows import Partition
 from .cpu_splits import Best
-from .cpu_sums import SLAB
 from .reference import AddUp, Rules, Table, Trees
 
 _ADDITIONS_PER_SHARE = 40_000  # fewer would not repay moving their points to another core
-_SHARES_PER_THREAD = 4  # at most
-_ADD, _SEARCH, _STEPS = range(3)  # of a level. The search also chooses and partitions
+_POINTS_TO_FILL = 2048  # times the square of the shares. Then merging takes an eighth of a share's time
 
 _run_jobs = in_parallel(cpu_jobs.run)
 _descend = in_parallel(cpu_rows.descend)
@@ -28,13 +26,15 @@ _descend = in_parallel(cpu_rows.descend)
 def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, add_up: AddUp) -> Trees:
     trees, points, channels = statistics.shape
     leaves = 2**rules.depth
-    slots = leaves // 2 if add_up else min(leaves // 2, rules.depth * (points // SLAB))
+    slots = leaves // 2 if add_up else min(leaves // 2, rules.depth * (points // FEW_POINTS))
+    threads = team()
+    spare_slots = threads.size - 1
     work = Work(
         bins=table.bins.numpy().reshape(-1),
         by_row=table.by_row.numpy().view(np.uint64),
         statistics=statistics.numpy(),
         features=features.numpy(),
-        histograms=_aligned((slots * trees, features.shape[1], table.width, channels)),
+        histograms=_aligned((slots * trees + spare_slots, features.shape[1], table.width, channels)),
         slots=np.empty((trees, leaves), np.int64),
         jobs=np.empty((trees * leaves // 2, JOB_FIELDS), np.int64),
         splits=np.empty((trees, leaves - 1, 3), np.int32),
@@ -44,15 +44,15 @@ def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, add_u
     partition = cpu_rows.whole(trees, points, rules.depth)
     places = np.empty((trees, points), np.int16)
     rows = np.empty((trees, leaves), np.int64)
-    arguments = team(), work, partition, rules, add_up is not None, places, rows
+    arguments = threads, work, partition, rules, add_up is not None, places, rows
     if add_up is None:
-        _take_steps(*arguments, 0, _STEPS * rules.depth)
+        _take_steps(*arguments, 0, rules.depth, BOTH)
     else:
         for level in range(rules.depth):
             newest = torch.from_numpy(work.histograms[trees * (2**level // 2) : trees * 2**level]).zero_()
-            _take_steps(*arguments, _STEPS * level, _STEPS * level + _SEARCH)
+            _take_steps(*arguments, level, level + 1, FILL)
             newest.copy_(add_up(newest.unflatten(0, (-1, trees))).flatten(0, 1))
-            _take_steps(*arguments, _STEPS * level + _SEARCH, _STEPS * (level + 1))
+            _take_steps(*arguments, level, level + 1, SEARCH)
     return Trees(*map(torch.from_numpy, (work.splits, work.sums[:, leaves:].copy(), rows, places)))
 
 
@@ -74,27 +74,30 @@ def _take_steps(
     rows: ndarray,
     first: int,
     stop: int,
+    duty: int,
 ) -> None:
+    """Do a `duty` for the levels from `first` up to `stop`."""
     trees, _, channels = work.statistics.shape
-    for level in range(first // _STEPS, (stop + _STEPS - 1) // _STEPS):
-        adding = first <= _STEPS * level + _ADD
-        searching = stop > _STEPS * level + _SEARCH
-        count, cost = cpu_jobs.plan(work, partition, level, rules, sharded)
-        additions = cost * work.features.shape[1] * channels // 4
-        shares = min(team.size, 1 + additions // _ADDITIONS_PER_SHARE)
-        if shares > 1:  # long levels come in more shares, so that a thread on a busy core holds up less
-            shares *= min(_SHARES_PER_THREAD, 1 + additions // (100 * shares * _ADDITIONS_PER_SHARE))
-        best = Best(
-            np.empty((shares, trees, 1 << level)),
-            np.empty((shares, trees, 1 << level, 3), np.int64),
-            np.empty((shares, trees, 1 << level, channels), np.int64),
-        )
-        _run_jobs(team, shares, (work, partition, count, cost, rules, best, adding, searching))
-        if searching:
-            cpu_splits.choose(best, rules, work.splits, work.sums)
-            _descend(
-                team, trees * partition.bounds.shape[1], (work.bins, partition, work.splits, level, places)
+    for level in range(first, stop):
+        count = cpu_jobs.plan(work, partition, level, rules, sharded)
+        to_fill = cpu_jobs.cost(work, count, np.int64(FILL))
+        fills_first = duty == BOTH and team.size > 1 and to_fill >= _POINTS_TO_FILL * team.size**2
+        for turn in range(1 + fills_first):
+            own_duty = (SEARCH if turn else FILL) if fills_first else duty
+            additions = cpu_jobs.cost(work, count, own_duty) * work.features.shape[1] * channels // 4
+            shares = min(team.size, 1 + additions // _ADDITIONS_PER_SHARE)
+            best = Best(
+                np.empty((shares, trees, 1 << level)),
+                np.empty((shares, trees, 1 << level, 3), np.int64),
+                np.empty((shares, trees, 1 << level, channels), np.int64),
             )
-    for tree in range(trees if stop == _STEPS * rules.depth else 0):
+            _run_jobs(team, shares, (work, partition, count, own_duty, rules, best))
+            if own_duty == FILL:
+                cpu_jobs.merge(work, count, shares)
+            else:
+                cpu_splits.choose(best, rules, work.splits, work.sums)
+                blocks = trees * partition.bounds.shape[1]
+                _descend(team, blocks, (work.bins, partition, work.splits, level, places))
+    for tree in range(trees if stop == rules.depth and duty != FILL else 0):
         for leaf in range(rows.shape[1]):
             rows[tree, leaf] = cpu_rows.count(partition, tree, rows.shape[1] + leaf)

@@ -1,8 +1,11 @@
 """Each level is a list of jobs. A job sums one node's points, and searches each histogram while it is in L1.
 
-A node of more than a slab of points keeps its histograms in a slot. Then only its smaller child is summed,
+A node of more than FEW_POINTS keeps its histograms in a slot. Then only its smaller child is summed,
 and the larger takes the slot over, by subtraction. Smaller nodes are summed into scratch space, and leave
 nothing behind. The threads share the level's (job, feature) pairs, in runs of equal cost.
+
+A level of very many points first fills its slots, with the threads sharing the points instead, so that none
+is gathered twice. A share that starts within a job sums that part in a spare slot, and `merge` adds it on.
 """
 
 from typing import NamedTuple
@@ -21,9 +24,13 @@ from .reference import Rules
 
 _CHUNK = 32 * GROUP  # features that are gathered at a time
 _SEARCH_COST = 3  # of a bin, in additions of a point
+_ROW_BYTES = 400  # of the columns, that take as long to read as one row takes to gather
+_CACHED_BYTES = 2**19
+FEW_POINTS = 1024  # no more than a slab
 NONE = -1
 JOB_FIELDS = 5
-_TREE, _NODE, _SIBLING, _POINTS, _COST = range(JOB_FIELDS)  # the cost is that of one feature
+_TREE, _NODE, _SIBLING, _POINTS, _SLOT = range(JOB_FIELDS)
+FILL, SEARCH, BOTH = range(3)  # what a pass over the jobs does with their slots
 
 
 class Work(NamedTuple):
@@ -41,17 +48,15 @@ class Work(NamedTuple):
 
 
 @inline
-def plan(work: Work, partition: Partition, level: int, rules: Rules, sharded: bool) -> tuple[int, int]:
-    """Write a level's jobs and give out slots. Returns how many jobs there are, and their cost for one feature."""
+def plan(work: Work, partition: Partition, level: int, rules: Rules, sharded: bool) -> int:
+    """Write a level's jobs and give out slots. Returns how many jobs there are."""
     trees, nodes = work.slots.shape
-    width = work.histograms.shape[2]
     sizes = work.sums[:, :, 2 * rules.outputs]
     free = 0
     for tree in range(trees):
         for node in range(nodes):
             free = max(free, work.slots[tree, node] + 1)
     count = 0
-    cost = 0
     for tree in range(trees):
         for node in range(1 << level, 2 << level):
             sibling = NONE
@@ -69,19 +74,17 @@ def plan(work: Work, partition: Partition, level: int, rules: Rules, sharded: bo
             points = cpu_rows.count(partition, tree, node)
             if sharded:  # the layout that `AddUp` asks for
                 work.slots[tree, node] = node // 2 * trees + tree
-            elif points > SLAB:
+            elif points > FEW_POINTS:
                 work.slots[tree, node] = free
                 free += 1
-            searched = width if sibling == NONE else 2 * width
             job = work.jobs[count]
             job[_TREE] = tree
             job[_NODE] = node
             job[_SIBLING] = sibling
             job[_POINTS] = points
-            job[_COST] = points + width + _SEARCH_COST * searched
-            cost += job[_COST]
+            job[_SLOT] = work.slots[tree, node]
             count += 1
-    return count, cost
+    return count
 
 
 class _Buffers(NamedTuple):
@@ -95,19 +98,57 @@ class _Buffers(NamedTuple):
     scratch: Scratch
 
 
+@inline
+def _cost(job: ndarray, duty: int, width: int) -> int:
+    """Of one feature, in additions of a point."""
+    has_slot = job[_SLOT] != NONE
+    if duty == FILL:
+        return job[_POINTS] + 1 if has_slot else 0
+    searching = _SEARCH_COST * width * (1 if job[_SIBLING] == NONE else 2)
+    return searching if has_slot and duty == SEARCH else searching + job[_POINTS]
+
+
+@inline
+def cost(work: Work, count: int, duty: int) -> int:
+    total = 0
+    for position in range(count):
+        total += _cost(work.jobs[position], duty, work.histograms.shape[2])
+    return total
+
+
+@inline
+def merge(work: Work, count: int, shares: int) -> None:
+    """After a pass that fills, add each spare slot to that of the job in which its share started."""
+    total = cost(work, count, np.int64(FILL))
+    before = 0
+    for position in range(count):
+        job = work.jobs[position]
+        after = before + _cost(job, np.int64(FILL), work.histograms.shape[2])
+        for share in range(1, shares):
+            if before < total * share // shares < min(after, total * (share + 1) // shares):
+                spare = work.histograms[-share]
+                for at in range(0, spare.size, 4):
+                    simd.add_to(work.histograms, job[_SLOT] * spare.size + at, simd.load(spare, at, 4))
+        before = after
+
+
+class _Part(NamedTuple):
+    """Some of a job's features and points, and what to do with them."""
+
+    low: int
+    high: int
+    begin: int
+    end: int
+    slot: int
+    adding: bool
+    searching: bool
+
+
 @allocating
 def run(
-    work: Work,
-    partition: Partition,
-    count: int,
-    cost: int,
-    rules: Rules,
-    best: Best,
-    adding: bool,
-    searching: bool,
-    share: int,
+    work: Work, partition: Partition, count: int, duty: int, rules: Rules, best: Best, share: int
 ) -> None:
-    """One share of a level's `count` jobs."""
+    """One share of a pass over a level's `count` jobs."""
     _, features, width, channels = work.histograms.shape
     words = np.empty(work.by_row.shape[1] * STREAM, np.uint64)
     buffers = _Buffers(
@@ -116,23 +157,38 @@ def run(
         words.view(np.uint8),
         np.empty((SLAB, channels), np.int32),
         simd.aligned(GROUP * width * channels, work.sums).reshape(GROUP, width, channels),
-        Scratch(
-            np.empty(257, np.int64), np.empty((channels, 256), np.int64), np.empty((2, 256)), np.empty(256)
-        ),
+        Scratch(np.empty((channels, 256), np.int64), np.empty((2, 256)), np.empty(256)),
     )
     shares, trees, nodes = best.merits.shape
     for tree in range(trees):
         for place in range(nodes):
             best.merits[share, tree, place] = -1
-    before = 0
+    total = cost(work, count, duty)
+    start = total * share // shares  # of this share, counted from the start of the job in hand
+    stop = total * (share + 1) // shares
     for position in range(count):
         job = work.jobs[position]
-        low = _features_within(cost * share // shares - before, job[_COST], features)
-        high = _features_within(cost * (share + 1) // shares - before, job[_COST], features)
-        before += job[_COST]
+        whole = _cost(job, duty, width)
+        slot = job[_SLOT]
+        if duty == FILL:
+            low = 0
+            high = features if max(start, 0) < min(stop, whole) else 0
+            begin = max(start, 0)
+            end = min(stop, job[_POINTS])
+            slot = len(work.histograms) - share if begin else slot
+        else:
+            low = _features_within(start, whole, features)
+            high = _features_within(stop, whole, features)
+            begin = 0
+            end = job[_POINTS]
+        adding = duty != SEARCH or slot == NONE
         for first in range(low, high, _CHUNK):
-            last = min(first + _CHUNK, high)
-            _do(work, partition, job, first, last, rules, buffers, best, share, adding, searching)
+            part = _Part(
+                first, min(first + _CHUNK, high), begin, end if adding else 0, slot, adding, duty != FILL
+            )
+            _do(work, partition, job, part, rules, buffers, best, share)
+        start -= whole
+        stop -= whole
 
 
 @inline
@@ -149,41 +205,45 @@ def _do(
     work: Work,
     partition: Partition,
     job: ndarray,
-    low: int,
-    high: int,
+    part: _Part,
     rules: Rules,
     buffers: _Buffers,
     best: Best,
     share: int,
-    adding: bool,
-    searching: bool,
 ) -> None:
-    """One job, for the tree's features from `low` up to `high`."""
+    low, high, begin, end, slot, adding, searching = part
     tree = job[_TREE]
     node = job[_NODE]
-    slot = work.slots[tree, node]
     features = work.features[tree]
-    points = job[_POINTS] if adding else 0
-    block = taken = np.int64(0)  # with a literal, Numba would compile `take` a second time
-    for first in range(0, max(points, 1), SLAB):
-        size = min(SLAB, points - first)
+    statistics = work.statistics[tree]
+    # Even a sparse node touches most cache lines of a column, so it reads the table by row.
+    by_column = node == 1 or (high - low) * len(statistics) <= max(_CACHED_BYTES, _ROW_BYTES * job[_POINTS])
+    block = np.int64(0)  # with a literal, Numba would compile `take` a second time
+    taken = begin
+    for first in range(begin, max(end, begin + 1), SLAB):
+        size = min(SLAB, end - first)
+        rows = buffers.rows[:size]
         if node == 1:
-            statistics = work.statistics[tree]
-            slab = Slab(work.bins[first:], 1, len(statistics), statistics[first : first + size])
+            values = statistics[first : first + size]
+            for i in range(size):
+                rows[i] = first + i
         else:
-            rows = buffers.rows[:size]
+            values = buffers.values[:size]
             block, taken = cpu_rows.take(partition, tree, node, block, taken, rows)
-            statistics = work.statistics[tree]
-            cpu_sums.gather(work.by_row, statistics, rows, features[low:high], buffers.words, buffers.values)
-            slab = Slab(buffers.word_bytes, 8, 8 * STREAM, buffers.values[:size])
+            cpu_sums.gather_values(statistics, rows, values)
+        if by_column:
+            slab = Slab(work.bins, 1, len(statistics), rows, values)
+        else:
+            cpu_sums.gather_words(work.by_row, rows, features[low:high], buffers.words)
+            slab = Slab(buffers.word_bytes, 8, 8 * STREAM, rows, values)
         for position in range(low, high, GROUP):
             group = features[position : min(position + GROUP, high)]
             sums = buffers.histograms if slot == NONE else work.histograms[slot, position:]
-            if adding and first == 0:
+            if adding and first == begin:
                 for at in range(0, len(group) * sums.shape[1] * sums.shape[2], 4):
                     simd.store(sums, at, simd.splat(np.int64(0), 4))
             cpu_sums.add(slab, group, sums)
-            if searching and first + size == points:
+            if searching and first + size == end:
                 for i in range(len(group)):
                     _search(work, job, position + i, sums[i], rules, buffers.scratch, best, share)
 

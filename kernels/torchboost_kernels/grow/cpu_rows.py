@@ -54,22 +54,23 @@ def count(partition: Partition, tree: int, node: int) -> int:
 def take(
     partition: Partition, tree: int, node: int, block: int, taken: int, rows: ndarray
 ) -> tuple[int, int]:
-    """Fill `rows` with a node's next points, after `taken` of those in `block`. Returns those two anew."""
+    """Fill `rows` with a node's points, after passing `taken` from the start of `block`. Returns those two anew."""
     bounds = partition.bounds[tree]
     low, high = leaves_under(node, bounds.shape[1] - 1)
     filled = 0
     while filled < len(rows):
-        first = bounds[block, low] + taken
-        size = min(bounds[block, high] - first, len(rows) - filled)
-        order = partition.order[tree, block * BLOCK + first :]
+        held = bounds[block, high] - bounds[block, low]
+        if taken >= held:
+            block += 1
+            taken -= held
+            continue
+        size = min(held - taken, len(rows) - filled)
+        order = partition.order[tree, block * BLOCK + bounds[block, low] + taken :]
         target = rows[filled:]
         for i in range(size):
             target[i] = block * BLOCK + order[i]
         filled += size
         taken += size
-        if filled < len(rows):
-            block += 1
-            taken = 0
     return block, taken
 
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from .. import simd
 from ..threads import inline
 from ..tree.reference import NO_SPLIT
 from .reference import TIE, Rules
@@ -20,8 +19,7 @@ class Best(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    bins: ndarray  # [256]: those that hold points
-    below: ndarray  # [C, 256]: the running sums over those bins
+    below: ndarray  # [C, 256]: the running sums over the bins that hold points
     merits: ndarray  # [2, 256]: with missing values on the left, and on the right
     on_right: ndarray  # [256]
 
@@ -34,9 +32,9 @@ def search(
     size = 2 * rules.outputs
     sides = 2 if sums[0, size] else 1
     merit = best.merits[share, tree, place]
-    if rules.outputs == 1 and not _may_beat(merit, sums, sides, rules, scratch.below):
-        return
     count = _running_sums(sums, size, scratch)
+    if not count or (rules.outputs == 1 and not _may_beat(merit, sums, sides, count, rules, scratch.below)):
+        return
     for side in range(sides):
         _merits(sums, side, count, rules, scratch)
 
@@ -54,53 +52,59 @@ def search(
     best.merits[share, tree, place] = merit
     split = best.splits[share, tree, place]
     split[0] = feature
-    split[1] = scratch.bins[found // 2]
+    split[1] = _bin_with_points(sums, size, found // 2)
     split[2] = found % 2 if sides == 2 else 2 * left[size] < scratch.below[size, count - 1]
 
 
 @inline
-def _may_beat(merit: float, sums: ndarray, sides: int, rules: Rules, below: ndarray) -> bool:
+def _running_sums(sums: ndarray, size: int, scratch: Scratch) -> np.int64:
+    """Returns how many bins hold points. The channels go three at a time, so the last lot may overlap."""
+    count = np.uint64(0)
+    for lot in range(0, size + 1, 3):
+        channel = np.uint64(min(lot, size - 2))
+        below = scratch.below[channel:]
+        first = second = third = 0
+        count = np.uint64(0)
+        for cell in range(len(sums)):
+            first += sums[cell, channel]
+            second += sums[cell, channel + np.uint64(1)]
+            third += sums[cell, channel + np.uint64(2)]
+            below[0, count] = first
+            below[1, count] = second
+            below[2, count] = third
+            count += np.uint64(sums[cell, np.uint64(size)] != 0)
+    return np.int64(count)
+
+
+@inline
+def _bin_with_points(sums: ndarray, size: int, rank: int) -> int:
+    cell = -1
+    while rank >= 0:
+        cell += 1
+        rank -= sums[cell, size] != 0
+    return cell
+
+
+@inline
+def _may_beat(merit: float, sums: ndarray, sides: int, count: int, rules: Rules, below: ndarray) -> bool:
     """A quick test for one output, with no division, which most features fail. It errs only by saying yes."""
-    running = simd.splat(np.int64(0), 4)
-    count = 0
-    for cell in range(len(sums)):
-        running = simd.add(running, simd.load(sums, 4 * cell, 4))
-        simd.store(below, 4 * count, running)
-        count += sums[cell, 2] != 0
-    last = 4 * max(0, count - 1)
-    all_gradient = simd.item(below, last)
-    all_curvature = simd.item(below, last + 1)
+    all_gradient = below[0, count - 1]
+    all_curvature = below[1, count - 1]
     bar = merit * (1 - 1e-9)
     passed = 0
     for side in range(sides):
         moved_gradient = side * sums[0, 0]
         moved_curvature = side * sums[0, 1]
         fewest = rules.least + side * sums[0, 2]
-        most = simd.item(below, last + 2) - rules.least + side * sums[0, 2]
+        most = below[2, count - 1] - rules.least + side * sums[0, 2]
         for i in range(count):
-            gradient = simd.item(below, 4 * i) - moved_gradient
-            curvature = simd.item(below, 4 * i + 1) - moved_curvature
-            size = simd.item(below, 4 * i + 2)
+            gradient = below[0, i] - moved_gradient
+            curvature = below[1, i] - moved_curvature
             left = curvature + rules.penalty
             right = all_curvature - curvature + rules.penalty
             crossed = float(gradient) ** 2 * right + float(all_gradient - gradient) ** 2 * left
-            passed |= (crossed > bar * left * right) & (size >= fewest) & (size <= most)
+            passed += (crossed > bar * left * right) & (below[2, i] >= fewest) & (below[2, i] <= most)
     return passed != 0
-
-
-@inline
-def _running_sums(sums: ndarray, size: int, scratch: Scratch) -> int:
-    count = 0
-    for cell in range(len(sums)):
-        scratch.bins[np.uint64(count)] = cell
-        count += sums[cell, size] != 0
-    for channel in range(size + 1):
-        below = scratch.below[channel]
-        running = 0
-        for i in range(count):
-            running += sums[np.uint64(scratch.bins[i]), channel]
-            below[i] = running
-    return count
 
 
 @inline

@@ -8,49 +8,53 @@ from numpy import ndarray
 from .. import simd
 from ..threads import inline
 
-SLAB = 1024  # points
+SLAB = 4096  # points
 GROUP = 3  # features whose histograms are added to at a time
 STREAM = SLAB + 8  # words. The spare ones keep the streams from sharing the cache's sets
 _AHEAD = 24  # points
 
 
 class Slab(NamedTuple):
-    """Some points' bins and statistics. `_bin` says where the bins lie."""
+    """Some points' bins and statistics. The bins lie in streams, each of which holds `together` features."""
 
     bins: ndarray  # uint8
-    step: int  # from one point's bin to the next: 1 in the table itself, and 8 among gathered words
-    stride: int  # from one feature to the next in the table, or from one word to the next
+    together: int  # 1 in the table itself, and 8 among gathered words
+    stride: int  # from one stream to the next
+    offsets: ndarray  # [points]: of each point in a stream
     values: ndarray  # int32 [points, C]
 
 
 @inline
 def _start(slab: Slab, feature: int) -> int:
-    return feature // slab.step * slab.stride + feature % slab.step
+    return feature // slab.together * slab.stride + feature % slab.together
 
 
 @inline
 def _bin(slab: Slab, start: int, point: int) -> np.int64:
-    return np.int64(slab.bins[np.uint64(start + point * slab.step)])
+    return np.int64(simd.item(slab.bins, start + slab.offsets[point]))
 
 
 @inline
-def gather(
-    by_row: ndarray, statistics: ndarray, rows: ndarray, features: ndarray, words: ndarray, values: ndarray
-) -> None:
-    """Copy some rows' statistics to `values`, and the words with their `features` to `words [D / 8, STREAM]`."""
+def gather_values(statistics: ndarray, rows: ndarray, values: ndarray) -> None:
+    channels = statistics.shape[1]
+    for channel in range(0, channels, 4):
+        for i in range(len(rows)):
+            simd.store(values, i * channels + channel, simd.load(statistics, rows[i] * channels + channel, 4))
+
+
+@inline
+def gather_words(by_row: ndarray, rows: ndarray, features: ndarray, words: ndarray) -> None:
+    """Copy the words that hold some rows' `features` to `words [D / 8, STREAM]`, and turn `rows` into offsets there."""
     low = features[0] // 8
     high = features[len(features) - 1] // 8 + 1
     length = by_row.shape[1]
-    channels = statistics.shape[1]
     for i in range(len(rows)):
         later = rows[min(i + _AHEAD, len(rows) - 1)]
         simd.prefetch(by_row, later * length + low)
         simd.prefetch(by_row, later * length + high - 1)
-        simd.prefetch(statistics, later * channels)
         for word in range(low, high):
             simd.store(words, word * STREAM + i, simd.load(by_row, rows[i] * length + word, 1))
-        for channel in range(0, channels, 4):
-            simd.store(values, i * channels + channel, simd.load(statistics, rows[i] * channels + channel, 4))
+        rows[i] = 8 * i
 
 
 @inline
@@ -64,9 +68,10 @@ def add(slab: Slab, features: ndarray, sums: ndarray) -> None:
         third = _start(slab, features[2])
         for i in range(points):
             value = simd.convert(simd.load(slab.values, 4 * i, 4), np.int64)
-            simd.add_to(sums, 4 * _bin(slab, first, i), value)
-            simd.add_to(sums, 4 * _bin(slab, second, i) + plane, value)
-            simd.add_to(sums, 4 * _bin(slab, third, i) + 2 * plane, value)
+            cells = _bin(slab, first, i), _bin(slab, second, i), _bin(slab, third, i)
+            simd.add_to(sums, 4 * cells[0], value)
+            simd.add_to(sums, 4 * cells[1] + plane, value)
+            simd.add_to(sums, 4 * cells[2] + 2 * plane, value)
         return
     for position in range(len(features)):
         start = _start(slab, features[position])
