@@ -168,6 +168,21 @@ shift_left = _lanewise("shl")
 shift_right = _lanewise("lshr")
 
 
+def _lanewise_choice(comparison: str) -> Callable[..., Any]:
+    """Of two vectors of signed integers."""
+
+    def operation(_: Any, left: Any, right: Any) -> Any:
+        return left(left, right), lambda _, builder, __, args: builder.select(
+            builder.icmp_signed(comparison, *args), *args
+        )
+
+    return intrinsic(operation)
+
+
+minimum = _lanewise_choice("<")
+maximum = _lanewise_choice(">")
+
+
 @intrinsic
 def choose_less(_: Any, left: Any, right: Any, yes: Any, no: Any) -> Any:
     """`yes if left < right else no` in each float lane; all but `left` may be scalars."""

@@ -9,6 +9,7 @@ children under OpenMP, and aborts on concurrent callers under its workqueue.
 
 import ctypes
 import functools
+import gc
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,11 +17,32 @@ from typing import Any
 
 import torch
 from numba import njit
+from numba.core.compiler import Compiler
 
-# These two are for functions that only compiled code calls, so they need no wrapper for Python.
-_UNWRAPPED: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-inline = njit(forceinline=True, _nrt=False, **_UNWRAPPED)  # it may neither allocate nor return an array
-allocating = njit(_nrt=True, **_UNWRAPPED)
+
+class _WithoutCollecting(Compiler):
+    """The compiler makes so many objects that the collector would walk all of torch's again and again."""
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_enabled:
+                gc.enable()
+
+
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _WithoutCollecting,
+}
+
+# These two are for functions that only compiled code calls, so they need no wrapper for Python. An
+# `inline` one counts no references, so it may neither allocate nor return an array.
+inline = njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)
+allocating = njit(_nrt=True, no_cpython_wrapper=True, **_OPTIONS)
 
 # Handing work to another thread takes about as long as this many cycles of it.
 _CYCLES_PER_THREAD = 200_000
@@ -34,9 +56,9 @@ pool = functools.cache(lambda: ThreadPoolExecutor(1024, "torchboost"))  # its th
 def jit(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the machine code on disk if there is anywhere to write it."""
     try:
-        return njit(function, nogil=True, cache=True, no_cfunc_wrapper=True, error_model="numpy")
+        return njit(function, nogil=True, cache=True, **_OPTIONS)
     except RuntimeError:  # a read-only install, and no writable home
-        return njit(function, nogil=True, no_cfunc_wrapper=True, error_model="numpy")
+        return njit(function, nogil=True, **_OPTIONS)
 
 
 def _after_fork() -> None:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torchboost_kernels import nested
 from torchboost_kernels.gpu.graphs import Repeater
 from torchboost_kernels.grow import Rules, Table
-from torchboost_kernels.logistic import ONE, gradients, log_losses
+from torchboost_kernels.logistic import ONE, gradients, log_losses, newton_steps
 from torchboost_kernels.tree import forest_sums
 
 from ..runtime.devices import fetched
@@ -22,7 +22,6 @@ from ..trees.forest import Forest, Nursery
 from ..trees.grower import Grower, Sums, footprint
 
 PATIENCE = 30  # rounds without a better held-out loss, after which training stops
-_LARGEST_STEP = 4.0
 _REVIEW_EVERY = 10
 _HEAVIEST_WEIGHT = 1024  # with heavier rows, the statistics would not fit int32
 
@@ -152,17 +151,13 @@ class ForestPlayer:
             gradients(self._scores, leaves, places, self._train.labels, self._weights, self._statistics[0])
             turn = Turn("tree", (0,), self.round + step + 1)
             grown = self._grower.grow(self._statistics, self._features[step, None], self._memo, turn)
-            new.append(_NewTrees(grown.splits, self._newton_steps(grown.sums), grown.sums))
-            leaves = new[-1].leaves[0]
+            values = newton_steps(grown.sums, self._rules.outputs, self._rules.penalty, self._recipe.step)
+            new.append(_NewTrees(grown.splits, values, grown.sums))
+            leaves = values[0]
             places = grown.places[0]
         self._last_leaves.copy_(leaves)
         self._last_places.copy_(places)
         return nested.joined(torch.cat, new)
-
-    def _newton_steps(self, leaf_sums: Tensor) -> Tensor:
-        sums = Sums.of(leaf_sums, self._rules.outputs)
-        steps = sums.gradients / (sums.curvatures.double() + self._rules.penalty)
-        return (steps.clamp(-_LARGEST_STEP, _LARGEST_STEP) * self._recipe.step).float()
 
     def _sampled_features(self, rounds: int) -> Tensor:
         """Those `[rounds, F]` of the next trees."""

@@ -67,5 +67,8 @@ class Grower:
 def footprint(table: torch.Size, features: int, width: int, depth: int, outputs: int) -> Footprint:
     """What growing takes on a `table [D, N]`, statistics included, when each tree may test `features` of them."""
     columns, rows = table
-    histograms = 8 * 2 ** (depth - 1) * features * width * channels(outputs)
-    return Footprint(shared=(columns + 7) * rows, each=histograms + (4 * channels(outputs) + 6) * rows)
+    histogram = 8 * features * width * channels(outputs)  # of one node
+    return Footprint(
+        shared=(columns + 7) * rows + torch.get_num_threads() * histogram,
+        each=2 ** (depth - 1) * histogram + (4 * channels(outputs) + 6) * rows,
+    )

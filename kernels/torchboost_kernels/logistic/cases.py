@@ -4,7 +4,7 @@ import torch
 
 from ..check import Case, Draw
 from ..grow import channels
-from . import gradients, log_losses
+from . import gradients, log_losses, newton_steps
 
 
 def cases(draw: Draw, points: int) -> Iterator[Case]:
@@ -21,3 +21,6 @@ def cases(draw: Draw, points: int) -> Iterator[Case]:
         yield Case(
             f"log losses, {outputs} outputs", log_losses, (scores.T.contiguous(), steps, labels, weights)
         )
+        sums = draw.weights(2, 64, channels(outputs)).long() << 30
+        sums[..., outputs:].abs_()
+        yield Case(f"leaf values, {outputs} outputs", newton_steps, (sums, outputs, 3e7, 0.1))

@@ -7,7 +7,7 @@ from ..elementary.cpu import exp, log
 from ..exp2 import LOG2_E
 from ..exp2.cpu import exp2
 from ..threads import inline, jit, spread, thread_count
-from .reference import MOST_LOSS, ONE
+from .reference import LARGEST_STEP, MOST_LOSS, ONE
 
 _SLAB = 1024
 
@@ -152,3 +152,11 @@ def log_losses(scores: Tensor, steps: Tensor, labels: Tensor, weights: Tensor) -
     arrays = [tensor.numpy() for tensor in (scores, steps, labels, weights)]
     spread(_log_losses, len(sums), cycles, *arrays, sums)
     return torch.from_numpy(sums.sum(0))
+
+
+def newton_steps(sums: Tensor, outputs: int, penalty: float, rate: float) -> Tensor:
+    """There are so few leaves that NumPy is as quick as compiled code."""
+    array = sums.numpy()
+    steps = array[..., :outputs] / (array[..., outputs : 2 * outputs] + float(penalty))
+    clamped = np.minimum(np.maximum(steps, -LARGEST_STEP), LARGEST_STEP)
+    return torch.from_numpy((clamped * rate).astype(np.float32))

@@ -2,9 +2,9 @@ import torch
 from torch import Tensor
 
 from ..gpu.source import THREADS, Source, tiles
-from .reference import MOST_LOSS, ONE
+from .reference import LARGEST_STEP, MOST_LOSS, ONE
 
-SOURCE = Source(__file__, ONE=ONE, MOST_LOSS=MOST_LOSS)
+SOURCE = Source(__file__, ONE=ONE, MOST_LOSS=MOST_LOSS, LARGEST_STEP=LARGEST_STEP)
 
 
 def gradients(
@@ -21,3 +21,10 @@ def log_losses(scores: Tensor, steps: Tensor, labels: Tensor, weights: Tensor) -
     tensors = scores, steps, labels, weights, sums
     SOURCE.launch("log_losses", tiles(points, THREADS), *tensors, turns, points, outputs)
     return sums
+
+
+def newton_steps(sums: Tensor, outputs: int, penalty: float, rate: float) -> Tensor:
+    steps = sums.new_empty((*sums.shape[:-1], outputs), dtype=torch.float32)
+    arguments = sums, steps, steps.numel(), outputs, sums.shape[-1], float(penalty), float(rate)
+    SOURCE.launch("newton_steps", tiles(steps.numel(), THREADS), *arguments)
+    return steps

@@ -58,3 +58,13 @@ KERNEL(THREADS) log_losses(double* scores, const double* steps, const u8* labels
     }
   }
 }
+
+// A thread takes one output of one leaf.
+KERNEL(THREADS) newton_steps(const i64* sums, float* steps, i64 count, i64 outputs, i64 channels, double penalty,
+                             double rate) {
+  const i64 own = i64(blockIdx.x) * THREADS + threadIdx.x;
+  if (own >= count) return;
+  const i64* gradient = sums + own / outputs * channels + own % outputs;
+  const double step = double(gradient[0]) / (double(gradient[outputs]) + penalty);
+  steps[own] = lesser(greater(step, -LARGEST_STEP), LARGEST_STEP) * rate;
+}

@@ -6,6 +6,7 @@ from ..exp2 import LOG2_E
 from ..exp2.reference import exp2
 
 ONE = 2**20  # with sample weights up to 2**10, every statistic fits an int32
+LARGEST_STEP = 4.0  # of a leaf, before the learning rate
 MOST_LOSS = 2.0**20  # of one point. With weights up to 2**10, its weighted loss fits too
 
 
@@ -47,3 +48,9 @@ def log_losses(scores: Tensor, steps: Tensor, labels: Tensor, weights: Tensor) -
         paid = losses.clamp(max=MOST_LOSS) * weights
         sums.append(torch.stack([paid.long().sum(), (paid.frac() * 2**31).long().sum()]))
     return torch.stack(sums, 1)
+
+
+def newton_steps(sums: Tensor, outputs: int, penalty: float, rate: float) -> Tensor:
+    """The float32 values `[..., K]` of leaves whose statistics add up to `sums [..., C]`."""
+    steps = sums[..., :outputs] / (sums[..., outputs : 2 * outputs].double() + penalty)
+    return (steps.clamp(-LARGEST_STEP, LARGEST_STEP) * rate).float()

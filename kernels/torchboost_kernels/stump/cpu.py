@@ -3,71 +3,92 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from .. import simd
 from ..threads import inline, jit, spread
+
+_TOTAL, _LOW, _HIGH = range(3)
 
 
 @jit
 def best_of_two(
     histogram: ndarray, cuts: ndarray, costs: ndarray, least: ndarray, index: ndarray, start: int, stop: int
 ) -> None:
-    """Two labels, in integers. Only features whose running sums reach far enough to win are looked into."""
+    """Two labels, in integers. The most promising feature is looked into first, and then any that could still win."""
     _, features, width, problems = histogram.shape
-    totals = np.zeros(problems, np.int64)
     reach = np.empty((3, problems), np.int64)
-    for problem in range(start, stop):
-        for cell in range(width):
-            totals[problem] += histogram[0, 0, cell, problem]
-        least[problem] = min(totals[problem], 0)
-        index[problem] = totals[problem] < 0
+    bounds = np.empty((features, problems), np.int64)
     below = np.empty(width, np.int64)
-    last = 0
     for feature in range(features):
-        first = last
         sums = histogram[0, feature]
-        while last < len(cuts) and cuts[last, 0] == feature:
-            last += 1
         _reach(sums, reach, start, stop)
         for problem in range(start, stop):
-            total = totals[problem]
             missing = sums[0, problem]
-            best = np.int64(least[problem])
-            if min(reach[1, problem] - max(missing, 0), total - reach[2, problem] + min(missing, 0)) >= best:
+            on_left = reach[_LOW, problem] - max(missing, 0)
+            on_right = reach[_TOTAL, problem] - reach[_HIGH, problem] + min(missing, 0)
+            bounds[feature, problem] = min(on_left, on_right)
+
+    for problem in range(start, stop):
+        total = reach[_TOTAL, problem]
+        best = min(total, 0)
+        found = np.int64(total < 0)
+        favourite = 0
+        for feature in range(features):
+            if bounds[feature, problem] < bounds[favourite, problem]:
+                favourite = feature
+        for turn in range(-1, features):
+            feature = favourite if turn < 0 else turn
+            if turn == favourite or bounds[feature, problem] > best:
                 continue
             running = 0
             for cell in range(width):
-                running += sums[cell, problem]
+                running += histogram[0, feature, cell, problem]
                 below[cell] = running
-            for cut in range(first, last):
-                left = below[cuts[cut, 1]] - missing * cuts[cut, 2]
-                if min(left, total - left) < best:
+            cut = _first_cut(cuts, feature)
+            while cut < len(cuts) and cuts[cut, 0] == feature:
+                left = below[np.uint32(cuts[cut, 1])] - below[0] * cuts[cut, 2]
+                stump = 2 + 2 * cut + (2 * left < total)
+                if min(left, total - left) - (stump < found) < best:  # a tie goes to the lower number
                     best = min(left, total - left)
-                    index[problem] = 2 + 2 * cut + (2 * left < total)
-            least[problem] = best
+                    found = stump
+                cut += 1
+        least[problem] = best
+        index[problem] = found
+
+
+@inline
+def _first_cut(cuts: ndarray, feature: int) -> int:
+    low = 0
+    high = len(cuts)
+    while low < high:
+        middle = (low + high) // 2
+        if cuts[middle, 0] < feature:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 @inline
 def _reach(sums: ndarray, reach: ndarray, start: int, stop: int) -> None:
-    """Write each problem's least and greatest running sum over the bins to rows 1 and 2 of `reach`."""
-    if stop - start < 8:
-        for problem in range(start, stop):
-            running = low = high = 0
-            for cell in range(len(sums)):
-                running += sums[cell, problem]
-                low = min(low, running)
-                high = max(high, running)
-            reach[1, problem] = low
-            reach[2, problem] = high
-        return
-    for problem in range(start, stop):
-        reach[0, problem] = reach[1, problem] = reach[2, problem] = 0
-    for cell in range(len(sums)):
-        for problem in range(np.uint64(start), np.uint64(stop)):
-            running = reach[0, problem] + sums[cell, problem]
-            reach[0, problem], reach[1, problem], reach[2, problem] = (
-                running,
-                min(reach[1, problem], running),
-                max(reach[2, problem], running),
-            )
+    """Write each problem's last, least and greatest running sum over the bins."""
+    for first in range(start, stop - 7, 8):
+        running = low = high = simd.splat(np.int64(0), 8)
+        for cell in range(len(sums)):
+            running = simd.add(running, simd.load(sums, cell * sums.shape[1] + first, 8))
+            low = simd.minimum(low, running)
+            high = simd.maximum(high, running)
+        simd.store(reach[_TOTAL], first, running)
+        simd.store(reach[_LOW], first, low)
+        simd.store(reach[_HIGH], first, high)
+    for problem in range(stop - (stop - start) % 8, stop):
+        total = least = most = 0
+        for cell in range(len(sums)):
+            total += sums[cell, np.uint64(problem)]
+            least = min(least, total)
+            most = max(most, total)
+        reach[_TOTAL, problem] = total
+        reach[_LOW, problem] = least
+        reach[_HIGH, problem] = most
 
 
 @inline

@@ -3,8 +3,10 @@
 import dataclasses
 import math
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from ...games.verdict import verdicts
@@ -17,6 +19,8 @@ ALLOWANCE = 1e-6  # a lower bound this close to the threshold, relatively, refut
 EXACT_GAP = 1e-7  # method="lp" brings the bounds this close, as a share of the threshold
 ROUNDING = 2.0**-44  # each bound is weakened by this share of itself, more than its arithmetic can err
 _WITNESSES_AT_A_TIME = 4
+
+Array = TypeVar("Array", Tensor, ndarray)
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class Outcome:
         )
 
 
-def proves_boostable(upper: Tensor, threshold: Tensor) -> Tensor:
+def proves_boostable(upper: Array, threshold: Array) -> Array:
     return upper < threshold * (1 - ROUNDING)
 
 

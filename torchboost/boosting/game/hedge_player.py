@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from torchboost_kernels import nested
@@ -50,7 +52,7 @@ class HedgePlayer:
     Until then it is all of them: on noisy data the least bound is that of a few constants that tie
     everywhere. Witnesses are tried at reviews: the round's own weights, and the average so far.
 
-    Rounds run on the device and never wait for it. A review fetches what they left, and keeps the books on the CPU.
+    Rounds run on the device and never wait for it. A review fetches what they left, and keeps the books in NumPy.
     """
 
     def __init__(
@@ -61,7 +63,7 @@ class HedgePlayer:
         self._responder = responder
         self._device = labels.device
         self._tol = tol
-        self._threshold = problems.threshold.cpu()
+        self._threshold = problems.threshold.cpu().numpy()
         self._points = PointWeights(
             labels, problems.costs, responder.signed, problems.slack, oracle._by_point
         )
@@ -69,15 +71,15 @@ class HedgePlayer:
         self._repeat = Repeater(labels.device, repeatable=responder.repeatable)
 
         self._playing = problems  # those that are not yet retired,
-        self._rows = torch.arange(len(problems))  # and their rows in the batch
-        self._rounds = torch.zeros_like(self._rows)
-        self._upper = torch.full_like(self._threshold, torch.inf)
+        self._rows = np.arange(len(problems))  # and their rows in the batch
+        self._rounds = np.zeros_like(self._rows)
+        self._upper = np.full_like(self._threshold, np.inf)
 
         self._new_ids: list[Tensor] = []  # these two have the blocks [rounds, B] since the last review
         self._new_worst: list[Tensor] = []
-        self._ids: list[Tensor] = []  # these three grow by a block [B, rounds] at each review
-        self._lowers: list[Tensor] = []
-        self._uppers: list[Tensor] = []
+        self._ids: list[ndarray] = []  # these three grow by a block [B, rounds] at each review
+        self._lowers: list[ndarray] = []
+        self._uppers: list[ndarray] = []
 
     def next_review(self) -> int:
         return self.round + 1 if self._oracle._costly else review_after(self.round)
@@ -99,31 +101,33 @@ class HedgePlayer:
         ids, worst, evidence = fetched((torch.cat(self._new_ids), torch.cat(self._new_worst), evidence))
         self._new_ids = []
         self._new_worst = []
-        lower_before = self._witnesses.lower.clone()
+        lower_before = self._witnesses.lower.copy()
         for candidate, its_evidence in zip(candidates, evidence):
             self._witnesses.offer(self._rows, candidate.weights.values, its_evidence)
-        self._extend_history(ids, worst, lower_before)
+        self._extend_history(ids.numpy(), worst.numpy(), lower_before)
 
-        going = (~self._finished()).nonzero()[:, 0]
+        (going,) = (~self._finished()).nonzero()
         if 0 < len(going) < len(self._playing):
             self._playing = self._playing.select(going.tolist())
             self._rows = self._rows[going]
-            self._points.keep(sent(going, self._device))
+            self._points.keep(sent(torch.from_numpy(going), self._device))
             self._repeat.forget()
         return not len(going) or self._responder.halted
 
     def result(self) -> Outcome:
-        ids = torch.cat(self._ids, 1)
-        uppers = torch.cat(self._uppers, 1)
+        ids, lowers, uppers = (
+            np.concatenate(blocks, 1) for blocks in (self._ids, self._lowers, self._uppers)
+        )
         boostable = proves_boostable(self._upper, self._threshold)
-        last_voter = torch.where(boostable, uppers.argmin(1), self._rounds - 1)
-        voting = torch.arange(ids.shape[1]) <= last_voter[:, None]
+        last_voter = np.where(boostable, uppers.argmin(1), self._rounds - 1)
+        voting = np.arange(ids.shape[1]) <= last_voter[:, None]
+        ballots = Ballots.merged(torch.from_numpy(ids), torch.from_numpy(voting).double())
         return Outcome(
-            ballots=sent(Ballots.merged(ids, voting.double()), self._device),
+            ballots=sent(ballots, self._device),
             witness=self._witnesses.distributions(),
-            rounds=sent(self._rounds.clone(), self._device),
-            lowers=sent(torch.cat(self._lowers, 1), self._device),
-            uppers=sent(uppers, self._device),
+            rounds=sent(torch.tensor(self._rounds), self._device),
+            lowers=sent(torch.from_numpy(lowers), self._device),
+            uppers=sent(torch.from_numpy(uppers), self._device),
         )
 
     def _play_quickly(self, count: int) -> Rounds:
@@ -165,34 +169,36 @@ class HedgePlayer:
         least = self._responder.least(self._question("average", self.round, average))
         return [*own, _Candidate(average, least)]
 
-    def _extend_history(self, ids: Tensor, worst: Tensor, lower_before: Tensor) -> None:
+    def _extend_history(self, new_ids: ndarray, worst: ndarray, lower_before: ndarray) -> None:
         count = len(worst)
-        rounds = torch.arange(self.round - count + 1, self.round + 1, dtype=torch.float64)
+        rounds = np.arange(self.round - count + 1.0, self.round + 1)
 
         # A float sum can round at each addition: of the points given up, and of the rounds unless they are counted.
         additions = self._witnesses.slack[self._rows, None] * self._points.count
         if not self._points.signed:
             additions = rounds + additions
-        uppers = self._upper[:, None].repeat(1, count)
+        uppers = self._upper[:, None].repeat(count, 1)
         uppers[self._rows] = worst.T / rounds * (1 + ROUNDING + additions * 2.0**-52)
-        best = torch.minimum(uppers.cummin(1).values, self._upper[:, None])
-        uppers = torch.where(proves_boostable(best, self._threshold[:, None]), best, uppers)
+        best = np.minimum(np.minimum.accumulate(uppers, 1), self._upper[:, None])
+        uppers = np.where(proves_boostable(best, self._threshold[:, None]), best, uppers)
 
+        lowers = lower_before[:, None].repeat(count, 1)
+        lowers[:, -1] = self._witnesses.lower
+        ids = np.zeros(uppers.shape, np.int64)
+        ids[self._rows] = new_ids.T
         self._uppers.append(uppers)
-        self._lowers.append(
-            torch.where(rounds == self.round, self._witnesses.lower[:, None], lower_before[:, None])
-        )
-        self._ids.append(self._rows.new_zeros(uppers.shape).index_copy_(0, self._rows, ids.T))
+        self._lowers.append(lowers)
+        self._ids.append(ids)
         self._upper = uppers[:, -1]
         self._rounds[self._rows] = self.round
 
-    def _finished(self) -> Tensor:
+    def _finished(self) -> ndarray:
         lower = self._witnesses.lower[self._rows]
         upper = self._upper[self._rows]
         threshold = self._threshold[self._rows]
         if self._tol == 0:
             return upper == 0
-        verdict = verdict_of(lower, upper, threshold)
+        verdict = verdict_of(*map(torch.from_numpy, (lower, upper, threshold))).numpy()
         if not self._oracle.exact:
             return verdict == Verdict.BOOSTABLE
         return (verdict != Verdict.UNDECIDED) & (upper - lower <= self._tol * threshold)

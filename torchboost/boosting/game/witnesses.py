@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from torchboost_kernels import fresh
@@ -26,33 +28,35 @@ class Evidence(NamedTuple):
 
 
 class Witnesses:
-    """Each problem's best weights so far, as integers on the device. All else is kept on the CPU."""
+    """Each problem's best weights so far, as integers on the device. All else is small, and kept in NumPy."""
 
     def __init__(self, points: PointWeights, problems: Problems) -> None:
-        self.lower = torch.zeros(len(problems), dtype=torch.float64)
-        self.slack = self.lower.new_tensor(problems.slack)
+        self.lower = np.zeros(len(problems))
+        self.slack = np.array(problems.slack, float)
         self._signed = points.signed
         self._points = points.count
-        self._unit = points.unit.cpu().clone()
+        self._unit = points.unit.cpu().numpy().copy()
         weights = points.points.weights
         self._values = fresh.zeros(weights.shape, weights.dtype, weights.device)
-        self._total = torch.ones_like(self.lower)  # what the weights are divided by, after their unit
-        self._uniform = torch.zeros_like(self.lower)  # the share that is spread evenly, to respect the cap
+        self._total = np.ones_like(self.lower)  # what the weights are divided by, after their unit
+        self._uniform = np.zeros_like(self.lower)  # the share that is spread evenly, to respect the cap
 
-    def offer(self, rows: Tensor, values: Tensor, evidence: Evidence) -> None:
+    def offer(self, rows: ndarray, values: Tensor, evidence: Evidence) -> None:
         """Keep these problems' weights where they prove more. If nothing can be proved, keep the latest."""
-        shares = evidence.mass / self._unit[rows]
+        mass = evidence.mass.numpy()
+        shares = mass / self._unit[rows]
         total = shares[:, 0] + shares[:, 1]
-        uniform = torch.zeros_like(total)
+        uniform = np.zeros(len(rows))
         if evidence.heaviest is not None:
-            uniform = uniform_share(evidence.heaviest / total, self.slack[rows], self._points)
-        lower = torch.zeros_like(total)
+            peak = evidence.heaviest / torch.from_numpy(total)
+            uniform = uniform_share(peak, torch.from_numpy(self.slack[rows]), self._points).numpy()
+        lower = np.zeros(len(rows))
         if evidence.least is not None:
             # A signed sum leaves out the loss of labelling every point 0, which is the mass of label 1.
-            loss = evidence.least + evidence.mass[:, 1] if self._signed else evidence.least
+            loss = evidence.least.numpy() + (mass[:, 1] if self._signed else 0)
             lower = loss / total * (1 - uniform) * (1 - ROUNDING)
 
-        better = (lower >= self.lower[rows]).nonzero()[:, 0]
+        (better,) = (lower >= self.lower[rows]).nonzero()
         if not len(better):
             return
         kept = rows[better]
@@ -60,17 +64,20 @@ class Witnesses:
         self._total[kept] = total[better]
         self._uniform[kept] = uniform[better]
         if len(better) < len(rows):
-            values = values.index_select(0, sent(better, values.device))
-        self._values.index_copy_(0, sent(kept, values.device), values)
+            values = values.index_select(0, self._sent(better))
+        self._values.index_copy_(0, self._sent(kept), values)
 
     def distributions(self) -> Tensor:
         witness = fresh.zeros(self._values.shape, torch.float64, self._values.device).copy_(self._values)
-        scale = sent((1 - self._uniform[:, None]) / (self._unit * self._total[:, None]), witness.device)
+        scale = self._sent((1 - self._uniform[:, None]) / (self._unit * self._total[:, None]))
         if self._signed:  # a few rows at a time, to spare a copy
             for rows, sides in zip(witness.split(4), scale.split(4)):
                 torch.maximum(rows * sides[:, :1], rows * -sides[:, 1:], out=rows).abs_()
         else:
             witness *= scale[:, :1]
         if self._uniform.any():
-            witness += sent(self._uniform[:, None] / self._points, witness.device)
+            witness += self._sent(self._uniform[:, None] / self._points)
         return witness
+
+    def _sent(self, array: ndarray) -> Tensor:
+        return sent(torch.from_numpy(array), self._values.device)
