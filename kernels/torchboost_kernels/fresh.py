@@ -3,8 +3,12 @@
 Touching a large tensor's small pages for the first time takes longer than several passes over it.
 """
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 
@@ -12,3 +16,11 @@ def zeros(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> T
     if device.type != "cpu":
         return torch.zeros(shape, dtype=dtype, device=device)
     return torch.from_numpy(np.zeros(shape, str(dtype).removeprefix("torch.")))
+
+
+def aligned(make: Callable[..., ndarray], shape: tuple[int, ...]) -> ndarray:
+    """An int64 array from `np.zeros` or `np.empty` that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    raw = make(size + 8, np.int64)
+    start = -raw.ctypes.data % 64 // 8
+    return raw[start : start + size].reshape(shape)

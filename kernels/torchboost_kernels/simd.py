@@ -94,15 +94,31 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic
 def load_row(_: Any, array: Any, row: Any, like: Any) -> Any:
-    """One row of an array whose rows are vectors of the same type as `like`."""
+    """One row of signed integers, with as many lanes as `like`, and widened to its type."""
+    stored = Vector(array.dtype, like.lanes)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        address = _address(
-            context, builder, array, args[0], builder.mul(args[1], args[1].type(like.lanes)), like
-        )
-        return builder.load(address, align=1, typ=context.get_value_type(like))
+        offset = builder.mul(args[1], args[1].type(like.lanes))
+        address = _address(context, builder, array, args[0], offset, stored)
+        loaded = builder.load(address, align=1, typ=context.get_value_type(stored))
+        return builder.sext(loaded, context.get_value_type(like))
 
     return like(array, types.intp, like), emit
+
+
+@intrinsic
+def add_to_row(_: Any, array: Any, row: Any, vector: Any) -> Any:
+    """As `add_to`, with the offset counted in vectors."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        offset = builder.mul(args[1], args[1].type(vector.lanes))
+        _add_at(builder, _address(context, builder, array, args[0], offset, vector), args[2])
+
+    return types.void(array, types.intp, vector), emit
+
+
+def _add_at(builder: Any, address: Any, vector: Any) -> None:
+    builder.store(builder.add(builder.load(address, align=1, typ=vector.type), vector), address, align=1)
 
 
 @intrinsic
@@ -110,10 +126,7 @@ def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Add an integer vector to the array in place."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        address = _address(context, builder, array, args[0], args[1], vector)
-        builder.store(
-            builder.add(builder.load(address, align=1, typ=args[2].type), args[2]), address, align=1
-        )
+        _add_at(builder, _address(context, builder, array, args[0], args[1], vector), args[2])
 
     return types.void(array, types.intp, vector), emit
 

@@ -152,8 +152,9 @@ def least_loss_at_most(source: Scannable, q: Tensor, labels: Tensor, costs: Tens
     limbs = _in_limbs(source, q, labels, costs, 2)
     least = source._least_sum(limbs, labels, costs)
     if costs.shape[-1] == 2:  # signed sums leave out the loss of saying 0 everywhere
-        by_label = source._by_point.sum(q @ torch.stack([labels == 0, labels == 1], 1).double())
-        least += (by_label * costs[:, 0]).sum(1)
+        ones = source._by_point.sum(q @ labels.double())
+        zeros = source._by_point.sum(q.sum(1)) - ones
+        least += zeros * costs[:, 0, 0] + ones * costs[:, 0, 1]
     error = limbs.resolution * costs.amax((1, 2)).clamp(min=1) * sum(source._by_point.share(source.points))
     return -source._by_hypothesis.max(-least) + error
 

@@ -1,5 +1,6 @@
 """`Oracle`: a class of hypotheses, given by a search and a way to predict."""
 
+import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
@@ -129,11 +130,10 @@ class Oracle(ABC):
 
     def _tally(self, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
         """The votes `[k, N]` on the training points, when hypothesis `ids[t]` has `counts[t]` of them."""
-        totals = counts.new_zeros(classes, self.points)
         step = max(1, _LABELS_AT_A_TIME // self.points)
-        for some, shares in zip(ids.split(step), counts.split(step)):
-            totals += vote.tally(self._labels(some, classes), shares, classes)
-        return totals
+        lots = zip(ids.split(step), counts.split(step))
+        tallies = (vote.tally(self._labels(some, classes), shares, classes) for some, shares in lots)
+        return functools.reduce(Tensor.add_, tallies)
 
     def _voters(self, ids: Tensor, classes: int) -> Voters:
         """What a vote of the hypotheses `ids`, distinct and ascending, has to keep."""

@@ -8,6 +8,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from .. import fresh
 from ..team import Team, in_parallel, team
 from ..threads import jit
 from . import cpu_jobs, cpu_rows, cpu_splits
@@ -34,7 +35,9 @@ def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, add_u
         by_row=table.by_row.numpy().view(np.uint64),
         statistics=statistics.numpy(),
         features=features.numpy(),
-        histograms=_aligned((slots * trees + spare_slots, features.shape[1], table.width, channels)),
+        histograms=fresh.aligned(
+            np.empty, (slots * trees + spare_slots, features.shape[1], table.width, channels)
+        ),
         slots=np.empty((trees, leaves), np.int64),
         jobs=np.empty((trees * leaves // 2, JOB_FIELDS), np.int64),
         splits=np.empty((trees, leaves - 1, 3), np.int32),
@@ -54,13 +57,6 @@ def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, add_u
             newest.copy_(add_up(newest.unflatten(0, (-1, trees))).flatten(0, 1))
             _take_steps(*arguments, level, level + 1, SEARCH)
     return Trees(*map(torch.from_numpy, (work.splits, work.sums[:, leaves:].copy(), rows, places)))
-
-
-def _aligned(shape: tuple[int, int, int, int]) -> ndarray:
-    size = shape[0] * shape[1] * shape[2] * shape[3]
-    raw = np.empty(size + 8, np.int64)
-    start = -raw.ctypes.data % 64 // 8 if size else 0
-    return raw[start : start + size].reshape(shape)
 
 
 @jit

@@ -5,20 +5,30 @@ then added to int32 histograms of three features at a time, which stay in L1. A 
 step. A job is some problems, some features and some points, and each span of points has its own output.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
 
-from .. import simd
+from .. import fresh, simd
 from ..threads import inline, jit, spread, thread_count
 
 # An int32 sum is moved to int64 once it reaches 2**29, which leaves room for 3,072 * MAX_WEIGHT more.
 _SLAB = 3072
 _FLUSH_BIT = 29
 _LANES = 8
-NO_GROUPS = np.empty(0, np.uint8)
+_NO_GROUPS = np.empty(0, np.uint8)
 _SPAN, _PROBLEM, _LOW, _HIGH = range(4)  # a job's fields
+
+
+class _Layout(NamedTuple):
+    """Where some features' histograms lie, counted in cells of one vector each."""
+
+    start: int
+    feature_step: int
+    group_step: int
 
 
 def histogram(bins: Tensor, values: Tensor, groups: Tensor | None, shape: tuple[int, int]) -> Tensor:
@@ -39,8 +49,8 @@ def histogram(bins: Tensor, values: Tensor, groups: Tensor | None, shape: tuple[
         for part in range(parts)
         for problem in tiles
     ]
-    sums = np.zeros((spans, count, features, width, problems), np.int64)
-    grouping = NO_GROUPS if groups is None else groups.numpy()
+    sums = fresh.aligned(np.zeros, (spans, count, features, width, problems))
+    grouping = _NO_GROUPS if groups is None else groups.numpy()
     function = _one_problem if problems == 1 else _many_problems
     spread(function, len(jobs), cycles, bins.numpy(), values.numpy(), grouping, np.array(jobs), sums)
     for copy in sums[1:]:
@@ -67,22 +77,10 @@ def add_one_problem(
 ) -> None:
     """Add the points from `first` on to `sums [G, D, width, 1]`, for the features from `low` up to `high`."""
     _, features, width, _ = sums.shape
-    labels = groups[first:]
-    whole = high - (high - low) % 3
-    for feature in range(low, whole, 3):
-        a = bins[feature, first:]
-        b = bins[feature + 1, first:]
-        c = bins[feature + 2, first:]
-        for i in range(len(weights)):
-            at = (feature + (labels[i] * features if len(groups) else 0)) * width
-            value = simd.splat(np.int64(weights[i]), 1)
-            simd.add_to(sums, at + a[i], value)
-            simd.add_to(sums, at + width + b[i], value)
-            simd.add_to(sums, at + 2 * width + c[i], value)
-    for feature in range(whole, high):
-        a = bins[feature, first:]
-        for i in range(len(weights)):
-            sums[labels[i] if len(groups) else np.uint8(0), feature, a[i], 0] += weights[i]
+    for feature in range(low, high, 3):
+        some = bins[feature : min(feature + 3, high)]
+        layout = _Layout(feature * width, width, features * width)
+        _add_slab(some, groups, first, len(weights), weights, sums, layout, simd.splat(np.int64(0), 1))
 
 
 @jit
@@ -106,7 +104,8 @@ def _many_problems(
             _transpose(tile, first, size, lanes)
             for feature in range(low, high, 3):
                 some = bins[feature : min(feature + 3, high)]
-                _add_slab(some, groups, first, size, lanes, narrow[(feature - low) * plane :], width, plane)
+                layout = _Layout((feature - low) * count * width, count * width, width)
+                _add_slab(some, groups, first, size, lanes, narrow, layout, simd.splat(np.int32(0), 8))
                 for own in range(feature, feature + len(some)):
                     cells = narrow[(own - low) * plane : (own - low + 1) * plane]
                     if first + size == end or _nearly_full(cells):
@@ -130,29 +129,46 @@ def _add_slab(
     groups: ndarray,
     first: int,
     size: int,
-    lanes: ndarray,
+    values: ndarray,
     sums: ndarray,
-    width: int,
-    plane: int,
+    layout: _Layout,
+    like: object,
 ) -> None:
-    """Add a slab to the histograms `[G, width, 8]` of up to three features, which lie `plane` apart."""
-    labels = groups[first:]
+    """Add `values [size, lanes]` to the histograms of up to three features. `like` is a vector of the sums' type."""
+    start, plane, group_step = layout
+    a = bins[0, first:]
+    labels = groups[first:] if len(groups) else a
     if len(bins) == 3:
-        a = bins[0, first:]
         b = bins[1, first:]
         c = bins[2, first:]
-        for i in range(size):
-            at = labels[i] * width * _LANES if len(groups) else 0
-            value = simd.load(lanes, _LANES * i, 8)
-            simd.add_to(sums, at + _LANES * np.int64(a[i]), value)
-            simd.add_to(sums, at + plane + _LANES * np.int64(b[i]), value)
-            simd.add_to(sums, at + 2 * plane + _LANES * np.int64(c[i]), value)
+        if len(groups):
+            for i in range(size):
+                _add_three(
+                    sums,
+                    start + labels[i] * group_step,
+                    plane,
+                    a[i],
+                    b[i],
+                    c[i],
+                    simd.load_row(values, i, like),
+                )
+        else:
+            for i in range(size):
+                _add_three(sums, start, plane, a[i], b[i], c[i], simd.load_row(values, i, like))
         return
+    group_step = group_step if len(groups) else 0
     for feature in range(len(bins)):
-        a = bins[feature, first:]
+        column = bins[feature, first:]
         for i in range(size):
-            at = labels[i] * width * _LANES if len(groups) else 0
-            simd.add_to(sums, at + feature * plane + _LANES * np.int64(a[i]), simd.load(lanes, _LANES * i, 8))
+            cell = start + feature * plane + labels[i] * group_step + column[i]
+            simd.add_to_row(sums, cell, simd.load_row(values, i, like))
+
+
+@inline
+def _add_three(sums: ndarray, start: int, plane: int, a: int, b: int, c: int, value: object) -> None:
+    simd.add_to_row(sums, start + a, value)
+    simd.add_to_row(sums, start + plane + b, value)
+    simd.add_to_row(sums, start + 2 * plane + c, value)
 
 
 @inline

@@ -92,56 +92,62 @@ def _reach(sums: ndarray, reach: ndarray, start: int, stop: int) -> None:
 
 
 @inline
-def _cheapest_label(costs: ndarray, mass: ndarray) -> tuple[float, int]:
-    least = np.inf
-    cheapest = 0
-    for label in range(len(mass)):
-        cost = 0.0
-        for truth in range(len(mass)):
-            cost += mass[truth] * costs[label, truth]
-        if cost < least:
-            least = cost
-            cheapest = label
-    return least, cheapest
+def _cheapest_labels(
+    costs: ndarray, mass: ndarray, count: int, cost: ndarray, least: ndarray, labels: ndarray
+) -> None:
+    """For each of `count` columns of `mass [k, columns]`. The loops run along those, and so are made in vectors."""
+    for label in range(len(costs)):
+        for i in range(count):
+            cost[i] = 0
+        for truth in range(len(costs)):
+            price = costs[label, truth]
+            own = mass[truth]
+            for i in range(count):
+                cost[i] += own[i] * price
+        for i in range(count):
+            is_cheaper = (cost[i] < least[i]) | (label == 0)
+            labels[i] = label if is_cheaper else labels[i]
+            least[i] = cost[i] if is_cheaper else least[i]
 
 
 @jit
 def _best_of_many(
     histogram: ndarray, cuts: ndarray, costs: ndarray, least: ndarray, index: ndarray, start: int, stop: int
 ) -> None:
-    classes, _, width, _ = histogram.shape
-    totals = np.zeros((stop - start, classes))
-    below = np.zeros((stop - start, classes))
-    left = np.empty(classes)
-    right = np.empty(classes)
-    for problem in range(start, stop):
-        for truth in range(classes):
-            for cell in range(width):
-                totals[problem - start, truth] += histogram[truth, 0, cell, problem]
-        least[problem], index[problem] = _cheapest_label(costs[problem], totals[problem - start])
-    feature = -1
-    summed = 0
-    for cut in range(len(cuts)):
-        if cuts[cut, 0] != feature:
-            feature = cuts[cut, 0]
-            summed = 0
-            below[:] = 0
-        while summed <= cuts[cut, 1]:
-            for truth in range(classes):
-                for problem in range(start, stop):
-                    below[problem - start, truth] += histogram[truth, feature, summed, problem]
-            summed += 1
+    """The columns of `mass` are the left and the right side of each of a feature's cuts in turn, and then the whole."""
+    classes, features, width, _ = histogram.shape
+    columns = 4 * width + 1
+    mass = np.empty((classes, columns))
+    below = np.empty(width, np.int64)
+    cost = np.empty(columns)
+    paid = np.empty(columns)
+    labels = np.empty(columns, np.int64)
+    for feature in range(features):
+        first = _first_cut(cuts, feature)
+        own_cuts = cuts[first : _first_cut(cuts, feature + 1)]
+        whole = 2 * len(own_cuts)
         for problem in range(start, stop):
             for truth in range(classes):
-                left[truth] = below[problem - start, truth]
-                if cuts[cut, 2]:
-                    left[truth] -= histogram[truth, feature, 0, problem]
-                right[truth] = totals[problem - start, truth] - left[truth]
-            left_cost, a = _cheapest_label(costs[problem], left)
-            right_cost, b = _cheapest_label(costs[problem], right)
-            if a != b and left_cost + right_cost < least[problem]:
-                least[problem] = left_cost + right_cost
-                index[problem] = classes + (cut * classes + a) * (classes - 1) + b - (b > a)
+                total = 0
+                for cell in range(width):
+                    total += histogram[truth, feature, cell, problem]
+                    below[cell] = total
+                sides = mass[truth]
+                for i in range(len(own_cuts)):
+                    left = below[np.uint32(own_cuts[i, 1])] - below[0] * own_cuts[i, 2]
+                    sides[2 * i] = left
+                    sides[2 * i + 1] = total - left
+                sides[whole] = total
+            _cheapest_labels(costs[problem], mass, whole + 1, cost, paid, labels)
+            if feature == 0:
+                least[problem] = paid[whole]
+                index[problem] = labels[whole]
+            for i in range(len(own_cuts)):
+                a = labels[2 * i]
+                b = labels[2 * i + 1]
+                if a != b and paid[2 * i] + paid[2 * i + 1] < least[problem]:
+                    least[problem] = paid[2 * i] + paid[2 * i + 1]
+                    index[problem] = classes + ((first + i) * classes + a) * (classes - 1) + b - (b > a)
 
 
 def best_stump(histogram: Tensor, cuts: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:

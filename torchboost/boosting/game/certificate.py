@@ -105,11 +105,12 @@ def upper_bounds(oracle: Oracle, labels: Tensor, problems: Problems, ballots: Ba
     shards = oracle._by_point
     sizes = shards.share(len(labels))
     truth = labels.long()
+    is_mistake = torch.stack([labels == 1, labels == 0]).double()  # for each of two labels
     uppers = []
     for ids, counts, costs, slack in zip(ballots.ids, ballots.counts, problems.costs, problems.slack):
         voting = counts > 0
         tally = oracle._tally(ids[voting], counts[voting], len(costs))
-        scores = _paid(tally, costs / ordered_sum(counts), truth)
+        scores = _paid(tally, costs / ordered_sum(counts), truth, is_mistake)
         given_up = slack * sum(sizes)
         if given_up > 1:
             worst = shards.join(scores, sizes).topk(math.floor(given_up) + 1).values
@@ -120,11 +121,12 @@ def upper_bounds(oracle: Oracle, labels: Tensor, problems: Problems, ballots: Ba
     return torch.stack(uppers)
 
 
-def _paid(tally: Tensor, costs: Tensor, truth: Tensor) -> Tensor:
-    """What the votes `[k, N]` cost on each point."""
+def _paid(tally: Tensor, costs: Tensor, truth: Tensor, is_mistake: Tensor) -> Tensor:
+    """What the votes `[k, N]`, which are overwritten, cost on each point."""
     if len(costs) == 2:  # only the votes for the other label cost anything
-        return torch.where(truth.bool(), tally[0] * costs[0, 1], tally[1] * costs[1, 0])
-    return ordered_sum(tally * costs.gather(1, truth.expand(len(costs), -1)), 0)
+        wrong = tally.mul_(is_mistake)
+        return wrong[0].mul_(costs[0, 1]).addcmul_(wrong[1], costs[1, 0])
+    return ordered_sum(tally.mul_(costs.index_select(1, truth)), 0)
 
 
 def require_sound(oracle: Oracle, labels: Tensor, problems: Problems, outcome: Outcome) -> None:

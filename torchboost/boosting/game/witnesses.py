@@ -72,7 +72,8 @@ class Witnesses:
         scale = self._sent((1 - self._uniform[:, None]) / (self._unit * self._total[:, None]))
         if self._signed:  # a few rows at a time, to spare a copy
             for rows, sides in zip(witness.split(4), scale.split(4)):
-                torch.maximum(rows * sides[:, :1], rows * -sides[:, 1:], out=rows).abs_()
+                on_side_1 = rows * -sides[:, 1:]
+                torch.maximum(rows.mul_(sides[:, :1]), on_side_1, out=rows).abs_()
         else:
             witness *= scale[:, :1]
         if self._uniform.any():
