@@ -24,6 +24,7 @@ class _Job:
     hypotheses: tb.Oracle
     y: Tensor
     bytes_a_problem: int  # by the formulas of docs/scale.md
+    shared_bytes: int = 0
     problems: int = 8
 
     def play(self) -> None:
@@ -55,7 +56,7 @@ def _pool_job(bench: Bench, hypotheses: int) -> _Job:
     points = bench.scaled("points", 1 / 4)
     pool = data.pool_of(data.random_labels(hypotheses, points), bench.device)
     scan = 12 * points + 24 * min(hypotheses, 2**17)
-    return _Job(pool, torch.arange(points) % 2, _BYTES_A_POINT * points + scan)
+    return _Job(pool, torch.arange(points) % 2, _BYTES_A_POINT * points + scan, 200 * min(hypotheses, 2**17))
 
 
 def _series(bench: Bench, axis: str, jobs: dict[int, _Job]) -> Iterator[Result]:
@@ -65,7 +66,7 @@ def _series(bench: Bench, axis: str, jobs: dict[int, _Job]) -> Iterator[Result]:
         timing = race.timing_of(str(size))
         result = Result(f"a round with {size:,} {axis}", {"torchboost": timing}, series=(axis, size))
         result.paths = race.paths
-        result.figures["MB by the formula"] = job.problems * job.bytes_a_problem / 1e6
+        result.figures["MB by the formula"] = (job.shared_bytes + job.problems * job.bytes_a_problem) / 1e6
         if smaller is not None:
             _add_growth(result, smaller)
         smaller = timing
