@@ -55,7 +55,7 @@ def ctrl_c_in(round):
 
 
 def searches():
-    return dispatch.calls["histogram", "numba"] + dispatch.calls["pool_sums", "numba"]
+    return sum(dispatch.calls[kernel, "numba"] for kernel in ("histogram", "pool_sums", "grow"))
 
 
 def game(kind, split=False, **options):
@@ -149,8 +149,9 @@ def test_ctrl_c_keeps_the_work_and_a_longer_run_takes_over(kind, tmp_path):
     with ctrl_c_in(45), pytest.raises(tb.Interrupted) as caught:
         tb.boost(hypotheses, y, rounds=60, **options)
     same_result(caught.value.result, tb.boost(hypotheses, y, COSTS, rounds=45, tol=0))
-    dispatch.calls.clear()
     expected = tb.boost(hypotheses, y, COSTS, rounds=70, tol=0)
+    dispatch.calls.clear()
+    tb.boost(hypotheses, y, COSTS, rounds=70, tol=0, checkpoint=tmp_path / "another")
     from_scratch = searches()
     same_result(tb.boost(hypotheses, y, rounds=70, **options), expected)
     assert searches() - from_scratch < from_scratch
@@ -175,7 +176,7 @@ def test_an_interrupted_fit_is_usable_and_resumes(tmp_path):
     assert (model.n_iter_, model.score(X, y) > 0.7) == (13, True)
     dispatch.calls.clear()
     model.fit(X, y, checkpoint=tmp_path / "run")
-    assert searches() <= 27 * 4 + 1
+    assert dispatch.calls["grow", "numba"] == 40 - 13
 
 
 def test_an_interrupted_vote_is_usable_and_its_gap_holds():
@@ -211,8 +212,9 @@ def released_checkpoint(name, folder):
 @pytest.mark.parametrize("rounds", [10, 70])
 def test_hedge_resumes_from_a_checkpoint_of_format_1(kind, rounds, tmp_path):
     hypotheses, y, _ = released.job(kind)
-    dispatch.calls.clear()
     expected = tb.boost(hypotheses, y, COSTS, rounds=rounds, tol=0.3)
+    dispatch.calls.clear()
+    tb.boost(hypotheses, y, COSTS, rounds=rounds, tol=0.3, checkpoint=tmp_path / "another")
     from_scratch = searches()
     path = released_checkpoint(kind, tmp_path)
     same_result(tb.boost(hypotheses, y, COSTS, rounds=rounds, tol=0.3, checkpoint=path), expected)
