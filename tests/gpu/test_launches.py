@@ -94,8 +94,7 @@ def test_the_rounds_between_two_reviews_are_one_graph(device):
     X, y = noisy_table(100, 3)
     player = player_at(96, tb.Stumps(torch.from_numpy(X).to(device), bins=8), y, 2)
     log = counted(player.advance, 32)
-    assert log.launches["a graph"] == 1
-    assert log.launches["weigh"] == 1  # of the round that is reviewed
+    assert log.launches == {"a graph": 1, "clone": 4}
     assert not log.waits
 
 

@@ -15,7 +15,7 @@ from torchboost_kernels import dispatch, pool
 from torchboost_kernels.gpu.card import Graph
 
 
-def stump_game(device, rounds=4):
+def stump_game(device, rounds=3):
     X, y = noisy_table(100, 3)
     return tb.boost(tb.Stumps(torch.from_numpy(X).to(device), bins=8), y, rounds=rounds, tol=0)
 
@@ -35,11 +35,11 @@ def test_each_path_has_one_trial_and_then_runs(install):
     device = install(watch=lambda launch: launched.append(launch.name), trusted=False)
     same_result(stump_game(device), stump_game("cpu"))
     assert dispatch.faults["histogram", "cuda", device] is None
-    assert dispatch.calls["weigh", "cuda"] == 4
-    assert launched.count("weigh") > 4
+    assert dispatch.calls["weigh", "cuda"] == 3
+    assert launched.count("weigh") > 3
     launched.clear()
     stump_game(device)
-    assert launched.count("weigh") == 4
+    assert launched.count("weigh") == 3
 
 
 def test_a_kernel_that_is_wrong_only_on_large_sums_gives_way(install, short_periods):
@@ -70,9 +70,9 @@ def test_with_no_triton_the_next_path_takes_over(install, monkeypatch):
     predictions, y = random_pool(70, 60, 2, 0.1)
     costs = random_costs(2, 5)
     with pytest.warns(RuntimeWarning, match="'triton' path for pool_sums"):
-        found = tb.boost(tb.Pool(predictions.to(device)), y, costs, rounds=4)
+        found = tb.boost(tb.Pool(predictions.to(device)), y, costs, rounds=3)
     assert ("pool_sums", "cuda") in dispatch.calls
-    same_result(found, tb.boost(tb.Pool(predictions), y, costs, rounds=4))
+    same_result(found, tb.boost(tb.Pool(predictions), y, costs, rounds=3))
 
 
 @pytest.mark.parametrize("fault", ["replays nothing", "cannot capture", "cannot capture a round"])

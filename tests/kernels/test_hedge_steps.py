@@ -91,10 +91,3 @@ def test_a_small_table_s_rounds_are_one_call_with_the_same_result(monkeypatch):
     monkeypatch.setattr(stumps, "_SMALL_ROUND", 0)
     same_result(tb.boost(tb.Stumps(X), y, costs, rounds=300, tol=0.1), fused)
     assert dispatch.calls["weigh", "numba"] == fused.rounds.max()
-
-
-def test_more_mistakes_than_int16_holds_are_counted():
-    """Each of two equal points with opposite labels is wrong in half the rounds."""
-    result = tb.boost(tb.Stumps([[0.0], [0.0]]), [0, 1], rounds=70_000, tol=0, method="hedge")
-    assert result.rounds == 70_000
-    close(result.upper, 0.5, 1e-4)

@@ -21,10 +21,9 @@ def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, add_u
     chosen = features.shape[1]
     depth = rules.depth
     leaves = 2**depth
-    sizes = [leaves // 2 * trees * chosen * table.width * channels, trees * 2 * leaves * _NODE_FIELDS]
-    zeros = features.new_zeros(sum(sizes) + trees * leaves)  # one launch clears all three
-    histograms, nodes, rows = zeros.split([*sizes, trees * leaves])
-    histograms = histograms.view(leaves // 2, trees, chosen, table.width, channels)
+    histograms = features.new_zeros((leaves // 2, trees, chosen, table.width, channels))
+    counters = features.new_zeros(trees * leaves * (1 + 2 * _NODE_FIELDS))  # one launch clears both
+    rows, nodes = counters.tensor_split([trees * leaves])
     found = features.new_empty((trees, leaves // 2, chosen, 2))
     order = statistics.new_empty((trees, points))
     grown = Trees(
