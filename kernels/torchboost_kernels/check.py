@@ -35,10 +35,10 @@ class Case:
         """Return the path that ran on `device`; raise AssertionError if it disagrees with the reference."""
         with dispatch.forced("reference"):
             expected = self.run("cpu")
-        before = dispatch.calls.copy()
-        found = self.run(device)
+        with dispatch.counting() as calls:
+            found = self.run(device)
         torch.testing.assert_close(found, expected, rtol=self.tolerance, atol=self.tolerance, equal_nan=True)
-        ((_, path),) = dispatch.calls - before
+        ((_, path),) = calls
         return path
 
 
@@ -68,11 +68,10 @@ def cases(points: int = POINTS, seed: int = 0) -> Iterator[Case]:
 
 def compare_with_reference(kernel: dispatch.Kernel, path: str, device: torch.device) -> None:
     """Raise if this path of a kernel cannot be built, or fails any of its cases."""
-    with torch.device("cpu"):  # whatever the user's default is
-        own = [case for case in _cases_of(kernel.package, POINTS, 0) if case.kernel is kernel]
-    with dispatch.forced(path):
-        for case in own:
-            case.check(device)
+    with torch.device("cpu"), dispatch.forced(path):  # whatever the user's default device is
+        for case in _cases_of(kernel.package, POINTS, 0):
+            if case.kernel is kernel:
+                case.check(device)
 
 
 def _cases_of(package: str, points: int, seed: int) -> Iterator[Case]:

@@ -8,6 +8,7 @@ the next, and the reference comes last.
 import functools
 import importlib
 import os
+import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -22,11 +23,14 @@ from . import gpu
 VARIABLE = "TORCHBOOST_KERNELS"
 _MODULES = {"reference": "reference", "numba": "cpu", "triton": "triton", "cuda": "cuda"}
 _forced: ContextVar[str | None] = ContextVar("forced", default=None)
+_trials = threading.RLock()
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 calls: Counter[tuple[str, str]] = Counter()
 """How often each (kernel, path) has run, so that tests and benchmarks can tell which path they saw."""
+
+_counters: ContextVar[tuple[Counter[tuple[str, str]], ...]] = ContextVar("counters", default=(calls,))
 
 faults: dict[tuple[str, str, torch.device], str | None] = {}
 """What each (kernel, path, device) that has been tried was found to have wrong with it, or None."""
@@ -60,6 +64,22 @@ def forced(path: str) -> Iterator[None]:
         _forced.reset(token)
 
 
+def count(name: str, path: str) -> None:
+    for counter in _counters.get():
+        counter[name, path] += 1
+
+
+@contextmanager
+def counting(*, apart: bool = False) -> Iterator[Counter[tuple[str, str]]]:
+    """The calls that this thread makes meanwhile. Those made `apart` are counted nowhere else."""
+    own: Counter[tuple[str, str]] = Counter()
+    token = _counters.set((own,) if apart else (own, *_counters.get()))
+    try:
+        yield own
+    finally:
+        _counters.reset(token)
+
+
 class Kernel:
     """Runs the namesake of `reference` from the first of `paths` that serves the device."""
 
@@ -78,9 +98,9 @@ class Kernel:
                 result = self._run(path, device, arguments)
             except Unsuited:
                 continue
-            calls[self.name, path] += 1
+            count(self.name, path)
             return result
-        calls[self.name, "reference"] += 1
+        count(self.name, "reference")
         return self._loaded["reference"](*arguments)
 
     def _candidates(self, device: torch.device) -> Iterator[str]:
@@ -121,25 +141,23 @@ def kernel(reference: Function, *paths: str) -> Function:
 
 def passes_trial(name: str, path: str, device: torch.device, trial: Callable[[], None]) -> bool:
     """Run `trial` once for this device, and remember whether it raised."""
-    if (name, path, device) not in faults:
-        before = calls.copy()
-        try:
-            trial()
-        except torch.OutOfMemoryError:  # that says nothing about the path
-            raise
-        except Exception as error:
-            give_up(name, path, device, error)
-        else:
-            faults[name, path, device] = None
-        finally:  # a trial's calls are not the caller's
-            calls.clear()
-            calls.update(before)
+    with _trials:
+        if (name, path, device) not in faults:
+            try:
+                with counting(apart=True):
+                    trial()
+            except torch.OutOfMemoryError:  # that says nothing about the path
+                raise
+            except Exception as error:
+                give_up(name, path, device, error)
+            else:
+                faults[name, path, device] = None
     return faults[name, path, device] is None
 
 
 def give_up(name: str, path: str, device: torch.device, error: Exception) -> None:
     """Stop using a path for one kernel. A missing compiler fails them all, so only a path's first fault warns."""
-    is_first = not any(fault for (_, other, _), fault in faults.items() if other == path)
+    is_first = not any(fault for (_, other, _), fault in faults.copy().items() if other == path)
     fault = " ".join(f"{type(error).__name__}: {error}".split())[:400]
     faults[name, path, device] = fault
     if is_first:

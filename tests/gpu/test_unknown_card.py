@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from tests.gpu.sources import planted
 from tests.helpers import noisy_table, random_costs, random_pool, same_result
 from torchboost.cli import main
 from torchboost_kernels import dispatch, pool
+from torchboost_kernels.fixed_point import peak
 from torchboost_kernels.gpu.card import Graph
 
 
@@ -40,6 +42,22 @@ def test_each_path_has_one_trial_and_then_runs(install):
     launched.clear()
     stump_game(device)
     assert launched.count("weigh") == 3
+
+
+def test_trials_heed_neither_other_threads_nor_the_default_dtype(install, short_periods):
+    def interfere(launch):
+        thread = threading.Thread(target=peak, args=[torch.ones(1, 3, dtype=torch.float32)])
+        thread.start()
+        thread.join()
+
+    device = install(watch=interfere, trusted=False)
+    torch.set_default_dtype(torch.float64)
+    try:
+        stump_game(device, rounds=40)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert not any(dispatch.faults.values())
+    assert ("graphs", "graphs") in dispatch.calls
 
 
 def test_a_kernel_that_is_wrong_only_on_large_sums_gives_way(install, short_periods):

@@ -38,7 +38,7 @@ class Repeater:
         graph = self._graphs[key]
         with gpu.card_of(self._device).current():
             graph.handle.replay()
-        dispatch.calls[NAME, NAME] += 1
+        dispatch.count(NAME, NAME)
         return nested.mapped(Tensor.clone, graph.result)
 
     def forget(self) -> None:
@@ -48,9 +48,9 @@ class Repeater:
 
     def _rehearse(self, key: Hashable, work: Callable[[], Result]) -> Result:
         """This builds and tries every kernel. A reference may wait for the device, so its work is not recorded."""
-        before = dispatch.calls.copy()
-        result = work()
-        if all(path != "reference" for _, path in dispatch.calls - before):
+        with dispatch.counting() as calls:
+            result = work()
+        if all(path != "reference" for _, path in calls):
             self._rehearsed.add(key)
         return result
 
@@ -63,8 +63,8 @@ class Repeater:
             self._graphs[key] = gpu.card_of(self._device).capture(work, sibling)
         except torch.OutOfMemoryError:  # the plain way needs no memory of its own
             self.forget()
-        except RuntimeError as error:  # nothing has run, so the work can still be done plainly
-            dispatch.give_up(NAME, NAME, self._device, error)
+        except RuntimeError as error:  # nothing has run, so this work can still be done plainly
+            dispatch.give_up("one kind of round", NAME, self._device, error)
         else:
             self._recording = True
 
@@ -77,7 +77,7 @@ def _trial(device: torch.device) -> None:
     """Two replays of a torch step and a kernel must give what two plain runs give on the CPU."""
     from ..fixed_point import peak
 
-    expected = torch.arange(-150.0, 50.0).view(2, 100)
+    expected = torch.arange(-150, 50, dtype=torch.float32, device="cpu").view(2, 100)
     values = expected.to(device, copy=True)
     peak(values)
     card = gpu.card_of(device)
