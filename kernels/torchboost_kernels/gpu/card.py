@@ -1,6 +1,8 @@
-"""Every call to the driver, and so the only GPU code that no check can run without a GPU. Keep it small."""
+"""Launching and capturing, which no check can run without a GPU. Keep it small."""
 
+import functools
 import struct
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,6 +13,7 @@ from torch import Tensor
 Argument: TypeAlias = Tensor | int | float | None
 
 STATIC_SHARED_BYTES = 2048  # left for the kernels' own small arrays
+_capturing = threading.Lock()
 
 
 class Launch(NamedTuple):
@@ -70,14 +73,18 @@ class Card:
 
     def capture(self, work: Callable[[], object], sibling: Graph | None) -> Graph:
         """Record the launches of `work` without running them. Its temporary tensors share memory with a `sibling`."""
-        graph = torch.cuda.CUDAGraph()
-        with self.current(), torch.cuda.stream(torch.cuda.Stream()):
-            graph.capture_begin(sibling.handle.pool() if sibling else None, capture_error_mode="thread_local")
+        with _capturing, self.current(), torch.cuda.stream(self._capture_stream):
             try:
-                result = work()
-            finally:
-                graph.capture_end()
-        return Graph(graph, result)
+                return _captured(work, sibling)
+            except torch.OutOfMemoryError:
+                pass
+            torch.cuda.empty_cache()  # which the allocator cannot do by itself during a capture
+            return _captured(work, sibling)
+
+    @functools.cached_property
+    def _capture_stream(self) -> Any:
+        """Graphs share memory only if they were captured on one stream."""
+        return torch.cuda.Stream(self._device)
 
     def _function(self, text: str, name: str) -> Any:
         from cuda.bindings import driver
@@ -90,6 +97,16 @@ class Card:
             _checked(driver.cuFuncSetAttribute(function, limit, self.shared_bytes))
             self._functions[text, name] = function
         return self._functions[text, name]
+
+
+def _captured(work: Callable[[], object], sibling: Graph | None) -> Graph:
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin(sibling.handle.pool() if sibling else None, capture_error_mode="thread_local")
+    try:
+        result = work()
+    finally:
+        graph.capture_end()
+    return Graph(graph, result)
 
 
 class Compiled(NamedTuple):
