@@ -1,3 +1,4 @@
+import copy
 import math
 
 import pytest
@@ -69,3 +70,10 @@ def test_bad_losses_change_nothing(losses, message):
     with pytest.raises(ValueError, match=message):
         hedge.update(losses)
     close(hedge.weights, 0.5)
+
+
+def test_a_copy_learns_apart():
+    hedge = tb.Hedge(2)
+    other = copy.copy(hedge)
+    hedge.update([0.0, 1.0])
+    assert other.weights.tolist() == [0.5, 0.5] != hedge.weights.tolist()

@@ -1,6 +1,8 @@
 """Online learning with exponential weights."""
 
+import copy
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -79,6 +81,10 @@ class Hedge:
         self._regret = self._regret.to(device)
         self._gap = self._gap.to(device)
         self._placed = True
+
+    def __copy__(self) -> Self:
+        """The state is updated in place, so a copy needs its own."""
+        return copy.deepcopy(self)
 
     def __repr__(self) -> str:
         *batch, n = self._behind.shape
