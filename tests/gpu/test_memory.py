@@ -15,6 +15,14 @@ def table(rows, features, classes=2):
     return map(torch.from_numpy, noisy_table(rows, features, classes))
 
 
+def test_a_stretch_of_rounds_holds_one_round_s_histograms(device):
+    X, y = table(300, 6)
+    trees = tb.Trees(X.to(device), depth=3)
+    with pretend.counting() as log:
+        tb.boost(trees, y, rounds=32, tol=0, method="hedge")
+    assert log.peak_bytes < 2 * sum(memory_needed(trees, 1, 2, 0, True))  # a graph keeps a set of its own
+
+
 @pytest.mark.parametrize(
     ("make", "data", "slack"),
     [

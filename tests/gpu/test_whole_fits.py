@@ -1,5 +1,7 @@
 """The public interface on the pretend device: every fit gives the CPU's bits, by the tuned paths."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ import torch
 import torchboost as tb
 from tests.gpu import pretend
 from tests.helpers import close, noisy_table, random_costs, random_pool, same_result
+from torchboost.boosting.driver import Run
 from torchboost.hypotheses import segments
 from torchboost.runtime.shards import Shards
 from torchboost_kernels import dispatch
@@ -44,6 +47,7 @@ GAMES = {  # the class and its data, the settings, and the kernels that must run
     "trees, 3 labels": (lambda X: tb.Trees(X, depth=2), table(3), {}, ROUND | {"grow"}),
     "pool": (tb.Pool, random_pool(70, 60, 2, 0.1), {}, ROUND | {"pool_sums", "pick"}),
     "pool, 3 labels": (tb.Pool, random_pool(20, 60, 3, 0.1), {}, ROUND | {"priced_sums", "merge_leaders"}),
+    "binary pool, 3 labels": (tb.Pool, (random_pool(20, 60)[0], torch.arange(60) % 3), {}, ROUND),
     "working set": (tb.Pool, random_pool(8200, 60, 2, 0.1), {}, ROUND | {"pick", "copy_bits"}),
 }
 
@@ -90,6 +94,22 @@ def test_problems_that_retire_between_graphs_give_the_cpu_s_bits(device):
     found, expected = both(lambda where: tb.boost(tb.Pool(predictions.to(where)), y, costs, tol=0.06), device)
     assert len(set(expected.rounds.tolist())) > 1
     assert expected.rounds.min() >= 96
+    same_result(found, expected)
+
+
+def test_graphs_of_several_lengths_take_turns(device, monkeypatch):
+    def advance(run, player, goal, stride):
+        for rounds in itertools.cycle([3, 5]):
+            if player.round == goal:
+                return stride
+            player.advance(min(rounds, goal - player.round))
+
+    monkeypatch.setattr(Run, "_advance", advance)
+    X, y = table(2)
+    found, expected = both(
+        lambda where: tb.boost(tb.Trees(X.to(where), depth=1), y, rounds=32, tol=0), device
+    )
+    assert dispatch.calls["graphs", "graphs"] >= 4
     same_result(found, expected)
 
 

@@ -307,7 +307,10 @@ def _in_bytes(segment: Segment, classes: int) -> Iterator[tuple[int, Tensor]]:
     """A segment's hypotheses as uint8 rows, a few at a time, each lot with its first id."""
     hypotheses = max(1, _HISTOGRAM_CELLS // classes**2)
     for piece in segment.split(hypotheses * segment.points // (8 if segment.packed else 1)):
-        yield piece.first, piece.labels(torch.arange(piece.count)) if piece.packed else piece.load()
+        rows = piece.load()
+        if piece.packed:
+            rows = piece.labels(torch.arange(piece.count, device=rows.device))
+        yield piece.first, rows
 
 
 def _as_predictions(X: Any, size: int) -> Pool | Tensor:

@@ -1,11 +1,13 @@
 from torch import Tensor
 
+from ..dispatch import Unsuited
 from ..gpu.source import WARP, Source, tiles
 from . import reference
 from .reference import Points
 
 _SPAN = 4096  # weights, whose sum fits an int32
 _MOST_CELLS = 4096  # of the confusion matrix, in shared memory
+_MOST_CELLS_IN_A_THREAD = 8192  # with dice each point is a cell, and then the reference is quicker
 _NAMES = "RATE GAP LEVEL TOP UNIT LOG_UNIT DIAMETER ROUND COLUMNS MAX_RATE PEAK"
 SOURCE = Source(__file__, SPAN=_SPAN, **{name: getattr(reference, name) for name in _NAMES.split()})
 
@@ -36,6 +38,8 @@ def charge(points: Points, predictions: Tensor) -> None:
 
 def adapt(points: Points) -> Tensor:
     problems, cells = points.confusion.shape
+    if cells > _MOST_CELLS_IN_A_THREAD:
+        raise Unsuited
     levels = points.state.new_empty(problems)
     tensors = points.state, points.mass, points.confusion, points.costs, points.top, levels
     SOURCE.launch("adapt", tiles(problems, WARP), *tensors, problems, cells, threads=WARP)
