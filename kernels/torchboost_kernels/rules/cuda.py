@@ -1,0 +1,19 @@
+from torch import Tensor
+
+from ..gpu.source import Source
+from .reference import Cuts
+
+SOURCE = Source(__file__)
+
+
+def best_rules(sums: Tensor, features: Tensor, cuts: Cuts, classes: int) -> tuple[Tensor, Tensor]:
+    lists, size = features.shape
+    problems = sums.shape[2] // (classes - 1)
+    running = sums.mT.unflatten(2, [cuts.width] * size).cumsum(2).contiguous()
+    for axis in range(3, 2 + size):
+        running.cumsum_(axis)
+    least = sums.new_empty((lists, problems))
+    index = sums.new_empty((lists, problems))
+    arguments = running, features, cuts.splits, cuts.starts, least, index, problems, size, cuts.width, classes
+    SOURCE.launch("best_rules", lists * problems, *arguments)
+    return least, index

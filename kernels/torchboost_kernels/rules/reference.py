@@ -1,0 +1,63 @@
+"""A rule has one test on each feature of a list. It gives one label if all of them hold, and another if not.
+
+A feature's test 2c holds on the left of its cut c, and 2c + 1 on the right. A list's rules are numbered by
+their tests, the last moving fastest, and then by their pair of labels, as `stump.reference` numbers those.
+
+`sums [P, width**s, B * (k - 1)]` are joint histograms. For each problem they have a channel for every label but
+0, with what that label costs beyond label 0. So a rule's sum leaves out the cost of saying 0 everywhere.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Cuts(NamedTuple):
+    splits: Tensor  # int32 [n, 3], as in `tree.reference`, sorted by feature
+    starts: Tensor  # int64 [D + 1]: where each feature's are
+    width: int
+
+
+def best_rules(sums: Tensor, features: Tensor, cuts: Cuts, classes: int) -> tuple[Tensor, Tensor]:
+    """For each list `features [P, s]`, the least sum `[P, B]` and the first rule that has it.
+
+    If no rule on a list is better than the best constant, the sum is the constant's and the rule is -1.
+    """
+    least = []
+    index = []
+    for own_sums, own_features in zip(sums, features):
+        inside, total = _inside(own_sums, own_features, cuts, classes)
+        on_inside, inner = inside.min(2)
+        on_outside, outer = (total - inside).min(2)
+        best, tests = (on_inside + on_outside).min(0, keepdim=True)
+        inner = inner.gather(0, tests)
+        outer = outer.gather(0, tests)
+        rule = (tests * classes + inner) * (classes - 1) + outer - (outer > inner).long()
+        least.append(best)
+        index.append(torch.where(best < total.amin(1), rule, -1))
+    return torch.cat(least), torch.cat(index)
+
+
+def rule_sums(sums: Tensor, features: Tensor, cuts: Cuts, classes: int) -> Tensor:
+    """For one list, the sum `[B, rules]` of every rule."""
+    inside, total = _inside(sums, features, cuts, classes)
+    inner, outer = (~torch.eye(classes, dtype=torch.bool, device=sums.device)).nonzero().unbind(1)
+    return (inside[..., inner] + (total - inside)[..., outer]).transpose(0, 1).flatten(1)
+
+
+def _inside(sums: Tensor, features: Tensor, cuts: Cuts, classes: int) -> tuple[Tensor, Tensor]:
+    """What each label costs `[tests, B, k]` where all of a rule's tests hold, and `[B, k]` everywhere."""
+    inside = sums.view(*[cuts.width] * len(features), -1)
+    for axis, feature in enumerate(features.tolist()):
+        _, threshold, missing_right = (
+            cuts.splits[cuts.starts[feature] : cuts.starts[feature + 1]].long().unbind(1)
+        )
+        below = inside.movedim(axis, -1).cumsum(-1)
+        left = below[..., threshold] - missing_right * below[..., :1]
+        inside = torch.stack([left, below[..., -1:] - left], -1).flatten(-2).movedim(-1, axis)
+
+    def with_label_0(rises: Tensor) -> Tensor:
+        return torch.nn.functional.pad(rises.unflatten(-1, (-1, classes - 1)), (1, 0))
+
+    return with_label_0(inside.flatten(0, -2)), with_label_0(sums.sum(0))
