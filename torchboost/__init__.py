@@ -17,6 +17,7 @@ __all__ = [
     "Interrupted",
     "Oracle",
     "Pool",
+    "Rules",
     "Stumps",
     "Trees",
     "Verdict",
@@ -75,6 +76,7 @@ if TYPE_CHECKING:
     from .hypotheses.learner import WeakLearner, WeakLearnerError
     from .hypotheses.oracle import Oracle
     from .hypotheses.pool import Pool
+    from .hypotheses.rules import Rules
     from .hypotheses.stumps import Stumps
     from .hypotheses.trees import Trees
 
@@ -102,6 +104,7 @@ _HOMES = {
     "hypotheses.learner": ["WeakLearner", "WeakLearnerError"],
     "hypotheses.oracle": ["Oracle"],
     "hypotheses.pool": ["Pool"],
+    "hypotheses.rules": ["Rules"],
     "hypotheses.stumps": ["Stumps"],
     "hypotheses.trees": ["Trees"],
     "estimator.loading": ["load", "_unpickle"],

@@ -20,8 +20,8 @@ STUMPS = ROUND | {"bin_features", "histogram", "best_stump", "stump_labels"}
 PLAIN = {"pack", "tally", "look_up", "label_sums", "bin_totals", "nonnegative_minimum"}
 
 
-def table(classes, rows=150):
-    X, y = noisy_table(rows, 3, classes)
+def table(classes, rows=150, features=3):
+    X, y = noisy_table(rows, features, classes)
     X[::11, 1] = np.nan
     return torch.from_numpy(X), torch.from_numpy(y)
 
@@ -45,6 +45,14 @@ GAMES = {  # the class and its data, the settings, and the kernels that must run
     "slack, 3 labels": (tb.Stumps, table(3), {"slack": 0.1}, STUMPS | {"cap"}),
     "trees": (lambda X: tb.Trees(X, depth=2), table(2), {}, ROUND | {"grow"}),
     "trees, 3 labels": (lambda X: tb.Trees(X, depth=2), table(3), {}, ROUND | {"grow"}),
+    "rules": (lambda X: tb.Rules(X, 3, 3), table(2), {}, ROUND | {"joint_histograms", "best_rules"}),
+    "rules, 3 labels": (
+        lambda X: tb.Rules(X, 2, 4),
+        table(3),
+        {},
+        ROUND | {"joint_histograms", "best_rules"},
+    ),
+    "cached rules": (lambda X: tb.Rules(X, 2, 3), table(2, features=10), {}, ROUND | {"best_rules", "pick"}),
     "pool": (tb.Pool, random_pool(70, 60, 2, 0.1), {}, ROUND | {"pool_sums", "pick"}),
     "pool, 3 labels": (tb.Pool, random_pool(20, 60, 3, 0.1), {}, ROUND | {"priced_sums", "merge_leaders"}),
     "binary pool, 3 labels": (tb.Pool, (random_pool(20, 60)[0], torch.arange(60) % 3), {}, ROUND),

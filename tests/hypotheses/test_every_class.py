@@ -61,6 +61,11 @@ KINDS = {
         lambda X, folder: tb.Stumps(X, bins=12),
         lambda stumps, y: range(stumps.mistakes(y).shape[0]),
     ),
+    "rules": (
+        features,
+        lambda X, folder: tb.Rules(X, bins=4),
+        lambda rules, y: range(rules.mistakes(y).shape[0]),
+    ),
     "trees": (features, lambda X, folder: tb.Trees(X, depth=3), None),
     "learner": (features, lambda X, folder: tb.WeakLearner(DecisionTreeClassifier(max_depth=3), X), None),
 }

@@ -49,6 +49,9 @@ def everything(rank=0, ranks=1, group=None):
         keep(
             f"trees {classes}", tb.boost(tb.Trees(X[rows], depth=3, group=group), y[rows], costs, rounds=6), X
         )
+        rules = tb.Rules(X[rows], bins=4, group=group)  # enough of them for a working set
+        keep(f"rules {classes}", tb.boost(rules, y[rows], costs, rounds=20), X)
+        found[f"vote of rules {classes}"] = tb.fit_vote(rules, y[rows], penalty=0.05).predict_proba(X)
         found[f"limits {classes}"] = tb.meet_limits(
             stumps, y[rows], class_errors(classes), [0.2] * classes, within_class=True
         ).achieved

@@ -1,5 +1,6 @@
-"""What stumps and trees share: a binned table, and the votes of a forest."""
+"""What stumps, rules and trees share: a binned table, and the votes of a forest."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,14 +8,14 @@ import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
-from torchboost_kernels.tree import forest_sums
+from torchboost_kernels.tree import NO_SPLIT, forest_sums
 
 from ..runtime.files import Saved
-from ..runtime.inputs import ArrayLike, require_integer
+from ..runtime.inputs import MAX_CLASSES, ArrayLike, require_integer
 from ..runtime.shards import Shards
-from ..trees.binning import MAX_BINS, Binning, as_features, column_names, digest
+from ..trees.binning import MAX_BINS, Binning, Split, as_features, column_names, digest
 from ..trees.forest import Forest
-from .oracle import Oracle
+from .oracle import Oracle, as_ids
 from .task import Task
 
 
@@ -72,6 +73,38 @@ class BinnedClass(Oracle):
         return type(self).__name__, self._binning.edges, digest(self._bins, task.labels, self._shards)
 
 
+class NumberedByLabels(BinnedClass):
+    """A class whose ids mean different hypotheses for different numbers of labels."""
+
+    def describe(self, id: int, *, classes: int | None = None) -> str:
+        """One hypothesis in words. `classes` is as for `predict`."""
+        classes = self._numbering(classes)
+        chosen = as_ids([id], self._count(classes), self._device)
+        return self._voters(chosen, classes).describe(int(chosen), [str(label) for label in range(classes)])
+
+    @abstractmethod
+    def _count(self, classes: int) -> int:
+        """How many hypotheses there are."""
+
+    def _adopt(self, table: BinnedTable) -> None:
+        super()._adopt(table)
+        self._searched_with: set[int] = set()  # numbers of labels
+
+    def _numbering(self, classes: int | None) -> int:
+        if classes is not None:
+            return require_integer(classes, "classes", 2, MAX_CLASSES)
+        if len(self._searched_with) > 1:
+            raise ValueError(
+                f"these {type(self).__name__.lower()} have been searched with each of "
+                f"{sorted(self._searched_with)} labels, which number them differently; pass classes="
+            )
+        return max(self._searched_with, default=2)
+
+    def _for_run(self, task: Task) -> Self:
+        self._searched_with.add(task.classes)
+        return self
+
+
 @dataclass(frozen=True)
 class ForestVoters:
     """The trees of `forest`, whose leaves hold labels, under their ascending `ids`."""
@@ -117,3 +150,29 @@ class ForestVoters:
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         binning = Binning.restored(fields, tensors)
         return cls(binning, tensors["tree_ids"], Forest.restored(tensors, len(binning.edges)))
+
+
+class RuleVoters(ForestVoters):
+    """Trees with one path of tests, which are put in words as an "and"."""
+
+    def describe(self, index: int, labels: list[str]) -> str:
+        rule = self.trees(torch.tensor([index]))
+        splits = [Split(*row) for row in rule.splits[0].tolist()]
+        leaves = rule.leaves[0, :, 0].tolist()
+        if len(set(leaves)) == 1:
+            return f"always {labels[leaves[0]]}"
+        inner = min(leaves, key=leaves.count)
+        outer = next(label for label in leaves if label != inner)
+        tests: list[str] = []
+        node = len(splits) + leaves.index(inner)
+        while node:
+            node, side = divmod(node - 1, 2)
+            if splits[node].threshold != NO_SPLIT:
+                tests.insert(0, self.binning.condition(splits[node], right=bool(side)))
+        if len(tests) > 1:
+            tests = [f"({test})" if test.endswith(" or missing") else test for test in tests]
+        return f"{labels[inner]} if {' and '.join(tests)}, else {labels[outer]}"
+
+    def saved(self) -> Saved:
+        fields, tensors = super().saved()
+        return Saved(fields | {"voters": "rules"}, tensors)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ from ..runtime.memo import Answer, Memo, Turn, afresh
 from ..runtime.shards import ALONE, Shards
 from ..runtime.sums import exact_sum
 from .limbs import Limbs
-from .mistakes import MistakeMatrix, cheapest, least_loss_at_most, rounded_weights
+from .mistakes import MistakeMatrix, cheapest, every_loss, least_loss_at_most, rounded_weights
 from .oracle import Oracle, as_losses
 from .scans import Block, Leaders, Screened, leaders_by_remainder, leaders_by_stretch
 from .seams import Cheapest, Question, Reply, Responder, Shortlist
@@ -80,6 +81,9 @@ class FiniteClass(Oracle):
     def _cheapest(self, q: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
         return cheapest(self, q, labels, costs)
 
+    def _every_loss(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
+        return every_loss(self, q, labels, costs)
+
     def _least_cost_at_most(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
         return least_loss_at_most(self, q, labels, costs)
 
@@ -131,10 +135,26 @@ class FiniteClass(Oracle):
         return totals, rises.resolution * sum(self._by_point.share(self.points))
 
 
+class Searchable(Protocol):
+    """What a responder needs of a class that can be scanned."""
+
+    points: int
+    _shards: Shards
+
+    @property
+    def _resident(self) -> bool: ...
+
+    def _best(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Cheapest: ...
+
+    def _leaders(self, weights: Tensor, labels: Tensor, costs: Tensor, buckets: int) -> Leaders: ...
+
+    def _labels(self, ids: Tensor, classes: int) -> Tensor: ...
+
+
 class ScanningResponder(Responder):
     """Scans the whole class every round."""
 
-    def __init__(self, source: FiniteClass, task: Task, memo: Memo) -> None:
+    def __init__(self, source: Searchable, task: Task, memo: Memo) -> None:
         self._source = source
         self._task = task
         self._memo = memo

@@ -25,8 +25,25 @@ _TIE = 1e-14  # losses this close, relatively, differ only by rounding
 _ENTRIES = 2**22  # of the matrix that are held at a time
 
 
+class Numbered(Protocol):
+    """What the matrix needs of a class."""
+
+    points: int
+    _device: torch.device
+    _first: int
+    _shards: Shards
+
+    def _count(self, classes: int) -> int: ...
+
+    def _own_labels(self, ids: Tensor, classes: int) -> Tensor: ...
+
+    def _cheapest(self, q: Tensor, labels: Tensor, costs: Tensor) -> Cheapest: ...
+
+    def _every_loss(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor: ...
+
+
 class Scannable(Protocol):
-    """The part of `FiniteClass` that the matrix needs."""
+    """The part of `FiniteClass` that the searches below need."""
 
     points: int
     _device: torch.device
@@ -69,7 +86,7 @@ class MistakeMatrix:
     (tensor(0.2500, dtype=torch.float64), tensor(1))
     """
 
-    def __init__(self, source: Scannable, task: Task) -> None:
+    def __init__(self, source: Numbered, task: Task) -> None:
         self._source = source
         self._task = task
 
@@ -95,13 +112,17 @@ class MistakeMatrix:
     def losses(self, q: ArrayLike) -> Tensor:
         """Every hypothesis's loss `[..., H]` under the non-negative weights `q [..., N]`, to float64 accuracy."""
         weights, costs, batch = self._problems(q)
-        blocks, _ = _precise_losses(self._source, weights, self._task.labels, costs)
-        return torch.cat([block.sums for block in blocks], 1).view(*batch, -1)
+        needed = 24 * len(costs) * self.shape[-2]
+        available = memory.budget(None, self._source._device)
+        memory.require(
+            needed, available, f"listing {self.shape[-2]:,} losses", "use argmin, which lists none"
+        )
+        return self._source._every_loss(weights, self._task.labels, costs).view(*batch, -1)
 
     def argmin(self, q: ArrayLike) -> tuple[Tensor, Tensor]:
         """The least loss `[...]` under `q [..., N]`, and the lowest index `[...]` that has it."""
         weights, costs, batch = self._problems(q)
-        best = cheapest(self._source, weights, self._task.labels, costs)
+        best = self._source._cheapest(weights, self._task.labels, costs)
         return best.loss.view(batch), best.ids.view(batch)
 
     def _problems(self, q: ArrayLike) -> tuple[Tensor, Tensor, torch.Size]:
@@ -145,6 +166,11 @@ def cheapest(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor) -> Che
         ids = ids.new_zeros(len(q)).scatter_reduce_(0, problems[tied], ids[tied], "amin", include_self=False)
         losses = least
     return Cheapest(losses * weight_unit * cost_unit, ids)
+
+
+def every_loss(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
+    blocks, _ = _precise_losses(source, q, labels, costs)
+    return torch.cat([block.sums for block in blocks], 1)
 
 
 def least_loss_at_most(source: Scannable, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:

@@ -168,7 +168,7 @@ def require_oracle(hypotheses: object) -> Oracle:
     if not isinstance(hypotheses, Oracle):
         raise TypeError(
             f"hypotheses is a {type(hypotheses).__name__}; wrap predictions in Pool(...), features in "
-            "Stumps(...) or Trees(...), or a learner in WeakLearner(...), or subclass Oracle"
+            "Stumps(...), Rules(...) or Trees(...), or a learner in WeakLearner(...), or subclass Oracle"
         )
     points = getattr(hypotheses, "points", None)
     if not hasattr(points, "__index__") or hypotheses.points < 1:

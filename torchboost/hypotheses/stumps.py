@@ -14,11 +14,12 @@ from torchboost_kernels.stump import best_stump, decode, stump_labels, stump_sum
 from torchboost_kernels.stump_rounds import stump_rounds
 
 from ..games.costs import zero_one
-from ..runtime.inputs import MAX_CLASSES, ArrayLike, require_integer
+from ..runtime.inputs import ArrayLike
 from ..runtime.memo import Memo
 from ..runtime.memory import Footprint
+from ..trees.binning import useful_cuts
 from ..trees.forest import Forest
-from .binned import BinnedClass, BinnedTable, ForestVoters
+from .binned import BinnedTable, ForestVoters, NumberedByLabels
 from .finite import FiniteClass, ScanningResponder
 from .limbs import BASE, Limbs
 from .oracle import as_ids, as_losses
@@ -30,7 +31,7 @@ _STUMPS_PER_TABLE = 3  # tallying this many costs as much as looking up one feat
 _SMALL_ROUND = 400_000  # cells of the table and of its histograms, over all problems
 
 
-class Stumps(BinnedClass, FiniteClass):
+class Stumps(NumberedByLabels, FiniteClass):
     """The constants, and every threshold on `X [N, D]` with every pair of labels for its two sides.
 
     Each feature is cut into at most `bins` bins of equal count, and certificates speak of the stumps on
@@ -78,35 +79,14 @@ class Stumps(BinnedClass, FiniteClass):
         chosen = as_ids(ids, self._count(classes), bins.device)
         return stump_labels(bins, self._cuts.to(bins.device), chosen, classes).long()
 
-    def describe(self, id: int, *, classes: int | None = None) -> str:
-        """One stump in words. `classes` is as for `predict`."""
-        classes = self._numbering(classes)
-        chosen = as_ids([id], self._count(classes), self._device)
-        return self._voters(chosen, classes).describe(int(chosen), [str(label) for label in range(classes)])
-
     def __repr__(self) -> str:
         return f"Stumps({self.points} rows x {len(self._bins)} features, {len(self._cuts)} cuts)"
 
     def _adopt(self, table: BinnedTable) -> None:
         super()._adopt(table)
-        self._searched_with: set[int] = set()  # numbers of labels
         ones = table.bins.new_ones((1, self.points), dtype=torch.int32)
         self._rows_in_bin = self._histogram(ones, None, 1)[0, ..., 0]  # [D, width], on all ranks
-        self._cuts = _useful_cuts(self._rows_in_bin)
-
-    def _numbering(self, classes: int | None) -> int:
-        if classes is not None:
-            return require_integer(classes, "classes", 2, MAX_CLASSES)
-        if len(self._searched_with) > 1:
-            raise ValueError(
-                f"these stumps have been searched with each of {sorted(self._searched_with)} labels, which "
-                "number them differently; pass classes="
-            )
-        return max(self._searched_with, default=2)
-
-    def _for_run(self, task: Task) -> Self:
-        self._searched_with.add(task.classes)
-        return self
+        self._cuts = useful_cuts(self._rows_in_bin)
 
     def _responder(self, task: Task, memo: Memo, working_set: bool) -> Responder:
         return _StumpResponder(self, task, memo)
@@ -200,20 +180,3 @@ class _StumpResponder(ScanningResponder):
         if self.signed and self.repeatable and stumps._bins.is_cpu and cells <= _SMALL_ROUND:
             return stump_rounds(points, stumps._bins, stumps._cuts, stumps._width, rounds)
         return None
-
-
-def _useful_cuts(rows_in_bin: Tensor) -> Tensor:
-    """The splits `[n, 3]` that part the training rows in different ways, sorted by feature and threshold."""
-    below = rows_in_bin.cumsum(1)
-    total = below[:, -1:]
-    useful = (rows_in_bin > 0) & (below < total)
-    useful[0, 0] |= ~useful.any()  # the kernels need one cut, even on a constant table
-
-    # Without missing values to learn from, later ones go with the majority.
-    some_missing = rows_in_bin[:, :1] > 0
-    larger_right = 2 * below < total
-    missing_left = useful & (some_missing | ~larger_right)
-    missing_right = useful & (some_missing | larger_right)
-    missing_left[:, 0] = useful[:, 0]  # the threshold 0 sets the missing values apart, on the left
-    missing_right[:, 0] = False
-    return torch.stack([missing_left, missing_right], -1).nonzero().int().contiguous()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..runtime.inputs import Coding, require_integer
-from .binned import ForestVoters
+from .binned import ForestVoters, RuleVoters
 from .pool import PoolVoters
 from .seams import Voters
 
@@ -15,6 +15,8 @@ from .seams import Voters
 def restored_voters(fields: dict[str, Any], tensors: dict[str, Tensor]) -> Voters:
     if fields["voters"] == "pool":
         return PoolVoters(fields["size"])
+    if fields["voters"] == "rules":
+        return RuleVoters.restored(fields, tensors)
     return ForestVoters.restored(fields, tensors)
 
 

@@ -1,4 +1,4 @@
-"""Searches a few good hypotheses between full scans of a large pool.
+"""Searches a few good hypotheses between full scans of a large class.
 
 Hedge's weights move slowly, so the leaders of one scan stay near the best for many rounds. Each problem
 keeps them in a set-associative cache: a scan offers the best hypothesis of each bucket, which replaces that
@@ -10,13 +10,15 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from torchboost_kernels import MAX_WEIGHT
 from torchboost_kernels.pool import packed_shape, pool_sums
 from torchboost_kernels.pool_rows import pick
 from torchboost_kernels.priced import priced_sums
 
 from ..runtime.devices import sent
 from ..runtime.memo import Answer, Memo, Turn
-from .finite import BUCKETS, FiniteClass, ScanningResponder
+from ..runtime.shards import ALONE
+from .finite import BUCKETS, ScanningResponder, Searchable
 from .scans import Leaders
 from .seams import Question, Reply
 from .task import Task
@@ -30,23 +32,34 @@ CopyBits = Callable[[Tensor, Tensor, Tensor], None]
 
 
 class WorkingSetResponder(ScanningResponder):
-    """`copy_bits(ids, target, places)` puts hypotheses of the pool in a packed tensor."""
+    """`copy_bits(ids, target, places)` puts hypotheses of the class in a packed tensor.
+
+    If the class can be sharded `by_row`, the cache is searched in sums that add exactly across the ranks.
+    """
 
     caches = True
 
-    def __init__(self, source: FiniteClass, task: Task, memo: Memo, copy_bits: CopyBits) -> None:
+    def __init__(
+        self, source: Searchable, task: Task, memo: Memo, copy_bits: CopyBits, *, by_row: bool = False
+    ) -> None:
         super().__init__(source, task, memo)
-        self.repeatable = True  # between scans it needs neither the pool, the memo nor the other ranks
+        self._by_point = source._shards if by_row else ALONE
+        self.repeatable = self._by_point.count == 1  # between scans it needs neither the class nor the memo
+        points = sum(self._by_point.share(source.points))
+        self._finest_cost = 2.0 ** ((points * MAX_WEIGHT).bit_length() - 53) if by_row else None
         self._copy_bits = copy_bits
 
     def respond(self, question: Question) -> Reply:
         self._follow(question.turn)
         if self.signed:
-            _, slots, labels = pick(
-                self._rows, pool_sums(self._rows, question.weights), SLOTS, self._source.points
-            )
+            sums = self._by_point.sum(pool_sums(self._rows, question.weights))
+            _, slots, labels = pick(self._rows, sums, SLOTS, self._source.points)
         else:
-            slots = priced_sums(self._rows, question.weights, self._task.labels, question.costs).argmin(1)
+            costs = question.costs
+            if self._finest_cost:  # whole numbers, whose sums stay below 2**53
+                costs = (costs * (1 / self._finest_cost)).ceil_()
+            sums = self._by_point.sum(priced_sums(self._rows, question.weights, self._task.labels, costs))
+            slots = sums.argmin(1)
             labels = self._rows[self._members, slots]
         return Reply(slots, labels, None)
 

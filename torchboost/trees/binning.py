@@ -108,21 +108,20 @@ class Binning:
         parts = features.split(max(1, 2**22 // len(edges)))
         return torch.cat([bin_features(_floating(rows.to(edges.device)), edges) for rows in parts], 1)
 
-    def condition(self, split: Split) -> str:
-        """The words for a split's left side."""
+    def condition(self, split: Split, *, right: bool = False) -> str:
+        """The words for a split's left side, or for its right."""
         feature, threshold, missing_right = split
         name = self.names[feature] if self.names else f"x[{feature}]"
-        if threshold == 0:
-            return f"{name} is missing"
-        edge = float(self.edges[feature, threshold - 1])
-        if edge == np.inf:
-            return f"{name} is not missing"
+        edge = float(self.edges[feature, threshold - 1]) if threshold else None
+        if edge is None or edge == np.inf:
+            return f"{name} is missing" if (edge is None) != right else f"{name} is not missing"
         if feature in self.categories:
-            chosen = sorted(word for code, word in enumerate(self.categories[feature]) if code <= edge)
-            words = f"{name} is one of {chosen}"
+            words = self.categories[feature]
+            chosen = sorted(word for code, word in enumerate(words) if (code > edge) == right)
+            test = f"{name} is one of {chosen}"
         else:
-            words = f"{name} <= {edge:.10g}"
-        return words if missing_right else f"{words} or missing"
+            test = f"{name} {'>' if right else '<='} {edge:.10g}"
+        return f"{test} or missing" if bool(missing_right) == right else test
 
     def saved(self) -> Saved:
         return Saved({"names": self.names, "categories": self.categories}, {"edges": self.edges})
@@ -195,3 +194,20 @@ def _quantile_cuts(reached: np.ndarray, bins: int) -> np.ndarray:
     cuts = np.searchsorted(reached, reached[-1] * (np.arange(1, bins) - 1e-6) / bins)
     cuts = np.minimum(cuts, len(reached) - 2)
     return cuts[np.append(True, cuts[1:] > cuts[:-1])]
+
+
+def useful_cuts(rows_in_bin: Tensor) -> Tensor:
+    """The splits `[n, 3]` that part the training rows in different ways, sorted by feature and threshold."""
+    below = rows_in_bin.cumsum(1)
+    total = below[:, -1:]
+    useful = (rows_in_bin > 0) & (below < total)
+    useful[0, 0] |= ~useful.any()  # the kernels need one cut, even on a constant table
+
+    # Without missing values to learn from, later ones go with the majority.
+    some_missing = rows_in_bin[:, :1] > 0
+    larger_right = 2 * below < total
+    missing_left = useful & (some_missing | ~larger_right)
+    missing_right = useful & (some_missing | larger_right)
+    missing_left[:, 0] = useful[:, 0]  # the threshold 0 sets the missing values apart, on the left
+    missing_right[:, 0] = False
+    return torch.stack([missing_left, missing_right], -1).nonzero().int().contiguous()

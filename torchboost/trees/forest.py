@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from torchboost_kernels.histogram import histogram
 from torchboost_kernels.tree import NO_SPLIT, forest_sums
 
 from .binning import Binning, Split
@@ -69,6 +70,19 @@ class Forest:
             reached = forest_sums(bins, some.splits[:, None], some.leaves[:, None].double())
             labels[start : start + step] = reached[..., 0]
         return labels
+
+    def rows_in_leaves(self, bins: Tensor) -> Tensor:
+        """How many `[T, 2**d]` of the rows `bins [D, n]` reach each leaf. The depth is at most 8."""
+        trees, leaves, _ = self.leaves.shape
+        numbers = torch.arange(leaves, device=bins.device).byte().repeat(trees, 1)[..., None]
+        numbered = Forest(self.splits, numbers, self.weights)
+        step = max(1, 2**24 // max(1, bins.shape[1]))
+        ones = bins.new_ones((1, bins.shape[1]), dtype=torch.int32)
+        counts = [bins.new_zeros((0, leaves), dtype=torch.int64)]
+        for start in range(0, trees, step):
+            places = numbered[start : start + step].labels(bins)
+            counts.append(histogram(places, ones, None, (1, leaves))[0, ..., 0])
+        return torch.cat(counts)
 
     def in_words(self, tree: int, binning: Binning, names: Sequence[str]) -> str:
         """One voter as nested conditions. `names` has a word for each label."""

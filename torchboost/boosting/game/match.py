@@ -8,12 +8,12 @@ from torch import Tensor
 
 from ...games.costs import zero_one
 from ...games.verdict import Verdict
+from ...hypotheses.binned import BinnedClass
 from ...hypotheses.learner import WeakLearnerError
 from ...hypotheses.oracle import Oracle
 from ...hypotheses.seams import Responder
 from ...hypotheses.stumps import Stumps
 from ...hypotheses.task import Task
-from ...hypotheses.trees import Trees
 from ...runtime.checkpoint import fingerprint
 from ..driver import Interrupted, Run
 from .certificate import Outcome, lower_bounds, proves_boostable, verdict_of
@@ -139,7 +139,7 @@ class _Match:
 
     def _hopeless(self) -> bool:
         """With two labels, no slack and the constants at hand, one game at equal costs speaks for all costs."""
-        has_constants = isinstance(self._oracle, Stumps | Trees)
+        has_constants = isinstance(self._oracle, BinnedClass)
         if self._task.classes > 2 or any(self._settings.slack) or not has_constants:
             return False
         separable = self._shortcuts.separable() if self._shortcuts else None

@@ -1,0 +1,247 @@
+"""Every "and" of up to three threshold tests, searched exactly without being written down."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributed import ProcessGroup
+
+from torchboost_kernels.histogram import histogram
+from torchboost_kernels.pool import pack
+from torchboost_kernels.pool_rows import copy_bits
+
+from ..runtime.inputs import ArrayLike, require_integer
+from ..runtime.memo import Answer, Memo, Turn
+from ..runtime.memory import BudgetError, Footprint
+from ..runtime.shards import Shards
+from ..trees.binning import MAX_BINS, as_features, useful_cuts
+from ..trees.forest import Forest
+from .binned import BinnedTable, NumberedByLabels, RuleVoters
+from .finite import BUCKETS, SHORTLIST, ScanningResponder
+from .mistakes import MistakeMatrix
+from .oracle import as_ids, as_losses
+from .rule_book import RuleBook
+from .rule_search import CELLS, CHANNELS, RuleSearch, WholeLosses
+from .scans import Leaders
+from .seams import Cheapest, Responder, Shortlist
+from .task import Task
+from .working_set import SLOTS, WorkingSetResponder
+
+MAX_TESTS = 3
+MOST_STEPS = 10**12  # of one scan: its additions of a point, and its cells of the histograms
+MOST_LISTS = 2 * 10**6
+MOST_CELLS = 2**19  # of one list's histogram
+
+
+class Rules(NumberedByLabels):
+    """Rules such as "1 if age <= 30 and debt > 5, else 0" on `X [N, D]`, with up to `tests` tests (1 to 3).
+
+    The class has the constants, and every "and" of threshold tests with every pair of labels. Several tests
+    may be on one feature. Features are binned and sharded as for `Stumps`. Of equally good rules, the search
+    takes one with the fewest tests. It is exact, so it proves lower bounds.
+
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> rules = Rules(X, feature_names=["age", "debt"])
+    >>> loss, best = rules.mistakes([0, 0, 0, 1]).argmin([1, 1, 1, 1])
+    >>> loss, rules.describe(best)
+    (tensor(0., dtype=torch.float64), '1 if age > 0.5 and debt > 0.5, else 0')
+    """
+
+    exact = True
+    _first = 0
+    _resident = True
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        tests: int = 2,
+        bins: int = 32,
+        *,
+        feature_names: list[str] | None = None,
+        group: ProcessGroup | None = None,
+    ) -> None:
+        shards = Shards(group)
+        with shards.together():
+            self._tests = require_integer(tests, "tests", 1, MAX_TESTS)
+            bins = require_integer(bins, "bins", 2, MAX_BINS)
+            rows, features = as_features(X).shape
+        shards.require_same((self._tests, bins, features), "number of tests, of bins and of features")
+        _require_searchable(max(shards.share(rows)), features, self._tests, bins)
+        self._adopt(BinnedTable.of(X, bins, feature_names, group))
+
+    def mistakes(self, y: ArrayLike, costs: ArrayLike | None = None) -> MistakeMatrix:
+        """The matrix `[..., H, N]` of what each rule costs on each point. It is never formed."""
+        task = self._task(y, costs)
+        return MistakeMatrix(self._for_run(task), task)
+
+    def argmin(self, losses: ArrayLike) -> Tensor:
+        """The first rule `[B]` of least total loss under `losses [B, N, k]`, to float64 accuracy."""
+        values = as_losses(losses, self)
+        self._searched_with.add(values.shape[2])
+        return self._ranked(values, 1).ids[:, 0]
+
+    def predict(self, ids: ArrayLike, X: Any = None, *, classes: int | None = None) -> Tensor:
+        """The labels `[len(ids), n]` that these rules give to `X [n, D]`, or to the training points.
+
+        What an id means depends on the number of `classes`. By default that is the number with which these
+        rules have been searched, or 2.
+        """
+        classes = self._numbering(classes)
+        chosen = as_ids(ids, self._count(classes), self._device)
+        return self._book.forest(chosen, classes).labels(self._bins_of(X)).long()
+
+    def __repr__(self) -> str:
+        table = f"{self.points} rows x {len(self._bins)} features"
+        return f"Rules({table}, {self._count(2):,} rules of up to {self._tests} tests for two labels)"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The book is made afresh, so that a pickle does not hold the kernels' own types."""
+        return {name: value for name, value in vars(self).items() if name != "_book"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._book = RuleBook(self._cuts, len(self._bins), self._width, self._tests)
+
+    def _adopt(self, table: BinnedTable) -> None:
+        super()._adopt(table)
+        ones = table.bins.new_ones((1, self.points), dtype=torch.int32)
+        rows_in_bin = self._shards.sum(histogram(self._bins, ones, None, (1, self._width)))[0, ..., 0]
+        self._cuts = useful_cuts(rows_in_bin)
+        self._all_points = sum(self._shards.share(self.points))
+        self._book = RuleBook(self._cuts, len(self._bins), self._width, self._tests)
+
+    @property
+    def _search(self) -> RuleSearch:
+        return RuleSearch(self._bins, self._book, self._shards)
+
+    def _count(self, classes: int) -> int:
+        return self._book.count(classes)
+
+    # The players' questions, in floats.
+
+    def _shortlist(self, losses: Tensor, memo: Memo, turn: Turn) -> Shortlist:
+        def search() -> Answer:
+            best = self._ranked(losses, SHORTLIST)
+            return best.ids, best.sums[:, 0]
+
+        return Shortlist(*memo(turn, search))
+
+    def _cheapest(self, q: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
+        best = _joined([self._ranked(losses, 1) for losses in _losses(q, labels, costs)])
+        return Cheapest(best.sums[:, 0], best.ids[:, 0])
+
+    def _least_cost_at_most(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
+        dearest = self._shards.sum(q.sum(1)) * costs.amax((1, 2))
+        return self._cheapest(q, labels, costs).loss + dearest * (self._all_points * 2.0**-58)
+
+    def _runners_up(self, q: Tensor, labels: Tensor, costs: Tensor, count: int) -> Tensor:
+        return torch.cat([self._ranked(losses, count).ids for losses in _losses(q, labels, costs)])
+
+    def _every_loss(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
+        wholes = (WholeLosses.of(losses, self._shards) for losses in _losses(q, labels, costs))
+        return torch.cat([whole.total(self._search.every_sum(whole.rises)) for whole in wholes])
+
+    def _ranked(self, losses: Tensor, count: int) -> Leaders:
+        """Up to `count` of the lists' best rules, the best first, with their losses."""
+        whole = WholeLosses.of(losses, self._shards)
+        leaders = self._search.leaders(whole.rises)
+        sums, order = leaders.sums.sort(dim=1, stable=True)
+        return Leaders(whole.total(sums[:, :count]), leaders.ids.gather(1, order[:, :count]))
+
+    # Hedge's questions, in its integer weights.
+
+    def _responder(self, task: Task, memo: Memo, working_set: bool) -> Responder:
+        if working_set and self._book.lists >= BUCKETS:
+            return WorkingSetResponder(self, task, memo, self._copy_bits, by_row=True)
+        return ScanningResponder(self, task, memo)
+
+    def _best(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
+        best = self._leaders(weights, labels, costs, 1)
+        return Cheapest(best.sums[:, 0], best.ids[:, 0])
+
+    def _leaders(self, weights: Tensor, labels: Tensor, costs: Tensor, buckets: int) -> Leaders:
+        """The best of each of some buckets, into which the lists are dealt in turn."""
+        if costs.shape[-1] == 2:
+            best = _best_in_buckets(self._search.leaders(weights.long()[..., None]), buckets)
+            return Leaders(best.sums.double(), best.ids)
+        parts = []
+        for losses in _losses(weights, labels, costs):
+            whole = WholeLosses.of(losses, self._shards)
+            best = _best_in_buckets(self._search.leaders(whole.rises), buckets)
+            parts.append(Leaders(whole.total(best.sums), best.ids))
+        return _joined(parts)
+
+    def _copy_bits(self, ids: Tensor, target: Tensor, places: Tensor) -> None:
+        """Make `ids [M]` the hypotheses `places [M]` of a packed `target`. A negative id is passed over."""
+        for some, own_places in zip(ids.split(BUCKETS), places.split(BUCKETS)):
+            rows = torch.where(some < 0, -1, torch.arange(len(some), device=ids.device))
+            copy_bits(pack(self._labels(some.clamp(min=0), 2)), range(len(some)), rows, target, own_places)
+
+    # Their labels and their votes.
+
+    def _labels(self, ids: Tensor, classes: int) -> Tensor:
+        return self._book.forest(ids, classes).labels(self._bins)
+
+    _own_labels = _labels
+
+    def _voters(self, ids: Tensor, classes: int) -> RuleVoters:
+        rules = self._book.forest(ids, classes)
+        rows_in_leaf = self._shards.sum(rules.rows_in_leaves(self._bins))
+        return RuleVoters(self._binning, ids, Forest.from_leaves(rules.splits, rules.leaves, rows_in_leaf))
+
+    def _footprint(self, classes: int, working_set: bool) -> Footprint:
+        channels = max(CHANNELS, classes - 1)
+        cells = max(CELLS, self._width**self._tests * channels)
+        shared = 24 * cells + 64 * channels * self.points
+        each = 8 * self.points + 64 * self._book.lists
+        if working_set and self._book.lists >= BUCKETS:
+            each += (SLOTS + 2 * BUCKETS) * self.points // (8 if classes == 2 else 1)
+        return Footprint(shared, each)
+
+    def _digest(self, task: Task) -> tuple[object, ...]:
+        return self._tests, *super()._digest(task)
+
+
+def _losses(q: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Tensor]:
+    """What each label costs at each point, `[b, N, k]`, for as many problems at a time as one pass serves."""
+    step = max(1, CHANNELS // (costs.shape[-1] - 1))
+    for some, own_costs in zip(q.split(step), costs.split(step)):
+        yield some[..., None] * own_costs.mT[:, labels.long()]
+
+
+def _joined(parts: list[Leaders]) -> Leaders:
+    return Leaders(torch.cat([part.sums for part in parts]), torch.cat([part.ids for part in parts]))
+
+
+def _best_in_buckets(leaders: Leaders, buckets: int) -> Leaders:
+    """The last row of buckets is filled up with the best constant, which comes first."""
+    spare = -leaders.sums.shape[1] % buckets
+    sums, ids = (
+        torch.cat([part, part[:, :1].expand(-1, spare)], 1).unflatten(1, (-1, buckets)) for part in leaders
+    )
+    least, row = sums.min(1)
+    return Leaders(least, ids.gather(1, row[:, None])[:, 0])
+
+
+def _require_searchable(rows: int, features: int, tests: int, bins: int) -> None:
+    lists = math.comb(features + tests - 1, tests)
+    cells = (bins + 1) ** tests
+    steps = lists * (rows + cells)
+    if cells > MOST_CELLS:
+        cause = f"each list of features takes a histogram of {cells:,} cells, and the limit is {MOST_CELLS:,}"
+        advice = "lower bins= or tests="
+    elif lists > MOST_LISTS:
+        cause = f"they lie on {lists:,} lists of features, and the limit is {MOST_LISTS:,}"
+        advice = "lower tests=, or pass fewer columns"
+    elif steps > MOST_STEPS:
+        cause = f"one scan takes {steps:.1e} steps, and the limit is {MOST_STEPS:.0e}"
+        advice = "lower tests=, or pass fewer columns or rows"
+    else:
+        return
+    rules = 2 * lists * (2 * (bins - 1)) ** tests
+    raise BudgetError(
+        f"rules of {tests} tests on {rows:,} rows x {features:,} features at {bins} bins number about "
+        f"{rules:.1e}, which is too many to search: {cause}; {advice}"
+    )
