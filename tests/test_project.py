@@ -17,6 +17,7 @@ from tests.helpers import ROOT, cancer
 
 EXAMPLES = {
     "digit_lists": "On training rows the list holds the truth 100.0%",
+    "every_rule": "BOOSTABLE",
     "learn_costs": "Die [0.5 0.3 0.2], value 1.00",
     "lopsided_learner": "Training errors: 0",
     "online_hedge": "errs 20% of the time: weight 1.000",

@@ -45,6 +45,7 @@ SUITES = {
     "pool10": Suite("pools.ten_classes", ("hypotheses", "points", "problems")),
     "stumps": Suite("stumps.rounds", ("rows", "features", "problems", "rounds"), reads="table"),
     "stumps10": Suite("stumps.ten_classes", ("rows", "features", "problems", "rounds")),
+    "rules": Suite("rules.scans", ("rows", "features"), reads="table"),
     "hedge": Suite("hedge.updates", ("experts", "rows", "problems")),
     "games": Suite("games.small", ("games", "ladder_labels")),
     "exact": Suite("programs.pool_program", ("rules",)),
