@@ -3,7 +3,8 @@ from torch import Tensor
 from ..gpu.source import Source
 from .reference import Cuts
 
-SOURCE = Source(__file__)
+_BLOCK = 128  # threads. With more, the compiler spills registers on some cards
+SOURCE = Source(__file__, BLOCK=_BLOCK)
 
 
 def best_rules(sums: Tensor, features: Tensor, cuts: Cuts, classes: int) -> tuple[Tensor, Tensor]:
@@ -15,5 +16,5 @@ def best_rules(sums: Tensor, features: Tensor, cuts: Cuts, classes: int) -> tupl
     least = sums.new_empty((lists, problems))
     index = sums.new_empty((lists, problems))
     arguments = running, features, cuts.splits, cuts.starts, least, index, problems, size, cuts.width, classes
-    SOURCE.launch("best_rules", lists * problems, *arguments)
+    SOURCE.launch("best_rules", lists * problems, *arguments, threads=_BLOCK)
     return least, index

@@ -21,7 +21,7 @@ struct Test {
 };
 
 // A block takes one list in one problem, and a thread some of its rules.
-KERNEL(THREADS) best_rules(const i64* running, const i64* features, const int* splits, const i64* starts, i64* least,
+KERNEL(BLOCK) best_rules(const i64* running, const i64* features, const int* splits, const i64* starts, i64* least,
                            i64* index, i64 problems, i64 size, i64 width, i64 classes) {
   const auto axis_at = [&](int place) -> Axis {
     if (place < 0) return {0, 1, 1};
@@ -35,14 +35,17 @@ KERNEL(THREADS) best_rules(const i64* running, const i64* features, const int* s
   running += blockIdx.x * (classes - 1) * cells;
 
   i64 best = 0;
+#pragma unroll 1
   for (int label = 1; label < classes; ++label) best = lesser(best, running[i64(label) * cells - 1]);
   i64 found = -1;
-  for (int tests = threadIdx.x; tests < first.tests * second.tests * last.tests; tests += THREADS) {
+#pragma unroll 1
+  for (int tests = threadIdx.x; tests < first.tests * second.tests * last.tests; tests += BLOCK) {
     const Test a(splits, first, tests / last.tests / second.tests);
     const Test b(splits, second, tests / last.tests % second.tests);
     const Test c(splits, last, tests % last.tests);
     i64 on_inside = 0, on_outside = 0;
     int inner = 0, outer = 0;
+#pragma unroll 1
     for (int label = 1; label < classes; ++label) {
       const i64* own = running + i64(label - 1) * cells;
       i64 inside = 0;
