@@ -61,6 +61,7 @@ def test_a_pool_s_rates_follow_from_its_time_and_the_machine_s_limits(run):
             "hypotheses a second": 2 * 40 / ours,
             "share of copy rate": tb.Pool(torch.ones(40, 64).long()).nbytes / ours / copied,
             "share of matrix rate": 2 * 2 * 40 * 64 / ours / multiplied,
+            "speed-up over NumPy": seconds["numpy M @ Q"] / ours,
             "speed-up": min(seconds["torch M @ Q"], seconds["torch Q @ M'"]) / ours,
         }
     )
@@ -123,12 +124,15 @@ def test_a_table_of_the_user_s_runs_the_suites_that_read_it(run, loans, monkeypa
     assert list(record["seconds"]) == ["limits", "stumps", "forest"]
     assert record["inputs"] == {"table": "loans.csv"}
     results = by_name(record)
-    stumps = results["stump round, loans.csv, 400 x 2, 3 cost(s)"]
+    stumps = results["stump round, loans.csv, 400 x 2, 2 classes, 3 cost(s)"]
     assert stumps["figures"]["rounds a second"] == pytest.approx(
         3 / stumps["timings"]["torchboost"]["median"]
     )
     assert (
-        results["fit with binning, loans.csv, 400 x 2, 2 trees of depth 4"]["figures"]["trees a second"] > 0
+        results["fit with binning, loans.csv, 400 x 2, 2 classes, 2 trees of depth 4"]["figures"][
+            "trees a second"
+        ]
+        > 0
     )
     # A peer that is not installed is listed, and no speed-up is claimed.
     assert stumps["timings"]["XGBoost"] is None
@@ -199,7 +203,7 @@ def test_a_change_counts_only_if_the_ranges_lie_apart(old, new, verdict):
 def test_compare_names_the_regressions_and_what_differs_between_the_runs(run):
     run.text(TINY_POOL, "--output", "before")
     saved = json.loads(Path("before/results.json").read_text())
-    saved["machine"]["threads"] = 99
+    saved["machine"]["cpu"] = "another"
     for result in saved["results"]:
         seconds = 1e-9 if result["name"].endswith("2 problem(s)") else 1e9
         ours = next(iter(result["timings"].values()))
@@ -208,7 +212,12 @@ def test_compare_names_the_regressions_and_what_differs_between_the_runs(run):
     text = run.text(TINY_POOL, "--compare", "old.json")
     (line,) = [line for line in text.splitlines() if "REGRESSION" in line]
     assert line.endswith("pool argmin, 40 x 64, 2 problem(s)")
-    assert "--threads was 99" in text
+    assert "the CPU was another" in text
+    saved["sizes"]["points"] = 99
+    Path("before/results.json").write_text(json.dumps(saved))
+    text = run.text(TINY_POOL, "--compare", "before")
+    assert "REGRESSION" not in text
+    assert "--points was 99" in text
 
 
 def test_the_checkout_s_command_keeps_the_released_flags_and_keys(tmp_path, monkeypatch, capsys):

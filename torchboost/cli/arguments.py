@@ -164,7 +164,7 @@ def bench_flags(
         "suites",
         nargs="*",
         metavar="SUITE",
-        help=f"any of {', '.join(catalog.SUITES)}, or all (default: {usual_suites})",
+        help=f"any of {', '.join(catalog.SUITES)}, or all (default: {usual_suites}). The manual describes each",
     )
     command.add_argument("--quick", action="store_true", help="tiny sizes, to see that everything runs")
     command.add_argument("--threads", type=_count, metavar="N", help="for both sides (default: torch's)")
@@ -192,7 +192,7 @@ def bench_flags(
             catalog.flag(name),
             type=partial(_count, least=size.least),
             metavar="N",
-            help=f"{size.meaning} (default: {size.full:,})",
+            help=f"{size.meaning} (default: {size.full:,}; at least {size.least:,})",
         )
 
 

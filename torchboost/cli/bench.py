@@ -13,7 +13,7 @@ def run(options: argparse.Namespace) -> Report:
     planned = plan.from_flags(options, usual_suites=SHORT_RUN, usual_repeats=SHORT_REPEATS)
     record = suites.run(planned, verbose=False)
     report = Report(dataclasses.asdict(record), status=1 if record.failures else 0)
-    terminal.describe_run(report, record, planned.bench.judged)
+    terminal.describe_run(report, record, planned.bench)
     if planned.old is not None:
         comparison = compare(planned.old, record)
         report.facts["comparison"] = dataclasses.asdict(comparison)

@@ -16,7 +16,7 @@ def cases(draw: Draw, points: int) -> Iterator[Case]:
     for outputs, depth, add_up in (1, 4, None), (3, 2, None), (1, 3, _twice):
         rules = Rules(depth, outputs, penalty=3.0, least=2**28 * points // 6)
         arguments = table, _statistics(draw, 2, points, outputs), features, rules, add_up
-        yield Case(f"trees, {outputs} outputs, depth {depth}", grow, arguments)
+        yield Case(f"trees, {outputs} output(s), depth {depth}", grow, arguments)
 
     # This needs all of a GPU's shared memory, and more than one tile of it.
     few = min(points, 600)

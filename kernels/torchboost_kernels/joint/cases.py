@@ -13,4 +13,4 @@ def cases(draw: Draw, points: int) -> Iterator[Case]:
         values = draw.integers(limit, points, channels, dtype=torch.int64, low=-limit)
         values[::2] >>= 30
         arguments = draw.integers(width, 4, points), values, features, width
-        yield Case(f"joint histograms, {size} features, {channels} channels", joint_histograms, arguments)
+        yield Case(f"joint histograms, {size} feature(s), {channels} channel(s)", joint_histograms, arguments)

@@ -16,11 +16,11 @@ def cases(draw: Draw, points: int) -> Iterator[Case]:
         labels = draw.integers(max(outputs, 2), points)
         statistics = torch.zeros(points, channels(outputs), dtype=torch.int32)
         arguments = scores.float(), draw.uniform(4, outputs).float(), nodes, labels, weights, statistics
-        yield Case(f"gradients, {outputs} outputs", gradients, arguments)
+        yield Case(f"gradients, {outputs} output(s)", gradients, arguments)
         steps = draw.uniform(3, points, outputs)
         yield Case(
-            f"log losses, {outputs} outputs", log_losses, (scores.T.contiguous(), steps, labels, weights)
+            f"log losses, {outputs} output(s)", log_losses, (scores.T.contiguous(), steps, labels, weights)
         )
         sums = draw.weights(2, 64, channels(outputs)).long() << 30
         sums[..., outputs:].abs_()
-        yield Case(f"leaf values, {outputs} outputs", newton_steps, (sums, outputs, 3e7, 0.1))
+        yield Case(f"leaf values, {outputs} output(s)", newton_steps, (sums, outputs, 3e7, 0.1))

@@ -19,4 +19,6 @@ def cases(draw: Draw, points: int) -> Iterator[Case]:
         values[:, 1] = values[:, 1].sign()  # so that rules tie
         values[:, 2].abs_()  # so that none beats a constant
         sums = joint_histograms(bins, values.flatten(1), features, 7)
-        yield Case(f"best rules, {size} tests, {classes} labels", best_rules, (sums, features, cuts, classes))
+        yield Case(
+            f"best rules, {size} test(s), {classes} labels", best_rules, (sums, features, cuts, classes)
+        )

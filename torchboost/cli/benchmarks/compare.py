@@ -15,7 +15,11 @@ NOISE_OF_ONE_RUN = 0.25  # the same for a single run, which has no range
 
 @dataclass(frozen=True)
 class Change:
-    """`ratio` is the new time over the old. `verdict` is "regression", "faster", "within noise" or "machine"."""
+    """`ratio` is the new time over the old.
+
+    `verdict` is "regression", "faster" or "within noise". It is "machine" for a test of the machine itself, and
+    "not alike" if the runs' threads, sizes or data differ.
+    """
 
     name: str
     old_seconds: float
@@ -34,6 +38,8 @@ class Comparison:
 
 
 def read(path: str) -> Record:
+    if Path(path).is_dir():  # one that --output wrote
+        path = str(Path(path, "results.json"))
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no file {path}; --compare takes the JSON of an earlier run")
     try:
@@ -64,7 +70,11 @@ def compare(old: Record, new: Record) -> Comparison:
     """Results are matched by name."""
     before = {result.name: result for result in old.results if result.timings}
     after = {result.name: result for result in new.results if result.timings}
-    changes = [_change(before[name].ours, result) for name, result in after.items() if name in before]
+    changes = [
+        _change(before[name].ours, result, _is_alike(old, new, result))
+        for name, result in after.items()
+        if name in before
+    ]
     return Comparison(
         changes=changes,
         regressions=[change.name for change in changes if change.verdict == "regression"],
@@ -74,10 +84,18 @@ def compare(old: Record, new: Record) -> Comparison:
     )
 
 
-def _change(old: Timing, result: Result) -> Change:
+def _is_alike(old: Record, new: Record, result: Result) -> bool:
+    """Whether both runs did the same work for this result."""
+    sizes = [size for size in SUITES[result.suite].sizes if size in old.sizes]
+    same_sizes = all(old.sizes[size] == new.sizes[size] for size in sizes)
+    return same_sizes and old.machine["threads"] == new.machine["threads"] and old.inputs == new.inputs
+
+
+def _change(old: Timing, result: Result, is_alike: bool) -> Change:
     new = result.ours
     ratio = max(new.median, 1e-12) / max(old.median, 1e-12)  # compiling can take no time at all
-    verdict = "machine" if result.suite == "limits" else _verdict(old, new)
+    verdict = _verdict(old, new) if is_alike else "not alike"
+    verdict = "machine" if result.suite == "limits" else verdict
     return Change(result.name, old.median, new.median, ratio, verdict)
 
 

@@ -17,7 +17,7 @@ Predict = Callable[[ndarray], ndarray]  # from features to probabilities
 Fit = Callable[[Table], Predict]
 
 LIGHTGBM_LAYOUTS = {"LightGBM by row": "force_row_wise", "LightGBM by column": "force_col_wise"}
-A_TREE_A_CLASS = "LightGBM and XGBoost grow a tree for each class where we grow one"
+A_TREE_A_CLASS = "the peers grow a tree for each class, and we one in all"
 
 _MODULES = {"LightGBM": "lightgbm", "XGBoost": "xgboost", "HiGHS": "highspy", "cvxpylayers": "cvxpylayers"}
 # The rate does not change a round's work. It is low so that a booster that is timed again still finds splits.

@@ -155,7 +155,7 @@ def _read_table(options: argparse.Namespace) -> Table:
     y = labelled.codes.long().numpy()
     if len(labelled.classes) == 2:
         y = (y == labelled.positive).astype(np.int64)
-    title = f"{Path(options.file).name}, {X.shape[0]:,} x {X.shape[1]}"
+    title = f"{Path(options.file).name}, {X.shape[0]:,} x {X.shape[1]}, {int(y.max()) + 1} classes"
     return Table(np.ascontiguousarray(X.clip(-largest, largest)), y, title)
 
 

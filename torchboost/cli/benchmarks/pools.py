@@ -19,6 +19,7 @@ from .results import Result
 _CPU_TARGETS = {1: 20, 8: 20, 64: 9}  # by the number of problems
 _GPU_TARGETS = {1: 12}
 _TORCH_PEERS = "torch M @ Q", "torch Q @ M'"
+_NUMPY = "numpy M @ Q"
 _ENTRIES_AT_A_TIME = 2**22
 _BEYOND_THE_CACHE = 16  # times the usual hypotheses, which makes a pool of 1 GB
 
@@ -50,6 +51,8 @@ class _Search:
         result = self._bench.race(name, contenders)
         if share < 1:
             result.figures["dense times are scaled from"] = f"the first {len(self._dense):,} hypotheses"
+        if _NUMPY in result.timings:
+            result.figures["speed-up over NumPy"] = 1 / result.slower_than(_NUMPY)
         result.rate("hypotheses", hypotheses * problems)
         return with_shares(result, self._bench, self._pool.nbytes, 2 * problems * hypotheses * points)
 
@@ -84,7 +87,7 @@ def _dense_peers(dense: Tensor, rows: Tensor) -> dict[str, Work]:
         peers["torch tf32 (inexact)"] = partial(_least_in_tf32, dense, columns)
         peers["torch bf16 (inexact)"] = partial(_least_by_column, dense.bfloat16(), columns.bfloat16())
     else:
-        peers["numpy M @ Q"] = lambda: np.argmin(dense.numpy() @ columns.numpy(), 0)
+        peers[_NUMPY] = lambda: np.argmin(dense.numpy() @ columns.numpy(), 0)
     return peers
 
 

@@ -25,7 +25,6 @@ TARGETS = {"german": "class", "bank": "y", "wine_white": "quality", "satimage": 
 
 _SPLITS = 3
 _DROPPED = {"bank": ["duration"]}
-_NEEDS = "it needs --data FOLDER, pandas and LightGBM"
 
 
 class PublicTable(NamedTuple):
@@ -54,8 +53,8 @@ def seeds_of_splits(bench: Bench) -> range:
 
 
 def classifier(bench: Bench) -> Iterator[Result]:
-    if bench.data is None or not (installed("pandas") and installed("lightgbm")):
-        yield Result.skipped("held-out cost", _NEEDS)
+    if bench.data is None or _lacking(bench):
+        yield Result.skipped("held-out cost", f"it needs {_lacking(bench)}")
         return
     every = []
     for name in TARGETS:
@@ -73,8 +72,8 @@ def classifier(bench: Bench) -> Iterator[Result]:
 
 
 def vote(bench: Bench) -> Iterator[Result]:
-    if bench.data is None or not (installed("pandas") and installed("lightgbm")):
-        yield Result.skipped("a vote's held-out cost", _NEEDS)
+    if bench.data is None or _lacking(bench):
+        yield Result.skipped("a vote's held-out cost", f"it needs {_lacking(bench)}")
         return
     ratios = []
     for name in "german", "bank":
@@ -128,3 +127,8 @@ def relative_cost(chances: ndarray, truth: ndarray, costs: ndarray) -> list[floa
         constant = matrix[:, truth].mean(1).min()
         shares.append(matrix[decisions, truth].mean() / constant)
     return shares
+
+
+def _lacking(bench: Bench) -> str:
+    at_hand = {"--data FOLDER": bench.data, "pandas": installed("pandas"), "LightGBM": installed("lightgbm")}
+    return " and ".join(name for name, found in at_hand.items() if not found)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -37,6 +38,8 @@ def run(plan: Plan, verbose: bool) -> Record:
         with tqdm(plan.suites, unit="suite", leave=False, disable=hidden) as progress:
             for name in progress:
                 progress.set_description(name)
+                if progress.disable and not verbose:  # a log would otherwise stay empty for minutes
+                    print(f"torchboost: measuring {name}", file=sys.stderr, flush=True)
                 run_one(name, load(name), plan.bench, record, verbose)
                 if plan.output is not None:
                     report.write(plan.output, record)

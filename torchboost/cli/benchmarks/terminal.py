@@ -3,12 +3,13 @@
 from ..report import Report
 from . import words
 from .compare import NOISE, NOISE_OF_ONE_RUN, Comparison
+from .measure import Bench
 from .results import Record, Result
 
 _WIDTH = 100
 
 
-def describe_run(report: Report, record: Record, judged: bool) -> None:
+def describe_run(report: Report, record: Record, bench: Bench) -> None:
     peers = record.machine["peers"]
     present = [name for name in peers if peers[name]]
     missing = [name for name in peers if not peers[name]]
@@ -17,10 +18,16 @@ def describe_run(report: Report, record: Record, judged: bool) -> None:
         f"Peers that are installed: {', '.join(present) or 'none'}.",
         f"Not installed, and so skipped: {', '.join(missing)}." if missing else "",
         "Each time is a median, followed by its range and by the peak memory that the work added.",
+        "A share of the copy rate or of the matrix rate compares the work with this machine's plain copy or float32",
+        "product. M @ Q is the dense product of the mistake matrix and the weights.",
     )
     report.blocks += [_block(result) for result in record.results]
     verdicts = [result.met for result in record.results if result.target]
-    if not judged:
+    if bench.quick:
+        report.say(
+            "The sizes of --quick only show that everything runs. They are too small to judge speed by."
+        )
+    elif not bench.judged:
         report.say("Targets are judged only at the default sizes, on the built-in data.")
     elif verdicts:
         report.say(f"{verdicts.count(True)} of {len(verdicts)} targets are met.")
@@ -53,7 +60,7 @@ def describe_comparison(report: Report, comparison: Comparison, path: str) -> No
         old = words.duration(change.old_seconds)
         new = words.duration(change.new_seconds)
         verdict = change.verdict.upper() if change.name in comparison.regressions else change.verdict
-        lines.append(f"{old:>10}{new:>10}{words.number(change.ratio):>9}  {verdict:12}  {change.name}")
+        lines.append(f"{old:>10}{new:>10} {words.number(change.ratio):>8}  {verdict:12}  {change.name}")
     if comparison.changes:
         report.blocks.append("\n".join(lines))
     if comparison.differences:
@@ -62,5 +69,5 @@ def describe_comparison(report: Report, comparison: Comparison, path: str) -> No
         f"{len(comparison.regressions)} regression(s) in {len(comparison.changes)} result(s) that both runs have;",
         f"{len(comparison.only_old)} are only in {path}, and {len(comparison.only_new)} only in this run.",
         f"A regression's fastest time is over {NOISE:.0%} above the old slowest, or {NOISE_OF_ONE_RUN:.0%} if",
-        "either was timed once.",
+        'either was timed once. The verdict "machine" marks a test of the machine, and not of torchboost.',
     )

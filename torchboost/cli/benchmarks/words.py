@@ -27,16 +27,17 @@ def timing(measured: Timing | None) -> str:
     if measured is None:
         return "skipped"
     scale, _ = _unit(measured.median)
-    text = (
-        f"{duration(measured.median)} ({number(measured.fastest * scale)}-{number(measured.slowest * scale)})"
-    )
+    text = duration(measured.median)
+    if measured.fastest < measured.slowest:
+        text += f" ({number(measured.fastest * scale)}-{number(measured.slowest * scale)})"
     if measured.peak_bytes is None:
         return text
     return f"{text}, {max(0, measured.peak_bytes) / 1e6:,.0f} MB"
 
 
 def figures(result: Result) -> list[str]:
-    listed = [_figure(name, value) for name, value in result.figures.items()]
+    names = {"speed-up": "speed-up over torch"} if "speed-up over NumPy" in result.figures else {}
+    listed = [_figure(names.get(name, name), value) for name, value in result.figures.items()]
     if result.paths:
         listed.append(f"kernels: {', '.join(result.paths)}")
     return listed
@@ -46,7 +47,7 @@ def _figure(name: str, value: float | str) -> str:
     if isinstance(value, str):
         return f"{name}: {value}"
     if name.startswith("share of"):
-        return f"{name}: {number(100 * value)}%"
+        return f"{name}: {number(100 * value)}%" if value >= 1e-4 else f"{name}: under 0.01%"
     return f"{name}: {number(value)}"
 
 
