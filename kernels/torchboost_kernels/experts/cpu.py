@@ -10,6 +10,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..dispatch import Unsuited
+from ..ordered.cpu import ordered_sum
 from ..threads import inline, jit, spread
 
 _MAX_EXPERTS = 2**14  # beyond this torch's vector exponentials, on all threads, outweigh its overhead
@@ -30,20 +31,6 @@ def _floats(address: int, first: int, count: int) -> ndarray:
 
 
 @inline
-def _pairwise_sum(values: ndarray) -> float:
-    """Adds in the order of `ordered_sum`, and overwrites `values`."""
-    size = len(values)
-    while size > 1:
-        half = size // 2
-        for i in range(half):
-            values[i] += values[np.uint64(half + i)]
-        if size % 2:
-            values[0] += values[size - 1]
-        size = half
-    return values[0]
-
-
-@inline
 def _fill_powers(behind: ndarray, temperature: float, powers: ndarray) -> None:
     for i in range(len(behind)):
         powers[i] = math.exp(-behind[i] / temperature) if behind[i] > 0 else 1.0
@@ -52,7 +39,7 @@ def _fill_powers(behind: ndarray, temperature: float, powers: ndarray) -> None:
 @inline
 def _softness(behind: ndarray, temperature: float, scratch: ndarray) -> float:
     _fill_powers(behind, temperature, scratch)
-    return temperature * math.log(_pairwise_sum(scratch))
+    return temperature * math.log(ordered_sum(scratch))
 
 
 @jit
@@ -92,7 +79,7 @@ def _suffer(
             scratch[i] = weights[i] * losses[i]
             behind[i] += losses[i]
             lead = behind[i] if behind[i] < lead else lead
-        expected = _pairwise_sum(scratch)
+        expected = ordered_sum(scratch)
         regret[learner] += expected - lead
         for i in range(experts):
             behind[i] -= lead
@@ -105,7 +92,7 @@ def _suffer(
             _fill_powers(behind, gap[learner] / log_experts, weights)
         for i in range(experts):
             scratch[i] = weights[i]
-        total = _pairwise_sum(scratch)
+        total = ordered_sum(scratch)
         for i in range(experts):
             weights[i] /= total
 

@@ -6,22 +6,10 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..histogram.cpu import add_one_problem, histogram
-from ..threads import inline, jit, spread
+from ..ordered.cpu import ordered_sum
+from ..threads import jit, spread
 
 _ROWS = 48  # of a problem's own, that are summed at a time
-
-
-@inline
-def _ordered_sum(values: ndarray) -> float:
-    size = len(values)
-    while size > 1:
-        half = size // 2
-        for i in range(half):
-            values[i] += values[half + i]
-        if size % 2:
-            values[0] += values[size - 1]
-        size = half
-    return values[0]
 
 
 @jit
@@ -37,8 +25,8 @@ def _price(confusion: ndarray, costs: ndarray, sums: ndarray, start: int, stop: 
                     by_truth[truth] = (
                         confusion[truth, row, predicted, problem] * costs[problem, predicted, truth]
                     )
-                by_prediction[predicted] = _ordered_sum(by_truth)
-            sums[problem, row] = _ordered_sum(by_prediction)
+                by_prediction[predicted] = ordered_sum(by_truth)
+            sums[problem, row] = ordered_sum(by_prediction)
 
 
 @jit

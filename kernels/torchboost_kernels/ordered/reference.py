@@ -1,5 +1,3 @@
-"""A float sum that every path can repeat bit for bit."""
-
 from torch import Tensor
 
 
