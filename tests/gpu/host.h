@@ -205,6 +205,11 @@ template <class T> T atomicMax(T* cell, T value) {
   if (value > before) __atomic_store_n(cell, value, __ATOMIC_RELAXED);
   return before;
 }
+template <class T> T atomicMin(T* cell, T value) {
+  const T before = __atomic_load_n(cell, __ATOMIC_RELAXED);
+  if (value < before) __atomic_store_n(cell, value, __ATOMIC_RELAXED);
+  return before;
+}
 inline int __ffs(int value) { return __builtin_ffs(value); }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }

@@ -4,7 +4,7 @@ import torch
 
 from ..check import Case, Draw
 from ..joint.reference import joint_histograms
-from . import Cuts, best_rules
+from . import Cuts, best_rules, least_stumps
 
 
 def cases(draw: Draw, points: int) -> Iterator[Case]:
@@ -22,3 +22,7 @@ def cases(draw: Draw, points: int) -> Iterator[Case]:
         yield Case(
             f"best rules, {size} test(s), {classes} labels", best_rules, (sums, features, cuts, classes)
         )
+        if size > 1:
+            table = draw.weights(4, *[2 * len(splits)] * (size - 1)).long()
+            arguments = sums, features, cuts, classes, table
+            yield Case(f"least stumps, depth {size}, {classes} labels", least_stumps, arguments)

@@ -10,7 +10,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from .. import simd
-from ..threads import inline, jit, spread
+from ..threads import inline, jit, spread, thread_count
 from .reference import Cuts
 
 _EVERYTHING = np.zeros(
@@ -45,6 +45,7 @@ def _search(
     rises = classes - 1
     first_bins = width if size == 3 else 1
     second_bins = width if size >= 2 else 1
+    strides = width * width, width, np.int64(1)
     room = np.empty(rises * first_bins * second_bins * 4 * width, np.int64)
     planes = np.empty((rises, second_bins * 4 * width), np.int64)
     rows = np.empty((rises + 2, 4 * width), np.int64)
@@ -63,7 +64,7 @@ def _search(
         )
         best = 0
         for rise in range(rises):
-            totals[rise] = _fill(sums[own], problem * rises + rise, last, below, cube[rise])
+            totals[rise] = _fill(sums[own], problem * rises + rise, strides, last, below, cube[rise])
             best = min(best, totals[rise])
 
         found = -1
@@ -83,18 +84,90 @@ def _search(
         index[own, problem] = found
 
 
+def least_stumps(sums: Tensor, features: Tensor, cuts: Cuts, classes: int, table: Tensor) -> None:
+    cycles = 48 * sums.numel()
+    shares = thread_count(cycles)
+    regions = table.numpy().reshape(len(table), -1, table.shape[-1])
+    arrays = sums.numpy(), features.numpy(), cuts.splits.numpy(), cuts.starts.numpy(), _EVERYTHING
+    spread(_lower, shares, cycles, *arrays, cuts.width, classes, regions, shares)
+
+
+@jit
+def _lower(
+    sums: ndarray,
+    features: ndarray,
+    splits: ndarray,
+    starts: ndarray,
+    everything: ndarray,
+    width: int,
+    classes: int,
+    table: ndarray,
+    shares: int,
+    start: int,
+    stop: int,
+) -> None:
+    """The features of a region decide which share takes it, so no two threads write to one entry."""
+    lists, size = features.shape
+    rises = classes - 1
+    first_bins = width if size == 3 else 1
+    room = np.empty(rises * first_bins * width * 4 * width, np.int64)
+    planes = np.empty((rises, width * 4 * width), np.int64)
+    rows = np.empty((rises, 4 * width), np.int64)
+    below = np.empty(width, np.int64)
+    for item in range(lists * size):
+        own, leaf = divmod(item, size)
+        chosen = features[own]
+        earlier = 1 if leaf == 0 else 0  # the places of the other features, which with two are the same
+        later = size - 2 if leaf == size - 1 else size - 1
+        if not start <= (chosen[later] + (chosen[earlier] if size == 3 else 0)) % shares < stop:
+            continue
+        first = splits[starts[chosen[earlier]] : starts[chosen[earlier] + 1]] if size == 3 else everything
+        second = splits[starts[chosen[later]] : starts[chosen[later] + 1]]
+        last = splits[starts[chosen[leaf]] : starts[chosen[leaf] + 1]]
+        strides = width ** (size - 1 - earlier), width ** (size - 1 - later), width ** (size - 1 - leaf)
+        tests = 2 * len(last)
+        cube = room[: rises * first_bins * width * tests].reshape(rises, first_bins, width * tests)
+        for problem in range(len(table)):
+            for rise in range(rises):
+                _fill(sums[own], problem * rises + rise, strides, last, below, cube[rise])
+            for a in range(2 * len(first) if size == 3 else 1):
+                entries = table[
+                    problem, 2 * starts[chosen[earlier]] + a if size == 3 else 0, 2 * starts[chosen[later]] :
+                ]
+                for rise in range(rises):
+                    _apply(cube[rise], first_bins, width * tests, first, a, planes[rise])
+                for b in range(2 * len(second)):
+                    for rise in range(rises):
+                        _apply(planes[rise], width, tests, second, b, rows[rise])
+                    entries[b] = min(entries[b], _least_stump(rows, tests))
+
+
 @inline
-def _fill(sums: ndarray, channel: int, last: ndarray, below: ndarray, cube: ndarray) -> int:
-    """Write one channel's part of the cube, and return its total."""
+def _least_stump(rows: ndarray, tests: int) -> int:
+    """A stump's sides are a row's tests 2c and 2c + 1. The first row is overwritten."""
+    cheapest = rows[0]
+    for rise in range(1, len(rows)):
+        row = rows[rise]
+        for i in range(tests):
+            cheapest[i] = min(cheapest[i], row[i])
+    value = 0
+    for cut in range(tests // 2):
+        value = min(value, min(cheapest[2 * cut], 0) + min(cheapest[2 * cut + 1], 0))
+    return value
+
+
+@inline
+def _fill(sums: ndarray, channel: int, strides: tuple, last: ndarray, below: ndarray, cube: ndarray) -> int:
+    """Write one channel's part of the cube, and return its total. `strides` are those of its three features in `sums`."""
     tests = 2 * len(last)
     second_bins = cube.shape[1] // tests
     everywhere = 0
     for a in range(len(cube)):
         for b in range(second_bins):
-            cells = sums[(a * second_bins + b) * len(below) :]
+            cells = sums[a * strides[0] + b * strides[1] :]
             total = 0
             for cell in range(len(below)):
-                total += cells[cell, np.uint64(channel)]
+                total += cells[np.uint64(cell * strides[2]), np.uint64(channel)]
                 below[cell] = total
             everywhere += total
             row = cube[a, b * tests :]

@@ -20,18 +20,80 @@ struct Test {
   HELPER int sign(int term) const { return term == 2 ? is_right : (term == 0 ? 1 : -without_missing) * (is_right ? -1 : 1); }
 };
 
+// The three features of one list.
+struct List {
+  Axis first, second, last;
+  int cells;
+  HELPER List(const i64* features, const i64* starts, int size, int width) {
+    const auto axis_at = [&](int place) -> Axis {
+      if (place < 0) return {0, 1, 1};
+      const i64* start = starts + features[place];
+      return {int(start[0]), int(2 * (start[1] - start[0])), width};
+    };
+    first = axis_at(size - 3);
+    second = axis_at(size - 2);
+    last = axis_at(size - 1);
+    cells = first.bins * second.bins * last.bins;
+  }
+
+  // One channel's sum where all three tests hold.
+  HELPER i64 inside(const i64* running, Test a, Test b, Test c) const {
+    i64 sum = 0;
+#pragma unroll 1
+    for (int i = 0; i < 3; ++i) {
+#pragma unroll 1
+      for (int j = 0; a.sign(i) && j < 3; ++j) {
+        const i64* row = running + (a.bin(i, first) * second.bins + b.bin(j, second)) * last.bins;
+#pragma unroll
+        for (int l = 0; l < 3; ++l) {
+          if (const int sign = a.sign(i) * b.sign(j) * c.sign(l)) sum += sign * row[c.bin(l, last)];
+        }
+      }
+    }
+    return sum;
+  }
+};
+
+// A block takes one feature of one list in one problem, as that of the stumps. A thread takes some of the regions.
+KERNEL(BLOCK) least_stumps(const i64* running, const i64* features, const int* splits, const i64* starts, i64* table,
+                           i64 problems, i64 size, i64 width, i64 classes, i64 all_tests) {
+  BlockNumber block;
+  const int leaf = block.take(size) + 3 - size;  // counted among the three
+  const List list(features + block.rest / problems * size, starts, size, width);
+  running += i64(block.rest) * (classes - 1) * list.cells;
+  table += block.rest % problems * all_tests * (size == 3 ? all_tests : 1);
+  const Axis earlier = leaf == 0 ? list.second : list.first;
+  const Axis later = leaf == 2 ? list.second : list.last;
+  const int leaf_tests = leaf == 0 ? list.first.tests : leaf == 1 ? list.second.tests : list.last.tests;
+
+#pragma unroll 1
+  for (int region = threadIdx.x; region < earlier.tests * later.tests; region += BLOCK) {
+    const int u = region / later.tests;
+    const int v = region % later.tests;
+    i64 best = 0;
+    i64 stump = 0;
+#pragma unroll 1
+    for (int test = 0; test < leaf_tests; ++test) {
+      const Test a(splits, list.first, leaf == 0 ? test : u);
+      const Test b(splits, list.second, leaf == 0 ? u : leaf == 1 ? test : v);
+      const Test c(splits, list.last, leaf == 2 ? test : v);
+      i64 cheapest = 0;
+#pragma unroll 1
+      for (int rise = 0; rise < classes - 1; ++rise) {
+        cheapest = lesser(cheapest, list.inside(running + i64(rise) * list.cells, a, b, c));
+      }
+      stump = test % 2 ? stump + cheapest : cheapest;
+      if (test % 2) best = lesser(best, stump);
+    }
+    atomicMin(table + (2 * earlier.first_cut + u) * all_tests + 2 * later.first_cut + v, best);
+  }
+}
+
 // A block takes one list in one problem, and a thread some of its rules.
 KERNEL(BLOCK) best_rules(const i64* running, const i64* features, const int* splits, const i64* starts, i64* least,
-                           i64* index, i64 problems, i64 size, i64 width, i64 classes) {
-  const auto axis_at = [&](int place) -> Axis {
-    if (place < 0) return {0, 1, 1};
-    const i64 feature = features[blockIdx.x / problems * size + place];
-    return {int(starts[feature]), int(2 * (starts[feature + 1] - starts[feature])), int(width)};
-  };
-  const Axis first = axis_at(size - 3);
-  const Axis second = axis_at(size - 2);
-  const Axis last = axis_at(size - 1);
-  const int cells = first.bins * second.bins * last.bins;
+                         i64* index, i64 problems, i64 size, i64 width, i64 classes) {
+  const List list(features + blockIdx.x / problems * size, starts, size, width);
+  const auto [first, second, last, cells] = list;
   running += blockIdx.x * (classes - 1) * cells;
 
   i64 best = 0;
@@ -48,18 +110,7 @@ KERNEL(BLOCK) best_rules(const i64* running, const i64* features, const int* spl
 #pragma unroll 1
     for (int label = 1; label < classes; ++label) {
       const i64* own = running + i64(label - 1) * cells;
-      i64 inside = 0;
-#pragma unroll 1
-      for (int i = 0; i < 3; ++i) {
-#pragma unroll 1
-        for (int j = 0; a.sign(i) && j < 3; ++j) {
-          const i64* row = own + (a.bin(i, first) * second.bins + b.bin(j, second)) * last.bins;
-#pragma unroll
-          for (int l = 0; l < 3; ++l) {
-            if (const int sign = a.sign(i) * b.sign(j) * c.sign(l)) inside += sign * row[c.bin(l, last)];
-          }
-        }
-      }
+      const i64 inside = list.inside(own, a, b, c);
       const i64 outside = own[cells - 1] - inside;
       if (inside < on_inside) inner = label;
       if (outside < on_outside) outer = label;

@@ -39,6 +39,21 @@ def best_rules(sums: Tensor, features: Tensor, cuts: Cuts, classes: int) -> tupl
     return torch.cat(least), torch.cat(index)
 
 
+def least_stumps(sums: Tensor, features: Tensor, cuts: Cuts, classes: int, table: Tensor) -> None:
+    """Lower each region's entry in `table` to the least sum that a stump or a constant has within that region.
+
+    The lists have two or three features. Each in turn holds the stump, and the tests of the others, in their
+    order, mark out the region. `table` is int64 `[B, 2n]` or `[B, 2n, 2n]`, by the tests of all n cuts.
+    """
+    for own_sums, own_features in zip(sums, features):
+        tests = [slice(2 * int(cuts.starts[each]), 2 * int(cuts.starts[each + 1])) for each in own_features]
+        inside, _ = _inside(own_sums, own_features, cuts, classes)
+        cheapest = inside.amin(2).T.unflatten(1, [each.stop - each.start for each in tests])
+        for place in range(len(tests)):
+            stumps = cheapest.movedim(1 + place, -1).unflatten(-1, (-1, 2)).sum(-1).amin(-1)
+            table[:, *tests[:place], *tests[place + 1 :]].clamp_(max=stumps)
+
+
 def rule_sums(sums: Tensor, features: Tensor, cuts: Cuts, classes: int) -> Tensor:
     """For one list, the sum `[B, rules]` of every rule."""
     inside, total = _inside(sums, features, cuts, classes)
