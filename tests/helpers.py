@@ -1,5 +1,6 @@
 """Independent answers, and inputs that several test files share."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -56,6 +57,24 @@ def noisy_table(rows, features=6, classes=2, seed=0):
     X = generator.standard_normal((rows, features))
     signal = X[:, 0] + X[:, 1] * X[:, 2] + 0.5 * generator.standard_normal(rows)
     return X, np.searchsorted(np.quantile(signal, np.arange(1, classes) / classes), signal)
+
+
+def small_table(rows, features, seed):
+    """Few values, so that each has a bin. One column has missing values, and one is constant."""
+    generator = np.random.default_rng(seed)
+    X = generator.integers(4, size=(rows, features)).astype(float)
+    X[generator.random(rows) < 0.2, 0] = np.nan
+    return np.c_[X, np.ones(rows)]
+
+
+def every_test(X):
+    """Where each distinct threshold test on a `small_table` holds, from the raw values."""
+    tests = set()
+    for column in X.T:
+        for threshold, missing in itertools.product(np.arange(-0.5, 4), (False, True)):
+            holds = np.where(np.isnan(column), missing, column <= threshold)
+            tests |= {tuple(holds), tuple(~holds)}
+    return np.array(sorted(tests))
 
 
 def random_pool(hypotheses, points, classes=2, accuracy=0.3, seed=0):

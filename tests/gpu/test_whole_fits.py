@@ -121,6 +121,19 @@ def test_graphs_of_several_lengths_take_turns(device, monkeypatch):
     same_result(found, expected)
 
 
+@pytest.mark.parametrize(("depth", "classes"), [(2, 3), (3, 2)])
+def test_exact_trees_give_the_cpu_s_bits(depth, classes, device):
+    X, y = table(classes)
+    costs = random_costs(classes, 2)
+
+    def fit(where):
+        return tb.boost(tb.Trees(X.to(where), depth, bins=4, exact=True), y, costs, rounds=5, tol=0)
+
+    found, expected = both(fit, device)
+    assert paths_on_a_gpu() >= {"joint_histograms", "least_stumps", "best_rules"}
+    same_result(found, expected)
+
+
 def test_many_problems_take_the_tensor_cores(device):
     predictions, y = random_pool(70, 60, 2, 0.1)
     costs = random_costs(2, 5)

@@ -1,4 +1,3 @@
-import itertools
 import pickle
 import re
 
@@ -10,27 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torchboost as tb
-from tests.helpers import close, noisy_table, random_costs, same_result
-from torchboost.hypotheses import rule_search
+from tests.helpers import close, every_test, noisy_table, random_costs, same_result, small_table
+from torchboost.hypotheses import joint
 from torchboost_kernels import dispatch
-
-
-def small_table(rows, features, seed):
-    """Few values, so that each has a bin. One column has missing values, and one is constant."""
-    generator = np.random.default_rng(seed)
-    X = generator.integers(4, size=(rows, features)).astype(float)
-    X[generator.random(rows) < 0.2, 0] = np.nan
-    return np.c_[X, np.ones(rows)]
 
 
 def brute_force(X, losses, most_tests):
     """The least loss with at most 0, 1, ... tests, from the raw values."""
-    tests = set()
-    for column in X.T:
-        for threshold, missing in itertools.product(np.arange(-0.5, 4), (False, True)):
-            holds = np.where(np.isnan(column), missing, column <= threshold)
-            tests |= {tuple(holds), tuple(~holds)}
-    tests = np.array(sorted(tests))
+    tests = every_test(X)
     regions = np.ones((1, len(X)), bool)
     least = []
     for _ in range(most_tests + 1):
@@ -64,7 +50,7 @@ def test_argmin_is_that_of_brute_force_with_the_fewest_tests(rows, features, tes
 
 @pytest.mark.parametrize(("tests", "classes"), [(1, 3), (2, 2), (2, 3), (3, 2)])
 def test_the_mistake_matrix_is_the_dense_one(tests, classes, monkeypatch):
-    monkeypatch.setattr(rule_search, "CELLS", 200)
+    monkeypatch.setattr(joint, "CELLS", 200)
     rules = tb.Rules(small_table(30, 2, 0), tests)
     y = torch.arange(30) % classes
     costs = random_costs(classes, 11)

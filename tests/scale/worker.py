@@ -52,6 +52,8 @@ def everything(rank=0, ranks=1, group=None):
         rules = tb.Rules(X[rows], bins=4, group=group)  # enough of them for a working set
         keep(f"rules {classes}", tb.boost(rules, y[rows], costs, rounds=20), X)
         found[f"vote of rules {classes}"] = tb.fit_vote(rules, y[rows], penalty=0.05).predict_proba(X)
+        best = tb.Trees(X[rows, :3], classes, bins=4, exact=True, group=group)
+        keep(f"exact trees {classes}", tb.boost(best, y[rows], costs, rounds=5), X[:, :3])
         found[f"limits {classes}"] = tb.meet_limits(
             stumps, y[rows], class_errors(classes), [0.2] * classes, within_class=True
         ).achieved

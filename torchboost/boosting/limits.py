@@ -188,7 +188,7 @@ class LimitsPlayer:
         turn = Turn("round", (0,), self.round + 1)
         stakes = costs.new_ones(1, len(labels))
         if self._oracle.exact:
-            _, ids = self._memo(turn, lambda: self._oracle._cheapest(stakes, labels, costs))
+            ids = self._oracle._offers(stakes, labels, costs, 0, self._memo, turn).ids[:, 0]
             return ids, self._oracle._labels(ids, self._task.classes)
         scaled = costs / costs.max().clamp(min=1e-300)
         if self._responder.signed:

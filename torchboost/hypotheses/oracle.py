@@ -124,6 +124,19 @@ class Oracle(ABC):
         """Up to `count` ids `[B, c]` that are nearly as cheap, if the class can find them as quickly."""
         return q.new_empty((len(q), 0), dtype=torch.int64)
 
+    def _offers(
+        self, q: Tensor, labels: Tensor, costs: Tensor, count: int, memo: Memo, turn: Turn
+    ) -> Shortlist:
+        """The cheapest hypothesis and up to `count` runners-up, through the checkpoint. The class is exact."""
+
+        def search() -> Answer:
+            best = self._cheapest(q, labels, costs)
+            others = [self._runners_up(q, labels, costs, count)] if count else []
+            return best.loss, torch.cat([best.ids[:, None], *others], 1)
+
+        least, ids = memo(turn, search)
+        return Shortlist(ids, least)
+
     def _labels(self, ids: Tensor, classes: int) -> Tensor:
         """The uint8 `[len(ids), N]` labels of the training points."""
         return _checked_labels(self, ids, None, classes).to(ids.device)

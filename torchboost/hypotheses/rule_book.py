@@ -1,17 +1,15 @@
 """How rules are numbered, and how a number becomes a tree."""
 
-import itertools
 import math
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from torchboost_kernels.rules import Cuts
 from torchboost_kernels.tree import NO_SPLIT
 
 from ..trees.forest import Forest
+from .joint import by_feature, lists_of
 
 
 class Chapter(NamedTuple):
@@ -28,17 +26,15 @@ class RuleBook:
     """
 
     def __init__(self, splits: Tensor, features: int, width: int, tests: int) -> None:
-        device = splits.device
-        counts = splits[:, 0].cpu().bincount(minlength=features)
-        starts = torch.nn.functional.pad(counts.cumsum(0), (1, 0))
-        self.cuts = Cuts(splits, starts.to(device), width)
+        self.cuts = by_feature(splits, features, width)
+        counts = self.cuts.starts.diff()
         self.chapters: list[Chapter] = []
         self.choices = 0  # of the tests of a rule
         for size in range(1, tests + 1):
-            lists = _lists(counts.nonzero()[:, 0], size)
+            lists = lists_of(self.cuts, size)
             sizes = (2 * counts[lists]).prod(1)
             firsts = self.choices + sizes.cumsum(0) - sizes
-            self.chapters.append(Chapter(lists.to(device), firsts.to(device)))
+            self.chapters.append(Chapter(lists, firsts))
             self.choices += int(sizes.sum())
 
     @property
@@ -89,8 +85,3 @@ class RuleBook:
                 tests[:, position] = torch.where(place < 0, tests[:, position], start + rest % count)
                 rest = rest // count
         return tests
-
-
-def _lists(features: Tensor, size: int) -> Tensor:
-    lists = itertools.combinations_with_replacement(features.tolist(), size)
-    return torch.from_numpy(np.fromiter(lists, (np.int64, size))).view(-1, size)

@@ -1,38 +1,32 @@
 """Every "and" of up to three threshold tests, searched exactly without being written down."""
 
-import math
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
-from torchboost_kernels.histogram import histogram
 from torchboost_kernels.pool import pack
 from torchboost_kernels.pool_rows import copy_bits
 
 from ..runtime.inputs import ArrayLike, require_integer
 from ..runtime.memo import Answer, Memo, Turn
-from ..runtime.memory import BudgetError, Footprint
+from ..runtime.memory import Footprint
 from ..runtime.shards import Shards
-from ..trees.binning import MAX_BINS, as_features, useful_cuts
 from ..trees.forest import Forest
 from .binned import BinnedTable, NumberedByLabels, RuleVoters
 from .finite import BUCKETS, SHORTLIST, ScanningResponder
+from .joint import WholeLosses, most_hidden, priced_losses, require_searchable, scan_bytes, splits_of
 from .mistakes import MistakeMatrix
 from .oracle import as_ids, as_losses
 from .rule_book import RuleBook
-from .rule_search import CELLS, CHANNELS, RuleSearch, WholeLosses
+from .rule_search import RuleSearch
 from .scans import Leaders
 from .seams import Cheapest, Responder, Shortlist
 from .task import Task
 from .working_set import SLOTS, WorkingSetResponder
 
 MAX_TESTS = 3
-MOST_STEPS = 10**12  # of one scan: its additions of a point, and its cells of the histograms
-MOST_LISTS = 2 * 10**6
-MOST_CELLS = 2**19  # of one list's histogram
 
 
 class Rules(NumberedByLabels):
@@ -65,10 +59,7 @@ class Rules(NumberedByLabels):
         shards = Shards(group)
         with shards.together():
             self._tests = require_integer(tests, "tests", 1, MAX_TESTS)
-            bins = require_integer(bins, "bins", 2, MAX_BINS)
-            rows, features = as_features(X).shape
-        shards.require_same((self._tests, bins, features), "number of tests, of bins and of features")
-        _require_searchable(max(shards.share(rows)), features, self._tests, bins)
+        require_searchable(X, "tests", self._tests, bins, shards)
         self._adopt(BinnedTable.of(X, bins, feature_names, group))
 
     def mistakes(self, y: ArrayLike, costs: ArrayLike | None = None) -> MistakeMatrix:
@@ -106,10 +97,7 @@ class Rules(NumberedByLabels):
 
     def _adopt(self, table: BinnedTable) -> None:
         super()._adopt(table)
-        ones = table.bins.new_ones((1, self.points), dtype=torch.int32)
-        rows_in_bin = self._shards.sum(histogram(self._bins, ones, None, (1, self._width)))[0, ..., 0]
-        self._cuts = useful_cuts(rows_in_bin)
-        self._all_points = sum(self._shards.share(self.points))
+        self._cuts = splits_of(self._bins, self._width, self._shards)
         self._book = RuleBook(self._cuts, len(self._bins), self._width, self._tests)
 
     @property
@@ -129,18 +117,17 @@ class Rules(NumberedByLabels):
         return Shortlist(*memo(turn, search))
 
     def _cheapest(self, q: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
-        best = _joined([self._ranked(losses, 1) for losses in _losses(q, labels, costs)])
+        best = _joined([self._ranked(losses, 1) for losses in priced_losses(q, labels, costs)])
         return Cheapest(best.sums[:, 0], best.ids[:, 0])
 
     def _least_cost_at_most(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
-        dearest = self._shards.sum(q.sum(1)) * costs.amax((1, 2))
-        return self._cheapest(q, labels, costs).loss + dearest * (self._all_points * 2.0**-58)
+        return self._cheapest(q, labels, costs).loss + most_hidden(q, costs, self._shards)
 
     def _runners_up(self, q: Tensor, labels: Tensor, costs: Tensor, count: int) -> Tensor:
-        return torch.cat([self._ranked(losses, count).ids for losses in _losses(q, labels, costs)])
+        return torch.cat([self._ranked(losses, count).ids for losses in priced_losses(q, labels, costs)])
 
     def _every_loss(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
-        wholes = (WholeLosses.of(losses, self._shards) for losses in _losses(q, labels, costs))
+        wholes = (WholeLosses.of(losses, self._shards) for losses in priced_losses(q, labels, costs))
         return torch.cat([whole.total(self._search.every_sum(whole.rises)) for whole in wholes])
 
     def _ranked(self, losses: Tensor, count: int) -> Leaders:
@@ -167,7 +154,7 @@ class Rules(NumberedByLabels):
             best = _best_in_buckets(self._search.leaders(weights.long()[..., None]), buckets)
             return Leaders(best.sums.double(), best.ids)
         parts = []
-        for losses in _losses(weights, labels, costs):
+        for losses in priced_losses(weights, labels, costs):
             whole = WholeLosses.of(losses, self._shards)
             best = _best_in_buckets(self._search.leaders(whole.rises), buckets)
             parts.append(Leaders(whole.total(best.sums), best.ids))
@@ -192,9 +179,7 @@ class Rules(NumberedByLabels):
         return RuleVoters(self._binning, ids, Forest.from_leaves(rules.splits, rules.leaves, rows_in_leaf))
 
     def _footprint(self, classes: int, working_set: bool) -> Footprint:
-        channels = max(CHANNELS, classes - 1)
-        cells = max(CELLS, self._width**self._tests * channels)
-        shared = 24 * cells + 64 * channels * self.points
+        shared = scan_bytes(self.points, self._width, self._tests, classes)
         each = 8 * self.points + 64 * self._book.lists
         if working_set and self._book.lists >= BUCKETS:
             each += (SLOTS + 2 * BUCKETS) * self.points // (8 if classes == 2 else 1)
@@ -202,13 +187,6 @@ class Rules(NumberedByLabels):
 
     def _digest(self, task: Task) -> tuple[object, ...]:
         return self._tests, *super()._digest(task)
-
-
-def _losses(q: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Tensor]:
-    """What each label costs at each point, `[b, N, k]`, for as many problems at a time as one pass serves."""
-    step = max(1, CHANNELS // (costs.shape[-1] - 1))
-    for some, own_costs in zip(q.split(step), costs.split(step)):
-        yield some[..., None] * own_costs.mT[:, labels.long()]
 
 
 def _joined(parts: list[Leaders]) -> Leaders:
@@ -223,25 +201,3 @@ def _best_in_buckets(leaders: Leaders, buckets: int) -> Leaders:
     )
     least, row = sums.min(1)
     return Leaders(least, ids.gather(1, row[:, None])[:, 0])
-
-
-def _require_searchable(rows: int, features: int, tests: int, bins: int) -> None:
-    lists = math.comb(features + tests - 1, tests)
-    cells = (bins + 1) ** tests
-    steps = lists * (rows + cells)
-    if cells > MOST_CELLS:
-        cause = f"each list of features takes a histogram of {cells:,} cells, and the limit is {MOST_CELLS:,}"
-        advice = "lower bins= or tests="
-    elif lists > MOST_LISTS:
-        cause = f"they lie on {lists:,} lists of features, and the limit is {MOST_LISTS:,}"
-        advice = "lower tests=, or pass fewer columns"
-    elif steps > MOST_STEPS:
-        cause = f"one scan takes {steps:.1e} steps, and the limit is {MOST_STEPS:.0e}"
-        advice = "lower tests=, or pass fewer columns or rows"
-    else:
-        return
-    rules = 2 * lists * (2 * (bins - 1)) ** tests
-    raise BudgetError(
-        f"rules of {tests} tests on {rows:,} rows x {features:,} features at {bins} bins number about "
-        f"{rules:.1e}, which is too many to search: {cause}; {advice}"
-    )

@@ -1,8 +1,9 @@
-"""Greedy decision trees as the oracle."""
+"""Decision trees as the oracle: greedy ones, or the best of all."""
 
 import copy
 import dataclasses
 import functools
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 from torch import Tensor
@@ -14,15 +15,21 @@ from torchboost_kernels.grow import Rules, Table
 from ..runtime.inputs import ArrayLike, require_integer
 from ..runtime.memo import Memo, Turn, afresh
 from ..runtime.memory import Footprint
+from ..runtime.shards import Shards
 from ..trees.forest import Forest, Nursery
 from ..trees.grower import MAX_DEPTH, Grower, Sums, footprint
 from .binned import BinnedClass, BinnedTable, ForestVoters
+from .exact_trees import ExactTreeResponder, ExactTrees
+from .joint import most_hidden, priced_losses, require_searchable, scan_bytes
 from .oracle import as_ids, as_losses
-from .seams import Question, Reply, Responder, Shortlist
+from .seams import Cheapest, Question, Reply, Responder, Shortlist
 from .task import Task
+from .tree_search import TreeSearch
 
+MAX_EXACT_DEPTH = 3
 _LARGEST = 2**30  # of a tree's statistics, which are int32
 _FINE = 2**11  # Hedge's weights times this stay below it
+_NO_TURN = Turn("tree", (), 0)
 
 
 class _Voters(NamedTuple):
@@ -36,24 +43,39 @@ class _Voters(NamedTuple):
 class Trees(BinnedClass):
     """Trees of at most `depth` levels on `X [N, D]`, binned and sharded as for `Stumps`.
 
-    The search is greedy, so it proves no lower bound: a verdict is BOOSTABLE or UNDECIDED. Trees are numbered
-    as they are grown. Those that `argmin` grows are kept here, and those of a vote are kept in the vote.
+    The search is greedy, so it proves no lower bound: a verdict is BOOSTABLE or UNDECIDED. With `exact=True` it
+    finds the best of all trees, to depth 3, and so proves lower bounds too. `bins` is 255 by default, or 32 for
+    an exact search.
+
+    Trees are numbered as they are grown. Those that `argmin` grows are kept here, and a vote keeps its own.
 
     >>> from torchboost import boost
     >>> boost(Trees([[0, 0], [0, 1], [1, 0], [1, 1]], depth=2), [0, 1, 1, 0]).boostable
     tensor(True)
+    >>> boost(Trees([[0, 0], [0, 1], [1, 0], [1, 1]], depth=1, exact=True), [0, 1, 1, 0]).verdict
+    tensor(-1, dtype=torch.int8)
     """
 
     def __init__(
         self,
         X: ArrayLike,
-        *,
         depth: int = 4,
-        bins: int = 255,
+        *,
+        bins: int | None = None,
+        exact: bool = False,
         feature_names: list[str] | None = None,
         group: ProcessGroup | None = None,
     ) -> None:
         self._depth = require_integer(depth, "depth", 1, MAX_DEPTH)
+        self.exact = bool(exact)
+        if bins is None:
+            bins = 32 if exact else 255
+        if exact:
+            if self._depth > MAX_EXACT_DEPTH:
+                raise ValueError(
+                    f"depth is {depth}, but exact=True searches to depth {MAX_EXACT_DEPTH} at most"
+                )
+            require_searchable(X, "depth", self._depth, bins, Shards(group))
         self._adopt(BinnedTable.of(X, bins, feature_names, group))
 
     @classmethod
@@ -65,7 +87,10 @@ class Trees(BinnedClass):
 
     def argmin(self, losses: ArrayLike) -> Tensor:
         """Grow a tree of low total loss for each of `losses [B, N, k]`, and return their ids `[B]`."""
-        return self._grow_for(as_losses(losses, self), afresh, Turn("tree", (), 0))
+        values = as_losses(losses, self)
+        if self.exact:
+            return self._shortlist(values, afresh, _NO_TURN).ids[:, 0]
+        return self._grow_for(values, afresh, _NO_TURN)
 
     def predict(self, ids: ArrayLike, X: Any = None) -> Tensor:
         """The labels `[len(ids), n]` that trees from `argmin` give to `X [n, D]`, or to the training points."""
@@ -79,14 +104,23 @@ class Trees(BinnedClass):
         return tree.in_words(0, self._binning, [str(label) for label in range(int(tree.leaves.max()) + 1)])
 
     def __repr__(self) -> str:
-        return f"Trees({self.points} rows x {len(self._bins)} features, depth {self._depth})"
+        exact = ", exact" if self.exact else ""
+        return f"Trees({self.points} rows x {len(self._bins)} features, depth {self._depth}{exact})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_table"}
+        return {name: value for name, value in vars(self).items() if name not in ("_table", "_search")}
 
     @functools.cached_property
     def _table(self) -> Table:
         return Table.of(self._bins, self._width)
+
+    @functools.cached_property
+    def _search(self) -> TreeSearch:
+        return TreeSearch.of(self._bins, self._width, self._depth, self._shards)
+
+    @property
+    def _exactly(self) -> ExactTrees:
+        return ExactTrees(self._search, self._grown.add)
 
     def _adopt(self, table: BinnedTable) -> None:
         super()._adopt(table)
@@ -98,11 +132,32 @@ class Trees(BinnedClass):
         return trees
 
     def _responder(self, task: Task, memo: Memo, working_set: bool) -> Responder:
-        return _TreeResponder(self, task, memo)
+        return (
+            ExactTreeResponder(self._exactly, task, memo) if self.exact else _TreeResponder(self, task, memo)
+        )
 
     def _shortlist(self, losses: Tensor, memo: Memo, turn: Turn) -> Shortlist:
+        if self.exact:
+            return self._found([losses], memo, turn)
         ids = self._grow_for(losses, memo, turn)
         return Shortlist(ids[:, None], self._total_losses(ids, losses))
+
+    def _offers(
+        self, q: Tensor, labels: Tensor, costs: Tensor, count: int, memo: Memo, turn: Turn
+    ) -> Shortlist:
+        return self._found(priced_losses(q, labels, costs), memo, turn)
+
+    def _cheapest(self, q: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
+        ids, least = self._offers(q, labels, costs, 0, afresh, _NO_TURN)
+        return Cheapest(least, ids[:, 0])
+
+    def _least_cost_at_most(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
+        found = self._exactly.find(priced_losses(q, labels, costs), afresh, _NO_TURN)
+        return found.least + most_hidden(q, costs, self._shards)
+
+    def _found(self, lots: Iterable[Tensor], memo: Memo, turn: Turn) -> Shortlist:
+        found = self._exactly.find(lots, memo, turn)
+        return Shortlist(self._exactly.ids(found)[:, None], found.least)
 
     def _labels(self, ids: Tensor, classes: int) -> Tensor:
         return self._grown[ids].labels(self._bins)
@@ -113,12 +168,18 @@ class Trees(BinnedClass):
         return ForestVoters(self._binning, ids, forest)
 
     def _footprint(self, classes: int, working_set: bool) -> Footprint:
+        if self.exact:
+            shared = (
+                scan_bytes(self.points, self._width, self._depth, classes) + 24 * self._search.table_entries
+            )
+            return Footprint(shared, 16 * self.points)
         outputs = _outputs(classes)
         growing = footprint(self._bins.shape, len(self._bins), self._width, self._depth, outputs)
         return Footprint(growing.shared, growing.each + (16 * outputs + 8) * self.points)
 
     def _digest(self, task: Task) -> tuple[object, ...]:
-        return self._depth, *super()._digest(task)
+        marks = self._depth, *super()._digest(task)
+        return ("exact", *marks) if self.exact else marks
 
     def _grower(self, classes: int) -> Grower:
         return Grower(self._table, Rules(self._depth, _outputs(classes), penalty=1.0, least=1), self._shards)

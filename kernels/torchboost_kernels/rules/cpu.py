@@ -158,7 +158,7 @@ def _least_stump(rows: ndarray, tests: int) -> int:
 
 @inline
 def _fill(sums: ndarray, channel: int, strides: tuple, last: ndarray, below: ndarray, cube: ndarray) -> int:
-    """Write one channel's part of the cube, and return its total. `strides` are those of its three features in `sums`."""
+    """Write one channel's part of the cube, and return its total. `strides` are its features' in `sums`."""
     tests = 2 * len(last)
     second_bins = cube.shape[1] // tests
     everywhere = 0

@@ -76,8 +76,8 @@ def boost(
         threshold = checked_threshold(task)
         if method == "lp" and (not hypotheses.exact or hypotheses._by_point.count > 1):
             raise ValueError(
-                "method='lp' needs an exact search of all the points: a Pool, Stumps or Rules that are not "
-                "sharded, or an exact Oracle"
+                "method='lp' needs an exact search of all the points: a Pool, an exact Oracle, or Stumps, "
+                "Rules or exact Trees that are not sharded"
             )
     result = run_game(hypotheses._for_run(task), task, threshold, settings)
     if isinstance(hypotheses, Stumps):

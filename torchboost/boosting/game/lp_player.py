@@ -13,7 +13,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ...hypotheses.oracle import Oracle
-from ...runtime.memo import Answer, Memo, Turn
+from ...runtime.memo import Memo, Turn
 from ...runtime.sums import ordered_sum
 from ..ballots import WHOLE_VOTE, Ballots
 from .certificate import EXACT_GAP, ROUNDING, Outcome, mean_of_worst, tightening, uniform_share
@@ -96,13 +96,10 @@ class LinearProgramPlayer:
     def _better_hypotheses(self) -> tuple[ndarray, ndarray]:
         """Ask the oracle for hypotheses that beat the restricted game. Its answer may raise the lower bound."""
         q = self._prices
-
-        def search() -> Answer:
-            best = self._oracle._cheapest(q[None], self._labels, self._costs)
-            others = self._oracle._runners_up(q[None], self._labels, self._costs, _NEW_HYPOTHESES)
-            return best.loss, torch.cat([best.ids[:, None], others], 1)
-
-        least, offered = self._memo(Turn("prices", self._problem.numbers, self.round), search)
+        turn = Turn("prices", self._problem.numbers, self.round)
+        offered, least = self._oracle._offers(
+            q[None], self._labels, self._costs, _NEW_HYPOTHESES, self._memo, turn
+        )
         lower = float(least) * (1 - ROUNDING)
         if lower >= self._lower:
             self._lower = lower

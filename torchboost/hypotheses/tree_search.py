@@ -1,0 +1,117 @@
+"""The best of all trees of depth up to 3.
+
+A tree's last level is a stump in each region that the levels above mark out. So the scan finds the least sum of
+a stump in every region that one test, or two, can make. The levels above are then read from that table.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from torchboost_kernels import nested
+from torchboost_kernels.rules import Cuts, best_rules, least_stumps
+from torchboost_kernels.tree import NO_SPLIT
+from torchboost_kernels.tree.reference import goes_right
+
+from ..runtime.shards import Shards
+from .joint import CHANNELS, by_feature, histograms, lists_of, splits_of
+
+_ENTRIES = 2**24  # of the tables that are held at a time, unless a single problem has more
+
+
+class Optimal(NamedTuple):
+    splits: Tensor  # [B, 2**depth - 1, 3]
+    labels: Tensor  # uint8 [B, 2**depth]
+    sums: Tensor  # int64 [B]
+
+
+@dataclass(frozen=True)
+class TreeSearch:
+    bins: Tensor
+    cuts: Cuts
+    features: Tensor  # [D, 1]: those with a cut
+    lists: Tensor  # [P, depth]
+    shards: Shards
+
+    @classmethod
+    def of(cls, bins: Tensor, width: int, depth: int, shards: Shards) -> Self:
+        cuts = by_feature(splits_of(bins, width, shards), len(bins), width)
+        return cls(bins, cuts, lists_of(cuts, 1), lists_of(cuts, depth), shards)
+
+    @property
+    def table_entries(self) -> int:
+        """The most that it holds at a time, with up to CHANNELS problems."""
+        return max(self._regions, min(_ENTRIES, CHANNELS * self._regions))
+
+    def best(self, rises: Tensor) -> Optimal:
+        """For `rises [B, N, k - 1]`, which are what each label costs beyond label 0."""
+        step = max(1, min(CHANNELS // rises.shape[2], _ENTRIES // self._regions))
+        return nested.joined(torch.cat, [self._best(some) for some in rises.split(step)])
+
+    @property
+    def _regions(self) -> int:
+        return (2 * len(self.cuts.splits)) ** (self.lists.shape[1] - 1)
+
+    def _best(self, rises: Tensor) -> Optimal:
+        levels = [self.cuts.splits[cuts] for cuts in self._upper_cuts(rises)]
+        places = rises.new_zeros(rises.shape[:2])
+        problem = torch.arange(len(rises), device=rises.device)[:, None]
+        for splits in levels:
+            own = splits[problem, places]
+            places = 2 * places + goes_right(self.bins.gather(0, own[..., 0].long()), own)
+        last = [self._stumps(rises * (places == place)[..., None]) for place in range(2 ** len(levels))]
+        return Optimal(
+            splits=torch.cat([*levels, *(stump.splits for stump in last)], 1),
+            labels=torch.cat([stump.labels for stump in last], 1),
+            sums=torch.stack([stump.sums for stump in last]).sum(0),
+        )
+
+    def _upper_cuts(self, rises: Tensor) -> list[Tensor]:
+        """The cuts `[B, nodes]` of each level but the last."""
+        depth = self.lists.shape[1]
+        if depth == 1:
+            return []
+        table = rises.new_zeros(len(rises), *[2 * len(self.cuts.splits)] * (depth - 1))  # label 0 everywhere
+        for some, sums in histograms(self.bins, rises, self.lists, self.cuts.width, self.shards):
+            least_stumps(sums, self.lists[some], self.cuts, rises.shape[2] + 1, table)
+        if depth == 2:
+            return [_best_cut(table)[1][:, None]]
+        sides, seconds = _best_cut(
+            torch.minimum(table, table.mT)
+        )  # a pair of tests is filed in one order only
+        root = _best_cut(sides)[1][:, None]
+        return [root, seconds.gather(1, torch.cat([2 * root, 2 * root + 1], 1))]
+
+    def _stumps(self, rises: Tensor) -> Optimal:
+        """The best stump or constant for each problem."""
+        classes = rises.shape[2] + 1
+        lots = histograms(self.bins, rises, self.features, self.cuts.width, self.shards)
+        found = [best_rules(sums, self.features[some], self.cuts, classes) for some, sums in lots]
+        by_list, rules = nested.joined(torch.cat, found)
+        least, place = by_list.min(0)
+        rule = rules.gather(0, place[None])[0]
+
+        # A test and its opposite tie, so the first best rule has a test of the left side.
+        rank = rule.clamp(min=0)
+        cut = self.cuts.starts[self.features[place, 0]] + rank // (2 * classes * (classes - 1))
+        left = rank // (classes - 1) % classes
+        other = rank % (classes - 1)
+        labels = torch.stack([left, other + (other >= left)], 1)
+
+        constant = torch.nn.functional.pad(self.shards.sum(rises.sum(1)), (1, 0)).argmin(1, keepdim=True)
+        unsplit = torch.zeros_like(self.cuts.splits[0])
+        unsplit[1] = NO_SPLIT
+        is_constant = rule[:, None] < 0
+        return Optimal(
+            splits=torch.where(is_constant, unsplit, self.cuts.splits[cut])[:, None],
+            labels=torch.where(is_constant, constant, labels).byte(),
+            sums=least,
+        )
+
+
+def _best_cut(by_test: Tensor) -> tuple[Tensor, Tensor]:
+    """From the least sum on each side `[..., 2n]` of every cut, the least total and the first cut that has it."""
+    least, cut = (by_test[..., 0::2] + by_test[..., 1::2]).min(-1)
+    return least, cut
