@@ -199,10 +199,10 @@ class LimitsPlayer:
         return ids[0], reply.predictions
 
     def _dice(self, predictions: Tensor) -> Tensor:
-        return predictions if predictions.ndim == 2 else one_hot(predictions, self._task.classes)
+        return predictions.double() if predictions.ndim == 2 else one_hot(predictions, self._task.classes)
 
     def _measure(self, dice: Tensor) -> Tensor:
-        """Each objective's mean cost `[r]`. Only whole numbers are ever added across shards, and those add exactly."""
+        """Each objective's mean cost `[r]`. Only labels are ever added across shards, and their counts add exactly."""
         by_truth = dice.new_zeros(self._task.classes, self._task.classes)
         counts = self._oracle._by_point.sum(by_truth.index_add_(0, self._task.labels.long(), dice))
         return (self._goals.objectives * counts.T).sum((1, 2)) / counts.sum()

@@ -103,10 +103,14 @@ class MistakeMatrix:
         memory.require(8 * self.shape.numel(), available, "the dense matrix", advice)
         matrix = costs.new_empty(len(costs), *self.shape[-2:])
         ids = source._first + torch.arange(matrix.shape[1], device=source._device)
+        truth = self._task.labels.long()
         step = max(1, _ENTRIES // (source.points * len(costs)))
         for some, part in zip(ids.split(step), matrix.split(step, 1)):
             predicted = source._own_labels(some, self._task.classes)
-            part[:] = costs[:, predicted.long(), self._task.labels.long()]
+            if predicted.ndim == 2:
+                part[:] = costs[:, predicted.long(), truth]
+            else:
+                part[:] = torch.einsum("hxl,blx->bhx", predicted.double(), costs[:, :, truth])
         return matrix.view(self.shape)
 
     def losses(self, q: ArrayLike) -> Tensor:

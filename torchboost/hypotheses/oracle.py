@@ -8,8 +8,6 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from torchboost_kernels import vote
-
 from ..games.costs import as_costs
 from ..runtime.files import Saved
 from ..runtime.inputs import MAX_CLASSES, ArrayLike, as_codes, as_float64, as_tensor, refuse_entries
@@ -19,6 +17,7 @@ from ..runtime.pickling import NotSaveable
 from ..runtime.sampling import scrambled
 from ..runtime.shards import ALONE, Shards
 from ..runtime.sums import exact_sum, ordered_sum
+from . import dice
 from .seams import Cheapest, Question, Reply, Responder, Shortlist, Voters
 from .task import Task, coding_of, fitting_costs
 
@@ -138,14 +137,18 @@ class Oracle(ABC):
         return Shortlist(ids, least)
 
     def _labels(self, ids: Tensor, classes: int) -> Tensor:
-        """The uint8 `[len(ids), N]` labels of the training points."""
+        """The uint8 `[len(ids), N]` labels of the training points. A pool of probabilities gives dice instead."""
         return _checked_labels(self, ids, None, classes).to(ids.device)
+
+    def _bytes_a_prediction(self, classes: int) -> int:
+        """What one entry of `_labels` takes."""
+        return 1
 
     def _tally(self, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
         """The votes `[k, N]` on the training points, when hypothesis `ids[t]` has `counts[t]` of them."""
         step = max(1, _LABELS_AT_A_TIME // self.points)
         lots = zip(ids.split(step), counts.split(step))
-        tallies = (vote.tally(self._labels(some, classes), shares, classes) for some, shares in lots)
+        tallies = (dice.tally(self._labels(some, classes), shares, classes) for some, shares in lots)
         return functools.reduce(Tensor.add_, tallies)
 
     def _voters(self, ids: Tensor, classes: int) -> Voters:
@@ -268,7 +271,7 @@ class _OracleVoters:
         used, places = ids.unique(return_inverse=True)
         labels = _checked_labels(self.oracle, used, X, classes)
         shares = counts.new_zeros(len(ids), len(used)).scatter_add_(1, places, counts).to(labels.device)
-        return torch.stack([vote.tally(labels, own, classes).T for own in shares])
+        return torch.stack([dice.tally(labels, own, classes).T for own in shares])
 
     def describe(self, index: int, labels: list[str]) -> str:
         return self.oracle.describe(index)

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
-from torchboost_kernels import vote
 from torchboost_kernels.pool import BLOCK, packed_shape, pool_sums
 from torchboost_kernels.pool_rows import copy_bits, copy_labels, pick
 from torchboost_kernels.priced import priced_sums
@@ -21,7 +20,9 @@ from ..runtime.sampling import scrambled
 from ..runtime.shards import Shards
 from . import byte_rows, screens
 from . import segments as storage
+from .dice_pool import DicePool
 from .finite import BUCKETS, FiniteClass, ScanningResponder
+from .listed import Listed, PoolVoters
 from .oracle import as_ids
 from .scans import Block, Screened
 from .seams import Question, Reply, Responder
@@ -30,15 +31,17 @@ from .task import Task
 from .working_set import MIN_POOL, SLOTS, WorkingSetResponder
 
 _HISTOGRAM_CELLS = 2**17  # for one problem, when there are more than two labels
-_ENTRIES = 2**22  # of the voters' predictions that are unpacked at a time
 
 
-class Pool(FiniteClass):
+class Pool(FiniteClass, Listed):
     """Hypotheses given by the labels `predictions [H, N]` that they assign to the training points.
 
     A pool of two labels takes one bit an entry, and any other one byte. It stays on the device of
     `predictions`; if `device` names another, each scan streams it there. With a process `group`, each rank
     passes its own hypotheses, and they are numbered in rank order.
+
+    `predictions` may be a sparse matrix of SciPy's or torch's, which is packed a few rows at a time. With `names`,
+    one for each hypothesis, a vote describes itself in them, and can predict from a frame of its voters' columns.
 
     >>> Pool([[1, 1, 0], [0, 1, 1]])
     Pool(2 hypotheses x 3 points, 128 bytes)
@@ -47,23 +50,42 @@ class Pool(FiniteClass):
     def __init__(
         self,
         predictions: ArrayLike,
+        names: Iterable[object] | None = None,
         *,
         device: torch.device | str | None = None,
         group: ProcessGroup | None = None,
     ) -> None:
         self._pack([predictions], "predictions", device, Shards(group))
+        self._name(names, self._own)
+
+    @staticmethod
+    def from_probabilities(probabilities: ArrayLike, names: Iterable[object] | None = None) -> DicePool:
+        """A pool of dice, from the probabilities `[H, N]` of label 1, or `[H, N, k]` of every label.
+
+        A hypothesis costs what its die is expected to, and a vote adds up its voters' probabilities. Where they
+        are NaN it abstains: it rolls a fair die over the labels that occur in `y`. Probabilities are kept to
+        2**-24, in four bytes for each label but the first.
+
+        >>> pool = Pool.from_probabilities([[0.25, 1.0], [float("nan"), 1.0]], names=["model", "rule"])
+        >>> pool.mistakes([0, 1]).dense()
+        tensor([[0.2500, 0.0000],
+                [0.5000, 0.0000]], dtype=torch.float64)
+        """
+        return DicePool(probabilities, names)
 
     @classmethod
     def from_chunks(
         cls,
         chunks: Iterable[ArrayLike],
         *,
+        names: Iterable[object] | None = None,
         device: torch.device | str | None = None,
         group: ProcessGroup | None = None,
     ) -> Self:
         """A pool from chunks `[h, N]` of its predictions, which never need to exist all at once."""
         pool = cls.__new__(cls)
         pool._pack(chunks, "chunks", device, Shards(group))
+        pool._name(names, pool._own)
         return pool
 
     @staticmethod
@@ -76,6 +98,7 @@ class Pool(FiniteClass):
         cls,
         path: files.PathLike,
         *,
+        names: Iterable[object] | None = None,
         memory: float | None = None,
         device: torch.device | str = "cpu",
         group: ProcessGroup | None = None,
@@ -94,12 +117,8 @@ class Pool(FiniteClass):
             segments = [piece for segment in segments for piece in segment.split(available // 4)]
         pool = cls.__new__(cls)
         pool._adopt(segments, classes, torch.device(device), shards)
+        pool._name(names, pool._own)
         return pool
-
-    @property
-    def shape(self) -> torch.Size:
-        """`[H, N]`, counting the hypotheses of all ranks."""
-        return torch.Size([self._total, self.points])
 
     @property
     def nbytes(self) -> int:
@@ -108,12 +127,14 @@ class Pool(FiniteClass):
 
     def predict(self, ids: ArrayLike, X: Any = None) -> Tensor:
         """The rows `ids` of the pool, or of `X [H, n]`, its predictions on new points, as labels 0..k-1."""
-        source = self if X is None else _as_predictions(X, self._total)
-        return _rows(source, as_ids(ids, self._total, _device_of(source))).long()
-
-    def describe(self, id: int) -> str:
-        """One hypothesis in words."""
-        return super().describe(int(as_ids([id], self._total, None)))
+        chosen = as_ids(ids, self._total, self._device)
+        new = self._voters(chosen, self._classes).read(self if X is None else X, chosen)
+        rows = new.rows(chosen.to(new.device))
+        if rows.ndim != 2:
+            raise ValueError(
+                "X is a pool of probabilities, which has no labels to give; call its own predict"
+            )
+        return rows.long()
 
     def __repr__(self) -> str:
         return f"Pool({self._total} hypotheses x {self.points} points, {budgets.in_words(self.nbytes)})"
@@ -148,6 +169,9 @@ class Pool(FiniteClass):
     @property
     def _resident(self) -> bool:
         return all(segment.is_on(self._device) for segment in self._segments)
+
+    def _stored(self, ids: Tensor) -> Tensor:
+        return self._labels(ids, self._classes)
 
     def _count(self, classes: int) -> int:
         return self._own
@@ -225,8 +249,8 @@ class Pool(FiniteClass):
         owners = torch.bucketize(ids, firsts, right=True).unique().tolist()
         return [self._segments[owner - 1] for owner in owners if owner]
 
-    def _voters(self, ids: Tensor, classes: int) -> "PoolVoters":
-        return PoolVoters(self._total)
+    def _voters(self, ids: Tensor, classes: int) -> PoolVoters:
+        return PoolVoters(self._total, self._names_of(ids))
 
     def _footprint(self, classes: int, working_set: bool) -> budgets.Footprint:
         widest = max(segment.count for segment in self._segments) + BLOCK
@@ -250,6 +274,9 @@ class Pool(FiniteClass):
         return "pool", tuple(self.shape), self._shards.sum(total), task.labels
 
 
+Pool.register(DicePool)  # to its users it is a Pool
+
+
 class _PoolResponder(ScanningResponder):
     _source: Pool
 
@@ -261,37 +288,6 @@ class _PoolResponder(ScanningResponder):
         bits = segment.load()[None]
         least, ids, labels = pick(bits, pool_sums(bits, question.weights), segment.count, segment.points)
         return Reply(ids, labels, least)
-
-
-@dataclasses.dataclass(frozen=True)
-class PoolVoters:
-    """A vote over a pool of `size` hypotheses, applied to their predictions on new points."""
-
-    size: int
-
-    def tally(self, X: Any, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
-        source = _as_predictions(X, self.size)
-        device = _device_of(source)
-        points = source.shape[1]
-        used, places = ids.to(device).unique(return_inverse=True)
-        shares = counts.new_zeros(len(ids), len(used), device=device).scatter_add_(
-            1, places, counts.to(device)
-        )
-        votes = shares.new_zeros(len(ids), points, classes)
-        step = max(1, _ENTRIES // max(points, 1))
-        for start in range(0, len(used) if points else 0, step):
-            labels = _rows(source, used[start : start + step])
-            if (greatest := int(labels.max())) >= classes:
-                raise ValueError(f"X holds the label {greatest}, but the vote has {classes} classes")
-            for own_votes, own_shares in zip(votes, shares):
-                own_votes += vote.tally(labels, own_shares[start : start + step], classes).T
-        return votes
-
-    def describe(self, index: int, labels: list[str]) -> str:
-        return f"hypothesis {index}"
-
-    def saved(self) -> files.Saved:
-        return files.Saved({"voters": "pool", "size": self.size}, {})
 
 
 def _signed_block(segment: Segment, weights: Tensor) -> Block:
@@ -311,23 +307,3 @@ def _in_bytes(segment: Segment, classes: int) -> Iterator[tuple[int, Tensor]]:
         if piece.packed:
             rows = piece.labels(torch.arange(piece.count, device=rows.device))
         yield piece.first, rows
-
-
-def _as_predictions(X: Any, size: int) -> Pool | Tensor:
-    source = X if isinstance(X, Pool) else as_tensor(X, "X")
-    if len(source.shape) != 2 or source.shape[0] != size:
-        raise ValueError(
-            f"X has shape {list(source.shape)}; expected [{size}, n], the pool's predictions on the new points"
-        )
-    return source
-
-
-def _device_of(source: Pool | Tensor) -> torch.device:
-    return source._device if isinstance(source, Pool) else source.device
-
-
-def _rows(source: Pool | Tensor, ids: Tensor) -> Tensor:
-    if isinstance(source, Pool):
-        return source._labels(ids, source._classes)
-    rows = source[ids]
-    return as_codes(rows, "the voters' rows of X").labels if rows.numel() else rows.byte()

@@ -22,12 +22,14 @@ from torchboost_kernels.pool import BLOCK, pack, packed_shape, unpack
 
 from ..runtime import files
 from ..runtime.inputs import ArrayLike, as_codes, as_tensor
+from .sparse_rows import SparseRows, is_sparse
 
 FORMAT_VERSION = 1  # of pool files, which is not that of models
 MAGIC = b"TBPOOL\r\n"
 SEGMENT_BYTES = 2**26
 SEGMENT_HYPOTHESES = 2**17  # bounds the sums that a scan holds at once
 _PIECE = 2**24  # entries that are converted at a time
+_OTHER_PREDICTIONS = ". For probabilities, or for rules that abstain, use Pool.from_probabilities"
 
 
 class _QuietFile(io.FileIO):
@@ -140,8 +142,7 @@ class Packer:
         points = None
         seen = 0
         least_labels = set()
-        for chunk in chunks:
-            labels = as_tensor(chunk, self._name)
+        for labels in self._dense(chunks):
             if labels.ndim != 2 or not labels.shape[1] or points not in (None, labels.shape[1]):
                 where = f" after {seen} hypotheses" if seen else ""
                 raise ValueError(
@@ -151,15 +152,21 @@ class Packer:
             points = labels.shape[1]
             step = BLOCK * min(1024, max(1, _PIECE // (BLOCK * points)))
             for start in range(0, len(labels), step):
-                codes = as_codes(
-                    labels[start : start + step], f"{self._name}[{seen}:]" if seen else self._name
-                )
+                where = f"{self._name}[{seen}:]" if seen else self._name
+                codes = as_codes(labels[start : start + step], where, advice=_OTHER_PREDICTIONS)
                 seen += len(codes.labels)
                 least_labels.add(codes.least)
                 self.classes = max(self.classes, codes.greatest + 1)
                 if -1 in least_labels and (0 in least_labels or self.classes > 2):
                     raise ValueError(f"{self._name} mixes the label -1 with labels other than +1")
                 yield codes.labels
+
+    def _dense(self, chunks: Iterable[ArrayLike]) -> Iterator[Tensor]:
+        for chunk in chunks:
+            if is_sparse(chunk):
+                yield from SparseRows(chunk, self._name).blocks()
+            else:
+                yield as_tensor(chunk, self._name)
 
 
 def _joined(parts: list[Segment]) -> Segment:

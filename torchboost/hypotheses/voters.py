@@ -8,13 +8,13 @@ from torch import Tensor
 
 from ..runtime.inputs import Coding, require_integer
 from .binned import ForestVoters, RuleVoters
-from .pool import PoolVoters
+from .listed import PoolVoters
 from .seams import Voters
 
 
 def restored_voters(fields: dict[str, Any], tensors: dict[str, Tensor]) -> Voters:
     if fields["voters"] == "pool":
-        return PoolVoters(fields["size"])
+        return PoolVoters.restored(fields)
     if fields["voters"] == "rules":
         return RuleVoters.restored(fields, tensors)
     return ForestVoters.restored(fields, tensors)

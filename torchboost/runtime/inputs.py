@@ -121,20 +121,22 @@ class Codes(NamedTuple):
     greatest: int
 
 
-def as_codes(labels: Tensor, name: str) -> Codes:
-    """`labels` may be 0..k-1, bool or +-1."""
+def as_codes(labels: Tensor, name: str, advice: str = "") -> Codes:
+    """`labels` may be 0..k-1, bool or +-1. `advice` ends the message if they are not."""
     if labels.dtype == torch.bool:
         labels = labels.view(torch.uint8)
     least, greatest = (bound.item() for bound in torch.aminmax(labels))
     in_range = least >= -1 and greatest < MAX_CLASSES
     if not in_range or (labels.is_floating_point() and (labels != labels.round()).any()):
         values = labels.double()
-        refuse_entries(values, values.isnan(), name, labels.ndim, "a label is missing")
+        refuse_entries(values, values.isnan(), name, labels.ndim, f"a label is missing{advice}")
         bad = (values != values.round()) | (values < -1) | (values >= MAX_CLASSES)
-        expected = f"labels must be 0..k-1 (k up to {MAX_CLASSES}), bool or +-1"
+        expected = f"labels must be 0..k-1 (k up to {MAX_CLASSES}), bool or +-1{advice}"
         refuse_entries(values, bad, name, labels.ndim, expected)
     if least < 0:
-        refuse_entries(labels, labels.abs() != 1, name, labels.ndim, "beside -1, the only label is +1")
+        refuse_entries(
+            labels, labels.abs() != 1, name, labels.ndim, f"beside -1, the only label is +1{advice}"
+        )
         labels = labels.clamp(min=0)
     return Codes(labels.to(torch.uint8).contiguous(), int(least), int(greatest))
 

@@ -43,8 +43,7 @@ class LinearProgramPlayer:
 
         self._program = RestrictedGame(cap=1 / self._given_up if self._given_up > 1 else None)
         self._ids = np.empty(0, np.int64)  # the program's hypotheses,
-        self._predictions = np.empty((0, len(labels)), np.uint8)  # their labels on every point,
-        self._points = np.empty(0, np.int64)  # and the program's points
+        self._points = np.empty(0, np.int64)  # and its points
 
         self._lower = 0.0
         self._upper = math.inf
@@ -52,7 +51,11 @@ class LinearProgramPlayer:
         self._history: list[tuple[float, float]] = []
         self._stuck = False
 
-        self._add_hypotheses(*self._fetch(start.ballots.ids[0, :_FIRST]))
+        ids, predictions = self._fetch(start.ballots.ids[0, :_FIRST])
+        self._predictions = predictions[
+            :0
+        ]  # the labels, or the dice, that its hypotheses give to every point
+        self._add_hypotheses(ids, predictions)
         hardest = np.argsort(-self._witness.cpu().numpy(), kind="stable")
         self._add_points(hardest[: _FIRST + math.ceil(self._given_up)])
         self._solve()
@@ -152,6 +155,8 @@ class LinearProgramPlayer:
         return fresh, predictions.cpu().numpy()
 
     def _losses(self, predictions: ndarray, points: ndarray | slice) -> ndarray:
+        if predictions.ndim == 3:
+            return np.einsum("hxl,lx->hx", predictions[:, points], self._cost_table[:, self._truth[points]])
         cells = predictions[:, points] * np.int32(len(self._cost_table)) + self._truth[points]
         return self._cost_table.take(cells)
 

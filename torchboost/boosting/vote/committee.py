@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from torchboost_kernels import vote
 from torchboost_kernels.quadratic import nonnegative_minimum
 
+from ...hypotheses import dice
 from .log_loss import Evaluation, LogLoss
 
 _GRID = 2.0**40  # weights are multiples of one over this, so that tallies are exact
@@ -21,6 +21,7 @@ class Committee:
 
     Its first members are constants, whose weights are the intercepts: they are free of sign and penalty.
     The commonest label has none, since only the differences of scores matter. Weights are kept on the CPU.
+    Wherever it takes `labels [c, N]`, it takes dice `[c, N, k]` too.
     """
 
     def __init__(self, loss: LogLoss) -> None:
@@ -50,7 +51,7 @@ class Committee:
 
     def worthy(self, labels: Tensor, penalty: float) -> Tensor:
         """The rows of `labels [c, N]` whose edge exceeds the penalty. Of twins it takes the first, if neither votes."""
-        edges = self._edges(torch.cat([self._labels, labels])).tolist()
+        edges = self._edges(dice.joined(self._labels, labels)).tolist()
         seen = set(edges[: len(self._labels)])  # the sums are exact, so twins have the very same edge
         rows = []
         for row, edge in enumerate(edges[len(self._labels) :]):
@@ -62,7 +63,7 @@ class Committee:
     def most_gainful(self, labels: Tensor, penalty: float) -> Tensor:
         """The row `[1]` of `labels [c, N]` for which a Newton step on all the weights promises most."""
         members = len(self._labels)
-        hessian = self.loss.curvature(torch.cat([self._labels, labels]), self.evaluation.chances)
+        hessian = self.loss.curvature(dice.joined(self._labels, labels), self.evaluation.chances)
         across = hessian[:members, members:]
         explained = (across * torch.linalg.solve(hessian[:members, :members], across)).sum(0)
         gains = (self._edges(labels) - penalty).square() / (hessian.diagonal()[members:] - explained)
@@ -70,7 +71,7 @@ class Committee:
 
     def admit(self, ids: Tensor, labels: Tensor) -> None:
         self.ids = torch.cat([self.ids, ids])
-        self._labels = torch.cat([self._labels, labels])
+        self._labels = dice.joined(self._labels, labels)
         self._weights = torch.cat([self._weights, self._weights.new_zeros(len(ids))])
 
     def dismiss_idle(self) -> None:
@@ -100,7 +101,7 @@ class Committee:
 
     def _evaluate(self, weights: Tensor) -> Evaluation:
         return self.loss.evaluate(
-            vote.tally(self._labels, weights.to(self._labels.device), len(self.loss.prior))
+            dice.tally(self._labels, weights.to(self._labels.device), len(self.loss.prior))
         )
 
     def _edges(self, labels: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from torchboost_kernels import vote
 
+from ...hypotheses import dice
 from ...runtime.sampling import scrambled
 from ...runtime.shards import Shards
 from ...runtime.sums import exact_sum, ordered_sum
@@ -78,7 +79,9 @@ class LogLoss:
         return (chances - self.points.one_hot) * self.shares
 
     def edges(self, voters: Tensor, chances: Tensor) -> Tensor:
-        """How fast the loss falls with the weight of each of `voters [m, N]`."""
+        """How fast the loss falls with the weight of each of `voters`, which are labels `[m, N]` or dice."""
+        if voters.ndim == 3:
+            return -dice.totals(voters[..., 1:], self.residuals(chances).T[None])[0]
         sums = vote.label_sums(voters, (self.residuals(chances) * _FIXED_POINT).long())
         return self.points.shards.sum(sums).double() / -_FIXED_POINT
 
@@ -141,7 +144,11 @@ def _gram(voters: Tensor, points: Tensor, terms: Tensor) -> Tensor:
     gram = terms.new_zeros(count, count)
     step = max(1, _ENTRIES // count)
     for some_terms, some_points in zip(terms.split(step, 1), points.split(step)):
-        factor = some_terms.gather(0, voters.index_select(1, some_points).long())
+        given = voters.index_select(1, some_points)
+        if given.ndim == 2:
+            factor = some_terms.gather(0, given.long())
+        else:  # a die takes the expected entry
+            factor = ordered_sum(given.double() * some_terms.T).round_()
         for start in range(0, count, _BAND):  # the upper triangle alone
             gram[start : start + _BAND, start:].addmm_(factor[start : start + _BAND], factor[start:].T)
     return gram.triu() + gram.triu(1).T

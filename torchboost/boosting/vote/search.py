@@ -73,10 +73,11 @@ class Recruiter:
         return len(rows) > 0
 
     def require_room(self, classes: int, voters: list[int]) -> None:
-        """For committees of these sizes. A voter or a candidate takes a byte for each point."""
+        """For committees of these sizes."""
         scores = _BYTES_PER_SCORE * classes * (len(voters) + 1)
         search = self.oracle._footprint(classes, False)
-        needed = (scores + sum(voters) + 4 * max(_FEWEST_CANDIDATES, *voters)) * self.oracle.points
+        held = sum(voters) + 4 * max(_FEWEST_CANDIDATES, *voters)  # voters, candidates and copies
+        needed = (scores + held * self.oracle._bytes_a_prediction(classes)) * self.oracle.points
         needed += search.shared + 2 * len(voters) * search.each
         job = f"fitting {len(voters)} vote(s) of up to {max(voters)} voters on {self.oracle.points:,} points"
         with self.oracle._shards.together():
