@@ -1,7 +1,8 @@
 """From a classifier's parameters and a table to a fitted model."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -9,7 +10,6 @@ from torch import Tensor
 
 from ..boosting.driver import Run
 from ..runtime.checkpoint import fingerprint
-from ..runtime.devices import device_of
 from ..runtime.files import PathLike
 from ..runtime.inputs import MAX_CLASSES
 from ..runtime.shards import Shards
@@ -20,12 +20,11 @@ from . import parameters
 from .costs import one_matrix
 from .decision import plain_decision
 from .error_limits import ErrorLimits
-from .forest_training import fit_forest
-from .game_training import fit_game
-from .model import Labels, Model
+from .model import Labels, Model, Stakes
 from .scorers import Trained
-from .settings import Settings
-from .vote_training import fit_table_vote
+from .settings import Running
+
+Trainer: TypeAlias = Callable[[Data, Stakes], Trained]
 
 
 class Fitted(NamedTuple):
@@ -36,17 +35,24 @@ class Fitted(NamedTuple):
 
 
 def fit(
-    params: dict[str, Any], X: Any, y: Any, sample_weight: Any, shards: Shards, checkpoint: PathLike | None
+    params: dict[str, Any],
+    trainer_for: Callable[[dict[str, Any], Running], Trainer],
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    shards: Shards,
+    checkpoint: PathLike | None,
 ) -> Fitted:
     with shards.together():
-        settings = Settings.of(params, device_of(params["device"], X), checkpoint)
+        running = Running.of(params, X, checkpoint)
+        train = trainer_for(params, running)
         table = as_table(X)
         if not len(table):
             raise ValueError("X has no rows")
         given_labels = targets.as_labels(y, len(table))
         weights = targets.as_weights(sample_weight, len(table))
     if shards.count > 1:
-        _require_same_job(table, params | {"verbose": None, "random_state": settings.seed}, shards)
+        _require_same_job(table, params | {"verbose": None, "random_state": running.seed}, shards)
 
     seen = targets.seen_classes(given_labels[weights > 0], shards)
     labels = _labels(params, seen)
@@ -54,23 +60,15 @@ def fit(
     data = Data(table, torch.from_numpy(codes).byte(), torch.from_numpy(weights), len(seen), shards)
     costs = one_matrix(params["costs"], labels.classes)
     limits = ErrorLimits.of(params, labels)
-    held = data.hold_out(limits.held_counts(data.counts(), labels), settings.seed)
+    held = data.hold_out(limits.held_counts(data.counts(), labels), running.seed)
 
-    trained = _train(settings, data.without(held), costs[labels.present][:, labels.present])
+    trained = train(data.without(held), Stakes.of(labels, costs))
     model = Model(labels, costs, trained.scorer, plain_decision(trained.scorer, costs))
     with Run(progress=False, shards=shards) as run:  # this puts off Ctrl-C, so that no model lacks its limits
         if limits.by_class:
-            kept = limits.decision(model, data, held, settings.seed, settings.device)
+            kept = limits.decision(model, data, held, running.seed, running.device)
             model = dataclasses.replace(model, decision=kept)
     return Fitted(model, run.should_stop() or trained.interrupted)
-
-
-def _train(settings: Settings, data: Data, costs: Tensor) -> Trained:
-    if settings.algorithm == "hedge":
-        return fit_game(settings, data, costs)
-    if settings.algorithm == "vote":
-        return fit_table_vote(settings, data)
-    return fit_forest(settings, data)
 
 
 def _labels(params: dict[str, Any], seen: np.ndarray) -> Labels:

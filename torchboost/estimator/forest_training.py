@@ -12,6 +12,7 @@ from ..runtime import memory
 from ..runtime.checkpoint import Checkpoint, fingerprint
 from ..tables.data import Data
 from ..trees.binning import Binning, digest
+from .model import Stakes
 from .rows import chosen_rows
 from .scorers import ForestScorer, Trained
 from .settings import Settings
@@ -21,7 +22,7 @@ _LEAST_TOTAL = 200
 _LEAST_CLASS = 5
 
 
-def fit_forest(settings: Settings, data: Data) -> Trained:
+def fit_forest(settings: Settings, data: Data, stakes: Stakes) -> Trained:
     masses = data.masses()
     counts = data.counts()
     _warn_of_light_weights(float(masses.sum()) / sum(counts))

@@ -20,6 +20,7 @@ from ..runtime.sampling import deal
 from ..runtime.shards import Shards
 from ..tables.data import Data
 from ..trees.binning import Binning
+from .model import Stakes
 from .rows import chosen_rows, voters_on
 from .scorers import GameScorer, Trained, on_the_cpu
 from .settings import Settings
@@ -28,7 +29,8 @@ _FOLDS = 4
 _FEWEST_ROWS = 40  # folds of a smaller table would be too small to learn a slope from
 
 
-def fit_game(settings: Settings, data: Data, costs: Tensor) -> Trained:
+def fit_game(settings: Settings, data: Data, stakes: Stakes) -> Trained:
+    costs = stakes.costs
     data.require_rows()
     binning, bins = data.binned(settings.device)
     games = _Games(settings, binning, chosen_rows(data, bins, data.weights > 0), data.classes, data.shards)

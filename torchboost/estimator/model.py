@@ -1,7 +1,7 @@
 """A fitted classifier as one value: a schema, a scorer and a decision."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -28,6 +28,20 @@ class Labels:
         """Columns for the classes that training saw, among columns for all."""
         columns = values.new_full((len(values), len(self.classes)), absent)
         return columns.index_copy_(1, self.present.to(values.device), values)
+
+
+class Stakes(NamedTuple):
+    """The `classes` that training sees, their `costs`, and the place of the `positive` one if they are two."""
+
+    classes: ndarray
+    costs: Tensor
+    positive: int
+
+    @classmethod
+    def of(cls, labels: Labels, costs: Tensor) -> "Stakes":
+        present = labels.present
+        first_is_positive = int(present[0]) == labels.positive
+        return cls(labels.classes[present.numpy()], costs[present][:, present], 0 if first_is_positive else 1)
 
 
 @dataclass(frozen=True)

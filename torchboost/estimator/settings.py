@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 from sklearn.utils import check_random_state
 
+from ..runtime.devices import device_of
 from ..runtime.files import PathLike
 from ..runtime.inputs import require_integer, require_number
 from ..trees.grower import MAX_DEPTH
@@ -22,7 +23,28 @@ _ONLY_FOR_LOGISTIC = {  # with their defaults
 
 
 @dataclass(frozen=True)
-class Settings:
+class Running:
+    """How any classifier's fit is run."""
+
+    seed: int
+    device: torch.device
+    progress: bool | None
+    checkpoint: PathLike | None
+
+    @classmethod
+    def of(cls, params: dict[str, Any], X: Any, checkpoint: PathLike | None) -> "Running":
+        return Running(
+            seed=_seed(params["random_state"]),
+            device=device_of(params["device"], X),
+            progress=params["verbose"],
+            checkpoint=checkpoint,
+        )
+
+
+@dataclass(frozen=True)
+class Settings(Running):
+    """Those of `BoostClassifier`."""
+
     algorithm: str
     max_iter: int
     early_stopping: bool
@@ -31,13 +53,9 @@ class Settings:
     l2_regularization: float | None
     min_samples_leaf: float | None
     max_features: float
-    seed: int
-    device: torch.device
-    progress: bool | None
-    checkpoint: PathLike | None
 
     @classmethod
-    def of(cls, params: dict[str, Any], device: torch.device, checkpoint: PathLike | None) -> Self:
+    def checked(cls, params: dict[str, Any], running: Running) -> Self:
         algorithm = params["algorithm"]
         if algorithm not in ALGORITHMS:
             raise ValueError(f"algorithm is {algorithm!r}; it must be 'logistic', 'vote' or 'hedge'")
@@ -45,7 +63,7 @@ class Settings:
             raise ValueError(f"early_stopping is {params['early_stopping']!r}; it must be True or False")
         unused = [name for name, default in _ONLY_FOR_LOGISTIC.items() if params[name] != default]
         if unused and algorithm != "logistic":
-            warnings.warn(f"algorithm={algorithm!r} does not use {' or '.join(unused)}", stacklevel=3)
+            warnings.warn(f"algorithm={algorithm!r} does not use {' or '.join(unused)}", stacklevel=5)
 
         def optional(name: str, *, may_be_zero: bool) -> float | None:
             return None if params[name] is None else require_number(params[name], name, 0, closed=may_be_zero)
@@ -61,10 +79,7 @@ class Settings:
             l2_regularization=optional("l2_regularization", may_be_zero=True),
             min_samples_leaf=optional("min_samples_leaf", may_be_zero=True),
             max_features=1.0 if share == 1 else require_number(share, "max_features", 0, 1),
-            seed=_seed(params["random_state"]),
-            device=device,
-            progress=params["verbose"],
-            checkpoint=checkpoint,
+            **vars(running),
         )
 
 

@@ -7,6 +7,7 @@ from ..boosting.vote.fit import fit_vote
 from ..hypotheses.binned import BinnedTable
 from ..runtime.checkpoint import chapter
 from ..tables.data import Data
+from .model import Stakes
 from .rows import chosen_rows, voters_on
 from .scorers import Trained, VoteScorer, on_the_cpu
 from .settings import Settings
@@ -14,7 +15,7 @@ from .settings import Settings
 _FOLDS = 5
 
 
-def fit_table_vote(settings: Settings, data: Data) -> Trained:
+def fit_table_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
     data.require_rows()
     binning, bins = data.binned(settings.device)
     rows = chosen_rows(data, bins, data.weights > 0)

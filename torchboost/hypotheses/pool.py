@@ -14,7 +14,7 @@ from torchboost_kernels.priced import priced_sums
 
 from ..runtime import files
 from ..runtime import memory as budgets
-from ..runtime.inputs import ArrayLike, as_codes, as_tensor
+from ..runtime.inputs import ArrayLike
 from ..runtime.memo import Memo
 from ..runtime.sampling import scrambled
 from ..runtime.shards import Shards
