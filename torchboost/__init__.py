@@ -17,6 +17,7 @@ __all__ = [
     "Interrupted",
     "Oracle",
     "Pool",
+    "RuleClassifier",
     "Rules",
     "Stumps",
     "Trees",
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
     from .estimator.classifier import BoostClassifier
     from .estimator.costs import cost_scorer
     from .estimator.loading import load
+    from .estimator.rule_classifier import RuleClassifier
     from .games.coins import Zone, attaining_coin, best_scalarization, coin_attainable, coin_zone
     from .games.costs import bayes_decision, binary_costs, worst_case_risk
     from .games.gradients import game_value, smooth_equilibrium
@@ -91,6 +93,7 @@ _HOMES = {
     "boosting.vote.fit": ["fit_vote"],
     "boosting.vote.result": ["Vote"],
     "estimator.classifier": ["BoostClassifier"],
+    "estimator.rule_classifier": ["RuleClassifier"],
     "estimator.costs": ["cost_scorer"],
     "games.coins": ["Zone", "attaining_coin", "best_scalarization", "coin_attainable", "coin_zone"],
     "games.costs": ["bayes_decision", "binary_costs", "worst_case_risk"],

@@ -1,6 +1,7 @@
 """What the scikit-learn classifiers share: everything but their settings and how they train."""
 
 import dataclasses
+import inspect
 import warnings
 from typing import Any, ClassVar, Self
 
@@ -148,14 +149,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     @property
     def feature_importances_(self) -> ndarray:
-        """Each feature's share of the gain of all the splits (with "vote" and "hedge", of their votes)."""
+        """Each feature's share of the gain of all the splits (in a vote, of its weight)."""
         gains = self._fitted().scorer.gains
         return (gains / ordered_sum(gains).clamp(min=1e-300)).numpy()
 
     @property
     def is_categorical_(self) -> ndarray:
         """Whether each feature holds categories."""
-        return np.isin(np.arange(self.n_features_in_), list(self._fitted().scorer.binning.categories))
+        return np.isin(np.arange(self.n_features_in_), list(self._fitted().scorer.columns.text))
 
     @property
     def operating_point_(self) -> operating.OperatingPoint | None:
@@ -193,7 +194,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
+        defaults = inspect.signature(
+            self._public_class()
+        ).parameters  # an old pickle lacks the newer settings
+        state = {name: parameter.default for name, parameter in defaults.items()} | state
         if isinstance(state.get("_model"), bytes):
             content = files.from_bytes(state["_model"], "the pickle")
             state["_model"] = Model.restored(content.fields, content.tensors)
@@ -208,15 +212,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return classifier
 
     def _adopt(self, model: Model) -> None:
-        binning = model.scorer.binning
+        columns = model.scorer.columns
         self._model = model
         self.classes_ = model.labels.classes
         self.costs_ = model.costs.numpy()
         self.n_iter_ = model.scorer.rounds
-        self.n_features_in_ = len(binning.edges)
+        self.n_features_in_ = columns.size
         self.__dict__.pop("feature_names_in_", None)
-        if binning.names:
-            self.feature_names_in_ = np.array(binning.names, object)
+        if columns.names:
+            self.feature_names_in_ = np.array(columns.names, object)
 
     def _own_params(self) -> dict[str, Any]:
         """A subclass may have other parameters, so these are read as attributes."""
@@ -236,7 +240,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _outputs(self, X: Any, *, may_be_empty: bool = False) -> Outputs:
         model = self._fitted()
-        table = as_table(X, model.scorer.binning.categories)
+        table = as_table(X, model.scorer.columns.text)
         if not (len(table) or may_be_empty):
             raise ValueError("X has no rows")
         self._require_same_columns(X, table)
@@ -245,7 +249,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _require_same_columns(self, X: Any, table: Table | Tensor) -> None:
         """It gives scikit-learn's own messages, except about a mapping's names, which scikit-learn cannot read."""
         names = table.names if isinstance(table, Table) else None
-        fitted_names = self._model.scorer.binning.names
+        fitted_names = self._model.scorer.columns.names
+        if names and fitted_names and self._model.scorer.picks_columns:
+            return
         if is_mapping(X) and fitted_names:
             if names != list(fitted_names):
                 raise ValueError(f"X has the columns {names}; expected {list(fitted_names)}, in that order")

@@ -13,11 +13,11 @@ from . import fitting
 from .base import Classifier
 from .forest_training import fit_forest
 from .game_training import fit_game
-from .scorers import GameScorer, VoteScorer
+from .scorers import GameScorer, PoolScorer, VoteScorer
 from .settings import Running, Settings
-from .vote_training import fit_table_vote
+from .vote_training import fit_pool_vote, fit_table_vote
 
-_TRAINERS = {"logistic": fit_forest, "vote": fit_table_vote, "hedge": fit_game}
+_TRAINERS = {"logistic": fit_forest, "vote": fit_table_vote, "hedge": fit_game, "pool": fit_pool_vote}
 
 
 class BoostClassifier(Classifier):
@@ -35,7 +35,10 @@ class BoostClassifier(Classifier):
         classes: All the labels, for when a fold may lack some.
         algorithm: "logistic" boosts trees. "vote" is `fit_vote`, which gives a model that can be read; see `vote_`.
             "hedge" plays the pure game, see `certificate_`, and calibrates its margins on rows that it held out.
-            These two use stumps unless `max_depth` is given.
+            These two use stumps unless `max_depth` is given. "pool" is a vote of the columns of X themselves,
+            each of which holds labels, or probabilities of the positive class, and blanks where it abstains.
+        exact: With "vote" or "hedge", whether to search all trees of `max_depth`, which is then at most 3.
+        bins: The most bins of a column: by default 255, or 32 for exact trees.
         max_iter, early_stopping: At most this many rounds. Boosted trees stop once a held-out fifth stops improving.
         max_depth, learning_rate, l2_regularization, min_samples_leaf, max_features: By default 4, 0.1, 30,
             20 and half; with more than two classes, depth 8 and a penalty of 3; stumps have no penalty.
@@ -70,6 +73,8 @@ class BoostClassifier(Classifier):
         l2_regularization: float | None = None,
         min_samples_leaf: float | None = None,
         max_features: float = 0.5,
+        exact: bool = False,
+        bins: int | None = None,
         random_state: Any = None,
         device: str | torch.device = "auto",
         verbose: bool | None = None,
@@ -90,6 +95,8 @@ class BoostClassifier(Classifier):
         self.l2_regularization = l2_regularization
         self.min_samples_leaf = min_samples_leaf
         self.max_features = max_features
+        self.exact = exact
+        self.bins = bins
         self.random_state = random_state
         self.device = device
         self.verbose = verbose
@@ -102,9 +109,9 @@ class BoostClassifier(Classifier):
 
     @property
     def vote_(self) -> Vote | None:
-        """With `algorithm="vote"`, the vote. It takes encoded features, and numbers the classes that training saw."""
+        """With "vote" or "pool", the vote. It takes encoded features, and numbers the classes that training saw."""
         scorer = self._fitted().scorer
-        if not isinstance(scorer, VoteScorer):
+        if not isinstance(scorer, VoteScorer | PoolScorer):
             return None
         return dataclasses.replace(
             scorer.vote, _names=self.classes_[self._model.labels.present.numpy()].tolist()

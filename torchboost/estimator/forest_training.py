@@ -33,7 +33,7 @@ def fit_forest(settings: Settings, data: Data, stakes: Stakes) -> Trained:
     training = data.without(held)
     training.require_rows()
 
-    binning, bins = training.binned(settings.device)
+    binning, bins = training.binned(settings.device, settings.bins)
     recipe = _recipe(settings, data.classes, len(bins), float(masses.sum()))
     with data.shards.together():
         needed = memory_needed(bins.shape, binning.width, data.classes, recipe)

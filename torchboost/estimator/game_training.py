@@ -21,7 +21,7 @@ from ..runtime.shards import Shards
 from ..tables.data import Data
 from ..trees.binning import Binning
 from .model import Stakes
-from .rows import chosen_rows, voters_on
+from .rows import binned_for_voters, chosen_rows, voters_on
 from .scorers import GameScorer, Trained, on_the_cpu
 from .settings import Settings
 
@@ -31,8 +31,7 @@ _FEWEST_ROWS = 40  # folds of a smaller table would be too small to learn a slop
 
 def fit_game(settings: Settings, data: Data, stakes: Stakes) -> Trained:
     costs = stakes.costs
-    data.require_rows()
-    binning, bins = data.binned(settings.device)
+    binning, bins = binned_for_voters(settings, data)
     games = _Games(settings, binning, chosen_rows(data, bins, data.weights > 0), data.classes, data.shards)
     certificate = None
     try:
@@ -60,7 +59,7 @@ class _Games:
         """The game on the `chosen` rows. `name` is its chapter of the checkpoint."""
         table = BinnedTable(self._binning, self._rows.bins[:, chosen].contiguous(), self._shards)
         return boost(
-            voters_on(table, self._settings.max_depth),
+            voters_on(table, self._settings),
             self._rows.labels[chosen],
             costs,
             rounds=self._settings.max_iter,

@@ -13,12 +13,16 @@ _KINDS: dict[str, Any] = {model._kind: model for model in (Ensemble, Vote, Boost
 
 
 def load(path: files.PathLike) -> Any:
-    """The `Ensemble`, `Vote` or `BoostClassifier` that was saved at `path`, on the CPU. No code is run."""
+    """The `Ensemble`, `Vote` or classifier that was saved at `path`, on the CPU. No code is run."""
     content = files.read(path)
     if content.kind == "classifier":
         from .classifier import BoostClassifier  # scikit-learn is slow to import
 
         model: Any = BoostClassifier
+    elif content.kind == "rule classifier":
+        from .rule_classifier import RuleClassifier
+
+        model = RuleClassifier
     elif content.kind in _KINDS:
         model = _KINDS[content.kind]
     else:

@@ -10,10 +10,14 @@ from torch import Tensor
 
 from ..runtime.files import Saved
 from ..tables.columns import Table
-from ..tables.encoding import Encoder
 from .decision import Decision
 from .parameters import as_plain
-from .scorers import SCORERS, Outputs, Scorer
+from .scorecard.card import Scorecard
+from .scorers import ForestScorer, GameScorer, Outputs, PoolScorer, Scorer, VoteScorer
+
+_SCORERS: dict[str, type[Scorer]] = {
+    kind.algorithm: kind for kind in (ForestScorer, VoteScorer, GameScorer, PoolScorer, Scorecard)
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class Stakes(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    """The scorer's binning knows the columns, and `labels` the classes."""
+    """The scorer knows the columns, and `labels` the classes."""
 
     labels: Labels
     costs: Tensor
@@ -54,8 +58,7 @@ class Model:
     decision: Decision
 
     def outputs(self, table: Table | Tensor, device: torch.device, *, warn: bool = True) -> Outputs:
-        features = Encoder(self.scorer.binning.categories).transform(table, warn=warn)
-        found = self.scorer.outputs(features.to(device))
+        found = self.scorer.read(table, device, warn)
         return Outputs(self.labels.spread(found.scores, -torch.inf), self.labels.spread(found.chances, 0))
 
     def saved(self) -> Saved:
@@ -78,7 +81,7 @@ class Model:
         return cls(
             labels=Labels(classes, tensors["classifier.present"], fields["positive"]),
             costs=tensors["classifier.costs"],
-            scorer=SCORERS[fields["algorithm"]].restored(fields["model"], tensors),
+            scorer=_SCORERS[fields["algorithm"]].restored(fields["model"], tensors),
             decision=Decision.restored(fields, tensors),
         )
 

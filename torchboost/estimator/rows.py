@@ -5,8 +5,10 @@ from torch import Tensor
 from ..boosting.forest_player import Rows
 from ..hypotheses.binned import BinnedTable
 from ..hypotheses.stumps import Stumps
-from ..hypotheses.trees import Trees
+from ..hypotheses.trees import Trees, require_exact_search
 from ..tables.data import Data
+from ..trees.binning import Binning
+from .settings import Settings
 
 
 def chosen_rows(data: Data, bins: Tensor, chosen: Tensor) -> Rows:
@@ -15,5 +17,13 @@ def chosen_rows(data: Data, bins: Tensor, chosen: Tensor) -> Rows:
     return Rows(bins, data.labels[chosen].to(bins.device), data.weights[chosen].to(bins.device))
 
 
-def voters_on(table: BinnedTable, depth: int | None) -> Stumps | Trees:
-    return Stumps._on(table) if depth in (None, 1) else Trees._on(table, depth or 1)
+def binned_for_voters(settings: Settings, data: Data) -> tuple[Binning, Tensor]:
+    data.require_rows()
+    if settings.exact:
+        require_exact_search(data.table.shape, settings.max_depth or 1, settings.bins, data.shards)
+    return data.binned(settings.device, settings.bins)
+
+
+def voters_on(table: BinnedTable, settings: Settings) -> Stumps | Trees:
+    depth = settings.max_depth or 1
+    return Stumps._on(table) if depth == 1 else Trees._on(table, depth, settings.exact)

@@ -1,8 +1,11 @@
-"""What the classifier learns: each kind turns encoded features into scores and probabilities."""
+"""What the classifier learns: each kind turns a table into scores and probabilities."""
 
+import dataclasses
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+import torch
 from torch import Tensor
 
 from ..boosting.forest_player import with_all_classes
@@ -12,6 +15,9 @@ from ..boosting.vote.result import Vote
 from ..hypotheses.binned import ForestVoters
 from ..hypotheses.seams import Voters
 from ..runtime.files import Saved
+from ..tables.columns import Table
+from ..tables.encoding import Encoder
+from ..tables.voter_columns import VoterColumns
 from ..trees.binning import Binning
 from ..trees.forest import Forest
 
@@ -33,8 +39,67 @@ class Outputs(NamedTuple):
         return self.scores[:, 1] - self.scores[:, 0] if self.scores.shape[1] == 2 else self.scores
 
 
+class Columns(NamedTuple):
+    """What a scorer was fitted on. Those at the places `text` hold categories."""
+
+    size: int
+    names: list[str] | None
+    text: frozenset[int]
+
+
+class Scorer(ABC):
+    algorithm: ClassVar[str]  # its name in a model file
+
+    picks_columns = False
+    """Whether it finds the columns that it needs by name, so that a table may lack the others."""
+
+    if TYPE_CHECKING:  # a subclass has these as fields or as properties
+
+        @property
+        def gives_probabilities(self) -> bool: ...
+
+        @property
+        def rounds(self) -> int: ...
+
+        @property
+        def gains(self) -> Tensor:
+            """How much each column matters, in any unit."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> Columns: ...
+
+    @abstractmethod
+    def read(self, table: Table | Tensor, device: torch.device, warn: bool) -> Outputs:
+        """For the classes that training saw. `warn` is about categories that it did not see."""
+
+    @abstractmethod
+    def saved(self) -> Saved: ...
+
+    @classmethod
+    @abstractmethod
+    def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self: ...
+
+
+class BinnedScorer(Scorer):
+    if TYPE_CHECKING:
+
+        @property
+        def binning(self) -> Binning: ...
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(len(self.binning.edges), self.binning.names, frozenset(self.binning.categories))
+
+    def read(self, table: Table | Tensor, device: torch.device, warn: bool) -> Outputs:
+        return self.outputs(Encoder(self.binning.categories).transform(table, warn=warn).to(device))
+
+    @abstractmethod
+    def outputs(self, features: Tensor) -> Outputs: ...
+
+
 @dataclass(frozen=True)
-class ForestScorer:
+class ForestScorer(BinnedScorer):
     """The scores are `start` plus the sum of the trees."""
 
     algorithm: ClassVar = "logistic"
@@ -66,7 +131,7 @@ class ForestScorer:
 
 
 @dataclass(frozen=True)
-class VoteScorer:
+class VoteScorer(BinnedScorer):
     """A vote of stumps or trees."""
 
     algorithm: ClassVar = "vote"
@@ -98,7 +163,7 @@ class VoteScorer:
 
 
 @dataclass(frozen=True)
-class GameScorer:
+class GameScorer(BinnedScorer):
     """The game's result at the user's costs, and the `calibrated` vote of the game at equal costs.
 
     A model from a format 1 file has no calibrated vote, and nor has a fit that was interrupted. Its scores are then
@@ -147,8 +212,46 @@ class GameScorer:
         return cls(BoostResult._restored(fields, tensors), calibrated and Vote._restored(*calibrated))
 
 
-Scorer: TypeAlias = ForestScorer | VoteScorer | GameScorer
-SCORERS: dict[str, type[Scorer]] = {"logistic": ForestScorer, "vote": VoteScorer, "hedge": GameScorer}
+@dataclass(frozen=True)
+class PoolScorer(Scorer):
+    """A vote of the table's own columns."""
+
+    algorithm: ClassVar = "pool"
+    gives_probabilities: ClassVar = True
+    picks_columns = True
+
+    voters: VoterColumns
+    vote: Vote
+
+    @property
+    def columns(self) -> Columns:
+        gives_labels = self.voters.gives_labels
+        text = frozenset(place for place, labels in enumerate(gives_labels) if labels)
+        return Columns(len(gives_labels), self.voters.names, text)
+
+    @property
+    def rounds(self) -> int:
+        return len(self.vote.weights)
+
+    @property
+    def gains(self) -> Tensor:
+        return self.vote.weights.new_zeros(self.columns.size).index_add(
+            0, self.vote.hypotheses, self.vote.weights
+        )
+
+    def read(self, table: Table | Tensor, device: torch.device, warn: bool) -> Outputs:
+        if not self.rounds:
+            return Outputs.of_log_odds(self.vote.intercept.to(device).expand(len(table), -1))
+        pool = self.voters.pool(table, device, voters=self.vote.hypotheses.tolist())
+        return Outputs.of_log_odds(self.vote._scores(pool))
+
+    def saved(self) -> Saved:
+        fields, tensors = self.vote._saved()
+        return Saved(fields | {"columns": dataclasses.asdict(self.voters)}, tensors)
+
+    @classmethod
+    def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+        return cls(VoterColumns(**fields["columns"]), Vote._restored(fields, tensors))
 
 
 class Trained(NamedTuple):

@@ -8,17 +8,24 @@ from typing import Any, Self
 import torch
 from sklearn.utils import check_random_state
 
+from ..hypotheses.joint import EXACT_BINS
 from ..runtime.devices import device_of
 from ..runtime.files import PathLike
 from ..runtime.inputs import require_integer, require_number
+from ..trees.binning import MAX_BINS
 from ..trees.grower import MAX_DEPTH
 
-ALGORITHMS = "logistic", "vote", "hedge"
-_ONLY_FOR_LOGISTIC = {  # with their defaults
+_OF_A_FOREST = {
     "learning_rate": None,
     "l2_regularization": None,
     "min_samples_leaf": None,
     "max_features": 0.5,
+}
+_UNUSED: dict[str, dict[str, object]] = {  # by each algorithm, with their defaults
+    "logistic": {"exact": False},
+    "vote": _OF_A_FOREST,
+    "hedge": _OF_A_FOREST,
+    "pool": _OF_A_FOREST | {"max_depth": None, "exact": False, "bins": None},
 }
 
 
@@ -53,16 +60,18 @@ class Settings(Running):
     l2_regularization: float | None
     min_samples_leaf: float | None
     max_features: float
+    exact: bool
+    bins: int
 
     @classmethod
     def checked(cls, params: dict[str, Any], running: Running) -> Self:
         algorithm = params["algorithm"]
-        if algorithm not in ALGORITHMS:
-            raise ValueError(f"algorithm is {algorithm!r}; it must be 'logistic', 'vote' or 'hedge'")
-        if params["early_stopping"] not in (True, False):
-            raise ValueError(f"early_stopping is {params['early_stopping']!r}; it must be True or False")
-        unused = [name for name, default in _ONLY_FOR_LOGISTIC.items() if params[name] != default]
-        if unused and algorithm != "logistic":
+        if not isinstance(algorithm, str) or algorithm not in _UNUSED:
+            raise ValueError(f"algorithm is {algorithm!r}; it must be 'logistic', 'vote', 'hedge' or 'pool'")
+        for name in "early_stopping", "exact":
+            if params[name] not in (True, False):
+                raise ValueError(f"{name} is {params[name]!r}; it must be True or False")
+        if unused := [name for name, default in _UNUSED[algorithm].items() if params[name] != default]:
             warnings.warn(f"algorithm={algorithm!r} does not use {' or '.join(unused)}", stacklevel=5)
 
         def optional(name: str, *, may_be_zero: bool) -> float | None:
@@ -70,6 +79,10 @@ class Settings(Running):
 
         depth = params["max_depth"]
         share = params["max_features"]
+        exact = (
+            params["exact"] and algorithm in ("vote", "hedge") and depth not in (None, 1)
+        )  # as stumps always are
+        usual_bins = EXACT_BINS if exact else MAX_BINS
         return cls(
             algorithm=algorithm,
             max_iter=require_integer(params["max_iter"], "max_iter", 1),
@@ -79,6 +92,10 @@ class Settings(Running):
             l2_regularization=optional("l2_regularization", may_be_zero=True),
             min_samples_leaf=optional("min_samples_leaf", may_be_zero=True),
             max_features=1.0 if share == 1 else require_number(share, "max_features", 0, 1),
+            exact=exact,
+            bins=usual_bins
+            if params["bins"] is None
+            else require_integer(params["bins"], "bins", 2, MAX_BINS),
             **vars(running),
         )
 

@@ -7,6 +7,8 @@ from ..runtime.inputs import ArrayLike, as_float64, as_tensor, first_true, membe
 from ..runtime.sums import ordered_sum
 from .solve import solve_game
 
+_TIE = 1e-14
+
 
 def binary_costs(fp: ArrayLike = 1.0, fn: ArrayLike = 1.0) -> Tensor:
     """The float64 matrices `[..., 2, 2]` that charge `fp` for a false positive and `fn` for a false negative.
@@ -89,7 +91,11 @@ def priced(costs: Tensor, shares: Tensor) -> Tensor:
 
 def cheapest_labels(costs: Tensor, chances: Tensor) -> Tensor:
     """The Bayes rule, for checked arguments: the first label `[..., n]` of least expected cost."""
-    return priced(costs.to(chances.device), chances).argmin(-1)
+    expected = priced(costs.to(chances.device), chances)
+    if costs.shape[-1] == 2:
+        return expected.argmin(-1)
+    least = expected.amin(-1, keepdim=True)  # the same terms, added in another order, may round differently
+    return (expected <= least + _TIE * least.abs()).byte().argmax(-1)
 
 
 def bayes_decision(costs: ArrayLike, probabilities: ArrayLike) -> Tensor:

@@ -2,19 +2,19 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
-from torchboost_kernels.tree import NO_SPLIT, forest_sums
+from torchboost_kernels.tree import forest_sums
 
 from ..runtime.files import Saved
 from ..runtime.inputs import MAX_CLASSES, ArrayLike, require_integer
 from ..runtime.shards import Shards
-from ..trees.binning import MAX_BINS, Binning, Split, as_features, column_names, digest
-from ..trees.forest import Forest
+from ..trees.binning import MAX_BINS, Binning, as_features, column_names, digest
+from ..trees.forest import Forest, Test
 from .oracle import Oracle, as_ids
 from .task import Task
 
@@ -152,26 +152,32 @@ class ForestVoters:
         return cls(binning, tensors["tree_ids"], Forest.restored(tensors, len(binning.edges)))
 
 
+class Rule(NamedTuple):
+    """It gives the label `inside` where all the tests hold, and `outside` elsewhere. A constant has no tests."""
+
+    tests: list[Test]
+    inside: int
+    outside: int
+
+
 class RuleVoters(ForestVoters):
     """Trees with one path of tests, which are put in words as an "and"."""
 
+    def rule(self, index: int) -> Rule:
+        tree = self.trees(torch.tensor([index]))
+        leaves = tree.leaves[0, :, 0].tolist()
+        inside = min(leaves, key=leaves.count)
+        outside = next((label for label in leaves if label != inside), inside)
+        return Rule([] if inside == outside else tree.path(0, leaves.index(inside)), inside, outside)
+
     def describe(self, index: int, labels: list[str]) -> str:
-        rule = self.trees(torch.tensor([index]))
-        splits = [Split(*row) for row in rule.splits[0].tolist()]
-        leaves = rule.leaves[0, :, 0].tolist()
-        if len(set(leaves)) == 1:
-            return f"always {labels[leaves[0]]}"
-        inner = min(leaves, key=leaves.count)
-        outer = next(label for label in leaves if label != inner)
-        tests: list[str] = []
-        node = len(splits) + leaves.index(inner)
-        while node:
-            node, side = divmod(node - 1, 2)
-            if splits[node].threshold != NO_SPLIT:
-                tests.insert(0, self.binning.condition(splits[node], right=bool(side)))
+        rule = self.rule(index)
+        if not rule.tests:
+            return f"always {labels[rule.inside]}"
+        tests = [self.binning.condition(split, right=right) for split, right in rule.tests]
         if len(tests) > 1:
             tests = [f"({test})" if test.endswith(" or missing") else test for test in tests]
-        return f"{labels[inner]} if {' and '.join(tests)}, else {labels[outer]}"
+        return f"{labels[rule.inside]} if {' and '.join(tests)}, else {labels[rule.outside]}"
 
     def saved(self) -> Saved:
         fields, tensors = super().saved()

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,15 +13,16 @@ from torchboost_kernels.histogram import histogram
 from torchboost_kernels.joint import joint_histograms
 from torchboost_kernels.rules import Cuts
 
-from ..runtime.inputs import ArrayLike, require_integer
+from ..runtime.inputs import require_integer
 from ..runtime.memory import BudgetError
 from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum, power_above
-from ..trees.binning import MAX_BINS, as_features, useful_cuts
+from ..trees.binning import MAX_BINS, useful_cuts
 
 CHANNELS = 8  # that are summed in one pass, unless a single problem has more
 CELLS = 2**21  # of the histograms that are held at a time, unless a single list has more
 
+EXACT_BINS = 32  # by default
 MOST_STEPS = 10**12  # of one scan: its additions of a point, and its cells of the histograms
 MOST_LISTS = 2 * 10**6
 MOST_CELLS = 2**19  # of one list's histogram
@@ -94,11 +95,11 @@ def scan_bytes(points: int, width: int, size: int, classes: int) -> int:
     return 24 * max(CELLS, width**size * channels) + 64 * channels * points
 
 
-def require_searchable(X: ArrayLike, setting: str, size: int, bins: int, shards: Shards) -> None:
+def require_searchable(shape: Sequence[int], setting: str, size: int, bins: int, shards: Shards) -> None:
     """Refuse a class before its table is binned. `setting` is "tests" or "depth", and `size` is its value."""
     with shards.together():
         bins = require_integer(bins, "bins", 2, MAX_BINS)
-        rows, features = as_features(X).shape
+    rows, features = shape
     shards.require_same((size, bins, features), f"{setting}, number of bins and number of features")
     rows = max(shards.share(rows))
     lists = math.comb(features + size - 1, size)

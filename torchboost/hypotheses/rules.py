@@ -1,6 +1,6 @@
 """Every "and" of up to three threshold tests, searched exactly without being written down."""
 
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -13,6 +13,7 @@ from ..runtime.inputs import ArrayLike, require_integer
 from ..runtime.memo import Answer, Memo, Turn
 from ..runtime.memory import Footprint
 from ..runtime.shards import Shards
+from ..trees.binning import as_features
 from ..trees.forest import Forest
 from .binned import BinnedTable, NumberedByLabels, RuleVoters
 from .finite import BUCKETS, SHORTLIST, ScanningResponder
@@ -59,8 +60,16 @@ class Rules(NumberedByLabels):
         shards = Shards(group)
         with shards.together():
             self._tests = require_integer(tests, "tests", 1, MAX_TESTS)
-        require_searchable(X, "tests", self._tests, bins, shards)
+            shape = as_features(X).shape
+        require_searchable(shape, "tests", self._tests, bins, shards)
         self._adopt(BinnedTable.of(X, bins, feature_names, group))
+
+    @classmethod
+    def _on(cls, table: BinnedTable, tests: int) -> Self:
+        rules = cls.__new__(cls)
+        rules._tests = tests
+        rules._adopt(table)
+        return rules
 
     def mistakes(self, y: ArrayLike, costs: ArrayLike | None = None) -> MistakeMatrix:
         """The matrix `[..., H, N]` of what each rule costs on each point. It is never formed."""

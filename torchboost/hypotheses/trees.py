@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 from torch import Tensor
@@ -16,11 +16,12 @@ from ..runtime.inputs import ArrayLike, require_integer
 from ..runtime.memo import Memo, Turn, afresh
 from ..runtime.memory import Footprint
 from ..runtime.shards import Shards
+from ..trees.binning import MAX_BINS, as_features
 from ..trees.forest import Forest, Nursery
 from ..trees.grower import MAX_DEPTH, Grower, Sums, footprint
 from .binned import BinnedClass, BinnedTable, ForestVoters
 from .exact_trees import ExactTreeResponder, ExactTrees
-from .joint import most_hidden, priced_losses, require_searchable, scan_bytes
+from .joint import EXACT_BINS, most_hidden, priced_losses, require_searchable, scan_bytes
 from .oracle import as_ids, as_losses
 from .seams import Cheapest, Question, Reply, Responder, Shortlist
 from .task import Task
@@ -69,18 +70,18 @@ class Trees(BinnedClass):
         self._depth = require_integer(depth, "depth", 1, MAX_DEPTH)
         self.exact = bool(exact)
         if bins is None:
-            bins = 32 if exact else 255
+            bins = EXACT_BINS if exact else MAX_BINS
         if exact:
-            if self._depth > MAX_EXACT_DEPTH:
-                raise ValueError(
-                    f"depth is {depth}, but exact=True searches to depth {MAX_EXACT_DEPTH} at most"
-                )
-            require_searchable(X, "depth", self._depth, bins, Shards(group))
+            shards = Shards(group)
+            with shards.together():
+                shape = as_features(X).shape
+            require_exact_search(shape, self._depth, bins, shards)
         self._adopt(BinnedTable.of(X, bins, feature_names, group))
 
     @classmethod
-    def _on(cls, table: BinnedTable, depth: int) -> Self:
+    def _on(cls, table: BinnedTable, depth: int, exact: bool = False) -> Self:
         trees = cls.__new__(cls)
+        trees.exact = exact
         trees._depth = require_integer(depth, "depth", 1, MAX_DEPTH)
         trees._adopt(table)
         return trees
@@ -214,6 +215,12 @@ class Trees(BinnedClass):
 
     def _enrol(self, voters: _Voters) -> Tensor:
         return self._grown.add(Forest.from_leaves(voters.splits, voters.labels[..., None], voters.rows))
+
+
+def require_exact_search(shape: Sequence[int], depth: int, bins: int, shards: Shards) -> None:
+    if depth > MAX_EXACT_DEPTH:
+        raise ValueError(f"depth is {depth}, but an exact search goes to depth {MAX_EXACT_DEPTH} at most")
+    require_searchable(shape, "depth", depth, bins, shards)
 
 
 def _outputs(classes: int) -> int:

@@ -1,7 +1,7 @@
 """Arrays and data frames as columns of numbers or of text."""
 
 import datetime
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 from torch import Tensor
 
 from ..trees.binning import as_features
+from ..trees.units import DAY, Unit
 from .targets import is_blank, plain
 
 
@@ -22,6 +23,11 @@ class Table:
 
     names: list[str] | None
     columns: list[ndarray]
+    units: tuple[Unit, ...] = ()  # of each column, if they are known
+
+    @classmethod
+    def of(cls, table: "Table | Tensor") -> "Table":
+        return table if isinstance(table, Table) else cls(None, list(plain(table).T))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -31,7 +37,7 @@ class Table:
         return self.shape[0]
 
     def __getitem__(self, rows: ndarray) -> "Table":
-        return Table(self.names, [column[rows] for column in self.columns])
+        return Table(self.names, [column[rows] for column in self.columns], self.units)
 
     def name(self, position: int) -> str:
         return repr(self.names[position]) if self.names else str(position)
@@ -53,11 +59,13 @@ def as_table(X: Any, text: Container[int] = ()) -> Table | Tensor:
                 f"X has {frame.shape[0]} rows and {frame.shape[1]} columns; it needs at least one of each"
             )
         names = frame.columns if all(isinstance(name, str) for name in frame.columns) else None
-        return Table(names, [_column(series, i in text) for i, series in enumerate(frame.iter_columns())])
+        columns = [_column(series, i in text) for i, series in enumerate(frame.iter_columns())]
+        return Table(names, columns, tuple(map(_unit_of_series, frame.iter_columns(), columns)))
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     if array.dtype.kind in "OUS":
-        columns = enumerate(array.astype(object).T)
-        return Table(None, [cells if i in text else _numbers_or_text(cells, str(i)) for i, cells in columns])
+        given = array.astype(object).T
+        columns = [cells if i in text else _numbers_or_text(cells, str(i)) for i, cells in enumerate(given)]
+        return Table(None, columns, tuple(map(_unit_of_cells, given, columns)))
     return as_features(array)
 
 
@@ -77,7 +85,7 @@ def _from_mapping(X: Mapping[Any, Any], text: Container[int]) -> Table:
                 f"the column {name!r} has shape {list(array.shape)}; expected flat columns of one length"
             )
     columns = [_array_column(array, name, i in text) for i, (name, array) in enumerate(arrays.items())]
-    return Table(list(arrays), columns)
+    return Table(list(arrays), columns, tuple(map(_unit_of_cells, arrays.values(), columns)))
 
 
 def _as_array(values: Any) -> ndarray:
@@ -117,6 +125,28 @@ def _column(series: Any, text: bool) -> ndarray:
     return _numbers_or_text(values, repr(series.name))
 
 
+def _unit_of_series(series: Any, column: ndarray) -> Unit:
+    if column.dtype == object or series.dtype.is_numeric():
+        return "number"
+    return _unit_of_cells(series.drop_nulls().head(1).to_list(), column)
+
+
+def _unit_of_cells(cells: Iterable[Any], column: ndarray) -> Unit:
+    """What the first of the `cells` that is not blank says of the `column` that was made from them."""
+    if column.dtype == object:
+        return "number"
+    first = next((cell for cell in cells if not is_blank(cell)), None)
+    if isinstance(first, bool | np.bool_):
+        return "boolean" if np.isin(column[~np.isnan(column)], (0, 1)).all() else "number"
+    if isinstance(first, datetime.timedelta | np.timedelta64):
+        return "duration"
+    if not isinstance(first, datetime.date | np.datetime64):
+        return "number"
+    if getattr(first, "tzinfo", None) is not None:
+        return "zoned time"
+    return "time" if (column % DAY > 0).any() else "date"
+
+
 def _numbers_or_text(values: ndarray, name: str) -> ndarray:
     """Objects that are all numbers, dates or blank are a numeric column."""
     try:
@@ -134,6 +164,8 @@ def as_number(value: Any) -> float:
         return value.replace(tzinfo=value.tzinfo or datetime.UTC).timestamp()
     if isinstance(value, datetime.date):
         return datetime.datetime.combine(value, datetime.time(), datetime.UTC).timestamp()
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
     return float(value)
 
 

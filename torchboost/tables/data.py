@@ -45,12 +45,18 @@ class Data:
     def encoder(self) -> Encoder:
         return Encoder.fit(self.table, self.labels, self.weights, self.classes, self.shards)
 
-    def binned(self, device: torch.device) -> tuple[Binning, Tensor]:
+    def binned(
+        self, device: torch.device, bins: int = MAX_BINS, *, round_edges: bool = False
+    ) -> tuple[Binning, Tensor]:
         """Bin every row, by categories and edges that are learnt from those with weight."""
         encoder = self.encoder()
         features = encoder.transform(self.table, warn=False)
         names = self.table.names if isinstance(self.table, Table) else None
-        binning = Binning.fit(features, MAX_BINS, self.shards, self.weights.to(features.device), names)
+        units = self.shards.share(self.table.units if isinstance(self.table, Table) else ())[0]
+        weights = self.weights.to(features.device)
+        binning = Binning.fit(
+            features, bins, self.shards, weights, names, units=units, round_edges=round_edges
+        )
         binning = dataclasses.replace(binning, categories=encoder.categories)
         return binning, binning.apply(features, device)
 

@@ -17,7 +17,7 @@ MAX_CATEGORIES = 10_000  # in a column; the rarest beyond these count as missing
 _RARE = 10.0  # a category with less weight tells nothing about its labels
 
 
-def _factorize(column: ndarray) -> tuple[list[str | None], ndarray]:
+def factorize(column: ndarray) -> tuple[list[str | None], ndarray]:
     """The words of the distinct cells, which may repeat, and each row's place among them."""
     if column.dtype != object:
         values, places = np.unique(column, return_inverse=True)
@@ -51,7 +51,7 @@ class Encoder:
         truth = labels.cpu().numpy()
         categories = {}
         for position in text:
-            words, places = _factorize(columns[position])
+            words, places = factorize(columns[position])
             own = np.bincount(places * classes + truth, mass, len(words) * classes).reshape(-1, classes)
             categories[position] = _ordered(_pooled(shards.share((words, own * unit))))
         return cls(categories)
@@ -60,7 +60,7 @@ class Encoder:
         if isinstance(table, Tensor):
             if not self.categories:
                 return table
-            table = Table(None, list(table.cpu().numpy().T))
+            table = Table.of(table)
         narrow = all(
             column.dtype == np.float32 or i in self.categories for i, column in enumerate(table.columns)
         )
@@ -73,7 +73,7 @@ class Encoder:
         if unseen and warn:
             warnings.warn(
                 f"categories that were not seen in training count as missing: {', '.join(unseen)}",
-                stacklevel=4,
+                stacklevel=6,
             )
         return as_tensor(matrix, "X")
 
@@ -82,7 +82,7 @@ class Encoder:
         for position, column in enumerate(table.columns):
             if position in self.categories:
                 codes = {word: code for code, word in enumerate(self.categories[position])}
-                words, places = _factorize(column)
+                words, places = factorize(column)
                 strange = np.array([word is not None and word not in codes for word in words], bool)
                 encoded = np.array([codes.get(word or "", np.nan) for word in words])
                 yield encoded[places], int(strange[places].sum())

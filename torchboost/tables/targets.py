@@ -21,7 +21,7 @@ def plain(data: Any) -> Any:
 
 def as_labels(y: Any, rows: int) -> ndarray:
     if y is None:
-        raise ValueError("BoostClassifier requires y to be passed, but the target y is None")
+        raise ValueError("the classifier requires y to be passed, but the target y is None")
     given = plain(y)
     labels = np.asarray(given, object) if isinstance(given, list | tuple) else np.asarray(given)
     _refuse_blanks(labels)

@@ -15,11 +15,13 @@ from ..runtime.files import Saved
 from ..runtime.inputs import ArrayLike, as_tensor
 from ..runtime.sampling import sample, scrambled
 from ..runtime.shards import Shards
+from .units import Unit, in_words, roundest
 
 MAX_BINS = 255
 SAMPLE_ROWS = 2**17  # a larger table takes its edges from a sample of this many rows
 _COLUMNS_AT_A_TIME = 16
 _ROWS_FOR_THREADS = 2**15
+_LEEWAY = 0.25  # of a bin's weight, which an edge may cross to become round
 
 
 class Split(NamedTuple):
@@ -51,6 +53,7 @@ class Binning:
     edges: Tensor
     names: list[str] | None = None
     categories: dict[int, list[str]] = field(default_factory=dict)  # of the columns that hold their codes
+    units: tuple[Unit, ...] = ()  # of each column, unless all are plain numbers
 
     coarse: bool = False  # whether some bin holds several of the training values; files do not keep it
 
@@ -62,8 +65,14 @@ class Binning:
         shards: Shards,
         weights: Tensor | None = None,
         names: list[str] | None = None,
+        *,
+        units: tuple[Unit, ...] = (),
+        round_edges: bool = False,
     ) -> Self:
-        """Edges at quantiles of the weight. A column with few enough values gets a bin for each."""
+        """Edges at quantiles of the weight. A column with few enough values gets a bin for each.
+
+        With `round_edges` each moves a little, to a value that is easy to read.
+        """
         rows = torch.arange(len(features), device=features.device)
         eligible = rows if weights is None else rows[weights > 0]
         chosen = sample(eligible, SAMPLE_ROWS, 0, shards)
@@ -79,11 +88,12 @@ class Binning:
                 own = _floating(features[:, start : start + _COLUMNS_AT_A_TIME].index_select(0, chosen))
                 columns = shards.join(own.T.contiguous(), sizes).cpu().numpy()
                 apply = threads.map if columns.shape[1] >= _ROWS_FOR_THREADS else map
-                cuts += apply(lambda values: _cut(values, mass, bins, sampled), columns)
+                rounding = [_unit(units, start + i) if round_edges else None for i in range(len(columns))]
+                cuts += apply(lambda values, unit: _cut(values, mass, bins, sampled, unit), columns, rounding)
         edges = np.full((len(cuts), MAX_BINS), np.inf)
         for padded, column in zip(edges, cuts):
             padded[: len(column.edges)] = column.edges
-        return cls(torch.from_numpy(edges), names, coarse=any(column.coarse for column in cuts))
+        return cls(torch.from_numpy(edges), names, units=units, coarse=any(column.coarse for column in cuts))
 
     @property
     def width(self) -> int:
@@ -108,10 +118,16 @@ class Binning:
         parts = features.split(max(1, 2**22 // len(edges)))
         return torch.cat([bin_features(_floating(rows.to(edges.device)), edges) for rows in parts], 1)
 
+    def name(self, feature: int) -> str:
+        return self.names[feature] if self.names else f"x[{feature}]"
+
+    def unit(self, feature: int) -> Unit:
+        return _unit(self.units, feature)
+
     def condition(self, split: Split, *, right: bool = False) -> str:
         """The words for a split's left side, or for its right."""
         feature, threshold, missing_right = split
-        name = self.names[feature] if self.names else f"x[{feature}]"
+        name = self.name(feature)
         edge = float(self.edges[feature, threshold - 1]) if threshold else None
         if edge is None or edge == np.inf:
             return f"{name} is missing" if (edge is None) != right else f"{name} is not missing"
@@ -120,20 +136,22 @@ class Binning:
             chosen = sorted(word for code, word in enumerate(words) if (code > edge) == right)
             test = f"{name} is one of {chosen}"
         else:
-            test = f"{name} {'>' if right else '<='} {edge:.10g}"
+            unit = self.unit(feature)
+            value = f"{edge:.10g}" if unit in ("number", "boolean") else in_words(edge, unit)
+            test = f"{name} {'>' if right else '<='} {value}"
         return f"{test} or missing" if bool(missing_right) == right else test
 
     def saved(self) -> Saved:
-        return Saved({"names": self.names, "categories": self.categories}, {"edges": self.edges})
+        fields = {"names": self.names, "categories": self.categories, "units": self.units}
+        return Saved(fields, {"edges": self.edges})
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         edges = tensors["edges"]
         if edges.dtype != torch.float64 or edges.shape[1:] != (MAX_BINS,):
             raise ValueError("its bin edges are malformed")
-        return cls(
-            edges, fields["names"], {int(column): words for column, words in fields["categories"].items()}
-        )
+        categories = {int(column): words for column, words in fields["categories"].items()}
+        return cls(edges, fields["names"], categories, tuple(fields.get("units", ())))
 
 
 def digest(bins: Tensor, labels: Tensor, shards: Shards) -> Tensor:
@@ -142,6 +160,10 @@ def digest(bins: Tensor, labels: Tensor, shards: Shards) -> Tensor:
     position = torch.arange(before, before + bins.shape[1], device=bins.device)
     marks = (scrambled(scrambled(position, 0) * 2**31 + labels, 0) >> 13).int()  # small enough for the kernel
     return shards.sum(histogram(bins, marks[None], None, (1, 256)))
+
+
+def _unit(units: tuple[Unit, ...], feature: int) -> Unit:
+    return units[feature] if units else "number"
 
 
 def _floating(features: Tensor) -> Tensor:
@@ -153,7 +175,9 @@ class _Cuts(NamedTuple):
     coarse: bool
 
 
-def _cut(values: np.ndarray, weights: np.ndarray | None, bins: int, sampled: bool) -> _Cuts:
+def _cut(
+    values: np.ndarray, weights: np.ndarray | None, bins: int, sampled: bool, rounding: Unit | None
+) -> _Cuts:
     if weights is None:
         ordered = np.sort(values)
     else:
@@ -165,10 +189,19 @@ def _cut(values: np.ndarray, weights: np.ndarray | None, bins: int, sampled: boo
         return _Cuts(ordered, coarse=False)
     ends = np.flatnonzero(ordered[1:] != ordered[:-1])  # the last row of each value but the greatest
     coarse = len(ends) >= bins
+    lowest = highest = ends  # the rows after which a round edge may lie
     if coarse:
         lasts = np.append(ends, len(ordered) - 1)
         reached = lasts + 1.0 if weights is None else np.cumsum(weights[: len(ordered)])[lasts]
-        ends = ends[_quantile_cuts(reached, bins)]
+        chosen = _quantile_cuts(reached, bins)
+        ends = ends[chosen]
+        leeway = _LEEWAY * reached[-1] / bins
+        lowest = lasts[np.searchsorted(reached, reached[chosen] - leeway)]
+        highest = lasts[np.searchsorted(reached[:-1], reached[chosen] + leeway, "right") - 1]
+    if rounding is not None:
+        ranges = zip(ordered[lowest].tolist(), ordered[highest + 1].tolist())
+        single = values.dtype == np.float32
+        return _Cuts(np.unique([roundest(low, high, rounding, single) for low, high in ranges]), coarse)
     below = ordered[ends].astype(np.float64)
     above = ordered[ends + 1].astype(np.float64)
     with np.errstate(invalid="ignore"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -11,6 +11,13 @@ from torchboost_kernels.histogram import histogram
 from torchboost_kernels.tree import NO_SPLIT, forest_sums
 
 from .binning import Binning, Split
+
+
+class Test(NamedTuple):
+    """It holds on the `right` side of a split, or on the left."""
+
+    split: Split
+    right: bool
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,23 @@ class Forest:
         while levels[0].shape[1] > 1:
             levels.insert(0, levels[0][:, 0::2] + levels[0][:, 1::2])
         return cls(splits, leaves, torch.cat(levels, 1))
+
+    @classmethod
+    def of_paths(cls, paths: Sequence[Sequence[Test]], values: Tensor, depth: int) -> Self:
+        """Trees that give their `values [T, K]` where all their tests hold, and 0 elsewhere. No node has weight."""
+        nodes = 2**depth - 1
+        splits = torch.zeros(len(paths), nodes, 3, dtype=torch.int32)
+        splits[..., 1] = NO_SPLIT
+        leaves = values.new_zeros(len(paths), nodes + 1, values.shape[1])
+        for tree, tests in enumerate(paths):
+            node = 0
+            for test in tests:
+                splits[tree, node] = torch.tensor(test.split)
+                node = 2 * node + 1 + test.right
+            while node < nodes:
+                node = 2 * node + 1
+            leaves[tree, node - nodes] = values[tree]
+        return cls.from_leaves(splits, leaves, torch.zeros(leaves.shape[:2]))
 
     def __len__(self) -> int:
         return len(self.splits)
@@ -83,6 +107,17 @@ class Forest:
             places = numbered[start : start + step].labels(bins)
             counts.append(histogram(places, ones, None, (1, leaves))[0, ..., 0])
         return torch.cat(counts)
+
+    def path(self, tree: int, leaf: int) -> list[Test]:
+        """The tests that lead to a leaf, from the root down."""
+        splits = [Split(*row) for row in self.splits[tree].tolist()]
+        tests: list[Test] = []
+        node = len(splits) + leaf
+        while node:
+            node, side = divmod(node - 1, 2)
+            if splits[node].threshold != NO_SPLIT:
+                tests.insert(0, Test(splits[node], bool(side)))
+        return tests
 
     def in_words(self, tree: int, binning: Binning, names: Sequence[str]) -> str:
         """One voter as nested conditions. `names` has a word for each label."""

@@ -1,0 +1,148 @@
+"""The whole of a scorecard model on a page: its rules, how to add them up, and how to decide."""
+
+import textwrap
+
+import torch
+
+from ...games.costs import zero_one
+from ..decision import BayesRule
+from ..model import Model
+from . import conditions
+from .card import POINTS, Line, Scorecard, outputs_of
+
+_WIDTH = 100
+
+
+def page_of(model: Model) -> str:
+    card = model.scorer
+    assert isinstance(card, Scorecard)
+    page = _TwoClasses(model, card) if len(model.labels.classes) == 2 else _SeveralClasses(model, card)
+    parts = [page.opening(), page.table(), *page.decision(), page.legend(), _about_the_search(card)]
+    if type(model.decision) is not BayesRule:
+        parts.append(model.decision.describe())
+    return "\n\n".join(parts)
+
+
+class _Page:
+    def __init__(self, model: Model, card: Scorecard) -> None:
+        self.model = model
+        self.card = card
+        self.labels = [repr(label) for label in model.labels.classes.tolist()]
+        self.seen = [self.labels[place] for place in model.labels.present.tolist()]
+        self.whole_mass = float(card.all_masses.sum())
+
+    def header(self) -> list[str]:
+        raise NotImplementedError
+
+    def figures(self, line: Line) -> list[str]:
+        raise NotImplementedError
+
+    def table(self) -> str:
+        """The start is a rule that always holds. Each condition has a line of its own."""
+        start = Line([], self.card.start.long().tolist(), self.card.all_masses.tolist())
+        rows = [[*self.header(), "rule"], [*self.figures(start), "always"]]
+        for line in self.card.lines:
+            first, *others = conditions.in_words(line.tests, self.card.binning)
+            rows.append([*self.figures(line), first])
+            rows += [[*[""] * len(self.header()), f"and {condition}"] for condition in others]
+        return _aligned(rows)
+
+    def coverage(self, line: Line) -> str:
+        return f"{sum(line.masses) / self.whole_mass:.1%}"
+
+    def explained(self, rate: str) -> str:
+        return _paragraph(
+            f'"Rows" is the share of the training rows where a rule holds, and {rate}.',
+            'A blank cell is in no category, and passes a comparison only if that ends in "or blank".',
+        )
+
+
+class _TwoClasses(_Page):
+    """Points count toward the positive class."""
+
+    def __init__(self, model: Model, card: Scorecard) -> None:
+        super().__init__(model, card)
+        self._place = model.labels.positive
+        self._sign = 1 if self._place else -1
+        self._positive = self.labels[self._place]
+        self._negative = self.labels[1 - self._place]
+
+    def opening(self) -> str:
+        return _paragraph(f"A scorecard for {self._positive}. Add up the points of every rule that holds.")
+
+    def header(self) -> list[str]:
+        return ["points", "rows", self._positive]
+
+    def figures(self, line: Line) -> list[str]:
+        rate = line.masses[self._place] / sum(line.masses)
+        return [f"{self._sign * line.points[0]:+}", self.coverage(line), f"{rate:.1%}"]
+
+    def decision(self) -> list[str]:
+        """The model's own decision is put to every total that could occur."""
+        reach = int(self.card.start.abs() + self.card.forest.leaves.abs().sum())
+        totals = torch.arange(-reach, reach + 1, dtype=torch.float64)
+        is_positive = self.model.decision.predict(outputs_of(self._sign * totals[:, None])) == self._place
+        if is_positive.all() or not is_positive.any():
+            rule = f"Predict {self._positive if is_positive[0] else self._negative}, whatever the total."
+        elif is_positive[-1]:
+            least = int(totals[is_positive].min())
+            rule = (
+                f"Predict {self._positive} if the total is at least {least}, and otherwise {self._negative}."
+            )
+        else:  # the costs reward mistakes
+            most = int(totals[is_positive].max())
+            rule = f"Predict {self._positive} if the total is at most {most}, and otherwise {self._negative}."
+        return [f"{rule}\nThe probability of {self._positive} is 1 / (1 + exp(-total / {POINTS}))."]
+
+    def legend(self) -> str:
+        return self.explained(f"the next column is the share of those that are {self._positive}")
+
+
+class _SeveralClasses(_Page):
+    def opening(self) -> str:
+        return _paragraph("A scorecard. For each class, add up its points from every rule that holds.")
+
+    def header(self) -> list[str]:
+        return [*self.seen, "rows", "commonest"]
+
+    def figures(self, line: Line) -> list[str]:
+        points = line.points if len(line.points) > 1 else [0, *line.points]
+        most = max(line.masses)
+        commonest = f"{self.seen[line.masses.index(most)]} {most / sum(line.masses):.1%}"
+        return [*(f"{own:+}" if own else "0" for own in points), self.coverage(line), commonest]
+
+    def decision(self) -> list[str]:
+        decision = self.model.decision
+        assert isinstance(decision, BayesRule)
+        chances = f"A class's probability is its exp(total / {POINTS}), over the sum of that for all classes."
+        if torch.equal(decision.costs, decision.costs.max() * zero_one(len(self.labels))):
+            return [f"Predict the class with the highest total, or the first of them in a tie.\n{chances}"]
+        rule = (
+            "In each line below, multiply every cost by the probability of its class, and add them up. Predict "
+            "the line with the lowest sum, or the first of them in a tie."
+        )
+        costs = decision.costs[:, self.model.labels.present].tolist()
+        rows = [[*(f"{cost:.12g}" for cost in own), label] for own, label in zip(costs, self.labels)]
+        return [_paragraph(chances, rule), _aligned([[*self.seen, "predict"], *rows])]
+
+    def legend(self) -> str:
+        return self.explained('"commonest" is the largest class among those, with its share')
+
+
+def _about_the_search(card: Scorecard) -> str:
+    searched, penalty, objective, gap = card.quality
+    return _paragraph(
+        f"The card's {card.rounds:,} rule(s) were chosen from {searched:,}.",
+        f"At a penalty of {penalty:.3g}, its penalised log loss on the training rows is {objective:.5f}.",
+        f"No vote of those rules, however long, gets below that by more than the gap of {gap:.2g}.",
+    )
+
+
+def _paragraph(*sentences: str) -> str:
+    return textwrap.fill(" ".join(sentences), _WIDTH, break_on_hyphens=False, break_long_words=False)
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    """Figures to the right, and the last column, which is text, to the left."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return "\n".join("  ".join([*map(str.rjust, row[:-1], widths), row[-1]]) for row in rows)
