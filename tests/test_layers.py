@@ -74,7 +74,11 @@ def test_the_check_notices_an_upward_import_and_a_circle():
 def test_the_commands_reach_the_models_only_through_the_public_interface():
     allowed = {"torchboost", "cli", "plots", "runtime"}
     reading_files = {"torchboost.tables.reader", "torchboost.tables.targets"}
-    numbering_categories = {"torchboost.tables.columns", "torchboost.tables.encoding"}  # Stumps takes no text
+    numbering_categories = {
+        "torchboost.tables.columns",
+        "torchboost.tables.encoding",
+        "torchboost.tables.voter_columns",
+    }
     for module, targets in graph().items():
         if module.startswith("torchboost.cli"):
             others = targets - (

@@ -126,14 +126,43 @@ def _split(command: argparse.ArgumentParser, share: float) -> None:
     command.add_argument("--seed", type=_whole, default=0, help="of the held-out rows (default: 0)")
 
 
-def _sweep_settings(parent: argparse.ArgumentParser) -> None:
+def _voters(parent: argparse.ArgumentParser, depth: str, *, pool: bool) -> None:
+    command = parent.add_argument_group("what votes")
+    command.add_argument("--depth", type=_whole, help=depth)
+    command.add_argument("--exact", action="store_true", help="search every tree of that depth, up to 3")
+    command.add_argument(
+        "--rules",
+        type=int,
+        choices=[1, 2, 3],
+        metavar="TESTS",
+        help="a scorecard, of rules with up to 1, 2 or 3 tests",
+    )
+    command.add_argument(
+        "--max-rules",
+        type=_count,
+        metavar="N",
+        help="a scorecard of at most so many rules (default: no limit)",
+    )
+    command.add_argument(
+        "--bins",
+        type=partial(_count, least=2),
+        metavar="N",
+        help="the most bins of a column (default: 255, or 32 for rules and exact trees)",
+    )
+    if pool:
+        command.add_argument(
+            "--pool",
+            action="store_true",
+            help="the columns themselves vote: each holds a rule's or a model's labels or probabilities",
+        )
+
+
+def _sweep_settings(parent: argparse.ArgumentParser, *, pool: bool) -> None:
     _split(parent, 0.25)
     parent.add_argument(
         "-o", "--output", metavar="FILE", help="save the vote that decides, for `torchboost predict`"
     )
-    parent.add_argument(
-        "--depth", type=_whole, default=1, help="1 for stumps (default), or more for greedy trees"
-    )
+    _voters(parent, "1 for stumps (default), or more for trees", pool=pool)
     command = parent.add_argument_group("the game, which gives the proof")
     command.add_argument("--rounds", type=_whole, default=2000, help="the most rounds (default: 2000)")
     command.add_argument(
@@ -214,7 +243,7 @@ def parser() -> argparse.ArgumentParser:
     demo.add_argument(
         "--plot", default="torchboost-demo.png", metavar="FILE", help="default: torchboost-demo.png"
     )
-    _sweep_settings(demo)
+    _sweep_settings(demo, pool=False)
 
     sweep = add("sweep", "decide for many costs at once, and prove whether a vote can get every row right")
     _labelled_table(sweep)
@@ -227,7 +256,7 @@ def parser() -> argparse.ArgumentParser:
         help="costs of a false negative (default: ratios from 1:16 to 16:1)",
     )
     sweep.add_argument("--plot", metavar="FILE", help="save plots of the held-out errors and costs")
-    _sweep_settings(sweep)
+    _sweep_settings(sweep, pool=True)
 
     fit = add("fit", "train a classifier for a noisy table, with costs or error limits")
     _labelled_table(fit)
@@ -268,11 +297,10 @@ def parser() -> argparse.ArgumentParser:
     fit.add_argument(
         "--algorithm",
         choices=["logistic", "vote", "hedge"],
-        default="logistic",
         help="boosted trees (default), a penalised vote of stumps, or the pure game, calibrated",
     )
-    fit.add_argument("--rounds", type=_whole, default=1000, help="the most trees (default: 1000)")
-    fit.add_argument("--depth", type=_whole, help="of the trees (default: 4, or 8 with several classes)")
+    fit.add_argument("--rounds", type=_whole, help="the most trees (default: 1000)")
+    _voters(fit, "of the trees (default: 4, or 8 with several classes)", pool=True)
     fit.add_argument(
         "--plot",
         metavar="FILE",
@@ -281,7 +309,7 @@ def parser() -> argparse.ArgumentParser:
     _split(fit, 0.2)
 
     predict = add("predict", "apply a model to a table, matching columns by name")
-    predict.add_argument("model", help="a file written by `fit`, `sweep -o` or BoostClassifier.save")
+    predict.add_argument("model", help="a file written by `fit`, `sweep -o` or a classifier's save")
     predict.add_argument("file", help="a CSV (also gzipped) or Parquet table")
     predict.add_argument(
         "-o", "--output", metavar="FILE", help="a CSV file for the predictions (default: standard output)"

@@ -7,23 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from .. import BoostClassifier, plots
+from .. import RuleClassifier, plots
 from .cost_files import oriented
 from .report import Report
 from .sweep_job import Sweep
+from .voters import Model
 
 _VOTERS_SHOWN = 3
+_RULES_SHOWN = 10
 
 
 def fit(job: Sweep) -> "Decisions":
     table = job.table
     group = table.shards.group
-    model = BoostClassifier(
+    model = job.voters.classifier(
         job.costs[job.middle].numpy(),
         pos_label=table.positive_label,
-        algorithm="vote",
-        max_depth=job.options.depth,
-        max_iter=2000,
         random_state=job.options.seed,
         device=str(job.device),
     )
@@ -41,7 +40,7 @@ def fit(job: Sweep) -> "Decisions":
 @dataclass(frozen=True)
 class Decisions:
     job: Sweep
-    model: BoostClassifier
+    model: Model
     held_out: Any  # the model's sweep, or None if no rows are held out
 
     def facts(self, number: int) -> dict[str, Any]:
@@ -53,9 +52,7 @@ class Decisions:
 
     def tell(self, report: Report) -> None:
         job = self.job
-        vote = self.model.vote_
-        assert vote is not None
-        size = f"a vote of {job.counted(len(vote.weights))}"
+        size = f"a vote of {job.voters.counted(self.model.n_iter_)}"
         if self.held_out is None:
             report.say(f"The decisions come from {size}. No rows are held out to measure them on.")
         else:
@@ -69,11 +66,19 @@ class Decisions:
             report.table(
                 [*header, "mean cost", "best constant"], rows, f"Decisions on the held-out rows, by {size}:"
             )
-        if len(vote.weights):
-            lines = vote.describe(top=_VOTERS_SHOWN, labels=job.table.classes.tolist()).splitlines()
-            report.blocks.append(
-                "\n".join(["The heaviest voters:", *lines[: min(_VOTERS_SHOWN, len(vote.weights))]])
-            )
+        self._show_voters(report)
+
+    def _show_voters(self, report: Report) -> None:
+        if isinstance(self.model, RuleClassifier):
+            report.facts["scorecard"] = self.model.describe()
+            report.say(f"This is the vote at {self.job.setting(self.job.middle)}.")
+            report.blocks.append(self.model.describe(top=self.job.voters.max_rules or _RULES_SHOWN))
+            return
+        vote = self.model.vote_
+        assert vote is not None
+        if shown := min(_VOTERS_SHOWN, len(vote.weights)):
+            lines = vote.describe(top=shown, labels=self.job.table.classes.tolist()).splitlines()
+            report.blocks.append("\n".join(["The heaviest voters:", *lines[:shown]]))
 
     def save(self, report: Report, path: str) -> None:
         self.model.save(path)

@@ -6,16 +6,22 @@ import numpy as np
 import torch
 from sklearn.datasets import load_breast_cancer
 
+from .. import RuleClassifier
 from ..runtime.devices import device_of
 from ..runtime.shards import ALONE
 from .report import Report, plot_format, require_outputs
 from .sweep import default_costs, sweep
+from .sweep_job import Sweep
 from .tables import Labelled
+from .voters import Voters
+
+_RULES = 4
 
 
 def run(options: argparse.Namespace) -> Report:
     plot_format(options.plot)
     require_outputs([options.plot, options.output], [])
+    voters = Voters.of(options)
     cancer = load_breast_cancer()
     malignant = torch.from_numpy(cancer.target_names[cancer.target] == "malignant").byte()
     table = Labelled(
@@ -26,4 +32,21 @@ def run(options: argparse.Namespace) -> Report:
         positive=1,
         shards=ALONE,
     )
-    return sweep("Breast cancer", table, default_costs(table), device_of(options.device), options)
+    test = table.split(options.test_size, options.seed)
+    job = Sweep(table, voters, default_costs(table), test, device_of(options.device), options)
+    report = sweep("Breast cancer", job)
+    _add_scorecard(report, job)
+    return report
+
+
+def _add_scorecard(report: Report, job: Sweep) -> None:
+    table = job.table
+    card = RuleClassifier(max_rules=_RULES, random_state=job.options.seed, device=str(job.device))
+    card.fit(table.features, table.labels, table.weights_without(job.test))
+    sentences = [f"Last, a vote that is short enough to read: {card.n_iter_} rules, at equal costs."]
+    if job.test_rows:
+        errors = (card.predict(table.features_of(job.test)) != table.labels[job.test.numpy()]).sum()
+        sentences.append(f"It gets {errors} of the {job.test_rows} held-out rows wrong.")
+    report.say(*sentences)
+    report.facts["scorecard"] = card.describe()
+    report.blocks.append(card.describe())

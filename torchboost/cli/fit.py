@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .. import BoostClassifier, Verdict, binary_costs, plots
+from .. import BoostClassifier, RuleClassifier, Verdict, binary_costs, plots
 from .cost_files import MOST_SENTENCES, costs_in_words, given_matrix, oriented
 from .report import Report, plot_format, require_outputs, save_plot
 from .tables import Labelled, find_label, ranks, read_labelled
+from .voters import Model, Voters
 
 _TEST_FIGURES = "cost", "interval", "confusion", "error", "error_interval", "constant_cost", "beats_constant"
 
@@ -20,13 +21,14 @@ def run(options: argparse.Namespace) -> Report:
     with ranks(options) as (shards, device):
         with shards.together():
             plot_format(options.plot)
+            voters = _chosen_voters(options)
             if shards.rank == 0:
                 require_outputs(
                     [options.output, options.plot, options.checkpoint], [options.file, options.costs]
                 )
         table = read_labelled(options, shards)
         with shards.together():
-            model = _classifier(options, table, str(device))
+            model = _classifier(options, voters, table, str(device))
         test = table.split(options.test_size, options.seed)
         test_rows = sum(shards.share(int(test.sum())))
         if options.plot and (len(table.classes) != 2 or not test_rows):
@@ -50,28 +52,56 @@ def run(options: argparse.Namespace) -> Report:
         return report
 
 
-def _classifier(options: argparse.Namespace, table: Labelled, device: str) -> BoostClassifier:
+def _chosen_voters(options: argparse.Namespace) -> Voters:
+    voters = Voters.of(options)
+    if voters.kind in ("rules", "pool"):
+        chosen = "--pool" if voters.kind == "pool" else "a scorecard"
+        for flag in "algorithm", "rounds":
+            if getattr(options, flag) is not None:
+                raise ValueError(f"--{flag} does not apply to {chosen}; leave it out")
+    if options.exact and options.algorithm in (None, "logistic"):
+        raise ValueError(
+            "--exact needs --algorithm vote or --algorithm hedge; boosted trees are grown greedily"
+        )
+    return voters
+
+
+def _classifier(options: argparse.Namespace, voters: Voters, table: Labelled, device: str) -> Model:
     labels = table.classes.tolist()
     limits = {
         labels[find_label(word, table.classes, "--max-error")]: rate for word, rate in options.max_error
     }
+    costs = given_matrix(options, table.classes, table.positive)
+    shared = {
+        "max_fpr": options.max_fpr,
+        "max_fnr": options.max_fnr,
+        "max_class_error": limits or None,
+        "confidence": options.confidence,
+        "holdout": options.holdout,
+        "pos_label": table.positive_label,
+        "random_state": options.seed,
+        "device": device,
+    }
+    if voters.kind in ("rules", "pool"):
+        return voters.classifier(costs, **shared)
     return BoostClassifier(
-        given_matrix(options, table.classes, table.positive),
-        max_fpr=options.max_fpr,
-        max_fnr=options.max_fnr,
-        max_class_error=limits or None,
-        confidence=options.confidence,
-        holdout=options.holdout,
-        pos_label=table.positive_label,
-        algorithm=options.algorithm,
-        max_iter=options.rounds,
+        costs,
+        algorithm=options.algorithm or "logistic",
+        max_iter=1000 if options.rounds is None else options.rounds,
         max_depth=options.depth,
-        random_state=options.seed,
-        device=device,
+        exact=options.exact,
+        bins=options.bins,
+        **shared,
     )
 
 
-def _describe(model: BoostClassifier, table: Labelled, options: argparse.Namespace) -> Report:
+def _counted(model: Model) -> str:
+    if isinstance(model, RuleClassifier):
+        return f"{model.n_iter_} rules"
+    return f"{model.n_iter_} {'voters' if model.vote_ else 'rounds'}"
+
+
+def _describe(model: Model, table: Labelled, options: argparse.Namespace) -> Report:
     labels = table.classes.tolist()
     importances = model.feature_importances_
     ranked = [
@@ -92,17 +122,16 @@ def _describe(model: BoostClassifier, table: Labelled, options: argparse.Namespa
             "importances": ranked,
         }
     )
-    size = f"{model.n_iter_} {'voters' if model.vote_ else 'rounds'}"
     rows = sum(table.counts())
     report.say(
-        f"{options.file}: {size} on {rows:,} rows x {model.n_features_in_} features.",
+        f"{options.file}: {_counted(model)} on {rows:,} rows x {model.n_features_in_} features.",
         table.classes_in_words(),
     )
     sentences = costs_in_words(model.costs_, table.classes, more="The matrix below has the rest.")
     report.blocks.append("\n".join(sentences))
     if len(sentences) > MOST_SENTENCES:
         _matrix(report, "Costs:", model.costs_, labels)
-    if game := model.certificate_:
+    if isinstance(model, BoostClassifier) and (game := model.certificate_):
         verdict = Verdict(int(game.verdict)).name
         figures = {"lower": game.lower, "upper": game.upper, "threshold": game.threshold}
         report.facts["certificate"] = {"verdict": verdict, **figures}
@@ -110,6 +139,10 @@ def _describe(model: BoostClassifier, table: Labelled, options: argparse.Namespa
             f"The game on the training rows is {verdict}: its value lies between {game.lower:.4g} and "
             f"{game.upper:.4g}, and the threshold is {game.threshold:.4g}."
         )
+    if isinstance(model, RuleClassifier):  # its page has the limits too
+        report.facts["scorecard"] = model.describe()
+        report.blocks.append(model.describe())
+        return report
     if point:
         report.say(str(point), "This threshold makes the decisions, not the costs.")
     if limits:
@@ -141,7 +174,7 @@ def _matrix(report: Report, title: str, matrix: ndarray, labels: list[Any], *foo
     )
 
 
-def _plot(report: Report, model: BoostClassifier, parts: list[Any], positive: int, path: str) -> None:
+def _plot(report: Report, model: Model, parts: list[Any], positive: int, path: str) -> None:
     """`parts` has each rank's test rows and their labels."""
     X = {name: np.concatenate([features[name] for features, _ in parts]) for name in model.feature_names_in_}
     y = np.concatenate([labels for _, labels in parts])

@@ -1,14 +1,19 @@
-"""A table as the matrix of numbers that `Stumps` and `Trees` take.
+"""A table in the form that a class of hypotheses takes: a matrix of numbers, or a pool.
 
-They know nothing of text, so whoever calls them has to number the categories. A sweep numbers them as the
-classifier does, so that its proof speaks of the same stumps as its decisions.
+Those know nothing of text, so whoever calls them has to number the categories and the labels. A sweep does that
+as the classifier does, so that its proof and its decisions read the table alike.
 """
 
+import torch
 from torch import Tensor
 
+from .. import Oracle
 from ..tables.columns import as_table
 from ..tables.encoding import Encoder
+from ..tables.voter_columns import VoterColumns
 from .tables import Labelled
+
+_CPU = torch.device("cpu")
 
 
 class Numbered:
@@ -23,6 +28,19 @@ class Numbered:
         self._columns = as_table(table.features)
         self._encoder = Encoder.fit(self._columns, table.codes, weights, len(table.classes), shards)
 
-    def rows(self, chosen: Tensor) -> Tensor:
+    def rows(self, chosen: Tensor, device: torch.device = _CPU) -> Tensor:
         """The features `[n, d]` of the rows that a mask or a list of places chooses."""
-        return self._encoder.transform(self._columns[chosen.numpy()], warn=False)
+        return self._encoder.transform(self._columns[chosen.numpy()], warn=False).to(device)
+
+
+class Pooled:
+    """Each column is a hypothesis."""
+
+    def __init__(self, table: Labelled) -> None:
+        if table.shards.count > 1:
+            raise ValueError("--pool cannot share the rows among ranks; run one process")
+        self._columns = as_table(table.features)
+        self._voters = VoterColumns.fit(self._columns, table.classes, table.positive)
+
+    def rows(self, chosen: Tensor, device: torch.device) -> Oracle:
+        return self._voters.pool(self._columns, device, rows=chosen)

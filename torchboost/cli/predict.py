@@ -7,14 +7,16 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 from numpy import ndarray
 
-from .. import BoostClassifier, bayes_decision, load
+from .. import bayes_decision, load
 from ..runtime import files
 from ..tables import reader
 from .cost_files import costs_in_words, given_matrix
 from .report import Report, require_outputs
 from .tables import Features
+from .voters import Model
 
 
 def run(options: argparse.Namespace) -> Report:
@@ -39,7 +41,7 @@ def run(options: argparse.Namespace) -> Report:
             "kept": list(zip(options.keep, kept)),
         }
         return report
-    prefix = "votes" if model.algorithm == "hedge" else "probability"
+    prefix = "votes" if _algorithm(model) == "hedge" else "probability"
     header = [*options.keep, "prediction", *(f"{prefix}_{label}" for label in model.classes_)]
     rounded = [[f"{chance:.6g}" for chance in column] for column in chances.T]
     text = _as_csv([header, *zip(*kept, predictions, *rounded)])
@@ -56,9 +58,9 @@ def run(options: argparse.Namespace) -> Report:
     return report
 
 
-def _load(path: str) -> BoostClassifier:
+def _load(path: str) -> Model:
     model = load(path)
-    if not isinstance(model, BoostClassifier):
+    if not isinstance(model, Model):
         raise ValueError(
             f"{path} holds a vote from torchboost.boost or fit_vote, which knows no table's columns and labels; "
             "open it with torchboost.load in Python"
@@ -70,12 +72,19 @@ def _load(path: str) -> BoostClassifier:
     return model
 
 
-def _read(model: BoostClassifier, options: argparse.Namespace) -> tuple[Features, list[ndarray]]:
+def _algorithm(model: Model) -> str | None:
+    return model.get_params().get("algorithm")
+
+
+def _read(model: Model, options: argparse.Namespace) -> tuple[Features, list[ndarray]]:
     """The model's features, and the columns to keep."""
-    names = model.feature_names_in_.tolist()
+    needed = np.ones(model.n_features_in_, bool)
+    if _algorithm(model) == "pool" and model.n_iter_:  # only its voters
+        needed = model.feature_importances_ > 0
+    names = model.feature_names_in_[needed].tolist()
     with reader.opened(options.file, options) as file:
         places = [file.place(name, "the model needs it") for name in names]
-        words = [place for place, categorical in zip(places, model.is_categorical_) if categorical]
+        words = [place for place, categorical in zip(places, model.is_categorical_[needed]) if categorical]
         numbers = [place for place in places if place not in words]
         file.numeric(numbers, required=numbers)
         found = file.columns(numbers, words, verbatim=[file.place(name, "--keep") for name in options.keep])
@@ -83,11 +92,11 @@ def _read(model: BoostClassifier, options: argparse.Namespace) -> tuple[Features
     return {name: columns[place] for name, place in zip(names, places)}, found[len(places) :]
 
 
-def _decide(model: BoostClassifier, features: Features, chances: ndarray, costs: ndarray | None) -> ndarray:
+def _decide(model: Model, features: Features, chances: ndarray, costs: ndarray | None) -> ndarray:
     """What `model.predict` gives. If that is the Bayes rule, the rows need not be scored again."""
     matrix = model.costs_ if costs is None else costs
     by_limits = costs is None and bool(model.operating_point_ or model.class_limits_)
-    may_be_uncalibrated = model.certificate_ is not None
+    may_be_uncalibrated = _algorithm(model) == "hedge"
     if by_limits or may_be_uncalibrated or not matrix.any():  # the model refuses costs that are all 0
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # predict_proba has just given them

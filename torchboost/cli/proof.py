@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import BoostResult, Stumps, Trees, Verdict, boost, plots
-from .numbered import Numbered
+from .. import BoostResult, Verdict, boost, plots
+from .numbered import Numbered, Pooled
 from .report import LADDER_LABELS, Report
 from .sweep_job import Sweep
 
@@ -20,14 +20,10 @@ _THIN_MARGIN = 0.005  # of the threshold
 def play(job: Sweep) -> "Proof":
     table = job.table
     options = job.options
-    numbered = Numbered(table, job.test)
-    features = numbered.rows(~job.test).to(job.device)
-    group = table.shards.group
-    hypotheses: Stumps | Trees
-    if options.depth == 1:
-        hypotheses = Stumps(features, group=group)
-    else:
-        hypotheses = Trees(features, depth=options.depth, group=group)
+    numbered = Pooled(table) if job.voters.kind == "pool" else Numbered(table, job.test)
+    features = numbered.rows(~job.test, job.device)
+    hypotheses = job.voters.hypotheses(features, table.shards.group)
+    searched = job.voters.count(hypotheses, features, len(table.classes), table.shards.group)
     del features
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -51,6 +47,7 @@ def play(job: Sweep) -> "Proof":
     return Proof(
         job=job,
         result=result,
+        searched=searched,
         trained=_confusions(job, result, numbered, ~job.test),
         tested=_confusions(job, result, numbered, job.test),
         blamed=_blamed_rows(job, result),
@@ -65,6 +62,7 @@ class Proof:
 
     job: Sweep
     result: BoostResult
+    searched: int | None  # how many hypotheses a search covers, unless it is greedy
     trained: Tensor
     tested: Tensor
     blamed: list[list[int]]
@@ -102,6 +100,8 @@ class Proof:
             Verdict.NOT_BOOSTABLE: self._refuted,
             Verdict.UNDECIDED: self._undecided,
         }
+        if self.searched is not None:
+            report.say(f"The game searched all {self.job.voters.counted(self.searched)}.")
         for verdict, explain in explanations.items():
             numbers = (self.result.verdict == verdict).nonzero()[:, 0].tolist()
             if numbers:
@@ -128,7 +128,7 @@ class Proof:
         where = f"At {self.job.setting(number)}, the game's" if len(self.job.costs) > 1 else "Its"
         voters = int(self.result.ensemble[number].weights.count_nonzero())
         sentences = [
-            f"{where} own vote of {self.job.counted(voters)} gets {goal}:",
+            f"{where} own vote of {self.job.voters.counted(voters)} gets {goal}:",
             f"the upper bound is {upper:.6g}, below the threshold of {threshold:.6g}.",
         ]
         if upper > (1 - _THIN_MARGIN) * threshold:
@@ -140,29 +140,36 @@ class Proof:
 
     def _refuted(self, number: int, goal: str) -> list[str]:
         job = self.job
+        voters = job.voters.noun()
         witness = f"The witness is a weighting of {self.witness_rows[number]:,} rows under which"
         if job.binary:
             claim = f"can be proved to get {goal}" if job.options.slack else f"gets {goal}"
-            sentences = [f"No vote of stumps {claim}.", f"{witness} none of the stumps beats guessing."]
+            sentences = [
+                f"No vote of {voters} {claim}.",
+                f"{witness} none of the {job.voters.plain_noun} beats guessing.",
+            ]
         else:
             sentences = [
-                f"No vote of stumps can be proved to get {goal}.",
-                f"{witness} every stump costs at least {self.result.lower[number]:.4g} at {job.setting(number)}, "
+                f"No vote of {voters} can be proved to get {goal}.",
+                f"{witness} each of them costs at least {self.result.lower[number]:.4g} at {job.setting(number)}, "
                 f"and a proof needs less than {self.result.threshold[number]:.4g}.",
             ]
         return [*sentences, self._blame(number)]
 
     def _undecided(self, number: int, goal: str) -> list[str]:
         sentences = [f"Within its bound on work, no vote that gets {goal} was found, and none was ruled out."]
-        if self.job.options.depth > 1:
+        if not self.job.voters.exact:
             sentences.append(
                 "Greedy trees rule nothing out, but more --rounds or --depth may find such a vote."
             )
         else:
             undecided = self.result.verdict == Verdict.UNDECIDED
             edge = float((1 - self.result.lower / self.result.threshold)[undecided].max())
-            sentences.append(f"Any edge that the stumps have is at most {edge:.1%} of the threshold.")
-            sentences.append("More --rounds may settle it, and --method lp always does.")
+            sentences.append(
+                f"Any edge that the {self.job.voters.plain_noun} have is at most {edge:.1%} of the threshold."
+            )
+            slowly = "" if self.job.voters.kind == "stumps" else ", though slowly on many noisy rows"
+            sentences.append(f"More --rounds may settle it, and --method lp always does{slowly}.")
         return [*sentences, self._blame(number)]
 
     def _blame(self, number: int) -> str:
@@ -172,17 +179,20 @@ class Proof:
         if not self.sharing:
             return blame
         rows = ", ".join(map(str, self.sharing[:_BLAMED]))
-        return f"{blame} The stumps have at most 255 bins a feature, and the rows {rows} share all of theirs."
+        bins = self.job.voters.bins
+        return (
+            f"{blame} The stumps have at most {bins} bins a feature, and the rows {rows} share all of theirs."
+        )
 
 
-def _confusions(job: Sweep, result: BoostResult, numbered: Numbered, rows: Tensor) -> Tensor:
+def _confusions(job: Sweep, result: BoostResult, numbered: Numbered | Pooled, rows: Tensor) -> Tensor:
     classes = len(job.table.classes)
     counts = torch.zeros(len(job.costs), classes**2, dtype=torch.int64)
     chosen = rows.nonzero()[:, 0]
     step = max(1, 2**24 // (len(job.costs) * classes))
     for start in range(0, len(chosen), step):
         part = chosen[start : start + step]
-        features = numbered.rows(part).to(job.device)
+        features = numbered.rows(part, job.device)
         decoded = result.ensemble.scores(features).argmin(-1)
         cells = decoded.cpu() * classes + job.table.codes[part]
         counts.scatter_add_(1, cells, torch.ones_like(cells))

@@ -11,6 +11,7 @@ from .cost_files import costs_in_words, given_costs, oriented
 from .report import Report, plot_format, require_outputs, save_plot
 from .sweep_job import Sweep
 from .tables import Labelled, ranks, read_labelled
+from .voters import Voters
 
 _MATRICES_IN_WORDS = 8
 
@@ -27,6 +28,7 @@ def run(options: argparse.Namespace) -> Report:
     with ranks(options) as (shards, device):
         with shards.together():
             plot_format(options.plot)
+            voters = Voters.of(options)
             if shards.rank == 0:
                 require_outputs(
                     [options.plot, options.checkpoint, options.output], [options.file, options.costs]
@@ -34,13 +36,15 @@ def run(options: argparse.Namespace) -> Report:
         table = read_labelled(options, shards)
         with shards.together():
             costs = given_costs(options, table.classes, table.positive)
-        return sweep(options.file, table, default_costs(table) if costs is None else costs, device, options)
+        costs = default_costs(table) if costs is None else costs
+        test = table.split(options.test_size, options.seed)
+        return sweep(options.file, Sweep(table, voters, costs, test, device, options))
 
 
-def sweep(
-    name: str, table: Labelled, costs: Tensor, device: torch.device, options: argparse.Namespace
-) -> Report:
-    job = Sweep(table, costs, table.split(options.test_size, options.seed), device, options)
+def sweep(name: str, job: Sweep) -> Report:
+    table = job.table
+    costs = job.costs
+    options = job.options
     if options.plot and job.binary and not job.test_rows:
         raise ValueError("the plot shows held-out errors, so it needs a --test-size that holds out some rows")
     game = proof.play(job)  # first, since it refuses costs that make no sense
@@ -52,11 +56,12 @@ def sweep(
             "positive": table.positive_label,
             "training_rows": job.training_rows,
             "test_rows": job.test_rows,
+            "hypotheses": game.searched,
             "results": [game.facts(i) | {"decision": decided.facts(i)} for i in range(len(costs))],
         }
     )
     report.say(
-        f"{name}: {job.training_rows:,} training rows x {len(table.features)} features, and "
+        f"{name}: {job.training_rows:,} training rows x {len(table.features):,} features, and "
         f"{job.test_rows:,} held out.",
         table.classes_in_words(),
     )

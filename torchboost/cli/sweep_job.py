@@ -10,11 +10,13 @@ from torch import Tensor
 
 from .cost_files import oriented
 from .tables import Labelled
+from .voters import Voters
 
 
 @dataclass(frozen=True)
 class Sweep:
     table: Labelled
+    voters: Voters
     costs: Tensor  # [B, k, k]
     test: Tensor  # the mask of this rank's held-out rows
     device: torch.device
@@ -40,12 +42,6 @@ class Sweep:
     @property
     def checkpoint(self) -> str | None:
         return getattr(self.options, "checkpoint", None)  # the demo has none
-
-    def counted(self, voters: int) -> str:
-        plural = "" if voters == 1 else "s"
-        if self.options.depth == 1:
-            return f"{voters:,} stump{plural}"
-        return f"{voters:,} tree{plural} of depth {self.options.depth}"
 
     def two_errors(self, matrix: Any) -> tuple[Any, Any]:
         """The entries of a matrix of costs or of counts that are for false positives and false negatives."""

@@ -22,7 +22,7 @@ from ..tables import reader
 from ..tables.targets import as_weights, positions, seen_classes
 
 Features: TypeAlias = dict[str, ndarray]
-"""Columns by name, as `BoostClassifier` takes them: floats with NaN for a blank, or text with None."""
+"""Columns by name, as `BoostClassifier` takes them: numbers, times or booleans, or text with None for a blank."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ def _read_columns(options: argparse.Namespace, shards: Shards) -> _Columns:
         numbers = [place for place in used if place in numeric] + weight
         words = [place for place in used if place not in numeric] + [target]
         columns = dict(zip(numbers + words, file.columns(numbers, words, shards)))
-        features = {file.names[place]: columns[place] for place in used}
+        features = {file.names[place]: file.in_its_type(place, columns[place]) for place in used}
     return _Columns(features, columns[target], columns[weight[0]] if weight else None)
 
 

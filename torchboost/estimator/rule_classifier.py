@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ..runtime.inputs import require_integer
 from . import fitting
 from .base import Classifier
 from .scorecard.card import Quality, Scorecard
@@ -71,9 +72,12 @@ class RuleClassifier(Classifier):
         self.device = device
         self.verbose = verbose
 
-    def describe(self) -> str:
-        """The scorecard: each rule with its points, its coverage and its rate of positives, and how to decide."""
-        return page_of(self._fitted())
+    def describe(self, *, top: int | None = None) -> str:
+        """The scorecard: each rule with its points, its coverage and its rate of positives, and how to decide.
+
+        `top` shows only so many rules, those whose points vary most.
+        """
+        return page_of(self._fitted(), None if top is None else require_integer(top, "top", 0))
 
     @property
     def penalty_(self) -> float:

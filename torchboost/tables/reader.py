@@ -230,6 +230,18 @@ class TableFile:
             for column, blank in zip(found, blanks)
         ]
 
+    def in_its_type(self, place: int, column: ndarray) -> ndarray:
+        """One of `columns` as times or booleans, if the file has it so."""
+        if column.dtype == object:
+            return column
+        if self._is_time(place):
+            kind = "timedelta64[us]" if self._types[place] == "INTERVAL" else "datetime64[us]"
+            return (column * 1e6).round().astype(kind)
+        if self._types[place] == "BOOLEAN":
+            blank = np.isnan(column)
+            return np.where(blank, None, column > 0) if blank.any() else column > 0  # type: ignore[call-overload]
+        return column
+
     def _is_time(self, place: int) -> bool:
         return self._types[place].startswith(("DATE", "TIMESTAMP", "INTERVAL"))
 

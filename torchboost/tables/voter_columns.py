@@ -47,7 +47,7 @@ class VoterColumns:
         rows: Tensor | None = None,
         voters: Sequence[int] | None = None,
     ) -> Listed:
-        """Of the `voters`' columns, by default all, on the mask `rows`. Columns are found by name, if there are any."""
+        """Of the `voters`' columns, by default all, on some `rows`. Columns are found by name, if they have names."""
         table = Table.of(table)
         voters = range(len(self.gives_labels)) if voters is None else voters
         names = [self.names[voter] if self.names else f"x[{voter}]" for voter in voters]

@@ -13,11 +13,11 @@ from .card import POINTS, Line, Scorecard, outputs_of
 _WIDTH = 100
 
 
-def page_of(model: Model) -> str:
+def page_of(model: Model, top: int | None) -> str:
     card = model.scorer
     assert isinstance(card, Scorecard)
     page = _TwoClasses(model, card) if len(model.labels.classes) == 2 else _SeveralClasses(model, card)
-    parts = [page.opening(), page.table(), *page.decision(), page.legend(), _about_the_search(card)]
+    parts = [page.opening(), page.table(top), *page.decision(), page.legend(), _about_the_search(card)]
     if type(model.decision) is not BayesRule:
         parts.append(model.decision.describe())
     return "\n\n".join(parts)
@@ -37,14 +37,16 @@ class _Page:
     def figures(self, line: Line) -> list[str]:
         raise NotImplementedError
 
-    def table(self) -> str:
+    def table(self, top: int | None) -> str:
         """The start is a rule that always holds. Each condition has a line of its own."""
         start = Line([], self.card.start.long().tolist(), self.card.all_masses.tolist())
         rows = [[*self.header(), "rule"], [*self.figures(start), "always"]]
-        for line in self.card.lines:
+        for line in self.card.lines[:top]:
             first, *others = conditions.in_words(line.tests, self.card.binning)
             rows.append([*self.figures(line), first])
             rows += [[*[""] * len(self.header()), f"and {condition}"] for condition in others]
+        if hidden := self.card.rounds - len(self.card.lines[:top]):
+            return f"{_aligned(rows)}\n... and {hidden:,} more rule(s), which the total needs too."
         return _aligned(rows)
 
     def coverage(self, line: Line) -> str:
