@@ -21,7 +21,8 @@ _PROGRESS = 2e-3  # this share of it
 _CLEARLY_WORSE = 5e-3  # a held-out loss this far above the best ends the path at once
 _PRECISION = 0.2  # a fold is fitted well enough when no edge exceeds the penalty by this share of it
 
-# Refits get this heavy only with many rows, or with many voters that still pay. Two folds then show the way.
+# Refits get this heavy only with many rows, or with many voters that still pay. Two folds then show the way, and the
+# path ends at its first idle step, since each step takes many times as long as the one before.
 _HEAVY_REFIT = 2e7  # operations in a Newton step
 _FOLDS_WHEN_HEAVY = 2
 
@@ -55,7 +56,7 @@ class Path:
         self._best_losses: list[float] = []  # of each fold
         self._idle_steps = 0
 
-    def step(self, folds: list[Fold]) -> None:
+    def step(self, folds: list[Fold], patience: int = _PATIENCE) -> None:
         """Note how the folds did at this penalty, and move to the next. The last folds may have dropped out."""
         losses = [fold.held_out_loss() for fold in folds]
         loss = sum(losses)
@@ -66,7 +67,7 @@ class Path:
             self.best_penalty = self.penalty
         self.penalty *= _STEP
         clearly_worse = loss > best * (1 + _CLEARLY_WORSE)
-        self.over = self._idle_steps >= _PATIENCE or clearly_worse or self.penalty < self._lowest
+        self.over = self._idle_steps >= patience or clearly_worse or self.penalty < self._lowest
 
 
 class PathPlayer:
@@ -85,7 +86,8 @@ class PathPlayer:
         for _ in range(rounds):
             self.round += 1
             voters = len(self._folds[0].committee.ids)
-            if voters * (self._rows + voters**2) > _HEAVY_REFIT:
+            is_heavy = voters * (self._rows + voters**2) > _HEAVY_REFIT
+            if is_heavy:
                 del self._folds[_FOLDS_WHEN_HEAVY:]
             committees = [fold.committee for fold in self._folds]
             offers = self._recruiter.search(
@@ -95,7 +97,7 @@ class PathPlayer:
             if self.round == 1:
                 self._path = Path(largest_edge, self._rows)
             if largest_edge <= self._path.penalty * (1 + _PRECISION):
-                self._path.step(self._folds)
+                self._path.step(self._folds, 1 if is_heavy else _PATIENCE)
             for committee, offer in zip(committees, offers):
                 if not self._path.over and offer.largest_edge > self._path.penalty * (1 + _PRECISION / 2):
                     self._recruiter.strengthen(committee, offer, self._path.penalty, _PRECISION / 4)
