@@ -53,8 +53,8 @@ def seeds_of_splits(bench: Bench) -> range:
 
 
 def classifier(bench: Bench) -> Iterator[Result]:
-    if bench.data is None or _lacking(bench):
-        yield Result.skipped("held-out cost", f"it needs {_lacking(bench)}")
+    if bench.data is None or lacking(bench):
+        yield Result.skipped("held-out cost", f"it needs {lacking(bench)}")
         return
     every = []
     for name in TARGETS:
@@ -72,8 +72,8 @@ def classifier(bench: Bench) -> Iterator[Result]:
 
 
 def vote(bench: Bench) -> Iterator[Result]:
-    if bench.data is None or _lacking(bench):
-        yield Result.skipped("a vote's held-out cost", f"it needs {_lacking(bench)}")
+    if bench.data is None or lacking(bench):
+        yield Result.skipped("a vote's held-out cost", f"it needs {lacking(bench)}")
         return
     ratios = []
     for name in "german", "bank":
@@ -101,8 +101,16 @@ def _held_out(bench: Bench, table: PublicTable, ours: tb.BoostClassifier) -> nda
 
 
 def _lightgbms(X: Any, y: ndarray, seed: int) -> list[Any]:
+    defaults = installed("lightgbm").LGBMClassifier(**_lightgbm_running(seed))
+    return [regularised_lightgbm(X, y, seed), defaults.fit(X, y)]
+
+
+def _lightgbm_running(seed: int) -> dict[str, int]:
+    return {"n_jobs": torch.get_num_threads(), "verbose": -1, "random_state": seed}
+
+
+def regularised_lightgbm(X: Any, y: ndarray, seed: int) -> Any:
     lightgbm = installed("lightgbm")
-    shared = {"n_jobs": torch.get_num_threads(), "verbose": -1, "random_state": seed}
     train, held, known, truth = train_test_split(X, y, test_size=0.2, stratify=y, random_state=seed)
     regularised = lightgbm.LGBMClassifier(
         n_estimators=1000,
@@ -110,13 +118,13 @@ def _lightgbms(X: Any, y: ndarray, seed: int) -> list[Any]:
         reg_lambda=10,
         colsample_bytree=0.5,
         learning_rate=0.05 if y.max() == 1 else 0.1,
-        **shared,
+        **_lightgbm_running(seed),
     )
     stopping = lightgbm.early_stopping(30, verbose=False)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*eval_set")
         regularised.fit(train, known, eval_set=[(held, truth)], callbacks=[stopping])
-    return [regularised, lightgbm.LGBMClassifier(**shared).fit(X, y)]
+    return regularised
 
 
 def relative_cost(chances: ndarray, truth: ndarray, costs: ndarray) -> list[float]:
@@ -129,6 +137,6 @@ def relative_cost(chances: ndarray, truth: ndarray, costs: ndarray) -> list[floa
     return shares
 
 
-def _lacking(bench: Bench) -> str:
+def lacking(bench: Bench) -> str:
     at_hand = {"--data FOLDER": bench.data, "pandas": installed("pandas"), "LightGBM": installed("lightgbm")}
     return " and ".join(name for name, found in at_hand.items() if not found)

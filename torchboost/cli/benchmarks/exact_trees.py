@@ -1,0 +1,78 @@
+"""Optimal trees against ConTree's, on the same bins. ConTree has one thread, so both get one."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from numpy import ndarray
+
+import torchboost as tb
+
+from . import data, machine
+from .data import Table
+from .measure import Bench, require
+from .peers import installed
+from .quality import public_table
+from .results import Result, Timing
+
+_BINS = 32
+_TARGETS = {2: 100, 3: 200}  # on bank, by depth
+
+
+def against_contree(bench: Bench) -> Iterator[Result]:
+    table = _table(bench)
+    X = _binned(table.X)
+    y = torch.from_numpy(table.y).to(bench.device)
+    features = torch.from_numpy(X).to(bench.device)
+    losses = 1 - torch.nn.functional.one_hot(y).double()[None]
+    with machine.threads(1):
+        for depth, target in _TARGETS.items():
+            trees = tb.Trees(features, depth, bins=_BINS, exact=True)
+            errors = int((trees.predict(trees.argmin(losses))[0] != y).sum())
+            if depth == 2:
+                work = partial(trees.argmin, losses)
+            else:
+                work = partial(_from_the_table, features, depth, losses)
+            scope = "the search alone" if depth == 2 else "with binning"
+            result = bench.race(
+                f"the best tree of depth {depth} on {table.title}, {scope}", {"torchboost": work}
+            )
+            result.timings["ConTree"] = _contree(bench, X, table.y, depth, errors)
+            result.figures["errors"] = errors
+            yield result.against(
+                "ConTree", target=bench.cpu_target(target if table.title == "bank" else None)
+            )
+
+
+def _from_the_table(features: torch.Tensor, depth: int, losses: torch.Tensor) -> torch.Tensor:
+    return tb.Trees(features, depth, bins=_BINS, exact=True).argmin(losses)
+
+
+def _contree(bench: Bench, X: ndarray, y: ndarray, depth: int, errors: int) -> Timing | None:
+    pycontree = installed("pycontree")
+    if pycontree is None:
+        return None
+    tree = pycontree.ConTree(max_depth=depth, time_limit=3600)
+    seconds = bench.seconds_of(partial(tree.fit, X, y))
+    require((tree.predict(X) != y).sum() == errors, "our tree has as many errors as ConTree's")
+    return Timing.once(seconds)
+
+
+def _table(bench: Bench) -> Table:
+    if bench.data is None or bench.quick or not installed("pandas"):
+        return data.titled_table(500, 4) if bench.quick else data.titled_table(5000, 10)
+    frame, y, _ = public_table(bench.data, "bank")
+    columns = [column.cat.codes if column.dtype == "category" else column for _, column in frame.items()]
+    return Table(np.stack(columns, 1), y, "bank")
+
+
+def _binned(X: ndarray) -> ndarray:
+    """Each value's quantile bin, or its rank if the column has few values."""
+    columns = []
+    for column in X.T:
+        edges = np.unique(column)[:-1]
+        if len(edges) >= _BINS:
+            edges = np.unique(np.quantile(column, np.arange(1, _BINS) / _BINS))
+        columns.append(np.searchsorted(edges, column))
+    return np.stack(columns, 1).astype(np.float64)
