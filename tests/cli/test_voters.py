@@ -73,7 +73,8 @@ def test_a_pool_is_swept_and_predicts_from_its_voters_columns(run, models):
     models[["rule", "network", "tree"]].to_csv("new.csv", index=False)
     close(run.json("predict vote new.csv")["probabilities"], vote.predict_proba(chances), 1e-9)
     assert "  network" in run.text("sweep models.csv --target late --pool --rounds 20")
-    assert run.json("fit models.csv --target late --pool --positive no")["importances"][-1] == ["wrong", 0]
+    flipped = dict(run.json("fit models.csv --target late --pool --positive no")["importances"])
+    assert flipped["network"] == 0 < flipped["wrong"]  # numbers are now the probability of "no"
 
 
 def test_a_pool_of_several_labels_may_abstain_at_prediction():

@@ -191,7 +191,7 @@ def test_a_test_is_written_in_its_column_s_own_terms(frame, column, words):
 def test_a_round_edge_parts_its_neighbours_and_reads_back_as_itself(first, second):
     low, high = sorted([first, second])
     if low < high:
-        edge = roundest(low, high, "number", single=False)
+        edge = roundest(low, high, "number")
         assert low <= edge < high
         assert float(in_words(edge, "number")) == edge
 

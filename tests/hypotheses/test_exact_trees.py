@@ -107,7 +107,7 @@ def test_the_class_pickles_and_its_vote_saves(tmp_path):
 @pytest.mark.parametrize(
     ("features", "settings", "message"),
     [
-        (3, {}, "depth is 4, but exact=True searches to depth 3 at most"),
+        (3, {}, "depth is 4, but an exact search goes to depth 3 at most"),
         (3, {"depth": 3, "bins": 255}, "lower bins= or depth="),
         (2000, {"depth": 3}, r"trees of depth 3 .* lower depth=, or pass fewer columns"),
     ],

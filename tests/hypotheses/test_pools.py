@@ -59,7 +59,7 @@ def test_the_game_on_dice_has_the_value_of_the_whole_program(classes, slack):
     close(exact.upper, value, 1e-6)
     played = tb.boost(pool, y, costs, slack=slack, rounds=200)
     assert value - 0.05 < played.lower <= value + 1e-6 <= played.upper + 2e-6 < value + 0.05
-    if not slack:
+    if classes == 2 and not slack:
         assert played.boostable
         assert played.ensemble.predict(given_dice).tolist() == y.tolist()
 

@@ -31,7 +31,7 @@ class RuleClassifier(Classifier):
     >>> card = RuleClassifier(max_rules=1, penalty=0.01).fit(X, ["late", "paid", "paid", "paid"] * 50)
     >>> print(card.describe().split("\\n\\n")[1])
     points    rows  'paid'  rule
-      +501  100.0%   75.0%  always
+      +500  100.0%   75.0%  always
       -890   25.0%    0.0%  age <= 20
     """
 

@@ -21,7 +21,7 @@ _OF_A_FOREST = {
     "min_samples_leaf": None,
     "max_features": 0.5,
 }
-_UNUSED: dict[str, dict[str, object]] = {  # by each algorithm, with their defaults
+_UNUSED: dict[str, dict[str, Any]] = {  # by each algorithm, with their defaults
     "logistic": {"exact": False},
     "vote": _OF_A_FOREST,
     "hedge": _OF_A_FOREST,

@@ -68,7 +68,7 @@ def _as_names(names: Iterable[object], count: int) -> list[str]:
 class NewPoints(NamedTuple):
     """`rows(ids)` gives some hypotheses' predictions on them, as `Listed._stored` does."""
 
-    count: int
+    size: int
     device: torch.device
     rows: Callable[[Tensor], Tensor]
 
@@ -90,9 +90,9 @@ class PoolVoters:
         used, places = ids.unique(return_inverse=True)
         new = self.read(X, used)
         shares = counts.new_zeros(len(ids), len(used)).scatter_add_(1, places, counts).to(new.device)
-        votes = shares.new_zeros(len(ids), new.count, classes)
-        step = max(1, _ENTRIES // max(new.count, 1))
-        for start in range(0, len(used) if new.count else 0, step):
+        votes = shares.new_zeros(len(ids), new.size, classes)
+        step = max(1, _ENTRIES // max(new.size, 1))
+        for start in range(0, len(used) if new.size else 0, step):
             predictions = self.completed(new.rows(used[start : start + step].to(new.device)), classes)
             for own_votes, own_shares in zip(votes, shares):
                 own_votes += dice.tally(predictions, own_shares[start : start + step], classes).T

@@ -7,6 +7,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+import torch
 from numpy import ndarray
 from scipy.sparse import issparse
 from sklearn.utils import check_array
@@ -69,6 +70,12 @@ def as_table(X: Any, text: Container[int] = ()) -> Table | Tensor:
     return as_features(array)
 
 
+def units_of(table: Table | Tensor) -> tuple[Unit, ...]:
+    if isinstance(table, Table):
+        return table.units
+    return ("float32",) * table.shape[1] if table.dtype == torch.float32 else ()
+
+
 def is_mapping(X: Any) -> bool:
     return isinstance(X, Mapping) and not issparse(X)  # one of SciPy's sparse formats is a dict
 
@@ -126,15 +133,16 @@ def _column(series: Any, text: bool) -> ndarray:
 
 
 def _unit_of_series(series: Any, column: ndarray) -> Unit:
-    if column.dtype == object or series.dtype.is_numeric():
-        return "number"
-    return _unit_of_cells(series.drop_nulls().head(1).to_list(), column)
+    is_plain = column.dtype == object or series.dtype.is_numeric()
+    return _unit_of_cells([] if is_plain else series.drop_nulls().head(1).to_list(), column)
 
 
 def _unit_of_cells(cells: Iterable[Any], column: ndarray) -> Unit:
     """What the first of the `cells` that is not blank says of the `column` that was made from them."""
     if column.dtype == object:
         return "number"
+    if column.dtype == np.float32:
+        return "float32"
     first = next((cell for cell in cells if not is_blank(cell)), None)
     if isinstance(first, bool | np.bool_):
         return "boolean" if np.isin(column[~np.isnan(column)], (0, 1)).all() else "number"

@@ -10,7 +10,7 @@ from ..runtime.sampling import class_counts, hold_out
 from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum
 from ..trees.binning import MAX_BINS, Binning
-from .columns import Table
+from .columns import Table, units_of
 from .encoding import Encoder
 
 
@@ -52,7 +52,7 @@ class Data:
         encoder = self.encoder()
         features = encoder.transform(self.table, warn=False)
         names = self.table.names if isinstance(self.table, Table) else None
-        units = self.shards.share(self.table.units if isinstance(self.table, Table) else ())[0]
+        units = self.shards.share(units_of(self.table))[0]
         weights = self.weights.to(features.device)
         binning = Binning.fit(
             features, bins, self.shards, weights, names, units=units, round_edges=round_edges

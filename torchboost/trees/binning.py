@@ -15,7 +15,7 @@ from ..runtime.files import Saved
 from ..runtime.inputs import ArrayLike, as_tensor
 from ..runtime.sampling import sample, scrambled
 from ..runtime.shards import Shards
-from .units import Unit, in_words, roundest
+from .units import TIMES, Unit, in_words, roundest
 
 MAX_BINS = 255
 SAMPLE_ROWS = 2**17  # a larger table takes its edges from a sample of this many rows
@@ -137,7 +137,7 @@ class Binning:
             test = f"{name} is one of {chosen}"
         else:
             unit = self.unit(feature)
-            value = f"{edge:.10g}" if unit in ("number", "boolean") else in_words(edge, unit)
+            value = in_words(edge, unit) if unit in TIMES else f"{edge:.10g}"
             test = f"{name} {'>' if right else '<='} {value}"
         return f"{test} or missing" if bool(missing_right) == right else test
 
@@ -200,8 +200,7 @@ def _cut(
         highest = lasts[np.searchsorted(reached[:-1], reached[chosen] + leeway, "right") - 1]
     if rounding is not None:
         ranges = zip(ordered[lowest].tolist(), ordered[highest + 1].tolist())
-        single = values.dtype == np.float32
-        return _Cuts(np.unique([roundest(low, high, rounding, single) for low, high in ranges]), coarse)
+        return _Cuts(np.unique([roundest(low, high, rounding) for low, high in ranges]), coarse)
     below = ordered[ends].astype(np.float64)
     above = ordered[ends + 1].astype(np.float64)
     with np.errstate(invalid="ignore"):

@@ -11,8 +11,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-Unit: TypeAlias = Literal["number", "boolean", "date", "time", "zoned time", "duration"]
+Unit: TypeAlias = Literal["number", "float32", "boolean", "date", "time", "zoned time", "duration"]
 
+TIMES = "date", "time", "zoned time", "duration"
 DAY = 86_400
 _SPANS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}
 _FRACTIONS = [Decimal(10) ** -digits for digits in range(1, 7)]
@@ -21,11 +22,8 @@ _EPOCH = datetime.datetime(1970, 1, 1)
 _YEARS_1_TO_9999 = -62_135_596_800, 253_402_300_800
 
 
-def roundest(low: float, high: float, unit: Unit, single: bool) -> float:
-    """The roundest number that is at least `low` and below `high`.
-
-    If the column is of `single` precision, the number stays below `high` when it is stored that way too.
-    """
+def roundest(low: float, high: float, unit: Unit) -> float:
+    """The roundest number that is at least `low` and below `high`."""
     if not math.isfinite(high - low):
         return low
     for step in _steps(max(abs(low), abs(high)), unit):
@@ -34,7 +32,9 @@ def roundest(low: float, high: float, unit: Unit, single: bool) -> float:
             {math.floor(middle), math.ceil(middle)}, key=lambda whole: abs(whole - middle)
         ):
             edge = float(multiple * step)
-            if low <= edge < high and not (single and float(np.float32(edge)) >= high):
+            if unit == "float32" and low <= edge <= high:  # a cell that reads as the edge must not exceed it
+                edge = max(edge, float(np.float32(edge)))
+            if low <= edge < high:
                 return edge
     return low
 
@@ -50,6 +50,8 @@ def in_words(value: float, unit: Unit) -> str:
         if unit == "date" and value % DAY == 0:
             return moment.date().isoformat()
         return moment.isoformat(" ") + (" UTC" if unit == "zoned time" else "")
+    if unit == "float32" and float(np.float32(value)) == value:
+        return _number(float(str(np.float32(value))))
     return _number(value)
 
 
@@ -59,7 +61,7 @@ def _number(value: float) -> str:
 
 def _steps(size: float, unit: Unit) -> Iterator[Decimal]:
     """From the roundest down."""
-    if unit not in ("number", "boolean"):
+    if unit in TIMES:
         yield from map(Decimal, _SPANS.values())
         yield from _FRACTIONS
         return
