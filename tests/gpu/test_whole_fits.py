@@ -159,6 +159,35 @@ def test_a_classifier_gives_the_cpu_s_bits(classes, device):
     assert found[1] == expected[1]
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_scorecard_is_the_cpu_s(classes, device):
+    X, y = table(classes)
+
+    def fit(where):
+        model = tb.RuleClassifier(max_rules=3, bins=4, penalty=0.02, device="cpu" if where.type == "cpu" else "auto")
+        return model.fit(X.to(where), y).describe(), model.predict(X.to(where)).tolist()
+
+    found, expected = both(fit, device)
+    assert paths_on_a_gpu() >= {"joint_histograms", "best_rules", "forest_sums"}
+    assert found == expected
+
+
+def test_a_pool_of_dice_runs_on_the_device(device):
+    dice = torch.rand(20, 40, 3).softmax(2)
+    dice[::2, ::3] = torch.nan
+    y = torch.arange(40) % 3
+
+    def figures(where):
+        pool = tb.Pool.from_probabilities(dice.to(where))
+        game = tb.boost(pool, y, rounds=5, tol=0)
+        vote = tb.fit_vote(pool, y, penalty=0.005)
+        return [game.ensemble.votes(dice.to(where)), tb.boost(pool, y, method="lp").upper, vote.predict_proba(pool)]
+
+    for found, expected in zip(*both(figures, device)):
+        assert found.device == device
+        close(found, expected, 1e-6)
+
+
 def test_a_checkpoint_of_the_cpu_resumes_on_the_device(device, tmp_path):
     X, y = table(2)
     settings = {"tol": 0, "checkpoint": tmp_path / "log"}

@@ -67,6 +67,8 @@ def everything(rank=0, ranks=1, group=None):
         found[f"classifier {classes}"] = torch.from_numpy(
             np.column_stack([model.predict_proba(frame), model.predict(frame)])
         )
+        card = tb.RuleClassifier(max_rules=3, bins=4, **limits).fit(frame[rows], y[rows], group=group)
+        found[f"scorecard {classes}"] = torch.tensor(list(card.describe().encode()))
         found[f"sweep {classes}"] = torch.from_numpy(model.sweep(frame[rows], y[rows], group=group).confusion)
         for size, method in ((150, "hedge"), (150, "lp"), (8400, "hedge")):
             predictions, labels = random_pool(size, 50, classes, 0.1)
@@ -85,6 +87,8 @@ def everything(rank=0, ranks=1, group=None):
         keep(f"auto {classes}", tb.boost(few, y[rows], costs, rounds=8, method="auto"), X[:, :3])
         game = tb.BoostClassifier(algorithm="hedge", max_iter=8).fit(frame[rows], y[rows], group=group)
         found[f"calibrated {classes}"] = torch.from_numpy(game.predict_proba(frame))
+        named = tb.Pool(predictions[share(size, rank, ranks)], range(size)[share(size, rank, ranks)], group=group)
+        found[f"names {classes}"] = torch.tensor(int(named.describe(size - 1)))
         found[f"argmin {classes}"] = torch.stack(pool.mistakes(labels).argmin(torch.ones(50)))
     full = binning.SAMPLE_ROWS
     binning.SAMPLE_ROWS = 400
