@@ -22,9 +22,10 @@ _CLEARLY_WORSE = 5e-3  # a held-out loss this far above the best ends the path a
 _PRECISION = 0.2  # a fold is fitted well enough when no edge exceeds the penalty by this share of it
 
 # Refits get this heavy only with many rows, or with many voters that still pay. Two folds then show the way, and the
-# path ends at its first idle step, since each step takes many times as long as the one before.
+# path takes shorter steps and ends at the first idle one, since each takes many times as long as the one before.
 _HEAVY_REFIT = 2e7  # operations in a Newton step
 _FOLDS_WHEN_HEAVY = 2
+_HEAVY_STEP = 0.7
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Path:
         self._best_losses: list[float] = []  # of each fold
         self._idle_steps = 0
 
-    def step(self, folds: list[Fold], patience: int = _PATIENCE) -> None:
+    def step(self, folds: list[Fold], is_heavy: bool = False) -> None:
         """Note how the folds did at this penalty, and move to the next. The last folds may have dropped out."""
         losses = [fold.held_out_loss() for fold in folds]
         loss = sum(losses)
@@ -65,7 +66,8 @@ class Path:
         if loss < best:
             self._best_losses = losses
             self.best_penalty = self.penalty
-        self.penalty *= _STEP
+        self.penalty *= _HEAVY_STEP if is_heavy else _STEP
+        patience = 1 if is_heavy else _PATIENCE
         clearly_worse = loss > best * (1 + _CLEARLY_WORSE)
         self.over = self._idle_steps >= patience or clearly_worse or self.penalty < self._lowest
 
@@ -97,7 +99,7 @@ class PathPlayer:
             if self.round == 1:
                 self._path = Path(largest_edge, self._rows)
             if largest_edge <= self._path.penalty * (1 + _PRECISION):
-                self._path.step(self._folds, 1 if is_heavy else _PATIENCE)
+                self._path.step(self._folds, is_heavy)
             for committee, offer in zip(committees, offers):
                 if not self._path.over and offer.largest_edge > self._path.penalty * (1 + _PRECISION / 2):
                     self._recruiter.strengthen(committee, offer, self._path.penalty, _PRECISION / 4)
