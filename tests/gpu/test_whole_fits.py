@@ -164,7 +164,9 @@ def test_a_scorecard_is_the_cpu_s(classes, device):
     X, y = table(classes)
 
     def fit(where):
-        model = tb.RuleClassifier(max_rules=3, bins=4, penalty=0.02, device="cpu" if where.type == "cpu" else "auto")
+        model = tb.RuleClassifier(
+            max_rules=3, bins=4, penalty=0.02, device="cpu" if where.type == "cpu" else "auto"
+        )
         return model.fit(X.to(where), y).describe(), model.predict(X.to(where)).tolist()
 
     found, expected = both(fit, device)
@@ -181,7 +183,11 @@ def test_a_pool_of_dice_runs_on_the_device(device):
         pool = tb.Pool.from_probabilities(dice.to(where))
         game = tb.boost(pool, y, rounds=5, tol=0)
         vote = tb.fit_vote(pool, y, penalty=0.005)
-        return [game.ensemble.votes(dice.to(where)), tb.boost(pool, y, method="lp").upper, vote.predict_proba(pool)]
+        return [
+            game.ensemble.votes(dice.to(where)),
+            tb.boost(pool, y, method="lp").upper,
+            vote.predict_proba(pool),
+        ]
 
     for found, expected in zip(*both(figures, device)):
         assert found.device == device

@@ -87,7 +87,9 @@ def everything(rank=0, ranks=1, group=None):
         keep(f"auto {classes}", tb.boost(few, y[rows], costs, rounds=8, method="auto"), X[:, :3])
         game = tb.BoostClassifier(algorithm="hedge", max_iter=8).fit(frame[rows], y[rows], group=group)
         found[f"calibrated {classes}"] = torch.from_numpy(game.predict_proba(frame))
-        named = tb.Pool(predictions[share(size, rank, ranks)], range(size)[share(size, rank, ranks)], group=group)
+        named = tb.Pool(
+            predictions[share(size, rank, ranks)], range(size)[share(size, rank, ranks)], group=group
+        )
         found[f"names {classes}"] = torch.tensor(int(named.describe(size - 1)))
         found[f"argmin {classes}"] = torch.stack(pool.mistakes(labels).argmin(torch.ones(50)))
     full = binning.SAMPLE_ROWS

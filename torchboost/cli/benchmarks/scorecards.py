@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 from scipy import stats
+from sklearn.isotonic import IsotonicRegression
 from sklearn.model_selection import train_test_split
 
 import torchboost as tb
@@ -25,6 +27,22 @@ class _Trial(NamedTuple):
     costs: list[float]  # over the best constant's, at each setting
     seconds: float
     size: float  # in rules, or in splits
+
+
+class _Calibrated:
+    """imodels' probabilities are far from calibrated, which would spoil its Bayes decisions. So they are refitted."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self._calibration = IsotonicRegression(out_of_bounds="clip")
+
+    def fit(self, X: Any, y: ndarray) -> "_Calibrated":
+        self._calibration.fit(self.model.fit(X, y).predict_proba(X)[:, 1], y)
+        return self
+
+    def predict_proba(self, X: Any) -> ndarray:
+        chances = self._calibration.predict(self.model.predict_proba(X)[:, 1])
+        return np.stack([1 - chances, chances], 1)
 
 
 def held_out(bench: Bench) -> Iterator[Result]:
@@ -83,7 +101,10 @@ def _trials(bench: Bench, table: PublicTable, seed: int) -> dict[str, _Trial]:
         figs = imodels.FIGSClassifier(max_rules=_RULES, random_state=seed)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of the versions of its own dependencies
-            trials |= {"RuleFit": trial(rulefit.fit, numbers), "FIGS": trial(figs.fit, numbers)}
+            trials |= {
+                "RuleFit": trial(_Calibrated(rulefit).fit, numbers),
+                "FIGS": trial(_Calibrated(figs).fit, numbers),
+            }
     return trials
 
 
@@ -92,4 +113,5 @@ def _size(model: Any) -> float:
         return model.n_iter_
     if hasattr(model, "booster_"):
         return sum(tree["num_leaves"] - 1 for tree in model.booster_.dump_model()["tree_info"])
-    return model.complexity_
+    peer = model.model
+    return np.count_nonzero(peer.coef) if hasattr(peer, "coef") else peer.complexity_
