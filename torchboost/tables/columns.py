@@ -73,7 +73,8 @@ def as_table(X: Any, text: Container[int] = ()) -> Table | Tensor:
 def units_of(table: Table | Tensor) -> tuple[Unit, ...]:
     if isinstance(table, Table):
         return table.units
-    return ("float32",) * table.shape[1] if table.dtype == torch.float32 else ()
+    unit: Unit = "float32" if table.dtype == torch.float32 else "number"
+    return (unit,) * table.shape[1]
 
 
 def is_mapping(X: Any) -> bool:

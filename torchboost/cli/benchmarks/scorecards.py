@@ -114,4 +114,4 @@ def _size(model: Any) -> float:
     if hasattr(model, "booster_"):
         return sum(tree["num_leaves"] - 1 for tree in model.booster_.dump_model()["tree_info"])
     peer = model.model
-    return np.count_nonzero(peer.coef) if hasattr(peer, "coef") else peer.complexity_
+    return int(np.count_nonzero(peer.coef)) if hasattr(peer, "coef") else peer.complexity_
