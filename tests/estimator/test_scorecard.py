@@ -58,6 +58,8 @@ class Pencil:
         for line in lines:
             if figures := line[:margin].split():
                 self.rules.append((figures, [] if line[margin:] == "always" else [line[margin:]]))
+            elif line[margin] == " ":  # a list goes on
+                self.rules[-1][1][-1] += line[margin + 3 :]
             else:
                 self.rules[-1][1].append(line[margin:].removeprefix("and "))
 
@@ -155,6 +157,14 @@ def test_a_pencil_and_the_page_give_the_model_s_predictions(
         assert 0 < (first == second).mean() < 1  # neither repeats nor cancels the other
 
 
+def test_a_long_list_of_categories_is_wrapped():
+    X = pd.DataFrame({"town": [f"town {row % 40}" for row in range(2000)]})
+    y = np.where(np.arange(2000) % 2, "late", "ok")
+    page = tb.RuleClassifier(max_rules=1, bins=64).fit(X, y).describe()
+    assert max(map(len, page.splitlines())) <= 100
+    assert Pencil(page).predict(X).tolist() == y.tolist()
+
+
 def test_the_page_gives_each_rule_s_coverage_and_rate():
     X, risk = applicants(2000, 5)
     y = labels_of(risk, 2)
@@ -165,7 +175,7 @@ def test_the_page_gives_each_rule_s_coverage_and_rate():
         assert figures[1] == f"{np.average(holds, weights=weights):.1%}"
         assert figures[2] == f"{np.average(y[holds] == 'late', weights=weights[holds]):.1%}"
     assert "or blank" not in model.describe().split("\n\n")[1]
-    assert "... and 18 more rule(s)" in model.describe(top=2)
+    assert "... and 18 more rules" in model.describe(top=2)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, dict])

@@ -24,6 +24,8 @@ _YEARS_1_TO_9999 = -62_135_596_800, 253_402_300_800
 
 def roundest(low: float, high: float, unit: Unit) -> float:
     """The roundest number that is at least `low` and below `high`."""
+    if high == math.inf and math.isfinite(low):
+        high = low + abs(low) + 1
     if not math.isfinite(high - low):
         return low
     for step in _steps(max(abs(low), abs(high)), unit):

@@ -7,6 +7,8 @@ from ...trees import units
 from ...trees.binning import Binning
 from ...trees.forest import Test
 
+_WIDTH = 60  # of a list of categories
+
 
 @dataclass
 class _Condition:
@@ -59,7 +61,13 @@ def _of_categories(condition: _Condition, categories: list[str]) -> str:
     listed = sorted(word for code, word in enumerate(categories) if condition.holds(code) != condition.blank)
     if len(listed) == 1:
         return f"is not {listed[0]!r}" if condition.blank else f"is {listed[0]!r}"
-    return f"is {'none' if condition.blank else 'one'} of {', '.join(map(repr, listed))}"
+    lines = [f"is {'none' if condition.blank else 'one'} of {listed[0]!r}"]
+    for word in listed[1:]:
+        if len(lines[-1]) + len(word) < _WIDTH:
+            lines[-1] += f", {word!r}"
+        else:
+            lines.append(f"    {word!r}")
+    return ",\n".join(lines)
 
 
 def _of_values(condition: _Condition, unit: units.Unit) -> str:

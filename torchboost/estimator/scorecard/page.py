@@ -11,6 +11,9 @@ from . import conditions
 from .card import POINTS, Line, Scorecard, outputs_of
 
 _WIDTH = 100
+_ORDER = (
+    "The search put each column's categories in order of their labels, and tried every cut of that order."
+)
 
 
 def page_of(model: Model, top: int | None) -> str:
@@ -27,7 +30,7 @@ class _Page:
     def __init__(self, model: Model, card: Scorecard) -> None:
         self.model = model
         self.card = card
-        self.labels = [repr(label) for label in model.labels.classes.tolist()]
+        self.labels = [_named(label) for label in model.labels.classes.tolist()]
         self.seen = [self.labels[place] for place in model.labels.present.tolist()]
         self.whole_mass = float(card.all_masses.sum())
 
@@ -46,7 +49,7 @@ class _Page:
             rows.append([*self.figures(line), first])
             rows += [[*[""] * len(self.header()), f"and {condition}"] for condition in others]
         if hidden := self.card.rounds - len(self.card.lines[:top]):
-            return f"{_aligned(rows)}\n... and {hidden:,} more rule(s), which the total needs too."
+            return f"{_aligned(rows)}\n... and {_counted(hidden, 'more ')}, which the total needs too."
         return _aligned(rows)
 
     def coverage(self, line: Line) -> str:
@@ -55,7 +58,8 @@ class _Page:
     def explained(self, rate: str) -> str:
         return _paragraph(
             f'"Rows" is the share of the training rows where a rule holds, and {rate}.',
-            'A blank cell is in no category, and passes a comparison only if that ends in "or blank".',
+            'A blank cell passes "is blank", "is not" a category, "is none of", and a test that ends in "or blank".',
+            "It fails every other test.",
         )
 
 
@@ -81,8 +85,11 @@ class _TwoClasses(_Page):
 
     def decision(self) -> list[str]:
         """The model's own decision is put to every total that could occur."""
-        reach = int(self.card.start.abs() + self.card.forest.leaves.abs().sum())
-        totals = torch.arange(-reach, reach + 1, dtype=torch.float64)
+        points = self._sign * self.card.forest.leaves
+        start = int(self._sign * self.card.start)
+        lowest = start + int(points.clamp(max=0).sum())
+        highest = start + int(points.clamp(min=0).sum())
+        totals = torch.arange(lowest, highest + 1, dtype=torch.float64)
         is_positive = self.model.decision.predict(outputs_of(self._sign * totals[:, None])) == self._place
         if is_positive.all() or not is_positive.any():
             rule = f"Predict {self._positive if is_positive[0] else self._negative}, whatever the total."
@@ -134,10 +141,16 @@ class _SeveralClasses(_Page):
 def _about_the_search(card: Scorecard) -> str:
     searched, penalty, objective, gap = card.quality
     return _paragraph(
-        f"The card's {card.rounds:,} rule(s) were chosen from {searched:,}.",
-        f"At a penalty of {penalty:.3g}, its penalised log loss on the training rows is {objective:.5f}.",
-        f"No vote of those rules, however long, gets below that by more than the gap of {gap:.2g}.",
+        f"{searched:,} rules were searched, and the card has {_counted(card.rounds)}.",
+        *([_ORDER] if card.binning.categories else []),
+        f"Its penalised log loss on the training rows is {objective:.5f}, at a penalty of {penalty:.3g}.",
+        f"A card of any length from those rules could lower that by at most the gap, which is {gap:.2g}.",
     )
+
+
+def _named(label: object) -> str:
+    """A bare number would pass for a figure."""
+    return repr(label) if isinstance(label, str | bool) else f"y={label}"
 
 
 def _paragraph(*sentences: str) -> str:
@@ -147,4 +160,12 @@ def _paragraph(*sentences: str) -> str:
 def _aligned(rows: list[list[str]]) -> str:
     """Figures to the right, and the last column, which is text, to the left."""
     widths = [max(map(len, column)) for column in zip(*rows)]
-    return "\n".join("  ".join([*map(str.rjust, row[:-1], widths), row[-1]]) for row in rows)
+    margin = " " * (sum(widths[:-1]) + 2 * len(widths[:-1]))
+    lines = [
+        "  ".join([*map(str.rjust, row[:-1], widths), row[-1].replace("\n", f"\n{margin}")]) for row in rows
+    ]
+    return "\n".join(lines)
+
+
+def _counted(rules: int, kind: str = "") -> str:
+    return f"{rules:,} {kind}rule{'' if rules == 1 else 's'}"
