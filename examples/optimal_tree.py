@@ -1,5 +1,6 @@
 """The best of all trees of depth 2, for each of three costs of a missed cancer, from one round of boosting."""
 
+import numpy as np
 from sklearn.datasets import load_breast_cancer
 
 import torchboost as tb
@@ -13,7 +14,7 @@ result = tb.boost(tb.Trees(X, depth=2, exact=True), y, tb.binary_costs(fp=1, fn=
 
 for member, miss in enumerate(misses):
     tree = result.ensemble[member]
-    print(
-        f"A miss costs {miss}. No tree of depth 2 on these bins has a mean cost below {result.lower[member]:.4f}."
-    )
+    wrong = tree.predict(X).numpy() != y
+    cost = (wrong * np.where(y, miss, 1)).mean()
+    print(f"A miss costs {miss}. The best tree of depth 2 on these bins has a mean cost of {cost:.4f}.")
     print(tree.describe(labels=["benign", "malignant"]))

@@ -21,7 +21,7 @@ EXAMPLES = {
     "learn_costs": "Die [0.5 0.3 0.2], value 1.00",
     "lopsided_learner": "Training errors: 0",
     "online_hedge": "errs 20% of the time: weight 1.000",
-    "optimal_tree": "A miss costs 25. No tree",
+    "optimal_tree": "A miss costs 25. The best tree",
     "own_oracle": "BOOSTABLE, value between 0.333333 and 0.333333",
     "sparse_vote": "BOOSTABLE",
 }

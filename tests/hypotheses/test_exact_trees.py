@@ -115,3 +115,23 @@ def test_the_class_pickles_and_its_vote_saves(tmp_path):
 def test_a_search_that_is_too_large_is_refused(features, settings, message):
     with pytest.raises(ValueError, match=message):
         tb.Trees(torch.zeros(9, features), exact=True, **settings)
+
+
+def test_one_round_gives_the_cheapest_tree_at_every_cost():
+    X = small_table(80, 3, seed=3)
+    y = np.random.default_rng(3).integers(2, size=80)
+    misses = [0.2, 1, 30]
+    result = tb.boost(tb.Trees(X, 2, exact=True), y, tb.binary_costs(1, misses), rounds=1)
+    tests = every_test(X)
+    for predicted, miss in zip(result.ensemble.predict(X).numpy(), misses):
+        prices = np.where(y, miss, 1)
+        quarters = [(tests[:, None] & side) for side in (tests, ~tests)]
+        leaves = [np.minimum(rows @ (prices * y), rows @ (prices * (1 - y))) for rows in quarters]
+        under = dict(zip(map(tuple, tests), (leaves[0] + leaves[1]).min(1)))
+        close((predicted != y) @ prices, min(under[tuple(root)] + under[tuple(~root)] for root in tests))
+
+
+def test_a_table_of_pairs_that_cannot_fit_is_refused_at_once(monkeypatch):
+    monkeypatch.setattr("torchboost.runtime.memory.budget", lambda *_: 10**6)
+    with pytest.raises(MemoryError, match=r"exact search of depth 3 over 310 cuts .* lower bins="):
+        tb.Trees(np.random.default_rng(0).random((200, 10)), 3, exact=True)

@@ -10,11 +10,14 @@ import torch
 from torch import Tensor
 
 from ..runtime import files
-from ..runtime.inputs import as_codes, as_tensor
+from ..runtime.inputs import ArrayLike, as_codes, as_tensor
 from . import dice
+from .mistakes import MistakeMatrix
 from .oracle import Oracle, as_ids
 from .sparse_rows import SparseRows, is_sparse
+from .task import Task
 
+_TRANSPOSE = "A pool has a row for each hypothesis, so transpose a table that has a column for each"
 _ENTRIES = 2**22  # of the voters' predictions that are unpacked at a time
 
 
@@ -30,10 +33,21 @@ class Listed(Oracle):
         """`[H, N]`, counting the hypotheses of all ranks."""
         return torch.Size([self._total, self.points])
 
+    @abstractmethod
+    def mistakes(self, y: ArrayLike, costs: ArrayLike | None = None) -> MistakeMatrix: ...
+
     def describe(self, id: int) -> str:
         """One hypothesis's name, or its number if the pool has no names."""
         (number,) = as_ids([id], self._total, None).tolist()
         return super().describe(number) if self._names is None else self._names[number]
+
+    def _task(self, y: ArrayLike, costs: ArrayLike | None, name: str = "costs") -> Task:
+        with self._shards.together():
+            if as_tensor(y, "y").shape == (self._total,) != (self.points,):
+                raise ValueError(
+                    f"y has shape [{self._total}]; expected [{self.points}], one label for each point. {_TRANSPOSE}"
+                )
+        return super()._task(y, costs, name)
 
     @abstractmethod
     def _stored(self, ids: Tensor) -> Tensor:
@@ -56,11 +70,14 @@ class Listed(Oracle):
 
 
 def _as_names(names: Iterable[object], count: int) -> list[str]:
+    if isinstance(names, Mapping | set | frozenset) or not isinstance(names, Iterable):
+        raise ValueError(
+            f"names is a {type(names).__name__}; expected a list, in the order of the hypotheses"
+        )
     words = [names] if isinstance(names, str) else [str(name) for name in names]
     if len(words) != count:
         raise ValueError(
-            f"names has {len(words):,} entries, but the pool has {count:,} hypotheses. A pool has a row for each "
-            "hypothesis, so transpose a table that has a column for each"
+            f"names has {len(words):,} entries, but the pool has {count:,} hypotheses. {_TRANSPOSE}"
         )
     return words
 
@@ -155,7 +172,10 @@ class PoolVoters:
             number: as_tensor(X[keys[place]], f"X[{keys[place]!r}]") for number, place in places.items()
         }
         if not columns:
-            return NewPoints(len(X[keys[0]]), torch.device("cpu"), lambda ids: ids)
+            size = len(X[keys[0]])
+            return NewPoints(
+                size, torch.device("cpu"), lambda ids: ids.new_empty((0, size), dtype=torch.uint8)
+            )
         shapes = {tuple(column.shape) for column in columns.values()}
         if len(shapes) > 1 or () in shapes:
             raise ValueError(

@@ -15,9 +15,8 @@ _ENTRIES = 2**21  # that are dense at a time
 def is_sparse(matrix: object) -> bool:
     if isinstance(matrix, Tensor):
         return matrix.layout != torch.strided
-    scipy_sparse = sys.modules.get(
-        "scipy.sparse"
-    )  # it is slow to import, and its matrices would have done so
+    # SciPy's module is slow to import, and a matrix of its own would already have done so.
+    scipy_sparse = sys.modules.get("scipy.sparse")
     return scipy_sparse is not None and scipy_sparse.issparse(matrix)
 
 
@@ -43,6 +42,8 @@ class SparseRows:
 def _from_torch(matrix: Tensor) -> Any:
     from scipy.sparse import csr_array
 
+    if matrix.dense_dim():
+        raise ValueError("a sparse tensor must be sparse along both axes; call to_sparse() with no argument")
     entries = matrix.detach().cpu().to_sparse_coo().coalesce()
     values = entries.values()
     if values.dtype in (torch.float16, torch.bfloat16):

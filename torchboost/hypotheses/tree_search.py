@@ -15,9 +15,11 @@ from torchboost_kernels.rules import Cuts, best_rules, least_stumps
 from torchboost_kernels.tree import NO_SPLIT
 from torchboost_kernels.tree.reference import goes_right
 
+from ..runtime import memory
 from ..runtime.shards import Shards
 from .joint import CHANNELS, by_feature, histograms, lists_of, splits_of
 
+TABLE_BYTES = 24  # for each entry, with its copies
 _ENTRIES = 2**24  # of the tables that are held at a time, unless a single problem has more
 
 
@@ -38,6 +40,11 @@ class TreeSearch:
     @classmethod
     def of(cls, bins: Tensor, width: int, depth: int, shards: Shards) -> Self:
         cuts = by_feature(splits_of(bins, width, shards), len(bins), width)
+        regions = (2 * len(cuts.splits)) ** (depth - 1)
+        with shards.together():
+            job = f"an exact search of depth {depth} over {len(cuts.splits):,} cuts"
+            advice = "lower bins= or depth=, or pass fewer columns"
+            memory.require(TABLE_BYTES * regions, memory.budget(None, bins.device), job, advice)
         return cls(bins, cuts, lists_of(cuts, 1), lists_of(cuts, depth), shards)
 
     @property
@@ -78,9 +85,8 @@ class TreeSearch:
             least_stumps(sums, self.lists[some], self.cuts, rises.shape[2] + 1, table)
         if depth == 2:
             return [_best_cut(table)[1][:, None]]
-        sides, seconds = _best_cut(
-            torch.minimum(table, table.mT)
-        )  # a pair of tests is filed in one order only
+        either_order = torch.minimum(table, table.mT)  # a pair of tests is filed in one order only
+        sides, seconds = _best_cut(either_order)
         root = _best_cut(sides)[1][:, None]
         return [root, seconds.gather(1, torch.cat([2 * root, 2 * root + 1], 1))]
 

@@ -25,7 +25,7 @@ from .joint import EXACT_BINS, most_hidden, priced_losses, require_searchable, s
 from .oracle import as_ids, as_losses
 from .seams import Cheapest, Question, Reply, Responder, Shortlist
 from .task import Task
-from .tree_search import TreeSearch
+from .tree_search import TABLE_BYTES, TreeSearch
 
 MAX_EXACT_DEPTH = 3
 _LARGEST = 2**30  # of a tree's statistics, which are int32
@@ -68,6 +68,8 @@ class Trees(BinnedClass):
         group: ProcessGroup | None = None,
     ) -> None:
         self._depth = require_integer(depth, "depth", 1, MAX_DEPTH)
+        if exact not in (True, False):
+            raise ValueError(f"exact is {exact!r}; it must be True or False")
         self.exact = bool(exact)
         if bins is None:
             bins = EXACT_BINS if exact else MAX_BINS
@@ -77,6 +79,8 @@ class Trees(BinnedClass):
                 shape = as_features(X).shape
             require_exact_search(shape, self._depth, bins, shards)
         self._adopt(BinnedTable.of(X, bins, feature_names, group))
+        if exact:  # now, since it may be refused
+            self._search = TreeSearch.of(self._bins, self._width, self._depth, self._shards)
 
     @classmethod
     def _on(cls, table: BinnedTable, depth: int, exact: bool = False) -> Self:
@@ -171,7 +175,8 @@ class Trees(BinnedClass):
     def _footprint(self, classes: int, working_set: bool) -> Footprint:
         if self.exact:
             shared = (
-                scan_bytes(self.points, self._width, self._depth, classes) + 24 * self._search.table_entries
+                scan_bytes(self.points, self._width, self._depth, classes)
+                + TABLE_BYTES * self._search.table_entries
             )
             return Footprint(shared, 16 * self.points)
         outputs = _outputs(classes)

@@ -33,7 +33,12 @@ class Split(NamedTuple):
 
 
 def as_features(X: ArrayLike) -> Tensor:
-    features = as_tensor(X, "X")
+    try:
+        features = as_tensor(X, "X")
+    except ValueError as error:
+        if not hasattr(X, "columns"):
+            raise
+        raise ValueError(f"{error}. For a frame with text, use RuleClassifier or BoostClassifier") from None
     if features.ndim != 2 or not features.shape[1]:
         raise ValueError(
             f"X has shape {list(features.shape)}; expected [rows, features], with at least one feature"
