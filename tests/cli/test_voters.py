@@ -1,5 +1,7 @@
 """Sweeps and fits of rules, of exact trees and of a table's own columns."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,7 +58,29 @@ def test_fit_prints_the_scorecard_that_predict_applies(run, loans):
     card = tb.load("card")
     assert card.describe() in text
     assert "since <= 2020-01-04" in text
+    assert run.text("describe card").strip() == card.describe()
+    pd.read_parquet("loans.pq")[["since"]].to_parquet("loans.pq")
     assert run.json("predict card loans.pq")["predictions"] == loans["late"].tolist()
+
+
+def test_a_scorecard_from_a_file_keeps_the_zone_of_a_time(run):
+    seen = pd.date_range("2024-03-01", periods=240, freq="h", tz="America/New_York")
+    pd.DataFrame({"seen": seen, "y": np.arange(240) < 9}).to_parquet("zoned.pq")
+    assert re.search(
+        r"seen <= 2024-03-01 \d\d:00:00 UTC",
+        run.text("fit zoned.pq --target y --max-rules 1 --test-size 0"),
+    )
+
+
+def test_a_pool_may_hold_truth_values_and_says_when_it_points_the_wrong_way(run, models):
+    models.assign(tree=models["tree"] == "yes").drop(columns="wrong").to_csv("truths.csv", index=False)
+    report = run.json("fit truths.csv --target late --pool -o vote")
+    assert (report["hypotheses"], dict(report["importances"])["tree"] > 0) == (3, True)
+    assert run.json("predict vote truths.csv")["rows"] == 600
+    with pytest.warns(UserWarning, match="1 of the 1 columns of numbers point away from 'no'"):
+        tb.BoostClassifier(algorithm="pool", pos_label="no").fit(models[["network", "tree"]], models["late"])
+    with pytest.warns(UserWarning, match="holds only 1 and blanks"):
+        tb.BoostClassifier(algorithm="pool").fit({"rule": [1, None] * 10}, [2, 1] * 10)
 
 
 def test_the_demo_ends_with_a_scorecard(run):

@@ -254,7 +254,7 @@ class Card:
 @contextlib.contextmanager
 def installed(card, monkeypatch):
     """Make `card` the GPU, and the place of every estimator that does not ask for the CPU."""
-    from torchboost.estimator import classifier, fitting
+    from torchboost.estimator import base, settings
 
     interpret = InterpretedFunction.run
 
@@ -264,7 +264,7 @@ def installed(card, monkeypatch):
     monkeypatch.setattr(InterpretedFunction, "run", run_triton)
     monkeypatch.setattr(gpu, "DEVICE_TYPE", DEVICE.type)
     monkeypatch.setattr(gpu, "card_of", lambda device: card)
-    for module in classifier, fitting:
+    for module in base, settings:
         monkeypatch.setattr(
             module, "device_of", lambda name, data: torch.device("cpu") if name == "cpu" else DEVICE
         )

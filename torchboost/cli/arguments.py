@@ -54,6 +54,14 @@ def _count(text: str, least: int = 1) -> int:
     return int(text)
 
 
+def _tests(text: str) -> int:
+    if text not in ("1", "2", "3"):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not 1, 2 or 3 tests a rule; for a number of rules, use --max-rules"
+        )
+    return int(text)
+
+
 def _dialect(command: argparse.ArgumentParser, columns: bool = True) -> None:
     group = command.add_argument_group("reading a CSV file")
     group.add_argument("--delimiter", help="the separator, if it is guessed wrong ('tab' for a tab)")
@@ -131,11 +139,7 @@ def _voters(parent: argparse.ArgumentParser, depth: str, *, pool: bool) -> None:
     command.add_argument("--depth", type=_whole, help=depth)
     command.add_argument("--exact", action="store_true", help="search every tree of that depth, up to 3")
     command.add_argument(
-        "--rules",
-        type=int,
-        choices=[1, 2, 3],
-        metavar="TESTS",
-        help="a scorecard, of rules with up to 1, 2 or 3 tests",
+        "--rules", type=_tests, metavar="TESTS", help="a scorecard, of rules with up to 1, 2 or 3 tests"
     )
     command.add_argument(
         "--max-rules",
@@ -327,6 +331,9 @@ def parser() -> argparse.ArgumentParser:
     costs.add_argument("--fn", type=_number, metavar="COST", help="the cost of a false negative (default: 1)")
     costs.add_argument("--costs", metavar="FILE", help="a labelled cost matrix")
     _dialect(predict)
+
+    describe = add("describe", "print a saved scorecard or vote", device=False)
+    describe.add_argument("model", help="a file written by `fit` or `sweep -o`")
 
     game = add(
         "game", "the value, best die, ladder and verdict of a cost matrix or a guarantee", device=False

@@ -15,6 +15,7 @@ from .voters import Model
 
 _VOTERS_SHOWN = 3
 _RULES_SHOWN = 10
+_COLUMNS_SHOWN = 20
 
 
 def fit(job: Sweep) -> "Decisions":
@@ -72,11 +73,18 @@ class Decisions:
         if isinstance(self.model, RuleClassifier):
             report.facts["scorecard"] = self.model.describe()
             report.say(f"This is the vote at {self.job.setting(self.job.middle)}.")
-            report.blocks.append(self.model.describe(top=self.job.voters.max_rules or _RULES_SHOWN))
+            top = self.job.voters.max_rules or _RULES_SHOWN
+            report.blocks.append(self.model.describe(top=top))
+            if self.model.n_iter_ > top:
+                report.say("To see every rule, save the vote with -o, and pass it to `torchboost describe`.")
             return
         vote = self.model.vote_
         assert vote is not None
-        if shown := min(_VOTERS_SHOWN, len(vote.weights)):
+        is_pool = self.job.voters.kind == "pool"
+        if is_pool:
+            names = self.model.feature_names_in_[vote.hypotheses.numpy()]
+            report.facts["voters"] = list(zip(names.tolist(), vote.weights.tolist()))
+        if shown := min(_COLUMNS_SHOWN if is_pool else _VOTERS_SHOWN, len(vote.weights)):
             lines = vote.describe(top=shown, labels=self.job.table.classes.tolist()).splitlines()
             report.blocks.append("\n".join(["The heaviest voters:", *lines[:shown]]))
 

@@ -48,5 +48,5 @@ def _add_scorecard(report: Report, job: Sweep) -> None:
         errors = (card.predict(table.features_of(job.test)) != table.labels[job.test.numpy()]).sum()
         sentences.append(f"It gets {errors} of the {job.test_rows} held-out rows wrong.")
     report.say(*sentences)
-    report.facts["scorecard"] = card.describe()
+    report.facts["short_vote"] = card.describe()
     report.blocks.append(card.describe())

@@ -40,6 +40,10 @@ def run(options: argparse.Namespace) -> Report:
                 model.save(options.output)
 
         report = _describe(model, table, options)
+        if options.exact or options.pool:
+            searched = voters.count_on(table, test, device)
+            report.facts["hypotheses"] = searched
+            report.say(f"The voters were chosen from {voters.counted(searched or 0)}.")
         X = table.features_of(test)
         y = table.labels[test.numpy()]
         if test_rows:
@@ -97,7 +101,7 @@ def _classifier(options: argparse.Namespace, voters: Voters, table: Labelled, de
 
 def _counted(model: Model) -> str:
     if isinstance(model, RuleClassifier):
-        return f"{model.n_iter_} rules"
+        return f"{model.n_iter_} rule{'' if model.n_iter_ == 1 else 's'}"
     return f"{model.n_iter_} {'voters' if model.vote_ else 'rounds'}"
 
 

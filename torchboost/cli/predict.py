@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy import ndarray
 
-from .. import bayes_decision, load
+from .. import RuleClassifier, bayes_decision, load
 from ..runtime import files
 from ..tables import reader
 from .cost_files import costs_in_words, given_matrix
@@ -78,18 +78,27 @@ def _algorithm(model: Model) -> str | None:
 
 def _read(model: Model, options: argparse.Namespace) -> tuple[Features, list[ndarray]]:
     """The model's features, and the columns to keep."""
-    needed = np.ones(model.n_features_in_, bool)
-    if _algorithm(model) == "pool" and model.n_iter_:  # only its voters
+    every_name = model.feature_names_in_.tolist()
+    is_pool = _algorithm(model) == "pool"
+    needed = np.ones(len(every_name), bool)
+    if (is_pool or isinstance(model, RuleClassifier)) and model.n_iter_:  # only those that it reads
         needed = model.feature_importances_ > 0
     names = model.feature_names_in_[needed].tolist()
     with reader.opened(options.file, options) as file:
         places = [file.place(name, "the model needs it") for name in names]
-        words = [place for place, categorical in zip(places, model.is_categorical_[needed]) if categorical]
+        if is_pool:  # a cell may be a label, a number or a truth value
+            words = places
+        else:
+            words = [
+                place for place, categorical in zip(places, model.is_categorical_[needed]) if categorical
+            ]
         numbers = [place for place in places if place not in words]
         file.numeric(numbers, required=numbers)
         found = file.columns(numbers, words, verbatim=[file.place(name, "--keep") for name in options.keep])
-    columns = dict(zip([*numbers, *words], found))
-    return {name: columns[place] for name, place in zip(names, places)}, found[len(places) :]
+    by_place = dict(zip([*numbers, *words], found))
+    columns = {name: by_place[place] for name, place in zip(names, places)}
+    blank = np.full(len(found[0]), np.nan)
+    return {name: columns.get(name, blank) for name in every_name}, found[len(places) :]
 
 
 def _decide(model: Model, features: Features, chances: ndarray, costs: ndarray | None) -> ndarray:

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeAlias
 
 import torch
+from torch import Tensor
 from torch.distributed import ProcessGroup
 
 from .. import BoostClassifier, Oracle, RuleClassifier, Rules, Stumps, Trees
+from .numbered import Numbered
+from .tables import Labelled
 
 Model: TypeAlias = BoostClassifier | RuleClassifier
 
@@ -86,9 +89,18 @@ class Voters:
         count = listed.mistakes(torch.zeros(listed.points), 1 - torch.eye(classes)).shape[0]
         if self.kind != "trees":
             return count
+        # Beside the constants, there is a stump for each cut and each ordered pair of labels.
         cuts = (count - classes) // (classes * (classes - 1))
         leaves = 2**self.size
         return cuts ** (leaves - 1) * classes**leaves
+
+    def count_on(self, table: Labelled, test: Tensor, device: torch.device) -> int | None:
+        """The same, for the rows of a table outside the mask `test`."""
+        if self.kind == "pool":
+            return len(table.features)
+        features = Numbered(table, test).rows(~test, device)
+        group = table.shards.group
+        return self.count(self.hypotheses(features, group), features, len(table.classes), group)
 
     @property
     def plain_noun(self) -> str:

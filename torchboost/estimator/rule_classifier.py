@@ -18,8 +18,9 @@ from .vote_training import RuleSettings, fit_scorecard
 class RuleClassifier(Classifier):
     """A scorecard: a few rules such as "age <= 30 and job is 'cook'", each worth some whole points.
 
-    Every rule of up to `tests` tests is searched in each step. `describe()` is the whole model, and adding up its
-    points by hand gives the same predictions. Costs, limits, `sweep` and `save` are as for `BoostClassifier`.
+    Each step searches every rule of up to `tests` tests. A test cuts a column at a threshold, or cuts the order into
+    which the labels put its categories. `describe()` is the whole model, and adding up its points by hand gives the
+    same predictions. Costs, limits, `sweep` and `save` are as for `BoostClassifier`.
 
     Args:
         max_rules: The most rules on the card. None gives the penalised vote of all rules, to within `gap_`.

@@ -79,9 +79,8 @@ class Settings(Running):
 
         depth = params["max_depth"]
         share = params["max_features"]
-        exact = (
-            params["exact"] and algorithm in ("vote", "hedge") and depth not in (None, 1)
-        )  # as stumps always are
+        has_trees = algorithm in ("vote", "hedge") and depth not in (None, 1)  # stumps are always exact
+        exact = params["exact"] and has_trees
         usual_bins = EXACT_BINS if exact else MAX_BINS
         return cls(
             algorithm=algorithm,

@@ -68,6 +68,7 @@ def fit_pool_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
     columns = VoterColumns.fit(data.table, stakes.classes, stakes.positive)
     chosen = data.weights > 0
     pool = columns.pool(data.table, settings.device, rows=chosen)
+    columns.warn_if_reversed(pool, data.labels[chosen])
     fitted = _fit(pool, data.labels[chosen], data.weights[chosen], data, settings, rounds=settings.max_iter)
     return Trained(on_the_cpu(PoolScorer(columns, fitted.vote)), fitted.interrupted)
 

@@ -5,6 +5,7 @@ yes/no into booleans, and one stray word makes a column of numbers into categori
 """
 
 import argparse
+import datetime
 import glob
 import gzip
 import re
@@ -234,6 +235,9 @@ class TableFile:
         """One of `columns` as times or booleans, if the file has it so."""
         if column.dtype == object:
             return column
+        if self._types[place] == "TIMESTAMP WITH TIME ZONE":
+            moments = (column * 1e6).round().astype("datetime64[us]").tolist()
+            return np.array([moment and moment.replace(tzinfo=datetime.UTC) for moment in moments], object)
         if self._is_time(place):
             kind = "timedelta64[us]" if self._types[place] == "INTERVAL" else "datetime64[us]"
             return (column * 1e6).round().astype(kind)

@@ -1,5 +1,6 @@
 """A table with a column for each rule or model, as a pool."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -13,6 +14,8 @@ from ..hypotheses.listed import Listed
 from ..hypotheses.pool import Pool
 from .columns import Table, as_number, as_word
 from .encoding import factorize
+
+_TRUTHS = {"false": 0.0, "true": 1.0}
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,9 @@ class VoterColumns:
         if labels == ["0", "1"] and positive == 1:  # such a label is also a probability
             return cls(table.names, labels, positive, [False] * len(table.columns))
         gives_labels = [len(labels) > 2 or _has_labels(column, labels) for column in table.columns]
-        return cls(table.names, labels, positive, gives_labels)
+        voters = cls(table.names, labels, positive, gives_labels)
+        voters._warn_of_two_readings(table)
+        return voters
 
     def pool(
         self,
@@ -65,6 +70,32 @@ class VoterColumns:
             values = torch.where(values.isnan()[..., None], torch.nan, is_label.float())
         return Pool.from_probabilities(values, names)
 
+    def warn_if_reversed(self, pool: Listed, labels: Tensor) -> None:
+        """Numbers that are about the other label would get no weight, and say nothing."""
+        numeric = ~torch.tensor(self.gives_labels)
+        if not numeric.any():
+            return
+        balanced = 0.5 / labels.bincount()[labels.long()].double()
+        worse_than_a_coin = (pool.mistakes(labels).losses(balanced).cpu() > 0.5)[numeric]
+        if worse_than_a_coin.double().mean() > 0.5:
+            warnings.warn(
+                f"{int(worse_than_a_coin.sum())} of the {int(numeric.sum())} columns of numbers point away from "
+                f"{self.labels[self.positive]!r}, so they cannot vote. If they are about "
+                f"{self.labels[1 - self.positive]!r}, make that the positive label (pos_label=, or --positive)",
+                stacklevel=5,
+            )
+
+    def _warn_of_two_readings(self, table: Table) -> None:
+        if len(self.labels) != 2 or self.labels[1 - self.positive] != "1":
+            return
+        for place, column in enumerate(table.columns):
+            if set(factorize(column)[0]) - {None} == {"1"}:
+                warnings.warn(
+                    f"the column {table.name(place)} holds only 1 and blanks, which is read as the label 1. If it "
+                    f"means {self.labels[self.positive]!r}, write that label in it",
+                    stacklevel=6,
+                )
+
     def _read(self, column: ndarray, name: str, gives_labels: bool) -> ndarray:
         """The place of each row's label, or its probability of the second class. NaN abstains."""
         if not gives_labels and column.dtype != object:
@@ -82,14 +113,12 @@ class VoterColumns:
         """As for `_read`, or -1 for a cell that makes no sense."""
         if word is None:
             return np.nan
-        if gives_labels and word in self.labels:
-            return self.labels.index(word)
+        if gives_labels:
+            return _place_among(self.labels, word)
         try:
-            number = as_number(word)
+            number = _TRUTHS[word.lower()] if word.lower() in _TRUTHS else as_number(word)
         except ValueError:
             return -1
-        if gives_labels:  # such as 2.0 for 2
-            return self.labels.index(whole) if (whole := as_word(number)) in self.labels else -1
         if not 0 <= number <= 1:
             return -1
         return number if self.positive else 1 - number
@@ -105,10 +134,21 @@ class VoterColumns:
 
 
 def _has_labels(column: ndarray, labels: list[str]) -> bool:
-    if column.dtype == object:
+    """Whether a column of two classes is meant as labels. It may still hold a cell that is none."""
+    words = set(factorize(column)[0]) - {None}
+    if all(_place_among(labels, str(word)) >= 0 for word in words):
         return True
-    words, _ = factorize(column)
-    return set(words) <= {*labels, None}
+    return column.dtype == object and not all(str(word).lower() in _TRUTHS for word in words)
+
+
+def _place_among(labels: list[str], word: str) -> int:
+    """Or -1. A label may be written as another form of the same number, such as 2.0 or 02 for 2."""
+    if word in labels:
+        return labels.index(word)
+    try:
+        return [float(label) for label in labels].index(float(word))
+    except ValueError:
+        return -1
 
 
 def _places(present: list[str], names: list[str]) -> list[int]:

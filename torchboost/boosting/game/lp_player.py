@@ -52,9 +52,7 @@ class LinearProgramPlayer:
         self._stuck = False
 
         ids, predictions = self._fetch(start.ballots.ids[0, :_FIRST])
-        self._predictions = predictions[
-            :0
-        ]  # the labels, or the dice, that its hypotheses give to every point
+        self._predictions = predictions[:0]  # of its hypotheses on every point: labels, or dice
         self._add_hypotheses(ids, predictions)
         hardest = np.argsort(-self._witness.cpu().numpy(), kind="stable")
         self._add_points(hardest[: _FIRST + math.ceil(self._given_up)])
