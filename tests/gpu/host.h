@@ -10,7 +10,7 @@
 #include <utility>
 
 #define ON_THE_HOST
-#define KERNEL(threads) static void
+#define KERNEL(...) static void
 #define DYNAMIC_SHARED(Type, name) Type* name = static_cast<Type*>(host::dynamic_shared)
 #define __shared__ static
 #define __device__

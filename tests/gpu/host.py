@@ -19,7 +19,9 @@ AVAILABLE = platform.system() == "Linux" and platform.machine() == "x86_64" and 
 
 def kernels_in(text):
     """The number of threads of each kernel, by name."""
-    return {name: threads for threads, name in re.findall(r"^KERNEL\((\w+)\) (\w+)\(", text, re.MULTILINE)}
+    return {
+        name: threads for threads, name in re.findall(r"^KERNEL\((\w+)(?:, 1)?\) (\w+)\(", text, re.MULTILINE)
+    }
 
 
 def _built(text, options, main=""):

@@ -6,7 +6,8 @@ using i64 = long long;
 using u64 = unsigned long long;
 
 #ifndef ON_THE_HOST
-#define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
+// KERNEL(threads, 1) lets the compiler take more registers, where it would spill to fit more blocks on a processor.
+#define KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
 #define DYNAMIC_SHARED(Type, name) \
   extern __shared__ i64 dynamic_shared[]; \
   Type* name = reinterpret_cast<Type*>(dynamic_shared)

@@ -3,7 +3,7 @@ from torch import Tensor
 from ..gpu.source import Source
 from .reference import Cuts
 
-_BLOCK = 128  # threads. With more, the compiler spills registers on some cards
+_BLOCK = 128  # threads
 SOURCE = Source(__file__, BLOCK=_BLOCK)
 
 

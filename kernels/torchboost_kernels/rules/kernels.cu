@@ -55,8 +55,8 @@ struct List {
 };
 
 // A block takes one feature of one list in one problem, as that of the stumps. A thread takes some of the regions.
-KERNEL(BLOCK) least_stumps(const i64* running, const i64* features, const int* splits, const i64* starts, i64* table,
-                           i64 problems, i64 size, i64 width, i64 classes, i64 all_tests) {
+KERNEL(BLOCK, 1) least_stumps(const i64* running, const i64* features, const int* splits, const i64* starts,
+                              i64* table, i64 problems, i64 size, i64 width, i64 classes, i64 all_tests) {
   BlockNumber block;
   const int leaf = block.take(size) + 3 - size;  // counted among the three
   const List list(features + block.rest / problems * size, starts, size, width);
@@ -90,8 +90,8 @@ KERNEL(BLOCK) least_stumps(const i64* running, const i64* features, const int* s
 }
 
 // A block takes one list in one problem, and a thread some of its rules.
-KERNEL(BLOCK) best_rules(const i64* running, const i64* features, const int* splits, const i64* starts, i64* least,
-                         i64* index, i64 problems, i64 size, i64 width, i64 classes) {
+KERNEL(BLOCK, 1) best_rules(const i64* running, const i64* features, const int* splits, const i64* starts,
+                            i64* least, i64* index, i64 problems, i64 size, i64 width, i64 classes) {
   const List list(features + blockIdx.x / problems * size, starts, size, width);
   const auto [first, second, last, cells] = list;
   running += blockIdx.x * (classes - 1) * cells;
