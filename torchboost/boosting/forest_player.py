@@ -10,8 +10,7 @@ from torch import Tensor
 from torchboost_kernels import nested
 from torchboost_kernels.gpu.graphs import Repeater
 from torchboost_kernels.grow import Rules, Table
-from torchboost_kernels.logistic import ONE, gradients, log_losses, newton_steps
-from torchboost_kernels.tree import forest_sums
+from torchboost_kernels.logistic import ONE, gradients, newton_steps
 
 from ..runtime.devices import fetched
 from ..runtime.memo import Memo, Turn, afresh
@@ -20,8 +19,9 @@ from ..runtime.shards import Shards
 from ..runtime.sums import ordered_sum
 from ..trees.forest import Forest, Nursery
 from ..trees.grower import Grower, Sums, footprint
+from .early_stop import EarlyStop
+from .rows import Rows
 
-PATIENCE = 30  # rounds without a better held-out loss, after which training stops
 _REVIEW_EVERY = 10
 _HEAVIEST_WEIGHT = 1024  # with heavier rows, the statistics would not fit int32
 
@@ -36,15 +36,6 @@ class Recipe:
     least_leaf: float
     features: int  # how many each tree may use
     seed: int
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Binned points `[D, N]`, with their uint8 labels and float32 sample weights."""
-
-    bins: Tensor
-    labels: Tensor
-    weights: Tensor
 
 
 class FittedForest(NamedTuple):
@@ -109,7 +100,7 @@ class ForestPlayer:
         # The gradient kernel adds the last tree to the scores on its way. The start is a tree with one leaf in use.
         self._last_leaves = start.float().repeat(2**recipe.depth, 1)
         self._last_places = train.labels.new_zeros(len(train.labels), dtype=torch.int16)
-        self._early_stop = None if validation is None else _EarlyStop(validation, start, shards)
+        self._early_stop = None if validation is None else EarlyStop(validation, start, shards)
         self._new: list[_NewTrees] = []
         self._trees = Nursery()  # on the CPU, as are
         self._leaf_sums: list[Tensor] = []  # these blocks [trees, leaves, C]
@@ -165,39 +156,6 @@ class ForestPlayer:
         draws = torch.arange(count * self.round, count * (self.round + rounds)).view(rounds, count)
         order = scrambled(draws, self._recipe.seed).argsort(dim=1, stable=True)
         return order[:, : self._recipe.features].sort().values
-
-
-class _EarlyStop:
-    """Follows the log loss on held-out rows."""
-
-    def __init__(self, rows: Rows, start: Tensor, shards: Shards) -> None:
-        self.best_round = 0
-        self._best_loss = math.inf
-        self._next_round = 0  # that of the next loss
-        self._rows = rows
-        self._shards = shards
-        heaviest = max(shards.share(float(rows.weights.max()) if len(rows.weights) else 0.0))
-        self._weights = (rows.weights.double() * 2.0 ** (10 - math.frexp(heaviest)[1])).float()
-        self._scores = start.new_zeros(len(rows.labels), len(start))
-        self._take(start.repeat(1, len(rows.labels), 1))
-
-    def add(self, splits: Tensor, leaves: Tensor) -> None:
-        self._take(forest_sums(self._rows.bins, splits[:, None], leaves.double()[:, None]))
-
-    def is_due(self) -> bool:
-        return self._next_round > self.best_round + PATIENCE
-
-    def _take(self, steps: Tensor) -> None:
-        """Read the loss after each step in order, so that the result does not depend on when reviews fall."""
-        sums = self._shards.sum(log_losses(self._scores, steps, self._rows.labels, self._weights))
-        for wholes, fractions in zip(*sums.tolist()):
-            if self.is_due():
-                break
-            loss = (wholes << 31) + fractions
-            if loss < self._best_loss:
-                self._best_loss = loss
-                self.best_round = self._next_round
-            self._next_round += 1
 
 
 def _split_gains(leaf_sums: Sums, penalty: float) -> Tensor:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from ..boosting.driver import Interrupted
-from ..boosting.forest_player import Rows
 from ..boosting.game.boost import boost
 from ..boosting.game.result import BoostResult
+from ..boosting.rows import Rows
 from ..boosting.vote.calibration import calibrated
 from ..boosting.vote.result import Vote
 from ..games.costs import zero_one

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ..boosting.forest_player import Rows
+from ..boosting.rows import Rows
 from ..hypotheses.binned import BinnedTable
 from ..hypotheses.stumps import Stumps
 from ..hypotheses.trees import Trees, require_exact_search

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchboost_kernels.tree.reference import goes_right
 
-from ...boosting.forest_player import Rows
+from ...boosting.rows import Rows
 from ...boosting.vote.log_loss import LogLoss, Points
 from ...boosting.vote.result import Vote
 from ...hypotheses.binned import RuleVoters
