@@ -73,7 +73,8 @@ def forest_player(device, depth):
     rows = Rows(bins, (torch.arange(50).byte() % 2).to(device), torch.ones(50, device=device))
     recipe = Recipe(depth=depth, step=0.1, penalty=1, least_leaf=1, features=3, seed=0)
     start = torch.zeros(1, dtype=torch.float64, device=device)
-    return ForestPlayer(rows, rows, width=9, start=start, recipe=recipe, shards=ALONE, memo=afresh)
+    train = Rows(bins, rows.labels, rows.weights[None])
+    return ForestPlayer(train, [rows], width=9, start=start, recipe=recipe, shards=ALONE, memo=afresh)
 
 
 def test_a_classifier_s_tree_of_depth_6_takes_40_launches(device):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from torchboost_kernels import dispatch, threads
 from torchboost_kernels.check import Case
-from torchboost_kernels.grow import Rules, Table, channels, grow
+from torchboost_kernels.grow import Limits, Rules, Table, channels, grow
 
 
 def arguments(points, features, width, outputs, depth, least, seed, add_up=None):
@@ -20,7 +20,7 @@ def arguments(points, features, width, outputs, depth, least, seed, add_up=None)
     statistics[..., :outputs] = sizes * (torch.randint(-9, 10, (2, points, outputs)) + bins[-1, :, None] % 3)
     statistics[..., outputs : 2 * outputs + 1] = sizes
     chosen = torch.stack([torch.randperm(features)[: -(-features // 2)].sort().values for _ in range(2)])
-    return Table.of(bins, width), statistics, chosen, Rules(depth, outputs, 5.0, least), add_up
+    return Table.of(bins, width), statistics, chosen, Rules(depth, outputs, 5.0, least), Limits(), add_up
 
 
 @given(
@@ -43,6 +43,24 @@ def test_the_cpu_grows_the_reference_s_trees(
     assert case.check("cpu") == "numba"
 
 
+@given(
+    st.sampled_from([(1, 1), (40, 3), (1100, 13), (9000, 4)]),
+    st.sampled_from([2, 7, 256]),
+    st.sampled_from([(1, True, False), (1, True, True), (1, False, True), (3, False, True)]),
+    st.integers(1, 5),
+    st.sampled_from([1, 3000]),
+    st.integers(0, 99),
+)
+def test_the_cpu_keeps_the_reference_s_limits(shape, width, kind, depth, least, seed):
+    outputs, has_signs, has_draws = kind
+    table, statistics, features, rules, _, _ = arguments(*shape, width, outputs, depth, least, seed)
+    table.bins[::2].clamp_(min=1)  # no missing values
+    signs = torch.randint(-1, 2, shape[1:], dtype=torch.int8) if has_signs else None
+    draws = torch.randint(width, (2, 2**depth - 1, features.shape[1]), dtype=torch.uint8) if has_draws else None
+    given = Table.of(table.bins, width), statistics, features, rules, Limits(signs, draws), None
+    assert Case("trees", grow, given).check("cpu") == "numba"
+
+
 def test_threads_of_our_own_stand_in_for_openmp(set_threads, monkeypatch):
     set_threads(3)
     monkeypatch.setattr(threads, "openmp", None)
@@ -52,7 +70,7 @@ def test_threads_of_our_own_stand_in_for_openmp(set_threads, monkeypatch):
 @pytest.mark.parametrize("path", ["numba", "reference"])
 @pytest.mark.parametrize("seed", range(4))
 def test_the_root_has_the_best_split_by_brute_force(path, seed):
-    table, statistics, features, rules, _ = arguments(60, 4, 5, 2, 1, 300, seed)
+    table, statistics, features, rules, _, _ = arguments(60, 4, 5, 2, 1, 300, seed)
 
     def merit(feature, threshold, missing_right):
         column = table.bins[feature]
@@ -63,6 +81,6 @@ def test_the_root_has_the_best_split_by_brute_force(path, seed):
         return sum(Fraction(side[output] ** 2, side[2 + output] + 5) for side in sides for output in (0, 1))
 
     with dispatch.forced(path):
-        found = grow(table, statistics, features, rules, None).splits[0, 0].tolist()
+        found = grow(table, statistics, features, rules, Limits(), None).splits[0, 0].tolist()
     every_split = itertools.product(features[0].tolist(), range(5), range(2))
     assert merit(*found) == max(merit(*split) for split in every_split)

@@ -1,7 +1,11 @@
-"""The classifier's player: logistic weights, which no mislabelled point can hog, and a greedy tree a round."""
+"""The classifier's player: logistic weights, which no mislabelled point can hog, and a greedy tree a round.
+
+It plays a batch of forests, called its members, which share their points but weigh them differently.
+"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import NamedTuple
 
 import torch
@@ -9,18 +13,21 @@ from torch import Tensor
 
 from torchboost_kernels import nested
 from torchboost_kernels.gpu.graphs import Repeater
-from torchboost_kernels.grow import Rules, Table
+from torchboost_kernels.grow import Limits, Rules, Table, Trees
 from torchboost_kernels.logistic import ONE, gradients, newton_steps
 
-from ..runtime.devices import fetched
+from ..runtime.devices import fetched, sent
 from ..runtime.memo import Memo, Turn, afresh
 from ..runtime.sampling import scrambled
 from ..runtime.shards import Shards
 from ..runtime.sums import ordered_sum
-from ..trees.forest import Forest, Nursery
+from ..trees.forest import Forest
 from ..trees.grower import Grower, Sums, footprint
+from ..trees.monotone import monotone_leaves
 from .early_stop import EarlyStop
 from .rows import Rows
+
+MOST_LEAVES = 2**15  # of one round's trees together, since a leaf's number is int16
 
 _REVIEW_EVERY = 10
 _HEAVIEST_WEIGHT = 1024  # with heavier rows, the statistics would not fit int32
@@ -28,14 +35,25 @@ _HEAVIEST_WEIGHT = 1024  # with heavier rows, the statistics would not fit int32
 
 @dataclass(frozen=True)
 class Recipe:
-    """Its repr goes into the fingerprints of checkpoints, so its name and its fields must stay."""
+    """Its repr goes into the fingerprints of checkpoints, so its name and the fields that it shows must stay.
+
+    Attributes:
+        features: How many each tree may use.
+        name: Of its searches in a checkpoint.
+        draws: If given, a node tries one random threshold a feature. This is int64 `[D, 2]`: each feature's
+            first threshold, and how many it has.
+        signs: int8 `[D]`: 1 where the scores must never fall as a feature rises, and -1 for the opposite.
+    """
 
     depth: int
     step: float
     penalty: float
     least_leaf: float
-    features: int  # how many each tree may use
+    features: int
     seed: int
+    name: str = field(default="tree", repr=False)
+    draws: Tensor | None = field(default=None, repr=False)
+    signs: Tensor | None = field(default=None, repr=False)
 
 
 class FittedForest(NamedTuple):
@@ -44,7 +62,7 @@ class FittedForest(NamedTuple):
 
 
 class _NewTrees(NamedTuple):
-    """Some of the trees since the last review, on the device."""
+    """Some rounds' trees. The first two axes are the member and the round, unless they are one member's."""
 
     splits: Tensor
     leaves: Tensor
@@ -56,20 +74,24 @@ def with_all_classes(scores: Tensor) -> Tensor:
     return torch.cat([torch.zeros_like(scores), scores], 1) if scores.shape[1] == 1 else scores
 
 
-def memory_needed(table: torch.Size, width: int, classes: int, recipe: Recipe) -> int:
+def memory_needed(table: torch.Size, width: int, classes: int, recipe: Recipe, members: int) -> int:
     """The bytes that a fit takes beyond its bins `[D, N]` and its trees. docs/scale.md has this as a formula."""
     outputs = 1 if classes == 2 else classes
     scores = (24 * outputs + 16) * table[1]  # with a review's steps on the held-out fifth
-    return scores + sum(footprint(table, recipe.features, width, recipe.depth, outputs))
+    growing = footprint(table, recipe.features, width, recipe.depth, outputs)
+    return growing.shared + members * (scores + growing.each)
 
 
 class ForestPlayer:
-    """Newton steps on the log loss from the scores `start [K]`, stopped early on `validation` if there is one."""
+    """Newton steps on the log loss from the scores `start [K]`.
+
+    `train.weights` is `[members, N]`. Each member stops early on its own `validations`, if there are any.
+    """
 
     def __init__(
         self,
         train: Rows,
-        validation: Rows | None,
+        validations: list[Rows],
         *,
         width: int,
         start: Tensor,
@@ -78,12 +100,12 @@ class ForestPlayer:
         memo: Memo,
     ) -> None:
         self.round = 0
-        self._train = train
         self._recipe = recipe
         self._memo = memo
+        self._bins = train.bins
+        members, points = train.weights.shape
         heaviest = float(shards.max(train.weights.max()))
         shrink = 2.0 ** -max(0, math.ceil(math.log2(heaviest / _HEAVIEST_WEIGHT)))
-        self._weights = train.weights * shrink
         self._one_row = shrink * ONE  # a weight of 1, in the units of the statistics
         self._rules = Rules(
             depth=recipe.depth,
@@ -93,69 +115,126 @@ class ForestPlayer:
         )
         self._grower = Grower(Table.of(train.bins, width), self._rules, shards)
         self._repeat = Repeater(train.bins.device, repeatable=memo is afresh and shards.count == 1)
-        self._scores = train.weights.new_zeros(len(start), len(train.labels))
-        self._statistics = self._grower.new_statistics(1)
-        chosen = min(recipe.features, len(train.bins))
-        self._features = torch.arange(chosen, device=train.bins.device).repeat(_REVIEW_EVERY, 1)
-        # The gradient kernel adds the last tree to the scores on its way. The start is a tree with one leaf in use.
-        self._last_leaves = start.float().repeat(2**recipe.depth, 1)
-        self._last_places = train.labels.new_zeros(len(train.labels), dtype=torch.int16)
-        self._early_stop = None if validation is None else EarlyStop(validation, start, shards)
+        self._signs = None if recipe.signs is None else recipe.signs.to(train.bins.device)
+        self._early_stops = [EarlyStop(rows, start, shards) for rows in validations]
         self._new: list[_NewTrees] = []
-        self._trees = Nursery()  # on the CPU, as are
-        self._leaf_sums: list[Tensor] = []  # these blocks [trees, leaves, C]
+        self._trees: list[list[_NewTrees]] = [[] for _ in range(members)]  # on the CPU
+
+        self._playing = tuple(range(members))
+        self._labels = train.labels.repeat(members, 1)
+        self._weights = train.weights * shrink
+        self._scores = train.weights.new_zeros(len(start), members, points)
+        # The gradient kernel adds the last tree to the scores on its way. The start is a tree with one leaf in use.
+        self._last_leaves = start.float().repeat(members, 2**recipe.depth, 1)
+        self._last_places = train.labels.new_zeros((members, points), dtype=torch.int16)
+        self._make_buffers()
 
     def next_review(self) -> int:
         return (self.round // _REVIEW_EVERY + 1) * _REVIEW_EVERY
 
     def advance(self, rounds: int) -> None:
-        if self._recipe.features < len(self._train.bins):
-            self._features[:rounds].copy_(self._sampled_features(rounds), non_blocking=True)
+        features = self._sampled_features(rounds)
+        self._features[:rounds].copy_(features, non_blocking=True)
+        if self._thresholds is not None:
+            self._thresholds[:rounds].copy_(self._drawn_thresholds(features), non_blocking=True)
         self._new.append(self._repeat(rounds, lambda: self._play(rounds)))
         self.round += rounds
 
     def review(self) -> bool:
-        new = nested.joined(torch.cat, self._new)
+        new = nested.joined(lambda parts: torch.cat(parts, 1), self._new)
         self._new = []
-        if self._early_stop:
-            self._early_stop.add(new.splits, new.leaves)
-        splits, leaves, sums = fetched(new)
-        sizes = Sums.of(sums, self._rules.outputs).sizes
-        self._trees.add(Forest.from_leaves(splits, leaves, sizes.double() / self._one_row))
-        self._leaf_sums.append(sums)
-        return self._early_stop is not None and self._early_stop.is_due()
+        landed = fetched(new)
+        for row, member in enumerate(self._playing):
+            self._trees[member].append(nested.mapped(itemgetter(row), landed))
+            if self._early_stops:
+                self._early_stops[member].add(new.splits[row], new.leaves[row])
+        if not self._early_stops:
+            return False
+        going = [row for row, member in enumerate(self._playing) if not self._early_stops[member].is_due()]
+        if 0 < len(going) < len(self._playing):
+            self._keep(going)
+        return not going
 
-    def result(self) -> FittedForest:
-        kept = self._early_stop.best_round if self._early_stop else self.round
-        forest = self._trees[torch.arange(kept)]
-        sums = Sums.of(torch.cat(self._leaf_sums)[:kept], self._rules.outputs)
+    def result(self) -> list[FittedForest]:
+        return [self._fitted(member) for member in range(len(self._trees))]
+
+    def _fitted(self, member: int) -> FittedForest:
+        kept = self._early_stops[member].best_round if self._early_stops else self.round
+        trees = nested.mapped(itemgetter(slice(kept)), nested.joined(torch.cat, self._trees[member]))
+        sums = Sums.of(trees.sums, self._rules.outputs)
+        forest = Forest.from_leaves(trees.splits, trees.leaves, sums.sizes.double() / self._one_row)
         gains = _split_gains(sums, self._rules.penalty)
-        by_feature = forest.features.flatten().bincount(gains.flatten(), minlength=len(self._train.bins))
+        by_feature = forest.features.flatten().bincount(gains.flatten(), minlength=len(self._bins))
         return FittedForest(forest, by_feature.double())
+
+    def _keep(self, rows: list[int]) -> None:
+        """Go on with only some of the members in play."""
+        kept = sent(torch.tensor(rows), self._bins.device)
+        self._playing = tuple(self._playing[row] for row in rows)
+        self._labels = self._labels[kept]
+        self._weights = self._weights[kept]
+        self._scores = self._scores.index_select(1, kept)
+        self._last_leaves = self._last_leaves[kept]
+        self._last_places = self._last_places[kept]
+        self._make_buffers()
+        self._repeat.forget()
+
+    def _make_buffers(self) -> None:
+        members = len(self._playing)
+        leaves = 2**self._recipe.depth
+        chosen = min(self._recipe.features, len(self._bins))
+        self._statistics = self._grower.new_statistics(members)
+        self._features = self._bins.new_zeros((_REVIEW_EVERY, members, chosen), dtype=torch.int64)
+        self._first_leaves = (leaves * torch.arange(members, device=self._bins.device)).short()[:, None]
+        self._thresholds = None
+        if self._recipe.draws is not None:
+            self._thresholds = self._bins.new_zeros((_REVIEW_EVERY, members, leaves - 1, chosen))
 
     def _play(self, rounds: int) -> _NewTrees:
         """It changes nothing but tensors in place, so a GPU can replay it as a graph."""
         leaves = self._last_leaves
         places = self._last_places
+        scores = self._scores.flatten(1)  # to the gradient kernel, the members are one long list of points
+        points = self._labels.flatten(), self._weights.flatten(), self._statistics.flatten(0, 1)
         new = []
         for step in range(rounds):
-            gradients(self._scores, leaves, places, self._train.labels, self._weights, self._statistics[0])
-            turn = Turn("tree", (0,), self.round + step + 1)
-            grown = self._grower.grow(self._statistics, self._features[step, None], self._memo, turn)
-            values = newton_steps(grown.sums, self._rules.outputs, self._rules.penalty, self._recipe.step)
-            new.append(_NewTrees(grown.splits, values, grown.sums))
-            leaves = values[0]
-            places = grown.places[0]
+            numbered = places + self._first_leaves if len(places) > 1 else places
+            gradients(scores, leaves.flatten(0, 1), numbered.flatten(), *points)
+            turn = Turn(self._recipe.name, self._playing, self.round + step + 1)
+            limits = Limits(self._signs, None if self._thresholds is None else self._thresholds[step])
+            grown = self._grower.grow(self._statistics, self._features[step], self._memo, turn, limits)
+            leaves = self._leaf_values(grown)
+            places = grown.places
+            new.append(_NewTrees(grown.splits, leaves, grown.sums))
         self._last_leaves.copy_(leaves)
         self._last_places.copy_(places)
-        return nested.joined(torch.cat, new)
+        return nested.joined(lambda parts: torch.stack(parts, 1), new)
+
+    def _leaf_values(self, grown: Trees) -> Tensor:
+        if self._signs is None:
+            return newton_steps(grown.sums, self._rules.outputs, self._rules.penalty, self._recipe.step)
+        return monotone_leaves(grown.splits, grown.sums, self._signs, self._rules.penalty, self._recipe.step)
 
     def _sampled_features(self, rounds: int) -> Tensor:
-        """Those `[rounds, F]` of the next trees."""
-        count = len(self._train.bins)
-        draws = torch.arange(count * self.round, count * (self.round + rounds)).view(rounds, count)
-        order = scrambled(draws, self._recipe.seed).argsort(dim=1, stable=True)
-        return order[:, : self._recipe.features].sort().values
+        """Those `[rounds, members, F]` of the next trees."""
+        count = len(self._bins)
+        draws = scrambled(self._tree_numbers(rounds)[..., None] * count + torch.arange(count), self._recipe.seed)
+        return draws.argsort(dim=2, stable=True)[..., : self._recipe.features].sort().values
+
+    def _drawn_thresholds(self, features: Tensor) -> Tensor:
+        """`[rounds, members, nodes, F]`. A hash for each node and one for each feature are mixed by a product."""
+        assert self._recipe.draws is not None
+        nodes = 2**self._recipe.depth - 1
+        count = nodes + features.shape[2]
+        numbers = self._tree_numbers(len(features))[..., None] * count + torch.arange(count)
+        hashes = scrambled(numbers, self._recipe.seed + 2**32).int() | 1
+        shares = (hashes[..., :nodes, None] * hashes[..., None, nodes:] >> 16).bitwise_and_(2**16 - 1)
+        first, choices = self._recipe.draws.int()[features][:, :, None].unbind(-1)
+        return shares.mul_(choices).bitwise_right_shift_(16).add_(first).byte()
+
+    def _tree_numbers(self, rounds: int) -> Tensor:
+        """`[rounds, members]`: a different one for each tree, whichever members are still in play."""
+        return torch.arange(self.round, self.round + rounds)[:, None] + 2**32 * torch.tensor(self._playing)
 
 
 def _split_gains(leaf_sums: Sums, penalty: float) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchboost_kernels import fresh
-from torchboost_kernels.grow import Rules, Table, Trees, channels, grow
+from torchboost_kernels.grow import Limits, Rules, Table, Trees, channels, grow
 from torchboost_kernels.tree import forest_sums
 
 from ..runtime.memo import Answer, Memo, Turn
@@ -15,6 +15,7 @@ from ..runtime.memory import Footprint
 from ..runtime.shards import Shards
 
 MAX_DEPTH = 12
+_FREE = Limits()
 
 
 class Sums(NamedTuple):
@@ -42,14 +43,14 @@ class Grower:
         shape = trees, self.table.bins.shape[1], channels(self.rules.outputs)
         return fresh.zeros(shape, torch.int32, self.table.bins.device)
 
-    def grow(self, statistics: Tensor, features: Tensor, memo: Memo, turn: Turn) -> Trees:
+    def grow(self, statistics: Tensor, features: Tensor, memo: Memo, turn: Turn, limits: Limits = _FREE) -> Trees:
         """A tree for each of `statistics [B, N, C]`, which may test only its own ascending `features [B, F]`."""
         grown = None
 
         def search() -> Answer:
             nonlocal grown
             add_up = self.shards.sum if self.shards.count > 1 else None
-            grown = grow(self.table, statistics, features, self.rules, add_up)
+            grown = grow(self.table, statistics, features, self.rules, limits, add_up)
             return grown.splits, grown.sums
 
         splits, sums = memo(turn, search)

@@ -2,8 +2,8 @@
 
 from ..dispatch import kernel
 from . import reference
-from .reference import Rules, Table, Trees, channels
+from .reference import Limits, Rules, Table, Trees, channels
 
 grow = kernel(reference.grow, "numba", "cuda")
 
-__all__ = ["Rules", "Table", "Trees", "channels", "grow"]
+__all__ = ["Limits", "Rules", "Table", "Trees", "channels", "grow"]

@@ -9,13 +9,15 @@ from numpy import ndarray
 from torch import Tensor
 
 from .. import fresh
+from ..dispatch import Unsuited
 from ..team import Team, in_parallel, team
 from ..threads import jit
 from . import cpu_jobs, cpu_rows, cpu_splits
+from .cpu_drawn import grow_drawn
 from .cpu_jobs import BOTH, FEW_POINTS, FILL, JOB_FIELDS, NONE, SEARCH, Work
 from .cpu_rows import Partition
 from .cpu_splits import Best
-from .reference import AddUp, Rules, Table, Trees
+from .reference import AddUp, Limits, Rules, Table, Trees
 
 _ADDITIONS_PER_SHARE = 40_000  # fewer would not repay moving their points to another core
 _POINTS_TO_FILL = 2048  # times the square of the shares. Then merging takes an eighth of a share's time
@@ -24,7 +26,12 @@ _run_jobs = in_parallel(cpu_jobs.run)
 _descend = in_parallel(cpu_rows.descend)
 
 
-def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, add_up: AddUp) -> Trees:
+def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, limits: Limits, add_up: AddUp) -> Trees:
+    signs = np.zeros(len(table.bins), np.int8) if limits.signs is None else limits.signs.numpy()
+    if limits.thresholds is not None:
+        if add_up:
+            raise Unsuited
+        return grow_drawn(table, statistics, features, rules, signs, limits.thresholds)
     trees, points, channels = statistics.shape
     leaves = 2**rules.depth
     slots = leaves // 2 if add_up else min(leaves // 2, rules.depth * (points // FEW_POINTS))
@@ -35,6 +42,7 @@ def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, add_u
         by_row=table.by_row.numpy().view(np.uint64),
         statistics=statistics.numpy(),
         features=features.numpy(),
+        signs=signs,
         histograms=fresh.aligned(
             np.empty, (slots * trees + spare_slots, features.shape[1], table.width, channels)
         ),

@@ -40,6 +40,7 @@ class Work(NamedTuple):
     by_row: ndarray  # as uint64
     statistics: ndarray
     features: ndarray
+    signs: ndarray
     histograms: ndarray  # [slots, F, width, C]
     slots: ndarray  # [B, nodes]
     jobs: ndarray
@@ -275,4 +276,5 @@ def _search(
             sums = parent
         if node == 1 or work.sums[tree, node, 2 * rules.outputs] >= 2 * rules.least:
             place = node - best.merits.shape[2]
-            cpu_splits.search(sums, work.features[tree, position], rules, scratch, best, share, tree, place)
+            feature = work.features[tree, position]
+            cpu_splits.search(sums, feature, work.signs[feature], rules, scratch, best, share, tree, place)

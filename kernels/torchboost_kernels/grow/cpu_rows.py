@@ -75,7 +75,7 @@ def take(
 
 
 @inline
-def _part(order: ndarray, column: ndarray, split: ndarray, spare: ndarray) -> np.int64:
+def part(order: ndarray, column: ndarray, split: ndarray, spare: ndarray) -> np.int64:
     """Put the points that go left first, keep the order on each side, and return how many go left."""
     # Taking 1 from every bin sends the missing ones, in bin 0, to the top.
     shift = np.uint8(split[2])
@@ -116,7 +116,7 @@ def descend(
         members = order[bounds[low] : bounds[high]]
         lefts = len(members)
         if split[1] != NO_SPLIT:
-            lefts = _part(members, bins[split[0] * places.shape[1] + first :], split, spare)
+            lefts = part(members, bins[split[0] * places.shape[1] + first :], split, spare)
         bounds[(low + high) // 2] = bounds[low] + lefts
     if 2 << level == leaves:
         own_places = places[tree, first:]

@@ -26,7 +26,7 @@ class Scratch(NamedTuple):
 
 @inline
 def search(
-    sums: ndarray, feature: int, rules: Rules, scratch: Scratch, best: Best, share: int, tree: int, place: int
+    sums: ndarray, feature: int, sign: int, rules: Rules, scratch: Scratch, best: Best, share: int, tree: int, place: int
 ) -> None:
     """Keep the best split in `sums [width, C]` if it beats the node's best so far."""
     size = 2 * rules.outputs
@@ -37,6 +37,8 @@ def search(
         return
     for side in range(sides):
         _merits(sums, side, count, rules, scratch)
+        if sign:
+            _forbid(sign, sums, side, count, rules, scratch)
 
     found = -1
     for i in range(count):
@@ -125,8 +127,8 @@ def _merits(sums: ndarray, side: int, count: int, rules: Rules, scratch: Scratch
         for i in range(count):
             gradient = gradients[i] - moved_gradient
             curvature = curvatures[i] - moved_curvature
-            on_left[i] += _term(gradient, curvature, rules)
-            on_right[i] += _term(all_gradient - gradient, all_curvature - curvature, rules)
+            on_left[i] += term(gradient, curvature, rules)
+            on_right[i] += term(all_gradient - gradient, all_curvature - curvature, rules)
     sizes = scratch.below[2 * rules.outputs]
     moved_size = side * sums[0, 2 * rules.outputs]
     fewest = rules.least + moved_size
@@ -136,7 +138,28 @@ def _merits(sums: ndarray, side: int, count: int, rules: Rules, scratch: Scratch
 
 
 @inline
-def _term(gradient: int, curvature: int, rules: Rules) -> float:
+def _forbid(sign: int, sums: ndarray, side: int, count: int, rules: Rules, scratch: Scratch) -> None:
+    """Strike out the splits that go against a feature's sign. One that only parts the missing values stays."""
+    below = scratch.below
+    for i in range(1 if sums[0, 2] else 0, count):
+        gradient = below[0, i] - side * sums[0, 0]
+        curvature = below[1, i] - side * sums[0, 1]
+        if is_against(sign, gradient, curvature, below[0, count - 1], below[1, count - 1], rules):
+            scratch.merits[side, i] = -1.0
+
+
+@inline
+def is_against(
+    sign: int, gradient: int, curvature: int, all_gradient: int, all_curvature: int, rules: Rules
+) -> bool:
+    """For a split with this `gradient` and `curvature` on its left."""
+    left_step = float(gradient) * (all_curvature - curvature + rules.penalty)  # times both denominators
+    right_step = float(all_gradient - gradient) * (curvature + rules.penalty)
+    return sign * left_step > sign * right_step
+
+
+@inline
+def term(gradient: int, curvature: int, rules: Rules) -> float:
     return float(gradient) * float(gradient) / (curvature + rules.penalty)
 
 
@@ -150,7 +173,7 @@ def choose(best: Best, rules: Rules, splits: ndarray, sums: ndarray) -> None:
             total = sums[tree, node]
             needed = 0.0
             for output in range(rules.outputs):
-                needed += _term(total[output], total[rules.outputs + output], rules)
+                needed += term(total[output], total[rules.outputs + output], rules)
             winner = 0
             for share in range(shares):
                 if best.merits[share, tree, place] > best.merits[winner, tree, place]:

@@ -5,7 +5,7 @@ from .. import gpu
 from ..dispatch import Unsuited
 from ..gpu.source import THREADS, WIDE_BLOCK, Source, tiles
 from ..tree.reference import NO_SPLIT
-from .reference import TIE, AddUp, Rules, Table, Trees
+from .reference import TIE, AddUp, Limits, Rules, Table, Trees
 
 _CHANNELS = 3  # that a block holds: all of them, with one output
 _LEAST_SPAN = 512  # points. Fewer would not repay clearing and flushing a tile
@@ -14,7 +14,7 @@ _NODE_FIELDS = 4
 SOURCE = Source(__file__, CHANNELS=_CHANNELS, LEAST_SPAN=_LEAST_SPAN, EACH=_EACH, TIE=TIE, NO_SPLIT=NO_SPLIT)
 
 
-def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, add_up: AddUp) -> Trees:
+def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, limits: Limits, add_up: AddUp) -> Trees:
     trees, points, channels = statistics.shape
     if points >= 2**31 - WIDE_BLOCK:  # the lists of points are int32
         raise Unsuited
@@ -41,6 +41,8 @@ def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, add_u
     parts = trees * tiles(chosen, lanes) * tiles(used, _CHANNELS)
     shares = min(tiles(2 * card.processors, parts), tiles(points, _LEAST_SPAN))
 
+    signs = features.new_empty(0, dtype=torch.int8) if limits.signs is None else limits.signs
+    thresholds = table.bins.new_empty(0) if limits.thresholds is None else limits.thresholds
     for level in range(depth):
         parents = slice(2**level // 2, 2**level)
         shape = trees, chosen, table.width, channels
@@ -58,8 +60,9 @@ def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, add_u
         SOURCE.launch(
             "search_features",
             (parents.stop - parents.start) * trees * chosen,
-            *(histograms, nodes, found),
+            *(histograms, nodes, found, features, signs, thresholds),
             *(level, depth, *shape, rules.outputs, float(rules.penalty), rules.least),
+            *(len(signs), len(thresholds)),
         )
         SOURCE.launch(
             "choose_splits",

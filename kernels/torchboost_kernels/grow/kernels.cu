@@ -105,11 +105,14 @@ HELPER Running running(const i64* channel, int width, int channels) {
 }
 
 // The negated merit of a histogram's best split, and 2 * threshold + missing_right. Every thread gets it.
-HELPER Least best_split(const i64* sums, int width, int channels, int outputs, double penalty, i64 least) {
+// `sign` and `may_try` are about this thread's own threshold.
+HELPER Least best_split(const i64* sums, int width, int channels, int outputs, double penalty, i64 least, int sign,
+                        bool may_try) {
   const Running size = running(sums + 2 * outputs, width, channels);
   if (size.total < 2 * least) return {};
   double on_left[2] = {0, 0};
   double on_right[2] = {0, 0};
+  bool allowed[2] = {may_try, may_try};
   for (int output = 0; output < outputs; ++output) {
     const Running gradient = running(sums + output, width, channels);
     const Running curvature = running(sums + outputs + output, width, channels);
@@ -117,12 +120,15 @@ HELPER Least best_split(const i64* sums, int width, int channels, int outputs, d
     for (int side = 0; side < 2; ++side) {
       on_left[side] += term(gradient.left(side), curvature.left(side), penalty);
       on_right[side] += term(gradient.right(side), curvature.right(side), penalty);
+      const double left_step = double(gradient.left(side)) * (double(curvature.right(side)) + penalty);
+      const double right_step = double(gradient.right(side)) * (double(curvature.left(side)) + penalty);
+      if (sign * left_step > sign * right_step) allowed[side] = false;
     }
   }
   Least best;
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
-    if (int(threadIdx.x) < width && size.left(side) >= least && size.right(side) >= least) {
+    if (allowed[side] && int(threadIdx.x) < width && size.left(side) >= least && size.right(side) >= least) {
       best.offer(-(on_left[side] + on_right[side]), 2 * threadIdx.x + side);
     }
   }
@@ -130,8 +136,10 @@ HELPER Least best_split(const i64* sums, int width, int channels, int outputs, d
 }
 
 // A block takes one feature of one parent's children, with a thread for each bin. `found` is [B, 2**level, F].
-KERNEL(THREADS) search_features(i64* histograms, const Node* nodes, Least* found, i64 level, i64 depth, i64 trees,
-                                i64 chosen, i64 width, i64 channels, i64 outputs, double penalty, i64 least) {
+KERNEL(THREADS) search_features(i64* histograms, const Node* nodes, Least* found, const i64* features,
+                                const signed char* signs, const u8* thresholds, i64 level, i64 depth, i64 trees,
+                                i64 chosen, i64 width, i64 channels, i64 outputs, double penalty, i64 least,
+                                i64 has_signs, i64 has_thresholds) {
   BlockNumber block;
   const i64 position = block.take(chosen);
   const i64 tree = block.take(trees);
@@ -142,9 +150,14 @@ KERNEL(THREADS) search_features(i64* histograms, const Node* nodes, Least* found
     for (int cell = threadIdx.x; cell < width * channels; cell += THREADS) in_slot(above.slot)[cell] -= in_slot(parent)[cell];
   }
   __syncthreads();
+  const int sign = has_signs && threadIdx.x ? signs[features[tree * chosen + position]] : 0;
   for (int larger = 0; larger < (parent ? 2 : 1); ++larger) {
-    const Least best = best_split(in_slot(larger ? above.slot : parent), width, channels, outputs, penalty, least);
-    const i64 place = parent ? (above.smaller ^ larger) - (1 << level) : 0;
+    const i64 node = parent ? above.smaller ^ larger : 1;
+    const i64 place = node - (1 << level);
+    const i64 draw = (tree * ((1 << depth) - 1) + node - 1) * chosen + position;
+    const bool may_try = !has_thresholds || thresholds[draw] == threadIdx.x;
+    const i64* sums = in_slot(larger ? above.slot : parent);
+    const Least best = best_split(sums, width, channels, outputs, penalty, least, sign, may_try);
     if (threadIdx.x == 0) found[((tree << level) + place) * chosen + position] = best;
   }
 }

@@ -4,12 +4,13 @@ A point of size 0 has no gradient and no curvature. `tree.reference` describes s
 """
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 
-from .. import fresh
+from .. import fresh, nested
 from ..tree.reference import NO_SPLIT, goes_right
 
 TIE = 1 - 1e-12  # a split that gains nothing is still made, since the next level may: XOR
@@ -47,6 +48,19 @@ class Rules(NamedTuple):
     least: int
 
 
+class Limits(NamedTuple):
+    """Which splits may be made.
+
+    Attributes:
+        signs: int8 `[D]`, for one output. With 1, a split on that feature may not leave the larger step
+            G / (H + penalty) on its left, and with -1 not on its right. The threshold 0 is exempt.
+        thresholds: uint8 `[B, 2**depth - 1, F]`, the only one that each node may try on each feature.
+    """
+
+    signs: Tensor | None = None
+    thresholds: Tensor | None = None
+
+
 class Trees(NamedTuple):
     splits: Tensor  # int32 [B, 2**depth - 1, 3]
     sums: Tensor  # int64 [B, 2**depth, C]: of the statistics in each leaf, on all ranks
@@ -59,7 +73,7 @@ def channels(outputs: int) -> int:
     return (2 * outputs + 4) // 4 * 4
 
 
-def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, add_up: AddUp) -> Trees:
+def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, limits: Limits, add_up: AddUp) -> Trees:
     """A tree for each of `statistics [B, N, C]`, which may test only its own ascending `features [B, F]`.
 
     Of equal splits it takes the first. Where no value is missing, missing ones go to the larger side.
@@ -70,7 +84,7 @@ def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, add_u
     histograms = _histograms(table, statistics, features, places, 1, add_up)  # [nodes, B, F, width, C]
     levels = []
     for level in range(rules.depth):
-        splits, children = _split_all(histograms, features, rules)
+        splits, children = _split_all(histograms, _choices(features, limits, level), rules)
         levels.append(splits)
         own = splits[tree, places]
         places = 2 * places + goes_right(table.bins.gather(0, own[..., 0].long()), own)
@@ -107,19 +121,37 @@ def _with_siblings(smaller: Tensor, parents: Tensor, right_is_smaller: Tensor) -
     return children.flatten(0, 1)
 
 
-def _split_all(histograms: Tensor, features: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
+class _Choices(NamedTuple):
+    """Each is `[n, F]`, for n nodes."""
+
+    features: Tensor
+    signs: Tensor | None
+    thresholds: Tensor | None
+
+
+def _choices(features: Tensor, limits: Limits, level: int) -> _Choices:
+    """For a level's nodes, each in every tree."""
+    repeated = features.repeat(2**level, 1)
+    thresholds = limits.thresholds
+    if thresholds is not None:
+        thresholds = thresholds[:, 2**level - 1 : 2 ** (level + 1) - 1].transpose(0, 1).flatten(0, 1)
+    return _Choices(repeated, None if limits.signs is None else limits.signs[repeated], thresholds)
+
+
+def _split_all(histograms: Tensor, choices: _Choices, rules: Rules) -> tuple[Tensor, Tensor]:
     """A level's splits `[B, nodes, 3]`, and the sums `[B, nodes, 2, C]` on their two sides."""
     nodes, trees = histograms.shape[:2]
     step = max(1, _CELLS // histograms[0, 0].numel())
-    parts = zip(histograms.flatten(0, 1).split(step), features.repeat(nodes, 1).split(step))
-    splits, sides = zip(*(_best_splits(some, own_features, rules) for some, own_features in parts))
+    lots = [slice(start, start + step) for start in range(0, nodes * trees, step)]
+    every = histograms.flatten(0, 1)
+    splits, sides = zip(*(_best_splits(every[lot], nested.mapped(itemgetter(lot), choices), rules) for lot in lots))
     return (
         torch.cat(splits).unflatten(0, (nodes, trees)).transpose(0, 1),
         torch.cat(sides).unflatten(0, (nodes, trees)).transpose(0, 1),
     )
 
 
-def _best_splits(histograms: Tensor, features: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
+def _best_splits(histograms: Tensor, choices: _Choices, rules: Rules) -> tuple[Tensor, Tensor]:
     """For `histograms [n, F, width, C]`, the splits `[n, 3]` and the sums `[n, 2, C]` on their two sides."""
     width = histograms.shape[2]
     size = 2 * rules.outputs
@@ -129,6 +161,14 @@ def _best_splits(histograms: Tensor, features: Tensor, rules: Rules) -> tuple[Te
     left = torch.stack([below, below - histograms[:, :, :1]], 3).flatten(1, 3)  # missing left, and right
     right = total[:, None] - left
     allowed = (left[..., size] >= rules.least) & (right[..., size] >= rules.least)
+    thresholds = torch.arange(2 * width, device=histograms.device) // 2
+    if choices.thresholds is not None:
+        allowed &= (thresholds == choices.thresholds[..., None]).flatten(1)
+    if choices.signs is not None:
+        signs = (choices.signs[..., None] * (thresholds > 0)).flatten(1)
+        left_step = left[..., 0].double() * (right[..., 1].double() + rules.penalty)  # times both denominators
+        right_step = right[..., 0].double() * (left[..., 1].double() + rules.penalty)
+        allowed &= signs * left_step <= signs * right_step
     best, position = torch.where(allowed, _merit(left, rules) + _merit(right, rules), -1).max(1)
 
     made = best >= _merit(total, rules) * TIE
@@ -137,7 +177,7 @@ def _best_splits(histograms: Tensor, features: Tensor, rules: Rules) -> tuple[Te
     none_missing = histograms[node, chosen, 0, size] == 0
     missing_right = torch.where(none_missing, 2 * left[:, size] < total[:, size], position % 2 > 0)
     threshold = torch.where(made, position // 2 % width, NO_SPLIT)
-    splits = torch.stack([features[node, chosen] * made, threshold, (missing_right & made).long()], 1)
+    splits = torch.stack([choices.features[node, chosen] * made, threshold, (missing_right & made).long()], 1)
     return splits.int(), torch.stack([left, total - left], 1)
 
 
