@@ -59,6 +59,13 @@ class Forest:
             leaves[tree, node - nodes] = values[tree]
         return cls.from_leaves(splits, leaves, torch.zeros(leaves.shape[:2]))
 
+    @classmethod
+    def joined(cls, forests: Sequence["Forest"]) -> Self:
+        """They have one depth."""
+        return cls(
+            *(torch.cat(parts) for parts in zip(*((own.splits, own.leaves, own.weights) for own in forests)))
+        )
+
     def __len__(self) -> int:
         return len(self.splits)
 
@@ -67,6 +74,10 @@ class Forest:
 
     def to(self, device: torch.device | str) -> "Forest":
         return Forest(self.splits.to(device), self.leaves.to(device), self.weights.to(device))
+
+    @property
+    def depth(self) -> int:
+        return self.leaves.shape[1].bit_length() - 1
 
     @property
     def features(self) -> Tensor:

@@ -43,7 +43,9 @@ class Grower:
         shape = trees, self.table.bins.shape[1], channels(self.rules.outputs)
         return fresh.zeros(shape, torch.int32, self.table.bins.device)
 
-    def grow(self, statistics: Tensor, features: Tensor, memo: Memo, turn: Turn, limits: Limits = _FREE) -> Trees:
+    def grow(
+        self, statistics: Tensor, features: Tensor, memo: Memo, turn: Turn, limits: Limits = _FREE
+    ) -> Trees:
         """A tree for each of `statistics [B, N, C]`, which may test only its own ascending `features [B, F]`."""
         grown = None
 

@@ -25,14 +25,20 @@ def cases(draw: Draw, points: int) -> Iterator[Case]:
         ("drawn thresholds", 2, Limits(None, draw.integers(13, 2, 15, 4))),
     ):
         rules = Rules(4, outputs, penalty=3.0, least=2**28 * points // 12)
-        yield Case(f"trees, {name}", grow, (table, _statistics(draw, 2, points, outputs), features, rules, limits, None))
+        yield Case(
+            f"trees, {name}",
+            grow,
+            (table, _statistics(draw, 2, points, outputs), features, rules, limits, None),
+        )
 
     # This needs all of a GPU's shared memory, and more than one tile of it.
     few = min(points, 600)
     table = Table.of(draw.integers(256, 35, few), 256)
     statistics = _statistics(draw, 1, few, 1) >> 11 << 11
     yield Case(
-        "trees, 256 bins", grow, (table, statistics, torch.arange(35)[None], Rules(2, 1, 1.0, 1), Limits(), None)
+        "trees, 256 bins",
+        grow,
+        (table, statistics, torch.arange(35)[None], Rules(2, 1, 1.0, 1), Limits(), None),
     )
 
 

@@ -26,7 +26,9 @@ _run_jobs = in_parallel(cpu_jobs.run)
 _descend = in_parallel(cpu_rows.descend)
 
 
-def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, limits: Limits, add_up: AddUp) -> Trees:
+def grow(
+    table: Table, statistics: Tensor, features: Tensor, rules: Rules, limits: Limits, add_up: AddUp
+) -> Trees:
     signs = np.zeros(len(table.bins), np.int8) if limits.signs is None else limits.signs.numpy()
     if limits.thresholds is not None:
         if add_up:

@@ -26,7 +26,15 @@ class Scratch(NamedTuple):
 
 @inline
 def search(
-    sums: ndarray, feature: int, sign: int, rules: Rules, scratch: Scratch, best: Best, share: int, tree: int, place: int
+    sums: ndarray,
+    feature: int,
+    sign: int,
+    rules: Rules,
+    scratch: Scratch,
+    best: Best,
+    share: int,
+    tree: int,
+    place: int,
 ) -> None:
     """Keep the best split in `sums [width, C]` if it beats the node's best so far."""
     size = 2 * rules.outputs

@@ -14,7 +14,9 @@ _NODE_FIELDS = 4
 SOURCE = Source(__file__, CHANNELS=_CHANNELS, LEAST_SPAN=_LEAST_SPAN, EACH=_EACH, TIE=TIE, NO_SPLIT=NO_SPLIT)
 
 
-def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, limits: Limits, add_up: AddUp) -> Trees:
+def grow(
+    table: Table, statistics: Tensor, features: Tensor, rules: Rules, limits: Limits, add_up: AddUp
+) -> Trees:
     trees, points, channels = statistics.shape
     if points >= 2**31 - WIDE_BLOCK:  # the lists of points are int32
         raise Unsuited

@@ -73,7 +73,9 @@ def channels(outputs: int) -> int:
     return (2 * outputs + 4) // 4 * 4
 
 
-def grow(table: Table, statistics: Tensor, features: Tensor, rules: Rules, limits: Limits, add_up: AddUp) -> Trees:
+def grow(
+    table: Table, statistics: Tensor, features: Tensor, rules: Rules, limits: Limits, add_up: AddUp
+) -> Trees:
     """A tree for each of `statistics [B, N, C]`, which may test only its own ascending `features [B, F]`.
 
     Of equal splits it takes the first. Where no value is missing, missing ones go to the larger side.
@@ -144,7 +146,9 @@ def _split_all(histograms: Tensor, choices: _Choices, rules: Rules) -> tuple[Ten
     step = max(1, _CELLS // histograms[0, 0].numel())
     lots = [slice(start, start + step) for start in range(0, nodes * trees, step)]
     every = histograms.flatten(0, 1)
-    splits, sides = zip(*(_best_splits(every[lot], nested.mapped(itemgetter(lot), choices), rules) for lot in lots))
+    splits, sides = zip(
+        *(_best_splits(every[lot], nested.mapped(itemgetter(lot), choices), rules) for lot in lots)
+    )
     return (
         torch.cat(splits).unflatten(0, (nodes, trees)).transpose(0, 1),
         torch.cat(sides).unflatten(0, (nodes, trees)).transpose(0, 1),
@@ -166,7 +170,9 @@ def _best_splits(histograms: Tensor, choices: _Choices, rules: Rules) -> tuple[T
         allowed &= (thresholds == choices.thresholds[..., None]).flatten(1)
     if choices.signs is not None:
         signs = (choices.signs[..., None] * (thresholds > 0)).flatten(1)
-        left_step = left[..., 0].double() * (right[..., 1].double() + rules.penalty)  # times both denominators
+        left_step = left[..., 0].double() * (
+            right[..., 1].double() + rules.penalty
+        )  # times both denominators
         right_step = right[..., 0].double() * (left[..., 1].double() + rules.penalty)
         allowed &= signs * left_step <= signs * right_step
     best, position = torch.where(allowed, _merit(left, rules) + _merit(right, rules), -1).max(1)

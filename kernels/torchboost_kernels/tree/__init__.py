@@ -5,5 +5,6 @@ from . import reference
 from .reference import NO_SPLIT
 
 forest_sums = kernel(reference.forest_sums, "numba", "cuda")
+row_sums = kernel(reference.row_sums, "numba")
 
-__all__ = ["NO_SPLIT", "forest_sums"]
+__all__ = ["NO_SPLIT", "forest_sums", "row_sums"]

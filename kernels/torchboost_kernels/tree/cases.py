@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import torch
 
 from ..check import Case, Draw
-from . import forest_sums
+from . import forest_sums, row_sums
 
 
 def cases(draw: Draw, points: int) -> Iterator[Case]:
@@ -13,3 +13,8 @@ def cases(draw: Draw, points: int) -> Iterator[Case]:
         yield Case(
             f"forest, {outputs} output(s)", forest_sums, (bins, splits, draw.uniform(2, 3, 8, outputs))
         )
+    edges = torch.full((5, 255), torch.inf, dtype=torch.float64)
+    edges[:, :12] = draw.uniform(5, 12).sort().values
+    features = torch.cat([draw.uniform(3, 5), edges[:, 3:4].T, torch.full((1, 5), torch.nan)])
+    shapes = torch.tensor([[3, 3], [0, 1], [7, 2]])
+    yield Case("a few rows", row_sums, (features, edges, splits.view(-1, 3), draw.uniform(52, 2), shapes))

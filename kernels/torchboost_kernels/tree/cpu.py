@@ -48,3 +48,48 @@ def forest_sums(bins: Tensor, splits: Tensor, leaves: Tensor) -> Tensor:
     cycles = forests * trees * points * (4 * depth + outputs)
     spread(_forest_sums, points, cycles, bins.numpy(), splits.numpy(), leaves.numpy(), depth, sums)
     return torch.from_numpy(sums)
+
+
+@jit
+def _row_sums(
+    features: ndarray, edges: ndarray, splits: ndarray, leaves: ndarray, shapes: ndarray
+) -> ndarray:
+    """All of a forest's trees go down a level together, so that no walk waits for another's loads."""
+    outputs = leaves.shape[1]
+    sums = np.zeros((len(features), outputs))
+    bins = np.empty((len(edges), 1), np.uint8)
+    for row in range(len(features)):
+        for column in range(len(edges)):
+            bins[column, 0] = _bin(features[row, column], edges[column])
+        first_split = 0
+        first_leaf = 0
+        for forest in range(len(shapes)):
+            trees = shapes[forest, 0]
+            count = 1 << shapes[forest, 1]
+            nodes = np.zeros(trees, np.int64)
+            for _ in range(shapes[forest, 1]):
+                for tree in range(trees):
+                    node = np.uint64(first_split + tree * (count - 1) + nodes[tree])
+                    nodes[tree] = 2 * nodes[tree] + 1 + _goes_right(bins, splits, node, np.uint64(0))
+            for output in range(outputs):
+                total = 0.0
+                for tree in range(trees):
+                    total += leaves[np.uint64(first_leaf + tree * count + nodes[tree] + 1 - count), output]
+                sums[row, output] += total
+            first_split += trees * (count - 1)
+            first_leaf += trees * count
+    return sums
+
+
+@inline
+def _bin(value: float, edges: ndarray) -> int:
+    below = 0
+    for power in range(7, -1, -1):  # there are 255 edges
+        below += (edges[below + (1 << power) - 1] < value) << power
+    return below + (value == value)
+
+
+def row_sums(features: Tensor, edges: Tensor, splits: Tensor, leaves: Tensor, shapes: Tensor) -> Tensor:
+    return torch.from_numpy(
+        _row_sums(features.numpy(), edges.numpy(), splits.numpy(), leaves.numpy(), shapes.numpy())
+    )

@@ -7,6 +7,8 @@ stored level by level, and a node that is not split has the threshold NO_SPLIT, 
 import torch
 from torch import Tensor
 
+from ..binning.reference import bin_features
+
 NO_SPLIT = 255
 
 
@@ -25,4 +27,20 @@ def forest_sums(bins: Tensor, splits: Tensor, leaves: Tensor) -> Tensor:
             split = splits[forest, tree, node]
             node = 2 * node + 1 + goes_right(bins.gather(0, split[..., 0].long()), split)
         sums += leaves[forest, tree, node - (count - 1)]
+    return sums
+
+
+def row_sums(features: Tensor, edges: Tensor, splits: Tensor, leaves: Tensor, shapes: Tensor) -> Tensor:
+    """Bins a few rows of float64 `features [n, D]`, and gives the sums `[n, K]` of some forests, each in turn.
+
+    The forests' `splits [S, 3]` and float64 `leaves [L, K]` lie end to end. `shapes [F, 2]` has each one's number
+    of trees, and their depth.
+    """
+    bins = bin_features(features, edges)
+    sums = leaves.new_zeros(len(features), leaves.shape[1])
+    for trees, depth in shapes.tolist():
+        own_splits, splits = splits.tensor_split([trees * (2**depth - 1)])
+        own_leaves, leaves = leaves.tensor_split([trees * 2**depth])
+        shape = 1, trees, 2**depth, leaves.shape[1]
+        sums += forest_sums(bins, own_splits.view(1, trees, 2**depth - 1, 3), own_leaves.view(shape))[0]
     return sums
