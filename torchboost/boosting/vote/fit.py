@@ -13,13 +13,20 @@ from ...hypotheses.task import Task
 from ...runtime import memory as budgets
 from ...runtime.checkpoint import fingerprint
 from ...runtime.files import PathLike
-from ...runtime.inputs import ArrayLike, as_float64, require_integer, require_non_negative, require_number
-from ...runtime.sampling import class_counts, scrambled
+from ...runtime.inputs import (
+    ArrayLike,
+    as_float64,
+    as_tensor,
+    require_integer,
+    require_non_negative,
+    require_number,
+)
+from ...runtime.sampling import class_counts, deal, scrambled
 from ...runtime.shards import Shards
 from ..driver import Run
 from .committee import Committee
 from .log_loss import LogLoss, Points
-from .penalty import choose_penalty, make_folds
+from .penalty import Fold, choose_penalty, make_folds
 from .result import Vote
 from .search import Recruiter
 from .vote_player import Standing, VotePlayer
@@ -59,7 +66,7 @@ def fit_vote(
     max_voters: int | None = None,
     sample_weight: ArrayLike | None = None,
     seed: int = 0,
-    folds: int = 5,
+    folds: int | ArrayLike = 5,
     tol: float = 1e-3,
     rounds: int = 2000,
     memory: float | None = None,
@@ -78,7 +85,8 @@ def fit_vote(
         max_voters: For a short vote. Voters are then added one at a time, each for the most gain. `Vote.gap` still
             compares it with the best vote of any length.
         sample_weight: Non-negative weights `[N]` for the mean. Only their ratios matter.
-        seed, folds: Of the cross-validation. Every class needs a row for each fold.
+        seed, folds: Of the cross-validation. Every class needs a row for each fold. `folds` may also be each
+            point's fold `[N]`, from 0, or -1 for a point that every fold trains on.
         tol: It stops once `gap <= tol * objective`.
         rounds: The most searches of the class, for the cross-validation and again for the fit.
         memory, checkpoint, progress: As for `boost`.
@@ -94,26 +102,35 @@ def fit_vote(
     task = require_oracle(hypotheses)._task(y, costs)
     with hypotheses._shards.together():
         require_some_cost(task.batched_costs)
-        rules = _as_rules(penalty, max_voters, seed, folds, tol)
+        hands = _as_hands(folds, task.labels)
         rounds = require_integer(rounds, "rounds", 1)
         budget = budgets.budget(memory, task.labels.device)
         weights = _as_weights(sample_weight, task.labels)
+    count = folds if hands is None else max(hypotheses._shards.share(int(hands.max()))) + 1
+    rules = _as_rules(penalty, max_voters, seed, count, tol, fewest_folds=2 if hands is None else 1)
     _require_ranks_agree(hypotheses, (*rules, rounds, checkpoint is None), task.labels, weights)
     _warn_if_labels_count_from_1(task)
 
     oracle = hypotheses._for_run(task)
     sample = _weighted_sample(task, weights, oracle._by_point)
-    _require_enough_rows(task, sample.counts, rules.fits_at_once)
+    _require_enough_rows(task, sample.counts, rules.fits_at_once if hands is None else 1)
+    job = () if checkpoint is None else _job(rules, sample, hands, oracle._by_point)
+    if hands is None:
+        hands = deal(
+            sample.labels, sample.weights > 0, task.classes, rules.folds, rules.seed, oracle._by_point
+        )
+    elif rules.penalty is None:
+        _require_sound_folds(task, sample, hands, rules.folds, oracle._by_point)
 
-    # The job is known by its repr, so it holds the rules as a plain tuple.
-    job = () if checkpoint is None else ("vote", tuple(rules), _digest(sample.weights, oracle._by_point))
     with Run.of(oracle, task, job=job, checkpoint=checkpoint, progress=progress) as run:
         recruiter = Recruiter(oracle, run.memo, rules.max_voters, budget)
         recruiter.require_room(task.classes, [0] * rules.fits_at_once)
         points = Points.of(sample.labels, task.classes, oracle._by_point)
         penalty = rules.penalty
         if penalty is None:
-            penalty = _cross_validated_penalty(run, recruiter, points, sample, rules, rounds)
+            penalty = _cross_validated_penalty(
+                run, recruiter, make_folds(points, sample.weights, hands, rules.folds), sample, rounds
+            )
         standing = _fit_at(penalty, run, recruiter, LogLoss(points, sample.weights), rules.tol, rounds)
 
     vote = _as_vote(oracle, task, standing, penalty)
@@ -122,14 +139,46 @@ def fit_vote(
     return run.deliver(vote)
 
 
-def _as_rules(penalty: float | None, max_voters: int | None, seed: int, folds: int, tol: float) -> _Rules:
+def _as_rules(
+    penalty: float | None, max_voters: int | None, seed: int, folds: int, tol: float, fewest_folds: int
+) -> _Rules:
     return _Rules(
         penalty=None if penalty is None else require_number(penalty, "penalty", 0),
         max_voters=None if max_voters is None else require_integer(max_voters, "max_voters", 1),
         seed=require_integer(seed, "seed", 0, 2**32 - 1),
-        folds=require_integer(folds, "folds", 2, 100),
+        folds=require_integer(folds, "folds", fewest_folds, 100),
         tol=require_number(tol, "tol", 0, 1),
     )
+
+
+def _as_hands(folds: int | ArrayLike, labels: Tensor) -> Tensor | None:
+    """Each point's fold, if that is what was given."""
+    if not hasattr(folds, "__len__"):
+        return None
+    hands = as_tensor(folds, "folds").to(labels.device)
+    if hands.shape != labels.shape or hands.is_floating_point() or hands.min() < -1:
+        raise ValueError(
+            f"folds must be a number of folds, or {len(labels)} whole numbers from -1 up, one a point"
+        )
+    return hands.long()
+
+
+def _require_sound_folds(task: Task, sample: _Sample, hands: Tensor, count: int, shards: Shards) -> None:
+    for fold in range(count):
+        inside = class_counts(sample.labels, (hands == fold) & (sample.weights > 0), task.classes, shards)
+        if not any(inside):
+            raise ValueError(f"the fold {fold} has no points; number the folds from 0, with none left out")
+        for label, (held, total) in enumerate(zip(inside, sample.counts)):
+            if held == total > 0:
+                raise ValueError(
+                    f"the fold {fold} has every point of the class {task.name_of(label)}; spread them"
+                )
+
+
+def _job(rules: _Rules, sample: _Sample, hands: Tensor | None, shards: Shards) -> tuple[object, ...]:
+    """It is known by its repr, so it holds the rules as a plain tuple."""
+    own_folds = () if hands is None else (_digest(hands.double(), shards),)
+    return "vote", tuple(rules), _digest(sample.weights, shards), *own_folds
 
 
 def _as_weights(sample_weight: ArrayLike | None, labels: Tensor) -> Tensor:
@@ -203,10 +252,9 @@ def _digest(weights: Tensor, shards: Shards) -> Tensor:
 
 
 def _cross_validated_penalty(
-    run: Run, recruiter: Recruiter, points: Points, sample: _Sample, rules: _Rules, rounds: int
+    run: Run, recruiter: Recruiter, folds: list[Fold], sample: _Sample, rounds: int
 ) -> float:
     run.say("choosing the penalty")
-    folds = make_folds(points, sample.weights, rules.folds, rules.seed)
     path = choose_penalty(recruiter, folds, sum(sample.counts), rounds, run)
     if not (path.over or run.stopped):
         warnings.warn(f"the search for the penalty ran out of its {rounds} rounds; allow more", stacklevel=3)

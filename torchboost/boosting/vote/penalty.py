@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from ...runtime.memo import Turn
-from ...runtime.sampling import deal
 from ...runtime.sums import exact_sum
 from ..driver import Run
 from .committee import Committee
@@ -38,9 +37,8 @@ class Fold:
         return float(exact_sum(losses * self.held_out, self.committee.loss.points.shards))
 
 
-def make_folds(points: Points, weights: Tensor, count: int, seed: int) -> list[Fold]:
-    """Each has the same share of every label."""
-    hands = deal(points.labels[0], weights > 0, len(points.one_hot), count, seed, points.shards)
+def make_folds(points: Points, weights: Tensor, hands: Tensor, count: int) -> list[Fold]:
+    """`hands` has each point's fold."""
     return [
         Fold(Committee(LogLoss(points, weights * (hands != fold))), weights * (hands == fold))
         for fold in range(count)
