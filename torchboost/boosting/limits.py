@@ -31,7 +31,8 @@ class LimitsResult:
     """The mixture that exceeds the limits least among those found, and what it achieves.
 
     `achieved [r]` holds in expectation for `ensemble.sample`, whose dice are `ensemble.votes`. The
-    deterministic `ensemble.predict` takes the most voted label, and gets `achieved_by_predict [r]`.
+    deterministic `ensemble.predict` takes the most voted label, and gets `achieved_by_predict [r]`. So `met`
+    speaks of the first, and `met_by_predict` of the second.
 
     If the limits are not `met`, the oracle's best answer to the weights `alpha [r]` exceeded their
     weighted sum by `excess`. When the oracle is exact that proves that no mixture can meet them, and
@@ -46,13 +47,21 @@ class LimitsResult:
     excess: Tensor
     rounds: int
     ensemble: Ensemble
+    met_by_predict: Tensor | None = None
 
     def __repr__(self) -> str:
-        status = "met" if self.met else "not met"
+        status = "not met"
+        if self.met:
+            status = (
+                "met by sample and by predict" if self.met_by_predict else "met by sample, but not by predict"
+            )
         if self.infeasible:
             status = "infeasible"
         achieved = ", ".join(f"{value:.4g}" for value in self.achieved.tolist())
-        return f"LimitsResult({status}, achieved [{achieved}])"
+        if not self.met or self.met_by_predict:
+            return f"LimitsResult({status}, achieved [{achieved}])"
+        by_predict = ", ".join(f"{value:.4g}" for value in self.achieved_by_predict.tolist())
+        return f"LimitsResult({status}, achieved [{achieved}], and by predict [{by_predict}])"
 
 
 def meet_limits(
@@ -170,12 +179,15 @@ class LimitsPlayer:
             [count * self._dice(each) for count, each in zip(counts, self._predictions) if count]
         )
         achieved = counts @ torch.stack(self._achieved) / counts.sum()
-        met = (achieved <= self._goals.limits + ALLOWANCE * self._goals.scales).all()
+        by_predict = self._measure(self._dice(votes.sum(0).argmax(1)))
+        allowed = self._goals.limits + ALLOWANCE * self._goals.scales
+        met = (achieved <= allowed).all()
         return LimitsResult(
             met=met,
             infeasible=~met & (self._oracle.exact and self._best_excess > ALLOWANCE / 100),
             achieved=achieved,
-            achieved_by_predict=self._measure(self._dice(votes.sum(0).argmax(1))),
+            achieved_by_predict=by_predict,
+            met_by_predict=(by_predict <= allowed).all(),
             alpha=self._best_alpha / self._best_alpha.sum(),
             excess=self._best_excess / self._best_alpha.sum(),
             rounds=self.round,
