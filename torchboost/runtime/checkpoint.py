@@ -168,6 +168,11 @@ class Checkpoint:
         return tuple(part.to(self._device) for part in parts)
 
 
+def has_a_plain_log(path: files.PathLike | None) -> bool:
+    """Whether the file has a log in no chapter, as every file of format 1 has."""
+    return path is not None and "" in _read(path)
+
+
 def _another_job(path: files.PathLike | None) -> ValueError:
     return ValueError(
         f"{Path(path or '')} is not a checkpoint of this job: the data or the settings differ. Remove it, "

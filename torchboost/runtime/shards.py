@@ -15,6 +15,11 @@ class Shards:
     """The ranks of a process group, which hold consecutive parts of the data in rank order."""
 
     def __init__(self, group: "dist.ProcessGroup | None" = None) -> None:
+        if group is not None and not isinstance(group, dist.ProcessGroup):
+            raise ValueError(
+                f"group is a {type(group).__name__}; expected a process group of torch.distributed. To keep a "
+                "customer's rows on one side of every split, pass groups= to a classifier's fit"
+            )
         self.group = group
         self.rank = 0 if group is None else dist.get_rank(group)
         self.count = 1 if group is None else dist.get_world_size(group)

@@ -49,6 +49,10 @@ def as_table(X: Any, text: Container[int] = ()) -> Table | Tensor:
 
     The columns `text` stay text even if, in these rows, they all look like numbers.
     """
+    if (
+        type(X) is ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size
+    ):  # spares scikit-learn's slow checks
+        return as_features(X)
     if is_mapping(X):
         return _from_mapping(X, text)
     if isinstance(X, Tensor):
@@ -68,6 +72,34 @@ def as_table(X: Any, text: Container[int] = ()) -> Table | Tensor:
         columns = [cells if i in text else _numbers_or_text(cells, str(i)) for i, cells in enumerate(given)]
         return Table(None, columns, tuple(map(_unit_of_cells, given, columns)))
     return as_features(array)
+
+
+def stacked(table: Table | Tensor, X_val: Any) -> Table | Tensor:
+    """The table with the rows of `X_val` below its own."""
+    text = (
+        [place for place, column in enumerate(table.columns) if column.dtype == object]
+        if isinstance(table, Table)
+        else []
+    )
+    below = as_table(X_val, text)
+    if below.shape[1] != table.shape[1]:
+        raise ValueError(f"X_val has {below.shape[1]} columns, but X has {table.shape[1]}")
+    if isinstance(table, Tensor) and isinstance(below, Tensor):
+        return torch.cat([table, below.to(table.device)])
+    upper = Table.of(table)
+    lower = Table.of(below)
+    if upper.names and lower.names and upper.names != lower.names:
+        raise ValueError(
+            f"X_val has the columns {lower.names}; expected those of X, {upper.names}, in that order"
+        )
+    columns = []
+    for place, (first, second) in enumerate(zip(upper.columns, lower.columns)):
+        if first.dtype != object and second.dtype == object:
+            second = _numbers_or_text(second, upper.name(place))
+            if second.dtype == object:
+                raise ValueError(f"column {upper.name(place)} holds numbers in X, but text in X_val")
+        columns.append(np.concatenate([first, second]))
+    return Table(upper.names, columns, units_of(table))
 
 
 def units_of(table: Table | Tensor) -> tuple[Unit, ...]:
@@ -185,3 +217,13 @@ def as_word(value: Any) -> str | None:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return str(value).strip()
+
+
+def factorize(column: ndarray) -> tuple[list[str | None], ndarray]:
+    """The words of the distinct cells, which may repeat, and each row's place among them."""
+    if column.dtype != object:
+        values, places = np.unique(column, return_inverse=True)
+        return [as_word(value) for value in values], places
+    seen: dict[Any, int] = {}
+    places = np.fromiter((seen.setdefault(value, len(seen)) for value in column), np.int64, len(column))
+    return [as_word(value) for value in seen], places

@@ -3,28 +3,20 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+import torch
 from numpy import ndarray
 from torch import Tensor
 
 from ..runtime.inputs import as_tensor
 from ..runtime.shards import Shards
-from .columns import Table, as_number, as_word
+from .columns import Table, as_number, factorize
 
 MAX_CATEGORIES = 10_000  # in a column; the rarest beyond these count as missing
 _RARE = 10.0  # a category with less weight tells nothing about its labels
-
-
-def factorize(column: ndarray) -> tuple[list[str | None], ndarray]:
-    """The words of the distinct cells, which may repeat, and each row's place among them."""
-    if column.dtype != object:
-        values, places = np.unique(column, return_inverse=True)
-        return [as_word(value) for value in values], places
-    seen: dict[Any, int] = {}
-    places = np.fromiter((seen.setdefault(value, len(seen)) for value in column), np.int64, len(column))
-    return [as_word(value) for value in seen], places
+_FEW = 16  # categories, whose order tells too little of the labels to need cross-fitting
 
 
 @dataclass(frozen=True)
@@ -46,8 +38,7 @@ class Encoder:
         text = sorted(set().union(*shards.share(own_text)))
         if not text:
             return cls()
-        unit = 2.0 ** np.ceil(np.log2(float(shards.max(weights.max())))) / 2**20
-        mass = np.ceil(weights.double().cpu().numpy() / unit)  # whole numbers add alike on any shards
+        mass, unit = _in_whole_numbers(weights, shards)
         truth = labels.cpu().numpy()
         categories = {}
         for position in text:
@@ -55,6 +46,41 @@ class Encoder:
             own = np.bincount(places * classes + truth, mass, len(words) * classes).reshape(-1, classes)
             categories[position] = _ordered(_pooled(shards.share((words, own * unit))))
         return cls(categories)
+
+    @property
+    def crowded_columns(self) -> list[int]:
+        return [column for column, words in self.categories.items() if len(words) > _FEW]
+
+    def cross_fitted(
+        self,
+        column: int,
+        codes: Tensor,
+        labels: Tensor,
+        weights: Tensor,
+        folds: Tensor,
+        classes: int,
+        shards: Shards,
+    ) -> Tensor:
+        """Codes to train on, which owe nothing to a row's own label. Rows in the fold -1 keep theirs.
+
+        The other folds say where a row's category belongs, and the row takes the code of the category that sits there.
+        """
+        moving = ((folds >= 0) & ~codes.isnan()).numpy()
+        own_codes = codes.numpy()[moving].astype(np.int64)
+        own_folds = folds.numpy()[moving]
+        shape = int(shards.max(folds.max())) + 1, len(self.categories[column]), classes
+        mass, unit = _in_whole_numbers(weights, shards)
+        cells = np.ravel_multi_index((own_folds, own_codes, labels.numpy()[moving]), shape)
+        counts = torch.from_numpy(np.bincount(cells, mass[moving], np.prod(shape)).astype(np.int64))
+        by_fold = shards.sum(counts).numpy().reshape(shape) * unit
+
+        whole = by_fold.sum(0)
+        direction = _direction(whole)
+        positions = np.maximum.accumulate(_positions(whole, direction))
+        nearest = np.array([_nearest(positions, _positions(whole - own, direction)) for own in by_fold])
+        moved = codes.clone()
+        moved[moving] = torch.from_numpy(nearest[own_folds, own_codes]).to(codes.dtype)
+        return moved
 
     def transform(self, table: Table | Tensor, *, warn: bool = True) -> Tensor:
         if isinstance(table, Tensor):
@@ -97,6 +123,12 @@ class Encoder:
                 yield column, 0
 
 
+def _in_whole_numbers(weights: Tensor, shards: Shards) -> tuple[ndarray, float]:
+    """Those add alike on any shards. The second result is what 1 stands for."""
+    unit = 2.0 ** np.ceil(np.log2(float(shards.max(weights.max())))) / 2**20
+    return np.ceil(weights.double().cpu().numpy() / unit), unit
+
+
 def _pooled(ranks: list[tuple[list[str | None], ndarray]]) -> dict[str, ndarray]:
     """Each word's weight in each class, from every rank's words and their weights."""
     counts: dict[str, ndarray] = {}
@@ -116,8 +148,29 @@ def _ordered(counts: dict[str, ndarray]) -> list[str]:
     if not words:
         return []
     mass = np.array([counts[word] for word in words])
+    return [word for _, word in sorted(zip(_positions(mass, _direction(mass)), words))]
+
+
+def _shifts(mass: ndarray) -> ndarray:
+    """How each category's label shares differ from everyone's, shrunk, given its `mass [categories, classes]`."""
     sizes = mass.sum(1, keepdims=True)
-    shift = np.where(sizes >= _RARE, (mass - sizes * mass.sum(0) / mass.sum()) / (sizes + _RARE), 0)
-    direction = np.linalg.eigh(np.einsum("ci,cj->ij", shift * sizes, shift))[1][:, -1]
-    direction *= np.sign(direction[np.abs(direction).round(9).argmax()])
-    return [word for _, word in sorted(zip((shift * direction).sum(1).round(12), words))]
+    expected = sizes * mass.sum(0) / max(mass.sum(), 1e-300)
+    return np.where(sizes >= _RARE, (mass - expected) / (sizes + _RARE), 0)
+
+
+def _direction(mass: ndarray) -> ndarray:
+    shifts = _shifts(mass)
+    direction = np.linalg.eigh(np.einsum("ci,cj->ij", shifts * mass.sum(1, keepdims=True), shifts))[1][:, -1]
+    return direction * np.sign(direction[np.abs(direction).round(9).argmax()])
+
+
+def _positions(mass: ndarray, direction: ndarray) -> ndarray:
+    return (_shifts(mass) * direction).sum(1).round(12)
+
+
+def _nearest(positions: ndarray, wanted: ndarray) -> ndarray:
+    """For each category, the code whose position is nearest to the `wanted` one. Equal codes take turns."""
+    closest = positions[np.searchsorted((positions[:-1] + positions[1:]) / 2, wanted)]
+    first = np.searchsorted(positions, closest, "left")
+    equals = np.searchsorted(positions, closest, "right") - first
+    return first + (np.arange(len(wanted)) - first) % equals

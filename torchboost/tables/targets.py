@@ -19,7 +19,7 @@ def plain(data: Any) -> Any:
     return (data.detach().cpu().double() if data.is_floating_point() else data.cpu()).numpy()
 
 
-def as_labels(y: Any, rows: int) -> ndarray:
+def as_labels(y: Any, rows: int, table: str = "X", name: str = "y") -> ndarray:
     if y is None:
         raise ValueError("the classifier requires y to be passed, but the target y is None")
     given = plain(y)
@@ -34,7 +34,9 @@ def as_labels(y: Any, rows: int) -> ndarray:
             labels = np.array(labels.tolist())
     labels = column_or_1d(labels, warn=True)
     if len(labels) != rows:
-        raise ValueError(f"X has {rows} rows but y has {len(labels)} labels; the lengths are inconsistent")
+        raise ValueError(
+            f"{table} has {rows} rows but {name} has {len(labels)} labels; the lengths are inconsistent"
+        )
     if rows:
         _refuse_quantities(labels)
     return labels

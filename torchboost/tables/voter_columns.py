@@ -12,8 +12,7 @@ from torch import Tensor
 
 from ..hypotheses.listed import Listed
 from ..hypotheses.pool import Pool
-from .columns import Table, as_number, as_word
-from .encoding import factorize
+from .columns import Table, as_number, as_word, factorize
 
 _TRUTHS = {"false": 0.0, "true": 1.0}
 

@@ -1,0 +1,103 @@
+"""Rows that belong together, such as one customer's, and the splits that keep them together."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from ..runtime.sampling import scrambled
+from ..runtime.shards import Shards
+from .columns import factorize
+from .targets import plain
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Every rank knows the group `numbers` of all ranks' rows, so they all make the same splits.
+
+    The methods take this rank's `labels` and its mask `among` of the rows that count, and answer for its rows.
+    """
+
+    numbers: ndarray
+    sizes: list[int]  # of the ranks
+    shards: Shards
+
+    @classmethod
+    def of(cls, groups: Any, rows: int, shards: Shards, more_rows: int = 0) -> Self:
+        """`more_rows` follow those that have groups. Each is a group by itself."""
+        with shards.together():
+            given = np.asarray(plain(groups))
+            if given.shape != (rows,):
+                raise ValueError(f"groups has shape {given.shape}; expected ({rows},), a group for each row")
+            words, places = factorize(given)
+            if None in words:
+                row = int(np.argmax(places == words.index(None)))
+                raise ValueError(
+                    f"groups is blank in row {row}; give every row a group, if need be one of its own"
+                )
+        every_word = sorted(set().union(*shards.share(words)))  # type: ignore[type-var]
+        number_of = {word: number for number, word in enumerate(every_word)}
+        singles = len(every_word) + shards.before(more_rows) + np.arange(more_rows)
+        own = np.append(np.array([number_of[word] for word in words], np.int64)[places], singles)
+        sizes = shards.share(len(own))
+        return cls(shards.join(torch.from_numpy(own), sizes).numpy(), sizes, shards)
+
+    def counts(self, labels: Tensor, among: Tensor, classes: int) -> list[int]:
+        """How many groups have a row of each class."""
+        return self._presence(labels, among, classes).sum(0).tolist()
+
+    def hold_out(self, labels: Tensor, among: Tensor, wanted: list[int], seed: int) -> Tensor:
+        """A mask of whole groups, of which about `wanted[y]` have the class y. No class loses all of its groups."""
+        presence = self._presence(labels, among, len(wanted))
+        held = np.zeros(len(presence), bool)
+        for label, candidates in _strata(presence, seed):
+            lacking = wanted[label] - int(presence[held, label].sum())
+            has_a_group_left = (presence[:, label] & ~held).sum() > len(candidates)
+            held[candidates[: max(0, min(lacking, len(candidates) - (not has_a_group_left)))]] = True
+        return self._own(held[self.numbers]) & among
+
+    def deal(self, labels: Tensor, among: Tensor, classes: int, hands: int, seed: int) -> Tensor:
+        """Each row's hand, or -1 outside `among`."""
+        presence = self._presence(labels, among, classes)
+        order = np.concatenate([candidates for _, candidates in _strata(presence, seed)])
+        dealt = np.zeros(len(presence), np.int64)
+        dealt[order] = np.arange(len(order)) % hands
+        return torch.where(among, self._own(dealt[self.numbers]), -1)
+
+    def one_of_each(self, labels: Tensor, among: Tensor, seed: int) -> Tensor:
+        """A mask of one random row of each class in each group. Those are independent, if the groups are."""
+        rows = _shuffled(np.flatnonzero(self._all(among)), seed)
+        _, firsts = np.unique(256 * self.numbers[rows] + self._all(labels)[rows], return_index=True)
+        chosen = np.zeros(len(self.numbers), bool)
+        chosen[rows[firsts]] = True
+        return self._own(chosen)
+
+    def _presence(self, labels: Tensor, among: Tensor, classes: int) -> ndarray:
+        """`[groups, classes]`."""
+        rows = np.flatnonzero(self._all(among))
+        presence = np.zeros((self.numbers.max() + 1, classes), bool)
+        presence[self.numbers[rows], self._all(labels)[rows]] = True
+        return presence
+
+    def _all(self, own: Tensor) -> ndarray:
+        return self.shards.join(own.long(), self.sizes).numpy()
+
+    def _own(self, every: ndarray) -> Tensor:
+        return torch.from_numpy(every).split(self.sizes)[self.shards.rank]
+
+
+def _strata(presence: ndarray, seed: int) -> list[tuple[int, ndarray]]:
+    """Each class, the rarest first, with the groups in which it is the rarest, shuffled."""
+    left = _shuffled(np.flatnonzero(presence.any(1)), seed)
+    strata = []
+    for label in np.argsort(presence.sum(0), kind="stable").tolist():
+        strata.append((label, left[presence[left, label]]))
+        left = left[~presence[left, label]]
+    return strata
+
+
+def _shuffled(numbers: ndarray, seed: int) -> ndarray:
+    return numbers[scrambled(torch.from_numpy(numbers), seed).argsort(stable=True).numpy()]
