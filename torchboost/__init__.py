@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BoostClassifier",
     "BoostResult",
+    "CostClassifier",
     "Ensemble",
     "Hedge",
     "Interrupted",
@@ -63,9 +64,10 @@ if TYPE_CHECKING:
     from .boosting.vote.fit import fit_vote
     from .boosting.vote.result import Vote
     from .estimator.classifier import BoostClassifier
-    from .estimator.costs import cost_scorer
+    from .estimator.cost_classifier import CostClassifier
     from .estimator.loading import load
     from .estimator.rule_classifier import RuleClassifier
+    from .estimator.scoring import cost_scorer
     from .games.coins import Zone, attaining_coin, best_scalarization, coin_attainable, coin_zone
     from .games.costs import bayes_decision, binary_costs, worst_case_risk
     from .games.gradients import game_value, smooth_equilibrium
@@ -94,7 +96,8 @@ _HOMES = {
     "boosting.vote.result": ["Vote"],
     "estimator.classifier": ["BoostClassifier"],
     "estimator.rule_classifier": ["RuleClassifier"],
-    "estimator.costs": ["cost_scorer"],
+    "estimator.cost_classifier": ["CostClassifier"],
+    "estimator.scoring": ["cost_scorer"],
     "games.coins": ["Zone", "attaining_coin", "best_scalarization", "coin_attainable", "coin_zone"],
     "games.costs": ["bayes_decision", "binary_costs", "worst_case_risk"],
     "games.gradients": ["game_value", "smooth_equilibrium"],

@@ -263,4 +263,5 @@ def test_a_tensor_of_the_cpu_goes_to_a_backend_that_takes_it(backends, travels_o
     for name, answer in answers.items():
         monkeypatch.setattr(torch.distributed, name, lambda group, answer=answer: answer)
     monkeypatch.setattr(torch.distributed, "all_reduce", all_reduce)
+    monkeypatch.setattr(torch.distributed, "ProcessGroup", str)
     assert torch.equal(Shards("a group").sum(torch.tensor([3])), torch.tensor([6]))

@@ -56,7 +56,9 @@ def test_the_cpu_keeps_the_reference_s_limits(shape, width, kind, depth, least, 
     table, statistics, features, rules, _, _ = arguments(*shape, width, outputs, depth, least, seed)
     table.bins[::2].clamp_(min=1)  # no missing values
     signs = torch.randint(-1, 2, shape[1:], dtype=torch.int8) if has_signs else None
-    draws = torch.randint(width, (2, 2**depth - 1, features.shape[1]), dtype=torch.uint8) if has_draws else None
+    draws = (
+        torch.randint(width, (2, 2**depth - 1, features.shape[1]), dtype=torch.uint8) if has_draws else None
+    )
     given = Table.of(table.bins, width), statistics, features, rules, Limits(signs, draws), None
     assert Case("trees", grow, given).check("cpu") == "numba"
 

@@ -218,7 +218,9 @@ class ForestPlayer:
     def _sampled_features(self, rounds: int) -> Tensor:
         """Those `[rounds, members, F]` of the next trees."""
         count = len(self._bins)
-        draws = scrambled(self._tree_numbers(rounds)[..., None] * count + torch.arange(count), self._recipe.seed)
+        draws = scrambled(
+            self._tree_numbers(rounds)[..., None] * count + torch.arange(count), self._recipe.seed
+        )
         return draws.argsort(dim=2, stable=True)[..., : self._recipe.features].sort().values
 
     def _drawn_thresholds(self, features: Tensor) -> Tensor:

@@ -10,3 +10,6 @@ class Rows:
     bins: Tensor
     labels: Tensor
     weights: Tensor
+
+    def only(self, mask: Tensor) -> "Rows":
+        return Rows(self.bins[:, mask].contiguous(), self.labels[mask], self.weights[mask])

@@ -1,5 +1,6 @@
 """Limits on the error of several classes at once: tuned on some held-out rows, and checked on others."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,12 +12,13 @@ from scipy import stats
 from torch import Tensor
 
 from ..boosting.limits import meet_limits
-from ..games.costs import cheapest_labels, class_errors, zero_one
+from ..games.costs import cheapest_labels, class_errors, priced, zero_one
 from ..hypotheses.learner import WeakLearner
 from ..hypotheses.pool import Pool
 from .sweep import confusion_of, rate_bound
 
 _BISECTIONS = 8
+_SWEEPS = 20
 
 
 @dataclass(frozen=True)
@@ -78,9 +80,10 @@ def fit_limits(
     limited = list(limits)
     wanted = tuning.chances.new_tensor(list(limits.values()))
     sizes = tuning.truth.bincount(minlength=count).double()
-    # Aim below each limit by the noise of the two samples, or half the rules that just meet it would fail.
+    # Aim below each limit by the noise of the two samples, or half the rules that just meet it would fail. With few
+    # rows that would leave no room at all, and only a constant would do, so it keeps at least half of the limit.
     noise = stats.norm.ppf(confidence) * (2 * wanted * (1 - wanted) / sizes[limited]).sqrt()
-    aimed = (wanted - noise).clamp(min=0).minimum(wanted)
+    aimed = (wanted - noise).clamp(wanted / 2, wanted)
     errors = class_errors(count)[limited]
     objectives = torch.cat([errors, (costs * sizes / sizes.sum())[None]])  # and last, the mean cost
 
@@ -88,6 +91,7 @@ def fit_limits(
     rules = [costs, *constants]
     for target in aimed, wanted:
         rules += _rules_on_the_way(tuning, objectives, target, float(costs.max()))
+        rules.append(_least_surcharged(tuning, costs, dict(zip(limited, target.tolist()))))
 
     # `predict` is deterministic, so take the best single rule, not a mixture.
     decisions = torch.stack([cheapest_labels(rule, tuning.chances).byte() for rule in rules])
@@ -146,6 +150,28 @@ def _rules_on_the_way(
             else:
                 low = middle
     return tried
+
+
+def _least_surcharged(tuning: Sample, costs: Tensor, targets: dict[int, float]) -> Tensor:
+    """The costs, with each limited class's errors made just dear enough to meet its target.
+
+    Raising one surcharge can only add to the other classes' errors, so they are raised in turn until all hold.
+    """
+    rule = costs.clone()
+    errors = class_errors(len(costs))
+    for _ in range(_SWEEPS):
+        before = rule
+        for label, target in targets.items():
+            chances = tuning.chances[tuning.truth == label]
+            expected = priced(rule, chances)
+            best_other = expected.index_fill(1, torch.tensor(label), torch.inf).amin(1)
+            needed = (expected[:, label] - best_other) / chances[:, label].clamp(min=1e-12)
+            surcharge = float(needed.sort(descending=True).values[math.floor(target * len(needed))])
+            if surcharge >= 0:
+                rule = rule + (surcharge * (1 + 1e-9) + 1e-12) * errors[label]
+        if rule is before:
+            break
+    return rule
 
 
 def _largest_excess(errors: Tensor, limits: Tensor) -> ndarray:

@@ -24,9 +24,12 @@ class BoostClassifier(Classifier):
     """Boosted trees with honest probabilities, a cost matrix, and error limits that hold on new data.
 
     Args:
-        costs: A matrix `[predicted, true]` in the order of `classes_`, or `{(predicted, true): cost}`, in
-            which other mistakes cost 1. It shapes the decisions, not the probabilities.
+        costs: A matrix `[predicted, true]` in the order of `classes_`; `{(predicted, true): cost}`, in which other
+            mistakes cost 1; or a frame, or `{predicted: {true: cost}}`, whose extra rows are actions such as
+            "review". A profit is a negative cost. Costs shape the decisions, not the probabilities.
+        fp_cost, fn_cost: For two classes, the same as `costs`, but about `pos_label`. One that is left out is 1.
         max_fpr, max_fnr: A rate that holds on new rows with probability `confidence`; see `operating_point_`.
+            With costs it is only a cap. Without, it is used up, for the most recall.
         max_class_error: `{label: rate}`, tuned and then checked on held-out rows; see `class_limits_`.
             Giving both `max_fpr` and `max_fnr` means the same.
         holdout: The share of rows kept out of training for those limits. By default it is a quarter, or
@@ -39,10 +42,13 @@ class BoostClassifier(Classifier):
             each of which holds labels, or probabilities of the positive class, and blanks where it abstains.
         exact: With "vote" or "hedge", whether to search all trees of `max_depth`, which is then at most 3.
         bins: The most bins of a column: by default 255, or 32 for exact trees.
-        max_iter, early_stopping: At most this many rounds. Boosted trees stop once a held-out fifth stops improving.
-        max_depth, learning_rate, l2_regularization, min_samples_leaf, max_features: By default 4, 0.1, 30,
-            20 and half; with more than two classes, depth 8 and a penalty of 3; stumps have no penalty.
-            Weights count as rows.
+        bags: The folds of a bag of forests, or 1 for a single forest. "auto" is a bag of five folds on a table of
+            up to 50,000 rows, unless `max_depth` or `min_samples_leaf` is given or `early_stopping` is off.
+        monotonic_cst: For each column, or by name or position, 1 if the probability of `pos_label` must never
+            fall as it rises, -1 if it must never rise, and 0 for neither. It needs two classes.
+        max_iter, early_stopping: At most this many rounds. A forest stops once held-out rows stop improving.
+        max_depth, learning_rate, l2_regularization, min_samples_leaf, max_features: Those that are given hold for
+            every forest. The guide has the defaults. Weights count as rows.
         random_state: Seeds the held-out rows and the sampled columns. None is the same as 0.
         device: "auto", "cpu" or "cuda". Results are NumPy arrays wherever the work runs.
         verbose: Whether to show a progress bar. By default it shows on a terminal.
@@ -58,6 +64,8 @@ class BoostClassifier(Classifier):
         self,
         costs: Any = None,
         *,
+        fp_cost: float | None = None,
+        fn_cost: float | None = None,
         max_fpr: float | None = None,
         max_fnr: float | None = None,
         max_class_error: Mapping[Any, float] | None = None,
@@ -73,6 +81,8 @@ class BoostClassifier(Classifier):
         l2_regularization: float | None = None,
         min_samples_leaf: float | None = None,
         max_features: float = 0.5,
+        bags: int | str = "auto",
+        monotonic_cst: Any = None,
         exact: bool = False,
         bins: int | None = None,
         random_state: Any = None,
@@ -80,6 +90,8 @@ class BoostClassifier(Classifier):
         verbose: bool | None = None,
     ) -> None:
         self.costs = costs
+        self.fp_cost = fp_cost
+        self.fn_cost = fn_cost
         self.max_fpr = max_fpr
         self.max_fnr = max_fnr
         self.max_class_error = max_class_error
@@ -95,6 +107,8 @@ class BoostClassifier(Classifier):
         self.l2_regularization = l2_regularization
         self.min_samples_leaf = min_samples_leaf
         self.max_features = max_features
+        self.bags = bags
+        self.monotonic_cst = monotonic_cst
         self.exact = exact
         self.bins = bins
         self.random_state = random_state

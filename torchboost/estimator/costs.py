@@ -1,85 +1,217 @@
-"""Costs for labels of any kind: as a matrix in the order of the classes, or keyed by (predicted, true)."""
+"""Costs as people state them: a matrix in the order of the classes, by label, or as the prices of two errors."""
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..games.costs import as_costs, require_some_cost, zero_one
-from ..runtime.inputs import require_number
-from ..tables.targets import as_labels, as_weights, positions
+from ..games.costs import binary_costs, require_some_cost, zero_one
+from ..runtime.inputs import as_float64, refuse_entries, require_number
 
 
-def cost_matrices(costs: Any, classes: ndarray) -> Tensor:
-    """Float64 `[..., k, k]` on the CPU. Pairs that a mapping leaves out cost 1, or 0 if the labels agree."""
-    if costs is None:
-        return zero_one(len(classes))
-    if isinstance(costs, list | tuple) and costs and all(isinstance(each, Mapping) for each in costs):
-        return torch.stack([cost_matrices(each, classes) for each in costs])
-    if isinstance(costs, Mapping):
-        matrices = _from_mapping(costs, classes.tolist())
+class Prices(NamedTuple):
+    """Float64 `matrices [..., a, k]` on the CPU. Their rows are the k classes, and then the other `actions`."""
+
+    matrices: Tensor
+    actions: tuple[Any, ...] = ()
+
+    def choices(self, classes: ndarray) -> ndarray:
+        """What each row of a matrix decides."""
+        if not self.actions:
+            return classes
+        every = [*classes.tolist(), *self.actions]
+        return np.array(every, None if len(set(map(type, every))) == 1 else object)
+
+    def one(self) -> "Prices":
+        if self.matrices.ndim != 2:
+            raise ValueError(
+                f"costs has shape {list(self.matrices.shape)}; expected one matrix here. Pass costs for each row to "
+                "predict and mean_cost, and a batch of settings to sweep"
+            )
+        return self
+
+    def for_rows(self, rows: int) -> "Prices":
+        if self.matrices.shape[:-2] not in ((), (rows,)):
+            raise ValueError(
+                f"costs has shape {list(self.matrices.shape)}; expected one matrix, or one for each of the {rows} rows"
+            )
+        return self
+
+
+def prices_of(
+    costs: Any, classes: ndarray, positive: int = 1, fp_cost: Any = None, fn_cost: Any = None
+) -> Prices:
+    """Mistakes that are not priced cost 1. `positive` is a place among the classes."""
+    if fp_cost is not None or fn_cost is not None:
+        if costs is not None:
+            raise ValueError("pass either costs, or fp_cost and fn_cost")
+        prices = Prices(_of_two_errors(fp_cost, fn_cost, classes, positive))
+    elif (
+        isinstance(costs, list | tuple)
+        and costs
+        and all(by_label(each, classes) is not None for each in costs)
+    ):
+        every = [prices_of(each, classes) for each in costs]
+        if len({each.actions for each in every}) > 1:
+            raise ValueError(
+                "the costs in this list have different actions; give them all the same, in one order"
+            )
+        prices = Prices(torch.stack([each.matrices for each in every]), every[0].actions)
+    elif (labelled := by_label(costs, classes)) is not None:
+        is_table = bool(labelled) and all(isinstance(row, Mapping) for row in labelled.values())
+        prices = (
+            _of_a_table(labelled, classes.tolist()) if is_table else _of_pairs(labelled, classes.tolist())
+        )
     else:
-        matrices = as_costs(costs).cpu().clone()
+        prices = Prices(zero_one(len(classes)) if costs is None else _of_numbers(costs, classes))
+    require_some_cost(prices.matrices.abs())
+    return prices
+
+
+def by_label(costs: Any, classes: ndarray | None = None) -> Mapping[Any, Any] | None:
+    """A mapping as it is, and a frame as `{predicted: {true: cost}}`. A frame that names no class is only numbers."""
+    if isinstance(costs, Mapping):
+        return costs
+    frame = nw.from_native(costs, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    columns = list(frame.columns)
+    rows = frame.rows()
+    index = nw.maybe_get_index(frame)
+    if not frame.schema[columns[0]].is_numeric():  # the first column names the rows
+        names = [row[0] for row in rows]
+        columns = columns[1:]
+        rows = [row[1:] for row in rows]
+    else:
+        names = columns if index is None else index.tolist()
+    if classes is not None and all(_place(column, classes.tolist()) is None for column in columns):
+        return None
+    if classes is not None and type(index).__name__ == "RangeIndex" and columns == list(range(len(rows))):
+        return None
+    if len(set(names)) != len(rows) or len(set(columns)) != len(columns):
+        raise ValueError(
+            f"costs has the rows {names} and the columns {columns}; each needs a name of its own"
+        )
+    return {name: dict(zip(columns, row)) for name, row in zip(names, rows)}
+
+
+def warn_if_read_the_other_way(costs: Any, prices: Prices, classes: ndarray, positive: int) -> None:
+    """`binary_costs` takes the second class for the positive one, and knows nothing of `pos_label`."""
+    if positive or len(classes) != 2 or costs is None or by_label(costs, classes) is not None:
+        return
+    first, second = classes.tolist()
+    (_, alarm), (miss, _) = prices.matrices.reshape(-1, 2, 2)[0].tolist()
+    if alarm != miss:
+        warnings.warn(
+            f"costs is read in the order of the classes, {[first, second]}, whatever pos_label is: predicting "
+            f"{first!r} when the truth is {second!r} costs {alarm:g}, and predicting {second!r} when the truth is "
+            f"{first!r} costs {miss:g}. To price the errors on {first!r}, pass fp_cost= and fn_cost= instead",
+            stacklevel=4,
+        )
+
+
+def regrets(matrices: Tensor) -> Tensor:
+    """What each decision costs beyond the best one for that truth. It leaves every decision as it is."""
+    return matrices - matrices.amin(-2, keepdim=True)
+
+
+def _of_two_errors(fp_cost: Any, fn_cost: Any, classes: ndarray, positive: int) -> Tensor:
+    if len(classes) != 2:
+        raise ValueError(f"fp_cost and fn_cost need two classes, but there are {len(classes)}; pass costs")
+    prices = []
+    for name, given in ("fp_cost", fp_cost), ("fn_cost", fn_cost):
+        price = as_float64(1 if given is None else given, name).cpu()
+        refuse_entries(
+            price, ~(price.isfinite() & (price >= 0)), name, 1, "it must be finite and not negative"
+        )
+        prices.append(price)
+    return binary_costs(*(prices if positive else reversed(prices)))
+
+
+def _of_numbers(costs: Any, classes: ndarray) -> Tensor:
+    matrices = as_float64(costs, "costs").cpu().clone()
+    if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2] or not matrices.numel():
+        raise ValueError(
+            f"costs has shape {list(matrices.shape)}; expected [..., k, k] indexed [predicted, true]. For actions "
+            "that are not classes, pass a frame with a named row for each"
+        )
     if (size := matrices.shape[-1]) != len(classes):
         raise ValueError(
-            f"costs is {size} x {size} but y has {len(classes)} classes, {classes.tolist()}; pass a "
-            "matrix of that size "
-            "indexed [predicted, true]. If a fold may lack a class, pass classes= or key the costs by label"
+            f"costs is {size} x {size} but y has {len(classes)} classes, {classes.tolist()}; pass a matrix of that "
+            "size indexed [predicted, true]. If a fold may lack a class, pass classes= or key the costs by label"
         )
-    return require_some_cost(matrices)
-
-
-def one_matrix(costs: Any, classes: ndarray) -> Tensor:
-    matrix = cost_matrices(costs, classes)
-    if matrix.ndim != 2:
-        raise ValueError(
-            f"costs has shape {list(matrix.shape)}; expected one matrix here. Use sweep for a batch"
+    refuse_entries(matrices, ~matrices.isfinite(), "costs", 2, "it must be finite")
+    if any(isinstance(name, str) for name in getattr(costs, "columns", ())):
+        warnings.warn(
+            f"the columns of costs are not named for the classes, {classes.tolist()}, so it is read by position",
+            stacklevel=5,
         )
-    return matrix
+    return matrices
 
 
-def _from_mapping(costs: Mapping[Any, Any], classes: list[Any]) -> Tensor:
+def _of_pairs(costs: Mapping[Any, Any], classes: list[Any]) -> Prices:
     matrix = zero_one(len(classes))
     named: set[Any] = set()
     for pair, cost in costs.items():
         if not isinstance(pair, tuple) or len(pair) != 2:
             raise ValueError(f"costs has the key {pair!r}; keys must be pairs (predicted label, true label)")
-        price = require_number(cost, f"costs[{pair!r}]", 0, closed=True)
+        price = _finite(cost, f"costs[{pair!r}]")
         named.update(pair)
         if pair[0] in classes and pair[1] in classes:
             matrix[classes.index(pair[0]), classes.index(pair[1])] = price
     if unknown := sorted(map(repr, named - set(classes))):
         message = f"costs names {', '.join(unknown)}, but the classes are {classes}"
+        advice = "For an action that is not a class, pass a frame with a row for it"
         if not named >= set(classes):  # a misspelling, more likely than a class that this fold lacks
-            raise ValueError(f"{message}. If a fold may lack a class, pass classes=")
-        warnings.warn(f"{message}; those costs are not used", stacklevel=2)
-    return matrix
+            raise ValueError(f"{message}. If a fold may lack a class, pass classes=. {advice}")
+        warnings.warn(f"{message}; those costs are not used. {advice}", stacklevel=5)
+    return Prices(matrix)
 
 
-@dataclass(frozen=True)
-class _CostScorer:
-    costs: Any
+def _of_a_table(table: Mapping[Any, Mapping[Any, Any]], classes: list[Any]) -> Prices:
+    """A row that is named for no column is an action."""
+    columns = list(dict.fromkeys(true for row in table.values() for true in row))
+    row_of = {_place(name, classes): name for name in table}
+    column_of = {_place(name, classes): name for name in columns}
+    for place, label in enumerate(classes):
+        if place not in row_of or place not in column_of:
+            raise ValueError(
+                f"costs has the rows {list(table)} and the columns {columns}; it needs a row (predicted) and a "
+                f"column (true) for the class {label!r}"
+            )
+    if strangers := [name for name in columns if _place(name, classes) is None]:
+        if not all(name in table for name in strangers):
+            raise ValueError(
+                f"costs has a column for {strangers[0]!r}, which is not among the classes {classes}. Columns are "
+                "true labels, and an action takes a row; transpose it"
+            )
+        warnings.warn(
+            f"costs names {strangers}, but the classes are {classes}; those costs are not used", stacklevel=5
+        )
+    actions = tuple(name for name in table if _place(name, classes) is None and name not in strangers)
+    places = range(len(classes))
+    matrix = [
+        [
+            _finite(table[row].get(column_of[true]), f"the cost of {row!r} for {classes[true]!r}")
+            for true in places
+        ]
+        for row in (*(row_of[place] for place in places), *actions)
+    ]
+    return Prices(torch.tensor(matrix, dtype=torch.float64), actions)
 
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        predicted = np.asarray(estimator.predict(X))
-        labels = as_labels(y, len(predicted))
-        classes = np.union1d(estimator.classes_, labels)
-        matrix = one_matrix(self.costs, classes).numpy()
-        paid = matrix[positions(predicted, classes), positions(labels, classes)]
-        return -float(np.average(paid, weights=as_weights(sample_weight, len(paid))))
+
+def _place(name: Any, classes: list[Any]) -> int | None:
+    """A frame may have a label as text, since some frames' names can be nothing else."""
+    if name in classes:
+        return classes.index(name)
+    words = [str(label) for label in classes]
+    return words.index(name) if isinstance(name, str) and name in words else None
 
 
-def cost_scorer(costs: Any) -> _CostScorer:
-    """A `scoring=` for scikit-learn's searches: minus the mean cost of a classifier's predictions.
-
-    >>> from sklearn.dummy import DummyClassifier
-    >>> always_good = DummyClassifier().fit([[0]] * 4, ["good", "good", "good", "bad"])
-    >>> cost_scorer({("good", "bad"): 5})(always_good, [[0]] * 2, ["good", "bad"])
-    -2.5
-    """
-    return _CostScorer(costs)
+def _finite(cost: Any, name: str) -> float:
+    return require_number(cost, name, -np.inf)

@@ -1,21 +1,21 @@
 """The classifier's limits on error rates: which rows they need held out, and the decision that keeps them."""
 
+import dataclasses
 import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-import torch
-from torch import Tensor
-
 from ..runtime.inputs import require_number
 from ..tables import targets
 from ..tables.data import Data
 from . import operating
 from .class_limits import Sample, fit_limits
+from .costs import Prices, regrets
 from .decision import CertifiedThreshold, Decision, TunedWeights
 from .model import Labels, Model
+from .scorers import Outputs
 
 _USUAL_HOLDOUT = 0.25
 _LARGEST_HOLDOUT = 0.6
@@ -32,9 +32,10 @@ class ErrorLimits:
     rate: operating.Rate | None
     confidence: float
     holdout: float | None
+    is_a_cap: bool  # since there are costs. Otherwise a rate is used up
 
     @classmethod
-    def of(cls, params: dict[str, Any], labels: Labels) -> Self:
+    def of(cls, params: Mapping[str, Any], labels: Labels, prices: Prices) -> Self:
         confidence = require_number(params["confidence"], "confidence", 0, 1)
         holdout = None if params["holdout"] is None else require_number(params["holdout"], "holdout", 0, 1)
         by_class = _class_limits(params["max_class_error"], labels)
@@ -42,43 +43,62 @@ class ErrorLimits:
         lone_rate = rates[0] if len(rates) == 1 and not by_class else None
         for rate in rates:
             by_class[rate.protected] = min(by_class.get(rate.protected, 1), rate.limit)
-        return cls(dict(sorted(by_class.items())), lone_rate, confidence, holdout)
+        if by_class and prices.actions:
+            raise ValueError(
+                f"error limits are about the classes alone, so they cannot go with the action {prices.actions[0]!r}; "
+                "leave out one or the other"
+            )
+        return cls(dict(sorted(by_class.items())), lone_rate, confidence, holdout, has_costs(params))
 
-    def held_counts(self, counts: list[int], labels: Labels) -> list[int]:
-        """How many rows of each class to hold out: the same share, so that the probabilities stay honest."""
+    def split(
+        self, data: Data, labels: Labels, seed: int, *, trains: bool = True
+    ) -> tuple[Data, Data | None]:
+        """The rows to train on, and those to set the limits on, if there are limits. Those are independent."""
         if not self.by_class:
-            return [0] * len(counts)
-        share = self.holdout or _USUAL_HOLDOUT
-        if self.rate:
-            share = self._share_for(self.rate, counts[self.rate.protected], share)
-        wanted = [min(round(share * count), count - 1) for count in counts]
-        for label, rows in zip(labels.present.tolist(), wanted):
-            if label in self.by_class and rows < 2:
-                raise ValueError(
-                    f"a class with a limit has {rows} held-out row(s), and needs one to tune on and one "
-                    "to check; add rows"
-                )
-        return wanted
+            return data, None
+        if data.validation is not None or not trains:
+            held = data.weights > 0 if data.validation is None else data.validation
+            if self.holdout is not None:
+                warnings.warn("holdout is not used, since the rows for the limits were given", stacklevel=4)
+        else:
+            held = data.hold_out(self._held_units(data), seed)
+        training = dataclasses.replace(data.without(held), validation=None)
+        grouped = data.groups if data.validation is None else None
+        if grouped is not None:
+            held = grouped.one_of_each(data.labels, held, seed)
+        checking = dataclasses.replace(data, weights=held.float(), groups=grouped, validation=None)
+        self._require_enough(checking, labels)
+        return training, checking
 
-    def decision(self, model: Model, data: Data, held: Tensor, seed: int, device: torch.device) -> Decision:
-        """The rule that keeps the limits on the `held` rows of all ranks, which the model did not train on."""
-        shards = data.shards
-        sizes = shards.share(int(held.sum()))
-        outputs = model.outputs(data.table[held.numpy()], device, warn=False)
-        truth = shards.join(model.labels.present[data.labels[held].long()], sizes)
+    def decision(self, model: Model, held: Data, outputs: Outputs, seed: int) -> Decision:
+        """The rule that keeps the limits on the `held` rows of all ranks, which have these `outputs`."""
+        shards = held.shards
+        rows = held.weights > 0
+        sizes = shards.share(int(rows.sum()))
+        truth = shards.join(model.labels.present[held.labels[rows].long()], sizes)
         if self.rate:
-            scores = shards.join(outputs.decision_function, sizes).cpu().numpy()
-            return CertifiedThreshold(operating.certify(scores, truth.numpy(), self.rate, self.confidence))
+            point = operating.certify(
+                shards.join(outputs.decision_function, sizes).cpu().numpy(),
+                truth.numpy(),
+                self.rate,
+                self.confidence,
+                cheapest=cheapest_threshold(model) if self.is_a_cap else None,
+                grouped=held.groups is not None,
+            )
+            if point.recall == 0:
+                warnings.warn(
+                    f"to keep the limit, the model gives every held-out row one label. {point}", stacklevel=4
+                )
+            return CertifiedThreshold(point)
 
         chances = shards.join(outputs.chances.T, sizes).T.cpu()
-        held_out = data.without(~held)
-        own_half = held_out.hold_out([math.ceil(count / 2) for count in held_out.counts()], seed + 2)
-        checked = shards.join(own_half[held].long(), sizes) > 0
+        own_half = held.hold_out([math.ceil(count / 2) for count in held.units()], seed + 2)
+        checked = shards.join(own_half[rows].long(), sizes) > 0
         costs, report = fit_limits(
             tuning=Sample(chances[~checked], truth[~checked]),
             checking=Sample(chances[checked], truth[checked]),
             limits=self.by_class,
-            costs=model.costs,
+            costs=regrets(model.costs),
             classes=model.labels.classes,
             confidence=self.confidence,
         )
@@ -89,17 +109,47 @@ class ErrorLimits:
             )
         return decision
 
-    def _share_for(self, rate: operating.Rate, rows: int, share: float) -> float:
-        needed = operating.rows_needed(rate.limit, self.confidence)
-        if self.holdout is None:
-            share = min(max(share, needed / rows), _LARGEST_HOLDOUT)
-        spared = min(round(share * rows), rows - 1)
-        if spared < needed:
-            raise ValueError(
-                f"{operating.shortage(rate, self.confidence, spared)} ({share:.0%} of {rows}); add rows, raise "
-                "holdout, or relax the limit or the confidence"
-            )
-        return share
+    def _held_units(self, data: Data) -> list[int]:
+        """Of each class. It is the same share of each, so that the probabilities stay honest."""
+        units = data.units()
+        share = self.holdout or _USUAL_HOLDOUT
+        if self.rate:
+            count = units[self.rate.protected]
+            needed = operating.rows_needed(self.rate.limit, self.confidence)
+            if self.holdout is None:
+                share = min(max(share, needed / count), _LARGEST_HOLDOUT)
+            if (spared := min(round(share * count), count - 1)) < needed:
+                shortage = operating.shortage(self.rate, self.confidence, spared, data.groups is not None)
+                raise ValueError(
+                    f"{shortage} ({share:.0%} of {count}); add rows, raise holdout, or relax the limit or the "
+                    "confidence"
+                )
+        return [min(round(share * count), count - 1) for count in units]
+
+    def _require_enough(self, held: Data, labels: Labels) -> None:
+        rows_of = dict(zip(labels.present.tolist(), held.counts()))
+        if self.rate and (rows := rows_of[self.rate.protected]) < operating.rows_needed(
+            self.rate.limit, self.confidence
+        ):
+            shortage = operating.shortage(self.rate, self.confidence, rows, held.groups is not None)
+            raise ValueError(f"{shortage}; add rows, or relax the limit or the confidence")
+        for label in self.by_class:
+            if rows_of[label] < 2:
+                raise ValueError(
+                    f"a class with a limit has {rows_of[label]} held-out row(s), and needs one to tune on and one "
+                    "to check; add rows"
+                )
+
+
+def has_costs(params: Mapping[str, Any]) -> bool:
+    return any(params[name] is not None for name in ("costs", "fp_cost", "fn_cost"))
+
+
+def cheapest_threshold(model: Model) -> float | None:
+    """The log odds above which the second of two classes is the cheaper decision."""
+    (_, miss), (alarm, _) = regrets(model.costs)
+    threshold = float((alarm / miss).log())
+    return threshold if model.scorer.gives_probabilities and not math.isnan(threshold) else None
 
 
 def given_rates(max_fpr: float | None, max_fnr: float | None, labels: Labels) -> list[operating.Rate]:

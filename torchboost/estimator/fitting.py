@@ -6,18 +6,19 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from ..boosting.driver import Run
 from ..runtime.checkpoint import fingerprint
 from ..runtime.files import PathLike
-from ..runtime.inputs import MAX_CLASSES
 from ..runtime.shards import Shards
 from ..tables import targets
-from ..tables.columns import Table, as_table
+from ..tables.columns import Table, as_table, stacked
 from ..tables.data import Data
+from ..tables.groups import Groups
 from . import parameters
-from .costs import one_matrix
+from .costs import prices_of, warn_if_read_the_other_way
 from .decision import plain_decision
 from .error_limits import ErrorLimits
 from .model import Labels, Model, Stakes
@@ -25,6 +26,22 @@ from .scorers import Trained
 from .settings import Running
 
 Trainer: TypeAlias = Callable[[Data, Stakes], Trained]
+
+
+class Given(NamedTuple):
+    """The arguments of `fit`."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    X_val: Any
+    y_val: Any
+    groups: Any
+
+    def has_validation(self) -> bool:
+        if (self.X_val is None) != (self.y_val is None):
+            raise ValueError("X_val and y_val go together; pass both, or neither")
+        return self.X_val is not None
 
 
 class Fitted(NamedTuple):
@@ -37,54 +54,75 @@ class Fitted(NamedTuple):
 def fit(
     params: dict[str, Any],
     trainer_for: Callable[[dict[str, Any], Running], Trainer],
-    X: Any,
-    y: Any,
-    sample_weight: Any,
+    given: Given,
     shards: Shards,
     checkpoint: PathLike | None,
 ) -> Fitted:
     with shards.together():
-        running = Running.of(params, X, checkpoint)
+        running = Running.of(params, given.X, checkpoint)
         train = trainer_for(params, running)
-        table = as_table(X)
-        if not len(table):
+        table = as_table(given.X)
+        rows = len(table)
+        if not rows:
             raise ValueError("X has no rows")
-        given_labels = targets.as_labels(y, len(table))
-        weights = targets.as_weights(sample_weight, len(table))
+        if given.has_validation():
+            table = stacked(table, given.X_val)
     if shards.count > 1:
-        _require_same_job(table, params | {"verbose": None, "random_state": running.seed}, shards)
+        _require_same_job(table, params | {"verbose": None, "random_state": running.seed}, given, shards)
+    data, seen = as_data(table, rows, given, shards)
+    labels = Labels.of(seen, params["classes"], params["pos_label"])
+    prices = prices_of(
+        params["costs"], labels.classes, labels.positive, params["fp_cost"], params["fn_cost"]
+    ).one()
+    warn_if_read_the_other_way(params["costs"], prices, labels.classes, labels.positive)
+    limits = ErrorLimits.of(params, labels, prices)
+    training, held = limits.split(data, labels, running.seed)
 
-    seen = targets.seen_classes(given_labels[weights > 0], shards)
-    labels = _labels(params, seen)
-    codes = targets.positions(np.where(weights > 0, given_labels, seen[0]), seen)
-    data = Data(table, torch.from_numpy(codes).byte(), torch.from_numpy(weights), len(seen), shards)
-    costs = one_matrix(params["costs"], labels.classes)
-    limits = ErrorLimits.of(params, labels)
-    held = data.hold_out(limits.held_counts(data.counts(), labels), running.seed)
-
-    trained = train(data.without(held), Stakes.of(labels, costs))
-    model = Model(labels, costs, trained.scorer, plain_decision(trained.scorer, costs))
+    trained = train(training, Stakes.of(labels, prices.matrices))
+    decision = plain_decision(trained.scorer, prices.matrices)
+    model = Model(labels, prices.matrices, trained.scorer, decision, prices.actions, trained.rows)
     with Run(progress=False, shards=shards) as run:  # this puts off Ctrl-C, so that no model lacks its limits
-        if limits.by_class:
-            kept = limits.decision(model, data, held, running.seed, running.device)
-            model = dataclasses.replace(model, decision=kept)
+        if held is not None:
+            outputs = model.outputs(table[(held.weights > 0).numpy()], running.device, warn=False)
+            model = dataclasses.replace(model, decision=limits.decision(model, held, outputs, running.seed))
     return Fitted(model, run.should_stop() or trained.interrupted)
 
 
-def _labels(params: dict[str, Any], seen: np.ndarray) -> Labels:
-    given = params["classes"]
-    classes = seen if given is None else np.unique(targets.plain(given))
-    if len(classes) > MAX_CLASSES:
-        raise ValueError(f"classes has {len(classes):,} labels, and the limit is {MAX_CLASSES}")
-    present = torch.from_numpy(targets.positions(seen, classes))
-    if params["pos_label"] is None:
-        return Labels(classes, present, positive=1)
-    return Labels(classes, present, targets.position(params["pos_label"], classes, "pos_label"))
+def as_data(
+    table: Any, rows: int, given: Given, shards: Shards, seen: ndarray | None = None
+) -> tuple[Data, ndarray]:
+    """The `table` has the `rows` of X, and then those of X_val. The classes that are `seen` come back too."""
+    more_rows = len(table) - rows
+    with shards.together():
+        labels = targets.as_labels(given.y, rows)
+        weights = targets.as_weights(given.sample_weight, rows)
+        more_labels = (
+            targets.as_labels(given.y_val, more_rows, "X_val", "y_val") if given.has_validation() else None
+        )
+    if seen is None:
+        seen = targets.seen_classes(labels[weights > 0], shards)
+    with shards.together():
+        codes = targets.positions(np.where(weights > 0, labels, seen[0]), seen)
+        if more_labels is not None:
+            codes = np.append(codes, targets.positions(more_labels, seen, "y_val"))
+            weights = np.append(weights, np.zeros(more_rows, np.float32))
+    if more_labels is not None and not sum(shards.share(more_rows)):
+        raise ValueError("X_val has no rows")
+    data = Data(
+        table=table,
+        labels=torch.from_numpy(codes).byte(),
+        weights=torch.from_numpy(weights),
+        classes=len(seen),
+        shards=shards,
+        groups=None if given.groups is None else Groups.of(given.groups, rows, shards, more_rows),
+        validation=None if more_labels is None else torch.arange(len(codes)) >= rows,
+    )
+    return data, seen
 
 
-def _require_same_job(table: Table | Tensor, params: dict[str, Any], shards: Shards) -> None:
+def _require_same_job(table: Table | Tensor, params: dict[str, Any], given: Given, shards: Shards) -> None:
     names = table.names if isinstance(table, Table) else None
-    checksum = fingerprint(parameters.as_json(params))[:12]
+    checksum = fingerprint(parameters.as_json(params), given.X_val is None, given.groups is None)[:12]
     shards.require_same(
         (table.shape[1], names, checksum), "number of columns, names, and settings (by checksum)"
     )

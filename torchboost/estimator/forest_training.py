@@ -1,19 +1,25 @@
-"""`algorithm="logistic"`: which rows are held out for early stopping, the default recipe, and the run."""
+"""`algorithm="logistic"`: one forest or a bag of them, and the rows that each trains and stops on."""
 
-import math
+import dataclasses
 import warnings
 
 import torch
 from torch import Tensor
 
 from ..boosting.driver import Run
-from ..boosting.forest_player import ForestPlayer, Recipe, memory_needed
+from ..boosting.forest_player import MOST_LEAVES, FittedForest, ForestPlayer, Recipe, memory_needed
+from ..boosting.rows import Rows
 from ..runtime import memory
-from ..runtime.checkpoint import Checkpoint, fingerprint
+from ..runtime.checkpoint import Checkpoint, chapter, fingerprint, has_a_plain_log
+from ..runtime.shards import ALONE, Shards
 from ..tables.data import Data
+from ..trees.additive import Additive
 from ..trees.binning import Binning, digest
+from . import blending, recipes
 from .model import Stakes
-from .rows import chosen_rows
+from .recipes import Size
+from .repeats import warn_of_repeats
+from .rows import CROSS_FITTING_FOLDS, chosen_rows, validation_rows
 from .scorers import ForestScorer, Trained
 from .settings import Settings
 
@@ -23,52 +29,123 @@ _LEAST_CLASS = 5
 
 
 def fit_forest(settings: Settings, data: Data, stakes: Stakes) -> Trained:
-    masses = data.masses()
-    counts = data.counts()
-    _warn_of_light_weights(float(masses.sum()) / sum(counts))
-    stopping = settings.early_stopping and _can_spare_rows(data)
-    held = data.hold_out(
-        [round(count * _VALIDATION) if stopping else 0 for count in counts], settings.seed + 1
+    size = Size(sum(data.counts()), float(data.masses().sum()), data.table.shape[1], data.classes)
+    _warn_of_light_weights(size.weight / size.rows)
+    if data.validation is not None and not settings.early_stopping:
+        warnings.warn("X_val is for early stopping, which is off, so it is not used", stacklevel=4)
+        data = dataclasses.replace(data, validation=None)
+    with data.shards.together():
+        is_from_format_1 = data.shards.rank == 0 and has_a_plain_log(settings.checkpoint)
+    if data.shards.share(is_from_format_1)[0]:  # it is finished in the way that it was begun
+        return _fit_one(settings, data, stakes, size, as_in_format_1=True)
+
+    folds = recipes.folds_of_a_bag(settings, size)
+    if folds > 1 and settings.bags is None and not _can_spare_rows(data):
+        folds = 1
+    return (
+        _fit_one(settings, data, stakes, size)
+        if folds == 1
+        else _fit_bag(settings, data, stakes, size, folds)
     )
+
+
+def _fit_one(
+    settings: Settings, data: Data, stakes: Stakes, size: Size, *, as_in_format_1: bool = False
+) -> Trained:
+    holds_out = settings.early_stopping and data.validation is None and _can_spare_rows(data)
+    wanted = [round(count * _VALIDATION) if holds_out else 0 for count in data.units()]
+    held = data.hold_out(wanted, settings.seed + 1)
     training = data.without(held)
     training.require_rows()
 
-    binning, bins = training.binned(settings.device, settings.bins)
-    recipe = _recipe(settings, data.classes, len(bins), float(masses.sum()))
-    with data.shards.together():
-        needed = memory_needed(bins.shape, binning.width, data.classes, recipe)
-        available = memory.budget(None, settings.device)
-        memory.require(
-            needed, available, f"a tree of depth {recipe.depth}", "lower max_depth or max_features"
-        )
-    job = "" if settings.checkpoint is None else _job(recipe, binning, bins, data, held)
-    train = chosen_rows(data, bins, training.weights > 0)
-    validation = chosen_rows(data, bins, held) if stopping else None
-    del bins
+    folds = None if as_in_format_1 else training.deal(CROSS_FITTING_FOLDS, settings.seed + 1)
+    binning, bins, plain_bins = training.binned(settings.device, settings.bins, folds=folds)
+    if holds_out:
+        warn_of_repeats(data, plain_bins)
+    signs = recipes.monotone_signs(settings.monotonic_cst, binning, stakes)
+    family = recipes.single_family(settings, size, sized=not as_in_format_1)
+    recipe = recipes.recipe_of(family, settings, size, signs, None)
+    _require_memory(settings, data.shards, bins, binning, size, recipe, members=1)
+    checkpoint = _checkpoint(settings, data, [recipe], binning, bins, held.long(), as_in_format_1)
 
-    log_prior = masses.log().to(settings.device)
-    start = log_prior[1:] - log_prior[:1] if data.classes == 2 else log_prior - log_prior.logsumexp(0)
-    checkpoint = Checkpoint(settings.checkpoint, job, settings.device, data.shards)
+    train = chosen_rows(data, bins, training.weights > 0)
+    validations = [chosen_rows(data, bins, held)] if holds_out else validation_rows(data, bins)
+    del bins, plain_bins
+    start = _log_prior(data).to(settings.device)
     with Run(
         rounds=settings.max_iter, progress=settings.progress, checkpoint=checkpoint, shards=data.shards
     ) as run:
         player = ForestPlayer(
-            train,
-            validation,
+            dataclasses.replace(train, weights=train.weights[None]),
+            validations,
             width=binning.width,
             start=start,
             recipe=recipe,
             shards=data.shards,
             memo=run.memo,
         )
-        fitted = run.play(player, settings.max_iter, stretch="trees")
-    return Trained(ForestScorer(binning, start.cpu(), fitted.forest, fitted.gains), run.should_stop())
+        (fitted,) = run.play(player, settings.max_iter, stretch="trees")
+    scorer = ForestScorer(binning, Additive(start.cpu(), (fitted.forest,)), fitted.gains, len(fitted.forest))
+    return Trained(scorer, sum(training.counts()), run.should_stop())
+
+
+def _fit_bag(settings: Settings, data: Data, stakes: Stakes, size: Size, count: int) -> Trained:
+    """A member for each fold in each family. The table is small, so every rank trains the whole bag."""
+    if (rarest := min(data.units())) < count:
+        units = "groups" if data.groups else "rows"
+        raise ValueError(f"bags is {count}, but the rarest class has only {rarest} {units}; lower bags")
+    own_folds = data.deal(count, settings.seed + 1)
+    binning, bins, plain_bins = data.binned(settings.device, settings.bins, folds=own_folds)
+    warn_of_repeats(data, plain_bins)
+    used = data.weights > 0
+    rows = _on_every_rank(chosen_rows(data, bins, used), data.shards)
+    folds = data.shards.join(own_folds[used], data.shards.share(int(used.sum()))).to(settings.device)
+    in_fold = folds == torch.arange(count, device=settings.device)[:, None]
+    train = dataclasses.replace(rows, weights=rows.weights * ~in_fold)
+    validations = [_on_every_rank(own, data.shards) for own in validation_rows(data, bins)] * count
+    validations = validations or [rows.only(mask) for mask in in_fold]
+
+    signs = recipes.monotone_signs(settings.monotonic_cst, binning, stakes)
+    draws = recipes.thresholds_to_draw(binning, rows.bins)
+    families = recipes.families_of_a_bag(settings, size)
+    every_recipe = [recipes.recipe_of(family, settings, size, signs, draws) for family in families]
+    for recipe in every_recipe:
+        _require_memory(settings, data.shards, rows.bins, binning, size, recipe, members=count)
+    checkpoint = _checkpoint(settings, data, every_recipe, binning, bins, own_folds + 1)
+
+    start = _log_prior(data).to(settings.device)
+    members: list[list[FittedForest]] = []
+    with Run(progress=settings.progress, checkpoint=checkpoint, shards=data.shards) as run:
+        for recipe in every_recipe:
+            run.say(recipe.name)
+            player = ForestPlayer(
+                train,
+                validations if settings.early_stopping else [],
+                width=binning.width,
+                start=start,
+                recipe=recipe,
+                shards=ALONE,
+                memo=run.memo,
+            )
+            members.append(run.play(player, settings.max_iter))
+        scorer = blending.blended(binning, start, members, validations)
+    return Trained(scorer, size.rows, run.should_stop())
+
+
+def _on_every_rank(rows: Rows, shards: Shards) -> Rows:
+    sizes = shards.share(len(rows.labels))
+    return Rows(*(shards.join(part, sizes) for part in (rows.bins, rows.labels, rows.weights)))
 
 
 def _can_spare_rows(data: Data) -> bool:
     """Whether there is enough weight, in all and in each class, to hold some rows out of training."""
     masses = data.masses()
-    return float(masses.sum()) >= _LEAST_TOTAL and min(float(masses.min()), *data.counts()) >= _LEAST_CLASS
+    return float(masses.sum()) >= _LEAST_TOTAL and min(float(masses.min()), *data.units()) >= _LEAST_CLASS
+
+
+def _log_prior(data: Data) -> Tensor:
+    logs = data.masses().log()
+    return logs[1:] - logs[:1] if data.classes == 2 else logs - logs.logsumexp(0)
 
 
 def _warn_of_light_weights(mean: float) -> None:
@@ -76,28 +153,47 @@ def _warn_of_light_weights(mean: float) -> None:
         warnings.warn(
             f"sample weights count as rows, and these average {mean:.2g}, so the model will learn "
             "little; scale them to a mean of 1",
-            stacklevel=4,
+            stacklevel=5,
         )
 
 
-def _recipe(settings: Settings, classes: int, features: int, total_weight: float) -> Recipe:
-    def given(value: float | None, default: float) -> float:
-        return float(default if value is None else value)
+def _require_memory(
+    settings: Settings,
+    shards: Shards,
+    bins: Tensor,
+    binning: Binning,
+    size: Size,
+    recipe: Recipe,
+    members: int,
+) -> None:
+    if members * 2**recipe.depth > MOST_LEAVES:
+        most = MOST_LEAVES >> recipe.depth
+        raise ValueError(f"bags is {members}, and the limit at a depth of {recipe.depth} is {most}")
+    with shards.together():
+        needed = memory_needed(bins.shape, binning.width, size.classes, recipe, members)
+        available = memory.budget(None, settings.device)
+        advice = "lower max_depth or max_features" if members == 1 else "pass bags=1"
+        memory.require(needed, available, f"a tree of depth {recipe.depth}", advice)
 
-    depth = settings.max_depth or (4 if classes == 2 else 8)
-    penalty = 30 if classes == 2 else 3
-    least_leaf = min(20, total_weight / (5 * classes))  # a tiny table must still split
-    return Recipe(
-        depth=depth,
-        step=given(settings.learning_rate, 0.1),
-        penalty=given(settings.l2_regularization, 0 if depth == 1 else penalty),  # stumps need none
-        least_leaf=given(settings.min_samples_leaf, least_leaf),
-        features=max(min(features, 8), math.ceil(features * settings.max_features)),
-        seed=settings.seed,
-    )
 
-
-def _job(recipe: Recipe, binning: Binning, bins: Tensor, data: Data, held: Tensor) -> str:
+def _checkpoint(
+    settings: Settings,
+    data: Data,
+    every_recipe: list[Recipe],
+    binning: Binning,
+    bins: Tensor,
+    roles: Tensor,
+    as_in_format_1: bool = False,
+) -> Checkpoint:
+    """`roles` tell each row's part in the fit."""
+    if settings.checkpoint is None:
+        return Checkpoint()
+    if data.validation is not None:
+        roles = roles + 2**20 * data.validation
     weight_bits = data.weights.view(torch.int32).long()
-    marks = data.labels + 256 * (2 * weight_bits + held)
-    return fingerprint(recipe, binning.edges, digest(bins, marks.to(bins.device), data.shards))
+    marks = data.labels + 256 * (2 * weight_bits + roles)
+    parts = [*every_recipe, binning.edges, digest(bins, marks.to(bins.device), data.shards)]
+    if every_recipe[0].signs is not None:
+        parts.append(every_recipe[0].signs)
+    path = settings.checkpoint if as_in_format_1 else chapter(settings.checkpoint, "forest")
+    return Checkpoint(path, fingerprint(*parts), settings.device, data.shards)

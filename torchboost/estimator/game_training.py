@@ -4,6 +4,8 @@ The margins are those of the game at equal costs, so the probabilities do not de
 calibrated by cross-fitting: each row's margin comes from a game that was played without it.
 """
 
+import warnings
+
 import torch
 from torch import Tensor
 
@@ -16,7 +18,6 @@ from ..boosting.vote.result import Vote
 from ..games.costs import zero_one
 from ..hypotheses.binned import BinnedTable, ForestVoters
 from ..runtime.checkpoint import chapter
-from ..runtime.sampling import deal
 from ..runtime.shards import Shards
 from ..tables.data import Data
 from ..trees.binning import Binning
@@ -31,18 +32,41 @@ _FEWEST_ROWS = 40  # folds of a smaller table would be too small to learn a slop
 
 def fit_game(settings: Settings, data: Data, stakes: Stakes) -> Trained:
     costs = stakes.costs
-    binning, bins = binned_for_voters(settings, data)
+    _warn_of_unused_arguments(data)
+    binning, bins, _ = binned_for_voters(settings, data)
+    rows = sum(data.counts())
     games = _Games(settings, binning, chosen_rows(data, bins, data.weights > 0), data.classes, data.shards)
     certificate = None
     try:
         certificate = games.play(costs, name="")
         equal = torch.equal(costs / costs.max(), zero_one(data.classes))
         vote = games.calibrate(
-            certificate if equal else games.play(zero_one(data.classes), "equal costs"), data.counts()
+            certificate if equal else games.play(zero_one(data.classes), "equal costs"),
+            _folds(data, settings.seed),
         )
     except Interrupted as stop:
-        return Trained(on_the_cpu(GameScorer(certificate or stop.result)), interrupted=True)
-    return Trained(on_the_cpu(GameScorer(certificate, vote)), interrupted=False)
+        return Trained(on_the_cpu(GameScorer(certificate or stop.result)), rows, interrupted=True)
+    return Trained(on_the_cpu(GameScorer(certificate, vote)), rows, interrupted=False)
+
+
+def _warn_of_unused_arguments(data: Data) -> None:
+    weights = data.weights[data.weights > 0]
+    if data.shards.max(weights.max()) > -data.shards.max(-weights.min()):
+        warnings.warn(
+            "algorithm='hedge' uses sample_weight only for its bins and its calibration, since the game is about "
+            "every row; algorithm='vote' uses it throughout",
+            stacklevel=5,
+        )
+    if data.validation is not None:
+        warnings.warn("algorithm='hedge' uses X_val only for error limits, and none is set", stacklevel=5)
+
+
+def _folds(data: Data, seed: int) -> Tensor | None:
+    """Those of the rows with weight, or None if they are too few. A row that no game can do without is in none."""
+    if sum(data.counts()) < _FEWEST_ROWS:
+        return None
+    has_company = torch.tensor([count > 1 for count in data.units()])[data.labels.long()]
+    return data.without(~has_company).deal(_FOLDS, seed)[data.weights > 0]
 
 
 class _Games:
@@ -67,15 +91,13 @@ class _Games:
             progress=self._settings.progress,
         )
 
-    def calibrate(self, game: BoostResult, counts: list[int]) -> Vote:
-        """`counts` are the rows of each class. A row that no game can do without keeps its margin in `game`."""
+    def calibrate(self, game: BoostResult, folds: Tensor | None) -> Vote:
+        """A row that is in no fold keeps its margin in `game`."""
         rows = self._rows
         shares = _shares(game, rows.bins)
-        if sum(counts) >= _FEWEST_ROWS:
-            has_company = rows.labels.new_tensor([count > 1 for count in counts]).bool()[rows.labels.long()]
-            folds = deal(rows.labels, has_company, self._classes, _FOLDS, self._settings.seed, self._shards)
+        if folds is not None:
             for fold in range(_FOLDS):
-                held = folds == fold
+                held = folds.to(shares.device) == fold
                 without = self.play(zero_one(self._classes), f"fold {fold}", ~held)
                 shares[held] = _shares(without, rows.bins[:, held].contiguous())
         return calibrated(game.ensemble, shares, rows.labels, rows.weights, self._shards)

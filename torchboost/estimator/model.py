@@ -9,13 +9,15 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..runtime.files import Saved
-from ..tables.columns import Table
+from ..runtime.inputs import MAX_CLASSES
+from ..tables import targets
+from .costs import Prices, regrets
 from .decision import Decision
 from .parameters import as_plain
 from .scorecard.card import Scorecard
-from .scorers import ForestScorer, GameScorer, Outputs, PoolScorer, Scorer, VoteScorer
+from .scorers import ForestScorer, GameScorer, Outputs, OwnScorer, PoolScorer, Scorer, VoteScorer
 
-_SCORERS: dict[str, type[Scorer]] = {
+_SCORERS: dict[str, type[OwnScorer]] = {
     kind.algorithm: kind for kind in (ForestScorer, VoteScorer, GameScorer, PoolScorer, Scorecard)
 }
 
@@ -28,8 +30,18 @@ class Labels:
     present: Tensor
     positive: int
 
+    @classmethod
+    def of(cls, seen: ndarray, given: Any, pos_label: Any) -> Self:
+        classes = seen if given is None else np.unique(targets.plain(given))
+        if len(classes) > MAX_CLASSES:
+            raise ValueError(f"classes has {len(classes):,} labels, and the limit is {MAX_CLASSES}")
+        positive = 1 if pos_label is None else targets.position(pos_label, classes, "pos_label")
+        return cls(classes, torch.from_numpy(targets.positions(seen, classes)), positive)
+
     def spread(self, values: Tensor, absent: float) -> Tensor:
         """Columns for the classes that training saw, among columns for all."""
+        if values.shape[1] == len(self.classes):
+            return values
         columns = values.new_full((len(values), len(self.classes)), absent)
         return columns.index_copy_(1, self.present.to(values.device), values)
 
@@ -45,19 +57,29 @@ class Stakes(NamedTuple):
     def of(cls, labels: Labels, costs: Tensor) -> "Stakes":
         present = labels.present
         first_is_positive = int(present[0]) == labels.positive
-        return cls(labels.classes[present.numpy()], costs[present][:, present], 0 if first_is_positive else 1)
+        return cls(
+            labels.classes[present.numpy()],
+            regrets(costs[present][:, present]),
+            0 if first_is_positive else 1,
+        )
 
 
 @dataclass(frozen=True)
 class Model:
-    """The scorer knows the columns, and `labels` the classes."""
+    """The scorer knows the columns, and `labels` the classes. `costs` and `actions` are as in `Prices`."""
 
     labels: Labels
     costs: Tensor
     scorer: Scorer
     decision: Decision
+    actions: tuple[Any, ...] = ()
+    training_rows: int | None = None  # a format 1 file does not say
 
-    def outputs(self, table: Table | Tensor, device: torch.device, *, warn: bool = True) -> Outputs:
+    @property
+    def prices(self) -> Prices:
+        return Prices(self.costs, self.actions)
+
+    def outputs(self, table: Any, device: torch.device, *, warn: bool = True) -> Outputs:
         found = self.scorer.read(table, device, warn)
         return Outputs(self.labels.spread(found.scores, -torch.inf), self.labels.spread(found.chances, 0))
 
@@ -70,6 +92,8 @@ class Model:
             "classes": _listed(self.labels.classes),
             "classes_dtype": self.labels.classes.dtype.str,
             "positive": self.labels.positive,
+            "actions": as_plain(self.actions),
+            "training_rows": self.training_rows,
             "decision": self.decision.describe(),  # for people; loading does not read it
         }
         tensors = {"classifier.present": self.labels.present, "classifier.costs": self.costs}
@@ -83,6 +107,8 @@ class Model:
             costs=tensors["classifier.costs"],
             scorer=_SCORERS[fields["algorithm"]].restored(fields["model"], tensors),
             decision=Decision.restored(fields, tensors),
+            actions=tuple(fields.get("actions", ())),
+            training_rows=fields.get("training_rows"),
         )
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from ..trees.additive import Additive
 from ..trees.forest import Forest
 from .decision import BayesRule, CertifiedThreshold, Decision, HighestScore, TunedWeights
 from .model import Labels, Model
@@ -20,7 +21,7 @@ def _scorer(old: Any) -> Scorer:
     if hasattr(old, "result"):
         return GameScorer(old.result)
     forest = Forest.restored({"splits": old.splits, "leaves": old.leaves}, len(old.binning.edges))
-    return ForestScorer(old.binning, old.start, forest, old.gains)
+    return ForestScorer(old.binning, Additive(old.start, (forest,)), old.gains, len(forest))
 
 
 def _decision(state: dict[str, Any]) -> Decision:

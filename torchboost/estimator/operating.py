@@ -39,6 +39,8 @@ class OperatingPoint:
     recall: float
     plain_recall: float
     _protected: int  # 0 or 1, among the classes
+    _grouped: bool = False  # whether the rows are one from each group
+    _capped: bool = True  # or else the costs chose a threshold that keeps further within the limit
 
     def decide(self, scores: ndarray) -> ndarray:
         second_class = scores >= self.threshold if self._protected else scores > self.threshold
@@ -47,11 +49,14 @@ class OperatingPoint:
     def __str__(self) -> str:
         errors = "false-positive" if self.rate == "fpr" else "false-negative"
         others = "Recall" if self.rate == "fpr" else "Specificity"
+        new = "a random row of a new group" if self._grouped else "new rows"
+        held = "rows, one from each held-out group" if self._grouped else "held-out rows"
+        rest = f"without the guarantee it would be {self.plain_recall:.1%}"
+        if not self._capped:
+            rest = "the costs alone keep within the limit, so they set the threshold"
         return (
-            f"The {errors} rate on new rows is at most {100 * self.limit:g}%, with "
-            f"{100 * self.confidence:g}% confidence "
-            f"({self.observed:.2%} on {self.rows} held-out rows). {others} is {self.recall:.1%}; "
-            f"without the guarantee it would be {self.plain_recall:.1%}."
+            f"The {errors} rate on {new} is at most {100 * self.limit:g}%, with {100 * self.confidence:g}% "
+            f"confidence ({self.observed:.2%} on {self.rows} {held}). {others} is {self.recall:.1%}; {rest}."
         )
 
 
@@ -60,23 +65,36 @@ def rows_needed(limit: float, confidence: float) -> int:
     return math.ceil(math.log1p(-confidence) / math.log1p(-limit) - 1e-12)
 
 
-def shortage(rate: Rate, confidence: float, rows: int) -> str:
+def shortage(rate: Rate, confidence: float, rows: int, grouped: bool) -> str:
     kind = "negatives" if rate.name == "fpr" else "positives"
+    if grouped:
+        kind = f"groups with {kind}"
     return (
         f"max_{rate.name}={rate.limit:g} at {100 * confidence:g}% confidence needs "
         f"{rows_needed(rate.limit, confidence)} held-out {kind}, but there are {rows}"
     )
 
 
-def certify(scores: ndarray, truth: ndarray, rate: Rate, confidence: float) -> OperatingPoint:
-    """`scores` rise toward class 1, and must come from rows that played no part in training."""
+def certify(
+    scores: ndarray,
+    truth: ndarray,
+    rate: Rate,
+    confidence: float,
+    *,
+    cheapest: float | None = None,
+    grouped: bool = False,
+) -> OperatingPoint:
+    """`scores` rise toward class 1, and must come from rows that played no part in training.
+
+    `cheapest` is the threshold that the costs call for. It is taken if it keeps the limit.
+    """
     away = -1 if rate.protected else 1  # the direction in which scores leave the protected class
     protected = np.sort(away * scores[truth == rate.protected])
     others = away * scores[truth != rate.protected]
     rows = len(protected)
     if rows < rows_needed(rate.limit, confidence):
         raise ValueError(
-            f"{shortage(rate, confidence, rows)}; add rows, or relax the limit or the confidence"
+            f"{shortage(rate, confidence, rows, grouped)}; add rows, or relax the limit or the confidence"
         )
 
     def recall_above(cut: float) -> float:
@@ -86,6 +104,10 @@ def certify(scores: ndarray, truth: ndarray, rate: Rate, confidence: float) -> O
     failure = stats.binom.sf(np.arange(rows), rows, 1 - rate.limit)
     threshold = protected[min(int(np.sum(failure > 1 - confidence)), rows - 1)]
     plain_quantile = protected[rows - 1 - math.floor(rate.limit * rows)]
+    floor = -math.inf if cheapest is None else away * cheapest
+    capped = bool(threshold >= floor)
+    threshold = max(threshold, floor)
+    plain_quantile = max(plain_quantile, floor)
     return OperatingPoint(
         rate=rate.name,
         limit=rate.limit,
@@ -96,4 +118,6 @@ def certify(scores: ndarray, truth: ndarray, rate: Rate, confidence: float) -> O
         recall=recall_above(threshold),
         plain_recall=recall_above(plain_quantile),
         _protected=rate.protected,
+        _grouped=grouped,
+        _capped=capped,
     )

@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from .costs import by_label
+
 
 def as_json(params: dict[str, Any]) -> dict[str, Any]:
     """The device belongs to the machine, and a generator cannot be written, so both revert to their defaults."""
     params = params | {"device": "auto"}
     if isinstance(params["random_state"], np.random.RandomState):
         params["random_state"] = None
+    if (labelled := by_label(params["costs"])) is not None:
+        params["costs"] = labelled
     return {name: as_plain(value) for name, value in params.items()}
 
 
@@ -36,4 +40,7 @@ def as_plain(value: Any) -> Any:
 
 
 def _mapping(value: dict[str, Any]) -> dict[Any, Any]:
-    return {tuple(key) if isinstance(key, list) else key: item for key, item in value["items"]}
+    return {
+        tuple(key) if isinstance(key, list) else key: _mapping(item) if isinstance(item, dict) else item
+        for key, item in value["items"]
+    }

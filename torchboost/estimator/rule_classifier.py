@@ -1,5 +1,6 @@
 """`RuleClassifier`: a short vote of rules, which is its own documentation."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 from ..runtime.inputs import require_integer
 from . import fitting
 from .base import Classifier
+from .decision import BayesRule
 from .scorecard.card import Quality, Scorecard
 from .scorecard.page import page_of
 from .settings import Running
@@ -46,6 +48,8 @@ class RuleClassifier(Classifier):
         tests: int = 2,
         bins: int = 32,
         penalty: float | None = None,
+        fp_cost: float | None = None,
+        fn_cost: float | None = None,
         max_fpr: float | None = None,
         max_fnr: float | None = None,
         max_class_error: Mapping[Any, float] | None = None,
@@ -62,6 +66,8 @@ class RuleClassifier(Classifier):
         self.tests = tests
         self.bins = bins
         self.penalty = penalty
+        self.fp_cost = fp_cost
+        self.fn_cost = fn_cost
         self.max_fpr = max_fpr
         self.max_fnr = max_fnr
         self.max_class_error = max_class_error
@@ -73,12 +79,24 @@ class RuleClassifier(Classifier):
         self.device = device
         self.verbose = verbose
 
-    def describe(self, *, top: int | None = None) -> str:
+    def describe(
+        self,
+        costs: Any = None,
+        *,
+        fp_cost: float | None = None,
+        fn_cost: float | None = None,
+        top: int | None = None,
+    ) -> str:
         """The scorecard: each rule with its points, its coverage and its rate of positives, and how to decide.
 
-        `top` shows only so many rules, those whose points vary most.
+        `top` shows only so many rules, those whose points vary most. Costs are as for `predict`.
         """
-        return page_of(self._fitted(), None if top is None else require_integer(top, "top", 0))
+        model = self._fitted()
+        if (prices := self._prices(costs, fp_cost, fn_cost)) is not None:
+            model = dataclasses.replace(
+                model, decision=BayesRule(prices.one().matrices), actions=prices.actions
+            )
+        return page_of(model, None if top is None else require_integer(top, "top", 0))
 
     @property
     def penalty_(self) -> float:

@@ -10,14 +10,15 @@ from torch import Tensor
 
 from ..boosting.forest_player import with_all_classes
 from ..boosting.game.result import BoostResult
-from ..boosting.vote.log_loss import softmax
 from ..boosting.vote.result import Vote
 from ..hypotheses.binned import ForestVoters
 from ..hypotheses.seams import Voters
 from ..runtime.files import Saved
+from ..runtime.sums import ordered_sum
 from ..tables.columns import Table
 from ..tables.encoding import Encoder
 from ..tables.voter_columns import VoterColumns
+from ..trees.additive import Additive
 from ..trees.binning import Binning
 from ..trees.forest import Forest
 
@@ -30,8 +31,8 @@ class Outputs(NamedTuple):
 
     @classmethod
     def of_log_odds(cls, scores: Tensor) -> "Outputs":
-        chances, _ = softmax(scores.T)
-        return cls(scores, chances.T)
+        powers = (scores - scores.amax(1, keepdim=True)).exp_()
+        return cls(scores, powers / ordered_sum(powers)[:, None])
 
     @property
     def decision_function(self) -> Tensor:
@@ -50,13 +51,26 @@ class Columns(NamedTuple):
 class Scorer(ABC):
     algorithm: ClassVar[str]  # its name in a model file
 
-    picks_columns = False
-    """Whether it finds the columns that it needs by name, so that a table may lack the others."""
-
-    if TYPE_CHECKING:  # a subclass has these as fields or as properties
+    if TYPE_CHECKING:  # a subclass has such members as fields, as constants or as properties
 
         @property
         def gives_probabilities(self) -> bool: ...
+
+    @abstractmethod
+    def read(self, table: Any, device: torch.device, warn: bool) -> Outputs:
+        """For the classes that training saw. `warn` is about categories that it did not see."""
+
+    @abstractmethod
+    def saved(self) -> Saved: ...
+
+
+class OwnScorer(Scorer):
+    """One that torchboost trained."""
+
+    picks_columns = False
+    """Whether it finds the columns that it needs by name, so that a table may lack the others."""
+
+    if TYPE_CHECKING:
 
         @property
         def rounds(self) -> int: ...
@@ -69,30 +83,30 @@ class Scorer(ABC):
     @abstractmethod
     def columns(self) -> Columns: ...
 
-    @abstractmethod
-    def read(self, table: Table | Tensor, device: torch.device, warn: bool) -> Outputs:
-        """For the classes that training saw. `warn` is about categories that it did not see."""
-
-    @abstractmethod
-    def saved(self) -> Saved: ...
-
     @classmethod
     @abstractmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self: ...
 
 
-class BinnedScorer(Scorer):
+class BinnedScorer(OwnScorer):
     if TYPE_CHECKING:
 
         @property
         def binning(self) -> Binning: ...
+
+        @property
+        def additive(self) -> Additive:
+            """Its scores, or for two classes the log odds of the second."""
 
     @property
     def columns(self) -> Columns:
         return Columns(len(self.binning.edges), self.binning.names, frozenset(self.binning.categories))
 
     def read(self, table: Table | Tensor, device: torch.device, warn: bool) -> Outputs:
-        return self.outputs(Encoder(self.binning.categories).transform(table, warn=warn).to(device))
+        return self.outputs(self.features(table, warn).to(device))
+
+    def features(self, table: Table | Tensor, warn: bool) -> Tensor:
+        return Encoder(self.binning.categories).transform(table, warn=warn)
 
     @abstractmethod
     def outputs(self, features: Tensor) -> Outputs: ...
@@ -100,34 +114,30 @@ class BinnedScorer(Scorer):
 
 @dataclass(frozen=True)
 class ForestScorer(BinnedScorer):
-    """The scores are `start` plus the sum of the trees."""
+    """One forest, or a bag's members with their leaves scaled by their weights."""
 
     algorithm: ClassVar = "logistic"
     gives_probabilities: ClassVar = True
 
     binning: Binning
-    start: Tensor
-    forest: Forest
+    additive: Additive
     gains: Tensor
-
-    @property
-    def rounds(self) -> int:
-        return len(self.forest)
+    rounds: int  # of the longest member
 
     def outputs(self, features: Tensor) -> Outputs:
-        sums = self.forest.sums(self.binning.apply(features))
-        return Outputs.of_log_odds(with_all_classes(sums + self.start.to(sums.device)))
+        return Outputs.of_log_odds(with_all_classes(self.additive.scores(features, self.binning)))
 
     def saved(self) -> Saved:
         binning = self.binning.saved()
-        return Saved(
-            binning.fields, binning.tensors | self.forest.saved() | {"start": self.start, "gains": self.gains}
-        )
+        trees = self.additive.saved()
+        fields = binning.fields | trees.fields | {"rounds": self.rounds}
+        return Saved(fields, binning.tensors | trees.tensors | {"gains": self.gains})
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         binning = Binning.restored(fields, tensors)
-        return cls(binning, tensors["start"], Forest.restored(tensors, len(binning.edges)), tensors["gains"])
+        additive = Additive.restored(Saved(fields, tensors), len(binning.edges))
+        return cls(binning, additive, tensors["gains"], fields.get("rounds", len(additive.forests[0])))
 
 
 @dataclass(frozen=True)
@@ -150,6 +160,16 @@ class VoteScorer(BinnedScorer):
     @property
     def gains(self) -> Tensor:
         return _forest_voters(self.vote._voters).feature_weights(self.vote.hypotheses, self.vote.weights)
+
+    @property
+    def additive(self) -> Additive:
+        trees = _forest_voters(self.vote._voters).trees(self.vote.hypotheses)
+        start = self.vote.intercept
+        leaves = (trees.leaves == torch.arange(len(start))) * self.vote.weights[:, None, None]
+        if len(start) == 2:
+            start = start.diff()
+            leaves = leaves.diff()
+        return Additive(start, (Forest(trees.splits, leaves, trees.weights),))
 
     def outputs(self, features: Tensor) -> Outputs:
         return Outputs.of_log_odds(self.vote._scores(features))
@@ -194,6 +214,15 @@ class GameScorer(BinnedScorer):
         ensemble = self.certificate.ensemble
         return _forest_voters(ensemble._voters).feature_weights(ensemble.hypotheses, ensemble.weights)
 
+    @property
+    def additive(self) -> Additive:
+        if self.calibrated is None:
+            raise ValueError(
+                "this model's votes are not calibrated, since it comes from a format 1 file or an interrupted fit, "
+                "so it must be refitted to be explained or exported"
+            )
+        return VoteScorer(self.calibrated).additive
+
     def outputs(self, features: Tensor) -> Outputs:
         if self.calibrated is not None:
             return Outputs.of_log_odds(self.calibrated._scores(features))
@@ -213,7 +242,7 @@ class GameScorer(BinnedScorer):
 
 
 @dataclass(frozen=True)
-class PoolScorer(Scorer):
+class PoolScorer(OwnScorer):
     """A vote of the table's own columns."""
 
     algorithm: ClassVar = "pool"
@@ -255,11 +284,12 @@ class PoolScorer(Scorer):
 
 
 class Trained(NamedTuple):
-    scorer: Scorer
+    scorer: OwnScorer
+    rows: int  # that it was trained on
     interrupted: bool  # by Ctrl-C, so that the scorer is the work so far
 
 
-def on_the_cpu(scorer: Scorer) -> Scorer:
+def on_the_cpu(scorer: OwnScorer) -> OwnScorer:
     fields, tensors = scorer.saved()
     return scorer.restored(fields, {name: tensor.cpu() for name, tensor in tensors.items()})
 

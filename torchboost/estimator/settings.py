@@ -20,6 +20,7 @@ _OF_A_FOREST = {
     "l2_regularization": None,
     "min_samples_leaf": None,
     "max_features": 0.5,
+    "bags": "auto",
 }
 _UNUSED: dict[str, dict[str, Any]] = {  # by each algorithm, with their defaults
     "logistic": {"exact": False},
@@ -41,7 +42,7 @@ class Running:
     @classmethod
     def of(cls, params: dict[str, Any], X: Any, checkpoint: PathLike | None) -> "Running":
         return Running(
-            seed=_seed(params["random_state"]),
+            seed=seed_of(params["random_state"]),
             device=device_of(params["device"], X),
             progress=params["verbose"],
             checkpoint=checkpoint,
@@ -62,6 +63,8 @@ class Settings(Running):
     max_features: float
     exact: bool
     bins: int
+    bags: int | None  # None is "auto"
+    monotonic_cst: Any
 
     @classmethod
     def checked(cls, params: dict[str, Any], running: Running) -> Self:
@@ -71,6 +74,8 @@ class Settings(Running):
         for name in "early_stopping", "exact":
             if params[name] not in (True, False):
                 raise ValueError(f"{name} is {params[name]!r}; it must be True or False")
+        if params["monotonic_cst"] is not None and algorithm != "logistic":
+            raise ValueError(f"monotonic_cst needs algorithm='logistic', not {algorithm!r}")
         if unused := [name for name, default in _UNUSED[algorithm].items() if params[name] != default]:
             warnings.warn(f"algorithm={algorithm!r} does not use {' or '.join(unused)}", stacklevel=5)
 
@@ -92,6 +97,10 @@ class Settings(Running):
             min_samples_leaf=optional("min_samples_leaf", may_be_zero=True),
             max_features=1.0 if share == 1 else require_number(share, "max_features", 0, 1),
             exact=exact,
+            bags=None
+            if params["bags"] == "auto"
+            else require_integer(params["bags"], "bags, if not 'auto',", 1, 100),
+            monotonic_cst=params["monotonic_cst"],
             bins=usual_bins
             if params["bins"] is None
             else require_integer(params["bins"], "bins", 2, MAX_BINS),
@@ -99,7 +108,7 @@ class Settings(Running):
         )
 
 
-def _seed(random_state: Any) -> int:
+def seed_of(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, numbers.Integral):
         return require_integer(random_state or 0, "random_state", 0, 2**32 - 1)
     return int(check_random_state(random_state).randint(2**31))

@@ -1,6 +1,8 @@
 """`fit_vote` on a table: on its stumps, trees or rules, or on its columns as a pool."""
 
 import math
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -18,7 +20,8 @@ from ..runtime.inputs import require_integer, require_number
 from ..tables.data import Data
 from ..tables.voter_columns import VoterColumns
 from .model import Stakes
-from .rows import binned_for_voters, chosen_rows, voters_on
+from .repeats import warn_of_repeats
+from .rows import CROSS_FITTING_FOLDS, binned_for_voters, chosen_rows, voters_on
 from .scorecard.drafting import as_scorecard
 from .scorers import PoolScorer, Trained, VoteScorer, on_the_cpu
 from .settings import Running, Settings
@@ -28,7 +31,14 @@ _ROUNDS = 2000
 _FEWEST_ROWS = 64  # below this, folds say little about the penalty
 
 
+class _Search(NamedTuple):
+    rounds: int = _ROUNDS
+    penalty: float | None = None
+    max_voters: int | None = None
+
+
 class _Fitted(NamedTuple):
+    hypotheses: Oracle
     vote: Vote
     interrupted: bool
 
@@ -55,67 +65,93 @@ class RuleSettings(Running):
 
 
 def fit_table_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
-    binning, bins = binned_for_voters(settings, data)
-    rows = chosen_rows(data, bins, data.weights > 0)
-    voters = voters_on(BinnedTable(binning, rows.bins, data.shards), settings)
-    fitted = _fit(voters, rows.labels, rows.weights, data, settings, rounds=settings.max_iter)
-    return Trained(on_the_cpu(VoteScorer(fitted.vote)), fitted.interrupted)
+    binning, bins, plain_bins = binned_for_voters(
+        settings, data, data.deal(CROSS_FITTING_FOLDS, settings.seed)
+    )
+    warn_of_repeats(data, plain_bins)
+
+    def voters(rows: Tensor) -> Oracle:
+        return voters_on(BinnedTable(binning, chosen_rows(data, bins, rows).bins, data.shards), settings)
+
+    fitted = _fit(voters, data, settings, _Search(rounds=settings.max_iter))
+    return Trained(on_the_cpu(VoteScorer(fitted.vote)), sum(data.counts()), fitted.interrupted)
 
 
 def fit_pool_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
     if data.shards.count > 1:
         raise ValueError("a table of predictions cannot be sharded by row; run one process")
     columns = VoterColumns.fit(data.table, stakes.classes, stakes.positive)
-    chosen = data.weights > 0
-    pool = columns.pool(data.table, settings.device, rows=chosen)
-    columns.warn_if_reversed(pool, data.labels[chosen])
-    fitted = _fit(pool, data.labels[chosen], data.weights[chosen], data, settings, rounds=settings.max_iter)
-    return Trained(on_the_cpu(PoolScorer(columns, fitted.vote)), fitted.interrupted)
+
+    def pool(rows: Tensor) -> Oracle:
+        voters = columns.pool(data.table, settings.device, rows=rows)
+        columns.warn_if_reversed(voters, data.labels[rows])
+        return voters
+
+    fitted = _fit(pool, data, settings, _Search(rounds=settings.max_iter))
+    return Trained(on_the_cpu(PoolScorer(columns, fitted.vote)), sum(data.counts()), fitted.interrupted)
 
 
 def fit_scorecard(settings: RuleSettings, data: Data, stakes: Stakes) -> Trained:
     data.require_rows()
     require_searchable(data.table.shape, "tests", settings.tests, settings.bins, data.shards)
-    binning, bins = data.binned(settings.device, settings.bins, round_edges=True)
-    rows = chosen_rows(data, bins, data.weights > 0)
-    rules = Rules._on(BinnedTable(binning, rows.bins, data.shards), settings.tests)
-    size = max(sum(data.counts()), float(data.masses().sum()))  # a weight of 2 is two rows
-    penalty = settings.penalty or (_chance_edge(size) if size < _FEWEST_ROWS else None)
-    fitted = _fit(rules, rows.labels, rows.weights, data, settings, penalty=penalty, most=settings.max_rules)
-    card = as_scorecard(fitted.vote, rows, data.shards, rules._count(data.classes))
-    return Trained(card, fitted.interrupted)
+    folds = data.deal(CROSS_FITTING_FOLDS, settings.seed)
+    binning, bins, plain_bins = data.binned(settings.device, settings.bins, round_edges=True, folds=folds)
+    warn_of_repeats(data, plain_bins)
 
-
-def _fit(
-    hypotheses: Oracle,
-    labels: Tensor,
-    weights: Tensor,
-    data: Data,
-    running: Running,
-    *,
-    rounds: int = _ROUNDS,
-    penalty: float | None = None,
-    most: int | None = None,
-) -> _Fitted:
-    counts = data.counts()
-    if penalty is None and min(counts) == 1:  # that rules out cross-validation
-        penalty = _chance_edge(sum(counts))
-    try:
-        vote = fit_vote(
-            hypotheses,
-            labels,
-            penalty=penalty,
-            max_voters=most,
-            sample_weight=weights,
-            seed=running.seed,
-            folds=max(2, min(_FOLDS, *counts)),
-            rounds=rounds,
-            checkpoint=chapter(running.checkpoint, "vote"),
-            progress=running.progress,
+    def rules(rows: Tensor) -> Rules:
+        return Rules._on(
+            BinnedTable(binning, chosen_rows(data, bins, rows).bins, data.shards), settings.tests
         )
-    except Interrupted as stop:
-        return _Fitted(stop.result, interrupted=True)
-    return _Fitted(vote, interrupted=False)
+
+    size = max(sum(data.counts()), float(data.masses().sum()))  # a weight of 2 is two rows
+    is_tiny = size < _FEWEST_ROWS and data.validation is None
+    penalty = settings.penalty or (_chance_edge(size) if is_tiny else None)
+    fitted = _fit(rules, data, settings, _Search(penalty=penalty, max_voters=settings.max_rules))
+    assert isinstance(fitted.hypotheses, Rules)
+    searched = fitted.hypotheses._count(data.classes)
+    rows = chosen_rows(data, plain_bins, data.weights > 0)
+    card = as_scorecard(fitted.vote, rows, fitted.hypotheses._bins, data.shards, searched)
+    return Trained(card, sum(data.counts()), fitted.interrupted)
+
+
+def _fit(hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: Running, search: _Search) -> _Fitted:
+    """`hypotheses_on` makes the class on a mask of the rows."""
+    training = data.weights > 0
+    units = data.units()
+    count = max(2, min(_FOLDS, *units))
+
+    def fit(rows: Tensor, weights: Tensor, folds: Tensor | int, penalty: float | None, name: str) -> _Fitted:
+        hypotheses = hypotheses_on(rows)
+        try:
+            vote = fit_vote(
+                hypotheses,
+                data.labels[rows],
+                penalty=penalty,
+                max_voters=search.max_voters,
+                sample_weight=weights[rows],
+                seed=running.seed,
+                folds=folds if isinstance(folds, int) else folds[rows],
+                rounds=search.rounds,
+                checkpoint=chapter(running.checkpoint, name),
+                progress=running.progress,
+            )
+        except Interrupted as stop:
+            return _Fitted(hypotheses, stop.result, interrupted=True)
+        return _Fitted(hypotheses, vote, interrupted=False)
+
+    penalty = search.penalty
+    if data.validation is not None and penalty is not None:
+        warnings.warn("X_val would choose the penalty, which is given, so it is not used", stacklevel=5)
+    elif data.validation is not None:
+        only_fold = data.validation.long() - 1
+        chosen = fit(training | data.validation, data.weights + data.validation, only_fold, None, "penalty")
+        if chosen.interrupted:  # that vote has seen the rows of X_val, so it is not the work so far
+            raise KeyboardInterrupt
+        penalty = float(chosen.vote.penalty)
+    elif penalty is None and min(units) == 1:  # that rules out cross-validation
+        penalty = _chance_edge(sum(data.counts()))
+    folds = data.deal(count, running.seed) if data.groups and penalty is None else count
+    return fit(training, data.weights, folds, penalty, "vote")
 
 
 def _chance_edge(rows: float) -> float:

@@ -12,7 +12,7 @@ from .style import BLUE, GREEN, GREY, ORANGE, given_or_new
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ..estimator.base import Classifier
+    from ..estimator.deciding import Decider
     from ..estimator.sweep import CostSweep
 
 
@@ -61,7 +61,7 @@ def cost_curve(sweep: "CostSweep", *, positive: Any = None, ax: "Axes | None" = 
     return ax
 
 
-def frontier(model: "Classifier", X: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes":
+def frontier(model: "Decider", X: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes":
     """The two error rates that each threshold gives on held-out rows, and the point that `predict` is at."""
     from sklearn.metrics import roc_curve
 

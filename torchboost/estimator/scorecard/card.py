@@ -1,5 +1,6 @@
 """The scorecard as a model. Its points are whole numbers, so a sum by hand is the very sum that it makes."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from ...boosting.forest_player import with_all_classes
 from ...runtime.files import Saved
+from ...trees.additive import Additive
 from ...trees.binning import Binning
 from ...trees.forest import Forest, Test
 from ..scorers import BinnedScorer, Outputs
@@ -74,11 +76,17 @@ class Scorecard(BinnedScorer):
                 gains[test.split.feature] += sway(line, float(self.all_masses.sum())) / len(line.tests)
         return gains
 
-    def outputs(self, features: Tensor) -> Outputs:
-        return outputs_of(self.totals(self.binning.apply(features)))
+    @functools.cached_property
+    def in_points(self) -> Additive:
+        return Additive(self.start, (self.forest,))
 
-    def totals(self, bins: Tensor) -> Tensor:
-        return self.forest.sums(bins) + self.start.to(bins.device)
+    @property
+    def additive(self) -> Additive:
+        forest = Forest(self.forest.splits, self.forest.leaves / POINTS, self.forest.weights)
+        return Additive(self.start / POINTS, (forest,))
+
+    def outputs(self, features: Tensor) -> Outputs:
+        return outputs_of(self.in_points.scores(features, self.binning))
 
     def saved(self) -> Saved:
         binning = self.binning.saved()

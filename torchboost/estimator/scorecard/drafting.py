@@ -28,8 +28,8 @@ class _Cover(NamedTuple):
     masses: Tensor  # [k]
 
 
-def as_scorecard(vote: Vote, rows: Rows, shards: Shards, searched: int) -> Scorecard:
-    """`rows` are those that the vote was fitted on."""
+def as_scorecard(vote: Vote, rows: Rows, fitted_bins: Tensor, shards: Shards, searched: int) -> Scorecard:
+    """`rows` are the training rows. The vote was fitted on their `fitted_bins`, which may be cross-fitted."""
     voters = vote._voters
     assert isinstance(voters, RuleVoters)
     classes = len(vote.intercept)
@@ -39,7 +39,7 @@ def as_scorecard(vote: Vote, rows: Rows, shards: Shards, searched: int) -> Score
         draft.add(rule.tests, rule.inside, rule.outside, weight)
 
     lines = draft.lines()
-    depth = voters.forest.leaves.shape[1].bit_length() - 1
+    depth = voters.forest.depth
     points = torch.tensor([line.points for line in lines], dtype=torch.float64).view(-1, draft.outputs)
     forest = Forest.of_paths([line.tests for line in lines], points, depth)
     in_leaves = shards.sum(forest.rows_in_leaves(rows.bins)).cpu()
@@ -54,7 +54,7 @@ def as_scorecard(vote: Vote, rows: Rows, shards: Shards, searched: int) -> Score
 
     # Rounding has made another vote of the same class, so the lower bound stands, and the gap is measured again.
     loss = LogLoss(Points.of(rows.labels, classes, shards), rows.weights.double())
-    scores = outputs_of(card.totals(rows.bins)).scores
+    scores = outputs_of(card.in_points.of_bins(fitted_bins)).scores
     objective = loss.evaluate(scores.T.contiguous()).mean_loss + card.quality.penalty * draft.weight
     gap = max(objective - float(vote.objective - vote.gap), 0.0)
     return dataclasses.replace(card, quality=card.quality._replace(objective=objective, gap=gap))

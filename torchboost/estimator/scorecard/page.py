@@ -30,7 +30,7 @@ class _Page:
     def __init__(self, model: Model, card: Scorecard) -> None:
         self.model = model
         self.card = card
-        self.labels = [_named(label) for label in model.labels.classes.tolist()]
+        self.labels = [_named(label) for label in model.prices.choices(model.labels.classes).tolist()]
         self.seen = [self.labels[place] for place in model.labels.present.tolist()]
         self.whole_mass = float(card.all_masses.sum())
 
@@ -71,7 +71,6 @@ class _TwoClasses(_Page):
         self._place = model.labels.positive
         self._sign = 1 if self._place else -1
         self._positive = self.labels[self._place]
-        self._negative = self.labels[1 - self._place]
 
     def opening(self) -> str:
         return _paragraph(f"A scorecard for {self._positive}. Add up the points of every rule that holds.")
@@ -90,17 +89,15 @@ class _TwoClasses(_Page):
         lowest = start + int(points.clamp(max=0).sum())
         highest = start + int(points.clamp(min=0).sum())
         totals = torch.arange(lowest, highest + 1, dtype=torch.float64)
-        is_positive = self.model.decision.predict(outputs_of(self._sign * totals[:, None])) == self._place
-        if is_positive.all() or not is_positive.any():
-            rule = f"Predict {self._positive if is_positive[0] else self._negative}, whatever the total."
-        elif is_positive[-1]:
-            least = int(totals[is_positive].min())
-            rule = (
-                f"Predict {self._positive} if the total is at least {least}, and otherwise {self._negative}."
-            )
-        else:  # the costs reward mistakes
-            most = int(totals[is_positive].max())
-            rule = f"Predict {self._positive} if the total is at most {most}, and otherwise {self._negative}."
+        decided = self.model.decision.predict(outputs_of(self._sign * totals[:, None]))
+        choices, lengths = decided.unique_consecutive(return_counts=True)
+        names = [self.labels[choice] for choice in choices.tolist()]
+        firsts = (lowest + lengths.cumsum(0) - lengths).tolist()
+        if len(names) == 1:
+            rule = f"Predict {names[0]}, whatever the total."
+        else:
+            steps = [f"{name} if the total is at least {first}" for name, first in zip(names[1:], firsts[1:])]
+            rule = f"Predict {', or else '.join(reversed(steps))}, and otherwise {names[0]}."
         return [f"{rule}\nThe probability of {self._positive} is 1 / (1 + exp(-total / {POINTS}))."]
 
     def legend(self) -> str:
@@ -124,7 +121,7 @@ class _SeveralClasses(_Page):
         decision = self.model.decision
         assert isinstance(decision, BayesRule)
         chances = f"A class's probability is its exp(total / {POINTS}), over the sum of that for all classes."
-        if torch.equal(decision.costs, decision.costs.max() * zero_one(len(self.labels))):
+        if torch.equal(decision.costs, decision.costs.abs().max() * zero_one(len(self.labels))):
             return [f"Predict the class with the highest total, or the first of them in a tie.\n{chances}"]
         rule = (
             "In each line below, multiply every cost by the probability of its class, and add them up. Predict "

@@ -1,0 +1,160 @@
+"""The graph around the trees: columns in, and probabilities and a label out."""
+
+import importlib.util
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ...runtime import files
+from ...trees.binning import Binning
+from ..decision import BayesRule, CertifiedThreshold
+from ..model import Model
+from ..scorers import BinnedScorer
+from .trees import tree_attributes
+
+_ML = "ai.onnx.ml"
+_OPSETS = {"": 21, _ML: 5}
+_IR_VERSION = 10
+_OUTPUTS = "label", "probabilities"
+_ROUNDING = 1e-10  # a runtime adds the trees in its own order, so scores this close to a threshold are on it
+_UNITS = {
+    "boolean": "0 or 1",
+    "date": "seconds since 1970-01-01",
+    "time": "seconds since 1970-01-01",
+    "zoned time": "seconds since 1970-01-01 UTC",
+    "duration": "seconds",
+}
+
+
+def write(model: Model, path: files.PathLike) -> None:
+    if importlib.util.find_spec("onnx") is None:
+        raise ModuleNotFoundError(
+            'exporting needs the onnx package; install torchboost with its extra "onnx"'
+        )
+    scorer = model.scorer
+    if not isinstance(scorer, BinnedScorer):
+        raise ValueError("a vote of a table's own columns cannot be exported; its weights are in vote_")
+    graph = _Graph()
+    additive = scorer.additive
+    features = _features(graph, scorer.binning)
+    rows = graph.node("Slice", graph.node("Shape", features), graph.constant([0]), graph.constant([1]))
+    shape = graph.node("Concat", rows, graph.constant([len(additive.start)]), axis=0)
+    base, attributes = tree_attributes(additive, scorer.binning)
+    scores = graph.node("Expand", graph.constant(base), shape)
+    if attributes:
+        scores = graph.node("Add", scores, graph.node("TreeEnsemble", features, domain=_ML, **attributes))
+
+    # A first product turns log odds into two scores, and a second finds room for classes that training never saw.
+    every_score = graph.node("MatMul", scores, graph.constant([[0.0, 1.0]])) if len(base) == 1 else scores
+    places = np.eye(len(model.labels.classes))[model.labels.present.numpy()]
+    chances = graph.node("MatMul", graph.node("Softmax", every_score, axis=1), graph.constant(places))
+    choices = _as_labels(model.prices.choices(model.labels.classes))
+    label = graph.node("Gather", graph.constant(choices), _decision(graph, model, scores, chances))
+    graph.output("label", label, choices.dtype, ["rows"])
+    graph.output("probabilities", chances, places.dtype, ["rows", places.shape[1]])
+    with files.replacing(path) as file:
+        file.write(graph.serialised(f"Probabilities are those of {model.labels.classes.tolist()}."))
+
+
+def _features(graph: "_Graph", binning: Binning) -> str:
+    names = binning.names or [f"x{place}" for place in range(len(binning.edges))]
+    if taken := [name for name in names if name in _OUTPUTS or not name]:
+        raise ValueError(f"ONNX cannot have an input named {taken[0]!r}; rename that column, and fit again")
+    columns = []
+    for place, name in enumerate(names):
+        words = binning.categories.get(place)
+        if words is None:
+            unit = _UNITS.get(binning.unit(place), "a number")
+            columns.append(graph.input(name, np.dtype(float), f"{unit}, or NaN for a blank"))
+            continue
+        text = graph.input(name, np.dtype(object), "a category. Any other text counts as a blank")
+        table = {
+            "keys_strings": words or [""],
+            "values_floats": list(map(float, range(len(words)))) or [np.nan],
+        }
+        codes = graph.node("LabelEncoder", text, domain=_ML, default_float=np.nan, **table)
+        columns.append(graph.cast(codes, np.dtype(float)))
+    return graph.node("Concat", *columns, axis=1)
+
+
+def _decision(graph: "_Graph", model: Model, scores: str, chances: str) -> str:
+    """Each row's place `[n]` among the choices."""
+    decision = model.decision
+    if isinstance(decision, CertifiedThreshold):
+        point = decision.point
+        takes_ties = bool(point.decide(np.array(point.threshold)))
+        threshold = point.threshold + (-_ROUNDING if takes_ties else _ROUNDING)
+        is_second = graph.node("Greater", scores, graph.constant(threshold))
+        return graph.node("Reshape", graph.cast(is_second, np.dtype(np.int64)), graph.constant([-1]))
+    assert isinstance(decision, BayesRule)
+    costs = decision.costs.numpy()
+    expected = graph.node("MatMul", chances, graph.constant(costs.T))
+    first_wins_ties = 1e-13 * np.abs(costs).max() * np.arange(len(costs))
+    return graph.node(
+        "ArgMin", graph.node("Add", expected, graph.constant(first_wins_ties)), axis=1, keepdims=0
+    )
+
+
+def _as_labels(choices: ndarray) -> ndarray:
+    """In a type that every runtime has."""
+    if choices.dtype.kind in "iu":
+        return choices.astype(np.int64)
+    if choices.dtype.kind in "fb":
+        return choices.astype(float if choices.dtype.kind == "f" else bool)
+    return np.array([str(choice) for choice in choices], object)
+
+
+class _Graph:
+    """Each method that adds a value returns its name."""
+
+    def __init__(self) -> None:
+        import onnx
+
+        self._onnx = onnx
+        self._inputs: list[Any] = []
+        self._outputs: list[Any] = []
+        self._nodes: list[Any] = []
+
+    def input(self, name: str, dtype: np.dtype, meaning: str) -> str:
+        self._inputs.append(
+            self._onnx.helper.make_tensor_value_info(name, self._type(dtype), ["rows", 1], meaning)
+        )
+        return name
+
+    def output(self, name: str, value: str, dtype: np.dtype, shape: list[str | int]) -> None:
+        self._nodes.append(self._onnx.helper.make_node("Identity", [value], [name]))
+        self._outputs.append(self._onnx.helper.make_tensor_value_info(name, self._type(dtype), shape))
+
+    def node(self, operation: str, *inputs: str, domain: str = "", **attributes: Any) -> str:
+        """An attribute that is an array becomes a tensor."""
+        name = f"torchboost/{len(self._nodes)}"
+        as_tensor = self._onnx.numpy_helper.from_array
+        given = {
+            key: as_tensor(value) if isinstance(value, ndarray) else value
+            for key, value in attributes.items()
+        }
+        self._nodes.append(self._onnx.helper.make_node(operation, inputs, [name], domain=domain, **given))
+        return name
+
+    def constant(self, value: Any) -> str:
+        return self.node("Constant", value=np.array(value))
+
+    def cast(self, value: str, dtype: np.dtype) -> str:
+        return self.node("Cast", value, to=self._type(dtype))
+
+    def serialised(self, description: str) -> bytes:
+        helper = self._onnx.helper
+        graph = helper.make_graph(self._nodes, "torchboost", self._inputs, self._outputs)
+        opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
+        model = helper.make_model(
+            graph,
+            opset_imports=opsets,
+            ir_version=_IR_VERSION,
+            producer_name="torchboost",
+            doc_string=description,
+        )
+        return model.SerializeToString()
+
+    def _type(self, dtype: np.dtype) -> int:
+        return self._onnx.helper.np_dtype_to_tensor_dtype(dtype)
