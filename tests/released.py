@@ -46,7 +46,8 @@ def limits(kind):
 def classifier(classes, **settings):
     X, y = noisy_table(900, 10, classes)
     frame = pd.DataFrame(X).add_prefix("x").assign(word=np.array(list("abcdef"))[y + np.arange(900) % 4])
-    model = tb.BoostClassifier(max_iter=25, **settings).fit(frame, y, 0.5 + np.arange(900) % 3)
+    one_forest = {"bags": 1} if hasattr(tb.BoostClassifier(), "bags") else {}  # the release has no bags
+    model = tb.BoostClassifier(max_iter=25, **one_forest, **settings).fit(frame, y, 0.5 + np.arange(900) % 3)
     return [model.predict_proba(frame[:5]), model.predict(frame[:20]), model.feature_importances_]
 
 

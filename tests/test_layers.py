@@ -73,7 +73,7 @@ def test_the_check_notices_an_upward_import_and_a_circle():
 
 def test_the_commands_reach_the_models_only_through_the_public_interface():
     allowed = {"torchboost", "cli", "plots", "runtime"}
-    reading_files = {"torchboost.tables.reader", "torchboost.tables.targets"}
+    reading_files = {"torchboost.tables.reader", "torchboost.tables.targets", "torchboost.tables.groups"}
     numbering_categories = {
         "torchboost.tables.columns",
         "torchboost.tables.encoding",

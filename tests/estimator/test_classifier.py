@@ -16,6 +16,7 @@ import torchboost as tb
 from tests.helpers import cancer, close, noisy_table
 
 
+@pytest.mark.filterwarnings("ignore:algorithm=.hedge. uses sample_weight")
 @parametrize_with_checks(
     [tb.BoostClassifier(max_iter=20), tb.BoostClassifier(max_iter=40, algorithm="hedge")]
 )
@@ -245,7 +246,7 @@ def test_a_sweep_is_the_confusion_of_each_cost_s_decisions():
     X, y = noisy_table(1500)
     model = tb.BoostClassifier(max_iter=60).fit(X[:1000], y[:1000])
     costs = tb.binary_costs(1, [0.5, 3, 1e4]).numpy()
-    with pytest.warns(UserWarning, match="does not beat the best constant prediction at 1 of 3"):
+    with pytest.warns(UserWarning, match="does not beat the best constant prediction at 1 of the 3"):
         sweep = model.sweep(X[1000:], y[1000:], costs)
     for i, matrix in enumerate(costs):
         predicted = model.predict(X[1000:], costs=matrix)

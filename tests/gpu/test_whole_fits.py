@@ -159,6 +159,19 @@ def test_a_classifier_gives_the_cpu_s_bits(classes, device):
     assert found[1] == expected[1]
 
 
+def test_a_monotone_bag_gives_the_cpu_s_bits(device):
+    X, y = table(2, 220)
+
+    def fit(where):
+        settings = {"max_iter": 21, "bags": 2, "monotonic_cst": [1, 0, -1], "bins": 8}
+        model = tb.BoostClassifier(**settings, device="cpu" if where.type == "cpu" else "auto")
+        return model.fit(X.to(where), y).decision_function(X.to(where))
+
+    found, expected = both(fit, device)
+    assert paths_on_a_gpu() >= {"gradients", "grow", "newton_steps", "graphs"}
+    assert np.array_equal(found, expected)
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_scorecard_is_the_cpu_s(classes, device):
     X, y = table(classes)

@@ -67,6 +67,14 @@ def everything(rank=0, ranks=1, group=None):
         found[f"classifier {classes}"] = torch.from_numpy(
             np.column_stack([model.predict_proba(frame), model.predict(frame)])
         )
+        crowded = frame.assign(town=[f"town {row % 40}" for row in range(900)])
+        customers = np.arange(900) % 300
+        bag = tb.BoostClassifier(max_iter=12, bags=2, **limits).fit(
+            crowded[rows], y[rows], groups=customers[rows], group=group
+        )
+        found[f"bag {classes}"] = torch.from_numpy(
+            np.column_stack([bag.predict_proba(crowded), bag.predict(crowded)])
+        )
         card = tb.RuleClassifier(max_rules=3, bins=4, **limits).fit(frame[rows], y[rows], group=group)
         found[f"scorecard {classes}"] = torch.tensor(list(card.describe().encode()))
         found[f"sweep {classes}"] = torch.from_numpy(model.sweep(frame[rows], y[rows], group=group).confusion)

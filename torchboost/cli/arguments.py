@@ -20,6 +20,15 @@ def _number(text: str) -> float:
     return value
 
 
+def _cost(text: str) -> float | str:
+    """A number, or else the name of a column."""
+    try:
+        float(text)
+    except ValueError:
+        return text
+    return _number(text)
+
+
 def _share(text: str) -> float:
     value = _number(text[:-1]) / 100 if text.endswith("%") else _number(text)
     if value >= 1:
@@ -110,6 +119,11 @@ def _labelled_table(command: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="labelled cost matrices: a row for each predicted label, a column for each true one",
     )
+    command.add_argument(
+        "--group", metavar="COLUMN", help="keep rows with one value on one side of every split"
+    )
+    command.add_argument("--time", metavar="COLUMN", help="hold out the latest rows, not random ones")
+    command.add_argument("--by", metavar="COLUMN", help="report the held-out rows for each of its values too")
     command.add_argument(
         "--checkpoint", metavar="FILE", help="keeps the work; the same command resumes from it"
     )
@@ -271,8 +285,18 @@ def parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="the model (default: model.safetensors)",
     )
-    fit.add_argument("--fp", type=_number, metavar="COST", help="the cost of a false positive (default: 1)")
-    fit.add_argument("--fn", type=_number, metavar="COST", help="the cost of a false negative (default: 1)")
+    fit.add_argument(
+        "--fp",
+        type=_cost,
+        metavar="COST",
+        help="the cost of a false positive, or a column of them (default: 1)",
+    )
+    fit.add_argument(
+        "--fn",
+        type=_cost,
+        metavar="COST",
+        help="the cost of a false negative, or a column of them (default: 1)",
+    )
     fit.add_argument(
         "--max-fpr", type=_share, metavar="RATE", help="a false-positive rate to hold on new data"
     )
@@ -303,8 +327,23 @@ def parser() -> argparse.ArgumentParser:
         choices=["logistic", "vote", "hedge"],
         help="boosted trees (default), a penalised vote of stumps, or the pure game, calibrated",
     )
-    fit.add_argument("--rounds", type=_whole, help="the most trees (default: 1000)")
-    _voters(fit, "of the trees (default: 4, or 8 with several classes)", pool=True)
+    fit.add_argument("--rounds", type=_whole, help="the most trees of a forest (default: 1000)")
+    fit.add_argument(
+        "--bags",
+        type=_count,
+        metavar="N",
+        help="folds of a bag of forests (default: 5 on a small table, or 1)",
+    )
+    for flag, never in ("--increasing", "falls"), ("--decreasing", "rises"):
+        fit.add_argument(
+            flag,
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="COLUMN",
+            help=f"as these rise, the probability of the positive label never {never}",
+        )
+    _voters(fit, "of a single forest (default: a bag of forests, or a depth that suits the table)", pool=True)
     fit.add_argument(
         "--plot",
         metavar="FILE",
@@ -326,14 +365,31 @@ def parser() -> argparse.ArgumentParser:
         metavar="COLUMN",
         help="columns to copy to the output",
     )
+    predict.add_argument(
+        "--reasons", type=_count, metavar="N", help="name each row's N strongest SHAP values"
+    )
     costs = predict.add_argument_group("deciding at other costs than the model's own")
-    costs.add_argument("--fp", type=_number, metavar="COST", help="the cost of a false positive (default: 1)")
-    costs.add_argument("--fn", type=_number, metavar="COST", help="the cost of a false negative (default: 1)")
+    costs.add_argument(
+        "--fp",
+        type=_cost,
+        metavar="COST",
+        help="the cost of a false positive, or a column of them (default: 1)",
+    )
+    costs.add_argument(
+        "--fn",
+        type=_cost,
+        metavar="COST",
+        help="the cost of a false negative, or a column of them (default: 1)",
+    )
     costs.add_argument("--costs", metavar="FILE", help="a labelled cost matrix")
     _dialect(predict)
 
     describe = add("describe", "print a saved scorecard or vote", device=False)
     describe.add_argument("model", help="a file written by `fit` or `sweep -o`")
+
+    export = add("export", "write a saved classifier as ONNX, from raw columns to the decision", device=False)
+    export.add_argument("model", help="a file written by `fit` or `sweep -o`")
+    export.add_argument("-o", "--output", default="model.onnx", metavar="FILE", help="default: model.onnx")
 
     game = add(
         "game", "the value, best die, ladder and verdict of a cost matrix or a guarantee", device=False

@@ -1,11 +1,11 @@
 """Costs on the command line: from flags or a file, and back in words.
 
-A file has a header of true labels, and then a row for each predicted label. More matrices follow below.
+A file has a header of true labels, and then a row for each predicted label or other action. More matrices follow below.
 """
 
 import argparse
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,40 +14,60 @@ from torch import Tensor
 
 from .. import binary_costs
 from ..tables import reader
-from .tables import find_label
+from .tables import Features, find_label
 
 MOST_SENTENCES = 6
+_LAYOUT = "expected a header of true labels after a corner cell, then a row for each predicted label"
 
 
-def read_costs(path: str, options: argparse.Namespace) -> tuple[list[str], Tensor]:
-    """The labels, and the matrices `[B, predicted, true]` with both axes in the header's order."""
+class Costs(NamedTuple):
+    """`matrices [B, a, k]` have a row for each of the k `labels`, in order, and then one for each of the `actions`."""
+
+    matrices: Tensor
+    labels: list[Any]
+    actions: tuple[str, ...] = ()
+
+    def by_label(self, number: int) -> dict[Any, dict[Any, float]]:
+        """One matrix, as a classifier takes it."""
+        rows = zip([*self.labels, *self.actions], self.matrices[number].tolist())
+        return {choice: dict(zip(self.labels, row)) for choice, row in rows}
+
+    def for_the_game(self) -> Tensor:
+        """`[B, k, k]`: what each label costs beyond the right one."""
+        square = self.matrices[:, : len(self.labels)]
+        return square - square.diagonal(0, 1, 2)[:, None]
+
+
+def read_costs(path: str, options: argparse.Namespace) -> Costs:
+    """Both axes are in the header's order."""
     with reader.opened(path, options) as file:
         places = [0, *(place for place, name in enumerate(file.names) if place and name)]
         corner, *labels = (file.names[place] for place in places)
         rows = [list(row) for row in zip(*file.columns([], [], verbatim=places))]
-    layout = "expected a header of true labels after a corner cell, then a row for each predicted label"
     if re.match(r"true|actual", corner, re.IGNORECASE):
-        raise ValueError(f"the corner of {path} says that its rows are {corner!r}; transpose it: {layout}")
+        raise ValueError(f"the corner of {path} says that its rows are {corner!r}; transpose it: {_LAYOUT}")
     rows = [row for row in rows if row[1:] != labels or row[0] in labels]  # the header may be repeated
-    size = len(labels)
-    if size < 2 or len(set(labels)) < size or len(rows) % size:
-        raise ValueError(f"{path} has the labels {labels} and {len(rows)} row(s); {layout}")
-    matrices = np.empty((len(rows) // size, size, size))
+    names = [str(row[0]) for row in rows]
+    actions = (
+        tuple(dict.fromkeys(name for name in names if name not in labels)) if {*labels} <= {*names} else ()
+    )
+    choices = [*labels, *actions]
+    size = len(choices)
+    if len(labels) < 2 or len(set(labels)) < len(labels) or len(rows) % size:
+        raise ValueError(f"{path} has the labels {labels} and {len(rows)} row(s); {_LAYOUT}")
+    matrices = np.empty((len(rows) // size, size, len(labels)))
     for number, matrix in enumerate(matrices):
         block = rows[number * size : (number + 1) * size]
-        if sorted(str(row[0]) for row in block) != sorted(labels):
+        if sorted(str(row[0]) for row in block) != sorted(choices):
             raise ValueError(
                 f"matrix {number + 1} of {path} has the rows {[row[0] for row in block]} but the "
-                f"columns {labels}; {layout}"
+                f"columns {labels}; {_LAYOUT}"
             )
         for predicted, *cells in block:
             for column, cell in enumerate(cells):
-                matrix[labels.index(predicted), column] = _cost(
-                    cell,
-                    options.decimal,
-                    f"in {path}, the cost of predicting {predicted!r} for {labels[column]!r}",
-                )
-    return labels, torch.from_numpy(matrices)
+                subject = f"in {path}, the cost of predicting {predicted!r} for {labels[column]!r}"
+                matrix[choices.index(str(predicted)), column] = _cost(cell, options.decimal, subject)
+    return Costs(torch.from_numpy(matrices), labels, actions)
 
 
 def _cost(cell: str | None, decimal: str, subject: str) -> float:
@@ -56,16 +76,36 @@ def _cost(cell: str | None, decimal: str, subject: str) -> float:
         cost = float(text.translate(str.maketrans(",.", ".,")) if decimal == "," else text)
     except ValueError:
         cost = np.nan
-    if 0 <= cost < np.inf:
+    if np.isfinite(cost):
         return cost
-    message = f"{subject} is {cell or 'blank'!r}, not a finite, non-negative number"
+    message = f"{subject} is {cell or 'blank'!r}, not a finite number"
     if np.isnan(cost) and re.search("[.,]", text):
         message += f"; pass --decimal if its decimal mark is not '{decimal}'"
     raise ValueError(message)
 
 
-def given_costs(options: argparse.Namespace, classes: ndarray, positive: int) -> Tensor | None:
-    """The matrices `[B, k, k]` that the flags ask for, in the order of the classes."""
+def cost_columns(options: argparse.Namespace) -> dict[str, str]:
+    """The columns that --fp and --fn name, by flag."""
+    given = {"--fp": getattr(options, "fp", None), "--fn": getattr(options, "fn", None)}
+    return {flag: name for flag, name in given.items() if isinstance(name, str)}
+
+
+def costs_of_rows(options: argparse.Namespace, columns: Features) -> dict[str, Any]:
+    """`fp_cost` and `fn_cost` for `predict` or `mean_cost`, if either is a column, and otherwise nothing."""
+    named = cost_columns(options)
+    for flag, name in named.items():
+        if len(bad := np.flatnonzero(~(np.isfinite(columns[flag]) & (columns[flag] >= 0)))):
+            raise ValueError(
+                f"the column {name!r} ({flag}) is blank or negative in {len(bad)} row(s), first in data row "
+                f"{bad[0] + 1}; every row needs a cost"
+            )
+    if not named:
+        return {}
+    return {"fp_cost": columns.get("--fp", options.fp), "fn_cost": columns.get("--fn", options.fn)}
+
+
+def given_costs(options: argparse.Namespace, classes: ndarray, positive: int) -> Costs | None:
+    """Those that the flags ask for, in the order of the classes. --fp and --fn are numbers here."""
     flagged = options.fp is not None or options.fn is not None
     if options.costs and flagged:
         raise ValueError("pass either --costs, or --fp and --fn")
@@ -73,12 +113,13 @@ def given_costs(options: argparse.Namespace, classes: ndarray, positive: int) ->
         dialect = argparse.Namespace(
             delimiter=None, skip=None, decimal=options.decimal, encoding=options.encoding
         )
-        labels, matrices = read_costs(options.costs, dialect)
+        matrices, labels, actions = read_costs(options.costs, dialect)
         order = [find_label(label, classes, options.costs) for label in labels]
         if sorted(order) != list(range(len(classes))):
             raise ValueError(f"{options.costs} has costs for {labels}, but the labels are {classes.tolist()}")
         back = torch.tensor(order).argsort()
-        return matrices[:, back][:, :, back]
+        rows = torch.cat([back, torch.arange(len(back), matrices.shape[1])])
+        return Costs(matrices[:, rows][:, :, back], classes.tolist(), actions)
     if not flagged:
         return None
     if len(classes) != 2:
@@ -88,34 +129,43 @@ def given_costs(options: argparse.Namespace, classes: ndarray, positive: int) ->
         raise ValueError(
             f"--fp has {len(fp)} costs and --fn has {len(fn)}; give as many of each, or just one of either"
         )
-    return oriented(binary_costs(fp, fn), positive)
+    return Costs(oriented(binary_costs(fp, fn), positive), classes.tolist())
 
 
-def given_matrix(options: argparse.Namespace, classes: ndarray, positive: int) -> ndarray | None:
-    """As `given_costs`, for a command that takes one matrix."""
-    costs = given_costs(options, classes, positive)
-    if costs is not None and len(costs) != 1:
-        raise ValueError(f"{options.costs} holds {len(costs)} matrices, and {options.command} takes one")
-    return None if costs is None else costs[0].numpy()
+def given_matrix(
+    options: argparse.Namespace, classes: ndarray, positive: int, means: dict[str, float] | None = None
+) -> Costs | None:
+    """As `given_costs`, for a command that takes one matrix. `means` stand for the columns that flags name."""
+    numbers = {flag.removeprefix("--"): (means or {}).get(flag, 1.0) for flag in cost_columns(options)}
+    costs = given_costs(argparse.Namespace(**vars(options) | numbers), classes, positive)
+    if costs is not None and len(costs.matrices) != 1:
+        raise ValueError(
+            f"{options.costs} holds {len(costs.matrices)} matrices, and {options.command} takes one"
+        )
+    return costs
 
 
 def oriented(matrices: Any, positive: int) -> Any:
-    """Swap between the order of the classes and (negative, positive)."""
-    return matrices if positive else matrices[..., [1, 0], :][..., [1, 0]]
+    """For two classes, their rows and columns as (negative, positive), or back. Other actions are left out."""
+    return matrices[..., :2, :] if positive else matrices[..., [1, 0], :][..., [1, 0]]
 
 
-def costs_in_words(costs: ndarray, classes: ndarray, more: str) -> list[str]:
+def costs_in_words(costs: ndarray, choices: list[Any], more: str) -> list[str]:
     """A sentence for each of the dearest mistakes, and one for the rest: `more`, unless they cost alike."""
-    labels = classes.tolist()
     prices = {cell: float(cost) for cell, cost in np.ndenumerate(costs) if cell[0] != cell[1] or cost}
-    usual = max(sorted(set(prices.values())), key=list(prices.values()).count) if len(labels) > 2 else None
+    is_plain = costs.shape[0] == costs.shape[1] > 2
+    usual = max(sorted(set(prices.values())), key=list(prices.values()).count) if is_plain else None
     special = sorted((cell for cell in prices if prices[cell] != usual), key=lambda cell: -prices[cell])
     sentences = [
-        f"Predicting {labels[predicted]!r} when the truth is {labels[true]!r} costs {prices[predicted, true]:g}."
+        f"Predicting {choices[predicted]!r} when the truth is {choices[true]!r} {_paid(prices[predicted, true])}."
         for predicted, true in special[:MOST_SENTENCES]
     ]
     if len(special) > MOST_SENTENCES:
         sentences.append(more)
     elif usual is not None:
-        sentences.append(f"Every {'other ' if special else ''}mistake costs {usual:g}.")
+        sentences.append(f"Every {'other ' if special else ''}mistake {_paid(usual)}.")
     return sentences
+
+
+def _paid(cost: float) -> str:
+    return f"costs {cost:g}" if cost >= 0 else f"earns {-cost:g}"

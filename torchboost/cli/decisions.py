@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from .. import RuleClassifier, plots
 from .cost_files import oriented
 from .report import Report
 from .sweep_job import Sweep
+from .sweep_tables import sweep_facts, tell_sweep
 from .voters import Model
 
 _VOTERS_SHOWN = 3
@@ -22,20 +24,24 @@ def fit(job: Sweep) -> "Decisions":
     table = job.table
     group = table.shards.group
     model = job.voters.classifier(
-        job.costs[job.middle].numpy(),
+        job.stated.by_label(job.middle),
         pos_label=table.positive_label,
         random_state=job.options.seed,
         device=str(job.device),
     )
     weights = table.weights_without(job.test)
-    model.fit(table.features, table.labels, weights, group=group, checkpoint=job.checkpoint)
+    model.fit(
+        table.features, table.labels, weights, groups=table.groups, group=group, checkpoint=job.checkpoint
+    )
     if not job.test_rows:
         return Decisions(job, model, None)
     X = table.features_of(job.test)
     y = table.labels[job.test.numpy()]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the table shows the best constant beside each cost
-        return Decisions(job, model, model.sweep(X, y, job.costs, group=group))
+        settings = [job.stated.by_label(number) for number in range(len(job.costs))]
+        by = table.others["--by"][job.test.numpy()] if "--by" in table.others else None
+        return Decisions(job, model, model.sweep(X, y, settings, by=by, group=group))
 
 
 @dataclass(frozen=True)
@@ -46,10 +52,14 @@ class Decisions:
 
     def facts(self, number: int) -> dict[str, Any]:
         if self.held_out is None:
-            no_rows = np.zeros(self.job.costs.shape[1:], int)
+            no_rows = np.zeros(self.job.stated.matrices.shape[1:], int)
             return self.job.held_out_facts(number, no_rows) | {"constant_cost": None}
         facts = self.job.held_out_facts(number, self.held_out.confusion[number])
         return facts | {"constant_cost": float(self.held_out.constant_cost[number])}
+
+    def rates(self) -> dict[str, Any]:
+        """For the JSON: the rates at every setting, in all and for each value of --by."""
+        return {} if self.held_out is None else {"rates": sweep_facts(self.held_out)}
 
     def tell(self, report: Report) -> None:
         job = self.job
@@ -57,16 +67,9 @@ class Decisions:
         if self.held_out is None:
             report.say(f"The decisions come from {size}. No rows are held out to measure them on.")
         else:
-            counts = ["false_positives", "false_negatives"] if job.binary else ["errors"]
-            header = ["FP:FN cost" if job.binary else "costs", *(name.replace("_", " ") for name in counts)]
-            rows = []
-            for number in range(len(job.costs)):
-                facts = self.facts(number)
-                costs = _aligned(facts["cost"], facts["constant_cost"])
-                rows.append([job.setting(number), *(facts[name] for name in counts), *costs])
-            report.table(
-                [*header, "mean cost", "best constant"], rows, f"Decisions on the held-out rows, by {size}:"
-            )
+            settings = [job.setting(number) for number in range(len(job.costs))]
+            title = f"Decisions on the held-out rows, by {size}:"
+            tell_sweep(report, self.held_out, settings, title, getattr(job.options, "by", None))
         self._show_voters(report)
 
     def _show_voters(self, report: Report) -> None:
@@ -101,7 +104,9 @@ class Decisions:
     def panels(self) -> list[Callable[[Any], object]]:
         if self.held_out is None:
             return []
-        if not self.job.binary:
+        if not self.job.binary or not torch.equal(
+            self.job.stated.matrices, self.job.costs
+        ):  # there is no ratio
             return [self._cost_bars]
         table = self.job.table
         costs = oriented(self.job.costs, table.positive)
@@ -120,8 +125,3 @@ class Decisions:
         ax.set(xlabel="cost matrix", ylabel="mean cost", xlim=(0, len(numbers) + 1), title="Held-out cost")
         ax.set_xticks(numbers[:: 1 + len(numbers) // 20])
         ax.legend()
-
-
-def _aligned(*costs: float) -> list[str]:
-    """Four significant digits, with the zeros that keep a column straight."""
-    return [f"{cost:.4f}" if 1e-3 <= cost < 1e3 else f"{cost:.4g}" for cost in costs]

@@ -9,6 +9,7 @@ from sklearn.datasets import load_breast_cancer
 from .. import RuleClassifier
 from ..runtime.devices import device_of
 from ..runtime.shards import ALONE
+from . import splits
 from .report import Report, plot_format, require_outputs
 from .sweep import default_costs, sweep
 from .sweep_job import Sweep
@@ -32,7 +33,7 @@ def run(options: argparse.Namespace) -> Report:
         positive=1,
         shards=ALONE,
     )
-    test = table.split(options.test_size, options.seed)
+    test = splits.held_out(table, options.test_size, options.seed)
     job = Sweep(table, voters, default_costs(table), test, device_of(options.device), options)
     report = sweep("Breast cancer", job)
     _add_scorecard(report, job)

@@ -1,20 +1,21 @@
 """`torchboost fit`: a table in, a model and a report out."""
 
 import argparse
-import dataclasses
 import warnings
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
+from torch import Tensor
 
-from .. import BoostClassifier, RuleClassifier, Verdict, binary_costs, plots
-from .cost_files import MOST_SENTENCES, costs_in_words, given_matrix, oriented
+from .. import BoostClassifier, plots
+from . import fit_report, splits
+from .cost_files import cost_columns, costs_of_rows, given_matrix
 from .report import Report, plot_format, require_outputs, save_plot
 from .tables import Labelled, find_label, ranks, read_labelled
 from .voters import Model, Voters
 
-_TEST_FIGURES = "cost", "interval", "confusion", "error", "error_interval", "constant_cost", "beats_constant"
+_TO_STOP_ON = 0.2
+_FOR_LIMITS = 0.25
 
 
 def run(options: argparse.Namespace) -> Report:
@@ -27,19 +28,21 @@ def run(options: argparse.Namespace) -> Report:
                     [options.output, options.plot, options.checkpoint], [options.file, options.costs]
                 )
         table = read_labelled(options, shards)
+        means = _mean_costs(table, options)
         with shards.together():
-            model = _classifier(options, voters, table, str(device))
-        test = table.split(options.test_size, options.seed)
+            model = _classifier(options, voters, table, means, str(device))
+        test = splits.held_out(table, options.test_size, options.seed)
         test_rows = sum(shards.share(int(test.sum())))
         if options.plot and (len(table.classes) != 2 or not test_rows):
             raise ValueError("--plot needs two classes, and a --test-size above 0")
-        weights = table.weights_without(test)
-        model.fit(table.features, table.labels, weights, group=shards.group, checkpoint=options.checkpoint)
+        if options.by and not test_rows:
+            raise ValueError("--by is about the test rows, so it needs a --test-size above 0")
+        _fit(model, table, test, options)
         with shards.together():
             if shards.rank == 0:
                 model.save(options.output)
 
-        report = _describe(model, table, options)
+        report = fit_report.describe(model, table, test_rows, options)
         if options.exact or options.pool:
             searched = voters.count_on(table, test, device)
             report.facts["hypotheses"] = searched
@@ -47,11 +50,13 @@ def run(options: argparse.Namespace) -> Report:
         X = table.features_of(test)
         y = table.labels[test.numpy()]
         if test_rows:
-            _assess(report, model.sweep(X, y, group=shards.group), model.confidence)
+            by = table.others["--by"][test.numpy()] if options.by else None
+            fit_report.assess(report, model.sweep(X, y, by=by, group=shards.group), model.confidence, options)
+            _assess_otherwise(report, model, table, test, options)
         if options.plot:
             parts = shards.share((X, y))
             if shards.rank == 0:
-                _plot(report, model, parts, table.positive, options.plot)
+                _plot(report, model, parts, options.plot)
         report.say(f"The model is in {options.output}.")
         return report
 
@@ -60,8 +65,8 @@ def _chosen_voters(options: argparse.Namespace) -> Voters:
     voters = Voters.of(options)
     if voters.kind in ("rules", "pool"):
         chosen = "--pool" if voters.kind == "pool" else "a scorecard"
-        for flag in "algorithm", "rounds":
-            if getattr(options, flag) is not None:
+        for flag in "algorithm", "rounds", "bags", "increasing", "decreasing":
+            if getattr(options, flag) not in (None, []):
                 raise ValueError(f"--{flag} does not apply to {chosen}; leave it out")
     if options.exact and options.algorithm in (None, "logistic"):
         raise ValueError(
@@ -70,18 +75,31 @@ def _chosen_voters(options: argparse.Namespace) -> Voters:
     return voters
 
 
-def _classifier(options: argparse.Namespace, voters: Voters, table: Labelled, device: str) -> Model:
+def _mean_costs(table: Labelled, options: argparse.Namespace) -> dict[str, float]:
+    """Of the columns that --fp and --fn name."""
+    with table.shards.together():
+        costs_of_rows(options, table.others)
+    return {
+        flag: float(np.concatenate(table.shards.share(table.others[flag])).mean())
+        for flag in cost_columns(options)
+    }
+
+
+def _classifier(
+    options: argparse.Namespace, voters: Voters, table: Labelled, means: dict[str, float], device: str
+) -> Model:
     labels = table.classes.tolist()
     limits = {
         labels[find_label(word, table.classes, "--max-error")]: rate for word, rate in options.max_error
     }
-    costs = given_matrix(options, table.classes, table.positive)
+    given = given_matrix(options, table.classes, table.positive, means)
+    costs = given and given.by_label(0)
     shared = {
         "max_fpr": options.max_fpr,
         "max_fnr": options.max_fnr,
         "max_class_error": limits or None,
         "confidence": options.confidence,
-        "holdout": options.holdout,
+        "holdout": None if options.time else options.holdout,
         "pos_label": table.positive_label,
         "random_state": options.seed,
         "device": device,
@@ -95,96 +113,69 @@ def _classifier(options: argparse.Namespace, voters: Voters, table: Labelled, de
         max_depth=options.depth,
         exact=options.exact,
         bins=options.bins,
+        bags=options.bags or "auto",
+        monotonic_cst=_constraints(options),
         **shared,
     )
 
 
-def _counted(model: Model) -> str:
-    if isinstance(model, RuleClassifier):
-        return f"{model.n_iter_} rule{'' if model.n_iter_ == 1 else 's'}"
-    return f"{model.n_iter_} {'voters' if model.vote_ else 'rounds'}"
+def _constraints(options: argparse.Namespace) -> dict[str, int] | None:
+    if both := set(options.increasing) & set(options.decreasing):
+        raise ValueError(f"{both.pop()!r} is both --increasing and --decreasing; choose one")
+    return dict.fromkeys(options.increasing, 1) | dict.fromkeys(options.decreasing, -1) or None
 
 
-def _describe(model: Model, table: Labelled, options: argparse.Namespace) -> Report:
-    labels = table.classes.tolist()
-    importances = model.feature_importances_
-    ranked = [
-        (str(model.feature_names_in_[feature]), float(importances[feature]))
-        for feature in np.argsort(-importances, kind="stable")
-    ]
-    point = model.operating_point_
-    limits = model.class_limits_
-    report = Report(
-        {
-            "model": options.output,
-            "classes": labels,
-            "positive": model.pos_label,
-            "costs": model.costs_,
-            "rounds": model.n_iter_,
-            "operating_point": point and dataclasses.asdict(point),
-            "class_limits": limits and dataclasses.asdict(limits),
-            "importances": ranked,
-        }
-    )
-    rows = sum(table.counts())
-    report.say(
-        f"{options.file}: {_counted(model)} on {rows:,} rows x {model.n_features_in_} features.",
-        table.classes_in_words(),
-    )
-    sentences = costs_in_words(model.costs_, table.classes, more="The matrix below has the rest.")
-    report.blocks.append("\n".join(sentences))
-    if len(sentences) > MOST_SENTENCES:
-        _matrix(report, "Costs:", model.costs_, labels)
-    if isinstance(model, BoostClassifier) and (game := model.certificate_):
-        verdict = Verdict(int(game.verdict)).name
-        figures = {"lower": game.lower, "upper": game.upper, "threshold": game.threshold}
-        report.facts["certificate"] = {"verdict": verdict, **figures}
-        report.say(
-            f"The game on the training rows is {verdict}: its value lies between {game.lower:.4g} and "
-            f"{game.upper:.4g}, and the threshold is {game.threshold:.4g}."
-        )
-    if isinstance(model, RuleClassifier):  # its page has the limits too
-        report.facts["scorecard"] = model.describe()
-        report.blocks.append(model.describe())
-        return report
-    if point:
-        report.say(str(point), "This threshold makes the decisions, not the costs.")
-    if limits:
-        report.blocks.append(str(limits))
-    if leading := [f"{name} ({share:.0%})" for name, share in ranked[:5] if share]:
-        report.say(f"The features that matter most: {', '.join(leading)}.")
-    return report
-
-
-def _assess(report: Report, test: Any, confidence: float) -> None:
-    """`test` is the model's sweep of the test rows, at its own costs."""
-    report.facts["test"] = {"rows": test.confusion.sum()} | {
-        name: getattr(test, name) for name in _TEST_FIGURES
-    }
-    report.say(
-        f"On {test.confusion.sum():,} test rows the mean cost is {test.cost:.4g} ({100 * confidence:g}% "
-        f"interval {test.interval[0]:.4g} to {test.interval[1]:.4g}).",
-        f"Always predicting {test.constant_label.item()!r} costs {test.constant_cost:.4g}.",
-    )
-    errors = ["-" if np.isnan(error) else f"{error:.1%}" for error in test.error]
-    _matrix(report, "Test rows:", test.confusion, test.classes.tolist(), ["error", *errors])
-
-
-def _matrix(report: Report, title: str, matrix: ndarray, labels: list[Any], *footer: list[str]) -> None:
-    report.table(
-        ["predicted \\ true", *labels],
-        [*([label, *row] for label, row in zip(labels, matrix.tolist())), *footer],
-        title,
+def _fit(model: Model, table: Labelled, test: Tensor, options: argparse.Namespace) -> None:
+    """With --time, the latest of the rows that are left are the model's own held-out ones."""
+    own_split: dict[str, Any] = {}
+    unused = test
+    has_limits = options.max_fpr is not None or options.max_fnr is not None or options.max_error
+    if options.time and (has_limits or options.algorithm != "hedge"):
+        share = (options.holdout or _FOR_LIMITS) if has_limits else _TO_STOP_ON
+        latest = splits.held_out(table, share, options.seed, without=test)
+        chosen = splits.independent(table, latest, options.seed) if has_limits else latest
+        own_split = {"X_val": table.features_of(chosen), "y_val": table.labels[chosen.numpy()]}
+        unused = test | latest
+    model.fit(
+        table.features,
+        table.labels,
+        table.weights_without(unused),
+        groups=table.groups,
+        group=table.shards.group,
+        checkpoint=options.checkpoint,
+        **own_split,
     )
 
 
-def _plot(report: Report, model: Model, parts: list[Any], positive: int, path: str) -> None:
+def _assess_otherwise(
+    report: Report, model: Model, table: Labelled, test: Tensor, options: argparse.Namespace
+) -> None:
+    """The mean cost by the sample weights, and by each row's own costs, if there are any."""
+    rows = test.numpy()
+    of_rows = costs_of_rows(options, table.others)
+    own_costs = {name: cost[rows] if isinstance(cost, np.ndarray) else cost for name, cost in of_rows.items()}
+    measures: dict[str, tuple[str, dict[str, Any]]] = {}
+    if options.weight:
+        measures["weighted_cost"] = f"Weighted by {options.weight!r}", {"sample_weight": table.weights[test]}
+    if own_costs:
+        measures["cost_by_row"] = "Decided and priced by each row's own costs, and not weighted", own_costs
+    for key, (words, arguments) in measures.items():
+        mass = float(arguments["sample_weight"].sum()) if "sample_weight" in arguments else int(rows.sum())
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # the sweep has given them
+            cost = model.mean_cost(table.features_of(test), table.labels[rows], **arguments) if mass else 0
+        paid, masses = zip(*table.shards.share((cost * mass, mass)))
+        report.facts["test"][key] = sum(paid) / sum(masses)
+        report.say(f"{words}, the mean cost is {report.facts['test'][key]:.4g}.")
+
+
+def _plot(report: Report, model: Model, parts: list[Any], path: str) -> None:
     """`parts` has each rank's test rows and their labels."""
     X = {name: np.concatenate([features[name] for features, _ in parts]) for name in model.feature_names_in_}
     y = np.concatenate([labels for _, labels in parts])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the report has said them, or the plot shows them
-        curve = model.sweep(X, y, oriented(binary_costs(1, np.geomspace(1 / 32, 32, 41)), positive))
+        curve = model.sweep(X, y, fn_cost=np.geomspace(1 / 32, 32, 41))
         save_plot(
             report,
             path,

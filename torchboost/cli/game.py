@@ -38,7 +38,11 @@ def run(options: argparse.Namespace) -> Report:
         if options.plot:
             save_plot(report, options.plot, lambda ax: plots.coin_region(options.guarantee, ax=ax))
         return report
-    labels, matrices = read_costs(options.file, options)
+    matrices, labels, actions = read_costs(options.file, options)
+    if actions:
+        raise ValueError(
+            f"{options.file} has a row for {actions[0]!r} but no column; a game's matrix is square"
+        )
     if len(options.z or [0]) != len(matrices):
         raise ValueError(f"{options.file} holds {len(matrices)} matrices; pass --z with a limit for each")
     if len(matrices) == 1:

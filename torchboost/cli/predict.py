@@ -10,10 +10,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy import ndarray
 
-from .. import RuleClassifier, bayes_decision, load
+from .. import RuleClassifier, load
 from ..runtime import files
 from ..tables import reader
-from .cost_files import costs_in_words, given_matrix
+from .cost_files import cost_columns, costs_in_words, costs_of_rows, given_matrix
 from .report import Report, require_outputs
 from .tables import Features
 from .voters import Model
@@ -29,9 +29,15 @@ def run(options: argparse.Namespace) -> Report:
         warnings.warn(
             "these costs take the place of the model's error limits, which then do not hold", stacklevel=1
         )
-    features, kept = _read(model, options)
+    features, kept, cost_cells = _read(model, options)
+    of_rows = costs_of_rows(options, cost_cells)
     chances = model.predict_proba(features)
-    predictions = _decide(model, features, chances, costs).tolist()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # predict_proba has just given them
+        predictions = model.predict(
+            features, None if of_rows or not costs else costs.by_label(0), **of_rows
+        ).tolist()
+        reasons = _reasons(model, features, chances, positive, options.reasons) if options.reasons else {}
 
     report = Report({"classes": model.classes_, "rows": len(predictions)})
     if options.json and not options.output:
@@ -40,22 +46,52 @@ def run(options: argparse.Namespace) -> Report:
             "probabilities": chances,
             "kept": list(zip(options.keep, kept)),
         }
+        report.facts |= reasons
         return report
     prefix = "votes" if _algorithm(model) == "hedge" else "probability"
     header = [*options.keep, "prediction", *(f"{prefix}_{label}" for label in model.classes_)]
-    rounded = [[f"{chance:.6g}" for chance in column] for column in chances.T]
-    text = _as_csv([header, *zip(*kept, predictions, *rounded)])
-    if options.output:
-        with files.replacing(options.output) as output:
-            output.write(text.encode())
-        report.facts["output"] = options.output
-        counts = ", ".join(f"{predictions.count(label):,} of {label!r}" for label in model.classes_.tolist())
-        report.say(f"{len(predictions):,} predictions are in {options.output}: {counts}.")
-        if costs is not None or not has_limits:
-            report.say(*costs_in_words(model.costs_ if costs is None else costs, model.classes_, more="..."))
-    else:
+    columns = [*kept, predictions, *map(_rounded, chances.T)]
+    for rank in range(reasons["reasons"].shape[1] if reasons else 0):
+        header += [f"reason_{rank + 1}", f"effect_{rank + 1}"]
+        columns += [reasons["reasons"][:, rank], _rounded(reasons["effects"][:, rank])]
+    text = _as_csv([header, *zip(*columns)])
+    if not options.output:
         report.blocks.append(text.removesuffix("\n"))
+        return report
+
+    with files.replacing(options.output) as output:
+        output.write(text.encode())
+    report.facts["output"] = options.output
+    choices = model.actions_.tolist() if costs is None else [*costs.labels, *costs.actions]
+    counts = ", ".join(f"{predictions.count(choice):,} of {choice!r}" for choice in choices)
+    report.say(f"{len(predictions):,} predictions are in {options.output}: {counts}.")
+    if of_rows:
+        report.say("Each row was decided by its own costs.")
+    elif costs is not None or not has_limits:
+        matrix = model.costs_ if costs is None else costs.matrices[0].numpy()
+        report.say(*costs_in_words(matrix, choices, more="..."))
     return report
+
+
+def _reasons(
+    model: Model, features: Features, chances: ndarray, positive: int, count: int
+) -> dict[str, ndarray]:
+    """Each row's `count` largest contributions: to the positive label or, of more than two, to the likeliest."""
+    values = model.contributions(features)[..., :-1]
+    if values.ndim == 2:
+        values = values if positive else -values
+    else:
+        values = values[np.arange(len(values)), chances.argmax(1)] - values.mean(1)
+    strongest = np.argsort(-np.abs(values), 1, kind="stable")[:, :count]
+    effects = np.take_along_axis(values, strongest, 1)
+    return {
+        "reasons": np.where(effects == 0, "", model.feature_names_in_[strongest]),
+        "effects": effects + 0.0,
+    }
+
+
+def _rounded(values: ndarray) -> list[str]:
+    return [f"{value:.6g}" for value in values]
 
 
 def _load(path: str) -> Model:
@@ -76,8 +112,8 @@ def _algorithm(model: Model) -> str | None:
     return model.get_params().get("algorithm")
 
 
-def _read(model: Model, options: argparse.Namespace) -> tuple[Features, list[ndarray]]:
-    """The model's features, and the columns to keep."""
+def _read(model: Model, options: argparse.Namespace) -> tuple[Features, list[ndarray], Features]:
+    """The model's features, the columns to keep, and those of costs by flag."""
     every_name = model.feature_names_in_.tolist()
     is_pool = _algorithm(model) == "pool"
     needed = np.ones(len(every_name), bool)
@@ -95,22 +131,13 @@ def _read(model: Model, options: argparse.Namespace) -> tuple[Features, list[nda
         numbers = [place for place in places if place not in words]
         file.numeric(numbers, required=numbers)
         found = file.columns(numbers, words, verbatim=[file.place(name, "--keep") for name in options.keep])
+        cost_places = {flag: file.place(name, flag) for flag, name in cost_columns(options).items()}
+        file.numeric(list(cost_places.values()), required=list(cost_places.values()))
+        cost_cells = {flag: file.columns([place], [])[0] for flag, place in cost_places.items()}
     by_place = dict(zip([*numbers, *words], found))
     columns = {name: by_place[place] for name, place in zip(names, places)}
     blank = np.full(len(found[0]), np.nan)
-    return {name: columns.get(name, blank) for name in every_name}, found[len(places) :]
-
-
-def _decide(model: Model, features: Features, chances: ndarray, costs: ndarray | None) -> ndarray:
-    """What `model.predict` gives. If that is the Bayes rule, the rows need not be scored again."""
-    matrix = model.costs_ if costs is None else costs
-    by_limits = costs is None and bool(model.operating_point_ or model.class_limits_)
-    may_be_uncalibrated = _algorithm(model) == "hedge"
-    if by_limits or may_be_uncalibrated or not matrix.any():  # the model refuses costs that are all 0
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # predict_proba has just given them
-            return model.predict(features, costs)
-    return model.classes_[bayes_decision(matrix, chances).numpy()]
+    return {name: columns.get(name, blank) for name in every_name}, found[len(places) :], cost_cells
 
 
 def _as_csv(rows: Iterable[Sequence[object]]) -> str:

@@ -3,11 +3,10 @@
 import argparse
 
 import torch
-from torch import Tensor
 
 from .. import binary_costs
-from . import decisions, proof
-from .cost_files import costs_in_words, given_costs, oriented
+from . import decisions, proof, splits
+from .cost_files import Costs, costs_in_words, given_costs, oriented
 from .report import Report, plot_format, require_outputs, save_plot
 from .sweep_job import Sweep
 from .tables import Labelled, ranks, read_labelled
@@ -16,12 +15,13 @@ from .voters import Voters
 _MATRICES_IN_WORDS = 8
 
 
-def default_costs(table: Labelled) -> Tensor:
+def default_costs(table: Labelled) -> Costs:
     """For two classes, 17 ratios from 1:16 to 16:1. For more, every mistake costs 1."""
     if len(table.classes) > 2:
-        return 1 - torch.eye(len(table.classes), dtype=torch.float64)[None]
+        return Costs(1 - torch.eye(len(table.classes), dtype=torch.float64)[None], table.classes.tolist())
     ratios = 2 ** (torch.arange(-8, 9, dtype=torch.float64) / 2)
-    return oriented(binary_costs(ratios.clamp(min=1), ratios.flip(0).clamp(min=1)), table.positive)
+    matrices = binary_costs(ratios.clamp(min=1), ratios.flip(0).clamp(min=1))
+    return Costs(oriented(matrices, table.positive), table.classes.tolist())
 
 
 def run(options: argparse.Namespace) -> Report:
@@ -37,13 +37,13 @@ def run(options: argparse.Namespace) -> Report:
         with shards.together():
             costs = given_costs(options, table.classes, table.positive)
         costs = default_costs(table) if costs is None else costs
-        test = table.split(options.test_size, options.seed)
+        test = splits.held_out(table, options.test_size, options.seed)
         return sweep(options.file, Sweep(table, voters, costs, test, device, options))
 
 
 def sweep(name: str, job: Sweep) -> Report:
     table = job.table
-    costs = job.costs
+    costs = job.stated.matrices
     options = job.options
     if options.plot and job.binary and not job.test_rows:
         raise ValueError("the plot shows held-out errors, so it needs a --test-size that holds out some rows")
@@ -60,14 +60,19 @@ def sweep(name: str, job: Sweep) -> Report:
             "results": [game.facts(i) | {"decision": decided.facts(i)} for i in range(len(costs))],
         }
     )
+    report.facts |= decided.rates()
     report.say(
         f"{name}: {job.training_rows:,} training rows x {len(table.features):,} features, and "
         f"{job.test_rows:,} held out.",
         table.classes_in_words(),
+        splits.in_words(options),
     )
-    if not job.binary:
+    if not job.binary or job.stated.actions or not torch.equal(costs, job.costs):
         for number, matrix in enumerate(costs[:_MATRICES_IN_WORDS], 1):
-            report.say(f"Matrix {number}:", *costs_in_words(matrix.numpy(), table.classes, more="..."))
+            report.say(
+                f"Matrix {number}:",
+                *costs_in_words(matrix.numpy(), [*job.stated.labels, *job.stated.actions], more="..."),
+            )
     decided.tell(report)
     game.tell(report)
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .cost_files import oriented
+from .cost_files import Costs, oriented
 from .tables import Labelled
 from .voters import Voters
 
@@ -17,7 +17,7 @@ from .voters import Voters
 class Sweep:
     table: Labelled
     voters: Voters
-    costs: Tensor  # [B, k, k]
+    stated: Costs
     test: Tensor  # the mask of this rank's held-out rows
     device: torch.device
     options: argparse.Namespace
@@ -29,6 +29,11 @@ class Sweep:
     @functools.cached_property
     def training_rows(self) -> int:
         return sum(self.table.shards.share(int((~self.test).sum())))
+
+    @functools.cached_property
+    def costs(self) -> Tensor:
+        """Those `[B, k, k]` of the game."""
+        return self.stated.for_the_game()
 
     @property
     def binary(self) -> bool:
@@ -51,15 +56,16 @@ class Sweep:
     def setting(self, number: int) -> str:
         if not self.binary:
             return f"matrix {number + 1}"
-        fp, fn = self.two_errors(self.costs[number])
+        fp, fn = self.two_errors(self.stated.matrices[number])
         return f"{fp:.3g}:{fn:.3g}"
 
     def held_out_facts(self, number: int, confusion: Any) -> dict[str, Any]:
         """What decisions with these counts `[predicted, true]` come to at one setting."""
         counts = torch.as_tensor(confusion)
+        paid = counts * self.stated.matrices[number, : len(counts)]
         facts = {
-            "cost": float((counts * self.costs[number]).sum()) / self.test_rows if self.test_rows else None,
-            "errors": self.test_rows - int(counts.trace()),
+            "cost": float(paid.sum()) / self.test_rows if self.test_rows else None,
+            "errors": int(counts[: counts.shape[1]].sum() - counts.trace()),
             "confusion": counts,
         }
         if self.binary:

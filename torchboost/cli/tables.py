@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +16,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..runtime.devices import device_of
-from ..runtime.sampling import class_counts, hold_out
+from ..runtime.sampling import class_counts
 from ..runtime.shards import Shards
 from ..tables import reader
 from ..tables.targets import as_weights, positions, seen_classes
@@ -35,6 +35,7 @@ class Labelled:
     classes: ndarray
     positive: int  # its place among the classes
     shards: Shards
+    others: Features = field(default_factory=dict)  # the columns that flags name, by flag
 
     @property
     def labels(self) -> ndarray:
@@ -54,10 +55,9 @@ class Labelled:
         """The number of rows of each class, on all ranks."""
         return class_counts(self.codes, self.weights > 0, len(self.classes), self.shards)
 
-    def split(self, share: float, seed: int) -> Tensor:
-        """A mask of test rows: the same share of each class, but never all of one."""
-        wanted = [min(round(share * count), count - 1) for count in self.counts()]
-        return hold_out(self.codes, self.weights > 0, wanted, seed + 100, self.shards)
+    @property
+    def groups(self) -> ndarray | None:
+        return self.others.get("--group")
 
     def weights_without(self, rows: Tensor) -> Tensor:
         return self.weights * ~rows
@@ -112,6 +112,7 @@ def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
         classes=classes,
         positive=1 if options.positive is None else find_label(options.positive, classes, "--positive"),
         shards=shards,
+        others=columns.others,
     )
 
 
@@ -119,6 +120,7 @@ class _Columns(NamedTuple):
     features: Features
     target: ndarray
     weights: ndarray | None
+    others: Features
 
 
 def _read_columns(options: argparse.Namespace, shards: Shards) -> _Columns:
@@ -126,6 +128,8 @@ def _read_columns(options: argparse.Namespace, shards: Shards) -> _Columns:
         target = file.place(options.target, "--target")
         weight = [file.place(options.weight, "--weight")] if getattr(options, "weight", None) else []
         unused = {target, *weight, *(file.place(name, "--drop") for name in options.drop)}
+        named = {flag: file.place(name, flag) for flag, name in _named_columns(options).items()}
+        unused |= {place for flag, place in named.items() if flag in ("--group", "--time")}
         # A column with no name is a saved index, or comes from a trailing delimiter.
         used = [file.place(name, "") for place, name in enumerate(file.names) if name and place not in unused]
         if not used:
@@ -136,7 +140,28 @@ def _read_columns(options: argparse.Namespace, shards: Shards) -> _Columns:
         words = [place for place in used if place not in numeric] + [target]
         columns = dict(zip(numbers + words, file.columns(numbers, words, shards)))
         features = {file.names[place]: file.in_its_type(place, columns[place]) for place in used}
-    return _Columns(features, columns[target], columns[weight[0]] if weight else None)
+        others = {flag: _other_column(file, flag, place, shards) for flag, place in named.items()}
+    return _Columns(features, columns[target], columns[weight[0]] if weight else None, others)
+
+
+def _named_columns(options: argparse.Namespace) -> dict[str, str]:
+    given = {flag: getattr(options, flag[2:], None) for flag in ("--group", "--time", "--by", "--fp", "--fn")}
+    return {flag: name for flag, name in given.items() if isinstance(name, str)}
+
+
+def _other_column(file: reader.TableFile, flag: str, place: int, shards: Shards) -> ndarray:
+    if flag in ("--fp", "--fn"):
+        file.numeric([place], required=[place])
+        return file.columns([place], [], shards)[0]
+    column = file.times(place, shards) if flag == "--time" else file.columns([], [place], shards)[0]
+    bad = np.flatnonzero(np.isnan(column) if flag == "--time" else np.equal(column, np.array(None)))
+    if len(bad) and flag != "--by":
+        expected = "a number, or a date such as 2024-01-31" if flag == "--time" else "a value"
+        raise ValueError(
+            f"the column {file.names[place]!r} ({flag}) needs {expected} in every row, but {len(bad)} row(s) lack "
+            f"one, first data row {bad[0] + 1}"
+        )
+    return column
 
 
 def _typed_labels(words: ndarray, shards: Shards) -> ndarray:

@@ -47,7 +47,9 @@ def _best_weights(start: Tensor, families: list[list[FittedForest]], held: list[
 
     def loss(parts: tuple[int, ...]) -> tuple[int, int]:
         blend = functools.reduce(Tensor.add, (own * (part / _PARTS) for own, part in zip(scores, parts)))
-        (wholes,), (fractions,) = log_losses(start.repeat(len(labels), 1), blend[None], labels, weights).tolist()
+        (wholes,), (fractions,) = log_losses(
+            start.repeat(len(labels), 1), blend[None], labels, weights
+        ).tolist()
         return (wholes << 31) + fractions, max(parts)
 
     choices = [

@@ -85,10 +85,6 @@ class ErrorLimits:
                 cheapest=cheapest_threshold(model) if self.is_a_cap else None,
                 grouped=held.groups is not None,
             )
-            if point.recall == 0:
-                warnings.warn(
-                    f"to keep the limit, the model gives every held-out row one label. {point}", stacklevel=4
-                )
             return CertifiedThreshold(point)
 
         chances = shards.join(outputs.chances.T, sizes).T.cpu()

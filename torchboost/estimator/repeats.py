@@ -8,6 +8,7 @@ from torch import Tensor
 from ..runtime.sampling import scrambled
 from ..tables.data import Data
 
+_FEWEST_ROWS = 100
 _MOST_ROWS = 200_000  # that are looked at
 _ALARMING = 0.3  # share of the rows that repeat an earlier one
 
@@ -15,7 +16,7 @@ _ALARMING = 0.3  # share of the rows that repeat an earlier one
 def warn_of_repeats(data: Data, bins: Tensor) -> None:
     """Rows of few values repeat by chance. So the count is set against that of the same columns out of step."""
     rows = (data.weights > 0).nonzero()[:_MOST_ROWS, 0]
-    if data.groups is not None or not len(rows):
+    if data.groups is not None or len(rows) < _FEWEST_ROWS:
         return
     columns = bins[:, rows.to(bins.device)].cpu()
     marks = torch.zeros_like(rows)

@@ -43,6 +43,8 @@ def cost_curve(sweep: "CostSweep", *, positive: Any = None, ax: "Axes | None" = 
     """A two-class `BoostClassifier.sweep`: its cost as a share of the best constant's, against the cost ratio."""
     if len(sweep.classes) != 2:
         raise ValueError(f"a cost ratio needs two classes, but the sweep has {len(sweep.classes)}")
+    if sweep.costs.shape[-2] != 2 or sweep.costs.min() < 0:
+        raise ValueError("a cost ratio needs costs with no profits and no other actions")
     ax = given_or_new(ax)
     ratios, order = _sorted_ratios(
         sweep.costs, 1 if positive is None else sweep.classes.tolist().index(positive)

@@ -52,11 +52,15 @@ class Groups:
     def hold_out(self, labels: Tensor, among: Tensor, wanted: list[int], seed: int) -> Tensor:
         """A mask of whole groups, of which about `wanted[y]` have the class y. No class loses all of its groups."""
         presence = self._presence(labels, among, len(wanted))
+        strata = _strata(presence, seed)
+        commonest_first = np.concatenate([members for _, members in reversed(strata)])
         held = np.zeros(len(presence), bool)
-        for label, candidates in _strata(presence, seed):
-            lacking = wanted[label] - int(presence[held, label].sum())
-            has_a_group_left = (presence[:, label] & ~held).sum() > len(candidates)
-            held[candidates[: max(0, min(lacking, len(candidates) - (not has_a_group_left)))]] = True
+        for label, members in strata:
+            others = commonest_first[presence[commonest_first, label] & ~np.isin(commonest_first, members)]
+            candidates = np.append(members, others[~held[others]])
+            lacking = max(0, wanted[label] - int(presence[held, label].sum()))
+            left = presence[~held].sum(0) - presence[candidates[:lacking]].cumsum(0)
+            held[candidates[:lacking][(left >= presence.any(0)).all(1)]] = True
         return self._own(held[self.numbers]) & among
 
     def deal(self, labels: Tensor, among: Tensor, classes: int, hands: int, seed: int) -> Tensor:

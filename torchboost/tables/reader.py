@@ -216,6 +216,10 @@ class TableFile:
     ) -> list[ndarray]:
         """This rank's rows of float64 columns, and then of columns of text with None for a blank."""
         parts = [*map(self._number, numbers), *map(self._word, words), *(f"c{i}::VARCHAR" for i in verbatim)]
+        return self._fetch(parts, len(numbers), shards)
+
+    def _fetch(self, parts: list[str], numbers: int, shards: Shards) -> list[ndarray]:
+        """The first so many `parts` are `numbers`."""
         query = f"SELECT {', '.join(f'{part} AS v{i}' for i, part in enumerate(parts))} FROM cells"
         if shards.count > 1:
             (total,) = self._connection.sql("SELECT count(*) FROM cells").fetchall()[0]
@@ -225,11 +229,16 @@ class TableFile:
         if not len(found[0]):
             lack = "no rows" if shards.count == 1 else "fewer rows than there are ranks"
             raise ValueError(f"{self.path} has {lack}")
-        blanks: list[Any] = [np.nan] * len(numbers) + [None] * (len(found) - len(numbers))
+        blanks: list[Any] = [np.nan] * numbers + [None] * (len(found) - numbers)
         return [
             np.where(np.ma.getmaskarray(column), blank, np.ma.getdata(column))
             for column, blank in zip(found, blanks)
         ]
+
+    def times(self, place: int, shards: Shards) -> ndarray:
+        """This rank's rows of a column of numbers, dates or times, as numbers. Any other cell is NaN."""
+        as_time = f"epoch(TRY_CAST({self._word(place)} AS TIMESTAMPTZ))"
+        return self._fetch([f"coalesce({self._number(place)}, {as_time})"], 1, shards)[0]
 
     def in_its_type(self, place: int, column: ndarray) -> ndarray:
         """One of `columns` as times or booleans, if the file has it so."""

@@ -55,6 +55,8 @@ SUITES = {
     "forest": Suite("trees.forest", ("rows", "features", "trees"), reads="table"),
     "fit": Suite("trees.fit", ("fit_rows", "features", "trees"), reads="table"),
     "deep-trees": Suite("trees.deep", ("rows", "features", "trees"), reads="table"),
+    "bag": Suite("bags.fits", ("trees",), reads="data"),
+    "one-row": Suite("bags.one_row", ("features", "trees")),
     "quality": Suite("quality.classifier", reads="data"),
     "vote-quality": Suite("quality.vote", reads="data"),
     "scorecards": Suite("scorecards.held_out", reads="data"),

@@ -13,7 +13,7 @@ from . import data, machine
 from .data import Table
 from .measure import Bench, require
 from .peers import installed
-from .quality import public_table
+from .quality import numbered_table
 from .results import Result, Timing
 
 _BINS = 32
@@ -62,9 +62,7 @@ def _contree(bench: Bench, X: ndarray, y: ndarray, depth: int, errors: int) -> T
 def _table(bench: Bench) -> Table:
     if bench.data is None or bench.quick or not installed("pandas"):
         return data.titled_table(500, 4) if bench.quick else data.titled_table(5000, 10)
-    frame, y, _ = public_table(bench.data, "bank")
-    columns = [column.cat.codes if column.dtype == "category" else column for _, column in frame.items()]
-    return Table(np.stack(columns, 1), y, "bank")
+    return numbered_table(bench.data, "bank")
 
 
 def _binned(X: ndarray) -> ndarray:

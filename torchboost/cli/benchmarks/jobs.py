@@ -105,7 +105,9 @@ def _race_decisions(
 
 
 def _by_classifier(bench: Bench, trees: int, train: Table, new: ndarray) -> ndarray:
-    model = tb.BoostClassifier(max_iter=trees, early_stopping=False, device=bench.device, verbose=False)
+    model = tb.BoostClassifier(
+        max_iter=trees, max_depth=4, early_stopping=False, device=bench.device, verbose=False
+    )
     return _shift_thresholds(model.fit(train.X, train.y).predict_proba(new)[:, 1])
 
 

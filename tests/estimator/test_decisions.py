@@ -1,0 +1,238 @@
+"""Costs as businesses state them, and `CostClassifier`."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import precision_score, recall_score
+from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.svm import LinearSVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import torchboost as tb
+from tests.helpers import close, noisy_table
+
+CONSTANT = [[0]] * 100, ["good"] * 70 + ["bad"] * 30
+REVIEW = pd.DataFrame([[-1, 5], [0, 0], [-0.6, 0.4]], ["good", "bad", "review"], ["good", "bad"])
+KINDS = {
+    "trees": lambda *costs, **more: tb.BoostClassifier(*costs, max_iter=30, learning_rate=0.3, **more),
+    "rules": tb.RuleClassifier,
+    "wrapped": lambda *costs, **more: tb.CostClassifier(LogisticRegression(), *costs, **more),
+}
+
+
+@pytest.fixture(params=KINDS)
+def make(request):
+    return KINDS[request.param]
+
+
+def loans(rows=1200):
+    X, y = noisy_table(rows, 3)
+    return X, np.where(y, "bad", "good")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"costs": pd.DataFrame([[0, 5], [1, 0]], ["good", "bad"], ["good", "bad"])},
+        {"costs": pl.DataFrame({"predicted": ["good", "bad"], "bad": [5, 0], "good": [0, 1]})},
+        {"costs": {"good": {"good": 0, "bad": 5}, "bad": {"good": 1, "bad": 0}}},
+        {"fn_cost": 5, "pos_label": "bad"},
+        {"fp_cost": 5},
+    ],
+)
+def test_costs_are_read_by_their_labels(make, settings):
+    model = make(**settings).fit(*CONSTANT)
+    assert (model.costs_.tolist(), model.predict([[0]]).tolist()) == ([[0, 1], [5, 0]], ["bad"])
+
+
+def test_a_plain_matrix_beside_a_pos_label_that_sorts_first_is_put_in_words(make):
+    with pytest.warns(UserWarning, match=r"predicting 'bad' when the truth is 'good' costs 5.*fn_cost="):
+        make(tb.binary_costs(fp=1, fn=5), pos_label="bad").fit(*CONSTANT)
+
+
+def test_a_frame_that_names_no_class_is_still_read_by_position():
+    assert tb.BoostClassifier(pd.DataFrame([[0, 1], [5, 0]])).fit(*CONSTANT).predict([[0]]) == "bad"
+    with pytest.warns(UserWarning, match="read by position"):
+        tb.BoostClassifier(pd.DataFrame([[0, 1], [5, 0]], columns=["p", "q"])).fit(*CONSTANT)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"costs": REVIEW.T}, "an action takes a row; transpose it"),
+        ({"costs": REVIEW.rename(index={"bad": "Bad"})}, "for the class 'bad'"),
+        ({"costs": REVIEW.where(REVIEW != 5)}, "the cost of 'good' for 'bad' is nan"),
+        ({"costs": REVIEW.to_numpy()}, "pass a frame with a named row"),
+        ({"costs": REVIEW, "fn_cost": 2}, "either costs, or fp_cost and fn_cost"),
+        ({"costs": REVIEW, "max_fpr": 0.3}, "cannot go with the action 'review'"),
+        ({"fn_cost": -2}, "fn_cost is -2"),
+        ({"fn_cost": np.ones(100)}, "costs for each row to predict and mean_cost"),
+    ],
+)
+def test_costs_that_make_no_sense_are_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        tb.BoostClassifier(**settings).fit(*CONSTANT)
+
+
+def test_profits_and_a_review_decide_by_least_expected_cost(make):
+    X, y = loans()
+    model = make(REVIEW, pos_label="bad").fit(X, y)
+    expected = REVIEW.index[(model.predict_proba(X) @ REVIEW[["bad", "good"]].T.to_numpy()).argmin(1)]
+    assert set(expected) == set(model.actions_) == {"good", "bad", "review"}
+    paid = np.mean([REVIEW.loc[action, truth] for action, truth in zip(expected, y)])
+    for twin in model, pickle.loads(pickle.dumps(model)):
+        assert twin.predict(X).tolist() == expected.tolist()
+    close([model.mean_cost(X, y), float(model.sweep(X, y).cost), -tb.cost_scorer(REVIEW)(model, X, y)], paid)
+    assert paid < 0
+    assert "'review'" in repr(model.sweep(X, y))
+    close(model.score(X, y), (expected == y).mean())
+
+
+def test_a_saved_model_keeps_its_actions_and_takes_new_costs(tmp_path):
+    X, y = loans()
+    model = tb.RuleClassifier(REVIEW, pos_label="bad").fit(X, y)
+    model.save(tmp_path / "model")
+    loaded = tb.load(tmp_path / "model")
+    assert loaded.predict(X).tolist() == model.predict(X).tolist() == loaded.fit(X, y).predict(X).tolist()
+    assert (
+        "Predict 'bad' if the total is at least 41, or else 'review' if the total is at least -244"
+        in model.describe()
+    )
+    assert "at least -160, and otherwise 'good'" in model.describe(fn_cost=5)
+    assert (loaded.predict(X, fn_cost=5) == "bad").tolist() == (model.predict_proba(X)[:, 0] > 1 / 6).tolist()
+
+
+def test_each_row_may_have_its_own_costs(make):
+    X, y = loans()
+    amounts = np.random.default_rng(0).lognormal(size=len(y))
+    weights = np.arange(len(y)) % 3
+    model = make(pos_label="bad").fit(X, y)
+    chances = model.predict_proba(X)[:, 0]
+    refused = chances * amounts > (1 - chances) * 2
+    assert (model.predict(X, fp_cost=2, fn_cost=amounts) == "bad").tolist() == refused.tolist()
+    paid = np.where(refused, 2 * (y == "good"), amounts * (y == "bad"))
+    close(model.mean_cost(X, y, None, weights, fp_cost=2, fn_cost=amounts), np.average(paid, weights=weights))
+    model.set_params(pos_label=None).fit(X, y)
+    close(model.mean_cost(X, y, tb.binary_costs(amounts, 2)), paid.mean())
+    with pytest.warns(UserWarning) as caught:
+        model.sweep(X[:50], y[:50], tb.binary_costs(amounts[:50], 2))
+    assert "use mean_cost" in str(caught[0].message)
+
+
+def test_a_sweep_gives_rates_in_all_and_by_a_column():
+    X, y = loans()
+    frame = pd.DataFrame(X, columns=list("abc")).assign(
+        region=np.array(["north", "south", None])[np.arange(1200) % 3]
+    )
+    model = tb.BoostClassifier(pos_label="bad", max_iter=30, learning_rate=0.3).fit(frame, y)
+    sweep = model.sweep(frame, y, fn_cost=[1, 4], by="region")
+    close(sweep.threshold, [0.5, 0.2])
+    assert list(sweep.by) == ["north", "south", None]
+    for part, rows in (sweep, slice(None)), (sweep.by["south"], slice(1, None, 3)):
+        predicted = model.predict(frame[rows], fn_cost=4)
+        expected = [score(y[rows], predicted, pos_label="bad") for score in (precision_score, recall_score)]
+        close(
+            [part.precision[1], part.recall[1], part.alert_rate[1]], [*expected, (predicted == "bad").mean()]
+        )
+    header, _, second = repr(sweep).splitlines()[1:4]
+    assert header.split()[:9] == [
+        "FP",
+        "cost",
+        "FN",
+        "cost",
+        "threshold",
+        "alert",
+        "rate",
+        "precision",
+        "recall",
+    ]
+    assert second.split()[:4] == ["1", "4", "0.2", f"{sweep.alert_rate[1]:.1%}"]
+    assert "'south', 400 rows" in repr(sweep)
+
+
+@pytest.mark.parametrize("rate", ["max_fpr", "max_fnr"])
+def test_with_costs_a_limit_is_a_cap_and_without_it_is_used_up(make, rate):
+    X, y = noisy_table(3000, 3)
+    spent, capped, binding = (
+        make(**{rate: limit}, **costs).fit(X, y)
+        for limit, costs in ((0.6, {}), (0.6, {"fn_cost": 1}), (0.05, {"fn_cost": 1}))
+    )
+    assert spent.operating_point_.observed > 0.5
+    assert capped.predict(X).tolist() == capped.predict(X, fn_cost=1).tolist()
+    assert "the costs alone keep within the limit" in str(capped.operating_point_)
+    assert binding.operating_point_.observed <= 0.05 < capped.operating_point_.observed
+
+
+@pytest.mark.filterwarnings("ignore:the error limits are not met")  # 36 rows check it, so they may mislead
+def test_a_limit_on_a_small_class_takes_the_cheapest_rule_and_not_a_constant():
+    generator = np.random.default_rng(0)
+    y = generator.choice(6, 8000, p=[0.2, 0.2, 0.2, 0.1, 0.1, 0.2])
+    X = 2.5 * np.eye(6)[y] + generator.normal(size=(8000, 6))
+    model = tb.CostClassifier(LogisticRegression(), max_class_error={4: 0.1}).fit(X[:3000], y[:3000])
+    assert model.sweep(X[3000:], y[3000:]).error[4] < 0.1
+    assert model.score(X[3000:], y[3000:]) > 0.75
+
+
+def test_scikit_learn_can_tune_a_threshold_by_our_scorer():
+    X, y = noisy_table(1500, 3)
+    tuned = TunedThresholdClassifierCV(
+        tb.BoostClassifier(max_depth=3), scoring=tb.cost_scorer({(0, 1): 9}), cv=2
+    )
+    assert 0.03 < tuned.fit(X, y).best_threshold_ < 0.25
+
+
+def test_the_game_says_that_it_does_not_use_sample_weights():
+    X, y = noisy_table(30, 3)
+    with pytest.warns(UserWarning, match="uses sample_weight only for"):
+        tb.BoostClassifier(algorithm="hedge", max_iter=5).fit(X, y, np.where(y, 1000, 1))
+
+
+def test_a_mixture_says_whether_predict_meets_its_limits_too():
+    errors = tb.binary_costs([1, 0], [0, 1])
+    result = tb.meet_limits(tb.Stumps([[0]] * 4), [0, 0, 1, 1], errors, [0.6, 0.6], within_class=True)
+    assert (
+        repr(result)
+        == "LimitsResult(met by sample, but not by predict, achieved [0.5, 0.5], and by predict [0, 1])"
+    )
+
+
+def test_a_fitted_estimator_is_used_as_it_is():
+    X, y = noisy_table(2000, 3)
+    inner = LogisticRegression().fit(X[:1000], y[:1000])
+    assert (
+        tb.CostClassifier(inner, fn_cost=4).predict(X).tolist()
+        == (inner.predict_proba(X)[:, 1] > 0.2).tolist()
+    )
+    limited = tb.CostClassifier(inner, max_fpr=0.1)
+    with pytest.raises(ValueError, match="not fitted"):
+        limited.predict(X)
+    assert limited.fit(X[1000:], y[1000:]).estimator_ is inner
+    assert limited.operating_point_.rows == (y[1000:] == 0).sum()
+    with pytest.raises(ValueError, match="LinearSVC with no predict_proba"):
+        tb.CostClassifier(LinearSVC()).fit(X, y)
+
+
+def test_a_wrapped_estimator_never_trains_on_the_rows_of_its_limit():
+    class Spy(DummyClassifier):
+        def fit(self, X, y):
+            self.rows_ = set(X["row"])
+            return super().fit(X, y)
+
+        def predict_proba(self, X):
+            self.asked_ = set(X["row"])
+            return np.stack([X["row"] / 800, 1 - X["row"] / 800], 1)
+
+    X = pd.DataFrame({"row": range(800)})
+    spy = tb.CostClassifier(Spy(), max_fpr=0.3).fit(X, X["row"] % 2, groups=X["row"] // 4).estimator_
+    assert (len(spy.rows_), len(spy.asked_)) == (600, 100)
+    assert not {row // 4 for row in spy.rows_} & {row // 4 for row in spy.asked_}
+
+
+@parametrize_with_checks([tb.CostClassifier(LogisticRegression())])
+def test_scikit_learn_s_checks(estimator, check):
+    check(estimator)
