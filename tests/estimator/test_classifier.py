@@ -268,7 +268,7 @@ def test_a_sweep_is_the_confusion_of_each_cost_s_decisions():
         ({}, ["a", "b"], "4 rows but y has 2"),
         ({}, ["a", 1, "a", 1], "mixes text"),
         ({"costs": {("good", "Bad"): 5}}, ["good", "bad"] * 2, "costs names 'Bad'"),
-        ({"costs": [[0, -1], [1, 0]]}, [0, 1] * 2, r"costs\[0, 1\] is -1"),
+        ({"costs": [[0, np.inf], [1, 0]]}, [0, 1] * 2, r"costs\[0, 1\] is inf"),
         ({"pos_label": "yes"}, [0, 1] * 2, "pos_label"),
         ({"max_fpr": 0.1}, [0, 1, 2, 0], "needs two classes"),
         ({"max_fpr": 5}, [0, 1] * 2, "max_fpr is 5"),

@@ -71,7 +71,7 @@ class _NewTrees(NamedTuple):
 
 def with_all_classes(scores: Tensor) -> Tensor:
     """Scores `[n, k]`. Two labels are kept as one column, the log odds of the second."""
-    return torch.cat([torch.zeros_like(scores), scores], 1) if scores.shape[1] == 1 else scores
+    return torch.constant_pad_nd(scores, (1, 0)) if scores.shape[1] == 1 else scores
 
 
 def memory_needed(table: torch.Size, width: int, classes: int, recipe: Recipe, members: int) -> int:

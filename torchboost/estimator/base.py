@@ -17,12 +17,15 @@ from ..runtime.pickling import Public
 from ..runtime.shards import Shards
 from ..runtime.sums import ordered_sum
 from ..tables.columns import Table, as_table, is_mapping
+from ..trees.additive import FEW_ROWS
 from . import fitting, old_pickles, parameters
 from .deciding import Decider
 from .export import graph
 from .model import Model
 from .scorers import BinnedScorer, Outputs, OwnScorer
 from .settings import Running
+
+_CPU = torch.device("cpu")
 
 
 class Classifier(Decider):
@@ -174,12 +177,13 @@ class Classifier(Decider):
 
     def _outputs(self, X: Any, *, may_be_empty: bool = False) -> Outputs:
         table = self._table(X, may_be_empty=may_be_empty)
-        return self._model.outputs(table, device_of(self.device, table))
+        is_few = table.shape[0] <= FEW_ROWS and isinstance(X, ndarray) and self.device in ("auto", "cpu")
+        return self._model.outputs(table, _CPU if is_few else device_of(self.device, table))
 
     def _table(self, X: Any, *, may_be_empty: bool = False) -> Table | Tensor:
         columns = self._scorer.columns
         table = as_table(X, columns.text)
-        if not (len(table) or may_be_empty):
+        if not (table.shape[0] or may_be_empty):
             raise ValueError("X has no rows")
         if isinstance(table, Table) or columns.names or table.shape[1] != columns.size:
             self._require_same_columns(X, table)

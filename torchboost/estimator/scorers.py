@@ -14,7 +14,6 @@ from ..boosting.vote.result import Vote
 from ..hypotheses.binned import ForestVoters
 from ..hypotheses.seams import Voters
 from ..runtime.files import Saved
-from ..runtime.sums import ordered_sum
 from ..tables.columns import Table
 from ..tables.encoding import Encoder
 from ..tables.voter_columns import VoterColumns
@@ -31,8 +30,7 @@ class Outputs(NamedTuple):
 
     @classmethod
     def of_log_odds(cls, scores: Tensor) -> "Outputs":
-        powers = (scores - scores.amax(1, keepdim=True)).exp_()
-        return cls(scores, powers / ordered_sum(powers)[:, None])
+        return cls(scores, scores.softmax(1))
 
     @property
     def decision_function(self) -> Tensor:

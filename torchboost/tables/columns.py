@@ -49,10 +49,8 @@ def as_table(X: Any, text: Container[int] = ()) -> Table | Tensor:
 
     The columns `text` stay text even if, in these rows, they all look like numbers.
     """
-    if (
-        type(X) is ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size
-    ):  # spares scikit-learn's slow checks
-        return as_features(X)
+    if _is_plain_matrix(X):  # this spares the checks below, which take longer than predicting one row
+        return torch.from_numpy(X)
     if is_mapping(X):
         return _from_mapping(X, text)
     if isinstance(X, Tensor):
@@ -72,6 +70,11 @@ def as_table(X: Any, text: Container[int] = ()) -> Table | Tensor:
         columns = [cells if i in text else _numbers_or_text(cells, str(i)) for i, cells in enumerate(given)]
         return Table(None, columns, tuple(map(_unit_of_cells, given, columns)))
     return as_features(array)
+
+
+def _is_plain_matrix(X: Any) -> bool:
+    is_matrix = type(X) is ndarray and X.ndim == 2 and X.size > 0
+    return is_matrix and X.dtype in (np.float64, np.float32) and X.flags.carray
 
 
 def stacked(table: Table | Tensor, X_val: Any) -> Table | Tensor:

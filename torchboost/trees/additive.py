@@ -14,7 +14,7 @@ from ..runtime.files import Saved
 from .binning import Binning
 from .forest import Forest
 
-_FEW_ROWS = 8
+FEW_ROWS = 8  # are scored by one call, which bins them too
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Additive:
 
     def scores(self, features: Tensor, binning: Binning) -> Tensor:
         """`[n, K]`, with the same bits however many rows come at once."""
-        if features.is_cpu and len(features) <= _FEW_ROWS:
+        if features.is_cpu and features.shape[0] <= FEW_ROWS:
             return row_sums(features.double().contiguous(), binning.edges, *self._end_to_end) + self.start
         return self.of_bins(binning.apply(features))
 

@@ -80,5 +80,9 @@ def _lightgbm_bag(table: Table, rounds: int, side_by_side: bool) -> None:
         for family in _FAMILIES:
             lightgbm.train(shared | family, known, rounds, [held], keep_training_booster=True)
 
-    with ThreadPoolExecutor(threads if side_by_side else 1) as pool:
-        list(pool.map(train, StratifiedKFold(5, shuffle=True, random_state=0).split(table.X, table.y)))
+    folds = StratifiedKFold(5, shuffle=True, random_state=0).split(table.X, table.y)
+    if not side_by_side:  # in this thread, since another would start a second team of OpenMP threads
+        list(map(train, folds))
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(train, folds))
