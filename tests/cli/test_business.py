@@ -65,7 +65,7 @@ def test_the_report_counts_the_rows_trained_on_and_says_what_is_weighted(run, lo
 def test_a_cost_may_be_a_column(run, loans, fits):
     report = run.json(FIT, "--fp", "10", "--fn", "years")
     model = tb.load("model")
-    close(model.costs_, [[0, loans["years"].mean()], [10, 0]])
+    close(model.costs_, [[0, loans["years"][loans["late"] == "yes"].mean()], [10, 0]])
     chances = model.predict_proba(loans[COLUMNS])[:, 1]
     refused = chances * loans["years"] > 10 * (1 - chances)
     assert (
@@ -129,3 +129,21 @@ def test_constraints_reasons_and_export(run, loans):
         onnxruntime.InferenceSession("model.onnx").run(["label"], feed)[0].tolist()
         == out["prediction"].tolist()
     )
+
+
+def test_predict_and_export_keep_the_cost_that_is_left_out(run, loans):
+    run.text(FIT, "--fp", "3", "--fn", "2")
+    expected = tb.load("model").predict(loans[COLUMNS], fp_cost=3, fn_cost=9).tolist()
+    assert run.json("predict model loans.csv --fn 9")["predictions"] == expected
+    said = " ".join(run.text("export model --fn 9").split())
+    assert ("costs 3." in said, "costs 9." in said) == (True, True)
+    loans.assign(loss=9).to_csv("loans.csv", index=False)
+    said = " ".join(run.text("predict model loans.csv --fn loss -o out.csv").split())
+    assert "A false positive costs 3, and a false negative its row's 'loss'." in said
+
+
+def test_a_label_that_only_the_latest_rows_have_is_blamed_on_the_time(run, loans):
+    loans.assign(day=np.arange(400), late=[*loans["late"][:390], *["new"] * 10]).to_csv(
+        "loans.csv", index=False
+    )
+    assert "'new' occurs only in the latest rows" in run.error(FIT, "--time", "day")

@@ -72,7 +72,7 @@ def test_the_saved_vote_predicts_at_its_own_cost_or_at_any_other(run, loans):
     assert "decides with it at 1:4" in words(report)
     chances = tb.load("vote").predict_proba(loans.drop(columns="late"))[:, 0]
     Path("costs.csv").write_text("predicted,no,yes\nno,0,1\nyes,9,0\n")
-    for flags, miss in ([], 4), (["--fn", "0.5"], 0.5), (["--fp", "2"], 0.5), (["--costs", "costs.csv"], 9):
+    for flags, miss in ([], 4), (["--fn", "0.5"], 0.5), (["--fp", "2"], 2), (["--costs", "costs.csv"], 9):
         run.text("predict vote loans.csv -o out.csv", *flags)
         assert pd.read_csv("out.csv")["prediction"].eq("no").tolist() == (chances > 1 / (1 + miss)).tolist()
 

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_score, recall_score
 from sklearn.model_selection import TunedThresholdClassifierCV
@@ -103,8 +104,10 @@ def test_a_saved_model_keeps_its_actions_and_takes_new_costs(tmp_path):
         "Predict 'bad' if the total is at least 41, or else 'review' if the total is at least -244"
         in model.describe()
     )
-    assert "at least -160, and otherwise 'good'" in model.describe(fn_cost=5)
-    assert (loaded.predict(X, fn_cost=5) == "bad").tolist() == (model.predict_proba(X)[:, 0] > 1 / 6).tolist()
+    assert "at least -160, and otherwise 'good'" in model.describe(fp_cost=1, fn_cost=5)
+    assert (loaded.predict(X, fp_cost=1, fn_cost=5) == "bad").tolist() == (
+        model.predict_proba(X)[:, 0] > 1 / 6
+    ).tolist()
 
 
 def test_each_row_may_have_its_own_costs(make):
@@ -236,3 +239,84 @@ def test_a_wrapped_estimator_never_trains_on_the_rows_of_its_limit():
 @parametrize_with_checks([tb.CostClassifier(LogisticRegression())])
 def test_scikit_learn_s_checks(estimator, check):
     check(estimator)
+
+
+def test_one_new_cost_leaves_the_others_as_they_are(make):
+    X, y = loans()
+    model = make(fp_cost=4, fn_cost=5, pos_label="bad").fit(X, y)
+    assert (model.predict(X, fn_cost=5) == model.predict(X)).all()
+    assert (model.predict(X, fp_cost=2) == model.predict(X, fp_cost=2, fn_cost=5)).all()
+    reviewing = make(REVIEW, pos_label="bad").fit(X, y)
+    assert (reviewing.predict(X, fn_cost=9) == reviewing.predict(X, REVIEW.replace(5, 9))).all()
+
+
+def test_a_review_is_no_error_and_a_list_of_frames_is_read_by_label(make):
+    X, y = loans()
+    model = make(pos_label="bad").fit(X, y)
+    sweep = model.sweep(X, y, [REVIEW, 2 * REVIEW])
+    assert sweep.error[0, 0] == (model.predict(X, REVIEW)[y == "bad"] == "good").mean()
+
+
+def test_a_row_may_have_nothing_at_stake_and_costs_follow_the_rows():
+    X, y = loans()
+    X = pd.DataFrame(X)
+    model = tb.RuleClassifier(max_rules=2).fit(X, y)
+    amounts = pd.Series(np.arange(len(X), dtype=float))
+    assert (model.predict(X, fp_cost=amounts, fn_cost=amounts) == model.predict(X))[1:].all()
+    with pytest.raises(ValueError, match="the rows of X in another order"):
+        model.predict(X, fn_cost=amounts[::-1])
+
+
+@pytest.mark.parametrize("axis", ["index", "columns"])
+def test_a_cost_frame_may_name_only_one_axis(axis):
+    costs = pd.DataFrame([[0, 5], [1, 0]], **{axis: ["good", "bad"]})
+    assert tb.RuleClassifier(costs).fit(*CONSTANT).costs_.tolist() == [[0, 1], [5, 0]]
+
+
+def test_a_cost_frame_that_is_transposed_or_empty_is_refused():
+    for costs, cause in (REVIEW[:2].rename_axis("true"), "transpose it"), (pd.DataFrame(), "has shape"):
+        with pytest.raises(ValueError, match=cause):
+            tb.RuleClassifier(costs).fit(*CONSTANT)
+
+
+def test_a_fitted_estimator_follows_new_settings_without_a_fit():
+    X, y = loans()
+    fitted = LogisticRegression().fit(X, y)
+    model = tb.CostClassifier(fitted, fn_cost=1)
+    model.predict(X)
+    assert (model.set_params(fn_cost=50).predict(X) == tb.CostClassifier(fitted, fn_cost=50).predict(X)).all()
+    with pytest.raises(NotFittedError):
+        model.set_params(max_fpr=0.1).predict(X)
+
+
+def test_a_limit_on_validation_rows_counts_their_groups(make):
+    X, y = loans()
+    customers = np.arange(1200) // 4
+    split = {"X_val": X[800:], "y_val": y[800:], "groups": customers[:800]}
+    model = make(max_fpr=0.2, pos_label="bad")
+    model.fit(X[:800], y[:800], groups_val=customers[800:], **split)
+    assert model.operating_point_.rows == len(set(customers[800:][y[800:] == "good"]))
+    with pytest.raises(ValueError, match="pass groups_val"):
+        model.fit(X[:800], y[:800], **split)
+    with pytest.warns(UserWarning, match="100 of the groups of X_val are in X too"):
+        model.fit(X[:800], y[:800], groups_val=customers[:400], **split)
+
+
+def test_copies_on_both_sides_of_a_limit_are_noticed(make):
+    X, y = loans(400)
+    with pytest.warns(UserWarning, match="67% of the rows repeat another"):
+        make(max_fpr=0.2).fit(X.repeat(3, 0), y.repeat(3))
+    with pytest.warns(UserWarning, match="100% of the rows of X_val are in X too"):
+        make(max_fpr=0.2).fit(X, y, X_val=X[:100], y_val=y[:100])
+
+
+def test_a_wrapped_estimator_gets_the_groups_and_a_mapping_of_columns():
+    X, y = loans(400)
+    model = tb.CostClassifier(tb.BoostClassifier(bags=1, max_iter=5), max_fpr=0.2)
+    model.fit({"a": X[:, 0].repeat(3), "b": X[:, 1].repeat(3)}, y.repeat(3), groups=np.arange(1200) // 3)
+    assert model.estimator_.n_training_rows_ % 3 == 0  # and there is no warning of repeats
+
+
+def test_holdout_without_a_limit_is_not_ignored_silently(make):
+    with pytest.warns(UserWarning, match="holdout is not used"):
+        make(holdout=0.5).fit(*CONSTANT)

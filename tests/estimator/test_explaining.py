@@ -171,3 +171,26 @@ def test_a_model_with_no_split_exports_and_runs_with_no_torch(tmp_path):
 def test_a_column_named_as_an_output_is_refused(tmp_path):
     with pytest.raises(ValueError, match="cannot have an input named 'label'"):
         tb.BoostClassifier(max_iter=2).fit({"label": [0, 1]}, [0, 1]).to_onnx(tmp_path / "model.onnx")
+
+
+def test_onnx_reads_padded_categories_and_takes_new_costs(tmp_path):
+    frame = pd.DataFrame({"job": [" a", "b  c ", "d", "  "] * 50})
+    model = tb.BoostClassifier(max_iter=20, bags=1).fit(frame, np.arange(200) % 4 < 2)
+    model.to_onnx(tmp_path / "model.onnx", fn_cost=1000)
+    for rows in frame, frame[3:4], frame[:1].replace(" a", ""):
+        labels, chances = run_onnx(tmp_path / "model.onnx", rows)
+        close(chances, model.predict_proba(rows), 1e-9)
+        assert labels.all()
+
+
+def test_constraints_in_a_series_go_by_name_and_ambiguous_positions_are_refused():
+    X, y = noisy_table(300, 3)
+    X = X[:, :2]
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    signs = {"b": 0, "a": -1}
+    models = [
+        tb.BoostClassifier(max_iter=5, monotonic_cst=each).fit(frame, y) for each in (signs, pd.Series(signs))
+    ]
+    assert (models[0].predict_proba(frame) == models[1].predict_proba(frame)).all()
+    with pytest.raises(ValueError, match="a position or the name of another column"):
+        tb.BoostClassifier(monotonic_cst={1: 1}).fit(pd.DataFrame(X, columns=[1, 0]), y)

@@ -137,6 +137,18 @@ def _labelled_table(command: argparse.ArgumentParser) -> None:
     _dialect(command)
 
 
+def _new_costs(command: argparse.ArgumentParser, *, by_row: bool) -> None:
+    group = command.add_argument_group("deciding at other costs than the model's own")
+    for flag, error in ("--fp", "false positive"), ("--fn", "false negative"):
+        group.add_argument(
+            flag,
+            type=_cost if by_row else _number,
+            metavar="COST",
+            help=f"the cost of a {error}{', or a column of them' if by_row else ''} (default: the model's)",
+        )
+    group.add_argument("--costs", metavar="FILE", help="a labelled cost matrix")
+
+
 def _split(command: argparse.ArgumentParser, share: float) -> None:
     command.add_argument(
         "--test-size",
@@ -368,20 +380,7 @@ def parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--reasons", type=_count, metavar="N", help="name each row's N strongest SHAP values"
     )
-    costs = predict.add_argument_group("deciding at other costs than the model's own")
-    costs.add_argument(
-        "--fp",
-        type=_cost,
-        metavar="COST",
-        help="the cost of a false positive, or a column of them (default: 1)",
-    )
-    costs.add_argument(
-        "--fn",
-        type=_cost,
-        metavar="COST",
-        help="the cost of a false negative, or a column of them (default: 1)",
-    )
-    costs.add_argument("--costs", metavar="FILE", help="a labelled cost matrix")
+    _new_costs(predict, by_row=True)
     _dialect(predict)
 
     describe = add("describe", "print a saved scorecard or vote", device=False)
@@ -390,6 +389,8 @@ def parser() -> argparse.ArgumentParser:
     export = add("export", "write a saved classifier as ONNX, from raw columns to the decision", device=False)
     export.add_argument("model", help="a file written by `fit` or `sweep -o`")
     export.add_argument("-o", "--output", default="model.onnx", metavar="FILE", help="default: model.onnx")
+    _new_costs(export, by_row=False)
+    export.set_defaults(decimal=".", encoding=None)
 
     game = add(
         "game", "the value, best die, ladder and verdict of a cost matrix or a guarantee", device=False

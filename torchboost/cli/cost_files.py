@@ -15,6 +15,7 @@ from torch import Tensor
 from .. import binary_costs
 from ..tables import reader
 from .tables import Features, find_label
+from .voters import Model
 
 MOST_SENTENCES = 6
 _LAYOUT = "expected a header of true labels after a corner cell, then a row for each predicted label"
@@ -48,9 +49,11 @@ def read_costs(path: str, options: argparse.Namespace) -> Costs:
         raise ValueError(f"the corner of {path} says that its rows are {corner!r}; transpose it: {_LAYOUT}")
     rows = [row for row in rows if row[1:] != labels or row[0] in labels]  # the header may be repeated
     names = [str(row[0]) for row in rows]
-    actions = (
-        tuple(dict.fromkeys(name for name in names if name not in labels)) if {*labels} <= {*names} else ()
-    )
+    if len(labels) > 1 and (lacking := [label for label in labels if label not in names]):
+        raise ValueError(
+            f"{path} has the rows {names[:10]}, and none for the label {lacking[0]!r}; {_LAYOUT}"
+        )
+    actions = tuple(dict.fromkeys(name for name in names if name not in labels))
     choices = [*labels, *actions]
     size = len(choices)
     if len(labels) < 2 or len(set(labels)) < len(labels) or len(rows) % size:
@@ -143,6 +146,22 @@ def given_matrix(
             f"{options.costs} holds {len(costs.matrices)} matrices, and {options.command} takes one"
         )
     return costs
+
+
+def new_costs(options: argparse.Namespace, model: Model) -> Costs | None:
+    """For a saved model. One of --fp and --fn alone leaves the rest of its costs as they are."""
+    positive = positive_of(model)
+    given = given_matrix(options, model.classes_, positive)
+    if given is None or options.costs or None not in (options.fp, options.fn):
+        return given
+    matrices = torch.tensor(model.costs_)[None]
+    predicted = positive if options.fn is None else 1 - positive
+    matrices[0, predicted, 1 - predicted] = given.matrices[0, predicted, 1 - predicted]
+    return Costs(matrices, given.labels, tuple(model.actions_.tolist()[2:]))
+
+
+def positive_of(model: Model) -> int:
+    return 1 if model.pos_label is None else model.classes_.tolist().index(model.pos_label)
 
 
 def oriented(matrices: Any, positive: int) -> Any:

@@ -76,11 +76,13 @@ def _chosen_voters(options: argparse.Namespace) -> Voters:
 
 
 def _mean_costs(table: Labelled, options: argparse.Namespace) -> dict[str, float]:
-    """Of the columns that --fp and --fn name."""
+    """Of the columns that --fp and --fn name, over the rows on which that error can be made."""
     with table.shards.together():
         costs_of_rows(options, table.others)
+    is_positive = (table.codes == table.positive).numpy()
+    rows = {"--fp": ~is_positive, "--fn": is_positive}
     return {
-        flag: float(np.concatenate(table.shards.share(table.others[flag])).mean())
+        flag: float(np.concatenate(table.shards.share(table.others[flag][rows[flag]])).mean())
         for flag in cost_columns(options)
     }
 
@@ -99,7 +101,7 @@ def _classifier(
         "max_fnr": options.max_fnr,
         "max_class_error": limits or None,
         "confidence": options.confidence,
-        "holdout": None if options.time else options.holdout,
+        "holdout": None if options.time and _has_limits(options) else options.holdout,
         "pos_label": table.positive_label,
         "random_state": options.seed,
         "device": device,
@@ -125,17 +127,24 @@ def _constraints(options: argparse.Namespace) -> dict[str, int] | None:
     return dict.fromkeys(options.increasing, 1) | dict.fromkeys(options.decreasing, -1) or None
 
 
+def _has_limits(options: argparse.Namespace) -> bool:
+    return options.max_fpr is not None or options.max_fnr is not None or bool(options.max_error)
+
+
 def _fit(model: Model, table: Labelled, test: Tensor, options: argparse.Namespace) -> None:
     """With --time, the latest of the rows that are left are the model's own held-out ones."""
     own_split: dict[str, Any] = {}
     unused = test
-    has_limits = options.max_fpr is not None or options.max_fnr is not None or options.max_error
+    has_limits = _has_limits(options)
     if options.time and (has_limits or options.algorithm != "hedge"):
         share = (options.holdout or _FOR_LIMITS) if has_limits else _TO_STOP_ON
         latest = splits.held_out(table, share, options.seed, without=test)
-        chosen = splits.independent(table, latest, options.seed) if has_limits else latest
-        own_split = {"X_val": table.features_of(chosen), "y_val": table.labels[chosen.numpy()]}
+        own_split = {"X_val": table.features_of(latest), "y_val": table.labels[latest.numpy()]}
+        if table.groups is not None:
+            own_split["groups_val"] = table.groups[latest.numpy()]
         unused = test | latest
+    if options.time:
+        splits.require_every_label(table, unused)
     model.fit(
         table.features,
         table.labels,
@@ -175,7 +184,7 @@ def _plot(report: Report, model: Model, parts: list[Any], path: str) -> None:
     y = np.concatenate([labels for _, labels in parts])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the report has said them, or the plot shows them
-        curve = model.sweep(X, y, fn_cost=np.geomspace(1 / 32, 32, 41))
+        curve = model.sweep(X, y, fp_cost=1, fn_cost=np.geomspace(1 / 32, 32, 41))
         save_plot(
             report,
             path,

@@ -85,8 +85,8 @@ def assess(report: Report, test: Any, confidence: float, options: argparse.Names
     _matrix(report, "Test rows:", test.confusion, test.actions.tolist(), ["error", *errors])
     setting = "given"
     if len(test.classes) == 2:
-        (_, miss), (alarm, _) = oriented(test.costs, test.positive).tolist()
-        setting = f"{alarm:.3g}:{miss:.3g}"
+        (rejection, miss), (alarm, hit) = oriented(test.costs, test.positive).tolist()
+        setting = f"{alarm - rejection:.3g}:{miss - hit:.3g}"
     tell_parts(report, test, [setting], options.by)
 
 
@@ -116,7 +116,11 @@ def _tell_costs(report: Report, model: Model, options: argparse.Namespace) -> No
         _matrix(report, "Costs:", model.costs_, choices)
     for flag, name in cost_columns(options).items():
         report.say(
-            f"The model keeps the mean of {name!r}. To decide by each row's own, pass {flag} to `predict` too."
+            f"That is the mean of {name!r} where the error can be made. To decide by each row's own, pass {flag} to "
+            "`predict` too.",
+            f"{name!r} is also a feature, so --drop it if it is not known until afterwards."
+            if name in model.feature_names_in_
+            else "",
         )
 
 

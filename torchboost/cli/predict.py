@@ -13,7 +13,7 @@ from numpy import ndarray
 from .. import RuleClassifier, load
 from ..runtime import files
 from ..tables import reader
-from .cost_files import cost_columns, costs_in_words, costs_of_rows, given_matrix
+from .cost_files import cost_columns, costs_in_words, costs_of_rows, new_costs, oriented, positive_of
 from .report import Report, require_outputs
 from .tables import Features
 from .voters import Model
@@ -22,8 +22,8 @@ from .voters import Model
 def run(options: argparse.Namespace) -> Report:
     require_outputs([options.output], [options.model, options.file, options.costs])
     model = _load(options.model).set_params(device=options.device)
-    positive = 1 if model.pos_label is None else model.classes_.tolist().index(model.pos_label)
-    costs = given_matrix(options, model.classes_, positive)
+    positive = positive_of(model)
+    costs = new_costs(options, model)
     has_limits = bool(model.operating_point_ or model.class_limits_)
     if costs is not None and has_limits:
         warnings.warn(
@@ -65,8 +65,11 @@ def run(options: argparse.Namespace) -> Report:
     choices = model.actions_.tolist() if costs is None else [*costs.labels, *costs.actions]
     counts = ", ".join(f"{predictions.count(choice):,} of {choice!r}" for choice in choices)
     report.say(f"{len(predictions):,} predictions are in {options.output}: {counts}.")
-    if of_rows:
-        report.say("Each row was decided by its own costs.")
+    if of_rows and costs:
+        (_, miss), (alarm, _) = oriented(costs.matrices[0], positive).tolist()
+        prices = {"--fp": f"{alarm:g}", "--fn": f"{miss:g}"}
+        prices |= {flag: f"its row's {name!r}" for flag, name in cost_columns(options).items()}
+        report.say(f"A false positive costs {prices['--fp']}, and a false negative {prices['--fn']}.")
     elif costs is not None or not has_limits:
         matrix = model.costs_ if costs is None else costs.matrices[0].numpy()
         report.say(*costs_in_words(matrix, choices, more="..."))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..runtime.sampling import hold_out
+from ..runtime.sampling import class_counts, hold_out
 from ..tables.groups import Groups
 from .tables import Labelled
 
@@ -24,11 +24,13 @@ def held_out(table: Labelled, share: float, seed: int, without: Tensor | None = 
     return groups.hold_out(table.codes, among, wanted, seed + 100)
 
 
-def independent(table: Labelled, rows: Tensor, seed: int) -> Tensor:
-    """The mask `rows`, with no more than one row of a class from each group."""
-    if table.groups is None:
-        return rows
-    return Groups.of(table.groups, len(rows), table.shards).one_of_each(table.codes, rows, seed)
+def require_every_label(table: Labelled, held: Tensor) -> None:
+    earlier = class_counts(table.codes, table.weights_without(held) > 0, len(table.classes), table.shards)
+    if 0 in earlier:
+        raise ValueError(
+            f"the label {table.classes.tolist()[earlier.index(0)]!r} occurs only in the latest rows, which --time "
+            "holds out, so it cannot be learnt; leave out --time, or those rows"
+        )
 
 
 def in_words(options: argparse.Namespace) -> str:

@@ -56,7 +56,7 @@ class Sweep:
     def setting(self, number: int) -> str:
         if not self.binary:
             return f"matrix {number + 1}"
-        fp, fn = self.two_errors(self.stated.matrices[number])
+        fp, fn = self.two_errors(self.costs[number])
         return f"{fp:.3g}:{fn:.3g}"
 
     def held_out_facts(self, number: int, confusion: Any) -> dict[str, Any]:

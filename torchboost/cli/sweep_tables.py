@@ -22,7 +22,7 @@ def tell_parts(report: Report, sweep: Any, settings: list[str], by: str | None) 
             report,
             part,
             settings,
-            f"The {rows:,} rows where {by} is {'blank' if value is None else repr(value)}:",
+            f"The {rows:,} row{'' if rows == 1 else 's'} where {by} is {'blank' if value is None else repr(value)}:",
         )
 
 

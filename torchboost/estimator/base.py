@@ -1,5 +1,6 @@
 """What the classifiers that torchboost trains share: everything but their settings and how they train."""
 
+import dataclasses
 import inspect
 from typing import Any, ClassVar, Self
 
@@ -20,6 +21,7 @@ from ..tables.columns import Table, as_table, is_mapping
 from ..trees.additive import FEW_ROWS
 from . import fitting, old_pickles, parameters
 from .deciding import Decider
+from .decision import BayesRule
 from .export import graph
 from .model import Model
 from .scorers import BinnedScorer, Outputs, OwnScorer
@@ -49,6 +51,7 @@ class Classifier(Decider):
         X_val: Any = None,
         y_val: Any = None,
         groups: Any = None,
+        groups_val: Any = None,
         group: ProcessGroup | None = None,
         checkpoint: files.PathLike | None = None,
     ) -> Self:
@@ -58,10 +61,11 @@ class Classifier(Decider):
             X_val, y_val: Your own held-out rows. If there are error limits, they are set on these, which then
                 play no other part. Otherwise training stops early, or chooses its penalty, on them.
             groups: Each row's group, such as its customer. Every split keeps a group on one side.
+            groups_val: Those of `X_val`, which error limits need if there are `groups`.
             group: A process group. Each rank passes its own rows, and all get the same model.
             checkpoint: A file from which the same call resumes.
         """
-        given = fitting.Given(X, y, sample_weight, X_val, y_val, groups)
+        given = fitting.Given(X, y, sample_weight, X_val, y_val, groups, groups_val)
         fitted = fitting.fit(self._own_params(), self._trainer, given, Shards(group), checkpoint)
         self._adopt(fitted.model)
         if fitted.interrupted:
@@ -86,13 +90,23 @@ class Classifier(Decider):
         every[:, present] = values if len(present) > 2 else torch.cat([torch.zeros_like(values), values], 1)
         return every.numpy()
 
-    def to_onnx(self, path: files.PathLike) -> None:
+    def to_onnx(
+        self, path: files.PathLike, costs: Any = None, *, fp_cost: Any = None, fn_cost: Any = None
+    ) -> None:
         """Write the whole path from the raw columns to the decision, for a runtime that has no torch.
 
         There is an input `[n, 1]` for each column, by its name or as "x0", "x1", ... It is string for categories,
         and otherwise double, with NaN for a blank and times in seconds. The outputs are "label" and "probabilities".
+        The label is that of `predict`, given the same costs.
         """
-        graph.write(self._fitted(), path)
+        model = self._fitted()
+        if prices := self._prices(costs, fp_cost, fn_cost):
+            self._require_probabilities()
+            matrix = prices.one().matrices
+            model = dataclasses.replace(
+                model, costs=matrix, actions=prices.actions, decision=BayesRule(matrix)
+            )
+        graph.write(model, path)
 
     def save(self, path: files.PathLike) -> None:
         """Write one file for `torchboost.load`, with the bins, categories, labels, costs and threshold."""

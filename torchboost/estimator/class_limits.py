@@ -45,7 +45,7 @@ class ClassLimits:
     def __str__(self) -> str:
         lines = [
             f"{label!r}: error {error:.1%} on {rows} held-out rows (at most {bound:.1%}), limit "
-            f"{100 * limit:g}%: {'met' if error <= limit else 'unmet'}"
+            f"{100 * limit:g}%: {_standing(error, bound, limit)}"
             for label, error, rows, bound, limit in zip(
                 self.labels, self.error, self.rows, self.bound, self.limit
             )
@@ -57,6 +57,12 @@ class ClassLimits:
                 f"every rule tried exceed them by {self.excess:.3g} or more."
             )
         return "\n".join(lines)
+
+
+def _standing(error: float, bound: float, limit: float) -> str:
+    if error > limit:
+        return "unmet"
+    return "met and certified" if bound <= limit else "met, but not certified, which needs more rows"
 
 
 class Sample(NamedTuple):

@@ -17,12 +17,15 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from ..runtime.pickling import NotSaveable
 from ..runtime.shards import ALONE
 from ..tables import targets
+from ..tables.columns import as_table, is_mapping, stacked
+from ..tables.data import Data
 from .costs import prices_of, warn_if_read_the_other_way
 from .deciding import Decider
 from .decision import BayesRule
 from .error_limits import ErrorLimits
 from .fitting import Given, as_data
 from .model import Labels, Model
+from .repeats import warn_of_repeats
 from .scorers import Outputs, Scorer
 from .settings import seed_of
 
@@ -81,9 +84,10 @@ class CostClassifier(MetaEstimatorMixin, Decider):
         X_val: Any = None,
         y_val: Any = None,
         groups: Any = None,
+        groups_val: Any = None,
     ) -> Self:
         """Limits are set on `X_val` if it is given, and otherwise on whole `groups` of the rows of X."""
-        given = Given(X, y, sample_weight, X_val, y_val, groups)
+        given = Given(X, y, sample_weight, X_val, y_val, groups, groups_val)
         is_fitted = self._has_fitted_estimator()
         seed = seed_of(self.random_state)
         rows = _rows_of(X)
@@ -94,6 +98,8 @@ class CostClassifier(MetaEstimatorMixin, Decider):
         model = self._model_without_limits(self.estimator, seen)
         limits = ErrorLimits.of(vars(self), model.labels, model.prices)
         training, held = limits.split(data, model.labels, seed, trains=not is_fitted)
+        if held is not None:
+            _warn_of_repeats(data, given)
         if held is None and given.has_validation():
             warnings.warn("X_val is used only for error limits, and none is set", stacklevel=2)
 
@@ -103,7 +109,7 @@ class CostClassifier(MetaEstimatorMixin, Decider):
             model = dataclasses.replace(model, scorer=_Wrapped(trained), training_rows=sum(training.counts()))
         if held is not None:
             chosen = np.flatnonzero(held.weights.numpy())
-            own = X_val if given.has_validation() else _safe_indexing(indexable(X)[0], chosen)
+            own = _taken(X_val, chosen - rows) if given.has_validation() else _taken(X, chosen)
             outputs = model.outputs(own, _CPU)
             model = dataclasses.replace(model, decision=limits.decision(model, held, outputs, seed))
         self._adopt(model)
@@ -126,9 +132,14 @@ class CostClassifier(MetaEstimatorMixin, Decider):
 
     def _fitted(self) -> Model:
         has_limits = any(limit is not None for limit in (self.max_fpr, self.max_fnr, self.max_class_error))
-        if "_model" not in vars(self) and not has_limits and self._has_fitted_estimator():
-            self._adopt(self._model_without_limits(self.estimator, np.unique(self.estimator.classes_)))
-        check_is_fitted(self)
+        if vars(self).get("_model") is vars(self).get("_implied"):  # neither fit nor certify was called
+            if has_limits or not self._has_fitted_estimator():
+                raise NotFittedError(
+                    "This CostClassifier is not fitted yet. Call fit, which trains its estimator if need be, and "
+                    "sets its error limits"
+                )
+            self._implied = self._model_without_limits(self.estimator, np.unique(self.estimator.classes_))
+            self._adopt(self._implied)
         return self._model
 
     def _outputs(self, X: Any, *, may_be_empty: bool = False) -> Outputs:
@@ -175,7 +186,24 @@ class _Wrapped(Scorer):
         raise NotSaveable("a model file holds only data, never code; pickle a CostClassifier instead")
 
 
+def _warn_of_repeats(data: Data, given: Given) -> None:
+    try:
+        table = as_table(given.X)
+        table = stacked(table, given.X_val) if given.has_validation() else table
+    except (TypeError, ValueError):  # the estimator may take what we cannot read, such as documents
+        return
+    warn_of_repeats(dataclasses.replace(data, table=table))
+
+
+def _taken(X: Any, rows: ndarray) -> Any:
+    if is_mapping(X):
+        return {name: _taken(column, rows) for name, column in X.items()}
+    return _safe_indexing(indexable(X)[0], rows)
+
+
 def _rows_of(X: Any) -> int:
+    if is_mapping(X) and X:
+        return len(next(iter(X.values())))
     shape = X.shape if hasattr(X, "shape") else np.asarray(X, object).shape
     if not shape or not shape[0]:
         raise ValueError(f"X has shape {tuple(shape)}; expected a table with at least one row")
@@ -192,8 +220,10 @@ def _trained_copy(estimator: Any, given: Given, rows: ndarray) -> Any:
         options["sample_weight"] = np.broadcast_to(
             np.asarray(targets.plain(given.sample_weight), float), len(y)
         )[rows]
+    if given.groups is not None and has_fit_parameter(estimator, "groups"):
+        options["groups"] = np.asarray(targets.plain(given.groups))[rows]
     if len(rows) < len(y):
-        X = _safe_indexing(indexable(X)[0], rows)
+        X = _taken(X, rows)
     trained = clone(estimator)
     trained.fit(X, y[rows], **options)
     return trained

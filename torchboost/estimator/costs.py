@@ -1,5 +1,6 @@
 """Costs as people state them: a matrix in the order of the classes, by label, or as the prices of two errors."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -51,11 +52,7 @@ def prices_of(
         if costs is not None:
             raise ValueError("pass either costs, or fp_cost and fn_cost")
         prices = Prices(_of_two_errors(fp_cost, fn_cost, classes, positive))
-    elif (
-        isinstance(costs, list | tuple)
-        and costs
-        and all(by_label(each, classes) is not None for each in costs)
-    ):
+    elif _is_a_list_by_label(costs, classes):
         every = [prices_of(each, classes) for each in costs]
         if len({each.actions for each in every}) > 1:
             raise ValueError(
@@ -69,8 +66,23 @@ def prices_of(
         )
     else:
         prices = Prices(zero_one(len(classes)) if costs is None else _of_numbers(costs, classes))
-    require_some_cost(prices.matrices.abs())
+    if prices.matrices.ndim == 2 or not prices.matrices.any():  # some rows of many may have nothing at stake
+        require_some_cost(prices.matrices.abs())
     return prices
+
+
+def with_one_price(own: Prices, classes: ndarray, positive: int, fp_cost: Any, fn_cost: Any) -> Prices:
+    """A model's `own` costs, with the one of the two errors that is not None priced anew."""
+    given = _of_two_errors(fp_cost, fn_cost, classes, positive)
+    matrices = own.matrices.expand(*given.shape[:-2], -1, -1).clone()
+    predicted = positive if fn_cost is None else 1 - positive
+    matrices[..., predicted, 1 - predicted] = given[..., predicted, 1 - predicted]
+    return Prices(matrices, own.actions)
+
+
+def _is_a_list_by_label(costs: Any, classes: ndarray) -> bool:
+    is_a_list = isinstance(costs, list | tuple) and bool(costs)
+    return is_a_list and all(by_label(each, classes) is not None for each in costs)
 
 
 def by_label(costs: Any, classes: ndarray | None = None) -> Mapping[Any, Any] | None:
@@ -78,7 +90,7 @@ def by_label(costs: Any, classes: ndarray | None = None) -> Mapping[Any, Any] | 
     if isinstance(costs, Mapping):
         return costs
     frame = nw.from_native(costs, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
+    if not isinstance(frame, nw.DataFrame) or 0 in frame.shape:
         return None
     columns = list(frame.columns)
     rows = frame.rows()
@@ -89,10 +101,20 @@ def by_label(costs: Any, classes: ndarray | None = None) -> Mapping[Any, Any] | 
         rows = [row[1:] for row in rows]
     else:
         names = columns if index is None else index.tolist()
-    if classes is not None and all(_place(column, classes.tolist()) is None for column in columns):
-        return None
-    if classes is not None and type(index).__name__ == "RangeIndex" and columns == list(range(len(rows))):
-        return None
+    if re.match("true|actual", str(getattr(index, "name", "")), re.IGNORECASE):
+        raise ValueError("the rows of costs are named as the truth, but rows are predictions; transpose it")
+    if classes is not None:
+        places = list(range(len(rows)))
+        has_row_names = names != places and any(_place(name, classes.tolist()) is not None for name in names)
+        has_column_names = columns != places and any(
+            _place(name, classes.tolist()) is not None for name in columns
+        )
+        if not (has_row_names or has_column_names):
+            return None
+        if names == places and not set(names) <= set(columns):  # an axis with no names follows the other
+            names = columns
+        elif columns == list(range(len(columns))) and not set(columns) <= set(names):
+            columns = names[: len(columns)]
     if len(set(names)) != len(rows) or len(set(columns)) != len(columns):
         raise ValueError(
             f"costs has the rows {names} and the columns {columns}; each needs a name of its own"
@@ -103,6 +125,8 @@ def by_label(costs: Any, classes: ndarray | None = None) -> Mapping[Any, Any] | 
 def warn_if_read_the_other_way(costs: Any, prices: Prices, classes: ndarray, positive: int) -> None:
     """`binary_costs` takes the second class for the positive one, and knows nothing of `pos_label`."""
     if positive or len(classes) != 2 or costs is None or by_label(costs, classes) is not None:
+        return
+    if _is_a_list_by_label(costs, classes):
         return
     first, second = classes.tolist()
     (_, alarm), (miss, _) = prices.matrices.reshape(-1, 2, 2)[0].tolist()

@@ -20,7 +20,7 @@ from ..tables import targets
 from ..tables.groups import Groups
 from . import operating, sweeping
 from .class_limits import ClassLimits
-from .costs import Prices, prices_of, warn_if_read_the_other_way
+from .costs import Prices, prices_of, warn_if_read_the_other_way, with_one_price
 from .decision import BayesRule, CertifiedThreshold, Decision, TunedWeights, plain_decision
 from .error_limits import cheapest_threshold, given_rates, has_costs
 from .model import Model
@@ -37,10 +37,11 @@ class Decider(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any, costs: Any = None, *, fp_cost: Any = None, fn_cost: Any = None) -> ndarray:
         """The label or action of least expected cost, or the label that the error limits call for.
 
-        `costs` may be `[n, k, k]`, a matrix for each row, and `fp_cost` and `fn_cost` may be `[n]`. Of those two,
-        one that is left out is 1.
+        `costs` may be `[n, k, k]`, a matrix for each row, and `fp_cost` and `fn_cost` may be `[n]`. One of those
+        two alone leaves the rest of the model's costs as they are.
         """
         outputs = self._outputs(X)
+        _require_rows_in_step(X, fp_cost=fp_cost, fn_cost=fn_cost)
         decided, prices = self._decide(outputs, self._prices(costs, fp_cost, fn_cost))
         return prices.choices(self.classes_)[decided.cpu().numpy()]
 
@@ -65,6 +66,7 @@ class Decider(ClassifierMixin, BaseEstimator):
         """What `predict`, given the same costs, pays for a row on average. A profit is a negative cost."""
         outputs = self._outputs(X)
         truth = self._places(y, outputs)
+        _require_rows_in_step(X, fp_cost=fp_cost, fn_cost=fn_cost)
         decided, prices = self._decide(outputs, self._prices(costs, fp_cost, fn_cost))
         matrices = prices.matrices.expand(len(truth), -1, -1).numpy()
         paid = matrices[np.arange(len(truth)), decided.cpu().numpy(), truth]
@@ -193,6 +195,8 @@ class Decider(ClassifierMixin, BaseEstimator):
         if costs is None and fp_cost is None and fn_cost is None:
             return None
         labels = self._fitted().labels
+        if costs is None and (fp_cost is None or fn_cost is None):
+            return with_one_price(self._fitted().prices, labels.classes, labels.positive, fp_cost, fn_cost)
         prices = prices_of(costs, labels.classes, labels.positive, fp_cost, fn_cost)
         warn_if_read_the_other_way(costs, prices, labels.classes, labels.positive)
         return prices
@@ -217,6 +221,16 @@ class Decider(ClassifierMixin, BaseEstimator):
 
     def _places(self, y: Any, outputs: Outputs) -> ndarray:
         return targets.positions(targets.as_labels(y, len(outputs.chances)), self.classes_)
+
+
+def _require_rows_in_step(X: Any, **costs: Any) -> None:
+    """Costs go with rows by position, which a shuffled pandas index would belie."""
+    for name, cost in costs.items():
+        index = getattr(cost, "index", None)
+        if index is None or not hasattr(index, "equals") or not hasattr(X, "loc"):
+            continue
+        if not index.equals(X.index) and index.sort_values().equals(X.index.sort_values()):
+            raise ValueError(f"{name} has the rows of X in another order; pass {name}.loc[X.index]")
 
 
 def _values_to_sweep_by(X: Any, by: Any, rows: int) -> ndarray:

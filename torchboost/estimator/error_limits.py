@@ -7,9 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from torch import Tensor
+
 from ..runtime.inputs import require_number
 from ..tables import targets
 from ..tables.data import Data
+from ..tables.groups import Groups
 from . import operating
 from .class_limits import Sample, fit_limits
 from .costs import Prices, regrets
@@ -55,6 +58,8 @@ class ErrorLimits:
     ) -> tuple[Data, Data | None]:
         """The rows to train on, and those to set the limits on, if there are limits. Those are independent."""
         if not self.by_class:
+            if self.holdout is not None:
+                warnings.warn("holdout is not used, since there is no error limit", stacklevel=4)
             return data, None
         if data.validation is not None or not trains:
             held = data.weights > 0 if data.validation is None else data.validation
@@ -63,10 +68,10 @@ class ErrorLimits:
         else:
             held = data.hold_out(self._held_units(data), seed)
         training = dataclasses.replace(data.without(held), validation=None)
-        grouped = data.groups if data.validation is None else None
-        if grouped is not None:
-            held = grouped.one_of_each(data.labels, held, seed)
-        checking = dataclasses.replace(data, weights=held.float(), groups=grouped, validation=None)
+        if data.groups is not None:
+            _require_new_groups(data.groups, training.weights > 0, held)
+            held = data.groups.one_of_each(data.labels, held, seed)
+        checking = dataclasses.replace(data, weights=held.float(), validation=None)
         self._require_enough(checking, labels)
         return training, checking
 
@@ -135,6 +140,19 @@ class ErrorLimits:
                     f"a class with a limit has {rows_of[label]} held-out row(s), and needs one to tune on and one "
                     "to check; add rows"
                 )
+
+
+def _require_new_groups(groups: Groups, trained: Tensor, held: Tensor) -> None:
+    if not groups.covers_all:
+        raise ValueError(
+            "the error limits are set on X_val, and rows of one group are not independent, so they need its groups "
+            "too; pass groups_val"
+        )
+    if shared := groups.in_both(trained, held):
+        warnings.warn(
+            f"{shared:,} of the groups of X_val are in X too, so the error limits do not hold for new groups",
+            stacklevel=5,
+        )
 
 
 def has_costs(params: Mapping[str, Any]) -> bool:

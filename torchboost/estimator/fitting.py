@@ -22,6 +22,7 @@ from .costs import prices_of, warn_if_read_the_other_way
 from .decision import plain_decision
 from .error_limits import ErrorLimits
 from .model import Labels, Model, Stakes
+from .repeats import warn_of_repeats
 from .scorers import Trained
 from .settings import Running
 
@@ -37,10 +38,13 @@ class Given(NamedTuple):
     X_val: Any
     y_val: Any
     groups: Any
+    groups_val: Any
 
     def has_validation(self) -> bool:
         if (self.X_val is None) != (self.y_val is None):
             raise ValueError("X_val and y_val go together; pass both, or neither")
+        if self.groups_val is not None and (self.X_val is None or self.groups is None):
+            raise ValueError("groups_val needs both X_val and groups")
         return self.X_val is not None
 
 
@@ -61,6 +65,7 @@ def fit(
     with shards.together():
         running = Running.of(params, given.X, checkpoint)
         train = trainer_for(params, running)
+        _refuse_ambiguous_positions(params.get("monotonic_cst"), given.X)
         table = as_table(given.X)
         rows = len(table)
         if not rows:
@@ -77,6 +82,8 @@ def fit(
     warn_if_read_the_other_way(params["costs"], prices, labels.classes, labels.positive)
     limits = ErrorLimits.of(params, labels, prices)
     training, held = limits.split(data, labels, running.seed)
+    if held is not None or params.get("early_stopping", True):
+        warn_of_repeats(data)
 
     trained = train(training, Stakes.of(labels, prices.matrices))
     decision = plain_decision(trained.scorer, prices.matrices)
@@ -114,15 +121,29 @@ def as_data(
         weights=torch.from_numpy(weights),
         classes=len(seen),
         shards=shards,
-        groups=None if given.groups is None else Groups.of(given.groups, rows, shards, more_rows),
+        groups=None
+        if given.groups is None
+        else Groups.of(given.groups, rows, shards, more_rows, given.groups_val),
         validation=None if more_labels is None else torch.arange(len(codes)) >= rows,
     )
     return data, seen
 
 
+def _refuse_ambiguous_positions(constraints: Any, X: Any) -> None:
+    names = list(getattr(X, "columns", ()))
+    for key, _ in constraints.items() if hasattr(constraints, "items") else ():
+        if not isinstance(key, str) and key in names and names.index(key) != key:
+            raise ValueError(
+                f"monotonic_cst has the key {key!r}, which may be a position or the name of another column; name "
+                "the columns of X with text"
+            )
+
+
 def _require_same_job(table: Table | Tensor, params: dict[str, Any], given: Given, shards: Shards) -> None:
     names = table.names if isinstance(table, Table) else None
-    checksum = fingerprint(parameters.as_json(params), given.X_val is None, given.groups is None)[:12]
+    checksum = fingerprint(
+        parameters.as_json(params), given.X_val is None, given.groups is None, given.groups_val is None
+    )[:12]
     shards.require_same(
         (table.shape[1], names, checksum), "number of columns, names, and settings (by checksum)"
     )

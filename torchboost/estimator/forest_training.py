@@ -18,7 +18,6 @@ from ..trees.binning import Binning, digest
 from . import blending, recipes
 from .model import Stakes
 from .recipes import Size
-from .repeats import warn_of_repeats
 from .rows import CROSS_FITTING_FOLDS, chosen_rows, validation_rows
 from .scorers import ForestScorer, Trained
 from .settings import Settings
@@ -59,9 +58,7 @@ def _fit_one(
     training.require_rows()
 
     folds = None if as_in_format_1 else training.deal(CROSS_FITTING_FOLDS, settings.seed + 1)
-    binning, bins, plain_bins = training.binned(settings.device, settings.bins, folds=folds)
-    if holds_out:
-        warn_of_repeats(data, plain_bins)
+    binning, bins, _ = training.binned(settings.device, settings.bins, folds=folds)
     signs = recipes.monotone_signs(settings.monotonic_cst, binning, stakes)
     family = recipes.single_family(settings, size, sized=not as_in_format_1)
     recipe = recipes.recipe_of(family, settings, size, signs, None)
@@ -70,7 +67,7 @@ def _fit_one(
 
     train = chosen_rows(data, bins, training.weights > 0)
     validations = [chosen_rows(data, bins, held)] if holds_out else validation_rows(data, bins)
-    del bins, plain_bins
+    del bins, _
     start = _log_prior(data).to(settings.device)
     with Run(
         rounds=settings.max_iter, progress=settings.progress, checkpoint=checkpoint, shards=data.shards
@@ -95,8 +92,7 @@ def _fit_bag(settings: Settings, data: Data, stakes: Stakes, size: Size, count: 
         units = "groups" if data.groups else "rows"
         raise ValueError(f"bags is {count}, but the rarest class has only {rarest} {units}; lower bags")
     own_folds = data.deal(count, settings.seed + 1)
-    binning, bins, plain_bins = data.binned(settings.device, settings.bins, folds=own_folds)
-    warn_of_repeats(data, plain_bins)
+    binning, bins, _ = data.binned(settings.device, settings.bins, folds=own_folds)
     used = data.weights > 0
     rows = _on_every_rank(chosen_rows(data, bins, used), data.shards)
     folds = data.shards.join(own_folds[used], data.shards.share(int(used.sum()))).to(settings.device)

@@ -1,7 +1,6 @@
 """How many forests `algorithm="logistic"` grows, and of what trees."""
 
 import math
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,7 +103,7 @@ def monotone_signs(constraints: Any, binning: Binning, stakes: Stakes) -> Tensor
     if constraints is None:
         return None
     features = len(binning.edges)
-    if isinstance(constraints, Mapping):
+    if hasattr(constraints, "items"):  # a mapping, or a pandas Series
         signs = np.zeros(features, object)
         for column, sign in constraints.items():
             signs[_place_of(column, binning)] = sign
@@ -119,9 +118,7 @@ def monotone_signs(constraints: Any, binning: Binning, stakes: Stakes) -> Tensor
         if sign not in (-1, 0, 1):
             raise ValueError(f"monotonic_cst is {sign!r} for {binning.name(feature)}; it must be 1, -1 or 0")
         if sign and feature in binning.categories:
-            raise ValueError(
-                f"monotonic_cst constrains {binning.name(feature)}, but categories have no order"
-            )
+            raise ValueError(f"{binning.name(feature)} cannot be monotone, since categories have no order")
     if not signs.any():
         return None
     if len(stakes.classes) != 2:

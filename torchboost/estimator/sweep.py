@@ -21,7 +21,7 @@ class CostSweep:
         actions: What the a rows of a matrix decide: the `classes`, and then any other actions.
         confusion: `[..., a, k]`. It counts rows as `[predicted, true]`.
         interval: `[..., 2]`, Student's, for the mean cost.
-        error: `[..., k]`, the share of each class that is not given its own label.
+        error: `[..., k]`, the share of each class that is given another class's label.
         error_interval: `[..., k, 2]`, Clopper and Pearson's.
         constant_cost: That of always deciding `constant_label`, the best constant on these rows.
         positive: For two classes, the place of the one that `alert_rate`, `precision` and `recall` are about.
@@ -138,7 +138,7 @@ def summarize(classes: ndarray, prices: Prices, confusion: ndarray, confidence: 
     freedom = np.maximum(rows - 1, 1)
     variance = ((costs - cost[..., None, None]) ** 2 * confusion).sum((-2, -1)) / freedom
     reach = stats.t.isf(tail, freedom) * np.sqrt(variance / rows)
-    wrong = sizes - confusion.diagonal(0, -2, -1)
+    wrong = confusion[..., : len(classes), :].sum(-2) - confusion.diagonal(0, -2, -1)
     constants = (costs * sizes[..., None, :]).sum(-1) / rows[..., None]
     return CostSweep(
         classes=classes,

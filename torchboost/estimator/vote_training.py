@@ -20,7 +20,6 @@ from ..runtime.inputs import require_integer, require_number
 from ..tables.data import Data
 from ..tables.voter_columns import VoterColumns
 from .model import Stakes
-from .repeats import warn_of_repeats
 from .rows import CROSS_FITTING_FOLDS, binned_for_voters, chosen_rows, voters_on
 from .scorecard.drafting import as_scorecard
 from .scorers import PoolScorer, Trained, VoteScorer, on_the_cpu
@@ -65,10 +64,7 @@ class RuleSettings(Running):
 
 
 def fit_table_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
-    binning, bins, plain_bins = binned_for_voters(
-        settings, data, data.deal(CROSS_FITTING_FOLDS, settings.seed)
-    )
-    warn_of_repeats(data, plain_bins)
+    binning, bins, _ = binned_for_voters(settings, data, data.deal(CROSS_FITTING_FOLDS, settings.seed))
 
     def voters(rows: Tensor) -> Oracle:
         return voters_on(BinnedTable(binning, chosen_rows(data, bins, rows).bins, data.shards), settings)
@@ -96,7 +92,6 @@ def fit_scorecard(settings: RuleSettings, data: Data, stakes: Stakes) -> Trained
     require_searchable(data.table.shape, "tests", settings.tests, settings.bins, data.shards)
     folds = data.deal(CROSS_FITTING_FOLDS, settings.seed)
     binning, bins, plain_bins = data.binned(settings.device, settings.bins, round_edges=True, folds=folds)
-    warn_of_repeats(data, plain_bins)
 
     def rules(rows: Tensor) -> Rules:
         return Rules._on(

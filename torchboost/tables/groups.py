@@ -24,26 +24,29 @@ class Groups:
     numbers: ndarray
     sizes: list[int]  # of the ranks
     shards: Shards
+    covers_all: bool = True  # or the rows that were given no group each count as one
 
     @classmethod
-    def of(cls, groups: Any, rows: int, shards: Shards, more_rows: int = 0) -> Self:
-        """`more_rows` follow those that have groups. Each is a group by itself."""
+    def of(cls, groups: Any, rows: int, shards: Shards, more_rows: int = 0, more_groups: Any = None) -> Self:
+        """`more_rows`, those of X_val, follow the `rows`."""
         with shards.together():
-            given = np.asarray(plain(groups))
-            if given.shape != (rows,):
-                raise ValueError(f"groups has shape {given.shape}; expected ({rows},), a group for each row")
-            words, places = factorize(given)
-            if None in words:
-                row = int(np.argmax(places == words.index(None)))
-                raise ValueError(
-                    f"groups is blank in row {row}; give every row a group, if need be one of its own"
-                )
-        every_word = sorted(set().union(*shards.share(words)))  # type: ignore[type-var]
+            words, places = _read(groups, rows, "groups")
+            if more_groups is not None:
+                more_words, more_places = _read(more_groups, more_rows, "groups_val")
+                places = np.append(places, len(words) + more_places)
+                words += more_words
+        every_word = sorted(set().union(*shards.share(words)))
         number_of = {word: number for number, word in enumerate(every_word)}
-        singles = len(every_word) + shards.before(more_rows) + np.arange(more_rows)
+        ungrouped = more_rows if more_groups is None else 0
+        singles = len(every_word) + shards.before(ungrouped) + np.arange(ungrouped)
         own = np.append(np.array([number_of[word] for word in words], np.int64)[places], singles)
         sizes = shards.share(len(own))
-        return cls(shards.join(torch.from_numpy(own), sizes).numpy(), sizes, shards)
+        numbers = shards.join(torch.from_numpy(own), sizes).numpy()
+        return cls(numbers, sizes, shards, covers_all=not any(shards.share(ungrouped)))
+
+    def in_both(self, first: Tensor, second: Tensor) -> int:
+        """How many groups have rows in both masks."""
+        return len(np.intersect1d(self.numbers[self._all(first) > 0], self.numbers[self._all(second) > 0]))
 
     def counts(self, labels: Tensor, among: Tensor, classes: int) -> list[int]:
         """How many groups have a row of each class."""
@@ -91,6 +94,18 @@ class Groups:
 
     def _own(self, every: ndarray) -> Tensor:
         return torch.from_numpy(every).split(self.sizes)[self.shards.rank]
+
+
+def _read(groups: Any, rows: int, name: str) -> tuple[list[Any], ndarray]:
+    given = np.asarray(plain(groups))
+    if given.shape != (rows,):
+        found = f"is {groups!r}" if isinstance(groups, str) else f"has shape {given.shape}"
+        raise ValueError(f"{name} {found}; expected ({rows},), a group for each row")
+    words, places = factorize(given)
+    if None in words:
+        row = int(np.argmax(places == words.index(None)))
+        raise ValueError(f"{name} is blank in row {row}; give every row a group, if need be one of its own")
+    return words, places
 
 
 def _strata(presence: ndarray, seed: int) -> list[tuple[int, ndarray]]:

@@ -69,13 +69,21 @@ def _features(graph: "_Graph", binning: Binning) -> str:
             columns.append(graph.input(name, np.dtype(float), f"{unit}, or NaN for a blank"))
             continue
         text = graph.input(name, np.dtype(object), "a category. Any other text counts as a blank")
-        table = {
+        table: dict[str, Any] = {
             "keys_strings": words or [""],
             "values_floats": list(map(float, range(len(words)))) or [np.nan],
         }
-        codes = graph.node("LabelEncoder", text, domain=_ML, default_float=np.nan, **table)
+        codes = graph.node("LabelEncoder", _trimmed(graph, text), domain=_ML, default_float=np.nan, **table)
         columns.append(graph.cast(codes, np.dtype(float)))
     return graph.node("Concat", *columns, axis=1)
+
+
+def _trimmed(graph: "_Graph", text: str) -> str:
+    """Without spaces at its ends. ONNX has no such operation, but a split into one piece at the most does it."""
+    pieces = graph.node("StringSplit", text, outputs=2, maxsplit=0)
+    last_axis = graph.constant([2])
+    at_least_one = graph.node("Concat", pieces, graph.node("Unsqueeze", text, last_axis), axis=2)
+    return graph.node("Gather", at_least_one, graph.constant(0), axis=2)
 
 
 def _decision(graph: "_Graph", model: Model, scores: str, chances: str) -> str:
@@ -126,15 +134,18 @@ class _Graph:
         self._nodes.append(self._onnx.helper.make_node("Identity", [value], [name]))
         self._outputs.append(self._onnx.helper.make_tensor_value_info(name, self._type(dtype), shape))
 
-    def node(self, operation: str, *inputs: str, domain: str = "", **attributes: Any) -> str:
-        """An attribute that is an array becomes a tensor."""
+    def node(
+        self, operation: str, *inputs: str, domain: str = "", outputs: int = 1, **attributes: Any
+    ) -> str:
+        """An attribute that is an array becomes a tensor. The name is that of the first output."""
         name = f"torchboost/{len(self._nodes)}"
         as_tensor = self._onnx.numpy_helper.from_array
         given = {
             key: as_tensor(value) if isinstance(value, ndarray) else value
             for key, value in attributes.items()
         }
-        self._nodes.append(self._onnx.helper.make_node(operation, inputs, [name], domain=domain, **given))
+        names = [name, *(f"{name}/{number}" for number in range(1, outputs))]
+        self._nodes.append(self._onnx.helper.make_node(operation, inputs, names, domain=domain, **given))
         return name
 
     def constant(self, value: Any) -> str:
