@@ -170,7 +170,7 @@ def test_a_checkpoint_serves_a_batch_that_is_split_differently(tmp_path):
 
 def test_an_interrupted_fit_is_usable_and_resumes(tmp_path):
     X, y = noisy_table(800, 12)
-    model = tb.BoostClassifier(max_iter=40)
+    model = tb.BoostClassifier(max_iter=40, bags=1)
     with ctrl_c_in(13), pytest.raises(tb.Interrupted):
         model.fit(X, y, checkpoint=tmp_path / "run")
     assert (model.n_iter_, model.score(X, y) > 0.7) == (13, True)

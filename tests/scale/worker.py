@@ -60,7 +60,7 @@ def everything(rank=0, ranks=1, group=None):
         frame = (
             pd.DataFrame(X).add_prefix("x").assign(word=np.array(list("abcdef"))[(y + np.arange(900) % 4)])
         )
-        limits = {"max_fpr": 0.1} if classes == 2 else {"max_class_error": {0: 0.3}}
+        limits = {"max_fpr": 0.1} if classes == 2 else {"max_class_error": {0: 0.45}}
         model = tb.BoostClassifier(max_iter=12, max_depth=3, **limits).fit(
             frame[rows], y[rows], (0.5 + np.arange(900) % 3)[rows], group=group
         )
