@@ -236,6 +236,22 @@ def _extreme(comparison: str) -> Callable[..., Any]:
     return intrinsic(operation)
 
 
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of float lanes, by halves."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        value = args[0]
+        half = vector.lanes // 2
+        while half:
+            halves = (_shuffle(builder, value, value, [*range(start, start + half)]) for start in (0, half))
+            value = builder.fadd(*halves)
+            half //= 2
+        return builder.extract_element(value, _I32(0))
+
+    return vector.dtype(vector), emit
+
+
 least = _extreme("<")
 greatest = _extreme(">")
 

@@ -2,8 +2,9 @@
 
 from ..dispatch import kernel
 from . import reference
-from .reference import normalized, settle
+from .reference import normalized, saddle, settle
 
 simplex = kernel(reference.simplex, "numba", "triton")
+two_by_two = kernel(reference.two_by_two, "numba")
 
-__all__ = ["normalized", "settle", "simplex"]
+__all__ = ["normalized", "saddle", "settle", "simplex", "two_by_two"]

@@ -198,3 +198,42 @@ def simplex(
     spread(_solve, count, cycles, games.numpy(), smallest_pivot, slack, rows, columns, figures)
     value, gap, error = map(torch.from_numpy, figures)
     return value, torch.from_numpy(rows), torch.from_numpy(columns), gap, error
+
+
+@jit
+def _two_by_two(games: ndarray, rows: ndarray, columns: ndarray, figures: ndarray) -> None:
+    """The reference's operations, in its order."""
+    for game in range(len(games)):
+        entries = games[game, 0, 0], games[game, 0, 1], games[game, 1, 0], games[game, 1, 1]
+        low = min(entries)
+        half = max(entries) / 2 - low / 2
+        divisor = half if half else 1.0
+        a = (entries[0] / 2 - low / 2) / divisor
+        b = (entries[1] / 2 - low / 2) / divisor
+        c = (entries[2] / 2 - low / 2) / divisor
+        d = (entries[3] / 2 - low / 2) / divisor
+        if min(max(a, b), max(c, d)) > max(min(a, c), min(b, d)):
+            row = abs(c - d), abs(a - b)
+            column = abs(b - d), abs(a - c)
+        else:
+            row = (1.0, 0.0) if max(entries[:2]) <= max(entries[2:]) else (0.0, 1.0)
+            column = (1.0, 0.0) if min(entries[0], entries[2]) >= min(entries[1], entries[3]) else (0.0, 1.0)
+        for i in range(2):
+            rows[game, i] = row[i] / (row[0] + row[1])
+            columns[game, i] = column[i] / (column[0] + column[1])
+        upper = max(rows[game, 0] * a + rows[game, 1] * c, rows[game, 0] * b + rows[game, 1] * d)
+        lower = min(a * columns[game, 0] + b * columns[game, 1], c * columns[game, 0] + d * columns[game, 1])
+        middle = (upper + lower) / 2 * half
+        error = max(upper - lower, 0.0) + 0 * (a + b + c + d)  # NaN unless every entry is finite
+        figures[0, game] = low + middle + middle
+        figures[1, game] = 2 * error * half
+        figures[2, game] = error
+
+
+def two_by_two(games: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    rows = np.empty((len(games), 2))
+    columns = np.empty((len(games), 2))
+    figures = np.empty((3, len(games)))
+    _two_by_two(games.numpy(), rows, columns, figures)
+    value, gap, error = map(torch.from_numpy, figures)
+    return value, torch.from_numpy(rows), torch.from_numpy(columns), gap, error

@@ -75,3 +75,27 @@ def simplex(
     row = games.new_zeros(count, m + n).scatter_(1, basic, tableau[:, m, :n])[:, :m]
     column = games.new_zeros(count, m + n).scatter_(1, nonbasic, tableau[:, :m, n])[:, m:]
     return settle(games, row, column)
+
+
+def saddle(games: Tensor) -> tuple[Tensor, Tensor]:
+    """Each player's safest pure strategy."""
+    row = torch.zeros_like(games[:, :, 0])
+    column = torch.zeros_like(games[:, 0])
+    row.scatter_(1, games.amax(2).argmin(1, keepdim=True), 1)
+    column.scatter_(1, games.amin(1).argmax(1, keepdim=True), 1)
+    return row, column
+
+
+def two_by_two(games: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """As `simplex`, in closed form. Without a saddle point, each player mixes so that the other is indifferent."""
+    unit = normalized(games)[0]
+    minimax = unit.amax(2).amin(1)
+    maximin = unit.amin(1).amax(1)
+    has_no_saddle = (minimax > maximin)[:, None]
+    # Each strategy is weighted by how much the opponent's choice matters under the other one.
+    mixed_row = (unit[:, :, 0] - unit[:, :, 1]).abs().flip(1)
+    mixed_column = (unit[:, 0] - unit[:, 1]).abs().flip(1)
+    pure_row, pure_column = saddle(games)
+    row = torch.where(has_no_saddle, mixed_row, pure_row)
+    column = torch.where(has_no_saddle, mixed_column, pure_column)
+    return settle(games, row, column)
