@@ -38,7 +38,7 @@ def test_random_tied_and_nearly_tied_games_match_highs(shape, noise):
     games = games if noise is None else games.round() + noise * torch.randn_like(games)
     dispatch.calls.clear()
     solution = tb.solve_game(games)
-    assert set(dispatch.calls) == (set() if shape == (2, 2) else {("simplex", "numba")})
+    assert set(dispatch.calls) == {("two_by_two" if shape == (2, 2) else "simplex", "numba")}
     span = games.amax((1, 2)) - games.amin((1, 2))
     assert (gap_of(games, solution.row, solution.column) <= 1e-8 * span + 1e-15).all()
     close(solution.gap, gap_of(games, solution.row, solution.column), 1e-14)
@@ -74,10 +74,17 @@ def test_the_careful_solvers_close_the_gap(solver):
         assert gap_of(game, row / row.sum(), column / column.sum()) < 1e-12
 
 
-def test_large_games_are_solved_by_the_first_order_method():
+def test_huge_games_are_solved_by_the_first_order_method(monkeypatch):
+    monkeypatch.setattr("torchboost.games.solve._MOST_FOR_A_TABLEAU", 0)
+    monkeypatch.setattr("torchboost.games.solve._NARROW", 0)
     game = torch.rand(330, 320, dtype=torch.float64)
     assert gap_of(game, *first_order.strategies(game, 1e-6)) <= 1e-6
     close(tb.solve_game(1e-9 * game, tol=1e-5).value / 1e-9, lp_value(game), 1e-5)
+
+
+def test_the_first_order_method_finishes_exactly_on_its_support():
+    game = torch.rand(60, 50, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    assert gap_of(game, *first_order.strategies(game, 1e-8)) < 1e-13
 
 
 def test_a_game_that_misses_the_tolerance_is_reported():
@@ -126,3 +133,14 @@ def test_the_worst_case_bayes_risk_is_the_value():
     close(risks, (chances @ costs.mT).amin(-1))
     assert ((shortfall := tb.worst_case_risk(costs) - risks.amax(1)) >= 0).all()
     assert shortfall.max() < 0.01
+
+
+@pytest.mark.parametrize("shape", [(60, 70), (317, 317), (65, 5000), (902, 130)])
+@pytest.mark.parametrize("tied", [False, True])
+def test_a_large_game_takes_the_steepest_edge_alone(shape, tied):
+    game = torch.rand(shape, dtype=torch.float64)
+    game = game.round() if tied else game
+    dispatch.calls.clear()
+    solution = tb.solve_game(game, tol=1e-8)
+    assert dispatch.calls == {("steepest_simplex", "numba"): 1}
+    assert gap_of(game, solution.row, solution.column) <= 1e-8

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from ..runtime.inputs import ArrayLike, as_float64, as_tensor, first_true, member, require_non_negative
-from ..runtime.sums import ordered_sum
-from .solve import solve_game
+from ..runtime.tracing import is_traced
+from .gradients import values
 
 _TIE = 1e-14
 
@@ -19,10 +19,16 @@ def binary_costs(fp: ArrayLike = 1.0, fn: ArrayLike = 1.0) -> Tensor:
     tensor([[0., 5.],
             [1., 0.]], dtype=torch.float64)
     """
-    fp = fp if isinstance(fp, Tensor) else as_tensor(fp, "fp")  # as_tensor would cut off the gradient
-    fn = fn if isinstance(fn, Tensor) else as_tensor(fn, "fn")
-    require_non_negative(fp.detach().double(), "fp", 0)
-    require_non_negative(fn.detach().double(), "fn", 0)
+    fp = _keeping_derivatives(fp, "fp")
+    fn = _keeping_derivatives(fn, "fn")
+    if is_traced(fp, fn):
+        from . import operators
+
+        fp = fp + operators.zeros_if_non_negative(fp.detach(), "fp", 0)
+        fn = fn + operators.zeros_if_non_negative(fn.detach(), "fn", 0)
+    else:
+        require_non_negative(fp.detach().double(), "fp", 0)
+        require_non_negative(fn.detach().double(), "fn", 0)
     device = fn.device if fp.is_cpu else fp.device
     try:
         alarm, miss = torch.broadcast_tensors(fp.to(device, torch.float64), fn.to(device, torch.float64))
@@ -32,6 +38,12 @@ def binary_costs(fp: ArrayLike = 1.0, fn: ArrayLike = 1.0) -> Tensor:
         ) from None
     zero = torch.zeros_like(alarm)
     return torch.stack([zero, miss, alarm, zero], -1).unflatten(-1, (2, 2))
+
+
+def _keeping_derivatives(prices: ArrayLike, name: str) -> Tensor:
+    if isinstance(prices, float | int):
+        return torch.tensor(prices, dtype=torch.float64, device="cpu")
+    return prices if isinstance(prices, Tensor) else as_tensor(prices, name)
 
 
 def zero_one(classes: int, device: torch.device | None = None) -> Tensor:
@@ -46,6 +58,25 @@ def class_errors(classes: int, device: torch.device | None = None) -> Tensor:
 def as_costs(costs: ArrayLike, name: str = "costs", device: torch.device | None = None) -> Tensor:
     """Square, finite and non-negative matrices, as float64."""
     matrices = as_float64(costs, name, device)
+    _require_square(matrices, name)
+    require_non_negative(matrices, name, 2)
+    return matrices
+
+
+def as_differentiable_costs(costs: ArrayLike) -> Tensor:
+    """As `as_costs`, but a tensor keeps its derivatives, and may be traced."""
+    if not isinstance(costs, Tensor):
+        return as_costs(costs)
+    if not is_traced(costs):
+        as_costs(costs)
+        return costs.double()
+    from . import operators
+
+    _require_square(costs, "costs")
+    return costs.double() + operators.zeros_if_non_negative(costs.detach(), "costs", 2)
+
+
+def _require_square(matrices: Tensor, name: str) -> None:
     if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2] or matrices.shape[-1] < 2:
         raise ValueError(
             f"{name} has shape {list(matrices.shape)}; expected [..., k, k] indexed [predicted, true], "
@@ -53,8 +84,6 @@ def as_costs(costs: ArrayLike, name: str = "costs", device: torch.device | None 
         )
     if not matrices.numel():
         raise ValueError(f"{name} has shape {list(matrices.shape)}, so it holds no matrix")
-    require_non_negative(matrices, name, 2)
-    return matrices
 
 
 def require_some_cost(matrices: Tensor) -> Tensor:
@@ -123,13 +152,9 @@ def bayes_decision(costs: ArrayLike, probabilities: ArrayLike) -> Tensor:
 def worst_case_risk(costs: ArrayLike) -> Tensor:
     """The expected cost `[...]` of the Bayes decision under the label distribution that makes it largest.
 
+    It is the value of the game, and is differentiable as `game_value` is.
+
     >>> worst_case_risk(binary_costs(fp=1, fn=4))
     tensor(0.8000, dtype=torch.float64)
     """
-    return secured_value(as_costs(costs))
-
-
-def secured_value(games: Tensor) -> Tensor:
-    """The value `[...]` of games, as what the column strategy secures against any row: rounding only lowers it."""
-    column = solve_game(games).column
-    return ordered_sum(games * column[..., None, :]).amin(-1)
+    return values(as_differentiable_costs(costs), secured=True)

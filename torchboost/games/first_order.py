@@ -1,6 +1,7 @@
 """Large games by a primal-dual method that only multiplies by the matrix, on its own device.
 
-It is PDHG with reflected Halpern steps, restarted whenever the gap has shrunk enough.
+It is PDHG with reflected Halpern steps, restarted whenever the gap has shrunk enough. Once it has found which
+strategies are in use, a linear system gives their weights exactly.
 """
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 _STEPS_BETWEEN_CHECKS = 50
 _CHECKS = 2000
+_NEAR = 1e-4  # a gap at which the strategies in use may be the right ones
 # It restarts once the gap is this share of the anchor's, or the anchor has stood for this share of all the steps.
 _RESTART_GAP = 0.2
 _RESTART_AGE = 0.36
@@ -32,7 +34,10 @@ def strategies(game: Tensor, tolerance: float) -> tuple[Tensor, Tensor]:
             row = torch.lerp(reflected_row, anchor_row, pull)
             column = torch.lerp(reflected_column, anchor_column, pull)
 
-        gap = float((next_row @ game).max() - (game @ next_column).min())
+        gap = _gap(game, next_row, next_column)
+        exact = _on_the_support(game, next_row, next_column) if gap < _NEAR else None
+        if exact and _gap(game, *exact) <= min(gap, 0.99 * tolerance):
+            return exact
         if gap <= 0.99 * tolerance:  # the caller measures it again, with other rounding
             break
         steps = check * _STEPS_BETWEEN_CHECKS
@@ -42,6 +47,26 @@ def strategies(game: Tensor, tolerance: float) -> tuple[Tensor, Tensor]:
             gap_at_anchor = gap
             steps_since_anchor = 0
     return next_row, next_column
+
+
+def _gap(game: Tensor, row: Tensor, column: Tensor) -> float:
+    return float((row @ game).max() - (game @ column).min())
+
+
+def _on_the_support(game: Tensor, row: Tensor, column: Tensor) -> tuple[Tensor, Tensor] | None:
+    """The strategies that make each other's payoffs equal, if both players use as many."""
+    rows = row.nonzero()[:, 0]
+    columns = column.nonzero()[:, 0]
+    if len(rows) != len(columns):
+        return None
+    factors, pivots, _ = torch.linalg.lu_factor_ex(1 + game[rows][:, columns])
+    ones = game.new_ones(len(rows), 1)
+    of_rows = torch.linalg.lu_solve(factors, pivots, ones, adjoint=True)[:, 0].clamp(min=0)
+    of_columns = torch.linalg.lu_solve(factors, pivots, ones)[:, 0].clamp(min=0)
+    return (
+        torch.zeros_like(row).index_put((rows,), of_rows / of_rows.sum()),
+        torch.zeros_like(column).index_put((columns,), of_columns / of_columns.sum()),
+    )
 
 
 def _spread(game: Tensor) -> float:

@@ -1,121 +1,140 @@
-"""Games as differentiable layers."""
+"""Games as differentiable layers.
 
-import functools
+Each has two routes. Plain autograd takes a `Function`, whose backward is cheap and can itself be differentiated. A
+traced tensor takes one of `operators`, with plain torch operations around it that have the same derivatives.
+"""
+
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..runtime.inputs import ArrayLike, as_float64, member, require_number
-from .solve import solve_game
+from ..runtime.inputs import ArrayLike, as_float64, require_number
+from ..runtime.tracing import is_traced, is_tracked
+from . import expansion, smooth
+from .solve import require_games, solve_game
+
+_NEWTON_STEPS = 3  # which make the derivatives right to the seventh order
 
 
 def game_value(A: ArrayLike) -> Tensor:
-    """The value `[...]` of the games `A [..., m, n]`, in their dtype, with a gradient.
+    """The value `[...]` of the games `A [..., m, n]`, in their dtype, with derivatives of every order.
 
-    The gradient is the outer product of the optimal strategies. Where those are not unique, it is one
-    of the value's subgradients.
+    The gradient is the outer product of the optimal strategies. Where those are not unique the value has a
+    kink, and it is one of the subgradients. It works under forward mode, `torch.func` and `torch.compile`.
 
     >>> A = torch.tensor([[0, 1], [0.25, 0]], requires_grad=True)
     >>> torch.autograd.grad(game_value(A), A)[0]
     tensor([[0.1600, 0.0400],
             [0.6400, 0.1600]])
     """
-    return _Value.apply(_as_games(A))
+    games = _as_games(A)
+    return values(games, secured=False).to(games.dtype)
+
+
+def values(games: Tensor, *, secured: bool) -> Tensor:
+    """In float64. `expansion.value_of` says what `secured` means."""
+    if is_traced(games):
+        from . import operators
+
+        wide = games.double()
+        return expansion.Expansion(*operators.expand_games(wide.detach(), secured)).at(wide)
+    if is_tracked(games):
+        return _Value.apply(games.double(), secured)
+    return expansion.value_of(games, solve_game(games), secured)
 
 
 class _Value(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, games: Tensor) -> Tensor:
+    def forward(context: Any, games: Tensor, secured: bool) -> Tensor:
         solution = solve_game(games)
-        context.save_for_backward(solution.row, solution.column)
-        return solution.value.to(games.dtype, copy=True)
+        context.save_for_backward(games, solution.row, solution.column)
+        return expansion.value_of(games, solution, secured).clone()
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        row, column = context.saved_tensors
-        return (gradient[..., None, None] * row[..., :, None] * column[..., None, :]).to(gradient.dtype)
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        games, row, column = context.saved_tensors
+        slope = row[..., :, None] * column[..., None, :]
+        if torch.is_grad_enabled():  # the gradient will be differentiated in its turn
+            value = expansion.of(games.detach(), secured=False).at(games)
+            (slope,) = torch.autograd.grad(value.sum(), games, create_graph=True)
+        return gradient[..., None, None] * slope, None
 
 
-def smooth_equilibrium(A: ArrayLike, temperature: float) -> tuple[Tensor, Tensor]:
+def smooth_equilibrium(A: ArrayLike, temperature: float | Tensor) -> tuple[Tensor, Tensor]:
     """The strategies `row [..., m]` and `column [..., n]` when each player also values entropy.
 
     They solve row = softmax(-A column / temperature) and column = softmax(A' row / temperature), which
-    makes them unique and differentiable. `temperature` is in the units of `A`. cvxpylayers finds
-    them on the CPU, and Newton's method polishes them. An ArithmeticError names a game that it fails on.
+    makes them unique and smooth. `temperature` is in the units of `A`. It may be a tensor that broadcasts against
+    the batch, and is then differentiable too. An ArithmeticError names a game that is too cold to solve.
+
+    Derivatives are right to any order under autograd, and to the seventh under forward mode, `torch.func` and
+    `torch.compile`.
 
     >>> row, column = smooth_equilibrium([[0, 1], [1, 0]], temperature=0.1)
     >>> row.round(decimals=4)
     tensor([0.5000, 0.5000], dtype=torch.float64)
     """
-    games = _as_games(A)
-    temperature = require_number(temperature, "temperature", 0)
-    solve_game(games, tol=1.0)  # for its checks of the input
-    *batch, m, n = games.shape
-    if not games.numel():
-        return games.sum(-1), games.sum(-2)
-    logits = games.reshape(-1, m, n).to("cpu", torch.float64) / temperature
-    logits = logits - logits.detach().mean((1, 2), keepdim=True)
-    point = _smooth_strategies(logits.detach())
-    # At the solution, a Newton step's derivative is the solution's. The layer's own is wrong by orders of
-    # magnitude at low temperatures.
-    step = _newton_step(logits, point)
-    row, column = (point + step).clamp(min=0).split([m, n], 1)
-    failed = ~(step.abs().amax(1) <= 1e-8)  # so that NaN fails too
-    if failed.any():
-        game = np.unravel_index(int(failed.nonzero()[0]), batch)
-        raise ArithmeticError(f"the smooth equilibrium{member(game)} was not found; raise the temperature")
-    return row.reshape(*batch, m).to(games), column.reshape(*batch, n).to(games)
+    given = _as_games(A)
+    traced = is_traced(given, temperature)
+    games, temperatures = _broadcast(given.double(), temperature, traced)
+    logits = smooth.centred(games / temperatures[..., None, None])
+    if traced:
+        from . import operators
+
+        found_row, found_column = operators.smooth_strategies(games.detach(), temperatures.detach())
+        row = found_row
+        column = found_column
+        for _ in range(_NEWTON_STEPS):
+            row, column = smooth.newton_step(logits, row, column)
+            row = found_row + (row - row.detach())  # only the derivatives are taken from the step
+            column = found_column + (column - column.detach())
+    else:
+        row, column = _Smooth.apply(logits, games.detach(), temperatures.detach())
+    return row.to(given.dtype), column.to(given.dtype)
 
 
-def _smooth_strategies(logits: Tensor) -> Tensor:
-    """Both strategies end to end, `[B, m + n]`."""
-    # Each has a program of its own: the softmax of the other would magnify the solver's error.
-    point = torch.cat([_smooth_row(logits), _smooth_row(-logits.mT)], 1)
-    for _ in range(5):  # the cone solver stops at about 1e-7
-        point = point + _newton_step(logits, point)
-    return point
+class _Smooth(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, logits: Tensor, games: Tensor, temperatures: Tensor) -> tuple[Tensor, Tensor]:
+        row, column = (part.clone() for part in smooth.strategies(games, temperatures))
+        context.save_for_backward(logits, row, column)
+        return row, column
+
+    @staticmethod
+    def backward(context: Any, of_row: Tensor, of_column: Tensor) -> tuple[Tensor, None, None]:
+        logits, row, column = context.saved_tensors
+        return smooth.gradient(logits, row, column, of_row, of_column), None, None
 
 
-def _smooth_row(logits: Tensor) -> Tensor:
-    settings = {"solve_method": "Clarabel", "tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
-    return _layer(*logits.shape[1:])(logits, solver_args=settings)[0]
-
-
-def _newton_step(logits: Tensor, point: Tensor) -> Tensor:
-    """A step toward the solution of the softmax equations, from both strategies end to end."""
-    count, m, n = logits.shape
-    coupling = logits.new_zeros(count, m + n, m + n)
-    coupling[:, :m, m:] = -logits
-    coupling[:, m:, :m] = logits.mT
-    row_payoffs, column_payoffs = (coupling @ point[..., None]).split([m, n], 1)
-    reply = torch.cat([row_payoffs.softmax(1), column_payoffs.softmax(1)], 1)  # [B, m + n, 1]
-    residual = reply[..., 0] - point
-
-    is_row = torch.arange(m + n) < m
-    same_player = is_row == is_row[:, None]
-    softmax_slope = torch.diag_embed(reply[..., 0]) - reply * reply.mT * same_player
-    jacobian = torch.eye(m + n) - softmax_slope @ coupling
-    return torch.linalg.solve_ex(jacobian.detach(), residual).result
-
-
-@functools.lru_cache(maxsize=32)
-def _layer(m: int, n: int) -> Any:
-    import cvxpy as cp
-    from cvxpylayers.torch import CvxpyLayer
-
-    logits = cp.Parameter((m, n))
-    row = cp.Variable(m)
-    smooth_worst_case = cp.log_sum_exp(row @ logits)
-    entropy = cp.sum(cp.entr(row))
-    problem = cp.Problem(cp.Minimize(smooth_worst_case - entropy), [cp.sum(row) == 1])
-    return CvxpyLayer(problem, parameters=[logits], variables=[row])
+def _broadcast(games: Tensor, temperature: float | Tensor, traced: bool) -> tuple[Tensor, Tensor]:
+    if isinstance(temperature, Tensor):
+        temperatures = temperature.to(games)
+    elif traced:  # the operator checks it
+        temperatures = games.new_ones(()) * temperature
+    elif np.ndim(temperature):
+        temperatures = as_float64(temperature, "temperature", games.device)
+    else:
+        temperatures = games.new_tensor(require_number(temperature, "temperature", 0))
+    if temperatures.ndim == 0:
+        return games, temperatures.expand(games.shape[:-2])
+    if any(
+        first != second and 1 not in (first, second)
+        for first, second in zip(games.shape[-3::-1], temperatures.shape[::-1])
+    ):
+        raise ValueError(
+            f"temperature has shape {list(temperatures.shape)}, but the batch of A has {list(games.shape[:-2])}"
+        )
+    batch = torch.broadcast_shapes(games.shape[:-2], temperatures.shape)
+    return games.expand(*batch, -1, -1), temperatures.expand(batch)
 
 
 def _as_games(A: ArrayLike) -> Tensor:
-    if isinstance(A, Tensor) and A.is_floating_point():
-        return A
-    games = as_float64(A, "A")
-    return games.float() if getattr(A, "dtype", None) == np.float32 else games
+    if isinstance(A, Tensor) and not A.is_complex():
+        games = A if A.is_floating_point() else A.double()
+    else:
+        games = as_float64(A, "A")
+        games = games.float() if getattr(A, "dtype", None) == np.float32 else games
+    require_games(games)
+    return games

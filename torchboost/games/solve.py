@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchboost_kernels.simplex import normalized, settle, simplex
+from torchboost_kernels.simplex import normalized, saddle, settle, simplex, two_by_two
+from torchboost_kernels.steepest import steepest_simplex
 
 from ..runtime import memory
 from ..runtime.inputs import ArrayLike, as_tensor, first_true, member, require_number
@@ -18,6 +19,9 @@ from . import careful, first_order
 SMALL_TOLERANCE = 1e-8
 LARGE_TOLERANCE = 1e-6
 _CHUNK = 2**22  # entries at a time, which bounds the scratch memory
+_FEWEST_FOR_STEEPEST = 2500  # entries
+_MOST_FOR_A_TABLEAU = 2 * 10**6  # entries, unless one player has few strategies
+_NARROW = 500
 
 
 class Solved(NamedTuple):
@@ -47,19 +51,15 @@ def solve_game(A: ArrayLike, tol: float | None = None) -> GameSolution:
     """Solve the games `A [..., m, n]`, in which the row player minimises.
 
     Every gap is at most `tol` times that game's range, or an ArithmeticError names the game. The default
-    is 1e-8, and 1e-6 for large games: those with over 100,000 entries and both sides above 64.
+    is 1e-8, and 1e-6 for large games: those with over 100,000 entries and both sides above 64. The results have no
+    derivatives; `game_value` has.
 
     >>> solve_game([[1, 1, 0], [1, 1, 0], [0, 0, 3]]).value
     tensor(0.7500, dtype=torch.float64)
     """
     games = as_tensor(A, "A")
-    if games.ndim < 2:
-        raise ValueError(f"A has shape {list(games.shape)}; expected games [..., m, n]")
+    require_games(games)
     *batch, m, n = games.shape
-    if m == 0 or n == 0:
-        raise ValueError(
-            f"the game{member([0] * len(batch))} is empty ({m} x {n}); each player needs a strategy"
-        )
     default = LARGE_TOLERANCE if _is_large(m, n) else SMALL_TOLERANCE
     tolerance = default if tol is None else require_number(tol, "tol", 0)
 
@@ -75,6 +75,16 @@ def solve_game(A: ArrayLike, tol: float | None = None) -> GameSolution:
         column=solution.column.view(*batch, n),
         gap=solution.gap.view(batch),
     )
+
+
+def require_games(games: Tensor) -> None:
+    if games.ndim < 2:
+        raise ValueError(f"A has shape {list(games.shape)}; expected games [..., m, n]")
+    *batch, m, n = games.shape
+    if m == 0 or n == 0:
+        raise ValueError(
+            f"the game{member([0] * len(batch))} is empty ({m} x {n}); each player needs a strategy"
+        )
 
 
 def _solve_in_chunks(games: Tensor, step: int, tolerance: float) -> GameSolution:
@@ -119,8 +129,7 @@ def _solve(games: Tensor, tolerance: float, first: int, batch: list[int]) -> Gam
         return member(np.unravel_index(first + game, batch))
 
     games = games.double().contiguous()
-    _, m, n = games.shape
-    methods = _methods(m, n, tolerance)
+    methods = _methods(games, tolerance)
     solved = next(methods)(games)
     missed = _missed(solved, tolerance)
     # An entry that is not finite makes its game miss, so good input never pays for this check.
@@ -150,20 +159,34 @@ def _missed(solved: Solved, tolerance: float) -> list[int]:
     return (~(gaps <= tolerance)).nonzero()[:, 0].tolist()
 
 
-def _methods(m: int, n: int, tolerance: float) -> Iterator[Callable[[Tensor], Solved]]:
+def _methods(games: Tensor, tolerance: float) -> Iterator[Callable[[Tensor], Solved]]:
     """Ways to solve games of this shape, from the fastest to the most careful."""
-    if _is_large(m, n):
-        yield _one_by_one(lambda game: first_order.strategies(game, tolerance))
-    elif min(m, n) == 1:
+    _, m, n = games.shape
+    if min(m, n) == 1:
         yield _pure
     elif m == n == 2:
-        yield _two_by_two
+        yield lambda games: Solved(*two_by_two(games))
     else:
-        yield lambda games: Solved(*simplex(games, 1e-9, 1e-12))
-        # Near-ties tempt the first pass into tiny pivots. A wider ratio test steps over them.
-        yield lambda games: Solved(*simplex(games, 1e-11, tolerance / 5))
-        yield lambda games: Solved(*simplex(games, 1e-7, tolerance / 10))
+        if m * n > _MOST_FOR_A_TABLEAU and min(m, n) > _NARROW:
+            yield _one_by_one(lambda game: first_order.strategies(game, tolerance))
+        elif _is_large(m, n) or (games.is_cpu and m * n >= _FEWEST_FOR_STEEPEST):
+            yield _by_the_steepest_edge
+        if not _is_large(m, n):
+            yield lambda games: Solved(*simplex(games, 1e-9, 1e-12))
+            # Near-ties tempt the first pass into tiny pivots. A wider ratio test steps over them.
+            yield lambda games: Solved(*simplex(games, 1e-11, tolerance / 5))
+            yield lambda games: Solved(*simplex(games, 1e-7, tolerance / 10))
     yield _one_by_one(careful.in_integers if m * n <= 4096 else careful.by_highs)
+
+
+def _by_the_steepest_edge(games: Tensor) -> Solved:
+    """On the CPU, with the player who has more strategies as the rows."""
+    unit = normalized(games)[0].cpu().nan_to_num_()
+    if games.shape[1] >= games.shape[2]:
+        rows, columns = steepest_simplex(unit)
+    else:
+        columns, rows = steepest_simplex((1 - unit.mT).contiguous())
+    return Solved(*settle(games, rows.to(games.device), columns.to(games.device)))
 
 
 def _one_by_one(strategies: Callable[[Tensor], tuple[Tensor, Tensor]]) -> Callable[[Tensor], Solved]:
@@ -180,32 +203,8 @@ def _one_by_one(strategies: Callable[[Tensor], tuple[Tensor, Tensor]]) -> Callab
     return method
 
 
-def _saddle(games: Tensor) -> tuple[Tensor, Tensor]:
-    """Each player's safest pure strategy."""
-    row = torch.zeros_like(games[:, :, 0])
-    column = torch.zeros_like(games[:, 0])
-    row.scatter_(1, games.amax(2).argmin(1, keepdim=True), 1)
-    column.scatter_(1, games.amin(1).argmax(1, keepdim=True), 1)
-    return row, column
-
-
 def _pure(games: Tensor) -> Solved:
     """When one player has no choice, the value is an entry of the game, which needs no rounding."""
-    row, column = _saddle(games)
+    row, column = saddle(games)
     solved = Solved(*settle(games, row, column))
     return solved._replace(value=games.amax(2).amin(1))
-
-
-def _two_by_two(games: Tensor) -> Solved:
-    """Without a saddle point, each player mixes so that the other is indifferent."""
-    unit = normalized(games)[0]
-    minimax = unit.amax(2).amin(1)
-    maximin = unit.amin(1).amax(1)
-    has_no_saddle = (minimax > maximin)[:, None]
-    # Each strategy is weighted by how much the opponent's choice matters under the other one.
-    mixed_row = (unit[:, :, 0] - unit[:, :, 1]).abs().flip(1)
-    mixed_column = (unit[:, 0] - unit[:, 1]).abs().flip(1)
-    pure_row, pure_column = _saddle(games)
-    row = torch.where(has_no_saddle, mixed_row, pure_row)
-    column = torch.where(has_no_saddle, mixed_column, pure_column)
-    return Solved(*settle(games, row, column))

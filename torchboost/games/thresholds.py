@@ -1,5 +1,6 @@
 """The ladder of thresholds: what the best die costs when the truth is known to lie in a set of labels."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -7,13 +8,15 @@ import torch
 from torch import Tensor
 
 from ..runtime.inputs import ArrayLike, as_float64, require_integer, require_non_negative
-from .costs import as_costs, secured_value
+from ..runtime.tracing import is_traced
+from .costs import as_differentiable_costs
+from .gradients import values
+from .ladder import SAME, levels_of
 from .solve import solve_game
 
 MAX_LABELS = 20
 MAX_VALUES = 2**27
 _CHUNK = 2**23  # entries of costs at a time, which bounds the scratch memory
-_SAME = 1e-10  # values this close, as a share of the largest cost, are one level
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,14 @@ class Thresholds:
         """The level to which a learner of cost `z` can be boosted: the highest that is not above `z`."""
         cost = as_float64(z, "z", self.levels.device)
         require_non_negative(cost, "z", 0)
-        reached = self.levels <= cost[..., None] + _SAME * self.levels[..., -1:]
+        reached = self.levels <= cost[..., None] + SAME * self.levels[..., -1:]
         return torch.where(reached, self.levels, 0).amax(-1)
 
     def example(self, level: float) -> list[int]:
         """The first set of labels whose value is at this level, for one matrix and its whole ladder."""
         if self.values.ndim != 1 or len(self.values).bit_count() != 1:
             raise ValueError("an example needs the whole ladder of one matrix, not a batch or chosen subsets")
-        at_level = (self.values - level).abs() <= _SAME * self.levels[-1]
+        at_level = (self.values - level).abs() <= SAME * self.levels[-1]
         if at_level[1:].any():  # the empty set is the last resort
             at_level[0] = False
         if not at_level.any():
@@ -50,7 +53,8 @@ class Thresholds:
 def thresholds(costs: ArrayLike, *, subsets: Iterable[Iterable[int]] | None = None) -> Thresholds:
     """V_J for every set J of labels, and their ladder, for `costs [..., k, k]` with k up to 20.
 
-    With `subsets`, lists of labels, k has no limit and `values` holds one entry for each, in order.
+    With `subsets`, lists of labels, k has no limit and `values` holds one entry for each, in order. The values and the
+    levels are differentiable, as `game_value` is.
 
     >>> ladder = thresholds(1 - torch.eye(3))
     >>> ladder.levels
@@ -58,17 +62,26 @@ def thresholds(costs: ArrayLike, *, subsets: Iterable[Iterable[int]] | None = No
     >>> ladder.floor(0.6)
     tensor(0.5000, dtype=torch.float64)
     """
-    matrices = as_costs(costs)
-    sets = _every_subset(matrices) if subsets is None else _chosen_subsets(subsets, matrices.shape[-1])
-    sets = sets.to(matrices.device)
-    values = matrices.new_zeros(*matrices.shape[:-2], len(sets))
-    sizes = sets.sum(1)
-    for size in sizes[sizes > 0].unique().tolist():
-        of_this_size = (sizes == size).nonzero()[:, 0]  # their games have one shape, so they make a batch
-        for chunk in of_this_size.split(_sets_at_a_time(matrices)):
-            labels = sets[chunk].nonzero()[:, 1].view(-1, size)
-            values[..., chunk] = _values_on(matrices, labels)
-    return Thresholds(values, _distinct(values, matrices.amax((-2, -1))))
+    matrices = as_differentiable_costs(costs)
+    classes = matrices.shape[-1]
+    if subsets is None:
+        _require_small_ladders(matrices)
+        lots, order = _every_subset(classes)
+    else:
+        lots, order = _by_size(_chosen_subsets(subsets, classes))
+    found = [matrices[..., 0, :1] * 0]  # for the empty set
+    for labels in lots:  # the games of sets of one size make a batch
+        found += [
+            _values_on(matrices, chunk)
+            for chunk in labels.to(matrices.device).split(_sets_at_a_time(matrices))
+        ]
+    every_value = torch.cat(found, -1)[..., order.to(matrices.device)]
+    scale = matrices.detach().amax((-2, -1))
+    if not is_traced(matrices):
+        return Thresholds(every_value, levels_of(every_value, scale))
+    from . import operators
+
+    return Thresholds(every_value, levels_of(every_value, scale, operators.rung_numbers))
 
 
 def pair_thresholds(costs: Tensor) -> tuple[Tensor, Tensor]:
@@ -91,44 +104,54 @@ def _sets_at_a_time(costs: Tensor) -> int:
 
 def _values_on(costs: Tensor, labels: Tensor) -> Tensor:
     """V_J `[..., S]` for the sets `labels [S, size]`."""
-    games = costs[..., labels].transpose(-3, -2)  # [..., set, predicted, true]
-    return secured_value(games)
+    games = costs[..., labels.long()].transpose(-3, -2)  # [..., set, predicted, true]
+    return values(games, secured=True)
 
 
-def _every_subset(costs: Tensor) -> Tensor:
+def _require_small_ladders(costs: Tensor) -> None:
     classes = costs.shape[-1]
     advice = "pass subsets= to choose the sets of labels"
     if classes > MAX_LABELS:
         raise ValueError(
             f"costs has {classes} labels, and the whole ladder is limited to {MAX_LABELS}; {advice}"
         )
-    count = costs[..., 0, 0].numel() * 2**classes
+    count = costs.numel() // classes**2 * 2**classes
     if count > MAX_VALUES:
         raise ValueError(
             f"these ladders hold {count:,} values, above the limit of {MAX_VALUES:,}; split the batch, or {advice}"
         )
+
+
+def _every_subset(classes: int) -> tuple[list[Tensor], Tensor]:
+    """As `_by_size`, in the order of the bitmasks. No shape here depends on a tensor's values, so it can be traced."""
     masks = torch.arange(2**classes, dtype=torch.int32)[:, None]
-    return ((masks >> torch.arange(classes, dtype=torch.int32)) & 1).bool()
+    is_absent = 1 - ((masks >> torch.arange(classes, dtype=torch.int32)) & 1).byte()
+    by_size = (classes - is_absent.sum(1)).argsort(stable=True)
+    _, *lots = by_size.split([math.comb(classes, size) for size in range(classes + 1)])
+    labels = [is_absent[lot].argsort(dim=1, stable=True)[:, :size].byte() for size, lot in enumerate(lots, 1)]
+    return labels, by_size.argsort()
 
 
-def _chosen_subsets(subsets: Iterable[Iterable[int]], classes: int) -> Tensor:
-    chosen = list(subsets)
-    sets = torch.zeros(len(chosen), classes, dtype=torch.bool)
-    for position, labels in enumerate(chosen):
+def _by_size(sets: list[list[int]]) -> tuple[list[Tensor], Tensor]:
+    """The labels `[S, size]` of the sets of each size, and each set's place among them all. The empty set's is 0."""
+    lots = []
+    places = [0] * len(sets)
+    count = 0
+    for size in sorted({len(labels) for labels in sets} - {0}):
+        chosen = [position for position, labels in enumerate(sets) if len(labels) == size]
+        lots.append(torch.tensor([sets[position] for position in chosen]))
+        for position in chosen:
+            count += 1
+            places[position] = count
+    return lots, torch.tensor(places, dtype=torch.int64)
+
+
+def _chosen_subsets(subsets: Iterable[Iterable[int]], classes: int) -> list[list[int]]:
+    sets = []
+    for position, labels in enumerate(subsets):
         if not isinstance(labels, Iterable):
             raise ValueError(f"subsets[{position}] is {labels!r}; expected a list of labels, such as [0, 2]")
         listed = labels.tolist() if isinstance(labels, Tensor) else labels
-        for given in listed:
-            label = require_integer(given, f"a label in subsets[{position}]", 0, classes - 1)
-            sets[position, label] = True
+        name = f"a label in subsets[{position}]"
+        sets.append(sorted({require_integer(label, name, 0, classes - 1) for label in listed}))
     return sets
-
-
-def _distinct(values: Tensor, scale: Tensor) -> Tensor:
-    """The ladder: 0 and the values, ascending, where each run of nearly equal ones stands as its least."""
-    ascending = torch.nn.functional.pad(values, (1, 0)).sort(-1).values
-    steps_up = ascending.diff() > _SAME * scale[..., None]
-    rung = torch.nn.functional.pad(steps_up.cumsum(-1), (1, 0))
-    levels = ascending.new_zeros(*values.shape[:-1], int(rung.max()) + 1)
-    levels.scatter_reduce_(-1, rung, ascending, "amin", include_self=False)
-    return levels.cummax(-1).values  # a shorter ladder ends in zeros, and so repeats its top

@@ -87,8 +87,15 @@ def tally(predictions: Tensor, weights: Tensor, classes: int) -> Tensor:
 def joined(first: Tensor, second: Tensor) -> Tensor:
     """Two lots of predictions as one. If only the second are dice, the first become dice too."""
     if first.ndim < second.ndim:
-        first = torch.nn.functional.one_hot(first.long(), second.shape[2]).to(second.dtype)
+        first = one_hot(first, second.shape[2])
     return torch.cat([first, second])
+
+
+def one_hot(predictions: Tensor, classes: int) -> Tensor:
+    """Labels `[m, N]` as dice. Dice stay as they are."""
+    if predictions.ndim == 3:
+        return predictions
+    return (predictions[..., None] == torch.arange(classes, device=predictions.device)).float()
 
 
 def _filled(chances: Tensor, fair: Tensor) -> Tensor:

@@ -51,7 +51,7 @@ class DicePool(Listed):
     def mistakes(self, y: ArrayLike, costs: ArrayLike | None = None) -> MistakeMatrix:
         """The matrix `[..., H, N]` of what each hypothesis is expected to cost on each point."""
         task = self._task(y, costs)
-        return MistakeMatrix(self._for_run(task), task)
+        return MistakeMatrix(self._for_run(task), task, costs)
 
     def argmin(self, losses: ArrayLike) -> Tensor:
         """The first hypothesis `[B]` of least expected loss under `losses [B, N, k]`, to float64 accuracy."""
@@ -96,6 +96,8 @@ class DicePool(Listed):
         classes = losses.shape[2]
         is_complete = classes == self._classes and not self._abstains
         return dice.totals(self._chances, losses, None if is_complete else self._fair_die(classes))
+
+    _every_total = _totals
 
     def _total_losses(self, ids: Tensor, losses: Tensor) -> Tensor:
         return exact_sum(ordered_sum(losses * self._labels(ids, losses.shape[2])), ALONE)

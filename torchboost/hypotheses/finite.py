@@ -34,7 +34,7 @@ class FiniteClass(Oracle):
     def mistakes(self, y: ArrayLike, costs: ArrayLike | None = None) -> MistakeMatrix:
         """The matrix `[..., H, N]` of what each hypothesis costs on each point. It is never formed."""
         task = self._task(y, costs)
-        return MistakeMatrix(self._for_run(task), task)
+        return MistakeMatrix(self._for_run(task), task, costs)
 
     def argmin(self, losses: ArrayLike) -> Tensor:
         """The first hypothesis `[B]` of least total loss under `losses [B, N, k]`, to float64 accuracy."""
@@ -83,6 +83,10 @@ class FiniteClass(Oracle):
 
     def _every_loss(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
         return every_loss(self, q, labels, costs)
+
+    def _every_total(self, values: Tensor) -> Tensor:
+        blocks, _ = self._scan_totals(values, limbs=3)
+        return torch.cat([block.sums for block in blocks], 1)
 
     def _least_cost_at_most(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
         return least_loss_at_most(self, q, labels, costs)

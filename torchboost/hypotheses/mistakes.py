@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -13,9 +13,11 @@ from ..runtime import memory
 from ..runtime.inputs import ArrayLike, as_float64, broadcast_batches, require_non_negative
 from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum, power_above
+from ..runtime.tracing import is_traced, is_tracked
 from .limbs import Limbs
 from .scans import Block, Screened
 from .seams import Cheapest
+from .sources import number_of
 from .task import Task
 
 _NEAR_TIES = 32  # with more than this for each problem, a precise scan is the cheaper way
@@ -40,6 +42,9 @@ class Numbered(Protocol):
     def _cheapest(self, q: Tensor, labels: Tensor, costs: Tensor) -> Cheapest: ...
 
     def _every_loss(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor: ...
+
+    def _every_total(self, values: Tensor) -> Tensor:
+        """Each hypothesis's sum `[B, H]` of `values [B, N, k]` at the labels that it gives."""
 
 
 class Scannable(Protocol):
@@ -86,9 +91,23 @@ class MistakeMatrix:
     (tensor(0.2500, dtype=torch.float64), tensor(1))
     """
 
-    def __init__(self, source: Numbered, task: Task) -> None:
+    def __init__(self, source: Numbered, task: Task, costs: ArrayLike | None = None) -> None:
+        """`costs` are the task's, as the user gave them."""
         self._source = source
         self._task = task
+        self._number = number_of(source)
+        self._hypotheses = source._count(task.classes)
+        self._costs = task.batched_costs
+        if isinstance(costs, Tensor) and (is_traced(costs) or is_tracked(costs)):
+            self._costs = costs.to(task.costs, copy=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy needs a number of its own."""
+        return MistakeMatrix, (self._source, self._task)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from the time of format 1 has only the first two."""
+        MistakeMatrix.__init__(self, state["_source"], state["_task"])
 
     @property
     def shape(self) -> torch.Size:
@@ -114,7 +133,12 @@ class MistakeMatrix:
         return matrix.view(self.shape)
 
     def losses(self, q: ArrayLike) -> Tensor:
-        """Every hypothesis's loss `[..., H]` under the non-negative weights `q [..., N]`, to float64 accuracy."""
+        """Every hypothesis's loss `[..., H]` under the non-negative weights `q [..., N]`, to float64 accuracy.
+
+        It is differentiable in `q` and in the costs, also under forward mode, `torch.func` and `torch.compile`.
+        """
+        if is_traced(q, self._costs) or is_tracked(q, self._costs):
+            return self._differentiable_losses(q)
         weights, costs, batch = self._problems(q)
         needed = 24 * len(costs) * self.shape[-2]
         available = memory.budget(None, self._source._device)
@@ -129,16 +153,34 @@ class MistakeMatrix:
         best = self._source._cheapest(weights, self._task.labels, costs)
         return best.loss.view(batch), best.ids.view(batch)
 
+    def _differentiable_losses(self, q: ArrayLike) -> Tensor:
+        from ..games import operators
+        from . import linear
+
+        if self._source._shards.count > 1:
+            raise ValueError(
+                "the losses of a sharded class cannot be differentiated or traced; detach q and the costs"
+            )
+        weights = q.to(self._costs) if isinstance(q, Tensor) else as_float64(q, "q", self._costs.device)
+        self._require_a_weight_for_each_point(weights)
+        weights = weights + operators.zeros_if_non_negative(weights.detach(), "q", 1)
+        values = weights[..., None] * self._costs.mT[..., self._task.labels.long(), :]
+        return linear.totals(values, self._number, self._hypotheses)
+
+    def _require_a_weight_for_each_point(self, weights: Tensor) -> None:
+        points = self._source.points
+        if weights.shape[-1:] != (points,) or not weights.numel():
+            raise ValueError(
+                f"q has shape {list(weights.shape)}; expected [..., {points}], a weight for each point"
+            )
+
     def _problems(self, q: ArrayLike) -> tuple[Tensor, Tensor, torch.Size]:
         """Weights `[B, N]` and costs `[B, k, k]`, broadcast against each other, and the batch's shape."""
         task = self._task
         points = self._source.points
         with self._source._shards.together():
             weights = as_float64(q, "q", self._source._device)
-            if weights.shape[-1:] != (points,) or not weights.numel():
-                raise ValueError(
-                    f"q has shape {list(weights.shape)}; expected [..., {points}], a weight for each point"
-                )
+            self._require_a_weight_for_each_point(weights)
             require_non_negative(weights, "q", 1)
             batch = broadcast_batches(weights.shape[:-1], "q", task.batch)
         square = task.costs.shape[1:]

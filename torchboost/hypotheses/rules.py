@@ -74,7 +74,7 @@ class Rules(NumberedByLabels):
     def mistakes(self, y: ArrayLike, costs: ArrayLike | None = None) -> MistakeMatrix:
         """The matrix `[..., H, N]` of what each rule costs on each point. It is never formed."""
         task = self._task(y, costs)
-        return MistakeMatrix(self._for_run(task), task)
+        return MistakeMatrix(self._for_run(task), task, costs)
 
     def argmin(self, losses: ArrayLike) -> Tensor:
         """The first rule `[B]` of least total loss under `losses [B, N, k]`, to float64 accuracy."""
@@ -136,8 +136,11 @@ class Rules(NumberedByLabels):
         return torch.cat([self._ranked(losses, count).ids for losses in priced_losses(q, labels, costs)])
 
     def _every_loss(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
-        wholes = (WholeLosses.of(losses, self._shards) for losses in priced_losses(q, labels, costs))
-        return torch.cat([whole.total(self._search.every_sum(whole.rises)) for whole in wholes])
+        return torch.cat([self._every_total(losses) for losses in priced_losses(q, labels, costs)])
+
+    def _every_total(self, values: Tensor) -> Tensor:
+        whole = WholeLosses.of(values, self._shards)
+        return whole.total(self._search.every_sum(whole.rises))
 
     def _ranked(self, losses: Tensor, count: int) -> Leaders:
         """Up to `count` of the lists' best rules, the best first, with their losses."""

@@ -1,0 +1,222 @@
+"""Games under every way that torch has of differentiating, batching and compiling."""
+
+import math
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import func
+from torch.autograd import gradcheck, gradgradcheck
+
+import torchboost as tb
+from tests.helpers import close, noisy_table, random_pool, run_python
+from torchboost.games import cone, operators, smooth
+from torchboost.hypotheses import linear
+from torchboost_kernels import dispatch
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning:torch")
+
+MATRIX = tb.Pool(random_pool(5, 9, 3)[0]).mistakes(torch.arange(9) % 3)
+FUNCTIONS = {
+    "game_value": tb.game_value,
+    "game_value, wide": lambda A: tb.game_value(A[..., :2, :]),
+    "worst_case_risk": tb.worst_case_risk,
+    "smooth": lambda A: torch.cat(tb.smooth_equilibrium(A, 0.3), -1),
+    "smooth, tall and tempered": lambda A: torch.cat(tb.smooth_equilibrium(A[..., :2], A[..., 0, 2]), -1),
+    "values": lambda A: tb.thresholds(A).values,
+    "levels": lambda A: tb.thresholds(A, subsets=[[0, 2], [], [0, 1, 2]]).levels,
+    "losses": lambda A: MATRIX.losses(A.flatten(-2).square()).square(),
+}
+every_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
+
+
+def costs(*batch):
+    """Every label is in use, so the value is curved."""
+    generator = torch.Generator().manual_seed(0)
+    return 1.1 - torch.eye(3) + 0.3 * torch.rand(*batch, 3, 3, dtype=torch.float64, generator=generator)
+
+
+@every_function
+def test_first_and_second_derivatives_match_finite_differences(function):
+    A = costs(2).requires_grad_()
+    assert gradcheck(function, A, check_forward_ad=True, fast_mode=True)
+    assert gradgradcheck(function, A, check_fwd_over_rev=True, fast_mode=True)
+
+
+@every_function
+def test_every_nesting_of_modes_gives_autograd_s_hessian(function):
+    def scalar(A):
+        return function(A).sin().sum()
+
+    expected = torch.autograd.functional.hessian(scalar, costs())
+    assert expected.abs().max() > 0.001
+    for outer in func.jacrev, func.jacfwd:
+        for inner in func.jacrev, func.jacfwd:
+            close(outer(inner(scalar))(costs()), expected, 1e-9)
+
+
+@every_function
+def test_vmap_is_the_batched_call(function):
+    A = costs(2, 4)
+    close(torch.vmap(torch.vmap(function), 1, 1)(A), function(A), 1e-13)
+    tracked = A[0].clone().requires_grad_()
+    close(
+        torch.vmap(func.grad(lambda own: function(own).sum()))(A[0]),
+        torch.autograd.grad(function(tracked).sum(), tracked)[0],
+    )
+
+
+@every_function
+def test_compiled_is_eager(function):
+    torch.compiler.reset()
+    A = costs(2).requires_grad_()
+    found = torch.compile(torch.vmap(function), fullgraph=True, backend="aot_eager")(A)
+    close(found, function(A), 1e-14)
+    close(*(torch.autograd.grad(each.sum(), A)[0] for each in (found, function(A))))
+
+
+def test_the_default_compiler_works_from_a_cold_start():
+    program = """
+import torch, torchboost as tb
+@torch.compile(fullgraph=True)
+def f(c):
+    A = tb.binary_costs(1.0, c)
+    return tb.game_value(A) + tb.thresholds(A).levels[-1] + tb.worst_case_risk(A)
+c = torch.tensor(2.0, dtype=torch.float64, requires_grad=True)
+print(float(f(c).detach()), float(torch.autograd.grad(f(c), c)[0]))
+"""
+    close([float(word) for word in run_python("-c", program).split()], [2, 1 / 3])
+
+
+@pytest.mark.parametrize("derivative", [func.grad, func.jacfwd, None])
+def test_the_derivatives_of_c_over_one_plus_c(derivative):
+    def by_autograd(function):
+        return lambda c: torch.autograd.grad(function(c), c, create_graph=True)[0]
+
+    def function(c):
+        return tb.game_value(tb.binary_costs(1.0, c))
+
+    for order in range(1, 4):
+        function = (derivative or by_autograd)(function)
+        c = torch.tensor(2.0, dtype=torch.float64, requires_grad=derivative is None)
+        close(function(c).detach(), -math.factorial(order) * (-1) ** order / 3 ** (order + 1))
+
+
+def test_third_derivatives_of_a_smooth_game_agree():
+    A = costs()
+
+    def function(c):
+        return tb.smooth_equilibrium(A + c * torch.eye(3).double()[0], 0.2)[0][1]
+
+    c = torch.tensor(0.1, dtype=torch.float64, requires_grad=True)
+    expected = function(c)
+    for _ in range(3):
+        (expected,) = torch.autograd.grad(expected, c, create_graph=True)
+        function = func.jacfwd(function)
+    close(function(c.detach()), expected.detach(), 1e-9)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_at_a_kink_the_gradient_is_a_subgradient_in_every_mode(scale):
+    for A in torch.zeros(2, 3), torch.tensor([[1.0, 1, 0], [1, 1, 0], [0, 0, 3]]):
+        solution = tb.solve_game(scale * A.double())
+        for mode in func.jacrev, func.jacfwd:
+            close(mode(tb.game_value)(scale * A.double()), solution.row.outer(solution.column))
+
+
+@pytest.mark.parametrize("kind", ["pool", "dice", "stumps", "rules"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_losses_are_differentiable_in_the_weights_and_the_costs(kind, classes):
+    X, y = noisy_table(12, 3, classes)
+    hypotheses = {
+        "pool": lambda: tb.Pool(random_pool(7, 12, classes)[0]),
+        "dice": lambda: tb.Pool.from_probabilities(torch.rand(7, 12, classes).softmax(2)),
+        "stumps": lambda: tb.Stumps(X, bins=3),
+        "rules": lambda: tb.Rules(X, bins=2),
+    }[kind]()
+    q = torch.rand(12, dtype=torch.float64, requires_grad=True)
+    prices = torch.rand(2, classes, classes, dtype=torch.float64, requires_grad=True)
+    close(hypotheses.mistakes(y, prices).losses(q), hypotheses.mistakes(y, prices).dense() @ q)
+    assert gradcheck(lambda q, prices: hypotheses.mistakes(y, prices).losses(q), (q, prices), fast_mode=True)
+
+
+def test_the_operators_pass_opcheck():
+    A = costs(2)
+    for operator, arguments in (
+        (operators.expand_games, (A[:, :2], True)),
+        (operators.smooth_strategies, (A[..., :2], A[:, 0, 0])),
+        (operators.zeros_if_non_negative, (A, "costs", 2)),
+        (operators.rung_numbers, (torch.tensor([[2], [4]]),)),
+        (linear.apply_class, (torch.rand(2, 9, 3).double(), MATRIX._number, False, [5, 9, 3])),
+        (linear.apply_class, (torch.rand(2, 5).double(), MATRIX._number, True, [5, 9, 3])),
+    ):
+        assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("way", ["eager", "vmap", "compile"])
+def test_bad_input_names_its_batch_member(way):
+    def run(function, *arguments):
+        torch.compiler.reset()
+        ways = {"eager": function, "vmap": torch.vmap(function)}
+        return ways.get(way, torch.compile(function, fullgraph=True, backend="aot_eager"))(*arguments)
+
+    A = costs(3)
+    with pytest.raises(ValueError, match="temperature is 0 in batch member 2"):
+        run(tb.smooth_equilibrium, A, torch.tensor([1.0, 1, 0]))
+    A[1, 0, 2] = math.nan
+    for function in tb.game_value, FUNCTIONS["smooth"], tb.worst_case_risk, FUNCTIONS["values"]:
+        with pytest.raises(ValueError, match=r"\[0, 2\] is nan in batch member 1"):
+            run(function, A)
+
+
+@settings(max_examples=30)
+@given(
+    st.integers(1, 12),
+    st.integers(1, 12),
+    st.sampled_from([10, 0.1, 1e-3, 1e-4]),
+    st.booleans(),
+    st.sampled_from(["numba", "reference"]),
+)
+def test_our_own_solver_finds_smooth_equilibria_however_cold(m, n, temperature, tied, path):
+    games = torch.rand(20, m, n, dtype=torch.float64, generator=torch.Generator().manual_seed(m * n))
+    games = games.round() if tied else games
+    dispatch.calls.clear()
+    with dispatch.forced(path), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cone, "strategies", None)
+        row, column = tb.smooth_equilibrium(games, temperature)
+    assert dispatch.calls == {("smooth_strategies", path): 1}
+    close(
+        row, (-(games @ column[..., None])[..., 0] / temperature).softmax(-1), 1e-13 / temperature**2 + 1e-12
+    )
+    close(column, ((row[:, None] @ games)[:, 0] / temperature).softmax(-1), 1e-13 / temperature**2 + 1e-12)
+
+
+def test_cvxpylayers_agrees_and_takes_over_the_games_that_are_missed(monkeypatch):
+    games = torch.rand(4, 5, 3, dtype=torch.float64)
+    expected = tb.smooth_equilibrium(games, 0.1)
+    for ours, theirs in zip(expected, cone.strategies(games / 0.1)):
+        close(ours, theirs, 1e-6)
+    solve = smooth.smooth_strategies
+    monkeypatch.setattr(
+        smooth,
+        "smooth_strategies",
+        lambda games: [part * 0 > 0 if part.ndim == 1 else part * 0 for part in solve(games)],
+    )
+    for found, own in zip(tb.smooth_equilibrium(games, 0.1), expected):
+        close(found, own, 1e-10)
+
+
+@pytest.mark.parametrize("temperature", [1e-6, 1e-8, 1e-10])
+def test_a_very_cold_game_has_the_exact_strategies_and_their_gradient(temperature):
+    A = costs().requires_grad_()
+    row = tb.smooth_equilibrium(A, temperature)[0]
+    exact = torch.linalg.solve(A.T, torch.ones(3, dtype=torch.float64))  # every label is in use
+    exact = exact / exact.sum()
+    close(row.detach(), exact.detach(), 100 * temperature)
+    close(*(torch.autograd.grad(each[0], A)[0] for each in (row, exact)), 1e-4)
+
+
+def test_an_oblong_smooth_game_has_the_right_gradient():
+    A = torch.rand(2, 120, dtype=torch.float64, generator=torch.Generator().manual_seed(0)).requires_grad_()
+    assert gradcheck(lambda A: tb.smooth_equilibrium(A, 0.2), A, check_forward_ad=True, fast_mode=True)

@@ -1,0 +1,92 @@
+"""A game's value as a function of its entries, exact for as long as the same strategies stay in use.
+
+Let p and q be optimal for A, with the value v. On the strategies in use, q and v solve a linear system that has A
+bordered by ones. With G for the part of its inverse that faces A, the value of A + D is
+
+    v + p'Dq - p'D G (I + DG)^-1 Dq.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..runtime.sums import ordered_sum
+from .solve import GameSolution, solve_game
+
+_IN_USE = 1e-11  # a strategy with less weight has it from rounding
+_SINGULAR = 1e12
+
+
+class Expansion(NamedTuple):
+    """`inverse [..., k, k]` is G times `scale`, for the k = min(m, n) `columns` and `rows` of most weight."""
+
+    value: Tensor
+    row: Tensor
+    column: Tensor
+    rows: Tensor
+    columns: Tensor
+    inverse: Tensor
+    scale: Tensor
+
+    def at(self, games: Tensor) -> Tensor:
+        """The values, with their derivatives of every order. `games` are those that were expanded."""
+        change = games - games.detach()
+        by_row = (change * self.column[..., None, :]).sum(-1)
+        by_column = (change * self.row[..., :, None]).sum(-2)
+        size = self.rows.shape[-1]
+        in_rows = change.gather(-2, self.rows[..., None].expand(*self.rows.shape, games.shape[-1]))
+        inner = in_rows.gather(-1, self.columns[..., None, :].expand(*self.rows.shape, size))
+        scale = self.scale[..., None, None]
+        identity = torch.eye(size, dtype=games.dtype, device=games.device)
+        response = self.inverse @ inverse_of(identity + inner / scale @ self.inverse)
+        bend = (
+            by_column.gather(-1, self.columns)[..., None, :]
+            @ response
+            @ (by_row.gather(-1, self.rows)[..., None] / scale)
+        )
+        return self.value + (by_row * self.row).sum(-1) - bend[..., 0, 0]
+
+
+def inverse_of(matrices: Tensor) -> Tensor:
+    """It is used where a solve would do, because torch differentiates it rightly in nested forward modes."""
+    return torch.linalg.inv_ex(matrices).inverse
+
+
+def value_of(games: Tensor, solution: GameSolution, secured: bool) -> Tensor:
+    """A `secured` value is what the column strategy gains against any row, so rounding only lowers it."""
+    return ordered_sum(games * solution.column[..., None, :]).amin(-1) if secured else solution.value
+
+
+def of(games: Tensor, secured: bool) -> Expansion:
+    """For float64 `games [..., m, n]`."""
+    solution = solve_game(games)
+    *batch, m, n = games.shape
+    size = min(m, n)
+    row_weights, rows = solution.row.topk(size)
+    column_weights, columns = solution.column.topk(size)
+    inner = games.take_along_dim(rows[..., None], -2).take_along_dim(columns[..., None, :], -1)
+    scale = (games.amax((-2, -1)) - games.amin((-2, -1))).clamp(1e-300, 1e300)
+    centred = (inner - solution.value[..., None, None]) / scale[..., None, None]
+    flat = math.prod(batch), size
+    inverse = _inverse(
+        centred.reshape(*flat, size), row_weights.view(flat) > _IN_USE, column_weights.view(flat) > _IN_USE
+    )
+    value = value_of(games, solution, secured)
+    return Expansion(value, solution.row, solution.column, rows, columns, inverse.reshape(inner.shape), scale)
+
+
+def _inverse(games: Tensor, rows_in_use: Tensor, columns_in_use: Tensor) -> Tensor:
+    """At a kink the system is singular and there is no second derivative. It then gives that of the least change."""
+    count, size, _ = games.shape
+    in_use = rows_in_use[:, :, None] & columns_in_use[:, None]
+    bordered = games.new_zeros(count, size + 1, size + 1)
+    bordered[:, :size, :size] = games * in_use + torch.diag_embed(~rows_in_use & ~columns_in_use)
+    bordered[:, :size, size] = -rows_in_use.double()
+    bordered[:, size, :size] = columns_in_use
+    inverse = inverse_of(bordered)
+    singular = ~(inverse.abs().amax((1, 2)) < _SINGULAR)
+    if singular.any():
+        inverse[singular] = torch.linalg.pinv(bordered[singular], rtol=1 / _SINGULAR)
+    return inverse[:, :size, :size] * in_use.mT

@@ -1,0 +1,100 @@
+"""The solvers and the checks as torch operators, which `torch.compile` and `vmap` can carry without looking inside.
+
+None of them has a derivative. They take detached tensors, and `gradients` builds the derivatives around their answers
+from torch's own operations. So every mode of differentiation, nested in any order, comes from torch itself.
+
+Registering operators takes a while, so this module is imported only when a tensor is first traced.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.library import custom_op
+
+from ..runtime.inputs import require_non_negative
+from . import expansion, ladder, smooth
+
+
+def _batched(operator: Any) -> Callable[..., Any]:
+    """Every operator here takes any leading dimensions, so `vmap`'s is put first, in each tensor."""
+
+    def rule(info: Any, places: tuple[int | None, ...], *arguments: Any) -> tuple[Any, Any]:
+        def batch_first(argument: Any, place: int | None) -> Any:
+            if not isinstance(argument, Tensor):
+                return argument
+            return (
+                argument.expand(info.batch_size, *argument.shape)
+                if place is None
+                else argument.movedim(place, 0)
+            )
+
+        outputs = operator(*map(batch_first, arguments, places))
+        return outputs, (0,) * len(outputs) if isinstance(outputs, tuple) else 0
+
+    return rule
+
+
+@custom_op("torchboost::expand_games", mutates_args=())
+def expand_games(
+    games: Tensor, secured: bool
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
+    value, row, column, rows, columns, inverse, scale = (
+        part.contiguous().clone() for part in expansion.of(games, secured)
+    )
+    return value, row, column, rows, columns, inverse, scale
+
+
+@expand_games.register_fake
+def _(games: Tensor, secured: bool) -> tuple[Tensor, ...]:
+    *batch, m, n = games.shape
+    size = torch.sym_min(m, n)
+    return (
+        games.new_empty(batch),
+        games.new_empty(*batch, m),
+        games.new_empty(*batch, n),
+        games.new_empty(*batch, size, dtype=torch.int64),
+        games.new_empty(*batch, size, dtype=torch.int64),
+        games.new_empty(*batch, size, size),
+        games.new_empty(batch),
+    )
+
+
+@custom_op("torchboost::smooth_strategies", mutates_args=())
+def smooth_strategies(games: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
+    row, column = smooth.strategies(games, temperature)
+    return row.contiguous().clone(), column.contiguous().clone()
+
+
+@smooth_strategies.register_fake
+def _(games: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
+    *batch, m, n = games.shape
+    return games.new_empty(*batch, m), games.new_empty(*batch, n)
+
+
+@custom_op("torchboost::zeros_if_non_negative", mutates_args=())
+def zeros_if_non_negative(values: Tensor, name: str, dimensions: int) -> Tensor:
+    """Zeros, with the last `dimensions` of size 1. Add them to something, or a compiler would drop the check."""
+    require_non_negative(values, name, dimensions)
+    return _zeros(values, name, dimensions)
+
+
+@zeros_if_non_negative.register_fake
+def _zeros(values: Tensor, name: str, dimensions: int) -> Tensor:
+    return values.new_zeros((*values.shape[: values.ndim - dimensions], *[1] * dimensions))
+
+
+@custom_op("torchboost::rung_numbers", mutates_args=())
+def rung_numbers(counts: Tensor) -> Tensor:
+    return ladder.rung_numbers(counts)
+
+
+@rung_numbers.register_fake
+def _(counts: Tensor) -> Tensor:
+    return counts.new_empty(torch.library.get_ctx().new_dynamic_size(min=1))
+
+
+rung_numbers.register_vmap(lambda info, places, counts: (rung_numbers(counts), None))  # one length serves all
+for _operator in expand_games, smooth_strategies, zeros_if_non_negative:
+    _operator.register_vmap(_batched(_operator))

@@ -1,0 +1,99 @@
+"""Smooth equilibria: finding them, and the linear system that their derivatives come from.
+
+Here *logits* are games over their temperature, and p and q are the strategies. S(p) is the slope of a softmax at p.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from torchboost_kernels.smooth import smooth_strategies
+
+from ..runtime.inputs import member, refuse_entries
+from . import cone
+from .expansion import inverse_of
+
+_WHOLE_SIDE = 100  # strategies
+
+
+def strategies(games: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
+    """For float64 `games [..., m, n]` and their `temperature [...]`, which are checked here."""
+    *batch, m, n = games.shape
+    refuse_entries(
+        temperature, ~(temperature.isfinite() & (temperature > 0)), "temperature", 0, "it must be above 0"
+    )
+    refuse_entries(games, ~games.isfinite(), "A", 2, "a game's entries must be finite")
+    logits = centred(games / temperature[..., None, None]).reshape(-1, m, n)
+    if m <= n:
+        p, q, found = smooth_strategies(logits.contiguous())
+    else:
+        q, p, found = smooth_strategies(-logits.mT.contiguous())
+    for game in (~found).nonzero()[:, 0].tolist():
+        p[game], q[game] = _by_a_cone_program(logits[game], member(np.unravel_index(game, batch)))
+    return p.view(*batch, m), q.view(*batch, n)
+
+
+def centred(logits: Tensor) -> Tensor:
+    return logits - logits.detach().mean((-2, -1), keepdim=True)
+
+
+def newton_step(logits: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
+    """The strategies after a step toward p = softmax(-A q) and q = softmax(A'p).
+
+    At the solution it goes nowhere, but it doubles the order, plus one, to which the derivatives are right.
+    """
+    best_p = (-_times(logits, q)).softmax(-1)
+    best_q = _times(logits.mT, p).softmax(-1)
+    for_p, for_q = _coupled(-logits, best_p, best_q, best_p - p, best_q - q)
+    return p + for_p, q + for_q
+
+
+def gradient(logits: Tensor, p: Tensor, q: Tensor, of_p: Tensor, of_q: Tensor) -> Tensor:
+    """That of the logits, from those of the strategies, by the implicit function theorem."""
+    a, b = _coupled(logits, p, q, _slope(p, of_p), _slope(q, of_q))
+    return p[..., :, None] * b[..., None, :] - a[..., :, None] * q[..., None, :]
+
+
+def _coupled(logits: Tensor, p: Tensor, q: Tensor, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """The a and b for which a = first + S(p) A b, and b = second - S(q) A'a.
+
+    Eliminating the longer leaves a small system, but squares its condition number, which a cold game cannot afford.
+    So that is kept for games whose whole system would be far larger.
+    """
+    m, n = logits.shape[-2:]
+    if m > n:
+        b, a = _coupled(-logits.mT, q, p, second, first)
+        return a, b
+    to_a = p[..., :, None] * (logits - _times(logits.mT, p)[..., None, :])
+    to_b = q[..., :, None] * (logits.mT - _times(logits, q)[..., None, :])
+    if n <= max(4 * m, _WHOLE_SIDE):
+        coupling = torch.cat([pad(-to_a, (m, 0)), pad(to_b, (0, n))], -2)
+        identity = torch.eye(m + n, dtype=logits.dtype, device=logits.device)
+        both = _times(inverse_of(identity + coupling), torch.cat([first, second], -1))
+        return both[..., :m], both[..., m:]
+    identity = torch.eye(m, dtype=logits.dtype, device=logits.device)
+    a = _times(inverse_of(identity + to_a @ to_b), first + _times(to_a, second))
+    return a, second - _times(to_b, a)
+
+
+def _slope(chances: Tensor, vector: Tensor) -> Tensor:
+    return chances * (vector - (chances * vector).sum(-1, keepdim=True))
+
+
+def _times(matrix: Tensor, vector: Tensor) -> Tensor:
+    return (matrix * vector[..., None, :]).sum(-1)
+
+
+def _by_a_cone_program(logits: Tensor, where: str) -> tuple[Tensor, Tensor]:
+    failure = ArithmeticError(f"the smooth equilibrium{where} was not found; raise the temperature")
+    try:
+        p, q = (part[0].to(logits.device) for part in cone.strategies(logits[None].cpu()))
+    except Exception as error:  # its solvers have no base class for their errors
+        raise failure from error
+    for _ in range(6):
+        before = p
+        p, q = newton_step(logits, p, q)
+    if not (p - before).abs().max() <= 1e-8:  # so that NaN fails too
+        raise failure
+    return p.clamp(min=0), q.clamp(min=0)

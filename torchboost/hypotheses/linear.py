@@ -1,0 +1,78 @@
+"""A class's losses as a differentiable linear map, which is still never formed.
+
+The map takes a value `[B, N, k]` for each label at each point to each hypothesis's total `[B, H]`. Its transpose is a
+vote. Each is the other's derivative. An operator can be handed only tensors and numbers, so it finds its class
+in `SOURCES`.
+
+Registering operators takes a while, so this module is imported only when losses are first differentiated or traced.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.library import custom_op
+
+from . import dice
+from .sources import SOURCES
+
+_ENTRIES = 2**21  # of the predictions that are held at a time
+
+
+@custom_op("torchboost::apply_class", mutates_args=())
+def apply_class(values: Tensor, source: int, transposed: bool, shape: list[int]) -> Tensor:
+    """`shape` is `[H, N, k]`. There may be any leading dimensions."""
+    hypotheses, points, classes = shape
+    own = SOURCES.get(source)
+    if own is None:
+        raise RuntimeError(
+            "the mistake matrix of these compiled losses is gone; keep it until after backward"
+        )
+    result = _empty(values, source, transposed, shape)
+    if not transposed:
+        return result.copy_(own._every_total(values.reshape(-1, points, classes)).view_as(result))
+    weights = values.reshape(-1, hypotheses)
+    votes = result.zero_().view(-1, points, classes)
+    for ids in weights.any(0).nonzero()[:, 0].split(max(1, _ENTRIES // (points * classes))):
+        predictions = own._own_labels(ids, classes)
+        votes += torch.einsum("bh,hxl->bxl", weights[:, ids], dice.one_hot(predictions, classes).double())
+    return result
+
+
+@apply_class.register_fake
+def _empty(values: Tensor, source: int, transposed: bool, shape: list[int]) -> Tensor:
+    hypotheses, points, classes = shape
+    if transposed:
+        return values.new_empty((*values.shape[:-1], points, classes))
+    return values.new_empty((*values.shape[:-2], hypotheses))
+
+
+@apply_class.register_vmap
+def _(info: Any, places: tuple[int, ...], values: Tensor, *rest: Any) -> tuple[Tensor, int]:
+    return apply_class(values.movedim(places[0], 0), *rest), 0
+
+
+class _Linear(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(values: Tensor, source: int, transposed: bool, *shape: int) -> Tensor:
+        return apply_class(values, source, transposed, list(shape))
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        _, context.source, context.transposed, *context.shape = inputs
+        context.kept_alive = SOURCES.get(context.source)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return _Linear.apply(gradient, context.source, not context.transposed, *context.shape), *[None] * 5
+
+    @staticmethod
+    def jvp(context: Any, tangent: Tensor, *_: None) -> Tensor:
+        return _Linear.apply(tangent, context.source, context.transposed, *context.shape)
+
+
+@torch.compiler.allow_in_graph
+def totals(values: Tensor, source: int, hypotheses: int) -> Tensor:
+    return _Linear.apply(values, source, False, hypotheses, *values.shape[-2:])

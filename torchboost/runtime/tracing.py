@@ -1,0 +1,26 @@
+"""Tells when a tensor is more than its values, because torch is differentiating, batching or compiling with it."""
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+
+def is_traced(*values: object) -> bool:
+    """Under `torch.compile`, a transform of `torch.func`, or forward mode. Its values may then be out of reach."""
+    if torch.compiler.is_compiling():
+        return True
+    return any(isinstance(value, Tensor) and _is_wrapped(value) for value in values)
+
+
+def is_tracked(*values: object) -> bool:
+    """By plain autograd."""
+    return torch.is_grad_enabled() and any(
+        isinstance(value, Tensor) and value.requires_grad for value in values
+    )
+
+
+def _is_wrapped(tensor: Tensor) -> bool:
+    return (
+        torch.func.debug_unwrap(tensor, recurse=False) is not tensor
+        or forward_ad.unpack_dual(tensor).tangent is not None
+    )
