@@ -254,10 +254,21 @@ def test_the_progress_bar_shows_only_when_wanted_and_changes_nothing(capsys):
     assert "rounds" in capsys.readouterr().err
 
 
-@pytest.mark.filterwarnings("ignore:the linear program stalled")
+@pytest.mark.filterwarnings("ignore:the costs span")
 @pytest.mark.parametrize("method", ["hedge", "lp"])
 def test_a_thin_edge_at_lopsided_costs_is_never_refuted(method):
     costs = tb.binary_costs(1, [1e-4, 1e-6, 1e-8, 1e-9])
     assert (
         tb.boost(tb.Stumps(np.arange(6)[:, None]), [0, 0, 1, 1, 0, 0], costs, method=method).verdict >= 0
     ).all()
+
+
+def test_a_linear_program_says_why_costs_that_span_too_much_leave_it_undecided():
+    X = np.random.default_rng(0).normal(size=(400, 4))
+    with pytest.warns(UserWarning, match="the costs span a factor of 1e.12"):
+        result = tb.boost(tb.Stumps(X), X.sum(1) > 0, tb.binary_costs(1, 1e12), method="lp")
+    assert result.lower <= result.upper
+    assert (
+        tb.boost(tb.Stumps(X), X.sum(1) > 0, tb.binary_costs(1, 1e6), method="lp").verdict
+        == tb.Verdict.BOOSTABLE
+    )

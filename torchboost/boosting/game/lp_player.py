@@ -12,15 +12,17 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ...games.verdict import Verdict
 from ...hypotheses.oracle import Oracle
 from ...runtime.memo import Memo, Turn
 from ...runtime.sums import ordered_sum
 from ..ballots import WHOLE_VOTE, Ballots
-from .certificate import EXACT_GAP, ROUNDING, Outcome, mean_of_worst, tightening, uniform_share
+from .certificate import EXACT_GAP, ROUNDING, Outcome, mean_of_worst, tightening, uniform_share, verdict_of
 from .problems import Problems
 from .restricted_lp import RestrictedGame
 
 _NEGLIGIBLE = 1e-9  # an improvement that HiGHS would not act on
+_WIDEST_SPAN = 1e6  # of the costs, beyond which its tolerances may hide the verdict
 _FIRST = 192  # hypotheses, and points
 _NEW_HYPOTHESES = 48
 _NEW_POINTS = 64
@@ -72,13 +74,10 @@ class LinearProgramPlayer:
             self._history.append((self._lower, self._upper))
 
     def review(self) -> bool:
-        gap = self._upper - self._lower
-        if self._stuck and gap > EXACT_GAP:
-            message = (
-                f"the linear program stalled at a gap of {gap:.1e} of the threshold; its bounds still hold"
-            )
-            warnings.warn(message, stacklevel=2)
-        return self._stuck or self._closed()
+        over = self._stuck or self._closed()
+        if over and (trouble := self._trouble()):
+            warnings.warn(trouble, stacklevel=2)
+        return over
 
     def result(self) -> Outcome:
         lowers, uppers = self._witness.new_tensor(self._history).T * self._threshold
@@ -90,6 +89,22 @@ class LinearProgramPlayer:
             lowers=lowers[None],
             uppers=uppers[None],
         )
+
+    def _trouble(self) -> str | None:
+        """Why the program has ended without an exact answer, if it has."""
+        gap = self._upper - self._lower
+        lower, upper, threshold = self._costs.new_tensor([self._lower, self._upper, 1])
+        is_undecided = verdict_of(lower, upper, threshold, self._costs.max()) == Verdict.UNDECIDED
+        span = self._cost_table.max() / self._cost_table[self._cost_table > 0].min()
+        if span > _WIDEST_SPAN and (is_undecided or gap > EXACT_GAP):
+            return (
+                f"the costs span a factor of {span:.0e}, so the value and the threshold differ by less than the "
+                f"linear program can resolve. Its bounds still hold. Costs within a factor of {_WIDEST_SPAN:.0e} "
+                "avoid this"
+            )
+        if gap > EXACT_GAP:
+            return f"the linear program stalled at a gap of {gap:.1e} of the threshold; its bounds still hold"
+        return None
 
     def _closed(self) -> bool:
         return self._upper - self._lower <= EXACT_GAP / 2 * float(tightening(self._threshold))

@@ -80,6 +80,8 @@ class RestrictedGame:
 
     def _run(self, strategy: int) -> None:
         self._highs.setOptionValue("simplex_strategy", strategy)
+        size = self._highs.getNumRow() + self._highs.getNumCol()
+        self._highs.setOptionValue("simplex_iteration_limit", 100 * size)  # extreme costs can make it cycle
         self._highs.run()
 
 

@@ -149,6 +149,9 @@ def _solve(program: highspy.HighsLp, cancelled: Callable[[], bool]) -> tuple[nda
     highs = highspy.Highs()
     highs.setOptionValue("output_flag", False)
     highs.setOptionValue("solver", "ipm")
+    # Costs that span many orders of magnitude can keep either method going for ever.
+    highs.setOptionValue("ipm_iteration_limit", 200)
+    highs.setOptionValue("simplex_iteration_limit", 10 * (program.num_row_ + program.num_col_))
     highs.setOptionValue("primal_feasibility_tolerance", 1e-9)
     highs.setOptionValue("dual_feasibility_tolerance", 1e-9)
     highs.cbIpmInterrupt.subscribe(poll)
