@@ -77,3 +77,49 @@ def test_a_copy_learns_apart():
     other = copy.copy(hedge)
     hedge.update([0.0, 1.0])
     assert other.weights.tolist() == [0.5, 0.5] != hedge.weights.tolist()
+
+
+def test_each_member_has_its_own_prior_and_rate():
+    losses = torch.rand(30, 2, 4).double()
+    prior = torch.rand(2, 4).double() + 0.1
+    eta = torch.tensor([0.2, 3.0]).double()
+    played = tb.Hedge(4, 2, eta, prior=prior).play(losses)
+    close(played, (prior.log() - eta[:, None] * (losses.cumsum(0) - losses)).softmax(2))
+
+
+def test_a_prior_counts_as_copies_of_an_expert():
+    losses = torch.rand(40, 2).double()
+    copies = tb.Hedge(4).play(losses[:, [0, 0, 0, 1]])
+    close(tb.Hedge(2, prior=[3, 1]).play(losses)[:, 1], copies[:, 3], 1e-9)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_sequence_is_its_rounds_and_resumes_from_a_state_dict(shared, tmp_path):
+    losses = torch.rand(20, 5) if shared else torch.rand(20, 3, 5)
+    prior = torch.rand(3, 5) + 0.1
+    stepped = tb.Hedge(5, 3, prior=prior)
+    for row in losses:
+        stepped.update(row)
+    first = tb.Hedge(5, 3, prior=prior).to("cpu")
+    first.play(losses[:8])
+    torch.save(first.state_dict(), tmp_path / "state")
+    second = tb.Hedge(5, 3)
+    second.load_state_dict(torch.load(tmp_path / "state"))
+    second.play(losses[8:])
+    assert torch.equal(second.weights, stepped.weights)
+    assert torch.equal(second.regret, stepped.regret)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: tb.Hedge(2, 2, [1, 0]), "eta is 0 in batch member 1"),
+        (lambda: tb.Hedge(2, 2, [1, 1, 1]), r"eta has shape \[3\]"),
+        (lambda: tb.Hedge(2, prior=[1, 0]), r"prior\[1\] is 0"),
+        (lambda: tb.Hedge(2).play([[0, 1], [math.nan, 0]]), r"losses\[1, 0\] is nan"),
+        (lambda: tb.Hedge(2).load_state_dict(tb.Hedge(3).state_dict()), r"has shape \[3\]; expected \[2\]"),
+    ],
+)
+def test_bad_priors_rates_and_states_are_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()

@@ -1,23 +1,26 @@
 """Online learning with exponential weights."""
 
 import copy
-from collections.abc import Sequence
-from typing import Self
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from torchboost_kernels.experts import suffer
+from torchboost_kernels import nested
+from torchboost_kernels.experts import Learners, suffer
 
-from .runtime.inputs import ArrayLike, as_tensor, refuse_entries, require_integer, require_number
+from .runtime.inputs import ArrayLike, as_float64, as_tensor, refuse_entries, require_integer, require_number
 
 
 class Hedge:
     """A batch of learners, each spreading its weight over `n` experts.
 
-    The weights are proportional to exp(-eta * cumulative loss). With `eta=None` the rate is AdaHedge's,
-    which needs neither a horizon nor the scale of the losses. The state is float64, whatever the losses
-    are, and lives on `device`, or else on the device of the first losses.
+    The weights are proportional to prior * exp(-eta * cumulative loss). With `eta=None` the rate is AdaHedge's,
+    which needs neither a horizon nor the scale of the losses. `eta` may be `[...]`, and the positive `prior` is
+    `[..., n]`; both broadcast to `batch_shape`. The state is float64, whatever the losses are, and lives on
+    `device`, or else on the device of the first losses. No derivative flows through it.
 
     >>> hedge = Hedge(2, eta=1.0)
     >>> hedge.update([10000.0, 10001.0])
@@ -31,65 +34,156 @@ class Hedge:
         self,
         n: int,
         batch_shape: int | Sequence[int] = (),
-        eta: float | None = None,
+        eta: ArrayLike | None = None,
         *,
+        prior: ArrayLike | None = None,
         device: torch.device | str | None = None,
     ) -> None:
         n = require_integer(n, "n", 1)
-        shape = (batch_shape,) if isinstance(batch_shape, int) else tuple(batch_shape)
-        self._eta = None if eta is None else require_number(eta, "eta", 0)
+        batch = (batch_shape,) if isinstance(batch_shape, int) else tuple(batch_shape)
+        shares = (
+            torch.ones(n, dtype=torch.float64) if prior is None else _positive(prior, "prior", (*batch, n), 1)
+        )
+        shares = shares / shares.amax(-1, keepdim=True)
+        total = shares.sum(-1, keepdim=True)
+        learners = Learners(
+            behind=torch.zeros(*batch, n, dtype=torch.float64),
+            weights=(shares / total).expand(*batch, n),
+            regret=torch.zeros(batch, dtype=torch.float64),
+            gap=torch.zeros(batch, dtype=torch.float64),
+            prior=shares if shares.ndim == 1 else shares.expand(*batch, n),
+            eta=_rates(eta, batch),
+            diameter=(total[..., 0] / shares.amin(-1)).clamp(min=2).log().expand(batch),
+        )
         self._placed = device is not None
-        # Losses are kept relative to the leader's, so that no length of run costs precision.
-        self._behind = torch.zeros(*shape, n, dtype=torch.float64, device=device)
-        self._weights = self._behind + 1 / n
-        self._regret = self._behind.new_zeros(shape)
-        self._gap = self._behind.new_zeros(shape)  # the sum of the mixability gaps
+        self._adopt(learners, torch.get_default_device() if device is None else device)
 
     @property
     def weights(self) -> Tensor:
         """The distribution `[..., n]` to play next."""
-        return self._weights.clone()
+        return self._learners.weights.clone()
 
     @property
     def regret(self) -> Tensor:
         """The expected loss so far, less that of the best expert, `[...]`."""
-        return self._regret.clone()
+        return self._learners.regret.clone()
 
     def update(self, losses: ArrayLike) -> None:
         """Suffer `losses [..., n]`, of any sign and scale; one row may stand for the whole batch."""
-        given = self._shaped(losses)
-        if not self._placed:
-            _require_finite(given)
-            self._move(given.device)
-        plain = given if given.device == self._behind.device else given.to(self._behind.device)
-        plain = plain.resolve_neg().contiguous()
-        if not suffer(self._behind, self._weights, self._regret, self._gap, plain, self._eta):
-            _require_finite(given)
-
-    def _shaped(self, given: ArrayLike) -> Tensor:
-        losses = as_tensor(given, "losses").double()
-        shape = self._behind.shape
-        if losses.shape != shape and losses.shape != shape[-1:]:
+        given = as_tensor(losses, "losses").double()
+        shape = self._learners.behind.shape
+        if given.shape != shape and given.shape != shape[-1:]:
             raise ValueError(
-                f"losses has shape {list(losses.shape)}; expected {list(shape)}, one for each expert"
+                f"losses has shape {list(given.shape)}; expected {list(shape)}, one for each expert. For a sequence "
+                "of rounds, use play"
             )
-        return losses
+        if not suffer(self._placed_with(given, 1), self._plain(given), None):
+            _require_finite(given, 1)
 
-    def _move(self, device: torch.device) -> None:
-        self._behind = self._behind.to(device)
-        self._weights = self._weights.to(device)
-        self._regret = self._regret.to(device)
-        self._gap = self._gap.to(device)
+    def play(self, losses: ArrayLike) -> Tensor:
+        """Suffer the rounds `losses [T, ..., n]` or `[T, n]` in turn, and return the weights `[T, ..., n]` played.
+
+        >>> Hedge(2, eta=1.0, prior=[3, 1]).play([[1, 0], [1, 0]])
+        tensor([[0.7500, 0.2500],
+                [0.5246, 0.4754]], dtype=torch.float64)
+        """
+        given = as_tensor(losses, "losses").double()
+        shape = self._learners.behind.shape
+        if given.shape[1:] != shape and given.shape[1:] != shape[-1:]:
+            raise ValueError(
+                f"losses has shape {list(given.shape)}; expected [rounds, {', '.join(map(str, shape))}]"
+            )
+        learners = self._placed_with(given, given.ndim)
+        played = learners.weights.new_empty(len(given), *shape)
+        if not suffer(learners, self._plain(given), played):
+            _require_finite(given, given.ndim)
+        return played
+
+    def to(self, device: torch.device | str) -> Self:
+        """Move the state to a device, in place. It stays float64."""
+        if isinstance(device, torch.dtype):
+            raise ValueError(f"a Hedge is always float64, so it cannot become {device}; to takes a device")
+        self._adopt(self._learners, device)
         self._placed = True
+        return self
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """A copy of the whole state, with the prior and the rates, which `torch.save` can write."""
+        return {name: tensor.clone() for name, tensor in self._learners._asdict().items()}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        """Take over the state of a `Hedge` of the same `n` and `batch_shape`. It stays on its own device."""
+        if set(state) != set(Learners._fields):
+            raise ValueError(f"the state has the keys {sorted(state)}; expected {sorted(Learners._fields)}")
+        given = Learners(*(as_float64(state[name], f"the state's {name}") for name in Learners._fields))
+        shape = self._learners.behind.shape
+        for name, tensor, own in zip(Learners._fields, given, self._learners):
+            if tensor.shape not in ((shape, shape[-1:]) if name == "prior" else (own.shape,)):
+                raise ValueError(
+                    f"the state's {name} has shape {list(tensor.shape)}; expected {list(own.shape)}"
+                )
+        self._adopt(given, self._learners.behind.device)
+
+    def _adopt(self, learners: Learners, device: torch.device | str) -> None:
+        def own(tensor: Tensor) -> Tensor:
+            return tensor.to(device).clone(memory_format=torch.contiguous_format)
+
+        self._learners = nested.mapped(own, learners)
+
+    def _placed_with(self, losses: Tensor, dimensions: int) -> Learners:
+        if not self._placed:
+            _require_finite(losses, dimensions)
+            self.to(losses.device)
+        return self._learners
+
+    def _plain(self, losses: Tensor) -> Tensor:
+        device = self._learners.behind.device
+        return (losses if losses.device == device else losses.to(device)).resolve_neg().contiguous()
 
     def __copy__(self) -> Self:
         """The state is updated in place, so a copy needs its own."""
         return copy.deepcopy(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"state": self._learners._asdict(), "placed": self._placed}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        if "state" in pickled:
+            self._learners = Learners(**pickled["state"])
+            self._placed = pickled["placed"]
+            return
+        *batch, n = pickled["_behind"].shape  # a pickle from the time of format 1
+        kept = {name: pickled[f"_{name}"] for name in ("behind", "weights", "regret", "gap")}
+        self._adopt(Hedge(n, batch, pickled["_eta"])._learners._replace(**kept), pickled["_behind"].device)
+        self._placed = pickled["_placed"]
+
     def __repr__(self) -> str:
-        *batch, n = self._behind.shape
-        return f"Hedge(n={n}, batch_shape={tuple(batch)}, eta={self._eta})"
+        *batch, n = self._learners.behind.shape
+        rates = self._learners.eta.unique().tolist()
+        eta = (rates[0] or None) if len(rates) == 1 else "by member"
+        return f"Hedge(n={n}, batch_shape={tuple(batch)}, eta={eta})"
 
 
-def _require_finite(losses: Tensor) -> None:
-    refuse_entries(losses, ~losses.isfinite(), "losses", 1, "it must be finite")
+def _rates(eta: ArrayLike | None, batch: tuple[int, ...]) -> Tensor:
+    if eta is not None and hasattr(eta, "__len__"):
+        return _positive(eta, "eta", batch, 0).expand(batch)
+    return torch.full(batch, 0.0 if eta is None else require_number(eta, "eta", 0), dtype=torch.float64)
+
+
+def _positive(given: ArrayLike, name: str, shape: tuple[int, ...], dimensions: int) -> Tensor:
+    values = as_float64(given, name).cpu()
+    fits = values.ndim <= len(shape) and all(
+        own in (1, size) for own, size in zip(values.shape[::-1], shape[::-1])
+    )
+    if not fits or (dimensions and values.shape[-1:] != shape[-1:]):
+        raise ValueError(
+            f"{name} has shape {list(values.shape)}; expected {list(shape)}, or one that broadcasts to it"
+        )
+    refuse_entries(
+        values, ~((values > 0) & (values < math.inf)), name, dimensions, "it must be finite and above 0"
+    )
+    return values
+
+
+def _require_finite(losses: Tensor, dimensions: int) -> None:
+    refuse_entries(losses, ~losses.isfinite(), "losses", dimensions, "it must be finite")

@@ -12,6 +12,7 @@ from torch import Tensor
 from ..dispatch import Unsuited
 from ..ordered.cpu import ordered_sum
 from ..threads import inline, jit, spread
+from .reference import Learners
 
 _MAX_EXPERTS = 2**14  # beyond this torch's vector exponentials, on all threads, outweigh its overhead
 
@@ -31,14 +32,14 @@ def _floats(address: int, first: int, count: int) -> ndarray:
 
 
 @inline
-def _fill_powers(behind: ndarray, temperature: float, powers: ndarray) -> None:
+def _fill_powers(behind: ndarray, temperature: float, prior: ndarray, powers: ndarray) -> None:
     for i in range(len(behind)):
-        powers[i] = math.exp(-behind[i] / temperature) if behind[i] > 0 else 1.0
+        powers[i] = prior[i] * (math.exp(-behind[i] / temperature) if behind[i] > 0 else 1.0)
 
 
 @inline
-def _softness(behind: ndarray, temperature: float, scratch: ndarray) -> float:
-    _fill_powers(behind, temperature, scratch)
+def _softness(behind: ndarray, temperature: float, prior: ndarray, scratch: ndarray) -> float:
+    _fill_powers(behind, temperature, prior, scratch)
     return temperature * math.log(ordered_sum(scratch))
 
 
@@ -52,62 +53,65 @@ def _all_finite(address: int, count: int) -> bool:
 
 @jit
 def _suffer(
-    behind_at: int,
-    weights_at: int,
-    regret_at: int,
-    gap_at: int,
+    state_at: tuple[int, ...],
     losses_at: int,
-    stride: int,
-    experts: int,
-    eta: float,
+    played_at: int,
+    sizes: tuple[int, int, int],
+    strides: tuple[int, int, int],
     start: int,
     stop: int,
 ) -> None:
-    """The learners' losses are `stride` apart. An `eta` of 0 stands for AdaHedge's."""
+    """`strides` are those of the priors and of the losses between learners, and of the losses between rounds."""
+    behind_at, weights_at, regret_at, gap_at, prior_at, eta_at, diameter_at = state_at
+    rounds, learners, experts = sizes
     regret = _floats(regret_at, 0, stop)
     gap = _floats(gap_at, 0, stop)
-    log_experts = math.log(max(2, experts))
     scratch = np.empty(experts)
     for learner in range(start, stop):
         behind = _floats(behind_at, learner * experts, experts)
         weights = _floats(weights_at, learner * experts, experts)
-        losses = _floats(losses_at, learner * stride, experts)
-        temperature = gap[learner] / log_experts
-        softness = 0.0 if eta else _softness(behind, temperature, scratch)
-        lead = math.inf
-        for i in range(experts):
-            scratch[i] = weights[i] * losses[i]
-            behind[i] += losses[i]
-            lead = behind[i] if behind[i] < lead else lead
-        expected = ordered_sum(scratch)
-        regret[learner] += expected - lead
-        for i in range(experts):
-            behind[i] -= lead
-        if eta:
+        prior = _floats(prior_at, learner * strides[0], experts)
+        eta = _floats(eta_at, learner, 1)[0]
+        diameter = _floats(diameter_at, learner, 1)[0]
+        for turn in range(rounds):
+            if played_at:
+                played = _floats(played_at, (turn * learners + learner) * experts, experts)
+                for i in range(experts):
+                    played[i] = weights[i]
+            losses = _floats(losses_at, learner * strides[1] + turn * strides[2], experts)
+            temperature = gap[learner] / diameter
+            softness = 0.0 if eta else _softness(behind, temperature, prior, scratch)
+            lead = math.inf
             for i in range(experts):
-                weights[i] = math.exp(behind[i] * -eta)
-        else:
-            excess = expected - (lead + softness - _softness(behind, temperature, scratch))
-            gap[learner] += 0.0 if excess < 0 else excess
-            _fill_powers(behind, gap[learner] / log_experts, weights)
-        for i in range(experts):
-            scratch[i] = weights[i]
-        total = ordered_sum(scratch)
-        for i in range(experts):
-            weights[i] /= total
+                scratch[i] = weights[i] * losses[i]
+                behind[i] += losses[i]
+                lead = behind[i] if behind[i] < lead else lead
+            expected = ordered_sum(scratch)
+            regret[learner] += expected - lead
+            for i in range(experts):
+                behind[i] -= lead
+            if not eta:
+                excess = expected - (lead + softness - _softness(behind, temperature, prior, scratch))
+                gap[learner] += 0.0 if excess < 0 else excess
+            _fill_powers(behind, 1 / eta if eta else gap[learner] / diameter, prior, weights)
+            for i in range(experts):
+                scratch[i] = weights[i]
+            total = ordered_sum(scratch)
+            for i in range(experts):
+                weights[i] /= total
 
 
-def suffer(
-    behind: Tensor, weights: Tensor, regret: Tensor, gap: Tensor, losses: Tensor, eta: float | None
-) -> bool:
-    learners = regret.numel()
-    experts = behind.shape[-1]
+def suffer(learners: Learners, losses: Tensor, played: Tensor | None) -> bool:
+    count = learners.regret.numel()
+    experts = learners.behind.shape[-1]
     losses_at = losses.data_ptr()  # 0 for a tensor with no memory of its own
     if experts > _MAX_EXPERTS or not losses_at:
         raise Unsuited
     if not _all_finite(losses_at, losses.numel()):
         return False
-    state = behind.data_ptr(), weights.data_ptr(), regret.data_ptr(), gap.data_ptr()
-    stride = experts if losses.ndim > 1 else 0
-    spread(_suffer, learners, 50 * learners * experts, *state, losses_at, stride, experts, eta or 0.0)
+    rounds = 1 if played is None else played.shape[0]
+    in_a_round = losses.numel() // rounds
+    strides = experts * (learners.prior.ndim > 1), experts * (in_a_round > experts), in_a_round
+    addresses = tuple(map(Tensor.data_ptr, learners)), losses_at, 0 if played is None else played.data_ptr()
+    spread(_suffer, count, 50 * rounds * count * experts, *addresses, (rounds, count, experts), strides)
     return True
