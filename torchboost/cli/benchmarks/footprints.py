@@ -35,6 +35,8 @@ def bytes_needed(suite: str, bench: Bench) -> float:
         "stumps10": _table(rows, features, problems),
         "hedge": 80 * problems * rows + 16_000 * sizes["experts"],
         "games": games,
+        "game-shapes": 400 * sizes["game_side"] ** 2,
+        "smooth": 100_000 * sizes["smooth_games"],
         "exact": 3000 * sizes["rules"],
         "stump-lp": 10_000 * sizes["lp_rows"],
         "working-set": _rules(sizes["rules"], sizes["rule_points"]),

@@ -18,7 +18,7 @@ from .measure import Batch, Bench, require
 from .peers import installed
 from .results import Result
 
-_CPU_TARGETS = {3: 150, 10: 40, 32: 10}  # by the number of labels
+_CPU_TARGETS = {3: 150, 10: 150, 32: 10}  # by the number of labels
 _HIGHS_GAMES = 200
 _LAYER_GAMES = 32
 
@@ -44,7 +44,7 @@ def _on_one_thread(bench: Bench, name: str, games: Tensor) -> Result:
     _check(games, highs, few)
     contenders = {
         "torchboost": Batch(partial(tb.solve_game, games), count),
-        "highspy loop": None if highs is None else Batch(partial(_highs_values, highs, few), len(few)),
+        "highspy loop": None if highs is None else Batch(partial(highs_values, highs, few), len(few)),
         "cvxpylayers": _layer(games[:_LAYER_GAMES].cpu()),
     }
     with threads(1):
@@ -65,7 +65,7 @@ def _check(games: Tensor, highs: Any, few: ndarray) -> None:
     require(solution.gap.max() < 1e-8, "the gaps are closed")
     if highs is not None:
         values = solution.value[: len(few)].cpu().numpy()
-        require(np.allclose(values, _highs_values(highs, few), rtol=0, atol=1e-7), "the values are HiGHS's")
+        require(np.allclose(values, highs_values(highs, few), rtol=0, atol=1e-7), "the values are HiGHS's")
 
 
 def _ladder(bench: Bench, generator: torch.Generator) -> Result:
@@ -77,7 +77,7 @@ def _ladder(bench: Bench, generator: torch.Generator) -> Result:
     return bench.race(f"the whole ladder, {labels} labels", {"torchboost": partial(tb.thresholds, costs)})
 
 
-def _highs_values(highs: Any, games: ndarray) -> ndarray:
+def highs_values(highs: Any, games: ndarray) -> ndarray:
     """One solver object for all the games is the fastest way found."""
     _, m, n = games.shape
     objective = -np.ones(m)
