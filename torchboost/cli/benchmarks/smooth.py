@@ -15,7 +15,10 @@ from .results import Result
 
 _SIDE = 10
 _TEMPERATURE = 0.1
-_TIGHT = {"solve_method": "SCS", "eps": 1e-10}  # Clarabel stops up to 1e-5 away on a few games, at any tolerance
+_TIGHT = {
+    "solve_method": "SCS",
+    "eps": 1e-10,
+}  # Clarabel stops up to 1e-5 away on a few games, at any tolerance
 
 
 def forward_and_backward(bench: Bench) -> Iterator[Result]:
