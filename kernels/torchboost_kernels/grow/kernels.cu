@@ -136,10 +136,10 @@ HELPER Least best_split(const i64* sums, int width, int channels, int outputs, d
 }
 
 // A block takes one feature of one parent's children, with a thread for each bin. `found` is [B, 2**level, F].
-KERNEL(THREADS) search_features(i64* histograms, const Node* nodes, Least* found, const i64* features,
-                                const signed char* signs, const u8* thresholds, i64 level, i64 depth, i64 trees,
-                                i64 chosen, i64 width, i64 channels, i64 outputs, double penalty, i64 least,
-                                i64 has_signs, i64 has_thresholds) {
+KERNEL(THREADS, 1) search_features(i64* histograms, const Node* nodes, Least* found, const i64* features,
+                                   const signed char* signs, const u8* thresholds, i64 level, i64 depth, i64 trees,
+                                   i64 chosen, i64 width, i64 channels, i64 outputs, double penalty, i64 least,
+                                   i64 has_signs, i64 has_thresholds) {
   BlockNumber block;
   const i64 position = block.take(chosen);
   const i64 tree = block.take(trees);
