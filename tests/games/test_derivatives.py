@@ -91,14 +91,14 @@ print(float(f(c).detach()), float(torch.autograd.grad(f(c), c)[0]))
 
 @pytest.mark.parametrize("derivative", [func.grad, func.jacfwd, None])
 def test_the_derivatives_of_c_over_one_plus_c(derivative):
-    def by_autograd(function):
+    def keeping_the_graph(function):
         return lambda c: torch.autograd.grad(function(c), c, create_graph=True)[0]
 
     def function(c):
         return tb.game_value(tb.binary_costs(1.0, c))
 
     for order in range(1, 4):
-        function = (derivative or by_autograd)(function)
+        function = (derivative or keeping_the_graph)(function)
         c = torch.tensor(2.0, dtype=torch.float64, requires_grad=derivative is None)
         close(function(c).detach(), -math.factorial(order) * (-1) ** order / 3 ** (order + 1))
 
@@ -147,6 +147,7 @@ def test_the_operators_pass_opcheck():
         (operators.expand_games, (A[:, :2], True)),
         (operators.smooth_strategies, (A[..., :2], A[:, 0, 0])),
         (operators.zeros_if_non_negative, (A, "costs", 2)),
+        (operators.zeros_if_warm, (A, A)),
         (operators.rung_numbers, (torch.tensor([[2], [4]]),)),
         (linear.apply_class, (torch.rand(2, 9, 3).double(), MATRIX._number, False, [5, 9, 3])),
         (linear.apply_class, (torch.rand(2, 5).double(), MATRIX._number, True, [5, 9, 3])),
@@ -208,13 +209,58 @@ def test_cvxpylayers_agrees_and_takes_over_the_games_that_are_missed(monkeypatch
 
 
 @pytest.mark.parametrize("temperature", [1e-6, 1e-8, 1e-10])
-def test_a_very_cold_game_has_the_exact_strategies_and_their_gradient(temperature):
-    A = costs().requires_grad_()
-    row = tb.smooth_equilibrium(A, temperature)[0]
-    exact = torch.linalg.solve(A.T, torch.ones(3, dtype=torch.float64))  # every label is in use
-    exact = exact / exact.sum()
-    close(row.detach(), exact.detach(), 100 * temperature)
-    close(*(torch.autograd.grad(each[0], A)[0] for each in (row, exact)), 1e-4)
+def test_a_very_cold_game_has_the_exact_strategies(temperature):
+    exact = torch.linalg.solve(costs().T, torch.ones(3, dtype=torch.float64))  # every label is in use
+    close(tb.smooth_equilibrium(costs(), temperature)[0], exact / exact.sum(), 100 * temperature)
+
+
+def by_autograd(function):
+    def gradient(A):
+        A = A.clone().requires_grad_()
+        return torch.autograd.grad(function(A), A)[0]
+
+    return gradient
+
+
+def compiled(function):
+    torch.compiler.reset()
+    return torch.compile(function, fullgraph=True, backend="aot_eager")
+
+
+def value_on_the_support(A):
+    """The value and the column strategy, by the linear system of the strategies in use."""
+    solution = tb.solve_game(A)
+    columns = solution.column > 0
+    weights = torch.linalg.inv(A[solution.row > 0][:, columns] + 1).sum(1)
+    return 1 / weights.sum() - 1, torch.zeros_like(A[0]).masked_scatter(columns, weights / weights.sum())
+
+
+@pytest.mark.parametrize(("n", "temperature"), [(5, 1e-7), (110, 1e-6)])
+def test_cold_games_with_unused_strategies_have_the_exact_gradient(n, temperature):
+    games = torch.rand(20, 5, n, dtype=torch.float64, generator=torch.Generator().manual_seed(1))
+    prizes = torch.linspace(0, 1, n, dtype=torch.float64)
+    expected = by_autograd(lambda A: sum(value_on_the_support(game)[1] @ prizes for game in A))(games)
+    for derivative in by_autograd, func.grad:
+        found = derivative(lambda A: (tb.smooth_equilibrium(A, temperature)[1] @ prizes).sum())(games)
+        close(found, expected, 100 * temperature, rtol=5000 * temperature)
+
+
+@pytest.mark.parametrize("way", ["autograd", "reverse", "forward", "vmap", "compile"])
+def test_a_game_that_is_too_cold_has_strategies_but_refuses_a_derivative(way):
+    def function(A):
+        return tb.smooth_equilibrium(A, 1e-8)[0][..., 0]
+
+    A = (costs(2) * torch.tensor([1e-3, 1])[:, None, None]).requires_grad_()
+    ways = {"vmap": torch.vmap, "compile": compiled}
+    shares = ways[way](function)(A) if way in ways else function(A)
+    close(shares, tb.solve_game(A).row[:, 0], 1e-4)
+    with pytest.raises(ArithmeticError, match=r"in batch member 1 is .* too cold"):
+        if way == "forward":
+            func.jvp(function, (A,), (A,))
+        elif way == "reverse":
+            func.grad(lambda A: function(A).sum())(A)
+        else:
+            shares.sum().backward()
 
 
 def test_an_oblong_smooth_game_has_the_right_gradient():

@@ -70,7 +70,8 @@ def smooth_equilibrium(A: ArrayLike, temperature: float | Tensor) -> tuple[Tenso
     the batch, and is then differentiable too. An ArithmeticError names a game that is too cold to solve.
 
     Derivatives are right to any order under autograd, and to the seventh under forward mode, `torch.func` and
-    `torch.compile`.
+    `torch.compile`. Asking for one raises an ArithmeticError if the temperature is below 1e-7 of the game's range.
+    The limit is 1e-6 if one player has over 100 strategies, and over four times as many as the other.
 
     >>> row, column = smooth_equilibrium([[0, 1], [1, 0]], temperature=0.1)
     >>> row.round(decimals=4)
@@ -84,6 +85,7 @@ def smooth_equilibrium(A: ArrayLike, temperature: float | Tensor) -> tuple[Tenso
         from . import operators
 
         found_row, found_column = operators.smooth_strategies(games.detach(), temperatures.detach())
+        logits = operators.refusing_cold_derivatives(logits)
         row = found_row
         column = found_column
         for _ in range(_NEWTON_STEPS):
@@ -105,6 +107,7 @@ class _Smooth(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, of_row: Tensor, of_column: Tensor) -> tuple[Tensor, None, None]:
         logits, row, column = context.saved_tensors
+        smooth.require_derivatives(logits.detach())
         return smooth.gradient(logits, row, column, of_row, of_column), None, None
 
 

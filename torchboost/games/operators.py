@@ -85,6 +85,45 @@ def _zeros(values: Tensor, name: str, dimensions: int) -> Tensor:
     return values.new_zeros((*values.shape[: values.ndim - dimensions], *[1] * dimensions))
 
 
+@custom_op("torchboost::zeros_if_warm", mutates_args=())
+def zeros_if_warm(logits: Tensor, direction: Tensor) -> Tensor:
+    """It takes a derivative's `direction` so that a compiler cannot move the check into the forward pass."""
+    smooth.require_derivatives(logits)
+    return torch.zeros_like(logits)
+
+
+@zeros_if_warm.register_fake
+def _(logits: Tensor, direction: Tensor) -> Tensor:
+    return torch.empty_like(logits)
+
+
+class _ColdCheck(torch.autograd.Function):
+    """Zeros, whose derivative is 0 if the games are warm enough, and an error if not."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(logits: Tensor) -> Tensor:
+        return torch.zeros_like(logits)
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Tensor], output: Tensor) -> None:
+        context.save_for_backward(*inputs)
+        context.save_for_forward(*inputs)
+
+    @staticmethod
+    def backward(context: Any, direction: Tensor) -> Tensor:
+        (logits,) = context.saved_tensors
+        return zeros_if_warm(logits.detach(), direction.detach())
+
+    jvp = backward
+
+
+@torch.compiler.allow_in_graph
+def refusing_cold_derivatives(logits: Tensor) -> Tensor:
+    return logits + _ColdCheck.apply(logits)
+
+
 @custom_op("torchboost::rung_numbers", mutates_args=())
 def rung_numbers(counts: Tensor) -> Tensor:
     return ladder.rung_numbers(counts)
@@ -96,5 +135,5 @@ def _(counts: Tensor) -> Tensor:
 
 
 rung_numbers.register_vmap(lambda info, places, counts: (rung_numbers(counts), None))  # one length serves all
-for _operator in expand_games, smooth_strategies, zeros_if_non_negative:
+for _operator in expand_games, smooth_strategies, zeros_if_non_negative, zeros_if_warm:
     _operator.register_vmap(_batched(_operator))

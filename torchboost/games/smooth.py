@@ -6,15 +6,17 @@ Here *logits* are games over their temperature, and p and q are the strategies. 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from torchboost_kernels.smooth import smooth_strategies
 
-from ..runtime.inputs import member, refuse_entries
+from ..runtime.inputs import first_true, member, refuse_entries
 from . import cone
 from .expansion import inverse_of
 
 _WHOLE_SIDE = 100  # strategies
+# Temperatures, over the game's range, below which rounding can spoil a derivative. Games with ties fail first.
+_COLDEST = 1e-7
+_COLDEST_OBLONG = 1e-6
 
 
 def strategies(games: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,6 +51,16 @@ def newton_step(logits: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
     return p + for_p, q + for_q
 
 
+def require_derivatives(logits: Tensor) -> None:
+    coldest = _COLDEST_OBLONG if _is_oblong(*logits.shape[-2:]) else _COLDEST
+    spread = logits.amax((-2, -1)) - logits.amin((-2, -1))
+    if (index := first_true(spread * coldest > 1)) is not None:
+        raise ArithmeticError(
+            f"the temperature{member(index)} is {1 / spread[index].item():.1e} of the game's range, which is too "
+            f"cold for an accurate derivative; raise it above {coldest:g} of the range, or detach the game"
+        )
+
+
 def gradient(logits: Tensor, p: Tensor, q: Tensor, of_p: Tensor, of_q: Tensor) -> Tensor:
     """That of the logits, from those of the strategies, by the implicit function theorem."""
     a, b = _coupled(logits, p, q, _slope(p, of_p), _slope(q, of_q))
@@ -60,6 +72,9 @@ def _coupled(logits: Tensor, p: Tensor, q: Tensor, first: Tensor, second: Tensor
 
     Eliminating the longer leaves a small system, but squares its condition number, which a cold game cannot afford.
     So that is kept for games whose whole system would be far larger.
+
+    Both a and b add up to 0, so a multiple of their sums may be added to the system. One as large as its other terms
+    keeps rounding out of those sums, where it would swamp a cold game's answer.
     """
     m, n = logits.shape[-2:]
     if m > n:
@@ -67,14 +82,21 @@ def _coupled(logits: Tensor, p: Tensor, q: Tensor, first: Tensor, second: Tensor
         return a, b
     to_a = p[..., :, None] * (logits - _times(logits.mT, p)[..., None, :])
     to_b = q[..., :, None] * (logits.mT - _times(logits, q)[..., None, :])
-    if n <= max(4 * m, _WHOLE_SIDE):
-        coupling = torch.cat([pad(-to_a, (m, 0)), pad(to_b, (0, n))], -2)
+    size = logits.detach().abs().amax((-2, -1), keepdim=True)
+    sum_of_a = (size * p.detach()[..., :, None]).expand(*p.shape, m)
+    if not _is_oblong(m, n):
+        sum_of_b = (size * q.detach()[..., :, None]).expand(*q.shape, n)
+        coupling = torch.cat([torch.cat([sum_of_a, -to_a], -1), torch.cat([to_b, sum_of_b], -1)], -2)
         identity = torch.eye(m + n, dtype=logits.dtype, device=logits.device)
         both = _times(inverse_of(identity + coupling), torch.cat([first, second], -1))
         return both[..., :m], both[..., m:]
     identity = torch.eye(m, dtype=logits.dtype, device=logits.device)
-    a = _times(inverse_of(identity + to_a @ to_b), first + _times(to_a, second))
+    a = _times(inverse_of(identity + to_a @ to_b + size * sum_of_a), first + _times(to_a, second))
     return a, second - _times(to_b, a)
+
+
+def _is_oblong(m: int, n: int) -> bool:
+    return max(m, n) > max(4 * min(m, n), _WHOLE_SIDE)
 
 
 def _slope(chances: Tensor, vector: Tensor) -> Tensor:
@@ -93,7 +115,7 @@ def _by_a_cone_program(logits: Tensor, where: str) -> tuple[Tensor, Tensor]:
         raise failure from error
     for _ in range(6):
         before = p
-        p, q = newton_step(logits, p, q)
+        p, q = newton_step(logits, p / p.sum(), q / q.sum())
     if not (p - before).abs().max() <= 1e-8:  # so that NaN fails too
         raise failure
     return p.clamp(min=0), q.clamp(min=0)
