@@ -266,3 +266,19 @@ def test_a_game_that_is_too_cold_has_strategies_but_refuses_a_derivative(way):
 def test_an_oblong_smooth_game_has_the_right_gradient():
     A = torch.rand(2, 120, dtype=torch.float64, generator=torch.Generator().manual_seed(0)).requires_grad_()
     assert gradcheck(lambda A: tb.smooth_equilibrium(A, 0.2), A, check_forward_ad=True, fast_mode=True)
+
+
+@every_function
+@pytest.mark.parametrize("is_parameter", [False, True])
+def test_a_transform_may_capture_a_game(function, is_parameter):
+    A = costs().requires_grad_(is_parameter)
+    expected = function(A).sum()
+    x = torch.tensor([2.0, 3.0], dtype=torch.float64)
+
+    def scaled(x):
+        return x * function(A).sum()
+
+    for found in torch.vmap(scaled)(x)[0] / 2, func.grad(scaled)(x[0]), func.jacfwd(scaled)(x[0]):
+        close(found, expected)
+        if is_parameter:
+            close(torch.autograd.grad(found, A)[0], by_autograd(lambda A: function(A).sum())(costs()))

@@ -4,6 +4,7 @@ It is PDHG with reflected Halpern steps, restarted whenever the gap has shrunk e
 strategies are in use, a linear system gives their weights exactly.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -71,8 +72,8 @@ def _on_the_support(game: Tensor, row: Tensor, column: Tensor) -> tuple[Tensor, 
 
 def _spread(game: Tensor) -> float:
     """The matrix's norm on the directions that keep a strategy's sum, by power iteration."""
-    generator = torch.Generator().manual_seed(0)  # on the CPU, so that every device starts alike
-    direction = torch.randn(game.shape[1], generator=generator, dtype=game.dtype).to(game.device)
+    generator = np.random.default_rng(0)  # so that every device starts alike; `vmap` would refuse torch's
+    direction = game.new_tensor(generator.normal(size=game.shape[1]))
     for _ in range(60):
         direction = direction - direction.mean()
         image = game @ (direction / direction.norm().clamp(min=1e-300))

@@ -4,7 +4,7 @@ Each has two routes. Plain autograd takes a `Function`, whose backward is cheap 
 traced tensor takes one of `operators`, with plain torch operations around it that have the same derivatives.
 """
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -40,26 +40,40 @@ def values(games: Tensor, *, secured: bool) -> Tensor:
 
         wide = games.double()
         return expansion.Expansion(*operators.expand_games(wide.detach(), secured)).at(wide)
+    solution = solve_game(games)
+    value = expansion.value_of(games.detach(), solution, secured)
     if is_tracked(games):
-        return _Value.apply(games.double(), secured)
-    return expansion.value_of(games, solve_game(games), secured)
+        return _Value.apply(games.double(), value, solution.row, solution.column)
+    return value
 
 
-class _Value(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, games: Tensor, secured: bool) -> Tensor:
-        solution = solve_game(games)
-        context.save_for_backward(games, solution.row, solution.column)
-        return expansion.value_of(games, solution, secured).clone()
+class _Solved(torch.autograd.Function):
+    """Gives derivatives to an answer that has been found already."""
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+    def vmap(info: Any, places: tuple[int | None, ...], *arguments: Tensor) -> NoReturn:
+        """Inside `vmap` torch wants a rule to exist, but skips it for tensors that are only captured."""
+        raise NotImplementedError("a batched tensor is traced, so it takes the operators' route")
+
+
+class _Value(_Solved):
+    @staticmethod
+    def forward(games: Tensor, value: Tensor, row: Tensor, column: Tensor) -> Tensor:
+        return value.clone()
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        games, _, row, column = inputs
+        context.save_for_backward(games, row, column)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         games, row, column = context.saved_tensors
         slope = row[..., :, None] * column[..., None, :]
         if torch.is_grad_enabled():  # the gradient will be differentiated in its turn
             value = expansion.of(games.detach(), secured=False).at(games)
             (slope,) = torch.autograd.grad(value.sum(), games, create_graph=True)
-        return gradient[..., None, None] * slope, None
+        return gradient[..., None, None] * slope, None, None, None
 
 
 def smooth_equilibrium(A: ArrayLike, temperature: float | Tensor) -> tuple[Tensor, Tensor]:
@@ -80,12 +94,11 @@ def smooth_equilibrium(A: ArrayLike, temperature: float | Tensor) -> tuple[Tenso
     given = _as_games(A)
     traced = is_traced(given, temperature)
     games, temperatures = _broadcast(given.double(), temperature, traced)
-    logits = smooth.centred(games / temperatures[..., None, None])
     if traced:
         from . import operators
 
         found_row, found_column = operators.smooth_strategies(games.detach(), temperatures.detach())
-        logits = operators.refusing_cold_derivatives(logits)
+        logits = operators.refusing_cold_derivatives(smooth.logits_of(games, temperatures))
         row = found_row
         column = found_column
         for _ in range(_NEWTON_STEPS):
@@ -93,16 +106,20 @@ def smooth_equilibrium(A: ArrayLike, temperature: float | Tensor) -> tuple[Tenso
             row = found_row + (row - row.detach())  # only the derivatives are taken from the step
             column = found_column + (column - column.detach())
     else:
-        row, column = _Smooth.apply(logits, games.detach(), temperatures.detach())
+        row, column = smooth.strategies(games.detach(), temperatures.detach())
+        if is_tracked(games, temperatures):
+            row, column = _Smooth.apply(smooth.logits_of(games, temperatures), row, column)
     return row.to(given.dtype), column.to(given.dtype)
 
 
-class _Smooth(torch.autograd.Function):
+class _Smooth(_Solved):
     @staticmethod
-    def forward(context: Any, logits: Tensor, games: Tensor, temperatures: Tensor) -> tuple[Tensor, Tensor]:
-        row, column = (part.clone() for part in smooth.strategies(games, temperatures))
-        context.save_for_backward(logits, row, column)
-        return row, column
+    def forward(logits: Tensor, row: Tensor, column: Tensor) -> tuple[Tensor, Tensor]:
+        return row.clone(), column.clone()
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, Tensor]) -> None:
+        context.save_for_backward(inputs[0], *output)
 
     @staticmethod
     def backward(context: Any, of_row: Tensor, of_column: Tensor) -> tuple[Tensor, None, None]:

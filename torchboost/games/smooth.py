@@ -26,7 +26,7 @@ def strategies(games: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
         temperature, ~(temperature.isfinite() & (temperature > 0)), "temperature", 0, "it must be above 0"
     )
     refuse_entries(games, ~games.isfinite(), "A", 2, "a game's entries must be finite")
-    logits = centred(games / temperature[..., None, None]).reshape(-1, m, n)
+    logits = logits_of(games, temperature).reshape(-1, m, n)
     if m <= n:
         p, q, found = smooth_strategies(logits.contiguous())
     else:
@@ -36,7 +36,9 @@ def strategies(games: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
     return p.view(*batch, m), q.view(*batch, n)
 
 
-def centred(logits: Tensor) -> Tensor:
+def logits_of(games: Tensor, temperature: Tensor) -> Tensor:
+    """They are centred on 0, which changes no strategy."""
+    logits = games / temperature[..., None, None]
     return logits - logits.detach().mean((-2, -1), keepdim=True)
 
 

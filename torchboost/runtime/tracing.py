@@ -20,7 +20,8 @@ def is_tracked(*values: object) -> bool:
 
 
 def _is_wrapped(tensor: Tensor) -> bool:
+    derived = tensor.detach()  # `grad` and `jvp` wrap whatever is computed inside them, even from a constant
     return (
-        torch.func.debug_unwrap(tensor, recurse=False) is not tensor
+        torch.func.debug_unwrap(derived, recurse=False) is not derived
         or forward_ad.unpack_dual(tensor).tangent is not None
     )
