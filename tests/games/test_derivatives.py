@@ -1,6 +1,8 @@
 """Games under every way that torch has of differentiating, batching and compiling."""
 
+import gc
 import math
+import weakref
 
 import pytest
 import torch
@@ -282,3 +284,19 @@ def test_a_transform_may_capture_a_game(function, is_parameter):
         close(found, expected)
         if is_parameter:
             close(torch.autograd.grad(found, A)[0], by_autograd(lambda A: function(A).sum())(costs()))
+
+
+def test_one_compiled_function_serves_many_mistake_matrices_and_then_lets_them_go():
+    losses = compiled(lambda matrix, q: matrix.losses(q))
+    q = costs().flatten().requires_grad_()
+    for count in range(2, 12):
+        pool = tb.Pool(random_pool(count, 9, 3)[0])
+        dense = pool.mistakes(torch.arange(9) % 3).dense()
+        found = losses(pool.mistakes(torch.arange(9) % 3), q)
+        alive = weakref.ref(pool)
+        del pool
+        close(found, dense @ q)
+        close(torch.autograd.grad(found.sum(), q)[0], dense.sum(0))
+    del found
+    gc.collect()
+    assert alive() is None

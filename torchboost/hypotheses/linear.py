@@ -20,14 +20,10 @@ _ENTRIES = 2**21  # of the predictions that are held at a time
 
 
 @custom_op("torchboost::apply_class", mutates_args=())
-def apply_class(values: Tensor, source: int, transposed: bool, shape: list[int]) -> Tensor:
+def apply_class(values: Tensor, source: Tensor, transposed: bool, shape: list[int]) -> Tensor:
     """`shape` is `[H, N, k]`. There may be any leading dimensions."""
     hypotheses, points, classes = shape
-    own = SOURCES.get(source)
-    if own is None:
-        raise RuntimeError(
-            "the mistake matrix of these compiled losses is gone; keep it until after backward"
-        )
+    own = SOURCES[int(source)]
     result = _empty(values, source, transposed, shape)
     if not transposed:
         return result.copy_(own._every_total(values.reshape(-1, points, classes)).view_as(result))
@@ -40,7 +36,7 @@ def apply_class(values: Tensor, source: int, transposed: bool, shape: list[int])
 
 
 @apply_class.register_fake
-def _empty(values: Tensor, source: int, transposed: bool, shape: list[int]) -> Tensor:
+def _empty(values: Tensor, source: Tensor, transposed: bool, shape: list[int]) -> Tensor:
     hypotheses, points, classes = shape
     if transposed:
         return values.new_empty((*values.shape[:-1], points, classes))
@@ -56,23 +52,26 @@ class _Linear(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(values: Tensor, source: int, transposed: bool, *shape: int) -> Tensor:
+    def forward(values: Tensor, source: Tensor, transposed: bool, *shape: int) -> Tensor:
         return apply_class(values, source, transposed, list(shape))
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        _, context.source, context.transposed, *context.shape = inputs
-        context.kept_alive = SOURCES.get(context.source)
+        _, source, context.transposed, *context.shape = inputs
+        context.save_for_backward(source)
+        context.save_for_forward(source)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return _Linear.apply(gradient, context.source, not context.transposed, *context.shape), *[None] * 5
+        (source,) = context.saved_tensors
+        return _Linear.apply(gradient, source, not context.transposed, *context.shape), *[None] * 5
 
     @staticmethod
     def jvp(context: Any, tangent: Tensor, *_: None) -> Tensor:
-        return _Linear.apply(tangent, context.source, context.transposed, *context.shape)
+        (source,) = context.saved_tensors
+        return _Linear.apply(tangent, source, context.transposed, *context.shape)
 
 
 @torch.compiler.allow_in_graph
-def totals(values: Tensor, source: int, hypotheses: int) -> Tensor:
+def totals(values: Tensor, source: Tensor, hypotheses: int) -> Tensor:
     return _Linear.apply(values, source, False, hypotheses, *values.shape[-2:])

@@ -4,11 +4,19 @@ import itertools
 import weakref
 from typing import Any
 
-SOURCES: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+import numpy as np
+import torch
+from torch import Tensor
+
+SOURCES: dict[int, Any] = {}
 _numbers = itertools.count()
 
 
-def number_of(source: Any) -> int:
+def number_of(source: Any) -> Tensor:
+    """A tensor, so that one compiled function serves every matrix. The class is kept for as long as its memory is."""
     number = next(_numbers)
     SOURCES[number] = source
-    return number
+    memory = np.array(number)
+    weakref.finalize(memory, SOURCES.pop, number)
+    with torch.inference_mode(False):  # autograd must be able to save it
+        return torch.from_numpy(memory)
