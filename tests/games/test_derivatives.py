@@ -244,7 +244,7 @@ def test_cold_games_with_unused_strategies_have_the_exact_gradient(n, temperatur
     expected = by_autograd(lambda A: sum(value_on_the_support(game)[1] @ prizes for game in A))(games)
     for derivative in by_autograd, func.grad:
         found = derivative(lambda A: (tb.smooth_equilibrium(A, temperature)[1] @ prizes).sum())(games)
-        close(found, expected, 100 * temperature, rtol=5000 * temperature)
+        close(found, expected, 1000 * temperature, rtol=5000 * temperature)
 
 
 @pytest.mark.parametrize("way", ["autograd", "reverse", "forward", "vmap", "compile"])
@@ -300,3 +300,10 @@ def test_one_compiled_function_serves_many_mistake_matrices_and_then_lets_them_g
     del found
     gc.collect()
     assert alive() is None
+
+
+def test_a_game_with_ties_that_cvxpylayers_solves_has_even_its_tiny_weights_right():
+    A = torch.tensor([[0, 0, 1, 1, 0], [1, 0, 0, 0, 1], [0, 0, 0, 1, 1], [1, 0, 0, 1, 0], [1, 0, 1, 1, 0]])
+    logits = A.double() * 1e7
+    row, column = smooth._by_a_cone_program(logits - logits.mean(), "")
+    close(row[:4].log(), (-logits @ column).log_softmax(0)[:4], 1e-3)

@@ -14,6 +14,7 @@ from . import cone
 from .expansion import inverse_of
 
 _WHOLE_SIDE = 100  # strategies
+_POLISHING_STEPS = 40  # a tiny weight settles slowly, and in a game with ties the derivatives depend on it
 # Temperatures, over the game's range, below which rounding can spoil a derivative. Games with ties fail first.
 _COLDEST = 1e-7
 _COLDEST_OBLONG = 1e-6
@@ -115,7 +116,7 @@ def _by_a_cone_program(logits: Tensor, where: str) -> tuple[Tensor, Tensor]:
         p, q = (part[0].to(logits.device) for part in cone.strategies(logits[None].cpu()))
     except Exception as error:  # its solvers have no base class for their errors
         raise failure from error
-    for _ in range(6):
+    for _ in range(_POLISHING_STEPS):
         before = p
         p, q = newton_step(logits, p / p.sum(), q / q.sum())
     if not (p - before).abs().max() <= 1e-8:  # so that NaN fails too
