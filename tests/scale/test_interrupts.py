@@ -142,6 +142,23 @@ def test_a_linear_program_resumed_after_ctrl_c_gives_no_false_certificate(round,
     same_result(tb.boost(*arguments, method="lp", checkpoint=tmp_path / "run"), expected)
 
 
+@pytest.mark.filterwarnings("ignore:the linear program stalled")
+def test_a_linear_program_that_keeps_failing_stops_with_true_bounds_and_resumes_alike(tmp_path, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(60, 4))
+    y = X.sum(1) > 0
+    pool = tb.Pool((X[None] > X[:, None]).transpose(0, 2, 1).reshape(-1, 60))
+    value = tb.game_value(pool.mistakes(y).dense())
+    monkeypatch.setattr("torchboost.boosting.game.lp_player._FIRST", 2)
+    monkeypatch.setattr("torchboost.boosting.game.lp_player._NEW_POINTS", 2)
+    monkeypatch.setattr("torchboost.boosting.game.restricted_lp.RestrictedGame._is_optimal", lambda _: False)
+    with ctrl_c_in(None) as played, pytest.warns(UserWarning, match="stalled"):
+        expected = tb.boost(pool, y, method="lp")
+    assert expected.lower <= value <= expected.upper
+    with ctrl_c_in(len(played)), pytest.raises(tb.Interrupted):
+        tb.boost(pool, y, method="lp", checkpoint=tmp_path / "run")
+    same_result(tb.boost(pool, y, method="lp", checkpoint=tmp_path / "run"), expected)
+
+
 @pytest.mark.parametrize("kind", ["stumps", "pool", "large pool", "trees"])
 def test_ctrl_c_keeps_the_work_and_a_longer_run_takes_over(kind, tmp_path):
     hypotheses, y, _ = released.job(kind)

@@ -67,7 +67,7 @@ class LinearProgramPlayer:
         for _ in range(rounds):
             self.round += 1
             ids, predictions = self._better_hypotheses()
-            self._stuck = not len(ids)
+            self._stuck = not len(ids) or self._program.is_failing
             if not self._stuck and not self._closed():
                 self._add_hypotheses(ids, predictions)
                 self._solve()
@@ -133,7 +133,7 @@ class LinearProgramPlayer:
             level = np.sort(scores[self._points])[-max(1, math.ceil(self._given_up))]
             worst_first = np.argsort(-scores, kind="stable")
             is_missed = (scores[worst_first] > level + _NEGLIGIBLE) & ~np.isin(worst_first, self._points)
-            if not is_missed.any():
+            if not is_missed.any() or self._program.is_failing:
                 break
             self._add_points(worst_first[is_missed][: _NEW_POINTS + math.ceil(self._given_up / 4)])
         self._value = solution.value

@@ -9,6 +9,7 @@ from numpy import ndarray
 _INFINITY = highspy.kHighsInf
 _PRIMAL_SIMPLEX = 4
 _DUAL_SIMPLEX = 1
+_MOST_FAILURES = 3
 _OPTIONS = {
     "output_flag": False,
     "presolve": "off",
@@ -40,6 +41,12 @@ class RestrictedGame:
         self._highs.addRow(1, 1, 0, [], [])
         self._columns = np.empty(0, np.int32)  # where the hypotheses are among the columns
         self._strategy = _DUAL_SIMPLEX
+        self._failures = 0
+
+    @property
+    def is_failing(self) -> bool:
+        """Whether HiGHS has ended without an optimum so often that more solves would be wasted."""
+        return self._failures >= _MOST_FAILURES
 
     def add_hypotheses(self, losses: ndarray) -> None:
         """`losses [new hypotheses, points so far]`. The last basis stays feasible, which suits the primal method."""
@@ -66,9 +73,11 @@ class RestrictedGame:
 
     def solve(self) -> Solution:
         self._run(self._strategy)
-        if self._highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+        if not self._is_optimal():
             self._highs.clearSolver()  # a basis that has gone bad
             self._run(_DUAL_SIMPLEX)
+        if not self._is_optimal():
+            self._failures += 1
         solution = self._highs.getSolution()
         if solution.value_valid and solution.dual_valid:
             mixture = np.array(solution.col_value)[self._columns].clip(min=0)
@@ -77,6 +86,9 @@ class RestrictedGame:
         raise ArithmeticError(
             "HiGHS could not solve the game; the costs may span too many orders of magnitude for method='lp'"
         )
+
+    def _is_optimal(self) -> bool:
+        return self._highs.getModelStatus() == highspy.HighsModelStatus.kOptimal
 
     def _run(self, strategy: int) -> None:
         self._highs.setOptionValue("simplex_strategy", strategy)
