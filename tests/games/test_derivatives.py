@@ -13,7 +13,7 @@ from torch.autograd import gradcheck, gradgradcheck
 
 import torchboost as tb
 from tests.helpers import close, noisy_table, random_pool, run_python
-from torchboost.games import cone, operators, smooth
+from torchboost.games import cone, operators, smooth, solve
 from torchboost.hypotheses import linear
 from torchboost_kernels import dispatch
 
@@ -200,11 +200,11 @@ def test_cvxpylayers_agrees_and_takes_over_the_games_that_are_missed(monkeypatch
     expected = tb.smooth_equilibrium(games, 0.1)
     for ours, theirs in zip(expected, cone.strategies(games / 0.1)):
         close(ours, theirs, 1e-6)
-    solve = smooth.smooth_strategies
+    own_solver = smooth.smooth_strategies
     monkeypatch.setattr(
         smooth,
         "smooth_strategies",
-        lambda games: [part * 0 > 0 if part.ndim == 1 else part * 0 for part in solve(games)],
+        lambda games: [part * 0 > 0 if part.ndim == 1 else part * 0 for part in own_solver(games)],
     )
     for found, own in zip(tb.smooth_equilibrium(games, 0.1), expected):
         close(found, own, 1e-10)
@@ -307,3 +307,15 @@ def test_a_game_with_ties_that_cvxpylayers_solves_has_even_its_tiny_weights_righ
     logits = A.double() * 1e7
     row, column = smooth._by_a_cone_program(logits - logits.mean(), "")
     close(row[:4].log(), (-logits @ column).log_softmax(0)[:4], 1e-3)
+
+
+def test_the_second_derivative_is_exact_where_a_near_optimum_uses_other_strategies(monkeypatch):
+    monkeypatch.setattr(solve, "_MOST_FOR_A_TABLEAU", 0)
+    monkeypatch.setattr(solve, "_NARROW", 0)
+    monkeypatch.setattr(solve, "SMALL_TOLERANCE", 0.01)
+    generator = torch.Generator().manual_seed(0)
+    A, direction = torch.rand(2, 60, 50, dtype=torch.float64, generator=generator)
+    assert tb.solve_game(A).gap > 1e-6
+    found = torch.autograd.functional.vhp(tb.game_value, A, direction)[1]
+    monkeypatch.undo()
+    close(found, torch.autograd.functional.vhp(lambda A: value_on_the_support(A)[0], A, direction)[1], 1e-9)

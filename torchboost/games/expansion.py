@@ -17,6 +17,9 @@ from .solve import GameSolution, solve_game
 
 _IN_USE = 1e-11  # a strategy with less weight has it from rounding
 _SINGULAR = 1e12
+# An exact solution's gap, over the game's range, is only rounding, which grows with the game.
+_GAP_FOR_AN_ENTRY = 1e-15
+_WIDEST_GAP = 1e-10
 
 
 class Expansion(NamedTuple):
@@ -61,7 +64,7 @@ def value_of(games: Tensor, solution: GameSolution, secured: bool) -> Tensor:
 
 def of(games: Tensor, secured: bool) -> Expansion:
     """For float64 `games [..., m, n]`."""
-    solution = solve_game(games)
+    solution = _exact_solution(games)
     *batch, m, n = games.shape
     size = min(m, n)
     row_weights, rows = solution.row.topk(size)
@@ -75,6 +78,18 @@ def of(games: Tensor, secured: bool) -> Expansion:
     )
     value = value_of(games, solution, secured)
     return Expansion(value, solution.row, solution.column, rows, columns, inverse.reshape(inner.shape), scale)
+
+
+def _exact_solution(games: Tensor) -> GameSolution:
+    """Strategies that are only near the optimum may use other rows and columns, and so give another curvature."""
+    m, n = games.shape[-2:]
+    try:
+        return solve_game(games, tol=min(_GAP_FOR_AN_ENTRY * m * n, _WIDEST_GAP))
+    except ArithmeticError as error:
+        raise ArithmeticError(
+            "a game could not be solved exactly, which second derivatives, torch.func and torch.compile need; "
+            "plain autograd still gives its gradient"
+        ) from error
 
 
 def _inverse(games: Tensor, rows_in_use: Tensor, columns_in_use: Tensor) -> Tensor:
