@@ -319,3 +319,14 @@ def test_the_second_derivative_is_exact_where_a_near_optimum_uses_other_strategi
     found = torch.autograd.functional.vhp(tb.game_value, A, direction)[1]
     monkeypatch.undo()
     close(found, torch.autograd.functional.vhp(lambda A: value_on_the_support(A)[0], A, direction)[1], 1e-9)
+
+
+@pytest.mark.parametrize("cost", [1e-10, 1e-12, 1e-14])
+def test_strategies_of_tiny_weight_still_curve_the_value(cost):
+    def diagonal(c):  # its value is -c / (1 + 2c)
+        return -torch.stack([c, c.new_ones(()), c.new_ones(())]).diag()
+
+    c = torch.tensor(cost, dtype=torch.float64)
+    hessian = torch.autograd.functional.hessian
+    close(hessian(lambda c: tb.game_value(tb.binary_costs(1.0, c)), c), -2, 1e-8)
+    close(hessian(lambda c: tb.game_value(diagonal(c)), c), 4, 1e-8)

@@ -15,7 +15,8 @@ from torch import Tensor
 from ..runtime.sums import ordered_sum
 from .solve import GameSolution, solve_game
 
-_IN_USE = 1e-11  # a strategy with less weight has it from rounding
+_SURELY_IN_USE = 1e-11  # a strategy with less weight may have it from rounding
+_LEAST_IN_USE = 1e-15
 _SINGULAR = 1e12
 # An exact solution's gap, over the game's range, is only rounding, which grows with the game.
 _GAP_FOR_AN_ENTRY = 1e-15
@@ -74,7 +75,7 @@ def of(games: Tensor, secured: bool) -> Expansion:
     centred = (inner - solution.value[..., None, None]) / scale[..., None, None]
     flat = math.prod(batch), size
     inverse = _inverse(
-        centred.reshape(*flat, size), row_weights.view(flat) > _IN_USE, column_weights.view(flat) > _IN_USE
+        centred.reshape(*flat, size), *_in_use(row_weights.view(flat), column_weights.view(flat))
     )
     value = value_of(games, solution, secured)
     return Expansion(value, solution.row, solution.column, rows, columns, inverse.reshape(inner.shape), scale)
@@ -90,6 +91,13 @@ def _exact_solution(games: Tensor) -> GameSolution:
             "a game could not be solved exactly, which second derivatives, torch.func and torch.compile need; "
             "plain autograd still gives its gradient"
         ) from error
+
+
+def _in_use(row: Tensor, column: Tensor) -> tuple[Tensor, Tensor]:
+    """Away from a kink both players use as many strategies. Tiny weights count only where they keep it so."""
+    is_square = (row > _LEAST_IN_USE).sum(1, keepdim=True) == (column > _LEAST_IN_USE).sum(1, keepdim=True)
+    least = torch.where(is_square, _LEAST_IN_USE, _SURELY_IN_USE)
+    return row > least, column > least
 
 
 def _inverse(games: Tensor, rows_in_use: Tensor, columns_in_use: Tensor) -> Tensor:
