@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torchboost as tb
-from tests.helpers import close, lp_value, random_costs
+from tests.helpers import cancer, close, lp_value, random_costs
 from torchboost.games import careful, first_order
 from torchboost_kernels import dispatch
 
@@ -77,9 +77,26 @@ def test_the_careful_solvers_close_the_gap(solver):
 def test_huge_games_are_solved_by_the_first_order_method(monkeypatch):
     monkeypatch.setattr("torchboost.games.solve._MOST_FOR_A_TABLEAU", 0)
     monkeypatch.setattr("torchboost.games.solve._NARROW", 0)
+    monkeypatch.setattr("torchboost.runtime.memory.budget", lambda *_: 10**6)  # too little for a tableau
     game = torch.rand(330, 320, dtype=torch.float64)
     assert gap_of(game, *first_order.strategies(game, 1e-6)) <= 1e-6
+    dispatch.calls.clear()
     close(tb.solve_game(1e-9 * game, tol=1e-5).value / 1e-9, lp_value(game), 1e-5)
+    assert not dispatch.calls
+
+
+def test_a_huge_game_of_similar_rules_soon_goes_to_the_simplex(monkeypatch):
+    monkeypatch.setattr("torchboost.games.solve._MOST_FOR_A_TABLEAU", 0)
+    monkeypatch.setattr("torchboost.games.solve._NARROW", 0)
+    gaps = []
+    monkeypatch.setattr(first_order, "_gap", lambda *arguments: gaps.append(gap_of(*arguments)) or gaps[-1])
+    X, y = cancer()
+    rules = (X[:200] > X[200:205, None]).mT.flatten(0, 1)
+    game = (torch.cat([rules, ~rules]) != y[:200]).double()
+    dispatch.calls.clear()
+    close(tb.solve_game(game).value, lp_value(game), 1e-8)
+    assert dispatch.calls == {("steepest_simplex", "numba"): 1}
+    assert len(gaps) == 1
 
 
 def test_the_first_order_method_finishes_exactly_on_its_support():

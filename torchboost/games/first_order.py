@@ -4,6 +4,8 @@ It is PDHG with reflected Halpern steps, restarted whenever the gap has shrunk e
 strategies are in use, a linear system gives their weights exactly.
 """
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,18 +13,22 @@ from torch import Tensor
 _STEPS_BETWEEN_CHECKS = 50
 _CHECKS = 2000
 _NEAR = 1e-4  # a gap at which the strategies in use may be the right ones
+_AIM = 1e-6  # a gap from which the strategies in use are soon found, however small the tolerance
 # It restarts once the gap is this share of the anchor's, or the anchor has stood for this share of all the steps.
 _RESTART_GAP = 0.2
 _RESTART_AGE = 0.36
 
 
-def strategies(game: Tensor, tolerance: float) -> tuple[Tensor, Tensor]:
-    """Strategies for a game in [0, 1], within `tolerance` unless the steps run out."""
+def strategies(game: Tensor, tolerance: float, most_steps: float = math.inf) -> tuple[Tensor, Tensor]:
+    """Strategies for a game in [0, 1], within `tolerance` unless the steps run out.
+
+    It gives up as soon as `most_steps` would be too few even for a gap that fell with the square of the steps.
+    """
     m, n = game.shape
     step_size = 0.95 / _spread(game)
     row = anchor_row = game.new_full((m,), 1 / m)
     column = anchor_column = game.new_full((n,), 1 / n)
-    gap_at_anchor = torch.inf
+    gap_at_anchor = least_gap = torch.inf
     steps_since_anchor = 0
     for check in range(1, _CHECKS + 1):
         for _ in range(_STEPS_BETWEEN_CHECKS):
@@ -42,6 +48,10 @@ def strategies(game: Tensor, tolerance: float) -> tuple[Tensor, Tensor]:
         if gap <= 0.99 * tolerance:  # the caller measures it again, with other rounding
             break
         steps = check * _STEPS_BETWEEN_CHECKS
+        least_gap = min(least_gap, gap)
+        hoped_gap = least_gap * (steps / most_steps) ** 2
+        if steps >= most_steps or hoped_gap > max(tolerance, _AIM):
+            break
         if gap <= _RESTART_GAP * gap_at_anchor or steps_since_anchor >= _RESTART_AGE * steps:
             row = anchor_row = next_row
             column = anchor_column = next_column

@@ -20,8 +20,12 @@ SMALL_TOLERANCE = 1e-8
 LARGE_TOLERANCE = 1e-6
 _CHUNK = 2**22  # entries at a time, which bounds the scratch memory
 _FEWEST_FOR_STEEPEST = 2500  # entries
-_MOST_FOR_A_TABLEAU = 2 * 10**6  # entries, unless one player has few strategies
-_NARROW = 500
+_MOST_FOR_A_TABLEAU = 2 * 10**6  # entries; above it the first-order method is tried first
+_NARROW = 500  # unless one player has no more strategies than this
+# First-order steps, for each strategy on the shorter side, that take about twice as long as the simplex does.
+_STEPS_ON_THE_CPU = 4
+_STEPS_ON_A_GPU = 40
+_TABLEAU_BYTES = 24  # for each entry, with the game's scaled and transposed copies
 
 
 class Solved(NamedTuple):
@@ -168,7 +172,7 @@ def _methods(games: Tensor, tolerance: float) -> Iterator[Callable[[Tensor], Sol
         yield lambda games: Solved(*two_by_two(games))
     else:
         if m * n > _MOST_FOR_A_TABLEAU and min(m, n) > _NARROW:
-            yield _one_by_one(lambda game: first_order.strategies(game, tolerance))
+            yield from _methods_for_huge_games(games, tolerance)
         elif _is_large(m, n) or (games.is_cpu and m * n >= _FEWEST_FOR_STEEPEST):
             yield _by_the_steepest_edge
         if not _is_large(m, n):
@@ -177,6 +181,17 @@ def _methods(games: Tensor, tolerance: float) -> Iterator[Callable[[Tensor], Sol
             yield lambda games: Solved(*simplex(games, 1e-11, tolerance / 5))
             yield lambda games: Solved(*simplex(games, 1e-7, tolerance / 10))
     yield _one_by_one(careful.in_integers if m * n <= 4096 else careful.by_highs)
+
+
+def _methods_for_huge_games(games: Tensor, tolerance: float) -> Iterator[Callable[[Tensor], Solved]]:
+    """The first-order method is the quicker on random games, and far the slower where many strategies are alike."""
+    _, m, n = games.shape
+    if _TABLEAU_BYTES * m * n > memory.budget(None, torch.device("cpu")):
+        yield _one_by_one(lambda game: first_order.strategies(game, tolerance))
+        return
+    most_steps = min(m, n) * (_STEPS_ON_THE_CPU if games.is_cpu else _STEPS_ON_A_GPU)
+    yield _one_by_one(lambda game: first_order.strategies(game, tolerance, most_steps))
+    yield _by_the_steepest_edge
 
 
 def _by_the_steepest_edge(games: Tensor) -> Solved:
