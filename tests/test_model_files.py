@@ -196,3 +196,11 @@ def test_classes_of_hypotheses_that_the_release_pickled_still_play():
     y, classes = pickle.loads((FIXTURES / "format1_hypotheses.pickle").read_bytes())
     for hypotheses, upper in classes:
         close(tb.boost(hypotheses, y, rounds=5).upper, upper)
+
+
+def test_mistake_matrices_that_the_release_pickled_still_work():
+    q = torch.rand(6, dtype=torch.float64, requires_grad=True)
+    for matrix, dense in pickle.loads((FIXTURES / "format1_mistakes.pickle").read_bytes()):
+        close(pickle.loads(pickle.dumps(matrix)).dense(), dense)
+        close(matrix.argmin(q)[0], (dense @ q).amin(-1))
+        close(torch.autograd.grad(matrix.losses(q).sum(), q)[0], dense.sum((0, 1)))

@@ -13,6 +13,7 @@ _MOVED = {
         "LogisticModel": "types:SimpleNamespace",
         "GameModel": "types:SimpleNamespace",
     },
+    "torchboost.hypotheses.base": {"Task": "torchboost.hypotheses.task:Task"},
     "torchboost.hypotheses.binning": {"Binning": "torchboost.trees.binning:Binning"},
     "torchboost.shards": {"Shards": "torchboost.runtime.shards:Shards"},
     "torchboost.inputs": {"Coding": "torchboost.runtime.inputs:Coding"},
