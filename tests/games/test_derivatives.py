@@ -330,3 +330,12 @@ def test_strategies_of_tiny_weight_still_curve_the_value(cost):
     hessian = torch.autograd.functional.hessian
     close(hessian(lambda c: tb.game_value(tb.binary_costs(1.0, c)), c), -2, 1e-8)
     close(hessian(lambda c: tb.game_value(diagonal(c)), c), 4, 1e-8)
+
+
+def test_a_game_may_change_in_place_before_the_backward_pass():
+    c = torch.tensor(2.0, dtype=torch.float64, requires_grad=True)
+    A = tb.binary_costs(1.0, c)
+    value = tb.game_value(A)
+    A.zero_()
+    (slope,) = torch.autograd.grad(value, c, create_graph=True)
+    close(torch.stack([slope, *torch.autograd.grad(slope, c)]), [1 / 9, -2 / 27])

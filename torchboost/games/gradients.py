@@ -43,7 +43,8 @@ def values(games: Tensor, *, secured: bool) -> Tensor:
     solution = solve_game(games)
     value = expansion.value_of(games.detach(), solution, secured)
     if is_tracked(games):
-        return _Value.apply(games.double(), value, solution.row, solution.column)
+        own = games.to(torch.float64, copy=True)  # the caller may change its games before the backward pass
+        return _Value.apply(own, value, solution.row, solution.column)
     return value
 
 
