@@ -339,3 +339,9 @@ def test_a_game_may_change_in_place_before_the_backward_pass():
     A.zero_()
     (slope,) = torch.autograd.grad(value, c, create_graph=True)
     close(torch.stack([slope, *torch.autograd.grad(slope, c)]), [1 / 9, -2 / 27])
+
+
+def test_one_compiled_ladder_serves_several_numbers_of_labels():
+    levels = compiled(lambda A: tb.thresholds(A).levels)
+    for classes in 2, 3:
+        close(levels(1 - torch.eye(classes)), [1 - 1 / size for size in range(1, classes + 1)])

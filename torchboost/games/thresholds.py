@@ -1,6 +1,7 @@
 """The ladder of thresholds: what the best die costs when the truth is known to lie in a set of labels."""
 
 import math
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -63,7 +64,7 @@ def thresholds(costs: ArrayLike, *, subsets: Iterable[Iterable[int]] | None = No
     tensor(0.5000, dtype=torch.float64)
     """
     matrices = as_differentiable_costs(costs)
-    classes = matrices.shape[-1]
+    classes = operator.index(matrices.shape[-1])  # so that a compiler does not make it a symbol
     if subsets is None:
         _require_small_ladders(matrices)
         lots, order = _every_subset(classes)
