@@ -12,7 +12,7 @@ from torch import func
 from torch.autograd import gradcheck, gradgradcheck
 
 import torchboost as tb
-from tests.helpers import close, noisy_table, random_pool, run_python
+from tests.helpers import close, lp_value, noisy_table, random_pool, run_python
 from torchboost.games import cone, operators, smooth, solve
 from torchboost.hypotheses import linear
 from torchboost_kernels import dispatch
@@ -345,3 +345,11 @@ def test_one_compiled_ladder_serves_several_numbers_of_labels():
     levels = compiled(lambda A: tb.thresholds(A).levels)
     for classes in 2, 3:
         close(levels(1 - torch.eye(classes)), [1 - 1 / size for size in range(1, classes + 1)])
+
+
+def test_a_compiled_vmap_of_the_value_serves_every_size_of_batch():
+    torch.compiler.reset()
+    values = torch.compile(torch.vmap(tb.game_value), fullgraph=True, dynamic=True, backend="aot_eager")
+    values(costs(4))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        close(values(costs(5)), [lp_value(game) for game in costs(5)], 1e-9)

@@ -40,17 +40,24 @@ class Expansion(NamedTuple):
         by_row = (change * self.column[..., None, :]).sum(-1)
         by_column = (change * self.row[..., :, None]).sum(-2)
         size = self.rows.shape[-1]
-        in_rows = change.gather(-2, self.rows[..., None].expand(*self.rows.shape, games.shape[-1]))
-        inner = in_rows.gather(-1, self.columns[..., None, :].expand(*self.rows.shape, size))
+        cells = self.rows[..., :, None] * games.shape[-1] + self.columns[..., None, :]
+        inner = _gathered(change.flatten(-2), cells.flatten(-2)).view_as(self.inverse)
         scale = self.scale[..., None, None]
         identity = torch.eye(size, dtype=games.dtype, device=games.device)
         response = self.inverse @ inverse_of(identity + inner / scale @ self.inverse)
         bend = (
-            by_column.gather(-1, self.columns)[..., None, :]
+            _gathered(by_column, self.columns)[..., None, :]
             @ response
-            @ (by_row.gather(-1, self.rows)[..., None] / scale)
+            @ (_gathered(by_row, self.rows)[..., None] / scale)
         )
         return self.value + (by_row * self.row).sum(-1) - bend[..., 0, 0]
+
+
+def _gathered(values: Tensor, places: Tensor) -> Tensor:
+    """`values.gather(-1, places)`, which under `vmap` would be compiled again for each size of batch."""
+    first = places[..., :1]
+    members = torch.arange(first.numel(), device=places.device).view(first.shape)
+    return values.flatten()[members * values.shape[-1] + places]
 
 
 def inverse_of(matrices: Tensor) -> Tensor:
