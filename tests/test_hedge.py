@@ -123,3 +123,27 @@ def test_a_sequence_is_its_rounds_and_resumes_from_a_state_dict(shared, tmp_path
 def test_bad_priors_rates_and_states_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+class Named(tb.Hedge):
+    pass
+
+
+def test_a_subclass_keeps_its_attributes_in_a_copy():
+    hedge = Named(2, eta=1.0)
+    hedge.name = "mine"
+    hedge.update([0, 1])
+    other = copy.deepcopy(hedge)
+    assert other.name == "mine"
+    close(other.weights, hedge.weights)
+
+
+def test_a_state_a_prior_or_a_batch_that_makes_no_sense_is_refused():
+    hedge = tb.Hedge(2)
+    with pytest.raises(ValueError, match=r"the state's weights\[1\] is nan"):
+        hedge.load_state_dict(hedge.state_dict() | {"weights": torch.tensor([0.5, math.nan])})
+    close(hedge.weights, [0.5, 0.5])
+    with pytest.raises(ValueError, match="at least 1e-290 of the largest"):
+        tb.Hedge(2, prior=[1e-300, 1e300])
+    with pytest.raises(ValueError, match=r"a size in batch_shape is 0\.5"):
+        tb.Hedge(4, 0.5)

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import torch
@@ -12,6 +12,8 @@ from torchboost_kernels import nested
 from torchboost_kernels.experts import Learners, suffer
 
 from .runtime.inputs import ArrayLike, as_float64, as_tensor, refuse_entries, require_integer, require_number
+
+_LEAST_SHARE = 1e-290  # of a prior; a smaller one could overflow the ratio of the total to it
 
 
 class Hedge:
@@ -40,11 +42,8 @@ class Hedge:
         device: torch.device | str | None = None,
     ) -> None:
         n = require_integer(n, "n", 1)
-        batch = (batch_shape,) if isinstance(batch_shape, int) else tuple(batch_shape)
-        shares = (
-            torch.ones(n, dtype=torch.float64) if prior is None else _positive(prior, "prior", (*batch, n), 1)
-        )
-        shares = shares / shares.amax(-1, keepdim=True)
+        batch = _batch(batch_shape)
+        shares = _shares(prior, batch, n)
         total = shares.sum(-1, keepdim=True)
         learners = Learners(
             behind=torch.zeros(*batch, n, dtype=torch.float64),
@@ -122,6 +121,7 @@ class Hedge:
                 raise ValueError(
                     f"the state's {name} has shape {list(tensor.shape)}; expected {list(own.shape)}"
                 )
+            refuse_entries(tensor, tensor.isnan(), f"the state's {name}", tensor.ndim, "it must be a number")
         self._adopt(given, self._learners.behind.device)
 
     def _adopt(self, learners: Learners, device: torch.device | str) -> None:
@@ -145,17 +145,19 @@ class Hedge:
         return copy.deepcopy(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"state": self._learners._asdict(), "placed": self._placed}
+        """The learners are stored by name, so that a pickle does not depend on where their class lives."""
+        return vars(self) | {"_learners": self._learners._asdict()}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        if "state" in pickled:
-            self._learners = Learners(**pickled["state"])
-            self._placed = pickled["placed"]
-            return
-        *batch, n = pickled["_behind"].shape  # a pickle from the time of format 1
-        kept = {name: pickled[f"_{name}"] for name in ("behind", "weights", "regret", "gap")}
-        self._adopt(Hedge(n, batch, pickled["_eta"])._learners._replace(**kept), pickled["_behind"].device)
-        self._placed = pickled["_placed"]
+        own = dict(pickled)  # a subclass may have added attributes
+        if "_learners" in own:
+            self._learners = Learners(**own.pop("_learners"))
+        else:  # a pickle from the time of format 1
+            kept = {name: own.pop(f"_{name}") for name in ("behind", "weights", "regret", "gap")}
+            *batch, n = kept["behind"].shape
+            fresh = Hedge(n, batch, own.pop("_eta"))._learners
+            self._adopt(fresh._replace(**kept), kept["behind"].device)
+        vars(self).update(own)
 
     def __repr__(self) -> str:
         *batch, n = self._learners.behind.shape
@@ -164,25 +166,45 @@ class Hedge:
         return f"Hedge(n={n}, batch_shape={tuple(batch)}, eta={eta})"
 
 
+def _batch(batch_shape: int | Sequence[int]) -> tuple[int, ...]:
+    sizes = batch_shape if isinstance(batch_shape, Iterable) else [batch_shape]
+    return tuple(require_integer(size, "a size in batch_shape", 0) for size in sizes)
+
+
+def _shares(prior: ArrayLike | None, batch: tuple[int, ...], n: int) -> Tensor:
+    """The prior, over its largest entry."""
+    if prior is None:
+        return torch.ones(n, dtype=torch.float64)
+    given = as_float64(prior, "prior").cpu()
+    if given.shape[-1:] != (n,):
+        raise ValueError(f"prior has shape {list(given.shape)}; expected [..., {n}], one for each expert")
+    _require_positive(given, "prior", (*batch, n), 1)
+    shares = given / given.amax(-1, keepdim=True)
+    refuse_entries(
+        given, shares < _LEAST_SHARE, "prior", 1, f"it must be at least {_LEAST_SHARE} of the largest"
+    )
+    return shares
+
+
 def _rates(eta: ArrayLike | None, batch: tuple[int, ...]) -> Tensor:
     if eta is not None and hasattr(eta, "__len__"):
-        return _positive(eta, "eta", batch, 0).expand(batch)
+        rates = as_float64(eta, "eta").cpu()
+        _require_positive(rates, "eta", batch, 0)
+        return rates.expand(batch)
     return torch.full(batch, 0.0 if eta is None else require_number(eta, "eta", 0), dtype=torch.float64)
 
 
-def _positive(given: ArrayLike, name: str, shape: tuple[int, ...], dimensions: int) -> Tensor:
-    values = as_float64(given, name).cpu()
+def _require_positive(values: Tensor, name: str, shape: tuple[int, ...], dimensions: int) -> None:
     fits = values.ndim <= len(shape) and all(
         own in (1, size) for own, size in zip(values.shape[::-1], shape[::-1])
     )
-    if not fits or (dimensions and values.shape[-1:] != shape[-1:]):
+    if not fits:
         raise ValueError(
             f"{name} has shape {list(values.shape)}; expected {list(shape)}, or one that broadcasts to it"
         )
     refuse_entries(
         values, ~((values > 0) & (values < math.inf)), name, dimensions, "it must be finite and above 0"
     )
-    return values
 
 
 def _require_finite(losses: Tensor, dimensions: int) -> None:
