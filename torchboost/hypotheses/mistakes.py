@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor
@@ -101,8 +101,12 @@ class MistakeMatrix:
         if isinstance(costs, Tensor) and (is_traced(costs) or is_tracked(costs)):
             self._costs = costs.to(task.costs, copy=True)
 
+    def __copy__(self) -> Self:
+        """It never changes, and so a copy keeps the derivatives of its costs."""
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy needs a number of its own."""
+        """A pickle or a deep copy holds the costs' values alone, and needs a number of its own."""
         return MistakeMatrix, (self._source, self._task)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -114,7 +118,7 @@ class MistakeMatrix:
         return torch.Size([*self._task.batch, self._source._count(self._task.classes), self._source.points])
 
     def dense(self) -> Tensor:
-        """The whole matrix, in float64."""
+        """The whole matrix, in float64, with no derivatives."""
         source = self._source
         costs = self._task.costs
         available = memory.budget(None, source._device)
