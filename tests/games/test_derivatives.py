@@ -353,3 +353,37 @@ def test_a_compiled_vmap_of_the_value_serves_every_size_of_batch():
     values(costs(4))
     with torch.compiler.set_stance("fail_on_recompile"):
         close(values(costs(5)), [lp_value(game) for game in costs(5)], 1e-9)
+
+
+def test_a_ladder_comes_out_of_vmap_and_gives_floors_in_compiled_code():
+    A = costs(3)
+    plain = tb.thresholds(A)
+    close(torch.vmap(tb.thresholds)(A).levels, plain.levels)
+    close(compiled(lambda A: tb.thresholds(A).floor(0.3))(A), plain.floor(0.3))
+    z = torch.tensor([0.1, 0.3, 0.9], dtype=torch.float64)
+    close(torch.vmap(lambda A, z: tb.thresholds(A).floor(z))(A, z), plain.floor(z))
+
+
+def test_a_list_of_temperatures_can_be_traced():
+    def row(A):
+        return tb.smooth_equilibrium(A, [0.1, 0.2, 0.3])[0]
+
+    A = costs(3)
+    close(compiled(row)(A), row(A))
+
+
+def test_a_second_derivative_by_vectorised_forward_mode():
+    c = torch.tensor(2.0, dtype=torch.float64)
+    hessian = torch.autograd.functional.hessian(
+        lambda c: tb.game_value(tb.binary_costs(1.0, c)),
+        c,
+        vectorize=True,
+        outer_jacobian_strategy="forward-mode",
+    )
+    close(hessian.detach(), -2 / 27)
+
+
+@pytest.mark.parametrize("transform", [torch.vmap, func.grad])
+def test_solve_game_refuses_the_transforms(transform):
+    with pytest.raises(ValueError, match="use game_value"):
+        transform(lambda A: tb.solve_game(A).value.sum())(costs(3))

@@ -54,7 +54,9 @@ class Expansion(NamedTuple):
 
 
 def _gathered(values: Tensor, places: Tensor) -> Tensor:
-    """`values.gather(-1, places)`, which under `vmap` would be compiled again for each size of batch."""
+    """`values.gather(-1, places)`, spelled out for the compiler, which would compile it for each size of `vmap`."""
+    if not torch.compiler.is_compiling():
+        return values.gather(-1, places)
     first = places[..., :1]
     members = torch.arange(first.numel(), device=places.device).view(first.shape)
     return values.flatten()[members * values.shape[-1] + places]

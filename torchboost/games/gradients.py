@@ -132,8 +132,10 @@ class _Smooth(_Solved):
 def _broadcast(games: Tensor, temperature: float | Tensor, traced: bool) -> tuple[Tensor, Tensor]:
     if isinstance(temperature, Tensor):
         temperatures = temperature.to(games)
-    elif traced:  # the operator checks it
-        temperatures = games.new_ones(()) * temperature
+    elif traced and isinstance(temperature, int | float):  # the operator checks it
+        temperatures = games.new_ones(()) * temperature  # so that a compiler can make it a symbol
+    elif traced:
+        temperatures = torch.as_tensor(temperature, dtype=games.dtype, device=games.device)
     elif np.ndim(temperature):
         temperatures = as_float64(temperature, "temperature", games.device)
     else:

@@ -116,7 +116,9 @@ class _ColdCheck(torch.autograd.Function):
         (logits,) = context.saved_tensors
         return zeros_if_warm(logits.detach(), direction.detach())
 
-    jvp = backward
+    @staticmethod
+    def jvp(context: Any, *directions: Tensor) -> Tensor:
+        return _ColdCheck.backward(context, *directions)
 
 
 @torch.compiler.allow_in_graph

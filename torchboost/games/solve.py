@@ -14,6 +14,7 @@ from torchboost_kernels.steepest import steepest_simplex
 
 from ..runtime import memory
 from ..runtime.inputs import ArrayLike, as_tensor, first_true, member, require_number
+from ..runtime.tracing import is_transformed
 from . import careful, first_order
 
 SMALL_TOLERANCE = 1e-8
@@ -62,6 +63,10 @@ def solve_game(A: ArrayLike, tol: float | None = None) -> GameSolution:
     tensor(0.7500, dtype=torch.float64)
     """
     games = as_tensor(A, "A")
+    if not torch.compiler.is_compiling() and is_transformed(games):
+        raise ValueError(
+            "solve_game cannot run under vmap or torch.func; pass it the whole batch outside, or use game_value"
+        )
     require_games(games)
     *batch, m, n = games.shape
     default = LARGE_TOLERANCE if _is_large(m, n) else SMALL_TOLERANCE

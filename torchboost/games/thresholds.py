@@ -33,8 +33,7 @@ class Thresholds:
 
     def floor(self, z: ArrayLike) -> Tensor:
         """The level to which a learner of cost `z` can be boosted: the highest that is not above `z`."""
-        cost = as_float64(z, "z", self.levels.device)
-        require_non_negative(cost, "z", 0)
+        cost = _as_cost(z, self.levels)
         reached = self.levels <= cost[..., None] + SAME * self.levels[..., -1:]
         return torch.where(reached, self.levels, 0).amax(-1)
 
@@ -49,6 +48,20 @@ class Thresholds:
             raise ValueError(f"level is {level!r}, which is not one of the ladder's levels")
         mask = int(at_level.byte().argmax())
         return [label for label in range(mask.bit_length()) if mask >> label & 1]
+
+
+torch.export.register_dataclass(Thresholds)  # so that `vmap` and `torch.func` can return one
+
+
+def _as_cost(z: ArrayLike, levels: Tensor) -> Tensor:
+    if not is_traced(z, levels):
+        cost = as_float64(z, "z", levels.device)
+        require_non_negative(cost, "z", 0)
+        return cost
+    from . import operators
+
+    cost = torch.as_tensor(z, dtype=torch.float64, device=levels.device).detach()
+    return cost + operators.zeros_if_non_negative(cost, "z", 0)
 
 
 def thresholds(costs: ArrayLike, *, subsets: Iterable[Iterable[int]] | None = None) -> Thresholds:

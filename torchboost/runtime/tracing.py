@@ -19,9 +19,11 @@ def is_tracked(*values: object) -> bool:
     )
 
 
-def _is_wrapped(tensor: Tensor) -> bool:
+def is_transformed(tensor: Tensor) -> bool:
+    """By `vmap` or another transform of `torch.func`, so that its memory cannot be read."""
     derived = tensor.detach()  # `grad` and `jvp` wrap whatever is computed inside them, even from a constant
-    return (
-        torch.func.debug_unwrap(derived, recurse=False) is not derived
-        or forward_ad.unpack_dual(tensor).tangent is not None
-    )
+    return torch.func.debug_unwrap(derived, recurse=False) is not derived
+
+
+def _is_wrapped(tensor: Tensor) -> bool:
+    return is_transformed(tensor) or forward_ad.unpack_dual(tensor).tangent is not None
