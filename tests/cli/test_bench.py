@@ -94,6 +94,8 @@ def test_ten_games_are_ten_games(run, monkeypatch):
         ("hedge --experts 7 --rows 100", "Hedge.update, 7 experts"),
         ("stump-lp --lp-rows 120", "the exact game on stumps, 120 noisy rows x 18 columns of 16 bins"),
         ("working-set --rules 100 --rule-points 60", "a gap of 3% of V, 100 rules on 60 noisy points"),
+        ("smooth --smooth-games 3", "one of 3 smooth games of 10 x 10, forward and backward"),
+        ("game-shapes --game-side 5", "5 x 5, uniform"),
         ("stacking --models 3 --vote-points 200", "a vote of 3 models on a synthetic table"),
     ],
 )
