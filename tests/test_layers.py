@@ -77,7 +77,7 @@ def test_the_commands_reach_the_models_only_through_the_public_interface():
     numbering_categories = {
         "torchboost.tables.columns",
         "torchboost.tables.encoding",
-        "torchboost.tables.voter_columns",
+        "torchboost.hypotheses.voter_columns",
     }
     for module, targets in graph().items():
         if module.startswith("torchboost.cli"):

@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import torchboost as tb
 from tests.helpers import close, every_test, small_table
-from torchboost.trees.units import in_words, roundest
+from torchboost.tables.units import in_words, roundest
 
 
 def bound_of(words):

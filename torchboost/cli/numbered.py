@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from .. import Oracle
+from ..hypotheses.voter_columns import VoterColumns
 from ..tables.columns import as_table
 from ..tables.encoding import Encoder
-from ..tables.voter_columns import VoterColumns
 from .tables import Labelled
 
 _CPU = torch.device("cpu")

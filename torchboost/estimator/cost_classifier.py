@@ -18,8 +18,8 @@ from ..runtime.pickling import NotSaveable
 from ..runtime.shards import ALONE
 from ..tables import targets
 from ..tables.columns import as_table, is_mapping, stacked
-from ..tables.data import Data
 from .costs import prices_of, warn_if_read_the_other_way
+from .data import Data
 from .deciding import Decider
 from .decision import BayesRule
 from .error_limits import ErrorLimits

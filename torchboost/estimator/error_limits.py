@@ -11,11 +11,11 @@ from torch import Tensor
 
 from ..runtime.inputs import require_number
 from ..tables import targets
-from ..tables.data import Data
 from ..tables.groups import Groups
 from . import operating
 from .class_limits import Sample, fit_limits
 from .costs import Prices, regrets
+from .data import Data
 from .decision import CertifiedThreshold, Decision, TunedWeights
 from .model import Labels, Model
 from .scorers import Outputs

@@ -15,10 +15,10 @@ from ..runtime.files import PathLike
 from ..runtime.shards import Shards
 from ..tables import targets
 from ..tables.columns import Table, as_table, stacked
-from ..tables.data import Data
 from ..tables.groups import Groups
 from . import parameters
 from .costs import prices_of, warn_if_read_the_other_way
+from .data import Data
 from .decision import plain_decision
 from .error_limits import ErrorLimits
 from .model import Labels, Model, Stakes

@@ -12,10 +12,10 @@ from ..boosting.rows import Rows
 from ..runtime import memory
 from ..runtime.checkpoint import Checkpoint, chapter, fingerprint, has_a_plain_log
 from ..runtime.shards import ALONE, Shards
-from ..tables.data import Data
 from ..trees.additive import Additive
 from ..trees.binning import Binning, digest
 from . import blending, recipes
+from .data import Data
 from .model import Stakes
 from .recipes import Size
 from .rows import CROSS_FITTING_FOLDS, chosen_rows, validation_rows

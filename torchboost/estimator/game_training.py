@@ -19,8 +19,8 @@ from ..games.costs import zero_one
 from ..hypotheses.binned import BinnedTable, ForestVoters
 from ..runtime.checkpoint import chapter
 from ..runtime.shards import Shards
-from ..tables.data import Data
 from ..trees.binning import Binning
+from .data import Data
 from .model import Stakes
 from .rows import binned_for_voters, chosen_rows, voters_on
 from .scorers import GameScorer, Trained, on_the_cpu

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..runtime.sampling import scrambled
 from ..tables.columns import Table, factorize
-from ..tables.data import Data
+from .data import Data
 
 _FEWEST_ROWS = 100
 _MOST_ROWS = 200_000  # that are looked at

@@ -8,7 +8,7 @@ from ..boosting.rows import Rows
 from ..hypotheses.binned import BinnedTable
 from ..hypotheses.stumps import Stumps
 from ..hypotheses.trees import Trees, require_exact_search
-from ..tables.data import Binned, Data
+from .data import Binned, Data
 from .settings import Settings
 
 CROSS_FITTING_FOLDS = 5

@@ -13,10 +13,10 @@ from ..boosting.game.result import BoostResult
 from ..boosting.vote.result import Vote
 from ..hypotheses.binned import ForestVoters
 from ..hypotheses.seams import Voters
+from ..hypotheses.voter_columns import VoterColumns
 from ..runtime.files import Saved
 from ..tables.columns import Table
 from ..tables.encoding import Encoder
-from ..tables.voter_columns import VoterColumns
 from ..trees.additive import Additive
 from ..trees.binning import Binning
 from ..trees.forest import Forest

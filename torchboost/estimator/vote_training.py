@@ -15,10 +15,10 @@ from ..hypotheses.binned import BinnedTable
 from ..hypotheses.joint import require_searchable
 from ..hypotheses.oracle import Oracle
 from ..hypotheses.rules import MAX_TESTS, Rules
+from ..hypotheses.voter_columns import VoterColumns
 from ..runtime.checkpoint import chapter
 from ..runtime.inputs import require_integer, require_number
-from ..tables.data import Data
-from ..tables.voter_columns import VoterColumns
+from .data import Data
 from .model import Stakes
 from .rows import CROSS_FITTING_FOLDS, binned_for_voters, chosen_rows, voters_on
 from .scorecard.drafting import as_scorecard

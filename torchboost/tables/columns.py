@@ -14,8 +14,8 @@ from sklearn.utils import check_array
 from torch import Tensor
 
 from ..trees.binning import as_features
-from ..trees.units import DAY, Unit
 from .targets import is_blank, plain
+from .units import DAY, Unit
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from ..runtime.files import Saved
 from ..runtime.inputs import ArrayLike, as_tensor
 from ..runtime.sampling import sample, scrambled
 from ..runtime.shards import Shards
-from .units import TIMES, Unit, in_words, roundest
+from ..tables.units import TIMES, Unit, in_words, roundest
 
 MAX_BINS = 255
 SAMPLE_ROWS = 2**17  # a larger table takes its edges from a sample of this many rows

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...trees import units
+from ...tables import units
 from ...trees.binning import Binning
 from ...trees.forest import Test
 

@@ -10,9 +10,9 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..hypotheses.listed import Listed
-from ..hypotheses.pool import Pool
-from .columns import Table, as_number, as_word, factorize
+from ..tables.columns import Table, as_number, as_word, factorize
+from .listed import Listed
+from .pool import Pool
 
 _TRUTHS = {"false": 0.0, "true": 1.0}
 

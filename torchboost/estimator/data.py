@@ -10,10 +10,10 @@ from torch import Tensor
 from ..runtime.sampling import class_counts, deal, hold_out
 from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum
+from ..tables.columns import Table, units_of
+from ..tables.encoding import Encoder
+from ..tables.groups import Groups
 from ..trees.binning import MAX_BINS, Binning
-from .columns import Table, units_of
-from .encoding import Encoder
-from .groups import Groups
 
 
 class Binned(NamedTuple):
