@@ -1,0 +1,160 @@
+"""A table's cells as their source holds them, before anyone has decided what they mean."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy import ndarray
+from torch import Tensor
+
+from .units import in_words
+
+Kind: TypeAlias = Literal[
+    "number", "boolean", "date", "time", "zoned time", "time of day", "duration", "category"
+]
+
+Origin: TypeAlias = Literal["file", "objects", "text", "categories"]
+"""How much the source says of its words.
+
+A CSV *file* has no types and no nulls, so "12" is a number there and "NA" a blank. Python *objects* have nulls, but
+no one type. A column of *text* is text on purpose, and one of *categories* has said what it is.
+"""
+
+MAX_COLUMNS = 100_000
+TRUTHS = {"true": True, "false": False}
+_NEEDLESS_END = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+|([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00")
+
+
+class Values(NamedTuple):
+    """Cells that have a type. A blank is NaN, and a time is in seconds."""
+
+    numbers: ndarray
+    kind: Kind
+
+    def as_words(self) -> "Words":
+        distinct, places = np.unique(self.numbers, return_inverse=True)
+        return Words([self.in_words(number) for number in distinct], places, "objects")
+
+    def in_words(self, number: Any) -> str | None:
+        if self.kind == "number" or self.kind == "category" or np.isnan(number):
+            return as_word(number)
+        return str(bool(number)) if self.kind == "boolean" else in_words(float(number), self.kind)
+
+
+class Words(NamedTuple):
+    """The `distinct` cells, of which None is a blank and some may repeat, and each row's place among them."""
+
+    distinct: list[str | None]
+    places: ndarray
+    origin: Origin
+
+    def each_row(self) -> ndarray:
+        return np.array(self.distinct, object)[self.places]
+
+
+Cells: TypeAlias = Values | Words
+
+
+@dataclass(frozen=True)
+class Sheet:
+    names: list[str] | None
+    columns: list[Cells]
+    path: str | None = None  # of the file, if the user can answer a question with a flag
+    first_row: int = 0  # of this rank, in the file
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        first = self.columns[0]
+        return len(first.numbers if isinstance(first, Values) else first.places), len(self.columns)
+
+    def __getitem__(self, columns: slice) -> "Sheet":
+        return replace(self, names=self.names and self.names[columns], columns=self.columns[columns])
+
+    def picked(self, names: list[str], needed: Sequence[int]) -> "Sheet":
+        """A sheet of the columns `names`, all blank but those at the places `needed`."""
+        own = dict(zip(map(composed, self.names or ()), self.columns))
+        if lacking := [names[place] for place in needed if composed(names[place]) not in own]:
+            raise ValueError(f"X lacks the predictions of the voters {lacking[:10]}")
+        columns: list[Cells] = [Values(np.full(self.shape[0], np.nan, np.float32), "number")] * len(names)
+        for place in needed:
+            columns[place] = own[composed(names[place])]
+        return replace(self, names=names, columns=columns)
+
+    def name(self, place: int) -> str:
+        return repr(self.names[place]) if self.names else str(place)
+
+    def row_in_words(self, row: int) -> str:
+        if self.path is None:
+            return f"row {row}, counting from 0"
+        return f"data row {self.first_row + row + 1} of {self.path}"
+
+
+def require_width(columns: int, source: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise ValueError(f"{source} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}")
+
+
+def is_saved_index(name: str) -> bool:
+    """Whether pandas gives this name to a frame's index, in Arrow and Parquet."""
+    return name.startswith("__index_level_") and name.endswith("__")
+
+
+def plain(data: Any) -> Any:
+    """A tensor as an array; anything else as it is."""
+    if not isinstance(data, Tensor):
+        return data
+    return (data.detach().cpu().double() if data.is_floating_point() else data.cpu()).numpy()
+
+
+def is_blank(cell: Any) -> bool:
+    if cell is None:
+        return True
+    if isinstance(cell, str):
+        return not cell.strip()
+    equals_itself = cell == cell
+    if isinstance(equals_itself, bool | np.bool_):
+        return not equals_itself  # NaN and NaT
+    return equals_itself is cell  # pandas.NA
+
+
+def as_word(value: Any) -> str | None:
+    """A cell as text. A whole number reads the same as an int and as a float, which a blank can turn it into."""
+    if is_blank(value):
+        return None
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value).strip()
+
+
+def composed(text: str) -> str:
+    """An accent may be stored with its letter, or after it."""
+    return unicodedata.normalize("NFC", text)
+
+
+def canonical(word: str) -> str:
+    """One spelling for a category that programs write in several ways."""
+    if (truth := TRUTHS.get(word.lower())) is not None:
+        return str(truth)
+    if word.endswith("0") and (found := _NEEDLESS_END.fullmatch(word)):
+        return found[1] or found[2]
+    return composed(word)
+
+
+def spellings(category: str) -> list[str]:
+    """The usual words that `canonical` turns into this one."""
+    decomposed = unicodedata.normalize("NFD", category)
+    others = category.lower(), category.upper(), decomposed, f"{category}.0", f"{category} 00:00:00"
+    return [word for word in dict.fromkeys([category, *others]) if canonical(word) == category]
+
+
+def factorize(column: ndarray) -> tuple[list[str | None], ndarray]:
+    """The words of the distinct cells, which may repeat, and each row's place among them."""
+    if column.dtype != object:
+        values, places = np.unique(column, return_inverse=True)
+        return [as_word(value) for value in values], places
+    seen: dict[Any, int] = {}
+    places = np.fromiter((seen.setdefault(value, len(seen)) for value in column), np.int64, len(column))
+    return [as_word(value) for value in seen], places
