@@ -1,0 +1,87 @@
+"""Numbers as people write them: with separators, a currency or a unit."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_CODES = (
+    "AED ARS AUD BDT BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS INR ISK JPY KES KRW MAD MXN "
+    "MYR NGN NOK NZD PEN PHP PKR PLN QAR RMB RON RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR"
+)
+_CURRENCY = re.compile(
+    r"[A-Z]{0,3}[$¢£¥฿\u20a0-\u20c0]|kr\.?|zł|Kč|Ft|Fr\.|Rs\.?|Rp|元|円|" + _CODES.replace(" ", "|")
+)
+_SIGNS = {"EUR": "€", "GBP": "£", "USD": "$", "US$": "$", "JPY": "¥", "INR": "₹"}
+_MEASURES = re.compile(
+    r"[%‰]|°[CF]?|[kcmµ]?m[²³23]?|[kmµ]?g|lbs?|oz|mi|ft|in|m?l|mL|[mµ]?s|sec|min|h|hrs?|[kKMGT]i?B|[kMG]Hz|"
+    r"[kM]Wh?|hp|bps|mph|km/h|k?cal|px"
+)
+"""These may touch their number. Any other unit needs a space, since "12A" and "3rd" are no quantities."""
+
+_MINUS = "-\N{MINUS SIGN}"
+_PLAIN = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)", re.IGNORECASE)
+_DRESSED = re.compile(
+    rf"(?P<sign>[{_MINUS}+]?)\s?(?P<before>{_CURRENCY.pattern})?\s?(?P<inner_sign>[{_MINUS}]?)"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,'\N{RIGHT SINGLE QUOTATION MARK}\s]*[0-9])?(?:[eE][-+]?[0-9]+)?)"
+    r"(?P<last_sign>-?)(?P<space>\s?)(?P<after>[^\s0-9.,:/+-][^\s0-9]{0,15}[23]?)?"
+)
+_BRACKETED = re.compile(r"([^(0-9]*)\((.+)\)(.*)")  # as accountants write a loss
+_SEPARATOR = re.compile(r"['\N{RIGHT SINGLE QUOTATION MARK}\s]")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:(?:,[0-9]{3})+|(?:,[0-9]{2})+,[0-9]{3})(?:\.[0-9]*)?")
+_SWAP_MARKS = str.maketrans(",.", ".,")
+
+
+class Numeral(NamedTuple):
+    value: float
+    unit: str = ""
+
+
+def read_numeral(word: str, decimal: str | None) -> Numeral | None:
+    """If the `decimal` mark is not known, a point is one, and a word with a comma cannot be read."""
+    if decimal != "," and _PLAIN.fullmatch(word):
+        return Numeral(float(word))
+    bracketed = _BRACKETED.fullmatch(word) if ")" in word else None
+    found = _DRESSED.fullmatch("".join(bracketed.groups()) if bracketed else word)
+    if found is None:
+        return Numeral(float(word)) if word[-1].isalpha() and _PLAIN.fullmatch(word) else None  # an infinity
+    signs = found["sign"] + found["inner_sign"] + found["last_sign"] + ("-" if bracketed else "")
+    size = _size(found["digits"], decimal)
+    unit = _unit(found["before"], found["after"], is_apart=bool(found["space"]))
+    if size is None or unit is None or len(signs) > 1:
+        return None
+    return Numeral(size if signs in ("", "+") else -size, unit)
+
+
+def proves_points(words: Iterable[str]) -> bool:
+    """Whether some of them show that commas part thousands, as 1,011.80 does, and none that they do not."""
+    readings = {(bool(read_numeral(word, ".")), bool(read_numeral(word, ","))) for word in words}
+    return (True, False) in readings and (False, True) not in readings
+
+
+def is_currency(unit: str) -> bool:
+    return bool(_CURRENCY.fullmatch(unit))
+
+
+def is_known(unit: str) -> bool:
+    return is_currency(unit) or bool(_MEASURES.fullmatch(unit))
+
+
+def _size(digits: str, decimal: str | None) -> float | None:
+    if decimal is None and "," in digits:
+        return None
+    text = _SEPARATOR.sub(",", digits.translate(_SWAP_MARKS) if decimal == "," else digits)
+    if _PLAIN.fullmatch(text) or _GROUPED.fullmatch(text):
+        return float(text.replace(",", ""))
+    return None
+
+
+def _unit(before: str | None, after: str | None, *, is_apart: bool) -> str | None:
+    """One spelling of it, or None if the text around the digits is no unit."""
+    if before and after:
+        return _SIGNS.get(after, after) if is_currency(after) else None  # as in "$5 CAD"
+    unit = before or after or ""
+    if not unit or is_currency(unit):
+        return _SIGNS.get(unit, unit)
+    if is_known(unit) or (is_apart and unit[0].isalpha()):
+        return unit.removesuffix("s") if len(unit) > 2 else unit
+    return None
