@@ -1,0 +1,158 @@
+"""Cells as the kinds that a schema gives them. Nothing here decides a kind."""
+
+import shlex
+import warnings
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+from numpy import ndarray
+
+from . import numerals, times
+from .cells import TRUTHS, Cells, Kind, Sheet, Values, Words, canonical
+from .parsers import other_unit, parser_for, stray_advice
+from .schema import Column, Schema, blank_key
+
+_NOUNS = {
+    "number": "a number",
+    "boolean": "true or false",
+    "date": "a date",
+    "time": "a date and time",
+    "zoned time": "a date and time",
+    "time of day": "a time of day",
+    "duration": "a duration",
+}
+_ALIKE = ("number", "boolean"), times.MOMENTS, times.SPANS
+_LONGEST_EXAMPLE = 80
+
+
+class Unreadable(ValueError):
+    """A cell is not of its column's kind."""
+
+
+def converted(sheet: Sheet, schema: Schema, *, may_be_text: bool = False) -> list[ndarray]:
+    """Columns of floats, with NaN for a blank, or of categories, with None.
+
+    `may_be_text` is whether an error may suggest --text.
+    """
+    return [_Conversion(sheet, schema, place, may_be_text).result() for place in range(len(sheet.columns))]
+
+
+def blank_numbers(schema: Schema, column: Column) -> list[float]:
+    """What the words of `--missing` come to in this column, so that -999 and -999.0 are both blanks."""
+    if not schema.notation.missing or column.kind in ("boolean", "category"):
+        return []
+    words = [word.strip() for word in schema.notation.missing if word.strip()]
+    parser = parser_for(Column(column.kind, dates=column.dates), schema.notation, words)
+    values = [parser.value(word) for word in words if word.lower() not in TRUTHS]
+    return [value for value in values if value is not None]
+
+
+@dataclass(frozen=True)
+class _Conversion:
+    sheet: Sheet
+    schema: Schema
+    place: int
+    may_be_text: bool
+
+    @property
+    def column(self) -> Column:
+        return self.schema.columns[self.place]
+
+    def result(self) -> ndarray:
+        cells = self.sheet.columns[self.place]
+        if self.column.kind == "category":
+            return self._categories(cells)
+        if isinstance(cells, Words):
+            return self._without_blank_numbers(self._parsed(cells))
+        is_narrow = cells.numbers.dtype == np.float32
+        numbers = self._without_blank_numbers(
+            cells.numbers if is_narrow else np.asarray(cells.numbers, float)
+        )
+        if not self.schema.literal:
+            self._require_kind(Values(numbers, cells.kind))
+        return numbers
+
+    def _categories(self, cells: Cells) -> ndarray:
+        words = cells if isinstance(cells, Words) else cells.as_words()
+        notation = self.schema.notation
+        if self.schema.literal:
+            distinct = words.distinct
+            blank = notation.blank_categories if words.origin == "file" else notation.named_blanks
+            kept: Collection[str] = ()
+        else:
+            distinct = [word and canonical(word) for word in words.distinct]
+            blank = notation.blank_categories
+            kept = [word for word in self.column.kept if blank_key(word) not in notation.named_blanks]
+        categories = [
+            None if word and word not in kept and blank_key(word) in blank else word for word in distinct
+        ]
+        return words._replace(distinct=categories).each_row()
+
+    def _parsed(self, cells: Words) -> ndarray:
+        notation = self.schema.notation
+        words = [word for word in cells.distinct if word and blank_key(word) not in notation.blank_values]
+        parser = parser_for(self.column, notation, words, literal=self.schema.literal)
+        values = {word: parser.value(word) for word in words}
+        found = [values.get(word or "", np.nan) for word in cells.distinct]
+        is_stray = np.array([value is None for value in found], bool)[cells.places]
+        if is_stray.any():
+            word = str(cells.distinct[cells.places[is_stray.argmax()]])
+            has_flags = self.sheet.path is not None
+            advice = parser.cause(word, has_flags=has_flags) or stray_advice(word, has_flags=has_flags)
+            self._refuse(word, is_stray, advice)
+        self._warn_of_zones(parser.kinds)
+        return np.array(found, float)[cells.places]
+
+    def _without_blank_numbers(self, numbers: ndarray) -> ndarray:
+        if blank := blank_numbers(self.schema, self.column):
+            return np.where(np.isin(numbers, np.array(blank, numbers.dtype)), np.nan, numbers)
+        return numbers
+
+    def _require_kind(self, cells: Values) -> None:
+        wanted = self.column.kind
+        numbers = cells.numbers
+        advice = f"Convert the column, which now holds {_NOUNS[cells.kind]} in each cell"
+        if self.column.unit == "%" and cells.kind == "number":
+            is_stray = np.abs(numbers) > 0
+            advice = other_unit("", "%")
+        elif wanted == "boolean" and cells.kind == "number":
+            is_stray = (numbers != 0) & (numbers != 1) & ~np.isnan(numbers)
+            advice = "Mend the cell"
+        elif any(wanted in kinds and cells.kind in kinds for kinds in _ALIKE):
+            if cells.kind in times.MOMENTS and not np.isnan(numbers).all():
+                self._warn_of_zones({cells.kind})
+            return
+        else:
+            is_stray = ~np.isnan(numbers)
+        if is_stray.any():
+            self._refuse(str(cells.in_words(numbers[is_stray.argmax()])), is_stray, advice)
+
+    def _warn_of_zones(self, kinds: set[Kind]) -> None:
+        name = self.sheet.name(self.place)
+        if self.column.kind == "zoned time" and kinds - {"zoned time"}:
+            warnings.warn(f"the column {name} has times with no zone, which are read as UTC", stacklevel=2)
+        elif self.column.kind != "zoned time" and "zoned time" in kinds:
+            warnings.warn(
+                f"the column {name} has times with a zone, but had none in training; they are read as a clock in "
+                "UTC shows them",
+                stacklevel=2,
+            )
+
+    def _refuse(self, word: str, is_stray: ndarray, advice: str) -> NoReturn:
+        name = self.sheet.name(self.place)
+        shown = word if len(word) <= _LONGEST_EXAMPLE else f"{word[:_LONGEST_EXAMPLE]}..."
+        others = int(is_stray.sum()) - 1
+        message = (
+            f"the column {name} has {shown!r} in {self.sheet.row_in_words(int(is_stray.argmax()))}, which cannot "
+            f"be read as {_NOUNS[self.column.kind]}{f', and nor can {others:,} more' if others else ''}. {advice}"
+        )
+        if (
+            self.may_be_text
+            and self.sheet.path
+            and self.sheet.names
+            and not numerals.is_known(self.column.unit)
+        ):
+            message += f". If the column holds codes, pass --text {shlex.quote(self.sheet.names[self.place])}"
+        raise Unreadable(message)

@@ -1,0 +1,158 @@
+"""What each column of a model's table is, and how its cells were written."""
+
+import dataclasses
+import textwrap
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from .cells import Kind, canonical
+
+BLANKS = "?", "na", "n/a", "#n/a", "nan", "null"
+"""In a CSV file these are blanks, in any column and any case."""
+
+_NO_VALUES = "none", "nat", "<na>", "n.a.", "\\n", "(blank)", "#div/0!", "#value!", "#num!", "#ref!", "#null!"
+"""These are blanks too, except among categories."""
+
+_HEADINGS = {
+    "number": "Numbers",
+    "boolean": "Booleans",
+    "date": "Dates",
+    "time": "Times",
+    "zoned time": "Times with a zone",
+    "time of day": "Times of day",
+    "duration": "Durations",
+    "category": "Categories",
+}
+_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_MOST_NAMES = 8  # of one kind, in words
+
+
+@dataclass(frozen=True)
+class Notation:
+    """The flags of the same names."""
+
+    decimal: str | None = None
+    dates: str | None = None
+    missing: tuple[str, ...] = ()
+    not_missing: tuple[str, ...] = ()
+
+    @cached_property
+    def blank_categories(self) -> frozenset[str]:
+        """In a CSV file. Like the other sets, it holds keys for `blank_key`."""
+        return frozenset(BLANKS).difference(map(blank_key, self.not_missing)) | self.named_blanks
+
+    @cached_property
+    def blank_values(self) -> frozenset[str]:
+        """In a column of any other kind. `not_missing` is about labels and categories, so R's NA stays a blank."""
+        return frozenset(BLANKS + _NO_VALUES) | self.named_blanks
+
+    @cached_property
+    def named_blanks(self) -> frozenset[str]:
+        return frozenset(map(blank_key, self.missing))
+
+    @classmethod
+    def restored(cls, fields: dict[str, Any]) -> Self:
+        return cls(**_with_tuples(fields))
+
+    def updated(self, newer: "Notation") -> "Notation":
+        kept = set(map(blank_key, newer.not_missing))
+        return Notation(
+            decimal=newer.decimal or self.decimal,
+            dates=newer.dates or self.dates,
+            missing=tuple(word for word in self.missing if blank_key(word) not in kept) + newer.missing,
+            not_missing=self.not_missing + newer.not_missing,
+        )
+
+
+def blank_key(word: str) -> str:
+    return canonical(word.strip()).lower()
+
+
+@dataclass(frozen=True)
+class Column:
+    """Beside its kind, what the training cells showed of how it is written."""
+
+    kind: Kind
+    unit: str = ""  # such as "€" or "%"
+    decimal: str | None = None
+    dates: str | None = None
+    kept: tuple[str, ...] = ()  # its categories that look like blanks
+
+    def details(self) -> list[str]:
+        order = _ORDERS.get(self.dates or "")
+        return [detail for detail in (self.unit and f"in {self.unit}", order) if detail]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """How a model reads a table. Print it to see.
+
+    Attributes:
+        literal: Categories are compared as they are written, and a column of numbers takes cells of any kind. So it
+            is for a pool's predictions, which must match labels, and for a model that was saved with no schema.
+    """
+
+    names: list[str] | None
+    columns: tuple[Column, ...]
+    notation: Notation = Notation()
+    literal: bool = False
+
+    @classmethod
+    def implied(cls, size: int, names: list[str] | None, categories: Container[int]) -> Self:
+        """A literal one, which knows only where the `categories` are."""
+        number = Column("number")
+        category = Column("category")
+        columns = tuple(category if place in categories else number for place in range(size))
+        return cls(names, columns, literal=True)
+
+    @classmethod
+    def of_matrix(cls, size: int) -> Self:
+        return cls(None, (Column("number"),) * size)
+
+    @property
+    def kinds(self) -> dict[str | int, Kind]:
+        """Each column's kind, by its name or else by its position."""
+        keys: Sequence[str | int] = self.names or range(len(self.columns))
+        return {key: column.kind for key, column in zip(keys, self.columns)}
+
+    @cached_property
+    def categories(self) -> frozenset[int]:
+        """The places of the columns that hold them."""
+        return frozenset(place for place, column in enumerate(self.columns) if column.kind == "category")
+
+    def __str__(self) -> str:
+        names: dict[str, list[str]] = {kind: [] for kind in _HEADINGS}
+        for place, column in enumerate(self.columns):
+            name = repr(self.names[place]) if self.names else f"x[{place}]"
+            details = ", ".join(column.details())
+            names[column.kind].append(f"{name} ({details})" if details else name)
+        lines = [f"{_HEADINGS[kind]}: {listed(own)}." for kind, own in names.items() if own]
+        if self.notation.missing:
+            lines.append(f"Also read as blanks: {listed(list(map(repr, self.notation.missing)))}.")
+        return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
+
+    def saved(self) -> dict[str, Any]:
+        """For JSON."""
+        return {
+            "names": self.names,
+            "columns": [{key: value for key, value in vars(own).items() if value} for own in self.columns],
+            "notation": dataclasses.asdict(self.notation),
+            "literal": self.literal,
+        }
+
+    @classmethod
+    def restored(cls, fields: dict[str, Any]) -> Self:
+        columns = tuple(Column(**_with_tuples(column)) for column in fields["columns"])
+        return cls(fields["names"], columns, Notation.restored(fields["notation"]), fields["literal"])
+
+
+def listed(names: list[str]) -> str:
+    if len(names) <= _MOST_NAMES + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:_MOST_NAMES])} and {len(names) - _MOST_NAMES:,} more"
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
