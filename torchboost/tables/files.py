@@ -1,0 +1,75 @@
+"""What CSV and Parquet files have in common: named columns, whose cells come from DuckDB."""
+
+import difflib
+import glob
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from numpy import ndarray
+
+from .cells import Cells, Words, composed
+from .schema import Notation
+
+
+class Wanted(NamedTuple):
+    """A column, as its own "type", as "text", or as a "feature" to train on, which may lose needless digits."""
+
+    place: int
+    form: Literal["type", "text", "feature"]
+
+
+class TableFile(ABC):
+    names: list[str]
+    index: Sequence[str] = ()  # the names under which a frame's index is saved
+
+    def __init__(self, path: str, connection: Any) -> None:
+        self.path = path
+        self._connection = connection
+
+    @abstractmethod
+    def count(self) -> int:
+        """The number of rows."""
+
+    @abstractmethod
+    def cells(
+        self,
+        wanted: Sequence[Wanted],
+        notation: Notation,
+        rows: range | None = None,
+        *,
+        literal: bool = False,
+    ) -> list[Cells]:
+        """`literal` is that of the schema that will read them."""
+
+    def verbatim(self, places: Sequence[int]) -> list[ndarray]:
+        found = self.cells([Wanted(place, "text") for place in places], Notation()) if places else []
+        return [cells.each_row() for cells in found if isinstance(cells, Words)]
+
+    def place(self, name: str, role: str) -> int:
+        places = [place for place, own in enumerate(self.names) if composed(own) == composed(name)]
+        if len(places) == 1:
+            return places[0]
+        if places:
+            raise ValueError(f"{self.path} has {len(places)} columns named {name!r}; rename them")
+        lack = f"{self.path} has no column {name!r} ({role})"
+        by_lower_case = {own.lower(): own for own in self.names}
+        if similar := difflib.get_close_matches(name.lower(), by_lower_case, 1, 0.8):
+            raise ValueError(f"{lack}; the nearest is {by_lower_case[similar[0]]!r}")
+        shown = ", ".join(repr(own[:80]) for own in self.names[:40]) + (
+            ", ..." if len(self.names) > 40 else ""
+        )
+        raise ValueError(f"{lack}; its columns are {shown}{self._header_advice()}")
+
+    def _header_advice(self) -> str:
+        return ""
+
+
+def quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def quoted_path(path: str | Path) -> str:
+    """DuckDB would take a * or a [ for a pattern."""
+    return quoted(glob.escape(str(Path(path).resolve())))
