@@ -14,10 +14,10 @@ LAYERS = [
     "cli",
     "plots",
     "estimator",
-    "tables",
     "boosting",
     "hypotheses",
     "trees",
+    "tables",
     "games",
     "hedge",
     "runtime",
@@ -72,18 +72,11 @@ def test_the_check_notices_an_upward_import_and_a_circle():
 
 
 def test_the_commands_reach_the_models_only_through_the_public_interface():
-    allowed = {"torchboost", "cli", "plots", "runtime"}
-    reading_files = {"torchboost.tables.reader", "torchboost.tables.targets", "torchboost.tables.groups"}
-    numbering_categories = {
-        "torchboost.tables.columns",
-        "torchboost.tables.encoding",
-        "torchboost.hypotheses.voter_columns",
-    }
+    """A table is read before a model sees it, since its labels and its split come first."""
+    allowed = {"torchboost", "cli", "plots", "tables", "runtime"}
     for module, targets in graph().items():
         if module.startswith("torchboost.cli"):
-            others = targets - (
-                numbering_categories if module == "torchboost.cli.numbered" else reading_files
-            )
+            others = targets - {"torchboost.hypotheses.voter_columns" if module.endswith("numbered") else ""}
             assert {target.removeprefix("torchboost.").split(".")[0] for target in others} <= allowed, module
         if module.startswith(("torchboost.cli", "torchboost.plots")):
             for node in ast.walk(ast.parse(PATHS[module].read_text())):

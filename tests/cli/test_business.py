@@ -36,7 +36,7 @@ def test_a_group_stays_on_one_side(run, loans, fits, command):
     )
     (call,) = fits
     assert set(call["used"].reshape(100, 4).sum(1)) == {0, 4}
-    assert (list(call["X"]), call["groups"][4]) == (COLUMNS, "1")
+    assert (call["X"].names, call["groups"][4]) == (COLUMNS, "1")
 
 
 def test_with_a_time_the_latest_rows_are_held_out_at_each_step(run, loans, fits):
@@ -47,7 +47,7 @@ def test_with_a_time_the_latest_rows_are_held_out_at_each_step(run, loans, fits)
     report = run.json(FIT, "--time", "day", "--max-fpr", "0.3")
     (call,) = fits
     assert sorted(days[call["used"]]) == list(range(240))
-    assert sorted(call["X_val"]["years"]) == list(range(240, 320))
+    assert sorted(call["X_val"].columns[2]) == list(range(240, 320))
     assert (report["training_rows"], report["test"]["rows"]) == (240, 80)
     assert "needs a number, or a date such as 2024-01-31" in run.error(FIT, "--time", "job")
 

@@ -78,7 +78,10 @@ def _dialect(command: argparse.ArgumentParser, columns: bool = True) -> None:
         "--skip", type=_whole, metavar="LINES", help="lines above the header, if that is guessed wrong"
     )
     group.add_argument(
-        "--decimal", choices=".,", default=".", metavar="MARK", help="the decimal mark, '.' or ','"
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="the decimal mark, '.' or ','; the other parts thousands",
     )
     group.add_argument("--encoding", help="such as cp1252 or utf-16 (default: UTF-8)")
     if columns:
@@ -89,6 +92,17 @@ def _dialect(command: argparse.ArgumentParser, columns: bool = True) -> None:
             default=[],
             metavar="WORD",
             help="more words for a blank, beside NA, ? and the like",
+        )
+        group.add_argument(
+            "--not-missing",
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="WORD",
+            help="words such as NA that are labels or categories, and no blanks",
+        )
+        group.add_argument(
+            "--dates", choices=["dmy", "mdy", "ymd"], help="the order in a date such as 01/02/2024"
         )
 
 

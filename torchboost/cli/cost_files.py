@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .. import binary_costs
 from ..tables import reader
-from .tables import Features, find_label
+from .tables import find_label
 from .voters import Model
 
 MOST_SENTENCES = 6
@@ -44,7 +44,9 @@ def read_costs(path: str, options: argparse.Namespace) -> Costs:
     with reader.opened(path, options) as file:
         places = [0, *(place for place, name in enumerate(file.names) if place and name)]
         corner, *labels = (file.names[place] for place in places)
-        rows = [list(row) for row in zip(*file.columns([], [], verbatim=places))]
+        rows = [list(row) for row in zip(*file.verbatim(places))]
+    if not rows:
+        raise ValueError(f"{path} has no rows")
     if re.match(r"true|actual", corner, re.IGNORECASE):
         raise ValueError(f"the corner of {path} says that its rows are {corner!r}; transpose it: {_LAYOUT}")
     rows = [row for row in rows if row[1:] != labels or row[0] in labels]  # the header may be repeated
@@ -69,7 +71,7 @@ def read_costs(path: str, options: argparse.Namespace) -> Costs:
         for predicted, *cells in block:
             for column, cell in enumerate(cells):
                 subject = f"in {path}, the cost of predicting {predicted!r} for {labels[column]!r}"
-                matrix[choices.index(str(predicted)), column] = _cost(cell, options.decimal, subject)
+                matrix[choices.index(str(predicted)), column] = _cost(cell, options.decimal or ".", subject)
     return Costs(torch.from_numpy(matrices), labels, actions)
 
 
@@ -93,7 +95,7 @@ def cost_columns(options: argparse.Namespace) -> dict[str, str]:
     return {flag: name for flag, name in given.items() if isinstance(name, str)}
 
 
-def costs_of_rows(options: argparse.Namespace, columns: Features) -> dict[str, Any]:
+def costs_of_rows(options: argparse.Namespace, columns: dict[str, ndarray]) -> dict[str, Any]:
     """`fp_cost` and `fn_cost` for `predict` or `mean_cost`, if either is a column, and otherwise nothing."""
     named = cost_columns(options)
     for flag, name in named.items():

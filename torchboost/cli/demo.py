@@ -9,6 +9,7 @@ from sklearn.datasets import load_breast_cancer
 from .. import RuleClassifier
 from ..runtime.devices import device_of
 from ..runtime.shards import ALONE
+from ..tables.columns import Table, training_table
 from . import splits
 from .report import Report, plot_format, require_outputs
 from .sweep import default_costs, sweep
@@ -26,7 +27,7 @@ def run(options: argparse.Namespace) -> Report:
     cancer = load_breast_cancer()
     malignant = torch.from_numpy(cancer.target_names[cancer.target] == "malignant").byte()
     table = Labelled(
-        features=dict(zip(cancer.feature_names.tolist(), cancer.data.T)),
+        features=Table.of(training_table(dict(zip(cancer.feature_names.tolist(), cancer.data.T)))),
         codes=malignant,
         weights=torch.ones(len(malignant)),
         classes=np.array(["benign", "malignant"]),

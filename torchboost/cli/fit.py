@@ -8,7 +8,8 @@ import numpy as np
 from torch import Tensor
 
 from .. import BoostClassifier, plots
-from . import fit_report, splits
+from ..tables.columns import joined
+from . import columns_report, fit_report, splits
 from .cost_files import cost_columns, costs_of_rows, given_matrix
 from .report import Report, plot_format, require_outputs, save_plot
 from .tables import Labelled, find_label, ranks, read_labelled
@@ -28,6 +29,7 @@ def run(options: argparse.Namespace) -> Report:
                     [options.output, options.plot, options.checkpoint], [options.file, options.costs]
                 )
         table = read_labelled(options, shards)
+        columns_report.warn_of_suspects(table)
         means = _mean_costs(table, options)
         with shards.together():
             model = _classifier(options, voters, table, means, str(device))
@@ -180,7 +182,7 @@ def _assess_otherwise(
 
 def _plot(report: Report, model: Model, parts: list[Any], path: str) -> None:
     """`parts` has each rank's test rows and their labels."""
-    X = {name: np.concatenate([features[name] for features, _ in parts]) for name in model.feature_names_in_}
+    X = joined([features for features, _ in parts])
     y = np.concatenate([labels for _, labels in parts])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the report has said them, or the plot shows them

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from .. import BoostClassifier, RuleClassifier, Verdict
-from . import splits
+from . import columns_report, splits
 from .cost_files import MOST_SENTENCES, cost_columns, costs_in_words, oriented
 from .report import Report
 from .sweep_tables import sweep_facts, tell_parts
@@ -42,6 +42,7 @@ def describe(model: Model, table: Labelled, test_rows: int, options: argparse.Na
         }
     )
     report.say(_size(model, table, test_rows, options), table.classes_in_words(), splits.in_words(options))
+    columns_report.tell(report, table)
     _tell_costs(report, model, options)
     if isinstance(model, BoostClassifier) and (game := model.certificate_):
         verdict = Verdict(int(game.verdict)).name

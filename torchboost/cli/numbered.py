@@ -4,12 +4,13 @@ Those know nothing of text, so whoever calls them has to number the categories a
 as the classifier does, so that its proof and its decisions read the table alike.
 """
 
+import warnings
+
 import torch
 from torch import Tensor
 
 from .. import Oracle
 from ..hypotheses.voter_columns import VoterColumns
-from ..tables.columns import as_table
 from ..tables.encoding import Encoder
 from .tables import Labelled
 
@@ -25,8 +26,10 @@ class Numbered:
         with shards.together():
             if not weights.any():
                 raise ValueError(f"rank {shards.rank} is left with no row to train on; use fewer ranks")
-        self._columns = as_table(table.features)
-        self._encoder = Encoder.fit(self._columns, table.codes, weights, len(table.classes), shards)
+        self._columns = table.features
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # the classifier gives them
+            self._encoder = Encoder.fit(self._columns, table.codes, weights, len(table.classes), shards)
 
     def rows(self, chosen: Tensor, device: torch.device = _CPU) -> Tensor:
         """The features `[n, d]` of the rows that a mask or a list of places chooses."""
@@ -39,7 +42,7 @@ class Pooled:
     def __init__(self, table: Labelled) -> None:
         if table.shards.count > 1:
             raise ValueError("--pool cannot share the rows among ranks; run one process")
-        self._columns = as_table(table.features)
+        self._columns = table.features
         self._voters = VoterColumns.fit(self._columns, table.classes, table.positive)
 
     def rows(self, chosen: Tensor, device: torch.device) -> Oracle:

@@ -12,10 +12,10 @@ from numpy import ndarray
 
 from .. import RuleClassifier, load
 from ..runtime import files
-from ..tables import reader
+from ..tables.columns import Table
 from .cost_files import cost_columns, costs_in_words, costs_of_rows, new_costs, oriented, positive_of
+from .reading import new_rows
 from .report import Report, require_outputs
-from .tables import Features
 from .voters import Model
 
 
@@ -29,7 +29,7 @@ def run(options: argparse.Namespace) -> Report:
         warnings.warn(
             "these costs take the place of the model's error limits, which then do not hold", stacklevel=1
         )
-    features, kept, cost_cells = _read(model, options)
+    features, kept, cost_cells = new_rows(options, model.schema_, _needed(model))
     of_rows = costs_of_rows(options, cost_cells)
     chances = model.predict_proba(features)
     with warnings.catch_warnings():
@@ -77,7 +77,7 @@ def run(options: argparse.Namespace) -> Report:
 
 
 def _reasons(
-    model: Model, features: Features, chances: ndarray, positive: int, count: int
+    model: Model, features: Table, chances: ndarray, positive: int, count: int
 ) -> dict[str, ndarray]:
     """Each row's `count` largest contributions: to the positive label or, of more than two, to the likeliest."""
     values = model.contributions(features)[..., :-1]
@@ -115,32 +115,11 @@ def _algorithm(model: Model) -> str | None:
     return model.get_params().get("algorithm")
 
 
-def _read(model: Model, options: argparse.Namespace) -> tuple[Features, list[ndarray], Features]:
-    """The model's features, the columns to keep, and those of costs by flag."""
-    every_name = model.feature_names_in_.tolist()
-    is_pool = _algorithm(model) == "pool"
-    needed = np.ones(len(every_name), bool)
-    if (is_pool or isinstance(model, RuleClassifier)) and model.n_iter_:  # only those that it reads
-        needed = model.feature_importances_ > 0
-    names = model.feature_names_in_[needed].tolist()
-    with reader.opened(options.file, options) as file:
-        places = [file.place(name, "the model needs it") for name in names]
-        if is_pool:  # a cell may be a label, a number or a truth value
-            words = places
-        else:
-            words = [
-                place for place, categorical in zip(places, model.is_categorical_[needed]) if categorical
-            ]
-        numbers = [place for place in places if place not in words]
-        file.numeric(numbers, required=numbers)
-        found = file.columns(numbers, words, verbatim=[file.place(name, "--keep") for name in options.keep])
-        cost_places = {flag: file.place(name, flag) for flag, name in cost_columns(options).items()}
-        file.numeric(list(cost_places.values()), required=list(cost_places.values()))
-        cost_cells = {flag: file.columns([place], [])[0] for flag, place in cost_places.items()}
-    by_place = dict(zip([*numbers, *words], found))
-    columns = {name: by_place[place] for name, place in zip(names, places)}
-    blank = np.full(len(found[0]), np.nan)
-    return {name: columns.get(name, blank) for name in every_name}, found[len(places) :], cost_cells
+def _needed(model: Model) -> list[int]:
+    """The places of the columns that it reads."""
+    if (_algorithm(model) == "pool" or isinstance(model, RuleClassifier)) and model.n_iter_:
+        return np.flatnonzero(model.feature_importances_).tolist()
+    return list(range(model.n_features_in_))
 
 
 def _as_csv(rows: Iterable[Sequence[object]]) -> str:

@@ -5,7 +5,7 @@ import argparse
 import torch
 
 from .. import binary_costs
-from . import decisions, proof, splits
+from . import columns_report, decisions, proof, splits
 from .cost_files import Costs, costs_in_words, given_costs, oriented
 from .report import Report, plot_format, require_outputs, save_plot
 from .sweep_job import Sweep
@@ -34,6 +34,7 @@ def run(options: argparse.Namespace) -> Report:
                     [options.plot, options.checkpoint, options.output], [options.file, options.costs]
                 )
         table = read_labelled(options, shards)
+        columns_report.warn_of_suspects(table)
         with shards.together():
             costs = given_costs(options, table.classes, table.positive)
         costs = default_costs(table) if costs is None else costs
@@ -62,11 +63,12 @@ def sweep(name: str, job: Sweep) -> Report:
     )
     report.facts |= decided.rates()
     report.say(
-        f"{name}: {job.training_rows:,} training rows x {len(table.features):,} features, and "
+        f"{name}: {job.training_rows:,} training rows x {table.features.shape[1]:,} features, and "
         f"{job.test_rows:,} held out.",
         table.classes_in_words(),
         splits.in_words(options),
     )
+    columns_report.tell(report, table)
     if not job.binary or job.stated.actions or not torch.equal(costs, job.costs):
         for number, matrix in enumerate(costs[:_MATRICES_IN_WORDS], 1):
             report.say(

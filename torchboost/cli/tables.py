@@ -4,10 +4,11 @@ import argparse
 import datetime
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,24 +19,24 @@ from torch import Tensor
 from ..runtime.devices import device_of
 from ..runtime.sampling import class_counts
 from ..runtime.shards import Shards
-from ..tables import reader
+from ..tables.cells import Words, composed
+from ..tables.columns import Table, training_table
 from ..tables.targets import as_weights, positions, seen_classes
-
-Features: TypeAlias = dict[str, ndarray]
-"""Columns by name, as `BoostClassifier` takes them: numbers, times or booleans, or text with None for a blank."""
+from .reading import TrainingFile, numbers_of
 
 
 @dataclass(frozen=True)
 class Labelled:
     """This rank's rows. Those of weight 0 play no part."""
 
-    features: Features
+    features: Table
     codes: Tensor  # each row's place among the classes
     weights: Tensor
     classes: ndarray
     positive: int  # its place among the classes
     shards: Shards
-    others: Features = field(default_factory=dict)  # the columns that flags name, by flag
+    others: dict[str, ndarray] = field(default_factory=dict)  # the columns that flags name, by flag
+    left_out: list[str] = field(default_factory=list)  # the columns that no flag dropped, in words
 
     @property
     def labels(self) -> ndarray:
@@ -62,8 +63,8 @@ class Labelled:
     def weights_without(self, rows: Tensor) -> Tensor:
         return self.weights * ~rows
 
-    def features_of(self, rows: Tensor) -> Features:
-        return {name: column[rows.numpy()] for name, column in self.features.items()}
+    def features_of(self, rows: Tensor) -> Table:
+        return self.features[rows.numpy()]
 
 
 @contextmanager
@@ -87,18 +88,16 @@ def ranks(options: argparse.Namespace) -> Iterator[tuple[Shards, torch.device]]:
 
 def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
     with shards.together():
-        columns = _read_columns(options, shards)
-    before = shards.before(len(columns.target))
+        file = TrainingFile.read(options, shards)
+        words = file.words("--target")
+    _require_labels(words, file, shards)
+    is_pool = getattr(options, "pool", False)
+    features = Table.of(training_table(file.features, shards, file.notation, text=file.text, literal=is_pool))
+    others = {flag: _other_column(file, flag, shards) for flag in file.named if flag != "--target"}
     with shards.together():
-        blank = [row for row, word in enumerate(columns.target) if word is None]
-        if blank:
-            raise ValueError(
-                f"the label in {options.target!r} is missing in {len(blank)} row(s), first in data row "
-                f"{before + blank[0] + 1}; drop or label them"
-            )
-        weights = as_weights(columns.weights, len(columns.target))
+        weights = as_weights(others.pop("--weight", None), len(words))
 
-    labels = _typed_labels(columns.target, shards)
+    labels = _typed_labels(words, shards)
     classes = seen_classes(labels[weights > 0], shards, f"the column {options.target!r}")
     if options.positive is not None and len(classes) != 2:
         raise ValueError(
@@ -106,61 +105,51 @@ def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
         )
     codes = positions(np.where(weights > 0, labels, classes[0]), classes)
     return Labelled(
-        features=columns.features,
+        features=features,
         codes=torch.from_numpy(codes).byte(),
         weights=torch.from_numpy(weights),
         classes=classes,
         positive=1 if options.positive is None else find_label(options.positive, classes, "--positive"),
         shards=shards,
-        others=columns.others,
+        others=others,
+        left_out=file.left_out,
     )
 
 
-class _Columns(NamedTuple):
-    features: Features
-    target: ndarray
-    weights: ndarray | None
-    others: Features
-
-
-def _read_columns(options: argparse.Namespace, shards: Shards) -> _Columns:
-    with reader.opened(options.file, options) as file:
-        target = file.place(options.target, "--target")
-        weight = [file.place(options.weight, "--weight")] if getattr(options, "weight", None) else []
-        unused = {target, *weight, *(file.place(name, "--drop") for name in options.drop)}
-        named = {flag: file.place(name, flag) for flag, name in _named_columns(options).items()}
-        unused |= {place for flag, place in named.items() if flag in ("--group", "--time")}
-        # A column with no name is a saved index, or comes from a trailing delimiter.
-        used = [file.place(name, "") for place, name in enumerate(file.names) if name and place not in unused]
-        if not used:
-            raise ValueError(f"{options.file} has no feature beside the target")
-        text = {file.place(name, "--text") for name in options.text}
-        numeric = file.numeric([place for place in used if place not in text] + weight, required=weight)
-        numbers = [place for place in used if place in numeric] + weight
-        words = [place for place in used if place not in numeric] + [target]
-        columns = dict(zip(numbers + words, file.columns(numbers, words, shards)))
-        features = {file.names[place]: file.in_its_type(place, columns[place]) for place in used}
-        others = {flag: _other_column(file, flag, place, shards) for flag, place in named.items()}
-    return _Columns(features, columns[target], columns[weight[0]] if weight else None, others)
-
-
-def _named_columns(options: argparse.Namespace) -> dict[str, str]:
-    given = {flag: getattr(options, flag[2:], None) for flag in ("--group", "--time", "--by", "--fp", "--fn")}
-    return {flag: name for flag, name in given.items() if isinstance(name, str)}
-
-
-def _other_column(file: reader.TableFile, flag: str, place: int, shards: Shards) -> ndarray:
-    if flag in ("--fp", "--fn"):
-        file.numeric([place], required=[place])
-        return file.columns([place], [], shards)[0]
-    column = file.times(place, shards) if flag == "--time" else file.columns([], [place], shards)[0]
-    bad = np.flatnonzero(np.isnan(column) if flag == "--time" else np.equal(column, np.array(None)))
-    if len(bad) and flag != "--by":
-        expected = "a number, or a date such as 2024-01-31" if flag == "--time" else "a value"
+def _require_labels(words: ndarray, file: TrainingFile, shards: Shards) -> None:
+    sheet = file.named["--target"]
+    blank = np.flatnonzero(np.equal(words, np.array(None)))
+    with shards.together():
+        if not len(blank):
+            return
+        cells = sheet.columns[0]
+        assert isinstance(cells, Words)
+        advice = "drop or label them"
+        if word := cells.distinct[cells.places[blank[0]]]:
+            advice = f"if {word!r} is a label, pass --not-missing {shlex.quote(word)}, and otherwise {advice}"
+        elif blank[0] >= len(words) - 3 and shards.rank == shards.count - 1:
+            advice = f"that ends the file, so remove it if it is a footer or a total, and otherwise {advice}"
         raise ValueError(
-            f"the column {file.names[place]!r} ({flag}) needs {expected} in every row, but {len(bad)} row(s) lack "
-            f"one, first data row {bad[0] + 1}"
+            f"the label in {sheet.name(0)} is missing in {len(blank)} row(s), first in data row "
+            f"{sheet.first_row + blank[0] + 1}; {advice}"
         )
+
+
+def _other_column(file: TrainingFile, flag: str, shards: Shards) -> ndarray:
+    sheet = file.named[flag]
+    if flag in ("--group", "--by"):
+        column = file.words(flag)
+        blank = np.flatnonzero(np.equal(column, np.array(None)))
+    else:
+        column = numbers_of(sheet, file.notation, shards, may_be_times=flag == "--time")
+        blank = np.flatnonzero(np.isnan(column))
+    with shards.together():
+        if len(blank) and flag in ("--group", "--time"):
+            expected = "a number, or a date such as 2024-01-31" if flag == "--time" else "a value"
+            raise ValueError(
+                f"the column {sheet.name(0)} ({flag}) needs {expected} in every row, but {len(blank)} row(s) lack "
+                f"one, first data row {sheet.first_row + blank[0] + 1}"
+            )
     return column
 
 
@@ -183,4 +172,7 @@ def find_label(word: str, classes: ndarray, source: str) -> int:
     for candidate in word.strip(), _whole_number(word.strip()):
         if candidate in labels:
             return labels.index(candidate)
+    for place, label in enumerate(labels):
+        if composed(str(label)) == composed(word.strip()):
+            return place
     raise ValueError(f"{source} names the label {word!r}, but the labels are {labels}")

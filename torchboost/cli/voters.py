@@ -97,7 +97,7 @@ class Voters:
     def count_on(self, table: Labelled, test: Tensor, device: torch.device) -> int | None:
         """The same, for the rows of a table outside the mask `test`."""
         if self.kind == "pool":
-            return len(table.features)
+            return table.features.shape[1]
         features = Numbered(table, test).rows(~test, device)
         group = table.shards.group
         return self.count(self.hypotheses(features, group), features, len(table.classes), group)

@@ -17,7 +17,10 @@ from ..runtime.devices import device_of
 from ..runtime.pickling import Public
 from ..runtime.shards import Shards
 from ..runtime.sums import ordered_sum
-from ..tables.columns import Table, as_table, is_mapping
+from ..tables.cells import Sheet
+from ..tables.columns import Table, read_by
+from ..tables.frames import as_sheet
+from ..tables.schema import Schema
 from ..trees.additive import FEW_ROWS
 from . import fitting, old_pickles, parameters
 from .deciding import Decider
@@ -55,7 +58,7 @@ class Classifier(Decider):
         group: ProcessGroup | None = None,
         checkpoint: files.PathLike | None = None,
     ) -> Self:
-        """Fit on an array, a tensor, a data frame or a mapping from names to columns.
+        """Fit on an array, a tensor, a data frame, a mapping from names to columns, or rows that are dicts.
 
         Args:
             X_val, y_val: Your own held-out rows. If there are error limits, they are set on these, which then
@@ -123,7 +126,12 @@ class Classifier(Decider):
     @property
     def is_categorical_(self) -> ndarray:
         """Whether each feature holds categories."""
-        return np.isin(np.arange(self.n_features_in_), list(self._scorer.columns.text))
+        return np.isin(np.arange(self.n_features_in_), list(self.schema_.categories))
+
+    @property
+    def schema_(self) -> Schema:
+        """How a table is read. Print it, or see its `kinds`."""
+        return self._scorer.schema
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -162,12 +170,12 @@ class Classifier(Decider):
 
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)
-        columns = self._scorer.columns
+        schema = self.schema_
         self.n_iter_ = self._scorer.rounds
-        self.n_features_in_ = columns.size
+        self.n_features_in_ = len(schema.columns)
         self.__dict__.pop("feature_names_in_", None)
-        if columns.names:
-            self.feature_names_in_ = np.array(columns.names, object)
+        if schema.names:
+            self.feature_names_in_ = np.array(schema.names, object)
 
     def _own_params(self) -> dict[str, Any]:
         """A subclass may have other parameters, so these are read as attributes."""
@@ -195,24 +203,25 @@ class Classifier(Decider):
         return self._model.outputs(table, _CPU if is_few else device_of(self.device, table))
 
     def _table(self, X: Any, *, may_be_empty: bool = False) -> Table | Tensor:
-        columns = self._scorer.columns
-        table = as_table(X, columns.text)
+        scorer = self._scorer
+        schema = scorer.schema
+        table = X if isinstance(X, Table) else as_sheet(X, schema.names)
+        if isinstance(table, Sheet) and table.names and schema.names and scorer.picked is not None:
+            table = table.picked(schema.names, scorer.picked)
+        if not isinstance(table, Table):
+            self._check_as_scikit_learn_does(X, table)
+            table = read_by(schema, table)
         if not (table.shape[0] or may_be_empty):
             raise ValueError("X has no rows")
-        if isinstance(table, Table) or columns.names or table.shape[1] != columns.size:
-            self._require_same_columns(X, table)
         return table
 
-    def _require_same_columns(self, X: Any, table: Table | Tensor) -> None:
-        """It gives scikit-learn's own messages, except about a mapping's names, which scikit-learn cannot read."""
-        names = table.names if isinstance(table, Table) else None
-        fitted_names = self._scorer.columns.names
-        if names and fitted_names and self._scorer.picks_columns:
+    def _check_as_scikit_learn_does(self, X: Any, given: Sheet | Tensor) -> None:
+        """Its users know its messages. It reads only a frame's names, and only if they are all text."""
+        names = given.names if isinstance(given, Sheet) else None
+        width = given.shape[1]
+        if names == self.schema_.names and width == self.n_features_in_:
             return
-        if is_mapping(X) and fitted_names:
-            if names != list(fitted_names):
-                raise ValueError(f"X has the columns {names}; expected {list(fitted_names)}, in that order")
-            return
-        is_named_frame = names and not is_mapping(X)
-        checked = X if is_named_frame else np.empty((0, table.shape[1]))
-        validate_data(self, checked, reset=False, skip_check_array=True)
+        if not names:
+            validate_data(self, np.empty((0, width)), reset=False, skip_check_array=True)
+        elif names == list(getattr(X, "columns", ())) and all(map(str.isascii, names)):
+            validate_data(self, X, reset=False, skip_check_array=True)

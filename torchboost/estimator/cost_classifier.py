@@ -17,7 +17,8 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from ..runtime.pickling import NotSaveable
 from ..runtime.shards import ALONE
 from ..tables import targets
-from ..tables.columns import as_table, is_mapping, stacked
+from ..tables.columns import stacked, training_table
+from ..tables.frames import is_mapping
 from .costs import prices_of, warn_if_read_the_other_way
 from .data import Data
 from .deciding import Decider
@@ -188,8 +189,10 @@ class _Wrapped(Scorer):
 
 def _warn_of_repeats(data: Data, given: Given) -> None:
     try:
-        table = as_table(given.X)
-        table = stacked(table, given.X_val) if given.has_validation() else table
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # how we would read it is nothing to the estimator
+            table = training_table(given.X)
+            table = stacked(table, given.X_val) if given.has_validation() else table
     except (TypeError, ValueError):  # the estimator may take what we cannot read, such as documents
         return
     warn_of_repeats(dataclasses.replace(data, table=table))

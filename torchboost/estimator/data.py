@@ -10,7 +10,7 @@ from torch import Tensor
 from ..runtime.sampling import class_counts, deal, hold_out
 from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum
-from ..tables.columns import Table, units_of
+from ..tables.columns import schema_of, units_of
 from ..tables.encoding import Encoder
 from ..tables.groups import Groups
 from ..trees.binning import MAX_BINS, Binning
@@ -96,11 +96,18 @@ class Data:
                 features[:, column] = encoder.cross_fitted(
                     column, plain[column], self.labels, self.weights, folds, self.classes, self.shards
                 )
-        names = self.table.names if isinstance(self.table, Table) else None
+        schema = schema_of(self.table)
         units = self.shards.share(units_of(self.table))[0]
         weights = self.weights.to(features.device)
         binning = Binning.fit(
-            features, bins, self.shards, weights, names, units=units, round_edges=round_edges
+            features,
+            bins,
+            self.shards,
+            weights,
+            schema.names,
+            units=units,
+            schema=schema,
+            round_edges=round_edges,
         )
         binning = dataclasses.replace(binning, categories=encoder.categories)
         training_bins = binning.apply(features, device)

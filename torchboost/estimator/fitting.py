@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+import narwhals as nw
 import numpy as np
 import torch
 from numpy import ndarray
@@ -14,7 +15,8 @@ from ..runtime.checkpoint import fingerprint
 from ..runtime.files import PathLike
 from ..runtime.shards import Shards
 from ..tables import targets
-from ..tables.columns import Table, as_table, stacked
+from ..tables.columns import Table, stacked, training_table
+from ..tables.frames import is_frame
 from ..tables.groups import Groups
 from . import parameters
 from .costs import prices_of, warn_if_read_the_other_way
@@ -66,7 +68,8 @@ def fit(
         running = Running.of(params, given.X, checkpoint)
         train = trainer_for(params, running)
         _refuse_ambiguous_positions(params.get("monotonic_cst"), given.X)
-        table = as_table(given.X)
+    table = training_table(given.X, shards, literal=params.get("algorithm") == "pool")
+    with shards.together():
         rows = len(table)
         if not rows:
             raise ValueError("X has no rows")
@@ -130,8 +133,10 @@ def as_data(
 
 
 def _refuse_ambiguous_positions(constraints: Any, X: Any) -> None:
-    names = list(getattr(X, "columns", ()))
-    for key, _ in constraints.items() if hasattr(constraints, "items") else ():
+    if not hasattr(constraints, "items") or not is_frame(X):
+        return
+    names = list(nw.from_native(X).collect_schema())
+    for key, _ in constraints.items():
         if not isinstance(key, str) and key in names and names.index(key) != key:
             raise ValueError(
                 f"monotonic_cst has the key {key!r}, which may be a position or the name of another column; name "

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from ..runtime.sampling import scrambled
-from ..tables.columns import Table, factorize
+from ..tables.cells import factorize
+from ..tables.columns import Table
 from .data import Data
 
 _FEWEST_ROWS = 100

@@ -2,7 +2,9 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import torch
@@ -17,6 +19,7 @@ from ..hypotheses.voter_columns import VoterColumns
 from ..runtime.files import Saved
 from ..tables.columns import Table
 from ..tables.encoding import Encoder
+from ..tables.schema import Notation, Schema
 from ..trees.additive import Additive
 from ..trees.binning import Binning
 from ..trees.forest import Forest
@@ -38,14 +41,6 @@ class Outputs(NamedTuple):
         return self.scores[:, 1] - self.scores[:, 0] if self.scores.shape[1] == 2 else self.scores
 
 
-class Columns(NamedTuple):
-    """What a scorer was fitted on. Those at the places `text` hold categories."""
-
-    size: int
-    names: list[str] | None
-    text: frozenset[int]
-
-
 class Scorer(ABC):
     algorithm: ClassVar[str]  # its name in a model file
 
@@ -65,10 +60,15 @@ class Scorer(ABC):
 class OwnScorer(Scorer):
     """One that torchboost trained."""
 
-    picks_columns = False
-    """Whether it finds the columns that it needs by name, so that a table may lack the others."""
+    @property
+    def picked(self) -> Sequence[int] | None:
+        """The columns that it needs, if it finds them by name, so that a table may lack the others."""
+        return None
 
     if TYPE_CHECKING:
+
+        @property
+        def schema(self) -> Schema: ...
 
         @property
         def rounds(self) -> int: ...
@@ -76,10 +76,6 @@ class OwnScorer(Scorer):
         @property
         def gains(self) -> Tensor:
             """How much each column matters, in any unit."""
-
-    @property
-    @abstractmethod
-    def columns(self) -> Columns: ...
 
     @classmethod
     @abstractmethod
@@ -97,8 +93,8 @@ class BinnedScorer(OwnScorer):
             """Its scores, or for two classes the log odds of the second."""
 
     @property
-    def columns(self) -> Columns:
-        return Columns(len(self.binning.edges), self.binning.names, frozenset(self.binning.categories))
+    def schema(self) -> Schema:
+        return self.binning.schema
 
     def read(self, table: Table | Tensor, device: torch.device, warn: bool) -> Outputs:
         return self.outputs(self.features(table, warn).to(device))
@@ -245,16 +241,21 @@ class PoolScorer(OwnScorer):
 
     algorithm: ClassVar = "pool"
     gives_probabilities: ClassVar = True
-    picks_columns = True
 
     voters: VoterColumns
     vote: Vote
+    notation: Notation
+
+    @cached_property
+    def schema(self) -> Schema:
+        gives_labels = self.voters.gives_labels
+        categories = {place for place, labels in enumerate(gives_labels) if labels}
+        implied = Schema.implied(len(gives_labels), self.voters.names, categories)
+        return dataclasses.replace(implied, notation=self.notation)
 
     @property
-    def columns(self) -> Columns:
-        gives_labels = self.voters.gives_labels
-        text = frozenset(place for place, labels in enumerate(gives_labels) if labels)
-        return Columns(len(gives_labels), self.voters.names, text)
+    def picked(self) -> Sequence[int] | None:
+        return self.vote.hypotheses.tolist()
 
     @property
     def rounds(self) -> int:
@@ -262,7 +263,7 @@ class PoolScorer(OwnScorer):
 
     @property
     def gains(self) -> Tensor:
-        return self.vote.weights.new_zeros(self.columns.size).index_add(
+        return self.vote.weights.new_zeros(len(self.schema.columns)).index_add(
             0, self.vote.hypotheses, self.vote.weights
         )
 
@@ -274,11 +275,16 @@ class PoolScorer(OwnScorer):
 
     def saved(self) -> Saved:
         fields, tensors = self.vote._saved()
-        return Saved(fields | {"columns": dataclasses.asdict(self.voters)}, tensors)
+        return Saved(
+            fields
+            | {"columns": dataclasses.asdict(self.voters), "notation": dataclasses.asdict(self.notation)},
+            tensors,
+        )
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
-        return cls(VoterColumns(**fields["columns"]), Vote._restored(fields, tensors))
+        notation = Notation.restored(fields.get("notation", {}))
+        return cls(VoterColumns(**fields["columns"]), Vote._restored(fields, tensors), notation)
 
 
 class Trained(NamedTuple):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..games.costs import cheapest_labels
 from ..runtime.shards import Shards
-from ..tables.columns import factorize
+from ..tables.cells import factorize
 from .costs import Prices
 from .decision import BayesRule, CertifiedThreshold
 from .model import Model

@@ -18,6 +18,7 @@ from ..hypotheses.rules import MAX_TESTS, Rules
 from ..hypotheses.voter_columns import VoterColumns
 from ..runtime.checkpoint import chapter
 from ..runtime.inputs import require_integer, require_number
+from ..tables.columns import schema_of
 from .data import Data
 from .model import Stakes
 from .rows import CROSS_FITTING_FOLDS, binned_for_voters, chosen_rows, voters_on
@@ -84,7 +85,8 @@ def fit_pool_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
         return voters
 
     fitted = _fit(pool, data, settings, _Search(rounds=settings.max_iter))
-    return Trained(on_the_cpu(PoolScorer(columns, fitted.vote)), sum(data.counts()), fitted.interrupted)
+    scorer = PoolScorer(columns, fitted.vote, schema_of(data.table).notation)
+    return Trained(on_the_cpu(scorer), sum(data.counts()), fitted.interrupted)
 
 
 def fit_scorecard(settings: RuleSettings, data: Data, stakes: Stakes) -> Trained:

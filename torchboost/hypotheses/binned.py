@@ -11,12 +11,27 @@ from torch.distributed import ProcessGroup
 from torchboost_kernels.tree import forest_sums
 
 from ..runtime.files import Saved
-from ..runtime.inputs import MAX_CLASSES, ArrayLike, require_integer
+from ..runtime.inputs import MAX_CLASSES, require_integer
 from ..runtime.shards import Shards
-from ..trees.binning import MAX_BINS, Binning, as_features, column_names, digest
+from ..tables.columns import Table, schema_of, training_table, units_of
+from ..tables.conversion import Unreadable
+from ..tables.encoding import Encoder
+from ..tables.frames import as_matrix, has_columns
+from ..trees.binning import MAX_BINS, Binning, digest
 from ..trees.forest import Forest, Test
 from .oracle import Oracle, as_ids
 from .task import Task
+
+
+def numeric_table(X: Any, shards: Shards) -> Table | Tensor:
+    """Categories are refused, since a threshold needs them in an order, and only labels can give a good one."""
+    if not any(shards.share(has_columns(X))):
+        with shards.together():
+            return X if isinstance(X, Table) else as_matrix(X)
+    try:
+        return training_table(X, shards, numeric=True)
+    except Unreadable as error:
+        raise ValueError(f"{error}. For a frame with text, use RuleClassifier or BoostClassifier") from None
 
 
 @dataclass(frozen=True)
@@ -28,14 +43,16 @@ class BinnedTable:
     shards: Shards
 
     @classmethod
-    def of(cls, X: ArrayLike, bins: int, names: list[str] | None, group: ProcessGroup | None) -> Self:
+    def of(cls, X: Any, bins: int, names: list[str] | None, group: ProcessGroup | None) -> Self:
         shards = Shards(group)
+        table = numeric_table(X, shards)
+        schema = schema_of(table)
         with shards.together():
-            features = as_features(X)
+            features = Encoder().transform(table)
             bins = require_integer(bins, "bins", 2, MAX_BINS)
             if not len(features):
                 raise ValueError("X has no rows")
-            names = column_names(X) if names is None else [str(name) for name in names]
+            names = schema.names if names is None else [str(name) for name in names]
             if names is not None and len(names) != features.shape[1]:
                 raise ValueError(
                     f"feature_names has {len(names)} entries, but X has {features.shape[1]} features"
@@ -43,7 +60,8 @@ class BinnedTable:
         shards.require_same(
             (features.shape[1], bins, features.dtype), "number of features, of bins, and dtype"
         )
-        binning = Binning.fit(features, bins, shards, names=names)
+        units = units_of(table) if isinstance(table, Table) else ()
+        binning = Binning.fit(features, bins, shards, names=names, units=units, schema=schema)
         return cls(binning, binning.apply(features), shards)
 
 

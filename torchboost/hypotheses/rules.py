@@ -13,9 +13,8 @@ from ..runtime.inputs import ArrayLike, require_integer
 from ..runtime.memo import Answer, Memo, Turn
 from ..runtime.memory import Footprint
 from ..runtime.shards import Shards
-from ..trees.binning import as_features
 from ..trees.forest import Forest
-from .binned import BinnedTable, NumberedByLabels, RuleVoters
+from .binned import BinnedTable, NumberedByLabels, RuleVoters, numeric_table
 from .finite import BUCKETS, SHORTLIST, ScanningResponder
 from .joint import WholeLosses, most_hidden, priced_losses, require_searchable, scan_bytes, splits_of
 from .mistakes import MistakeMatrix
@@ -60,9 +59,9 @@ class Rules(NumberedByLabels):
         shards = Shards(group)
         with shards.together():
             self._tests = require_integer(tests, "tests", 1, MAX_TESTS)
-            shape = as_features(X).shape
-        require_searchable(shape, "tests", self._tests, bins, shards)
-        self._adopt(BinnedTable.of(X, bins, feature_names, group))
+        table = numeric_table(X, shards)
+        require_searchable(table.shape, "tests", self._tests, bins, shards)
+        self._adopt(BinnedTable.of(table, bins, feature_names, group))
 
     @classmethod
     def _on(cls, table: BinnedTable, tests: int) -> Self:

@@ -16,10 +16,10 @@ from ..runtime.inputs import ArrayLike, require_integer
 from ..runtime.memo import Memo, Turn, afresh
 from ..runtime.memory import Footprint
 from ..runtime.shards import Shards
-from ..trees.binning import MAX_BINS, as_features
+from ..trees.binning import MAX_BINS
 from ..trees.forest import Forest, Nursery
 from ..trees.grower import MAX_DEPTH, Grower, Sums, footprint
-from .binned import BinnedClass, BinnedTable, ForestVoters
+from .binned import BinnedClass, BinnedTable, ForestVoters, numeric_table
 from .exact_trees import ExactTreeResponder, ExactTrees
 from .joint import EXACT_BINS, most_hidden, priced_losses, require_searchable, scan_bytes
 from .oracle import as_ids, as_losses
@@ -73,12 +73,11 @@ class Trees(BinnedClass):
         self.exact = bool(exact)
         if bins is None:
             bins = EXACT_BINS if exact else MAX_BINS
+        shards = Shards(group)
+        table = numeric_table(X, shards)
         if exact:
-            shards = Shards(group)
-            with shards.together():
-                shape = as_features(X).shape
-            require_exact_search(shape, self._depth, bins, shards)
-        self._adopt(BinnedTable.of(X, bins, feature_names, group))
+            require_exact_search(table.shape, self._depth, bins, shards)
+        self._adopt(BinnedTable.of(table, bins, feature_names, group))
         if exact:  # now, since it may be refused
             self._search = TreeSearch.of(self._bins, self._width, self._depth, self._shards)
 

@@ -10,7 +10,8 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..tables.columns import Table, as_number, as_word, factorize
+from ..tables.cells import as_word, factorize
+from ..tables.columns import Table
 from .listed import Listed
 from .pool import Pool
 
@@ -51,15 +52,14 @@ class VoterColumns:
         rows: Tensor | None = None,
         voters: Sequence[int] | None = None,
     ) -> Listed:
-        """Of the `voters`' columns, by default all, on some `rows`. Columns are found by name, if they have names."""
+        """Of the `voters`' columns, by default all, on some `rows`."""
         table = Table.of(table)
         voters = range(len(self.gives_labels)) if voters is None else voters
         names = [self.names[voter] if self.names else f"x[{voter}]" for voter in voters]
-        places = _places(table.names, names) if self.names and table.names else voters
         chosen = slice(None) if rows is None else rows.numpy()
         cells = [
-            self._read(table.columns[place], name, self.gives_labels[voter])[chosen]
-            for voter, place, name in zip(voters, places, names)
+            self._read(table.columns[voter], name, self.gives_labels[voter])[chosen]
+            for voter, name in zip(voters, names)
         ]
         values = torch.from_numpy(np.stack(cells)).to(device)
         if (values == values.round()).all():
@@ -115,7 +115,7 @@ class VoterColumns:
         if gives_labels:
             return _place_among(self.labels, word)
         try:
-            number = _TRUTHS[word.lower()] if word.lower() in _TRUTHS else as_number(word)
+            number = _TRUTHS[word.lower()] if word.lower() in _TRUTHS else float(word)
         except ValueError:
             return -1
         if not 0 <= number <= 1:
@@ -148,10 +148,3 @@ def _place_among(labels: list[str], word: str) -> int:
         return [float(label) for label in labels].index(float(word))
     except ValueError:
         return -1
-
-
-def _places(present: list[str], names: list[str]) -> list[int]:
-    place_of = {name: place for place, name in enumerate(present)}
-    if missing := [name for name in names if name not in place_of]:
-        raise ValueError(f"X lacks the predictions of the voters {missing[:10]}")
-    return [place_of[name] for name in names]

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from ..runtime.inputs import as_tensor
 from ..runtime.shards import Shards
-from .columns import Table, as_number, factorize
+from .cells import factorize
+from .columns import Table
 
 MAX_CATEGORIES = 10_000  # in a column; the rarest beyond these count as missing
 _RARE = 10.0  # a category with less weight tells nothing about its labels
@@ -33,18 +34,22 @@ class Encoder:
 
         Rows of weight 0 play no part.
         """
-        columns = table.columns if isinstance(table, Table) else []
-        own_text = [position for position, column in enumerate(columns) if column.dtype == object]
-        text = sorted(set().union(*shards.share(own_text)))
-        if not text:
+        if isinstance(table, Tensor) or not table.schema.categories:
             return cls()
         mass, unit = _in_whole_numbers(weights, shards)
         truth = labels.cpu().numpy()
         categories = {}
-        for position in text:
-            words, places = factorize(columns[position])
+        for position in sorted(table.schema.categories):
+            words, places = factorize(table.columns[position])
             own = np.bincount(places * classes + truth, mass, len(words) * classes).reshape(-1, classes)
-            categories[position] = _ordered(_pooled(shards.share((words, own * unit))))
+            counts = _pooled(shards.share((words, own * unit)))
+            if len(counts) > MAX_CATEGORIES:
+                warnings.warn(
+                    f"the column {table.name(position)} has {len(counts):,} categories. The {MAX_CATEGORIES:,} "
+                    "commonest are kept, and the rest count as missing",
+                    stacklevel=2,
+                )
+            categories[position] = _ordered(counts)
         return cls(categories)
 
     @property
@@ -92,13 +97,16 @@ class Encoder:
         )
         matrix = np.empty(table.shape, np.float32 if narrow else np.float64, order="F")
         unseen = []
+        fate = "not seen in training"
         for position, (column, strangers) in enumerate(self._encoded(table)):
             matrix[:, position] = column
             if strangers:
                 unseen.append(f"{strangers} in column {table.name(position)}")
+                if len(self.categories[position]) == MAX_CATEGORIES:
+                    fate = f"not among the {MAX_CATEGORIES:,} commonest in training"
         if unseen and warn:
             warnings.warn(
-                f"categories that were not seen in training count as missing: {', '.join(unseen)}",
+                f"categories that were {fate} count as missing: {', '.join(unseen)}",
                 stacklevel=6,
             )
         return as_tensor(matrix, "X")
@@ -112,13 +120,6 @@ class Encoder:
                 strange = np.array([word is not None and word not in codes for word in words], bool)
                 encoded = np.array([codes.get(word or "", np.nan) for word in words])
                 yield encoded[places], int(strange[places].sum())
-            elif column.dtype == object:
-                try:
-                    yield np.array([as_number(value) for value in column]), 0
-                except ValueError as error:
-                    raise ValueError(
-                        f"column {table.name(position)} held numbers in training, but now has text: {error}"
-                    ) from None
             else:
                 yield column, 0
 

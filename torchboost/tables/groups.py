@@ -10,8 +10,7 @@ from torch import Tensor
 
 from ..runtime.sampling import scrambled
 from ..runtime.shards import Shards
-from .columns import factorize
-from .targets import plain
+from .cells import factorize, plain
 
 
 @dataclass(frozen=True)

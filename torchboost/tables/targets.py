@@ -1,22 +1,16 @@
 """Labels of any kind, and sample weights."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
-from torch import Tensor
 
 from ..runtime.inputs import MAX_CLASSES
 from ..runtime.shards import Shards
-
-
-def plain(data: Any) -> Any:
-    """A tensor as an array; anything else as it is."""
-    if not isinstance(data, Tensor):
-        return data
-    return (data.detach().cpu().double() if data.is_floating_point() else data.cpu()).numpy()
+from .cells import composed, is_blank, plain
 
 
 def as_labels(y: Any, rows: int, table: str = "X", name: str = "y") -> ndarray:
@@ -65,17 +59,6 @@ def _refuse_quantities(labels: ndarray) -> None:
         )
 
 
-def is_blank(cell: Any) -> bool:
-    if cell is None:
-        return True
-    if isinstance(cell, str):
-        return not cell.strip()
-    equals_itself = cell == cell
-    if isinstance(equals_itself, bool | np.bool_):
-        return not equals_itself  # NaN and NaT
-    return equals_itself is cell  # pandas.NA
-
-
 def as_weights(sample_weight: Any, rows: int) -> ndarray:
     if sample_weight is None:
         return np.ones(rows, np.float32)
@@ -105,7 +88,22 @@ def seen_classes(labels: ndarray, shards: Shards, name: str = "y") -> ndarray:
         raise ValueError(
             f"{name} has more than {MAX_CLASSES} classes, which is the limit; is it an identifier or a quantity?"
         )
+    _warn_of_spellings(classes, name)
     return classes
+
+
+def _warn_of_spellings(classes: ndarray, name: str) -> None:
+    """Labels that differ only in case may be meant, as a and A are among letters. So they stay apart."""
+    spellings: dict[str, list[str]] = {}
+    for label in classes.tolist():
+        if isinstance(label, str):
+            spellings.setdefault(composed(label).strip().casefold(), []).append(label)
+    if pairs := [" and ".join(map(ascii, labels)) for labels in spellings.values() if len(labels) > 1]:
+        warnings.warn(
+            f"{name} has labels that differ only in case, spaces or how an accent is stored: {'; '.join(pairs[:10])}. "
+            f"They count as {len(classes)} classes; if they mean the same, write them alike",
+            stacklevel=2,
+        )
 
 
 def positions(labels: Any, classes: ndarray, name: str = "y") -> ndarray:

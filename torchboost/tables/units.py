@@ -1,6 +1,6 @@
 """What a column's numbers stand for, so that a threshold can be round in those terms, and written in them.
 
-Dates and times are seconds since 1970 in UTC, and durations are seconds.
+Dates and times are seconds since 1970 in UTC, and durations and times of day are seconds.
 """
 
 import datetime
@@ -11,9 +11,11 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-Unit: TypeAlias = Literal["number", "float32", "boolean", "date", "time", "zoned time", "duration"]
+Unit: TypeAlias = Literal[
+    "number", "float32", "boolean", "date", "time", "zoned time", "time of day", "duration"
+]
 
-TIMES = "date", "time", "zoned time", "duration"
+TIMES = "date", "time", "zoned time", "time of day", "duration"
 DAY = 86_400
 _SPANS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}
 _FRACTIONS = [Decimal(10) ** -digits for digits in range(1, 7)]
@@ -47,6 +49,8 @@ def in_words(value: float, unit: Unit) -> str:
         name = next((name for name, span in _SPANS.items() if value % span == 0), "second")
         count = value / _SPANS[name]
         return f"{_number(count)} {name}{'' if count == 1 else 's'}"
+    if unit == "time of day" and 0 <= value < DAY:
+        return (_EPOCH + datetime.timedelta(seconds=value)).time().isoformat()
     if unit in ("date", "time", "zoned time") and _YEARS_1_TO_9999[0] <= value < _YEARS_1_TO_9999[1]:
         moment = _EPOCH + datetime.timedelta(seconds=value)
         if unit == "date" and value % DAY == 0:

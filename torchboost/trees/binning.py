@@ -1,7 +1,8 @@
 """Features as one byte a cell: bin 0 for a missing value, and up to 255 bins for numbers."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,9 +13,14 @@ from torchboost_kernels.binning import bin_features
 from torchboost_kernels.histogram import histogram
 
 from ..runtime.files import Saved
-from ..runtime.inputs import ArrayLike, as_tensor
+from ..runtime.inputs import ArrayLike
 from ..runtime.sampling import sample, scrambled
 from ..runtime.shards import Shards
+from ..tables.cells import Sheet
+from ..tables.columns import read_by
+from ..tables.encoding import Encoder
+from ..tables.frames import as_matrix, as_sheet, has_columns
+from ..tables.schema import Schema
 from ..tables.units import TIMES, Unit, in_words, roundest
 
 MAX_BINS = 255
@@ -32,25 +38,6 @@ class Split(NamedTuple):
     missing_right: int
 
 
-def as_features(X: ArrayLike) -> Tensor:
-    try:
-        features = as_tensor(X, "X")
-    except ValueError as error:
-        if not hasattr(X, "columns"):
-            raise
-        raise ValueError(f"{error}. For a frame with text, use RuleClassifier or BoostClassifier") from None
-    if features.ndim != 2 or not features.shape[1]:
-        raise ValueError(
-            f"X has shape {list(features.shape)}; expected [rows, features], with at least one feature"
-        )
-    return features
-
-
-def column_names(X: ArrayLike) -> list[str] | None:
-    names = list(getattr(X, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
-
-
 @dataclass(frozen=True)
 class Binning:
     """`edges [D, 255]`, as the binning kernel takes them, and what is needed to put a split in words."""
@@ -59,6 +46,7 @@ class Binning:
     names: list[str] | None = None
     categories: dict[int, list[str]] = field(default_factory=dict)  # of the columns that hold their codes
     units: tuple[Unit, ...] = ()  # of each column, unless all are plain numbers
+    own_schema: Schema | None = None  # a format 1 file has none
 
     coarse: bool = False  # whether some bin holds several of the training values; files do not keep it
 
@@ -72,6 +60,7 @@ class Binning:
         names: list[str] | None = None,
         *,
         units: tuple[Unit, ...] = (),
+        schema: Schema | None = None,
         round_edges: bool = False,
     ) -> Self:
         """Edges at quantiles of the weight. A column with few enough values gets a bin for each.
@@ -98,7 +87,12 @@ class Binning:
         edges = np.full((len(cuts), MAX_BINS), np.inf)
         for padded, column in zip(edges, cuts):
             padded[: len(column.edges)] = column.edges
-        return cls(torch.from_numpy(edges), names, units=units, coarse=any(column.coarse for column in cuts))
+        coarse = any(column.coarse for column in cuts)
+        return cls(torch.from_numpy(edges), names, units=units, own_schema=schema, coarse=coarse)
+
+    @cached_property
+    def schema(self) -> Schema:
+        return self.own_schema or Schema.implied(len(self.edges), self.names, self.categories)
 
     @property
     def width(self) -> int:
@@ -107,21 +101,27 @@ class Binning:
 
     def apply(self, X: ArrayLike, device: torch.device | None = None) -> Tensor:
         """The uint8 `[D, n]` bins of `X [n, D]`, on its device or on `device`, to which it goes a part at a time."""
-        features = as_features(X)
-        names = column_names(X)
+        features = self._features_of_frame(X) if has_columns(X) else as_matrix(X)
         if features.shape[1] != len(self.edges):
             raise ValueError(
                 f"X has {features.shape[1]} features, but the model was trained on {len(self.edges)}"
-            )
-        if names and self.names and names != self.names and not set(names).isdisjoint(self.names):
-            raise ValueError(
-                f"X has the columns {names}, but the model was trained on {self.names}, in that order"
             )
         edges = self.edges.to(device or features.device)
         if features.dtype in (torch.float32, torch.float64) and features.device == edges.device:
             return bin_features(features, edges)
         parts = features.split(max(1, 2**22 // len(edges)))
         return torch.cat([bin_features(_floating(rows.to(edges.device)), edges) for rows in parts], 1)
+
+    def _features_of_frame(self, X: Any) -> Tensor:
+        """`names` may be only for `describe`. Unless the schema has them too, a frame need not share any."""
+        sheet = as_sheet(X, self.schema.names or self.names)
+        assert isinstance(sheet, Sheet)
+        schema = self.own_schema or replace(self.schema, names=None)
+        if not schema.names and {name.lower() for name in sheet.names or ()} & {
+            name.lower() for name in self.names or ()
+        }:
+            schema = replace(schema, names=self.names)
+        return Encoder(self.categories).transform(read_by(schema, sheet))
 
     def name(self, feature: int) -> str:
         return self.names[feature] if self.names else f"x[{feature}]"
@@ -147,7 +147,9 @@ class Binning:
         return f"{test} or missing" if bool(missing_right) == right else test
 
     def saved(self) -> Saved:
-        fields = {"names": self.names, "categories": self.categories, "units": self.units}
+        fields: dict[str, Any] = {"names": self.names, "categories": self.categories, "units": self.units}
+        if self.own_schema:
+            fields["schema"] = self.own_schema.saved()
         return Saved(fields, {"edges": self.edges})
 
     @classmethod
@@ -156,7 +158,8 @@ class Binning:
         if edges.dtype != torch.float64 or edges.shape[1:] != (MAX_BINS,):
             raise ValueError("its bin edges are malformed")
         categories = {int(column): words for column, words in fields["categories"].items()}
-        return cls(edges, fields["names"], categories, tuple(fields.get("units", ())))
+        schema = Schema.restored(fields["schema"]) if "schema" in fields else None
+        return cls(edges, fields["names"], categories, tuple(fields.get("units", ())), schema)
 
 
 def digest(bins: Tensor, labels: Tensor, shards: Shards) -> Tensor:

@@ -22,7 +22,8 @@ from .data import PoolFile, Table
 from .measure import Bench
 from .results import Record
 
-_READING_FLAGS = "target", "positive", "drop", "text", "delimiter", "skip", "encoding", "missing"
+_COLUMN_FLAGS = "target", "positive", "drop", "text"
+_READING_FLAGS = *_COLUMN_FLAGS, "delimiter", "skip", "encoding", "decimal", "dates", "missing", "not_missing"
 _SIZES_IN_A_FILE = {"table": ("rows", "fit_rows", "features"), "pool": ("hypotheses", "points")}
 _THREADS_A_PROCESSOR = 4
 _LONG_REPEATS = 2
@@ -86,8 +87,6 @@ def _check_reading_flags(options: argparse.Namespace) -> None:
             raise ValueError("--table needs --target COLUMN, the column of labels")
         return
     given = [name for name in _READING_FLAGS if getattr(options, name) not in (None, [])]
-    if options.decimal != ".":
-        given.append("decimal")
     if given:
         raise ValueError(f"{flag(given[0])} says how to read a table; pass --table FILE too, or leave it out")
 

@@ -7,6 +7,8 @@ import numpy as np
 from numpy import ndarray
 
 from ...runtime import files
+from ...tables.cells import spellings
+from ...tables.conversion import blank_numbers
 from ...trees.binning import Binning
 from ..decision import BayesRule, CertifiedThreshold
 from ..model import Model
@@ -23,6 +25,7 @@ _UNITS = {
     "date": "seconds since 1970-01-01",
     "time": "seconds since 1970-01-01",
     "zoned time": "seconds since 1970-01-01 UTC",
+    "time of day": "seconds since midnight",
     "duration": "seconds",
 }
 
@@ -61,17 +64,27 @@ def _features(graph: "_Graph", binning: Binning) -> str:
     names = binning.names or [f"x{place}" for place in range(len(binning.edges))]
     if taken := [name for name in names if name in _OUTPUTS or not name]:
         raise ValueError(f"ONNX cannot have an input named {taken[0]!r}; rename that column, and fit again")
+    schema = binning.schema
     columns = []
     for place, name in enumerate(names):
         words = binning.categories.get(place)
         if words is None:
             unit = _UNITS.get(binning.unit(place), "a number")
-            columns.append(graph.input(name, np.dtype(float), f"{unit}, or NaN for a blank"))
+            numbers = graph.input(name, np.dtype(float), f"{unit}, or NaN for a blank")
+            for blank in blank_numbers(schema, schema.columns[place]):
+                is_blank = graph.node("Equal", numbers, graph.constant(blank))
+                numbers = graph.node("Where", is_blank, graph.constant(np.nan), numbers)
+            columns.append(numbers)
             continue
         text = graph.input(name, np.dtype(object), "a category. Any other text counts as a blank")
+        code_of = {
+            spelling: float(code)
+            for code, word in enumerate(words)
+            for spelling in ([word] if schema.literal else spellings(word))
+        }
         table: dict[str, Any] = {
-            "keys_strings": words or [""],
-            "values_floats": list(map(float, range(len(words)))) or [np.nan],
+            "keys_strings": list(code_of) or [""],
+            "values_floats": list(code_of.values()) or [np.nan],
         }
         codes = graph.node("LabelEncoder", _trimmed(graph, text), domain=_ML, default_float=np.nan, **table)
         columns.append(graph.cast(codes, np.dtype(float)))
