@@ -1,4 +1,5 @@
 import gzip
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,14 @@ SAME = {
     "quotes": lambda frame: lines(frame, quoting=1),
     "spaces": lambda frame: lines(frame).replace(",", " , "),
     "saved index": lambda frame: frame.to_csv(),
+    "two unnamed columns": lambda frame: "".join(
+        f"{',,' if not i else f'{i},{i},'}{line}" for i, line in enumerate(lines(frame).splitlines(True))
+    ),
+    "an index saved twice": lambda frame: frame.rename_axis("Unnamed: 0").reset_index().to_csv(),
+    "R's write.table": lambda frame: frame.to_csv(sep="\t", index_label=False, quoting=2, na_rep="NA"),
+    "R's write.csv2": lambda frame: frame.to_csv(sep=";", quoting=2, na_rep="NA"),
+    "Excel's hint": lambda frame: "sep=;\r\n" + lines(frame, sep=";", lineterminator="\r\n"),
+    "decomposed accents": lambda frame: unicodedata.normalize("NFD", lines(frame)),
     "trailing delimiter": lambda frame: lines(frame).replace("\n", ",\n"),
 }
 
@@ -70,7 +79,11 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(content, flags, run, l
         (lambda text: text + "1,cook,2,no\n" * 30_000 + "1,cook,2,no,5\n", "ragged"),
         (lambda text: text.replace(",yes\n", ",\n", 1), "label in 'late' is missing in 1 row"),
         (lambda text: text.replace("yes", "no"), "'late' holds only one class"),
-        (lambda text: text.replace("late", "Late"), "no column 'late'"),
+        (lambda text: text.replace("late", "Late"), "no column 'late' (--target); the nearest is 'Late'"),
+        (lambda text: text + "Exported by the bank\n", "may be a footer"),
+        (lambda text: text + "Total,,,\n", "if it is a footer"),
+        (lambda text: text.replace(",yes\n", ',"yes\n', 1), "never closed"),
+        (lambda text: text + "1,cook,2,no\n" * 30_000 + '1,cook,2,"no\n1,cook,2,no\n', "never closed"),
         (lambda text: text.replace("years", "job"), "2 columns named 'job'"),
         (lambda text: text.splitlines()[0], "no rows"),
         (lambda text: "", "empty"),
