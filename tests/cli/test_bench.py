@@ -92,6 +92,7 @@ def test_ten_games_are_ten_games(run, monkeypatch):
         ("stumps --rows 150 --features 3 --problems 1", "stump round, 150 x 3, 1 cost(s)"),
         ("fit --fit-rows 150 --features 3", "fit with binning, 150 x 3, 10 trees of depth 4"),
         ("hedge --experts 7 --rows 100", "Hedge.update, 7 experts"),
+        ("reading --csv-rows 150 --features 3", "reading a CSV of 150 x 3"),
         ("stump-lp --lp-rows 120", "the exact game on stumps, 120 noisy rows x 18 columns of 16 bins"),
         ("working-set --rules 100 --rule-points 60", "a gap of 3% of V, 100 rules on 60 noisy points"),
         ("smooth --smooth-games 3", "one of 3 smooth games of 10 x 10, forward and backward"),
