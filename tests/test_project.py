@@ -33,7 +33,7 @@ def test_an_example_shows_what_it_says(path, capsys):
     assert EXAMPLES[path.stem] in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/tables.md"])
 def test_the_manual_s_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
