@@ -49,7 +49,7 @@ def test_with_a_time_the_latest_rows_are_held_out_at_each_step(run, loans, fits)
     assert sorted(days[call["used"]]) == list(range(240))
     assert sorted(call["X_val"].columns[2]) == list(range(240, 320))
     assert (report["training_rows"], report["test"]["rows"]) == (240, 80)
-    assert "needs a number, or a date such as 2024-01-31" in run.error(FIT, "--time", "job")
+    assert "check that it is the right column" in run.error(FIT, "--time", "job")
 
 
 def test_the_report_counts_the_rows_trained_on_and_says_what_is_weighted(run, loans, fits):

@@ -137,7 +137,7 @@ def test_every_kind_of_frame_gives_the_same_model(frame):
     assert np.array_equal(model.predict_proba(frame(data)), expected.predict_proba(pd.DataFrame(data)))
     assert model.score(frame(data), y) > 0.95
     assert model.feature_names_in_.tolist() == list(data)
-    with pytest.raises(ValueError, match="same order"):
+    with pytest.raises(ValueError, match=r"same order|in that order"):
         model.predict(frame(dict(reversed(data.items()))))
 
 
@@ -148,7 +148,7 @@ def test_an_unseen_category_is_missing_and_counted():
     with pytest.warns(UserWarning, match="3 in column 'job'"):
         strange = model.predict_proba(frame[:3].assign(job="pilot"))
     assert np.array_equal(strange, model.predict_proba(frame[:3].assign(job=np.nan)))
-    with pytest.raises(ValueError, match="'age' held numbers"):
+    with pytest.raises(ValueError, match="'age' has 'old' in row 0"):
         model.predict(frame[:3].assign(age="old"))
 
 
@@ -283,11 +283,12 @@ def test_bad_input_is_named(settings, y, message):
 def test_sparse_and_date_columns_are_numbers():
     values = np.arange(200.0)
     y = np.arange(200) >= 100
-    for column in (pd.arrays.SparseArray(values), pd.date_range("2020", periods=200).date):
+    days = pd.date_range("2020", periods=200)
+    for column in (pd.arrays.SparseArray(values), days.date, days.to_period()):
         frame = pd.DataFrame({"x": column})
         assert tb.BoostClassifier(max_iter=10).fit(frame[::2], y[::2]).score(frame[1::2], y[1::2]) > 0.98
-    with pytest.raises(TypeError, match="column 'x' must hold numbers, dates or text"):
-        tb.BoostClassifier().fit(pd.DataFrame({"x": pd.period_range("2020", periods=200)}), y)
+    with pytest.raises(TypeError, match="column 'x' holds a list"):
+        tb.BoostClassifier().fit(pd.DataFrame({"x": [[value] for value in values]}), y)
 
 
 def test_codes_stay_text_in_a_batch_where_they_all_look_like_numbers():

@@ -100,7 +100,10 @@ class _Conversion:
         if is_stray.any():
             word = str(cells.distinct[cells.places[is_stray.argmax()]])
             has_flags = self.sheet.path is not None
-            advice = parser.cause(word, has_flags=has_flags) or stray_advice(word, has_flags=has_flags)
+            advice = parser.cause(word, has_flags=has_flags)
+            if advice is None and len(values) > 1 and set(values.values()) == {None}:
+                advice = "None of its cells can, so check that it is the right column"
+            advice = advice or stray_advice(word, has_flags=has_flags)
             self._refuse(word, is_stray, advice)
         self._warn_of_zones(parser.kinds)
         return np.array(found, float)[cells.places]
