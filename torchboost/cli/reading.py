@@ -11,9 +11,9 @@ from numpy import ndarray
 
 from ..runtime.shards import ALONE, Shards
 from ..tables import reader
-from ..tables.cells import Sheet, Values, is_saved_index
+from ..tables.cells import Sheet, Values, Words, is_saved_index
 from ..tables.columns import Table, read_by, training_table
-from ..tables.conversion import Unreadable, converted
+from ..tables.conversion import Unreadable, categories_of
 from ..tables.files import TableFile, Wanted
 from ..tables.schema import Notation, Schema
 
@@ -71,10 +71,10 @@ class TrainingFile:
             notation=notation,
         )
 
-    def words(self, flag: str) -> ndarray:
+    def words(self, flag: str) -> Words:
         """As the file has them, with None for a blank."""
         schema = dataclasses.replace(Schema.implied(1, None, {0}), notation=self.notation)
-        return converted(self.named[flag], schema)[0]
+        return categories_of(self.named[flag].columns[0], schema, 0)
 
 
 class NewRows(NamedTuple):

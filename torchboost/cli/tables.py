@@ -95,15 +95,16 @@ def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
     features = Table.of(training_table(file.features, shards, file.notation, text=file.text, literal=is_pool))
     others = {flag: _other_column(file, flag, shards) for flag in file.named if flag != "--target"}
     with shards.together():
-        weights = as_weights(others.pop("--weight", None), len(words))
+        weights = as_weights(others.pop("--weight", None), len(words.places))
 
-    labels = _typed_labels(words, shards)
-    classes = seen_classes(labels[weights > 0], shards, f"the column {options.target!r}")
+    labels = _typed_labels(list(map(str, words.distinct)), shards)
+    is_seen = np.bincount(words.places, weights > 0, len(labels)) > 0
+    classes = seen_classes(labels[is_seen], shards, f"the column {options.target!r}")
     if options.positive is not None and len(classes) != 2:
         raise ValueError(
             f"--positive needs two classes, but {options.target!r} has {len(classes)}: {classes.tolist()[:20]}"
         )
-    codes = positions(np.where(weights > 0, labels, classes[0]), classes)
+    codes = positions(np.where(is_seen, labels, classes[0]), classes)[words.places] * (weights > 0)
     return Labelled(
         features=features,
         codes=torch.from_numpy(codes).byte(),
@@ -116,9 +117,9 @@ def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
     )
 
 
-def _require_labels(words: ndarray, file: TrainingFile, shards: Shards) -> None:
+def _require_labels(words: Words, file: TrainingFile, shards: Shards) -> None:
     sheet = file.named["--target"]
-    blank = np.flatnonzero(np.equal(words, np.array(None)))
+    blank = words.blank_rows()
     with shards.together():
         if not len(blank):
             return
@@ -127,7 +128,9 @@ def _require_labels(words: ndarray, file: TrainingFile, shards: Shards) -> None:
         advice = "drop or label them"
         if word := cells.distinct[cells.places[blank[0]]]:
             advice = f"if {word!r} is a label, pass --not-missing {shlex.quote(word)}, and otherwise {advice}"
-        elif blank[0] >= len(words) - 3 and shards.rank == shards.count - 1:
+        elif blank.tolist() == [0] and shards.rank == 0:
+            advice = "remove it if it is a second row of the header, such as units, and otherwise label it"
+        elif blank[0] >= len(words.places) - 3 and shards.rank == shards.count - 1:
             advice = f"that ends the file, so remove it if it is a footer or a total, and otherwise {advice}"
         raise ValueError(
             f"the label in {sheet.name(0)} is missing in {len(blank)} row(s), first in data row "
@@ -138,8 +141,9 @@ def _require_labels(words: ndarray, file: TrainingFile, shards: Shards) -> None:
 def _other_column(file: TrainingFile, flag: str, shards: Shards) -> ndarray:
     sheet = file.named[flag]
     if flag in ("--group", "--by"):
-        column = file.words(flag)
-        blank = np.flatnonzero(np.equal(column, np.array(None)))
+        words = file.words(flag)
+        column = words.each_row()
+        blank = words.blank_rows()
     else:
         column = numbers_of(sheet, file.notation, shards, may_be_times=flag == "--time")
         blank = np.flatnonzero(np.isnan(column))
@@ -153,12 +157,11 @@ def _other_column(file: TrainingFile, flag: str, shards: Shards) -> ndarray:
     return column
 
 
-def _typed_labels(words: ndarray, shards: Shards) -> ndarray:
+def _typed_labels(words: list[str], shards: Shards) -> ndarray:
     """Whole numbers if that is all that any rank has, and otherwise text."""
-    distinct, places = np.unique(words.astype(str), return_inverse=True)
-    numbers = [_whole_number(word) for word in distinct]
+    numbers = [_whole_number(word) for word in words]
     all_whole = all(shards.share(None not in numbers))
-    return (np.array(numbers) if all_whole else distinct)[places]
+    return np.array(numbers if all_whole else words)
 
 
 def _whole_number(word: str) -> int | None:

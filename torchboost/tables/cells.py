@@ -54,6 +54,9 @@ class Words(NamedTuple):
     def each_row(self) -> ndarray:
         return np.array(self.distinct, object)[self.places]
 
+    def blank_rows(self) -> ndarray:
+        return np.flatnonzero(np.array([word is None for word in self.distinct], bool)[self.places])
+
 
 Cells: TypeAlias = Values | Words
 

@@ -39,6 +39,23 @@ def converted(sheet: Sheet, schema: Schema, *, may_be_text: bool = False) -> lis
     return [_Conversion(sheet, schema, place, may_be_text).result() for place in range(len(sheet.columns))]
 
 
+def categories_of(cells: Cells, schema: Schema, place: int) -> Words:
+    words = cells if isinstance(cells, Words) else cells.as_words()
+    notation = schema.notation
+    if schema.literal:
+        distinct = words.distinct
+        blank = notation.blank_categories if words.origin == "file" else notation.named_blanks
+        kept: Collection[str] = ()
+    else:
+        distinct = [word and canonical(word) for word in words.distinct]
+        blank = notation.blank_categories
+        kept = [word for word in schema.columns[place].kept if blank_key(word) not in notation.named_blanks]
+    categories = [
+        None if word and word not in kept and blank_key(word) in blank else word for word in distinct
+    ]
+    return words._replace(distinct=categories)
+
+
 def blank_numbers(schema: Schema, column: Column) -> list[float]:
     """What the words of `--missing` come to in this column, so that -999 and -999.0 are both blanks."""
     if not schema.notation.missing or column.kind in ("boolean", "category"):
@@ -63,7 +80,7 @@ class _Conversion:
     def result(self) -> ndarray:
         cells = self.sheet.columns[self.place]
         if self.column.kind == "category":
-            return self._categories(cells)
+            return categories_of(cells, self.schema, self.place).each_row()
         if isinstance(cells, Words):
             return self._without_blank_numbers(self._parsed(cells))
         is_narrow = cells.numbers.dtype == np.float32
@@ -73,22 +90,6 @@ class _Conversion:
         if not self.schema.literal:
             self._require_kind(Values(numbers, cells.kind))
         return numbers
-
-    def _categories(self, cells: Cells) -> ndarray:
-        words = cells if isinstance(cells, Words) else cells.as_words()
-        notation = self.schema.notation
-        if self.schema.literal:
-            distinct = words.distinct
-            blank = notation.blank_categories if words.origin == "file" else notation.named_blanks
-            kept: Collection[str] = ()
-        else:
-            distinct = [word and canonical(word) for word in words.distinct]
-            blank = notation.blank_categories
-            kept = [word for word in self.column.kept if blank_key(word) not in notation.named_blanks]
-        categories = [
-            None if word and word not in kept and blank_key(word) in blank else word for word in distinct
-        ]
-        return words._replace(distinct=categories).each_row()
 
     def _parsed(self, cells: Words) -> ndarray:
         notation = self.schema.notation

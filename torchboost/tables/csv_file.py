@@ -1,32 +1,31 @@
 """CSV files. DuckDB gives their cells as text, since its own guesses of their types would be silent."""
 
-import array
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import duckdb
-import numpy as np
-import pyarrow as pa
-from numpy import ndarray
+import torch
 
-from . import frames
 from .cells import Cells, Values, composed, require_width
+from .csv_columns import NumberColumn, TextColumn, fits_float32
 from .files import TableFile, Wanted, quoted, quoted_path
 from .schema import Notation
 
 LARGE = 10**8  # bytes, from which features may be held as float32
 _HEAD = 50  # rows, among which the header is looked for
 _TRIAL = 1000  # rows
-_CELLS_AT_A_TIME = 2**21
-_MOST_WHOLE = 2**24  # that float32 can count to
+_CELLS_AT_A_TIME = 2**20
 _LENIENT = "header = false, hive_partitioning = false, comment = '', strict_mode = false"
 _FOR_THE_DELIMITER = (
     "quote = '', escape = '', ignore_errors = true"  # a lenient quote hides the other delimiters
 )
 # A field that a row lacks is NULL, and an empty one is ''.
 _FOR_THE_CELLS = "quote = '\"', escape = '\"', null_padding = true, nullstr = chr(1)"
+
+_Columns: TypeAlias = dict[Wanted, NumberColumn | TextColumn]
 
 
 class CsvFile(TableFile):
@@ -84,35 +83,36 @@ class CsvFile(TableFile):
         *,
         literal: bool = False,
     ) -> list[Cells]:
-        """A column of plain numbers comes as values, which is quicker than words and means the same."""
-        types = {own: "d" for own in wanted if own.form != "text"}
-        trial = self._columns(list(types), types, notation, range(_TRIAL)) if types else []
-        for own, cells in zip(list(types), trial):
-            if not isinstance(cells, Values):
-                del types[own]
-            elif own.form == "feature" and self._is_large and _fits_float32(cells.numbers):
-                types[own] = "f"
-        found = dict(zip(wanted, self._columns(wanted, types, notation, rows)))
-        if again := [own for own, cells in found.items() if cells is None]:
-            found |= zip(again, self._columns(again, {}, notation, rows))
-        return [cells for own in wanted if (cells := found[own]) is not None]
+        """A trial on the file's first rows shows which columns may hold plain numbers."""
+        hopeful = [own for own in wanted if own.form != "text"]
+        trial = self._filled({own: NumberColumn("d", notation) for own in hopeful}, range(_TRIAL))
+        columns: _Columns = {own: TextColumn() for own in wanted}
+        for own, cells in trial.items():
+            if isinstance(cells, Values):
+                is_narrow = own.form == "feature" and self._is_large and fits_float32(cells.numbers)
+                columns[own] = NumberColumn("f" if is_narrow else "d", notation)
+        found = self._filled(columns, rows)
+        found |= self._filled({own: TextColumn() for own in wanted if own not in found}, rows)
+        return [found[own] for own in wanted]
 
-    def _columns(
-        self, wanted: Sequence[Wanted], types: dict[Wanted, str], notation: Notation, rows: range | None
-    ) -> list[Cells | None]:
-        """Those with `types` as numbers, or None if a cell is not a plain one, and the rest as words."""
-        selected = [_number(own.place, notation) if own in types else f"c{own.place}" for own in wanted]
-        columns = [_Numbers(types[own]) if own in types else _Text() for own in wanted]
-        try:
-            for batch in self._batches(selected, rows):
-                for column, part in zip(columns, batch.columns):
-                    column.add(part)
-        except (duckdb.Error, OSError) as error:
-            if "quoted new lines" not in str(error) or not self._is_parallel:
-                raise
-            self._is_parallel = False  # only one thread can pad rows whose cells have line ends in them
-            return self._columns(wanted, types, notation, rows)
-        return [column.cells() for column in columns]
+    def _filled(self, columns: _Columns, rows: range | None) -> dict[Wanted, Cells]:
+        """The cells of those that did not give up. Threads convert each batch while DuckDB splits the next."""
+        if not columns:
+            return {}
+        each = list(columns.values())
+        count = torch.get_num_threads()
+
+        def add_share(batch: Any, thread: int) -> None:
+            for place in range(thread, len(each), count):
+                each[place].add(batch.column(place))
+
+        with ThreadPoolExecutor(count) as threads:
+            adding: Iterable[None] = ()
+            for batch in self._batches([f"c{own.place}" for own in columns], rows):
+                list(adding)
+                adding = threads.map(add_share, [batch] * count, range(count))
+            list(adding)
+        return {own: cells for own, column in columns.items() if (cells := column.cells()) is not None}
 
     def _batches(self, selected: list[str], rows: range | None) -> Iterator[Any]:
         last = f"c{self._width - 1}"
@@ -121,12 +121,11 @@ class CsvFile(TableFile):
             f"CASE WHEN {last} IS NULL OR c{self._width} IS NOT NULL THEN concat_ws(chr(1), {fields}) END",
             f"CASE WHEN contains({last}, chr(10)) THEN {last} END",
         ]
-        query = f"SELECT {', '.join(selected + checks)} {self._lines(self._is_parallel)}"
         start, stop = (0, 2**62) if rows is None else (rows.start, rows.stop)
-        size = max(1, min(stop + self._above, _CELLS_AT_A_TIME // len(selected)))
+        size = min(stop + self._above, max(_TRIAL, _CELLS_AT_A_TIME // len(selected)))
         done = -self._above
         last_cell = None
-        for batch in self._connection.sql(query).to_arrow_reader(size):
+        for batch in self._stream(", ".join(selected + checks), size):
             first = max(done, start)
             own = batch.slice(first - done, max(0, stop - first))
             ragged = own.column(len(selected))
@@ -140,6 +139,23 @@ class CsvFile(TableFile):
                 return
         if last_cell and last_cell.splitlines()[-1].count(self._delimiter) == self._width - 1 > 0:
             raise ValueError(f"data row {done} of {self.path} has a quote that is never closed; mend it")
+
+    def _stream(self, selected: str, size: int) -> Iterator[Any]:
+        """Only one thread can pad rows whose cells have line ends in them, so it takes over at the first."""
+        given = 0
+        while True:
+            query = f"SELECT {selected} {self._lines(self._is_parallel)}" + (
+                f" OFFSET {given}" if given else ""
+            )
+            try:
+                for batch in self._connection.sql(query).to_arrow_reader(size):
+                    given += len(batch)
+                    yield batch
+                return
+            except (duckdb.Error, OSError) as error:
+                if "quoted new lines" not in str(error) or not self._is_parallel:
+                    raise
+                self._is_parallel = False
 
     def _lines(self, parallel: bool) -> str:
         """There is one more column than any row was seen to have, so that a longer row shows."""
@@ -164,53 +180,6 @@ class CsvFile(TableFile):
 
     def _header_advice(self) -> str:
         return ". If that is not the header, pass --delimiter or --skip"
-
-
-class _Numbers:
-    """A column that grows in place, where joining its parts would take twice the memory."""
-
-    def __init__(self, typecode: str) -> None:
-        self._numbers: array.array[Any] = array.array(typecode)
-        self._is_plain = True
-
-    def add(self, part: Any) -> None:
-        numbers = part.to_numpy()
-        if (np.abs(numbers) >= _MOST_WHOLE).any():
-            self._is_plain &= not np.isinf(numbers).any()
-            if self._numbers.typecode == "f":
-                self._numbers = array.array("d", self._numbers)
-        self._numbers.frombytes(numbers.astype(self._numbers.typecode).view(np.uint8).data)
-
-    def cells(self) -> Cells | None:
-        return Values(np.asarray(self._numbers), "number") if self._is_plain else None
-
-
-class _Text:
-    def __init__(self) -> None:
-        self._parts: list[Any] = []
-
-    def add(self, part: Any) -> None:
-        self._parts.append(pa.concat_arrays([part]))  # a copy, or it would keep its whole batch alive
-
-    def cells(self) -> Cells:
-        return frames.of_arrow(pa.chunked_array(self._parts, pa.string()), "", "file")
-
-
-def _number(place: int, notation: Notation) -> str:
-    """NaN for a blank, and infinity for a cell that the schema must see, such as 012 or 1_0."""
-    cell = f"c{place}"
-    text = f"translate({cell}, ',.', '.,')" if notation.decimal == "," else cell
-    is_padded = f"{cell} BETWEEN '00' AND '0:' OR {cell} BETWEEN ' 00' AND ' 0:'"
-    blanks = ", ".join(map(quoted, ["", *sorted(notation.blank_values)]))
-    return (
-        f"coalesce(CASE WHEN {is_padded} OR contains({cell}, '_') THEN NULL ELSE TRY_CAST({text} AS DOUBLE) END, "
-        f"CASE WHEN list_contains([{blanks}], lower(trim({cell}))) THEN 'nan'::DOUBLE ELSE 'inf'::DOUBLE END)"
-    )
-
-
-def _fits_float32(numbers: ndarray) -> bool:
-    with np.errstate(over="ignore"):
-        return len(np.unique(numbers.astype(np.float32))) >= 0.99 * len(np.unique(numbers))
 
 
 def _header_among(head: list[list[str]], known: str | None) -> int:

@@ -4,6 +4,7 @@ import difflib
 import glob
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -48,7 +49,7 @@ class TableFile(ABC):
         return [cells.each_row() for cells in found if isinstance(cells, Words)]
 
     def place(self, name: str, role: str) -> int:
-        places = [place for place, own in enumerate(self.names) if composed(own) == composed(name)]
+        places = self._places.get(composed(name), [])
         if len(places) == 1:
             return places[0]
         if places:
@@ -61,6 +62,13 @@ class TableFile(ABC):
             ", ..." if len(self.names) > 40 else ""
         )
         raise ValueError(f"{lack}; its columns are {shown}{self._header_advice()}")
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            places.setdefault(composed(name), []).append(place)
+        return places
 
     def _header_advice(self) -> str:
         return ""

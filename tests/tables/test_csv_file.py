@@ -1,0 +1,64 @@
+"""Cells that come late in a CSV file, after its first rows have been tried and its first batches given."""
+
+import numpy as np
+import pytest
+
+from torchboost.cli.arguments import parser
+from torchboost.cli.tables import read_labelled
+from torchboost.runtime.shards import ALONE
+from torchboost.tables import csv_file
+
+ROWS = 5000
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_file, "_CELLS_AT_A_TIME", 1)
+
+    def read(lines, *flags):
+        path = tmp_path / "table.csv"
+        path.write_text("\n".join(["x;y", *lines, ""]))
+        return read_labelled(parser().parse_args(["sweep", str(path), "--target", "y", *flags]), ALONE)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("cell", "flags", "expected"),
+    [
+        (" 7 ", [], 7),
+        ("+7", [], 7),
+        ("", [], np.nan),
+        ("N/A", [], np.nan),
+        ("1,012.5", [], 1012.5),
+        ("7,5", ["--decimal", ","], 7.5),
+        ("1.012", ["--decimal", ","], 1012),
+        ("012", [], "012"),
+        (" -012", [], "-012"),
+    ],
+)
+def test_the_last_cell_means_what_it_would_in_the_first_row(cell, flags, expected, read):
+    lines = [f"{row % 50};{row % 2}" for row in range(ROWS)]
+    last = read([*lines, f"{cell};1"], *flags).features.columns[0]
+    first = read([f"{cell};1", *lines], *flags).features.columns[0]
+    np.testing.assert_equal(last[-1], expected)
+    np.testing.assert_array_equal(last, np.roll(first, -1))
+
+
+@pytest.mark.parametrize("cell", ["1_0", "0x10", "1e"])
+def test_a_late_cell_that_is_no_number_is_named(cell, read):
+    with pytest.raises(ValueError, match=f"{cell!r} in data row {ROWS + 1}"):
+        read([*(f"{row};{row % 2}" for row in range(ROWS)), f"{cell};1"])
+
+
+def test_a_late_line_end_in_a_cell_loses_and_repeats_no_row(read):
+    """The file spans several of DuckDB's buffers, so rows are given before the line end is met."""
+    cells = [f"{'word' * 50}{row % 997}" for row in range(120_000)]
+    cells[-10] = "two\nlines"
+    table = read(f'"{cell}";{row % 2}' for row, cell in enumerate(cells))
+    assert table.features.columns[0].tolist() == cells
+
+
+def test_a_row_of_units_is_named_as_the_likely_cause(read):
+    with pytest.raises(ValueError, match="second row of the header"):
+        read(["kg;", "1;0", "2;1"])
