@@ -32,7 +32,9 @@ SAME = {
         f"{',,' if not i else f'{i},{i},'}{line}" for i, line in enumerate(lines(frame).splitlines(True))
     ),
     "an index saved twice": lambda frame: frame.rename_axis("Unnamed: 0").reset_index().to_csv(),
-    "R's write.table": lambda frame: frame.to_csv(sep="\t", index_label=False, quoting=2, na_rep="NA"),
+    "R's write.table": lambda frame: frame.rename(str).to_csv(
+        sep="\t", index_label=False, quoting=2, na_rep="NA"
+    ),
     "R's write.csv2": lambda frame: frame.to_csv(sep=";", quoting=2, na_rep="NA"),
     "Excel's hint": lambda frame: "sep=;\r\n" + lines(frame, sep=";", lineterminator="\r\n"),
     "decomposed accents": lambda frame: unicodedata.normalize("NFD", lines(frame)),

@@ -73,7 +73,9 @@ def _tests(text: str) -> int:
 
 def _dialect(command: argparse.ArgumentParser, columns: bool = True) -> None:
     group = command.add_argument_group("reading a CSV file")
-    group.add_argument("--delimiter", help="the separator, if it is guessed wrong ('tab' for a tab)")
+    group.add_argument(
+        "--delimiter", help="the separator, if it is guessed wrong ('tab' and 'space' stand for those)"
+    )
     group.add_argument(
         "--skip", type=_whole, metavar="LINES", help="lines above the header, if that is guessed wrong"
     )

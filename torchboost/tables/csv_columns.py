@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy import ndarray
 
-from . import frames
+from . import frames, numerals
 from .cells import Cells, Values
 from .schema import Notation
 
@@ -29,13 +29,16 @@ class TextColumn:
 class NumberColumn:
     """Plain numbers, which are quicker as values than as words. It gives up at a cell that the schema must see.
 
-    It grows in place, where joining its parts would take twice the memory.
+    If it `doubts_points`, it gives up too where each of them may part thousands. It grows in place, where joining
+    its parts would take twice the memory.
     """
 
-    def __init__(self, typecode: Literal["f", "d"], notation: Notation) -> None:
+    def __init__(self, typecode: Literal["f", "d"], notation: Notation, *, doubts_points: bool) -> None:
         self._numbers: array.array[Any] | None = array.array(typecode)
         self._notation = notation
         self._needs_tidying = notation.decimal == ","
+        self._doubts_points = doubts_points
+        self._has_points = False
 
     def add(self, part: Any) -> None:
         if self._numbers is None:
@@ -45,12 +48,18 @@ class NumberColumn:
         if numbers is None or largest == np.inf:
             self._numbers = None
             return
+        if self._doubts_points:
+            pointed = part.filter(pc.match_substring(part, ".")).to_pylist()
+            self._doubts_points = all(numerals.may_have_thousands(word.strip()) for word in pointed)
+            self._has_points |= bool(pointed)
         if self._numbers.typecode == "f" and largest >= _MOST_WHOLE:
             self._numbers = array.array("d", self._numbers)
         self._numbers.frombytes(numbers.astype(self._numbers.typecode, copy=False).view(np.uint8).data)
 
     def cells(self) -> Cells | None:
-        return None if self._numbers is None else Values(np.asarray(self._numbers), "number")
+        if self._numbers is None or (self._doubts_points and self._has_points):
+            return None
+        return Values(np.asarray(self._numbers), "number")
 
     def _parsed(self, part: Any) -> ndarray | None:
         text = self._tidied(part) if self._needs_tidying else part

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import duckdb
 import torch
@@ -18,7 +18,19 @@ LARGE = 10**8  # bytes, from which features may be held as float32
 _HEAD = 50  # rows, among which the header is looked for
 _TRIAL = 1000  # rows
 _CELLS_AT_A_TIME = 2**20
-_LENIENT = "header = false, hive_partitioning = false, comment = '', strict_mode = false"
+_SPACES = " \t\f\v\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"
+_AS_IT_IS = "header = false, hive_partitioning = false, comment = ''"
+_LENIENT = "strict_mode = false, parallel = false"
+_MODES = {
+    "strict_mode = false, parallel = true": "quoted new lines",
+    "strict_mode = true, parallel = false": "invalid state",
+    _LENIENT: None,
+}
+"""DuckDB's settings, each with the words of the error that calls for the next.
+
+Only one thread can pad rows whose cells have line ends in them. Then it must be strict, or two stray quotes would
+swallow the rows between them. But it cannot be strict with line ends of several kinds.
+"""
 _FOR_THE_DELIMITER = (
     "quote = '', escape = '', ignore_errors = true"  # a lenient quote hides the other delimiters
 )
@@ -44,16 +56,16 @@ class CsvFile(TableFile):
     ) -> None:
         super().__init__(path, connection)
         self._is_large = source.stat().st_size > LARGE
-        self._is_parallel = True
+        self._modes = list(_MODES)
         compression = quoted("gzip" if zipped else "none")
-        self._source = f"{quoted_path(source)}, {_LENIENT}, compression = {compression}"
+        self._source = f"{quoted_path(source)}, {_AS_IT_IS}, compression = {compression}"
         self._skip = f"skip = {skip or 0}"
         self._delimiter = delimiter or self._sniffed("Delimiter", _FOR_THE_DELIMITER, self._skip)
-        self._source += f", {_FOR_THE_CELLS}, delim = {quoted(self._delimiter)}"
-        self._most_fields = self._sniffed("len(Columns)", *([self._skip] if skip else []))
+        self._source += f", delim = {quoted(self._delimiter)}"
+        self._most_fields = self._sniffed("len(Columns)", _FOR_THE_CELLS, *([self._skip] if skip else []))
         require_width(self._most_fields, path)
 
-        lines = connection.sql(f"SELECT * {self._lines(parallel=False)} LIMIT {_HEAD}").fetchall()
+        lines = connection.sql(f"SELECT * {self._lines(_LENIENT)} LIMIT {_HEAD}").fetchall()
         head = [[cell.strip() for cell in line if cell is not None] for line in lines]
         if not head:
             raise ValueError(f"{path} is empty")
@@ -61,18 +73,26 @@ class CsvFile(TableFile):
         self.names = head[self._above - 1]
         body = head[self._above :] or [self.names]
         self._width = statistics.mode(map(len, body))
-        if self._width == len(self.names) + 1 and any(row[-1] for row in body) and _has_row_names(body):
+        if self._width == len(self.names) + 1 and self._has_row_names(body):
             self.names = ["", *self.names]
         elif any(self.names[self._width :]) or any(any(row[len(self.names) :]) for row in body):
             self._width = len(self.names)  # so the rows that differ are reported
         self.names = self.names[: self._width]
+        self._most_fields = max(self._most_fields, self._width)
+
+    def _has_row_names(self, body: list[list[str]]) -> bool:
+        """R's write.table puts them first, in quotes, and gives them no field in the header."""
+        lines = self._lines(_LENIENT, "quote = '', escape = '', null_padding = true")
+        (first,) = self._connection.sql(f"SELECT c0 {lines} LIMIT 1 OFFSET {self._above}").fetchall()[0]
+        are_distinct = len({row[0] for row in body}) == len(body)
+        return are_distinct and any(row[-1] for row in body) and str(first).startswith('"')
 
     def _sniffed(self, fact: str, *settings: str) -> Any:
-        arguments = ", ".join([self._source, "all_varchar = true", *settings])
+        arguments = ", ".join([self._source, "all_varchar = true", "strict_mode = false", *settings])
         return self._connection.sql(f"SELECT {fact} FROM sniff_csv({arguments})").fetchall()[0][0]
 
     def count(self) -> int:
-        query = f"SELECT count(*) {self._lines(parallel=False)}"
+        query = f"SELECT count(*) {self._lines(_LENIENT)}"
         return self._connection.cursor().sql(query).fetchall()[0][0] - self._above  # rows may be streaming
 
     def cells(
@@ -85,15 +105,19 @@ class CsvFile(TableFile):
     ) -> list[Cells]:
         """A trial on the file's first rows shows which columns may hold plain numbers."""
         hopeful = [own for own in wanted if own.form != "text"]
-        trial = self._filled({own: NumberColumn("d", notation) for own in hopeful}, range(_TRIAL))
+        trial = self._filled({own: self._numbers("d", notation) for own in hopeful}, range(_TRIAL))
         columns: _Columns = {own: TextColumn() for own in wanted}
         for own, cells in trial.items():
             if isinstance(cells, Values):
                 is_narrow = own.form == "feature" and self._is_large and fits_float32(cells.numbers)
-                columns[own] = NumberColumn("f" if is_narrow else "d", notation)
+                columns[own] = self._numbers("f" if is_narrow else "d", notation)
         found = self._filled(columns, rows)
         found |= self._filled({own: TextColumn() for own in wanted if own not in found}, rows)
         return [found[own] for own in wanted]
+
+    def _numbers(self, typecode: Literal["f", "d"], notation: Notation) -> NumberColumn:
+        """Semicolons are the delimiter where commas are decimal marks."""
+        return NumberColumn(typecode, notation, doubts_points=self._delimiter == ";" and not notation.decimal)
 
     def _filled(self, columns: _Columns, rows: range | None) -> dict[Wanted, Cells]:
         """The cells of those that did not give up. Threads convert each batch while DuckDB splits the next."""
@@ -137,33 +161,34 @@ class CsvFile(TableFile):
             last_cell = batch.columns[-1][-1].as_py()
             if done > stop:
                 return
-        if last_cell and last_cell.splitlines()[-1].count(self._delimiter) == self._width - 1 > 0:
+        closed_quotes_hold_line_ends = len(self._modes) < len(_MODES)
+        if last_cell and (last_cell.endswith("\n") or not closed_quotes_hold_line_ends):
             raise ValueError(f"data row {done} of {self.path} has a quote that is never closed; mend it")
 
     def _stream(self, selected: str, size: int) -> Iterator[Any]:
-        """Only one thread can pad rows whose cells have line ends in them, so it takes over at the first."""
         given = 0
         while True:
-            query = f"SELECT {selected} {self._lines(self._is_parallel)}" + (
-                f" OFFSET {given}" if given else ""
-            )
+            mode = self._modes[0]
+            query = f"SELECT {selected} {self._lines(mode)}" + (f" OFFSET {given}" if given else "")
             try:
                 for batch in self._connection.sql(query).to_arrow_reader(size):
                     given += len(batch)
                     yield batch
                 return
             except (duckdb.Error, OSError) as error:
-                if "quoted new lines" not in str(error) or not self._is_parallel:
+                sign = _MODES[mode]
+                if sign is None or sign not in str(error):
                     raise
-                self._is_parallel = False
+                self._modes.pop(0)
 
-    def _lines(self, parallel: bool) -> str:
+    def _lines(self, mode: str, quoting: str = _FOR_THE_CELLS) -> str:
         """There is one more column than any row was seen to have, so that a longer row shows."""
         names = [f"c{place}" for place in range(self._most_fields + 1)]
+        is_filled = f"trim(concat({', '.join(names)}), {quoted(_SPACES)}) <> ''"
         return (
-            f"FROM read_csv({self._source}, {self._skip}, auto_detect = false, "
-            f"columns = {dict.fromkeys(names, 'VARCHAR')}, parallel = {parallel}, buffer_size = {2**23}) "
-            f"WHERE CASE WHEN c0 >= '!' THEN true ELSE trim(concat({', '.join(names)}), ' ' || chr(9)) <> '' END"
+            f"FROM read_csv({self._source}, {self._skip}, {mode}, {quoting}, auto_detect = false, "
+            f"columns = {dict.fromkeys(names, 'VARCHAR')}, buffer_size = {2**23}) "
+            f"WHERE CASE WHEN c0 BETWEEN '!' AND '~' THEN true ELSE {is_filled} END"
         )
 
     def _ragged(self, row: int, fields: list[str]) -> str:
@@ -176,9 +201,15 @@ class CsvFile(TableFile):
             return f"{found}; look for a quote that is never closed"
         if len(fields) < self._width and row >= self.count() - 3:
             return f"{found}. It ends the file, so it may be a footer, or cut short; remove it, or mend it"
+        if row == 0 and len(fields) == self._width + 1:
+            return (
+                f"{found}; put in quotes any cell that holds {self._delimiter!r}, or name the unnamed column"
+            )
         return f"{found}; mend the ragged row"
 
     def _header_advice(self) -> str:
+        if "\0" in "".join(self.names):
+            return ". It looks like UTF-16, so pass --encoding utf-16"
         return ". If that is not the header, pass --delimiter or --skip"
 
 
@@ -196,8 +227,3 @@ def _header_among(head: list[list[str]], known: str | None) -> int:
         if key and filled[i] > 1 and key in (composed(cell).casefold() for cell in row)
     ]
     return naming[0] if naming and (naming[0] <= first_full or len(naming) == 1) else first_full
-
-
-def _has_row_names(body: list[list[str]]) -> bool:
-    """R's write.table puts them first, and gives them no field in the header."""
-    return len({row[0] for row in body}) == len(body)

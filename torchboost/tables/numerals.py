@@ -36,9 +36,13 @@ class Numeral(NamedTuple):
     unit: str = ""
 
 
+class Typed(str):
+    """The text of a cell that was a number already, and so is in no one's notation."""
+
+
 def read_numeral(word: str, decimal: str | None) -> Numeral | None:
     """If the `decimal` mark is not known, a point is one, and a word with a comma cannot be read."""
-    if decimal != "," and _PLAIN.fullmatch(word):
+    if (decimal != "," or isinstance(word, Typed)) and _PLAIN.fullmatch(word):
         return Numeral(float(word))
     bracketed = _BRACKETED.fullmatch(word) if ")" in word else None
     found = _DRESSED.fullmatch("".join(bracketed.groups()) if bracketed else word)
@@ -56,6 +60,11 @@ def proves_points(words: Iterable[str]) -> bool:
     """Whether some of them show that commas part thousands, as 1,011.80 does, and none that they do not."""
     readings = {(bool(read_numeral(word, ".")), bool(read_numeral(word, ","))) for word in words}
     return (True, False) in readings and (False, True) not in readings
+
+
+def may_have_thousands(word: str) -> bool:
+    """Whether its point may part them, as in 1.403."""
+    return "." in word and not isinstance(word, Typed) and read_numeral(word, ",") is not None
 
 
 def is_currency(unit: str) -> bool:

@@ -18,7 +18,16 @@ from .csv_file import CsvFile
 from .files import TableFile
 from .parquet_file import ParquetFile
 
-_ENCODING_ADVICE = "pass its --encoding, such as cp1252 or utf-16"
+_ENCODING_ADVICE = "pass its --encoding, such as cp1252 for Excel's CSV, or utf-16 for its Unicode text"
+_NOT_READ = {  # by their first bytes
+    b"PK\x03\x04": "a spreadsheet or zip archive; export it as CSV",
+    b"\xd0\xcf\x11\xe0": "a spreadsheet; export it as CSV",
+    b"ARRO": "a Feather file; save it as Parquet",
+    b"BZh9": "compressed by bzip2; unpack it",
+    b"\xfd7zX": "compressed by xz; unpack it",
+    b"\x28\xb5\x2f\xfd": "compressed by zstd; unpack it",
+}
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 @contextmanager
@@ -43,8 +52,8 @@ def _open(
         magic = file.read(4)
     if not magic:
         raise ValueError(f"{path} is empty")
-    if magic == b"PK\x03\x04":
-        raise ValueError(f"{path} is a spreadsheet or zip archive; export it as CSV")
+    if magic in _NOT_READ:
+        raise ValueError(f"{path} is {_NOT_READ[magic]}")
     if magic == b"PAR1":
         return ParquetFile(path, connection)
     zipped = magic[:2] == b"\x1f\x8b"
@@ -53,7 +62,7 @@ def _open(
         source = scratch / "table.csv"
         _copy_as_utf8(path, options.encoding, zipped, source)
         zipped = False
-    delimiter = "\t" if options.delimiter in ("tab", "\\t") else options.delimiter
+    delimiter = _DELIMITERS.get(options.delimiter, options.delimiter)
     return CsvFile(
         path, connection, source, delimiter=delimiter, skip=options.skip, zipped=zipped, known=known
     )
@@ -77,6 +86,10 @@ def _cause(message: str) -> str:
         return f"{line} is not UTF-8; {_ENCODING_ADVICE}"
     if "Maximum line size" in message:
         return f"{line} is longer than the limit of 2,000,000 bytes, or has a quote that is never closed"
+    if "unterminated quote" in message:
+        return f"{line} has a quote that is never closed; mend it"
+    if "Expected Number of Columns" in message:
+        return f"{line} has more fields than the header; mend the ragged row"
     if "sniffing" in message:
         return "its rows cannot be split; look for a quote that is never closed, or pass --delimiter or --encoding"
     return message.splitlines()[0]
