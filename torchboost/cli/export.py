@@ -32,6 +32,10 @@ def run(options: argparse.Namespace) -> Report:
     report.table(
         ["input", "type"], report.facts["inputs"], f"The model is in {options.output}. Each input is [n, 1]:"
     )
+    if set(model.schema_.kinds.values()) - {"number", "category"}:
+        report.say(
+            "Give booleans as 0 or 1, dates and times as seconds since 1970, and durations as seconds."
+        )
     report.say(f'The outputs are "label", and the "probabilities" of {model.classes_.tolist()}.')
     if costs is not None:
         report.say(*costs_in_words(costs.matrices[0].numpy(), [*costs.labels, *costs.actions], more="..."))

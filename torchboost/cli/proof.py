@@ -134,7 +134,7 @@ class Proof:
         if upper > (1 - _THIN_MARGIN) * threshold:
             sentences += [
                 "So thin a margin often means that noisy labels were learnt by heart.",
-                f"The data rows that were hardest to get right are {', '.join(map(str, self.blamed[number]))}.",
+                f"Among the data rows that were hardest to get right are {', '.join(map(str, self.blamed[number]))}.",
             ]
         return sentences
 
