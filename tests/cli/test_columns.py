@@ -186,3 +186,13 @@ def test_a_large_file_is_narrowed_only_where_that_loses_nothing_that_matters(run
 def test_a_file_past_a_limit_is_refused(run):
     Path("table.csv").write_text("x,y\n" + "a" * 3_000_000 + ",1\nb,0\n")
     assert "limit" in run.error(FIT)
+
+
+def test_points_in_a_file_for_a_model_of_decimal_commas(run):
+    write([f"{row / 20:.2f}".replace(".", ",") for row in ROWS])
+    run.text(FIT, "--decimal", ",")
+    assert predicted(run, ["2.345", "2.34"]) == ["early", "early"]
+    write(["2.345"], "new.csv")
+    assert "If they are decimal marks, pass --decimal ." in warned(run, PREDICT)
+    assert predicted(run, ["2.345"], "--decimal", ".") == ["early"]
+    assert predicted(run, ["2.345"], "--decimal", ",") == ["late"]

@@ -62,3 +62,47 @@ def test_a_late_line_end_in_a_cell_loses_and_repeats_no_row(read):
 def test_a_row_of_units_is_named_as_the_likely_cause(read):
     with pytest.raises(ValueError, match="second row of the header"):
         read(["kg;", "1;0", "2;1"])
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["1;200;0", "2;300;1"], "name the unnamed column"),
+        (['"oops;0', "b;1", '5" tv;0', "c;1"], "quote that is never closed"),
+        (["a;0", 'b;"1', "c;0"], "quote that is never closed"),
+        (['"two\nlines";0', 'b;"1', "c;0"], "quote that is never closed"),
+    ],
+)
+def test_rows_are_never_shifted_or_swallowed(lines, message, read):
+    with pytest.raises(ValueError, match=message):
+        read(lines)
+
+
+@pytest.mark.parametrize(
+    ("lines", "cells"),
+    [
+        (["a;0;", "b;1;"], ["a", "b"]),
+        (["a;0", "\N{NO-BREAK SPACE}", "b;1", "\f"], ["a", "b"]),
+        (["a;0", 'b;"1\nOak St; IL"'], ["a", "b"]),
+        (['"a\nb";0', "c;1\r", "d;0"], ["a\nb", "c", "d"]),
+        (['"1";a;0', '"2";b;1'], ["a", "b"]),
+    ],
+)
+def test_untidy_rows_are_read(lines, cells, read):
+    assert read(lines).features.columns[0].tolist() == cells
+
+
+@pytest.mark.parametrize("unit", ["", " €"])
+def test_points_that_may_part_thousands_are_asked_about(unit, read):
+    lines = [f"{cell}{unit};{row % 2}" for row, cell in enumerate(["950", "1.200", "12.500", "-1.403"])]
+    with pytest.warns(UserWarning, match="If it parts thousands, pass --decimal ,"):
+        read(lines)
+    assert read(lines, "--decimal", ",").features.columns[0].tolist() == [950, 1200, 12500, -1403]
+    assert read([*lines, f"2.34{unit};0"]).features.columns[0].tolist() == [950, 1.2, 12.5, -1.403, 2.34]
+
+
+def test_na_among_codes_is_asked_about(read):
+    lines = ["EU;0", "NA;1", "APAC;0"]
+    with pytest.warns(UserWarning, match="--not-missing NA"):
+        read(lines)
+    assert read(lines, "--missing", "NA").features.columns[0].tolist() == ["EU", None, "APAC"]

@@ -12,9 +12,11 @@ from .arguments import parser
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     speaks = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+    shown: set[str] = set()
 
     def show(message: object, *_: object) -> None:
-        if speaks:
+        if speaks and str(message) not in shown:
+            shown.add(str(message))
             print(f"torchboost: warning: {message}", file=sys.stderr)
 
     with warnings.catch_warnings():

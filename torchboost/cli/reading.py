@@ -2,7 +2,7 @@
 
 import argparse
 import dataclasses
-import re
+import warnings
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -14,13 +14,13 @@ from ..tables import reader
 from ..tables.cells import Sheet, Values, Words, is_saved_index
 from ..tables.columns import Table, read_by, training_table
 from ..tables.conversion import Unreadable, categories_of
+from ..tables.csv_file import CsvFile
 from ..tables.files import TableFile, Wanted
 from ..tables.schema import Notation, Schema
 
 _OF_WORDS = "--target", "--group", "--by"
 _OF_NUMBERS = "--weight", "--time", "--fp", "--fn"
 _NEVER_FEATURES = "--target", "--group", "--weight", "--time"
-_NO_NAME = re.compile(r"(Unnamed: \d+)?")  # the second is what pandas makes of the first
 
 
 def notation_of(options: argparse.Namespace) -> Notation:
@@ -110,23 +110,28 @@ def new_rows(options: argparse.Namespace, schema: Schema, needed: list[int]) -> 
                 Table.of(features), kept, {flag: numbers_of(sheet[i : i + 1], notation) for i, flag in places}
             )
 
-        try:
+        numeric = [own for own, place in zip(wanted, needed) if schema.columns[place].kind == "number"]
+        if options.decimal or notation.decimal != "," or not _has_only_points(file, numeric, notation):
             return read(notation)
-        except Unreadable:
-            if (
-                options.decimal
-                or notation.decimal != ","
-                or not _has_plain_numbers(file, wanted, schema, needed)
-            ):
-                raise
+        try:
+            rows = read(notation)
+        except Unreadable:  # a cell such as 2.34 shows that the points are decimal marks
             return read(dataclasses.replace(notation, decimal="."))
+    warnings.warn(
+        f"{options.file} has no decimal comma, but the model's file had, so its points are read as parting "
+        "thousands. If they are decimal marks, pass --decimal . and otherwise --decimal ,",
+        stacklevel=1,
+    )
+    return rows
 
 
-def _has_plain_numbers(file: TableFile, wanted: list[Wanted], schema: Schema, needed: list[int]) -> bool:
-    """Then there is no comma for the model's --decimal to be about."""
-    numeric = [own for own, place in zip(wanted, needed) if schema.columns[place].kind == "number"]
-    found = file.cells(numeric, dataclasses.replace(schema.notation, decimal=None)) if numeric else []
-    return all(isinstance(cells, Values) for cells in found)
+def _has_only_points(file: TableFile, numeric: list[Wanted], notation: Notation) -> bool:
+    """Whether a CSV file's numbers are all plain ones, and some have decimals."""
+    if not isinstance(file, CsvFile):
+        return False
+    found = file.cells(numeric, dataclasses.replace(notation, decimal="."))
+    plain = [cells.numbers for cells in found if isinstance(cells, Values)]
+    return len(plain) == len(found) and any((numbers % 1 > 0).any() for numbers in plain)
 
 
 def numbers_of(
@@ -148,7 +153,7 @@ def _named_places(file: TableFile, options: argparse.Namespace, flags: tuple[str
 
 def _is_index(file: TableFile, name: str) -> bool:
     """A column with no name is a saved index too, or comes from a trailing delimiter."""
-    return name in file.index or is_saved_index(name) or bool(_NO_NAME.fullmatch(name))
+    return name in file.index or is_saved_index(name)
 
 
 def _sheet(

@@ -24,7 +24,13 @@ no one type. A column of *text* is text on purpose, and one of *categories* has 
 """
 
 MAX_COLUMNS = 100_000
+FEW_WORDS = 32  # distinct ones, which do well as categories
 TRUTHS = {"true": True, "false": False}
+TRANSLATED_TRUTHS = {  # as spreadsheets write them
+    **dict.fromkeys(("wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"), True),
+    **dict.fromkeys(("falsch", "faux", "falso", "onwaar"), False),
+}
+_NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _NEEDLESS_END = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+|([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00")
 
 
@@ -101,8 +107,8 @@ def require_width(columns: int, source: str) -> None:
 
 
 def is_saved_index(name: str) -> bool:
-    """Whether pandas gives this name to a frame's index, in Arrow and Parquet."""
-    return name.startswith("__index_level_") and name.endswith("__")
+    """Whether it is how a frame's index comes back from Arrow, Parquet or CSV, or a column with no name does."""
+    return bool(_NO_NAME.fullmatch(name))
 
 
 def plain(data: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from . import numerals, times
-from .cells import TRUTHS, Cells, Kind, Sheet, Values, Words, canonical
+from .cells import FEW_WORDS, TRUTHS, Cells, Kind, Sheet, Values, Words, canonical
 from .parsers import other_unit, parser_for, stray_advice
 from .schema import Column, Schema, blank_key
 
@@ -43,11 +43,11 @@ def categories_of(cells: Cells, schema: Schema, place: int) -> Words:
     words = cells if isinstance(cells, Words) else cells.as_words()
     notation = schema.notation
     if schema.literal:
-        distinct = words.distinct
+        distinct = [word and str(word) for word in words.distinct]
         blank = notation.blank_categories if words.origin == "file" else notation.named_blanks
         kept: Collection[str] = ()
     else:
-        distinct = [word and canonical(word) for word in words.distinct]
+        distinct = [word and canonical(str(word)) for word in words.distinct]
         blank = notation.blank_categories
         kept = [word for word in schema.columns[place].kept if blank_key(word) not in notation.named_blanks]
     categories = [
@@ -98,14 +98,21 @@ class _Conversion:
         values = {word: parser.value(word) for word in words}
         found = [values.get(word or "", np.nan) for word in cells.distinct]
         is_stray = np.array([value is None for value in found], bool)[cells.places]
+        has_flags = self.sheet.path is not None
         if is_stray.any():
             word = str(cells.distinct[cells.places[is_stray.argmax()]])
-            has_flags = self.sheet.path is not None
             advice = parser.cause(word, has_flags=has_flags)
             if advice is None and len(values) > 1 and set(values.values()) == {None}:
                 advice = "None of its cells can, so check that it is the right column"
+            if advice is None and has_flags and len(is_stray) > 1 and not is_stray[:-1].any():
+                advice = (
+                    f"It ends the file, so remove it if it is a footer. {stray_advice(word, has_flags=True)}"
+                )
             advice = advice or stray_advice(word, has_flags=has_flags)
-            self._refuse(word, is_stray, advice)
+            may_be_codes = len(values) <= FEW_WORDS or not numerals.is_known(self.column.unit)
+            self._refuse(word, is_stray, advice + (self._text_advice() if may_be_codes else ""))
+        if doubt := parser.doubt(has_flags=has_flags):
+            warnings.warn(f"the column {self.sheet.name(self.place)} has {doubt}", stacklevel=2)
         self._warn_of_zones(parser.kinds)
         return np.array(found, float)[cells.places]
 
@@ -148,15 +155,12 @@ class _Conversion:
         name = self.sheet.name(self.place)
         shown = word if len(word) <= _LONGEST_EXAMPLE else f"{word[:_LONGEST_EXAMPLE]}..."
         others = int(is_stray.sum()) - 1
-        message = (
+        raise Unreadable(
             f"the column {name} has {shown!r} in {self.sheet.row_in_words(int(is_stray.argmax()))}, which cannot "
             f"be read as {_NOUNS[self.column.kind]}{f', and nor can {others:,} more' if others else ''}. {advice}"
         )
-        if (
-            self.may_be_text
-            and self.sheet.path
-            and self.sheet.names
-            and not numerals.is_known(self.column.unit)
-        ):
-            message += f". If the column holds codes, pass --text {shlex.quote(self.sheet.names[self.place])}"
-        raise Unreadable(message)
+
+    def _text_advice(self) -> str:
+        if not (self.may_be_text and self.sheet.path and self.sheet.names):
+            return ""
+        return f". If the column holds codes, pass --text {shlex.quote(self.sheet.names[self.place])}"

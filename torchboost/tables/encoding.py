@@ -101,12 +101,15 @@ class Encoder:
         for position, (column, strangers) in enumerate(self._encoded(table)):
             matrix[:, position] = column
             if strangers:
-                unseen.append(f"{strangers} in column {table.name(position)}")
+                known = {None, *self.categories[position]}
+                example = next(word for word in table.columns[position] if word not in known)
+                unseen.append(f"{strangers} in column {table.name(position)}, such as {str(example)[:40]!r}")
                 if len(self.categories[position]) == MAX_CATEGORIES:
                     fate = f"not among the {MAX_CATEGORIES:,} commonest in training"
         if unseen and warn:
             warnings.warn(
-                f"categories that were {fate} count as missing: {', '.join(unseen)}",
+                f"categories that were {fate} count as missing: {'; '.join(unseen)}. Rows that training held out "
+                "do not count as seen",
                 stacklevel=6,
             )
         return as_tensor(matrix, "X")

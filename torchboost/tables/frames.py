@@ -1,7 +1,8 @@
 """Frames, mappings, rows and arrays as sheets of cells."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import narwhals as nw
@@ -24,6 +25,7 @@ from .cells import (
     plain,
     require_width,
 )
+from .numerals import Typed
 from .units import DAY
 
 _EXACT = 2**53  # float64 holds every whole number below it
@@ -49,11 +51,11 @@ def as_sheet(X: Any, expected: Sequence[str] | None = None) -> Sheet | Tensor:
     if isinstance(X, Tensor):
         return as_matrix(X)
     if is_mapping(X):
-        return _from_mapping(X)
+        return _from_mapping({key: X[key] for key in _without_index(X, expected)})
     if _is_rows(X):
         return _from_rows(X, expected)
     if is_frame(X):
-        return _from_frame(X, expected or ())
+        return _from_frame(X, expected)
     from sklearn.utils import check_array  # it is slow to import
 
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
@@ -157,16 +159,16 @@ def _is_rows(X: Any) -> bool:
     return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
 
 
-def _from_frame(X: Any, expected: Sequence[str]) -> Sheet:
+def _from_frame(X: Any, expected: Sequence[str] | None) -> Sheet:
     frame = nw.from_native(X)
     require_width(len(frame.collect_schema() if isinstance(frame, nw.LazyFrame) else frame.columns), "X")
     frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
     arrow = frame.to_native().schema if frame.implementation.is_pyarrow() else None
-    index = index_names(arrow) if arrow else []
+    features = set(_without_index(frame.columns, expected, index_names(arrow) if arrow else ()))
     keys = []
     columns = []
     for key, series in zip(frame.columns, frame.iter_columns()):
-        if (key in index or is_saved_index(str(key))) and key not in expected:
+        if key not in features:
             continue
         frequency = arrow and period_frequency(arrow.field(key))
         keys.append(key)
@@ -174,6 +176,13 @@ def _from_frame(X: Any, expected: Sequence[str]) -> Sheet:
     if not keys or not len(frame):
         raise ValueError(f"X has {len(frame)} rows and {len(keys)} columns; it needs at least one of each")
     return Sheet(_names(keys), columns)
+
+
+def _without_index(
+    keys: Iterable[Any], expected: Sequence[str] | None, index: Sequence[str] = ()
+) -> list[Any]:
+    """A saved index stays only for a model that was trained on it."""
+    return [key for key in keys if not (key in index or is_saved_index(str(key))) or key in (expected or ())]
 
 
 def _names(keys: list[Any]) -> list[str] | None:
@@ -194,6 +203,8 @@ def _from_mapping(X: Mapping[Any, Any]) -> Sheet:
         raise ValueError(f"X has the keys {list(X)[:5]}; expected the names of one or more columns")
     require_width(len(names), "X")
     arrays = [_as_array(values) for values in X.values()]
+    if not any(array.ndim for array in arrays):
+        raise ValueError("X is a dict of single cells; pass one row as a list that holds it, [row]")
     for name, array in zip(names, arrays):
         if array.ndim != 1 or array.shape != arrays[0].shape:
             raise ValueError(
@@ -207,7 +218,7 @@ def _from_rows(rows: Sequence[Mapping[Any, Any]], expected: Sequence[str] | None
     """A row's keys have no order, and one that it lacks is a blank."""
     if not all(isinstance(row, Mapping) for row in rows):
         raise ValueError("X mixes rows that are dicts with rows that are not")
-    keys = list(dict.fromkeys(key for row in rows for key in row))
+    keys = _without_index(dict.fromkeys(key for row in rows for key in row), expected)
     require_width(len(keys), "X")
     key_of = dict(zip(_names(keys) or map(str, keys), keys))
     names = list(expected or key_of)
@@ -316,6 +327,9 @@ def _words(cells: ndarray, origin: Origin) -> Words:
 
 def _written(cell: Any) -> str | None:
     """As a CSV file would have it."""
+    if isinstance(cell, np.datetime64) and cell.dtype == "datetime64[D]":
+        return as_word(cell)
     if isinstance(cell, np.datetime64 | np.timedelta64):
         return as_word(cell.astype(f"{cell.dtype.kind}8[us]").item())
-    return as_word(cell)
+    word = as_word(cell)
+    return Typed(word) if word and isinstance(cell, float | np.floating | Decimal) else word

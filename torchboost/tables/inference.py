@@ -12,15 +12,15 @@ import numpy as np
 
 from ..runtime.shards import Shards
 from . import numerals, times
-from .cells import TRUTHS, Cells, Kind, Origin, Sheet, Values, Words, canonical
+from .cells import FEW_WORDS, TRANSLATED_TRUTHS, TRUTHS, Cells, Kind, Origin, Sheet, Values, Words, canonical
 from .parsers import Moments, Numbers, parser_for
 from .schema import BLANKS, Column, Notation, Schema, blank_key
 
 MAX_DISTINCT = 1_000_000  # categories in a column
 MAX_LENGTH = 100_000  # characters in a cell
 _TRIED = 200  # distinct words, of which one must be of a kind for the rest to be tried
-_FEW = 32  # distinct words, which do well as categories
 _PADDED = re.compile(r"[-+]?0[0-9]+")
+_INITIALS = re.compile(r"[A-Z]{2,5}")
 _WHOLE = re.compile(r"[-+]?[0-9]+(?:\.0+)?")
 _WIDEST_FIRST: tuple[Kind, ...] = "zoned time", "time", "date", "duration", "time of day", "number", "boolean"
 _SUREST_FIRST: tuple[Origin, ...] = "categories", "text", "file", "objects"
@@ -88,12 +88,31 @@ class _Census:
         if literal:
             found = [numerals.read_numeral(word, self.notation.decimal) for word in words]
             return Column("number") if all(own and not own.unit for own in found) else self.categories()
-        if all(word.lower() in TRUTHS for word in words):
+        if all(word.lower() in TRUTHS or word.lower() in TRANSLATED_TRUTHS for word in words):
             return Column("boolean")
         for guess in self._guesses(words):
             if self._is_likely(guess, words):
                 return self._checked(guess.column, words)
+        self._warn_of_doubts(words)
         return self.categories()
+
+    def _warn_of_doubts(self, words: list[str]) -> None:
+        """In a column that comes out as categories."""
+        if all(map(times.is_like_a_moment, words)):
+            warnings.warn(
+                f"the column {self.name} looks like times, but is read as categories, since {words[0][:80]!r} is in "
+                "no form that is read for sure. Write them as 2024-01-31 or 2024-01-31 14:05+01:00",
+                stacklevel=2,
+            )
+        is_blanked = (
+            self.origin == "file" and "na" in self.notation.blank_categories - self.notation.named_blanks
+        )
+        if is_blanked and "NA" in self.counts and all(map(_INITIALS.fullmatch, words)):
+            warnings.warn(
+                f"the column {self.name} has 'NA' among codes such as {words[0]!r}, and it is read as a blank. If it "
+                "is a code, pass --not-missing NA, and otherwise --missing NA",
+                stacklevel=2,
+            )
 
     def categories(self) -> Column:
         if len(self.counts) > MAX_DISTINCT:
@@ -169,9 +188,9 @@ class _Census:
         rows = sum(map(self.counts.__getitem__, words))
         strays = rows - sum(map(self.counts.__getitem__, guess.alike))
         if column.kind != "number":
-            return not strays or (2 * strays < rows and len(guess.alike) > _FEW)
+            return not strays or (2 * strays < rows and len(guess.alike) > FEW_WORDS)
         units = {numeral.unit for word in guess.alike if (numeral := _numeral(word))}
-        if len(words) <= _FEW and any(unit and not numerals.is_currency(unit) for unit in units):
+        if len(words) <= FEW_WORDS and any(unit and not numerals.is_currency(unit) for unit in units):
             return not strays and len(units) == 1  # "64 GB" and "1 TB" are categories
         return 2 * strays < rows and (len(guess.alike) > 10 or bool(column.unit) or 10 * strays <= rows)
 

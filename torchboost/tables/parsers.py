@@ -1,5 +1,6 @@
 """For each kind but categories, how a column's words become numbers, and what to say of one that does not."""
 
+import re
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Collection
@@ -7,14 +8,17 @@ from contextlib import suppress
 from functools import cached_property
 
 from . import numerals, times
-from .cells import TRUTHS, Kind
+from .cells import TRANSLATED_TRUTHS, TRUTHS, Kind
 from .schema import Column, Notation
 
 _ANSWERS = (
     TRUTHS
+    | TRANSLATED_TRUTHS
     | dict.fromkeys(("t", "yes", "y", "1", "1.0"), True)
     | dict.fromkeys(("f", "no", "n", "0", "0.0"), False)
 )
+_DOTTED = re.compile(r"\d\d?\.\d\d?\.")
+_TWO_PARTS = re.compile(r"\d+:\d\d")
 
 
 class Parser(ABC):
@@ -31,6 +35,10 @@ class Parser(ABC):
 
     def cause(self, word: str, *, has_flags: bool) -> str | None:
         """Why a word that looks right has no value, and what to do. It names a flag only if that reads the word."""
+        return None
+
+    def doubt(self, *, has_flags: bool) -> str | None:
+        """A word that was read but may well mean something else, and what to do."""
         return None
 
 
@@ -55,7 +63,7 @@ class Numbers(Parser):
 
     def cause(self, word: str, *, has_flags: bool) -> str | None:
         if numeral := numerals.read_numeral(word, self.decimal):
-            return other_unit(numeral.unit, self.column.unit)
+            return other_unit(numeral.unit, self.column.unit or self._currency or "")
         readings = {mark: found.value for mark in ".," if (found := numerals.read_numeral(word, mark))}
         if not readings:
             return None
@@ -72,12 +80,34 @@ class Numbers(Parser):
             return f"Pass --decimal {possible[0]} if it means {readings[possible[0]]:.15g}"
         return f"If it means {readings[possible[0]]:.15g}, convert the column to numbers"
 
+    def doubt(self, *, has_flags: bool) -> str | None:
+        """Three decimals are usual in a measure, but not in a price."""
+        is_measure = not self._currency and (bool(self.column.unit) or not has_flags)
+        pointed = [word for word in self.words if "." in word]
+        if (
+            self.decimal
+            or is_measure
+            or len(pointed) < 3
+            or not all(map(numerals.may_have_thousands, pointed))
+        ):
+            return None
+        fix = "pass --decimal , and otherwise --decimal ." if has_flags else "convert the column to numbers"
+        return f"{pointed[0]!r}, whose point is read as the decimal mark. If it parts thousands, {fix}"
+
+    @cached_property
+    def _currency(self) -> str | None:
+        """A currency is only the cells' format, if training named none. Still, they must agree on it."""
+        if self.column.unit:
+            return self.column.unit if numerals.is_currency(self.column.unit) else None
+        found = (numerals.read_numeral(word, self.decimal) for word in self.words)
+        return next((own.unit for own in found if own and own.unit and numerals.is_currency(own.unit)), None)
+
     def _is_in_unit(self, numeral: numerals.Numeral) -> bool:
-        """A currency is only a cell's format, if training named none. 15 may be 15% or 1500%."""
+        """15 may be 15% or 1500%."""
         wanted = self.column.unit
         if not numeral.unit:
             return wanted != "%" or numeral.value == 0
-        return numeral.unit == wanted or (not wanted and numerals.is_currency(numeral.unit))
+        return numeral.unit == (wanted or self._currency)
 
     def _may_have(self, mark: str) -> bool:
         other = "," if mark == "." else "."
@@ -94,6 +124,8 @@ def other_unit(found: str, wanted: str) -> str:
 
 
 class Moments(Parser):
+    _late: str | None = None
+
     @cached_property
     def orders(self) -> tuple[str, ...]:
         given = self.notation.dates or self.column.dates
@@ -104,7 +136,18 @@ class Moments(Parser):
         if moment is None:
             return None
         self.kinds.add(moment.kind)
+        if times.has_late_short_year(word, moment):
+            self._late = word
         return moment.seconds
+
+    def doubt(self, *, has_flags: bool) -> str | None:
+        if self._late:
+            return f"{self._late!r}, whose year is read as one of this century. If it is not, write all four digits"
+        if self.orders != ("mdy",) or self.notation.dates or "dmy" not in times.fitting_orders(self.words):
+            return None
+        dotted = next((word for word in self.words if _DOTTED.match(word)), None)
+        fix = "pass --dates dmy" if has_flags else "convert the column to dates"
+        return dotted and f"{dotted!r}, which is read month first, as in training. If the day is first, {fix}"
 
     def cause(self, word: str, *, has_flags: bool) -> str | None:
         fitting = [order for order in times.ORDERS if times.read_moment(word, (order,))]
@@ -127,6 +170,12 @@ class Spans(Parser):
             return None
         self.kinds.add(span.kind)
         return span.seconds
+
+    def doubt(self, *, has_flags: bool) -> str | None:
+        short = next(filter(_TWO_PARTS.fullmatch, self.words), None)
+        if short is None or self.column.kind != "duration":
+            return None
+        return f"{short!r}, which is read as hours and minutes. If it is minutes and seconds, write 0:{short}"
 
 
 class Anything(Numbers):

@@ -12,7 +12,8 @@ from .cells import Kind, canonical
 BLANKS = "?", "na", "n/a", "#n/a", "nan", "null"
 """In a CSV file these are blanks, in any column and any case."""
 
-_NO_VALUES = "none", "nat", "<na>", "n.a.", "\\n", "(blank)", "#div/0!", "#value!", "#num!", "#ref!", "#null!"
+_SPREADSHEET_ERRORS = "#div/0!", "#value!", "#num!", "#ref!", "#null!"
+_NO_VALUES = "none", "nat", "<na>", "n.a.", "\\n", "(blank)", "-nan", "0000-00-00", *_SPREADSHEET_ERRORS
 """These are blanks too, except among categories."""
 
 _HEADINGS = {

@@ -88,11 +88,11 @@ def seen_classes(labels: ndarray, shards: Shards, name: str = "y") -> ndarray:
         raise ValueError(
             f"{name} has more than {MAX_CLASSES} classes, which is the limit; is it an identifier or a quantity?"
         )
-    _warn_of_spellings(classes, name)
+    _warn_of_spellings(classes)
     return classes
 
 
-def _warn_of_spellings(classes: ndarray, name: str) -> None:
+def _warn_of_spellings(classes: ndarray) -> None:
     """Labels that differ only in case may be meant, as a and A are among letters. So they stay apart."""
     spellings: dict[str, list[str]] = {}
     for label in classes.tolist():
@@ -100,7 +100,7 @@ def _warn_of_spellings(classes: ndarray, name: str) -> None:
             spellings.setdefault(composed(label).strip().casefold(), []).append(label)
     if pairs := [" and ".join(map(ascii, labels)) for labels in spellings.values() if len(labels) > 1]:
         warnings.warn(
-            f"{name} has labels that differ only in case, spaces or how an accent is stored: {'; '.join(pairs[:10])}. "
+            f"some labels differ only in case, spaces or how an accent is stored: {'; '.join(pairs[:10])}. "
             f"They count as {len(classes)} classes; if they mean the same, write them alike",
             stacklevel=2,
         )

@@ -3,6 +3,7 @@
 import datetime
 import functools
 import re
+import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -20,13 +21,19 @@ _MONTH_NUMBERS = {
 } | {"sept": 9}
 _FLAGS = re.ASCII | re.IGNORECASE
 _CLOCK = r"(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?\s?(?P<half>[ap]m)?"
-_ZONE = r"(?P<zone>z|utc|gmt)?(?P<offset>[-+]\d\d(?::?\d\d)?)?(?:\[[\w/+-]+\])?"
-_MOMENT = re.compile(rf"(?P<day>.{{6,24}}?)(?:(?:t|,? +){_CLOCK} ?{_ZONE})?", _FLAGS)
+_ZONE = r"(?P<zone>z|utc|gmt)?(?P<offset>[-+](?:\d\d(?::?\d\d)?|(?<=[ct].)\d))?(?:\[[\w/+-]+\])?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
+_MOMENT = re.compile(rf"{_WEEKDAY}(?P<day>.{{6,24}}?)(?:(?:t|,? +){_CLOCK} ?{_ZONE})?", _FLAGS)
 _SPAN = re.compile(rf"(?:(?P<days>-?\d+(?:\.\d+)?) days?,? ?)?(?:(?P<sign>[-+]?){_CLOCK})?", _FLAGS)
 _ISO_SPAN = re.compile(r"(-?)P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?", re.ASCII)
 _YEAR_LAST = re.compile(
     r"(\d\d?)([-/])(\d\d?)\2(\d\d|\d{4})|(\d\d?)(\.)(\d\d?)\.(\d{4})|(\d\d)(\.)(\d\d)\.(\d\d)", re.ASCII
 )
+_LIKE_A_MOMENT = re.compile(
+    rf"\d{{4}}-W\d\d|(\d{{4}}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{{4}}).+\d:\d\d|({'|'.join(_MONTH_NUMBERS)})[- ]\d\d$",
+    _FLAGS,
+)
+_LATE_YEAR = 2045
 _PLAIN_DAYS = [
     re.compile(pattern, _FLAGS)
     for pattern in (
@@ -74,6 +81,17 @@ def read_span(word: str) -> Time | None:
     micros = round(float(found["days"] or 0) * DAY * 10**6) + (-clock if found["sign"] == "-" else clock)
     is_of_day = not found["days"] and 0 <= micros < DAY * 10**6
     return Time(micros / 10**6, "time of day" if is_of_day else "duration")
+
+
+def is_like_a_moment(word: str) -> bool:
+    """Even if it cannot be read, as with a zone such as CST, which stands for several."""
+    return bool(_LIKE_A_MOMENT.match(word))
+
+
+def has_late_short_year(word: str, moment: Time) -> bool:
+    """Such a year may well be of the century before."""
+    year = time.gmtime(max(0, moment.seconds)).tm_year
+    return year >= _LATE_YEAR and str(year) not in word
 
 
 def fitting_orders(words: Iterable[str]) -> tuple[str, ...]:

@@ -113,10 +113,12 @@ class Binning:
         return torch.cat([bin_features(_floating(rows.to(edges.device)), edges) for rows in parts], 1)
 
     def _features_of_frame(self, X: Any) -> Tensor:
-        """`names` may be only for `describe`. Unless the schema has them too, a frame need not share any."""
+        """A frame may have the schema's names or our own `names`. If the schema has none, it need share none."""
         sheet = as_sheet(X, self.schema.names or self.names)
         assert isinstance(sheet, Sheet)
         schema = self.own_schema or replace(self.schema, names=None)
+        if self.names and sheet.names == list(self.names):
+            schema = replace(schema, names=sheet.names)
         if not schema.names and {name.lower() for name in sheet.names or ()} & {
             name.lower() for name in self.names or ()
         }:
