@@ -69,6 +69,7 @@ def test_a_row_of_units_is_named_as_the_likely_cause(read):
     [
         (["1;200;0", "2;300;1"], "name the unnamed column"),
         (['"oops;0', "b;1", '5" tv;0', "c;1"], "quote that is never closed"),
+        (['"12"00;0', "13;1"], "quote that is never closed"),
         (["a;0", 'b;"1', "c;0"], "quote that is never closed"),
         (['"two\nlines";0', 'b;"1', "c;0"], "quote that is never closed"),
     ],

@@ -21,15 +21,12 @@ _CELLS_AT_A_TIME = 2**20
 _SPACES = " \t\f\v\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"
 _AS_IT_IS = "header = false, hive_partitioning = false, comment = ''"
 _LENIENT = "strict_mode = false, parallel = false"
-_MODES = {
-    "strict_mode = false, parallel = true": "quoted new lines",
-    "strict_mode = true, parallel = false": "invalid state",
-    _LENIENT: None,
-}
-"""DuckDB's settings, each with the words of the error that calls for the next.
+_PARALLEL = "strict_mode = true, parallel = true"
+_FALLBACKS = {"quoted new lines": "strict_mode = true, parallel = false", "invalid state": _LENIENT}
+"""DuckDB's settings, by the words of the error that calls for them.
 
-Only one thread can pad rows whose cells have line ends in them. Then it must be strict, or two stray quotes would
-swallow the rows between them. But it cannot be strict with line ends of several kinds.
+Only one thread can pad rows whose cells have line ends in them. It is strict, so that two stray quotes cannot swallow
+the rows between them, except that it cannot be with line ends of several kinds.
 """
 _FOR_THE_DELIMITER = (
     "quote = '', escape = '', ignore_errors = true"  # a lenient quote hides the other delimiters
@@ -56,7 +53,7 @@ class CsvFile(TableFile):
     ) -> None:
         super().__init__(path, connection)
         self._is_large = source.stat().st_size > LARGE
-        self._modes = list(_MODES)
+        self._mode = _PARALLEL
         compression = quoted("gzip" if zipped else "none")
         self._source = f"{quoted_path(source)}, {_AS_IT_IS}, compression = {compression}"
         self._skip = f"skip = {skip or 0}"
@@ -161,25 +158,23 @@ class CsvFile(TableFile):
             last_cell = batch.columns[-1][-1].as_py()
             if done > stop:
                 return
-        closed_quotes_hold_line_ends = len(self._modes) < len(_MODES)
-        if last_cell and (last_cell.endswith("\n") or not closed_quotes_hold_line_ends):
+        if last_cell and (last_cell.endswith("\n") or self._mode == _PARALLEL):  # which reads no closed ones
             raise ValueError(f"data row {done} of {self.path} has a quote that is never closed; mend it")
 
     def _stream(self, selected: str, size: int) -> Iterator[Any]:
         given = 0
         while True:
-            mode = self._modes[0]
-            query = f"SELECT {selected} {self._lines(mode)}" + (f" OFFSET {given}" if given else "")
+            query = f"SELECT {selected} {self._lines(self._mode)}" + (f" OFFSET {given}" if given else "")
             try:
                 for batch in self._connection.sql(query).to_arrow_reader(size):
                     given += len(batch)
                     yield batch
                 return
             except (duckdb.Error, OSError) as error:
-                sign = _MODES[mode]
-                if sign is None or sign not in str(error):
+                mode = next((mode for sign, mode in _FALLBACKS.items() if sign in str(error)), self._mode)
+                if self._mode in (mode, _LENIENT):
                     raise
-                self._modes.pop(0)
+                self._mode = mode
 
     def _lines(self, mode: str, quoting: str = _FOR_THE_CELLS) -> str:
         """There is one more column than any row was seen to have, so that a longer row shows."""
@@ -195,7 +190,7 @@ class CsvFile(TableFile):
         text = self._delimiter.join(fields)
         found = (
             f"data row {row + 1} of {self.path}, {text[:60]!r}, has {len(fields)}"
-            f"{' or more' if len(fields) > self._most_fields else ''} field(s), where the header has {self._width}"
+            f"{' or more' if len(fields) > self._most_fields else ''} field(s), where the others have {self._width}"
         )
         if "\n" in text:
             return f"{found}; look for a quote that is never closed"

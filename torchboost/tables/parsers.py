@@ -87,7 +87,7 @@ class Numbers(Parser):
         if (
             self.decimal
             or is_measure
-            or len(pointed) < 3
+            or len(pointed) < 2
             or not all(map(numerals.may_have_thousands, pointed))
         ):
             return None
