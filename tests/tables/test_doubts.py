@@ -11,6 +11,7 @@ import pytest
 import torchboost as tb
 from torchboost.tables.columns import read_by, training_table
 from torchboost.tables.frames import as_sheet
+from torchboost.tables.schema import Schema
 
 
 def read(training, cells):
@@ -80,3 +81,8 @@ def test_a_frame_may_have_the_names_that_describe_uses():
 def test_one_row_must_be_in_a_list():
     with pytest.raises(ValueError, match=r"\[row\]"):
         as_sheet({"x": 1, "z": "a"})
+
+
+def test_a_model_with_no_schema_reads_numbers_from_bytes():
+    table = read_by(Schema.implied(1, ["x"], ()), as_sheet({"x": [b"4", b"2.5"]}))
+    assert table.columns[0].tolist() == [4, 2.5]

@@ -17,6 +17,7 @@ _ANSWERS = (
     | dict.fromkeys(("t", "yes", "y", "1", "1.0"), True)
     | dict.fromkeys(("f", "no", "n", "0", "0.0"), False)
 )
+_OF_BYTES = re.compile(r"^b'(.*)'$")  # how a cell of bytes prints
 _DOTTED = re.compile(r"\d\d?\.\d\d?\.")
 _TWO_PARTS = re.compile(r"\d+:\d\d")
 
@@ -188,7 +189,7 @@ class Anything(Numbers):
             return time.seconds
         if self.decimal != ",":
             with suppress(ValueError):
-                return float(word)
+                return float(_OF_BYTES.sub(r"\1", word))
         return None
 
 
