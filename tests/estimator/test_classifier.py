@@ -137,7 +137,7 @@ def test_every_kind_of_frame_gives_the_same_model(frame):
     assert np.array_equal(model.predict_proba(frame(data)), expected.predict_proba(pd.DataFrame(data)))
     assert model.score(frame(data), y) > 0.95
     assert model.feature_names_in_.tolist() == list(data)
-    with pytest.raises(ValueError, match=r"same order|in that order"):
+    with pytest.raises(ValueError, match="same order"):
         model.predict(frame(dict(reversed(data.items()))))
 
 

@@ -19,7 +19,7 @@ from ..runtime.shards import Shards
 from ..runtime.sums import ordered_sum
 from ..tables.cells import Sheet
 from ..tables.columns import Table, read_by
-from ..tables.frames import as_sheet
+from ..tables.frames import as_sheet, frame_names, is_frame
 from ..tables.schema import Schema
 from ..trees.additive import FEW_ROWS
 from . import fitting, old_pickles, parameters
@@ -203,17 +203,19 @@ class Classifier(Decider):
         return self._model.outputs(table, _CPU if is_few else device_of(self.device, table))
 
     def _table(self, X: Any, *, may_be_empty: bool = False) -> Table | Tensor:
-        scorer = self._scorer
-        schema = scorer.schema
-        table = X if isinstance(X, Table) else as_sheet(X, schema.names)
-        if isinstance(table, Sheet) and table.names and schema.names and scorer.picked is not None:
-            table = table.picked(schema.names, scorer.picked)
-        if not isinstance(table, Table):
-            self._check_as_scikit_learn_does(X, table)
-            table = read_by(schema, table)
+        table = X if isinstance(X, Table) else self._read(X)
         if not (table.shape[0] or may_be_empty):
             raise ValueError("X has no rows")
         return table
+
+    def _read(self, X: Any) -> Table | Tensor:
+        scorer = self._scorer
+        schema = scorer.schema
+        given = as_sheet(X, schema.names)
+        if isinstance(given, Sheet) and given.names and schema.names and scorer.picked is not None:
+            given = given.picked(schema.names, scorer.picked)
+        self._check_as_scikit_learn_does(X, given)
+        return read_by(schema, given)
 
     def _check_as_scikit_learn_does(self, X: Any, given: Sheet | Tensor) -> None:
         """Its users know its messages. It reads only a frame's names, and only if they are all text."""
@@ -223,5 +225,5 @@ class Classifier(Decider):
             return
         if not names:
             validate_data(self, np.empty((0, width)), reset=False, skip_check_array=True)
-        elif names == list(getattr(X, "columns", ())) and all(map(str.isascii, names)):
+        elif is_frame(X) and names == frame_names(X) and all(map(str.isascii, names)):
             validate_data(self, X, reset=False, skip_check_array=True)

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-import narwhals as nw
 import numpy as np
 import torch
 from numpy import ndarray
@@ -16,7 +15,7 @@ from ..runtime.files import PathLike
 from ..runtime.shards import Shards
 from ..tables import targets
 from ..tables.columns import Table, stacked, training_table
-from ..tables.frames import is_frame
+from ..tables.frames import frame_names, is_frame
 from ..tables.groups import Groups
 from . import parameters
 from .costs import prices_of, warn_if_read_the_other_way
@@ -135,7 +134,7 @@ def as_data(
 def _refuse_ambiguous_positions(constraints: Any, X: Any) -> None:
     if not hasattr(constraints, "items") or not is_frame(X):
         return
-    names = list(nw.from_native(X).collect_schema())
+    names = frame_names(X)
     for key, _ in constraints.items():
         if not isinstance(key, str) and key in names and names.index(key) != key:
             raise ValueError(

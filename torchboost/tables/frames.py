@@ -89,6 +89,11 @@ def is_frame(X: Any) -> bool:
     return isinstance(nw.from_native(X, pass_through=True), nw.DataFrame | nw.LazyFrame)
 
 
+def frame_names(X: Any) -> list[Any]:
+    frame = nw.from_native(X)
+    return list(frame.collect_schema() if isinstance(frame, nw.LazyFrame) else frame.columns)
+
+
 def of_series(series: Any) -> Cells:
     """`series` is narwhals'."""
     dtype = series.dtype
@@ -161,7 +166,7 @@ def _is_rows(X: Any) -> bool:
 
 def _from_frame(X: Any, expected: Sequence[str] | None) -> Sheet:
     frame = nw.from_native(X)
-    require_width(len(frame.collect_schema() if isinstance(frame, nw.LazyFrame) else frame.columns), "X")
+    require_width(len(frame_names(X)), "X")
     frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
     arrow = frame.to_native().schema if frame.implementation.is_pyarrow() else None
     features = set(_without_index(frame.columns, expected, index_names(arrow) if arrow else ()))
