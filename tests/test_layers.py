@@ -73,10 +73,23 @@ def test_the_check_notices_an_upward_import_and_a_circle():
 
 def test_the_commands_reach_the_models_only_through_the_public_interface():
     """A table is read before a model sees it, since its labels and its split come first."""
-    allowed = {"torchboost", "cli", "plots", "tables", "runtime"}
+    allowed = {"torchboost", "cli", "plots", "runtime"}
+    reading_files = {f"torchboost.tables.{name}" for name in ("reader", "targets", "groups")}
+    also_by_module = {
+        "columns_report": {"tables.cells", "tables.schema"},
+        "demo": {"tables.columns"},
+        "fit": {"tables.columns"},
+        "numbered": {"tables.encoding", "hypotheses.voter_columns"},
+        "predict": {"tables.columns"},
+        "reading": {
+            f"tables.{name}" for name in ("cells", "columns", "conversion", "csv_file", "files", "schema")
+        },
+        "tables": {"tables.cells", "tables.columns"},
+    }
     for module, targets in graph().items():
         if module.startswith("torchboost.cli"):
-            others = targets - {"torchboost.hypotheses.voter_columns" if module.endswith("numbered") else ""}
+            also = also_by_module.get(module.removeprefix("torchboost.cli."), set())
+            others = targets - reading_files - {f"torchboost.{name}" for name in also}
             assert {target.removeprefix("torchboost.").split(".")[0] for target in others} <= allowed, module
         if module.startswith(("torchboost.cli", "torchboost.plots")):
             for node in ast.walk(ast.parse(PATHS[module].read_text())):

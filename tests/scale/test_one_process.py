@@ -43,7 +43,7 @@ def test_a_job_that_cannot_fit_is_refused_with_its_size():
     dispatch.calls.clear()
     with pytest.raises(MemoryError, match=r"needs [\d.]+ [kM]B of memory, but the budget is 1 kB"):
         tb.boost(hypotheses, y, COSTS, memory=1000)
-    assert {kernel for kernel, _ in dispatch.calls} <= {"two_by_two"}  # which solves the costs' own game
+    assert dispatch.calls == {("two_by_two", "numba"): 1}  # the costs' own game, and nothing on the table
     with pytest.raises(MemoryError, match="dense matrix needs"):
         tb.Stumps(torch.rand(100_000, 10)).mistakes(
             torch.arange(100_000) % 2, COSTS.repeat(100, 1, 1)
