@@ -33,28 +33,24 @@ def warn_of_suspects(table: Labelled) -> None:
     features = table.features
     labels = table.codes.numpy()[rows]
     for (name, kind), column in zip(features.schema.kinds.items(), features.columns):
-        words, places = factorize(column[rows]) if kind == "category" else _by_value(column[rows])
-        is_blank = np.array([word is None for word in words])[places]
+        cells = column[rows]
+        places = factorize(cells)[1] if kind == "category" else np.unique(cells, return_inverse=True)[1]
+        is_blank = np.equal(cells, np.array(None)) if kind == "category" else np.isnan(cells)
+        are_distinct = places.max() + 1 > 0.95 * len(rows)
         if _gives_away(places, labels) or _gives_away(is_blank.astype(int), labels):
             warnings.warn(
                 f"the column {name!r} looks like a copy of the target: alone, it gives nearly every label. If it is "
                 "not known until the label is, leave it out with --drop",
                 stacklevel=1,
             )
-        elif len(words) > 0.95 * len(rows) and (
-            kind == "category" or (kind == "number" and _are_serials(str(name), column[rows], len(column)))
+        elif are_distinct and (
+            kind == "category" or (kind == "number" and _are_serials(str(name), cells, len(column)))
         ):
             warnings.warn(
                 f"the column {name!r} looks like an identifier: nearly every row has a value of its own. It can "
                 "tell nothing of new rows, so leave it out with --drop",
                 stacklevel=1,
             )
-
-
-def _by_value(numbers: ndarray) -> tuple[list[str | None], ndarray]:
-    """As `factorize`, but it is enough to tell a blank from the rest."""
-    distinct, places = np.unique(numbers, return_inverse=True)
-    return [None if is_blank else "" for is_blank in np.isnan(distinct).tolist()], places
 
 
 def _gives_away(places: ndarray, labels: ndarray) -> bool:

@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from ..runtime.shards import ALONE, Shards
 from ..tables import reader
-from ..tables.cells import Sheet, Values, Words, is_saved_index
+from ..tables.cells import Sheet, Values, Words
 from ..tables.columns import Table, read_by, training_table
 from ..tables.conversion import Unreadable, categories_of
 from ..tables.csv_file import CsvFile
@@ -21,6 +21,7 @@ from ..tables.schema import Notation, Schema
 _OF_WORDS = "--target", "--group", "--by"
 _OF_NUMBERS = "--weight", "--time", "--fp", "--fn"
 _NEVER_FEATURES = "--target", "--group", "--weight", "--time"
+_FIRST_ROWS = range(1000)
 
 
 def notation_of(options: argparse.Namespace) -> Notation:
@@ -51,7 +52,7 @@ class TrainingFile:
             unused = {place for flag, place in named.items() if flag in _NEVER_FEATURES}
             unused |= {file.place(name, "--drop") for name in options.drop}
             rest = [place for place in range(len(file.names)) if place not in unused]
-            left_out = [place for place in rest if _is_index(file, file.names[place])]
+            left_out = [place for place in rest if file.is_index(place)]
             used = [file.place(file.names[place], "") for place in rest if place not in left_out]
             if not used:
                 raise ValueError(f"{options.file} has no feature beside the target")
@@ -129,7 +130,10 @@ def _has_only_points(file: TableFile, numeric: list[Wanted], notation: Notation)
     """Whether a CSV file's numbers are all plain ones, and some have decimals."""
     if not isinstance(file, CsvFile):
         return False
-    found = file.cells(numeric, dataclasses.replace(notation, decimal="."))
+    with_points = dataclasses.replace(notation, decimal=".")
+    if not all(isinstance(cells, Values) for cells in file.cells(numeric, with_points, _FIRST_ROWS)):
+        return False  # as for most such files, which are then not read twice
+    found = file.cells(numeric, with_points)
     plain = [cells.numbers for cells in found if isinstance(cells, Values)]
     return len(plain) == len(found) and any((numbers % 1 > 0).any() for numbers in plain)
 
@@ -149,11 +153,6 @@ def numbers_of(
 def _named_places(file: TableFile, options: argparse.Namespace, flags: tuple[str, ...]) -> dict[str, int]:
     given = {flag: getattr(options, flag.removeprefix("--"), None) for flag in flags}
     return {flag: file.place(name, flag) for flag, name in given.items() if isinstance(name, str)}
-
-
-def _is_index(file: TableFile, name: str) -> bool:
-    """A column with no name is a saved index too, or comes from a trailing delimiter."""
-    return name in file.index or is_saved_index(name)
 
 
 def _sheet(

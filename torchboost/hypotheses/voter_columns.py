@@ -10,12 +10,10 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..tables.cells import as_word, factorize
+from ..tables.cells import TRUTHS, as_word, factorize
 from ..tables.columns import Table
 from .listed import Listed
 from .pool import Pool
-
-_TRUTHS = {"false": 0.0, "true": 1.0}
 
 
 @dataclass(frozen=True)
@@ -115,7 +113,7 @@ class VoterColumns:
         if gives_labels:
             return _place_among(self.labels, word)
         try:
-            number = _TRUTHS[word.lower()] if word.lower() in _TRUTHS else float(word)
+            number = float(TRUTHS.get(word.lower(), word))
         except ValueError:
             return -1
         if not 0 <= number <= 1:
@@ -137,7 +135,7 @@ def _has_labels(column: ndarray, labels: list[str]) -> bool:
     words = set(factorize(column)[0]) - {None}
     if all(_place_among(labels, str(word)) >= 0 for word in words):
         return True
-    return column.dtype == object and not all(str(word).lower() in _TRUTHS for word in words)
+    return column.dtype == object and not all(str(word).lower() in TRUTHS for word in words)
 
 
 def _place_among(labels: list[str], word: str) -> int:

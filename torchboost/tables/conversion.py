@@ -77,6 +77,10 @@ class _Conversion:
     def column(self) -> Column:
         return self.schema.columns[self.place]
 
+    @property
+    def has_flags(self) -> bool:
+        return self.sheet.path is not None
+
     def result(self) -> ndarray:
         cells = self.sheet.columns[self.place]
         if self.column.kind == "category":
@@ -98,20 +102,12 @@ class _Conversion:
         values = {word: parser.value(word) for word in words}
         found = [values.get(word or "", np.nan) for word in cells.distinct]
         is_stray = np.array([value is None for value in found], bool)[cells.places]
-        has_flags = self.sheet.path is not None
         if is_stray.any():
             word = str(cells.distinct[cells.places[is_stray.argmax()]])
-            advice = parser.cause(word, has_flags=has_flags)
-            if advice is None and len(values) > 1 and set(values.values()) == {None}:
-                advice = "None of its cells can, so check that it is the right column"
-            if advice is None and has_flags and len(is_stray) > 1 and not is_stray[:-1].any():
-                advice = (
-                    f"It ends the file, so remove it if it is a footer. {stray_advice(word, has_flags=True)}"
-                )
-            advice = advice or stray_advice(word, has_flags=has_flags)
+            advice = parser.cause(word, has_flags=self.has_flags) or self._advice(word, values, is_stray)
             may_be_codes = len(values) <= FEW_WORDS or not numerals.is_known(self.column.unit)
             self._refuse(word, is_stray, advice + (self._text_advice() if may_be_codes else ""))
-        if doubt := parser.doubt(has_flags=has_flags):
+        if doubt := parser.doubt(has_flags=self.has_flags):
             warnings.warn(f"the column {self.sheet.name(self.place)} has {doubt}", stacklevel=2)
         self._warn_of_zones(parser.kinds)
         return np.array(found, float)[cells.places]
@@ -160,7 +156,17 @@ class _Conversion:
             f"be read as {_NOUNS[self.column.kind]}{f', and nor can {others:,} more' if others else ''}. {advice}"
         )
 
+    def _advice(self, word: str, values: dict[str, float | None], is_stray: ndarray) -> str:
+        """For a stray word in which the parser sees no cause."""
+        if len(values) > 1 and set(values.values()) == {None}:
+            return "None of its cells can, so check that it is the right column"
+        advice = stray_advice(word, has_flags=self.has_flags)
+        is_only_last = len(is_stray) > 1 and not is_stray[:-1].any()
+        if self.has_flags and is_only_last:
+            return f"It ends the file, so remove it if it is a footer. {advice}"
+        return advice
+
     def _text_advice(self) -> str:
-        if not (self.may_be_text and self.sheet.path and self.sheet.names):
+        if not (self.may_be_text and self.has_flags and self.sheet.names):
             return ""
         return f". If the column holds codes, pass --text {shlex.quote(self.sheet.names[self.place])}"

@@ -28,9 +28,8 @@ _FALLBACKS = {"quoted new lines": "strict_mode = true, parallel = false", "inval
 Only one thread can pad rows whose cells have line ends in them. It is strict, so that two stray quotes cannot swallow
 the rows between them, except that it cannot be with line ends of several kinds.
 """
-_FOR_THE_DELIMITER = (
-    "quote = '', escape = '', ignore_errors = true"  # a lenient quote hides the other delimiters
-)
+# A lenient quote would hide the other delimiters.
+_FOR_THE_DELIMITER = "quote = '', escape = '', ignore_errors = true"
 # A field that a row lacks is NULL, and an empty one is ''.
 _FOR_THE_CELLS = "quote = '\"', escape = '\"', null_padding = true, nullstr = chr(1)"
 
@@ -61,12 +60,15 @@ class CsvFile(TableFile):
         self._source += f", delim = {quoted(self._delimiter)}"
         self._most_fields = self._sniffed("len(Columns)", _FOR_THE_CELLS, *([self._skip] if skip else []))
         require_width(self._most_fields, path)
+        self._read_header(known, is_first=skip is not None)
 
-        lines = connection.sql(f"SELECT * {self._lines(_LENIENT)} LIMIT {_HEAD}").fetchall()
+    def _read_header(self, known: str | None, *, is_first: bool) -> None:
+        """Sets the `names`, the number of rows above the data, and the number of fields that a row must have."""
+        lines = self._connection.sql(f"SELECT * {self._lines(_LENIENT)} LIMIT {_HEAD}").fetchall()
         head = [[cell.strip() for cell in line if cell is not None] for line in lines]
         if not head:
-            raise ValueError(f"{path} is empty")
-        self._above = 1 + (0 if skip is not None else _header_among(head, known))
+            raise ValueError(f"{self.path} is empty")
+        self._above = 1 + (0 if is_first else _header_among(head, known))
         self.names = head[self._above - 1]
         body = head[self._above :] or [self.names]
         self._width = statistics.mode(map(len, body))
@@ -158,7 +160,8 @@ class CsvFile(TableFile):
             last_cell = batch.columns[-1][-1].as_py()
             if done > stop:
                 return
-        if last_cell and (last_cell.endswith("\n") or self._mode == _PARALLEL):  # which reads no closed ones
+        # An open quote takes in the rest of the file. A closed one around a line end would have changed the mode.
+        if last_cell and (last_cell.endswith("\n") or self._mode == _PARALLEL):
             raise ValueError(f"data row {done} of {self.path} has a quote that is never closed; mend it")
 
     def _stream(self, selected: str, size: int) -> Iterator[Any]:

@@ -100,13 +100,13 @@ class Encoder:
         fate = "not seen in training"
         for position, (column, strangers) in enumerate(self._encoded(table)):
             matrix[:, position] = column
-            if strangers:
+            if strangers and warn:
                 known = {None, *self.categories[position]}
                 example = next(word for word in table.columns[position] if word not in known)
                 unseen.append(f"{strangers} in column {table.name(position)}, such as {str(example)[:40]!r}")
                 if len(self.categories[position]) == MAX_CATEGORIES:
                     fate = f"not among the {MAX_CATEGORIES:,} commonest in training"
-        if unseen and warn:
+        if unseen:
             warnings.warn(
                 f"categories that were {fate} count as missing: {'; '.join(unseen)}. Rows that training held out "
                 "do not count as seen",

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from numpy import ndarray
 
-from .cells import Cells, Words, composed
+from .cells import Cells, Words, composed, is_saved_index
 from .schema import Notation
 
 
@@ -62,6 +62,10 @@ class TableFile(ABC):
             ", ..." if len(self.names) > 40 else ""
         )
         raise ValueError(f"{lack}; its columns are {shown}{self._header_advice()}")
+
+    def is_index(self, place: int) -> bool:
+        name = self.names[place]
+        return name in self.index or is_saved_index(name)
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:

@@ -117,12 +117,12 @@ class Binning:
         sheet = as_sheet(X, self.schema.names or self.names)
         assert isinstance(sheet, Sheet)
         schema = self.own_schema or replace(self.schema, names=None)
-        if self.names and sheet.names == list(self.names):
-            schema = replace(schema, names=sheet.names)
-        if not schema.names and {name.lower() for name in sheet.names or ()} & {
-            name.lower() for name in self.names or ()
-        }:
-            schema = replace(schema, names=self.names)
+        own_names = list(self.names or ())
+        given_names = sheet.names or []
+        has_own_names = bool(own_names) and given_names == own_names
+        shares_a_name = not set(map(str.lower, given_names)).isdisjoint(map(str.lower, own_names))
+        if has_own_names or (shares_a_name and not schema.names):
+            schema = replace(schema, names=own_names)
         return Encoder(self.categories).transform(read_by(schema, sheet))
 
     def name(self, feature: int) -> str:
