@@ -79,7 +79,7 @@ def test_the_commands_reach_the_models_only_through_the_public_interface():
         "columns_report": {"tables.cells", "tables.schema"},
         "demo": {"tables.columns"},
         "fit": {"tables.columns"},
-        "numbered": {"tables.encoding", "hypotheses.voter_columns"},
+        "numbered": {"tables.encoding", "tables.voter_columns"},
         "predict": {"tables.columns"},
         "reading": {
             f"tables.{name}" for name in ("cells", "columns", "conversion", "csv_file", "files", "schema")

@@ -9,9 +9,9 @@ import warnings
 import torch
 from torch import Tensor
 
-from .. import Oracle
-from ..hypotheses.voter_columns import VoterColumns
+from .. import Oracle, Pool
 from ..tables.encoding import Encoder
+from ..tables.voter_columns import VoterColumns
 from .tables import Labelled
 
 _CPU = torch.device("cpu")
@@ -46,4 +46,5 @@ class Pooled:
         self._voters = VoterColumns.fit(self._columns, table.classes, table.positive)
 
     def rows(self, chosen: Tensor, device: torch.device) -> Oracle:
-        return self._voters.pool(self._columns, device, rows=chosen)
+        values, names, are_chances = self._voters.predictions(self._columns, device, rows=chosen)
+        return Pool.from_probabilities(values, names) if are_chances else Pool(values, names)

@@ -14,12 +14,14 @@ from ..boosting.forest_player import with_all_classes
 from ..boosting.game.result import BoostResult
 from ..boosting.vote.result import Vote
 from ..hypotheses.binned import ForestVoters
+from ..hypotheses.listed import Listed
+from ..hypotheses.pool import Pool
 from ..hypotheses.seams import Voters
-from ..hypotheses.voter_columns import VoterColumns
 from ..runtime.files import Saved
 from ..tables.columns import Table
 from ..tables.encoding import Encoder
 from ..tables.schema import Notation, Schema
+from ..tables.voter_columns import Predictions, VoterColumns
 from ..trees.additive import Additive
 from ..trees.binning import Binning
 from ..trees.forest import Forest
@@ -270,7 +272,7 @@ class PoolScorer(OwnScorer):
     def read(self, table: Table | Tensor, device: torch.device, warn: bool) -> Outputs:
         if not self.rounds:
             return Outputs.of_log_odds(self.vote.intercept.to(device).expand(len(table), -1))
-        pool = self.voters.pool(table, device, voters=self.vote.hypotheses.tolist())
+        pool = pool_of(self.voters.predictions(table, device, voters=self.vote.hypotheses.tolist()))
         return Outputs.of_log_odds(self.vote._scores(pool))
 
     def saved(self) -> Saved:
@@ -301,3 +303,9 @@ def on_the_cpu(scorer: OwnScorer) -> OwnScorer:
 def _forest_voters(voters: Voters) -> ForestVoters:
     assert isinstance(voters, ForestVoters)
     return voters
+
+
+def pool_of(predictions: Predictions) -> Listed:
+    if predictions.are_chances:
+        return Pool.from_probabilities(predictions.values, predictions.names)
+    return Pool(predictions.values, predictions.names)

@@ -15,15 +15,15 @@ from ..hypotheses.binned import BinnedTable
 from ..hypotheses.joint import require_searchable
 from ..hypotheses.oracle import Oracle
 from ..hypotheses.rules import MAX_TESTS, Rules
-from ..hypotheses.voter_columns import VoterColumns
 from ..runtime.checkpoint import chapter
 from ..runtime.inputs import require_integer, require_number
 from ..tables.columns import schema_of
+from ..tables.voter_columns import VoterColumns
 from .data import Data
 from .model import Stakes
 from .rows import CROSS_FITTING_FOLDS, binned_for_voters, chosen_rows, voters_on
 from .scorecard.drafting import as_scorecard
-from .scorers import PoolScorer, Trained, VoteScorer, on_the_cpu
+from .scorers import PoolScorer, Trained, VoteScorer, on_the_cpu, pool_of
 from .settings import Running, Settings
 
 _FOLDS = 5
@@ -80,8 +80,11 @@ def fit_pool_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
     columns = VoterColumns.fit(data.table, stakes.classes, stakes.positive)
 
     def pool(rows: Tensor) -> Oracle:
-        voters = columns.pool(data.table, settings.device, rows=rows)
-        columns.warn_if_reversed(voters, data.labels[rows])
+        voters = pool_of(columns.predictions(data.table, settings.device, rows=rows))
+        if not all(columns.gives_labels):
+            labels = data.labels[rows]
+            balanced = 0.5 / labels.bincount()[labels.long()].double()
+            columns.warn_if_reversed(voters.mistakes(labels).losses(balanced).cpu())
         return voters
 
     fitted = _fit(pool, data, settings, _Search(rounds=settings.max_iter))

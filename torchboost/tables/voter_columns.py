@@ -1,19 +1,25 @@
-"""A table with a column for each rule or model, as a pool."""
+"""A table with a column for each rule or model, as the numbers that a pool takes."""
 
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..tables.cells import TRUTHS, as_word, factorize
-from ..tables.columns import Table
-from .listed import Listed
-from .pool import Pool
+from .cells import TRUTHS, as_word, factorize
+from .columns import Table
+
+
+class Predictions(NamedTuple):
+    """The arguments of `Pool.from_probabilities` if they `are_chances`, and otherwise of `Pool`."""
+
+    values: Tensor
+    names: list[str]
+    are_chances: bool
 
 
 @dataclass(frozen=True)
@@ -42,14 +48,14 @@ class VoterColumns:
         voters._warn_of_two_readings(table)
         return voters
 
-    def pool(
+    def predictions(
         self,
         table: Table | Tensor,
         device: torch.device,
         *,
         rows: Tensor | None = None,
         voters: Sequence[int] | None = None,
-    ) -> Listed:
+    ) -> Predictions:
         """Of the `voters`' columns, by default all, on some `rows`."""
         table = Table.of(table)
         voters = range(len(self.gives_labels)) if voters is None else voters
@@ -61,19 +67,19 @@ class VoterColumns:
         ]
         values = torch.from_numpy(np.stack(cells)).to(device)
         if (values == values.round()).all():
-            return Pool(values, names)
+            return Predictions(values, names, are_chances=False)
         if len(self.labels) > 2:
             is_label = values[..., None] == torch.arange(len(self.labels), device=device)
             values = torch.where(values.isnan()[..., None], torch.nan, is_label.float())
-        return Pool.from_probabilities(values, names)
+        return Predictions(values, names, are_chances=True)
 
-    def warn_if_reversed(self, pool: Listed, labels: Tensor) -> None:
-        """Numbers that are about the other label would get no weight, and say nothing."""
+    def warn_if_reversed(self, errors: Tensor) -> None:
+        """Numbers that are about the other label would get no weight, and say nothing.
+
+        `errors` has each column's rate of errors, with the two classes weighing alike.
+        """
         numeric = ~torch.tensor(self.gives_labels)
-        if not numeric.any():
-            return
-        balanced = 0.5 / labels.bincount()[labels.long()].double()
-        worse_than_a_coin = (pool.mistakes(labels).losses(balanced).cpu() > 0.5)[numeric]
+        worse_than_a_coin = (errors > 0.5)[numeric]
         if worse_than_a_coin.double().mean() > 0.5:
             warnings.warn(
                 f"{int(worse_than_a_coin.sum())} of the {int(numeric.sum())} columns of numbers point away from "
