@@ -5,8 +5,6 @@ then added to int32 histograms of three features at a time, which stay in L1. A 
 step. A job is some problems, some features and some points, and each span of points has its own output.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from numpy import ndarray
@@ -21,14 +19,6 @@ _FLUSH_BIT = 29
 _LANES = 8
 _NO_GROUPS = np.empty(0, np.uint8)
 _SPAN, _PROBLEM, _LOW, _HIGH = range(4)  # a job's fields
-
-
-class _Layout(NamedTuple):
-    """Where some features' histograms lie, counted in cells of one vector each."""
-
-    start: int
-    feature_step: int
-    group_step: int
 
 
 def histogram(bins: Tensor, values: Tensor, groups: Tensor | None, shape: tuple[int, int]) -> Tensor:
@@ -79,8 +69,8 @@ def add_one_problem(
     _, features, width, _ = sums.shape
     for feature in range(low, high, 3):
         some = bins[feature : min(feature + 3, high)]
-        layout = _Layout(feature * width, width, features * width)
-        _add_slab(some, groups, first, len(weights), weights, sums, layout, simd.splat(np.int64(0), 1))
+        like = simd.splat(np.int64(0), 1)
+        _add_slab(some, groups, first, len(weights), weights, sums[0, feature:], features * width, like)
 
 
 @jit
@@ -96,7 +86,7 @@ def _many_problems(
         problem = jobs[job, _PROBLEM]
         low = jobs[job, _LOW]
         high = jobs[job, _HIGH]
-        narrow = simd.aligned((high - low) * plane, values)
+        narrow = simd.aligned((high - low) * plane, values).reshape(high - low, plane)
         tile = values[problem : problem + _LANES]
         end = points * (span + 1) // spans
         for first in range(points * span // spans, end, _SLAB):
@@ -104,10 +94,10 @@ def _many_problems(
             _transpose(tile, first, size, lanes)
             for feature in range(low, high, 3):
                 some = bins[feature : min(feature + 3, high)]
-                layout = _Layout((feature - low) * count * width, count * width, width)
-                _add_slab(some, groups, first, size, lanes, narrow, layout, simd.splat(np.int32(0), 8))
+                like = simd.splat(np.int32(0), 8)
+                _add_slab(some, groups, first, size, lanes, narrow[feature - low :], width, like)
                 for own in range(feature, feature + len(some)):
-                    cells = narrow[(own - low) * plane : (own - low + 1) * plane]
+                    cells = narrow[own - low]
                     if first + size == end or _nearly_full(cells):
                         _flush(cells, sums[span], own, problem, len(tile))
 
@@ -131,11 +121,13 @@ def _add_slab(
     size: int,
     values: ndarray,
     sums: ndarray,
-    layout: _Layout,
+    group_step: int,
     like: object,
 ) -> None:
-    """Add `values [size, lanes]` to the histograms of up to three features. `like` is a vector of the sums' type."""
-    start, plane, group_step = layout
+    """Add `values [size, lanes]` to the histograms `sums[:3]` of up to three features.
+
+    `like` is a vector of the sums' type, and a group's cells lie `group_step` vectors after the last group's.
+    """
     a = bins[0, first:]
     labels = groups[first:] if len(groups) else a
     if len(bins) == 3:
@@ -143,32 +135,25 @@ def _add_slab(
         c = bins[2, first:]
         if len(groups):
             for i in range(size):
-                _add_three(
-                    sums,
-                    start + labels[i] * group_step,
-                    plane,
-                    a[i],
-                    b[i],
-                    c[i],
-                    simd.load_row(values, i, like),
-                )
+                start = labels[i] * group_step
+                _add_three(sums, start + a[i], start + b[i], start + c[i], simd.load_row(values, i, like))
         else:
             for i in range(size):
-                _add_three(sums, start, plane, a[i], b[i], c[i], simd.load_row(values, i, like))
+                _add_three(sums, a[i], b[i], c[i], simd.load_row(values, i, like))
         return
     group_step = group_step if len(groups) else 0
     for feature in range(len(bins)):
         column = bins[feature, first:]
         for i in range(size):
-            cell = start + feature * plane + labels[i] * group_step + column[i]
-            simd.add_to_row(sums, cell, simd.load_row(values, i, like))
+            simd.add_to_row(sums[feature], labels[i] * group_step + column[i], simd.load_row(values, i, like))
 
 
 @inline
-def _add_three(sums: ndarray, start: int, plane: int, a: int, b: int, c: int, value: object) -> None:
-    simd.add_to_row(sums, start + a, value)
-    simd.add_to_row(sums, start + plane + b, value)
-    simd.add_to_row(sums, start + 2 * plane + c, value)
+def _add_three(sums: ndarray, a: int, b: int, c: int, value: object) -> None:
+    """With a pointer to each histogram, a cell's address takes one shift and no addition."""
+    simd.add_to_row(sums[0], a, value)
+    simd.add_to_row(sums[1], b, value)
+    simd.add_to_row(sums[2], c, value)
 
 
 @inline
