@@ -39,9 +39,11 @@ _OPTIONS: dict[str, Any] = {
     "pipeline_class": _WithoutCollecting,
 }
 
-# These two are for functions that only compiled code calls, so they need no wrapper for Python. An
-# `inline` one counts no references, so it may neither allocate nor return an array.
+# These three are for functions that only compiled code calls, so they need no wrapper for Python. The first two
+# count no references, so they may neither allocate nor return an array. A hot loop is best kept `apart`, since
+# inside a large function it spills its registers.
 inline = njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)
+apart = njit(forceinline=False, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)
 allocating = njit(_nrt=True, no_cpython_wrapper=True, **_OPTIONS)
 
 # Handing work to another thread takes about as long as this many cycles of it.

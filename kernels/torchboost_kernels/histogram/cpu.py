@@ -11,7 +11,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from .. import fresh, simd
-from ..threads import inline, jit, spread, thread_count
+from ..threads import apart, inline, jit, spread, thread_count
 
 # An int32 sum is moved to int64 once it reaches 2**29, which leaves room for 3,072 * MAX_WEIGHT more.
 _SLAB = 3072
@@ -113,7 +113,7 @@ def _transpose(tile: ndarray, first: int, size: int, lanes: ndarray) -> None:
             lanes[np.uint64(_LANES * i + lane)] = source[np.uint64(i)]
 
 
-@inline
+@apart
 def _add_slab(
     bins: ndarray,
     groups: ndarray,
@@ -133,13 +133,14 @@ def _add_slab(
     if len(bins) == 3:
         b = bins[1, first:]
         c = bins[2, first:]
+        three = sums[0], sums[1], sums[2]
         if len(groups):
             for i in range(size):
                 start = labels[i] * group_step
-                _add_three(sums, start + a[i], start + b[i], start + c[i], simd.load_row(values, i, like))
+                _add_three(three, start + a[i], start + b[i], start + c[i], simd.load_row(values, i, like))
         else:
             for i in range(size):
-                _add_three(sums, a[i], b[i], c[i], simd.load_row(values, i, like))
+                _add_three(three, a[i], b[i], c[i], simd.load_row(values, i, like))
         return
     group_step = group_step if len(groups) else 0
     for feature in range(len(bins)):
@@ -149,7 +150,7 @@ def _add_slab(
 
 
 @inline
-def _add_three(sums: ndarray, a: int, b: int, c: int, value: object) -> None:
+def _add_three(sums: tuple, a: int, b: int, c: int, value: object) -> None:
     """With a pointer to each histogram, a cell's address takes one shift and no addition."""
     simd.add_to_row(sums[0], a, value)
     simd.add_to_row(sums[1], b, value)
@@ -158,10 +159,10 @@ def _add_three(sums: ndarray, a: int, b: int, c: int, value: object) -> None:
 
 @inline
 def _nearly_full(narrow: ndarray) -> bool:
-    seen = np.int32(0)
-    for i in range(len(narrow)):
-        seen = np.int32(seen | np.int32(narrow[i] + (1 << _FLUSH_BIT)))
-    return (seen >> (_FLUSH_BIT + 1)) != 0
+    seen = simd.splat(np.int32(0), 8)
+    for at in range(0, len(narrow), _LANES):
+        seen = simd.either(seen, simd.add(simd.load(narrow, at, 8), 1 << _FLUSH_BIT))
+    return simd.total(simd.to_floats(simd.shift_right(seen, _FLUSH_BIT + 1))) > 0
 
 
 @inline
