@@ -146,7 +146,7 @@ class Oracle(ABC):
 
     def _tally(self, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
         """The votes `[k, N]` on the training points, when hypothesis `ids[t]` has `counts[t]` of them."""
-        step = max(1, _LABELS_AT_A_TIME // self.points)
+        step = max(16, _LABELS_AT_A_TIME // self.points)  # so many labels take no more room than their tally
         lots = zip(ids.split(step), counts.split(step))
         tallies = (dice.tally(self._labels(some, classes), shares, classes) for some, shares in lots)
         return functools.reduce(Tensor.add_, tallies)

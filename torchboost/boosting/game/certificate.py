@@ -110,13 +110,14 @@ def upper_bounds(oracle: Oracle, labels: Tensor, problems: Problems, ballots: Ba
     for ids, counts, costs, slack in zip(ballots.ids, ballots.counts, problems.costs, problems.slack):
         voting = counts > 0
         tally = oracle._tally(ids[voting], counts[voting], len(costs))
-        scores = _paid(tally, costs / ordered_sum(counts), truth, is_mistake)
+        prices = costs / ordered_sum(counts)
         given_up = slack * sum(sizes)
         if given_up > 1:
+            scores = _paid(tally, prices, truth, is_mistake)
             worst = shards.join(scores, sizes).topk(math.floor(given_up) + 1).values
             upper = mean_of_worst(worst[None], scores.new_tensor([given_up]))[0]
         else:
-            upper = shards.max(scores.max())
+            upper = shards.max(_most_paid(tally, prices, truth, is_mistake))
         uppers.append(upper * (1 + ROUNDING + given_up * 2.0**-52))
     return torch.stack(uppers)
 
@@ -127,6 +128,13 @@ def _paid(tally: Tensor, costs: Tensor, truth: Tensor, is_mistake: Tensor) -> Te
         wrong = tally.mul_(is_mistake)
         return wrong[0].mul_(costs[0, 1]).addcmul_(wrong[1], costs[1, 0])
     return ordered_sum(tally.mul_(costs.index_select(1, truth)), 0)
+
+
+def _most_paid(tally: Tensor, costs: Tensor, truth: Tensor, is_mistake: Tensor) -> Tensor:
+    """The greatest of `_paid`. Two labels need only the most votes for each kind of mistake."""
+    if len(costs) == 2:
+        return (tally.mul_(is_mistake).amax(1) * costs.flip(1).diagonal()).max()
+    return _paid(tally, costs, truth, is_mistake).max()
 
 
 def require_sound(oracle: Oracle, labels: Tensor, problems: Problems, outcome: Outcome) -> None:

@@ -63,6 +63,9 @@ class Witnesses:
         self.lower[kept] = lower[better]
         self._total[kept] = total[better]
         self._uniform[kept] = uniform[better]
+        if len(kept) == len(self._values):  # which is much quicker than by index
+            self._values.copy_(values)
+            return
         if len(better) < len(rows):
             values = values.index_select(0, self._sent(better))
         self._values.index_copy_(0, self._sent(kept), values)
