@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from torchboost_kernels import nested
+from torchboost_kernels.forest_rounds import Draws, Members, NewTrees, forest_rounds
 from torchboost_kernels.gpu.graphs import Repeater
 from torchboost_kernels.grow import Limits, Rules, Table, Trees
 from torchboost_kernels.logistic import ONE, gradients, newton_steps
@@ -61,14 +62,6 @@ class FittedForest(NamedTuple):
     gains: Tensor  # [D]: of all the splits on each feature
 
 
-class _NewTrees(NamedTuple):
-    """Some rounds' trees. The first two axes are the member and the round, unless they are one member's."""
-
-    splits: Tensor
-    leaves: Tensor
-    sums: Tensor
-
-
 def with_all_classes(scores: Tensor) -> Tensor:
     """Scores `[n, k]`. Two labels are kept as one column, the log odds of the second."""
     return torch.constant_pad_nd(scores, (1, 0)) if scores.shape[1] == 1 else scores
@@ -114,19 +107,23 @@ class ForestPlayer:
             least=min(max(1, math.ceil(recipe.least_leaf * self._one_row)), 2**61),
         )
         self._grower = Grower(Table.of(train.bins, width), self._rules, shards)
-        self._repeat = Repeater(train.bins.device, repeatable=memo is afresh and shards.count == 1)
+        is_alone = memo is afresh and shards.count == 1  # no checkpoint and no other rank is asked anything
+        self._repeat = Repeater(train.bins.device, repeatable=is_alone)
+        self._takes_one_call = is_alone and train.bins.is_cpu and recipe.signs is None
         self._signs = None if recipe.signs is None else recipe.signs.to(train.bins.device)
         self._early_stops = [EarlyStop(rows, start, shards) for rows in validations]
-        self._new: list[_NewTrees] = []
-        self._trees: list[list[_NewTrees]] = [[] for _ in range(members)]  # on the CPU
+        self._new: list[NewTrees] = []
+        self._trees: list[list[NewTrees]] = [[] for _ in range(members)]  # on the CPU
 
         self._playing = tuple(range(members))
-        self._labels = train.labels.repeat(members, 1)
-        self._weights = train.weights * shrink
-        self._scores = train.weights.new_zeros(len(start), members, points)
-        # The gradient kernel adds the last tree to the scores on its way. The start is a tree with one leaf in use.
-        self._last_leaves = start.float().repeat(members, 2**recipe.depth, 1)
-        self._last_places = train.labels.new_zeros((members, points), dtype=torch.int16)
+        self._members = Members(
+            labels=train.labels.repeat(members, 1),
+            weights=train.weights * shrink,
+            scores=train.weights.new_zeros(len(start), members, points),
+            statistics=self._grower.new_statistics(members),
+            last_leaves=start.float().repeat(members, 2**recipe.depth, 1),  # a tree with one leaf in use
+            last_places=train.labels.new_zeros((members, points), dtype=torch.int16),
+        )
         self._make_buffers()
 
     def next_review(self) -> int:
@@ -134,10 +131,8 @@ class ForestPlayer:
 
     def advance(self, rounds: int) -> None:
         features = self._sampled_features(rounds)
-        self._features[:rounds].copy_(features, non_blocking=True)
-        if self._thresholds is not None:
-            self._thresholds[:rounds].copy_(self._drawn_thresholds(features), non_blocking=True)
-        self._new.append(self._repeat(rounds, lambda: self._play(rounds)))
+        thresholds = None if self._recipe.draws is None else self._drawn_thresholds(features)
+        self._new.append(self._grow(Draws(features, thresholds)))
         self.round += rounds
 
     def review(self) -> bool:
@@ -171,11 +166,15 @@ class ForestPlayer:
         """Go on with only some of the members in play."""
         kept = sent(torch.tensor(rows), self._bins.device)
         self._playing = tuple(self._playing[row] for row in rows)
-        self._labels = self._labels[kept]
-        self._weights = self._weights[kept]
-        self._scores = self._scores.index_select(1, kept)
-        self._last_leaves = self._last_leaves[kept]
-        self._last_places = self._last_places[kept]
+        members = self._members
+        self._members = Members(
+            labels=members.labels[kept],
+            weights=members.weights[kept],
+            scores=members.scores.index_select(1, kept),
+            statistics=members.statistics[: len(rows)],
+            last_leaves=members.last_leaves[kept],
+            last_places=members.last_places[kept],
+        )
         self._make_buffers()
         self._repeat.forget()
 
@@ -183,31 +182,40 @@ class ForestPlayer:
         members = len(self._playing)
         leaves = 2**self._recipe.depth
         chosen = min(self._recipe.features, len(self._bins))
-        self._statistics = self._grower.new_statistics(members)
         self._features = self._bins.new_zeros((_REVIEW_EVERY, members, chosen), dtype=torch.int64)
         self._first_leaves = (leaves * torch.arange(members, device=self._bins.device)).short()[:, None]
         self._thresholds = None
         if self._recipe.draws is not None:
             self._thresholds = self._bins.new_zeros((_REVIEW_EVERY, members, leaves - 1, chosen))
 
-    def _play(self, rounds: int) -> _NewTrees:
+    def _grow(self, draws: Draws) -> NewTrees:
+        if self._takes_one_call:
+            return forest_rounds(self._members, self._grower.table, draws, self._rules, self._recipe.step)
+        rounds = len(draws.features)
+        self._features[:rounds].copy_(draws.features, non_blocking=True)
+        if self._thresholds is not None and draws.thresholds is not None:
+            self._thresholds[:rounds].copy_(draws.thresholds, non_blocking=True)
+        return self._repeat(rounds, lambda: self._play(rounds))
+
+    def _play(self, rounds: int) -> NewTrees:
         """It changes nothing but tensors in place, so a GPU can replay it as a graph."""
-        leaves = self._last_leaves
-        places = self._last_places
-        scores = self._scores.flatten(1)  # to the gradient kernel, the members are one long list of points
-        points = self._labels.flatten(), self._weights.flatten(), self._statistics.flatten(0, 1)
+        members = self._members
+        leaves = members.last_leaves
+        places = members.last_places
+        scores = members.scores.flatten(1)  # to the gradient kernel, the members are one long list of points
+        points = members.labels.flatten(), members.weights.flatten(), members.statistics.flatten(0, 1)
         new = []
         for step in range(rounds):
             numbered = places + self._first_leaves if len(places) > 1 else places
             gradients(scores, leaves.flatten(0, 1), numbered.flatten(), *points)
             turn = Turn(self._recipe.name, self._playing, self.round + step + 1)
             limits = Limits(self._signs, None if self._thresholds is None else self._thresholds[step])
-            grown = self._grower.grow(self._statistics, self._features[step], self._memo, turn, limits)
+            grown = self._grower.grow(members.statistics, self._features[step], self._memo, turn, limits)
             leaves = self._leaf_values(grown)
             places = grown.places
-            new.append(_NewTrees(grown.splits, leaves, grown.sums))
-        self._last_leaves.copy_(leaves)
-        self._last_places.copy_(places)
+            new.append(NewTrees(grown.splits, leaves, grown.sums))
+        members.last_leaves.copy_(leaves)
+        members.last_places.copy_(places)
         return nested.joined(lambda parts: torch.stack(parts, 1), new)
 
     def _leaf_values(self, grown: Trees) -> Tensor:

@@ -34,43 +34,57 @@ def grow(
         if add_up:
             raise Unsuited
         return grow_drawn(table, statistics, features, rules, signs, limits.thresholds)
-    trees, points, channels = statistics.shape
+    trees, points, _ = statistics.shape
     leaves = 2**rules.depth
-    slots = leaves // 2 if add_up else min(leaves // 2, rules.depth * (points // FEW_POINTS))
     threads = team()
-    spare_slots = threads.size - 1
-    work = Work(
-        bins=table.bins.numpy().reshape(-1),
-        by_row=table.by_row.numpy().view(np.uint64),
-        statistics=statistics.numpy(),
-        features=features.numpy(),
-        signs=signs,
-        histograms=fresh.aligned(
-            np.empty, (slots * trees + spare_slots, features.shape[1], table.width, channels)
-        ),
-        slots=np.empty((trees, leaves), np.int64),
-        jobs=np.empty((trees * leaves // 2, JOB_FIELDS), np.int64),
-        splits=np.empty((trees, leaves - 1, 3), np.int32),
-        sums=np.zeros((trees, 2 * leaves, channels), np.int64),
+    work = new_work(
+        table, statistics.numpy(), features.numpy(), signs, rules.depth, threads.size, bool(add_up)
     )
-    work.slots.fill(NONE)
     partition = cpu_rows.whole(trees, points, rules.depth)
     places = np.empty((trees, points), np.int16)
     rows = np.empty((trees, leaves), np.int64)
     arguments = threads, work, partition, rules, add_up is not None, places, rows
     if add_up is None:
-        _take_steps(*arguments, 0, rules.depth, BOTH)
+        take_steps(*arguments, 0, rules.depth, BOTH)
     else:
         for level in range(rules.depth):
             newest = torch.from_numpy(work.histograms[trees * (2**level // 2) : trees * 2**level]).zero_()
-            _take_steps(*arguments, level, level + 1, FILL)
+            take_steps(*arguments, level, level + 1, FILL)
             newest.copy_(add_up(newest.unflatten(0, (-1, trees))).flatten(0, 1))
-            _take_steps(*arguments, level, level + 1, SEARCH)
+            take_steps(*arguments, level, level + 1, SEARCH)
     return Trees(*map(torch.from_numpy, (work.splits, work.sums[:, leaves:].copy(), rows, places)))
 
 
+def new_work(
+    table: Table,
+    statistics: ndarray,
+    features: ndarray,
+    signs: ndarray,
+    depth: int,
+    threads: int,
+    sharded: bool = False,
+) -> Work:
+    trees, points, channels = statistics.shape
+    leaves = 2**depth
+    slots = leaves // 2 if sharded else min(leaves // 2, depth * (points // FEW_POINTS))
+    spare_slots = threads - 1
+    shape = slots * trees + spare_slots, features.shape[1], table.width, channels
+    return Work(
+        bins=table.bins.numpy().reshape(-1),
+        by_row=table.by_row.numpy().view(np.uint64),
+        statistics=statistics,
+        features=features,
+        signs=signs,
+        histograms=fresh.aligned(np.empty, shape),
+        slots=np.full((trees, leaves), NONE, np.int64),
+        jobs=np.empty((trees * leaves // 2, JOB_FIELDS), np.int64),
+        splits=np.empty((trees, leaves - 1, 3), np.int32),
+        sums=np.zeros((trees, 2 * leaves, channels), np.int64),
+    )
+
+
 @jit
-def _take_steps(
+def take_steps(
     team: Team,
     work: Work,
     partition: Partition,

@@ -31,12 +31,12 @@ def grow_drawn(
         np.empty((trees, points), np.int16),
     )
     inputs = table.bins.numpy(), statistics.numpy(), features.numpy(), rules, signs, thresholds.numpy()
-    spread(_grow, trees, statistics.numel() * features.shape[1] * rules.depth // 2, *inputs, *grown)
+    spread(grow_some, trees, statistics.numel() * features.shape[1] * rules.depth // 2, *inputs, *grown)
     return Trees(*map(torch.from_numpy, grown))
 
 
 @jit
-def _grow(
+def grow_some(
     bins: ndarray,
     statistics: ndarray,
     features: ndarray,

@@ -45,7 +45,7 @@ def _softmax(scores: ndarray, first: int, size: int, chances: ndarray, scratch: 
 
 
 @jit
-def _gradients(
+def write_gradients(
     scores: ndarray,
     leaves: ndarray,
     nodes: ndarray,
@@ -91,7 +91,7 @@ def gradients(
     scores: Tensor, leaves: Tensor, nodes: Tensor, labels: Tensor, weights: Tensor, out: Tensor
 ) -> None:
     arrays = [tensor.numpy() for tensor in (scores, leaves, nodes, labels, weights, out)]
-    spread(_gradients, scores.shape[1], 8 * scores.numel(), *arrays)
+    spread(write_gradients, scores.shape[1], 8 * scores.numel(), *arrays)
 
 
 @inline
