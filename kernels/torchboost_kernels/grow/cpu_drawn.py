@@ -10,7 +10,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from .. import simd
-from ..threads import inline, jit, spread
+from ..threads import apart, inline, jit, spread
 from ..tree.reference import NO_SPLIT
 from .cpu_rows import part
 from .cpu_splits import is_against, term
@@ -123,7 +123,7 @@ def _take_every_point(statistics: ndarray, order: ndarray, spans: ndarray, sums:
         simd.store(sums, channels + channel, total)
 
 
-@inline
+@apart
 def _add_lot(bins: ndarray, statistics: ndarray, members: ndarray, tests: ndarray, passed: ndarray) -> None:
     """The sums of the points at or below the thresholds of the first four tests."""
     points, channels = statistics.shape

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ..threads import allocating, inline
+from ..threads import allocating, apart, inline
 from ..tree.reference import NO_SPLIT
 
 BLOCK = 2**13
@@ -74,7 +74,7 @@ def take(
     return block, taken
 
 
-@inline
+@apart
 def part(order: ndarray, column: ndarray, split: ndarray, spare: ndarray) -> np.int64:
     """Put the points that go left first, keep the order on each side, and return how many go left."""
     # Taking 1 from every bin sends the missing ones, in bin 0, to the top.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ..threads import inline
+from ..threads import apart, inline
 from ..tree.reference import NO_SPLIT
 from .reference import TIE, Rules
 
@@ -24,7 +24,7 @@ class Scratch(NamedTuple):
     on_right: ndarray  # [256]
 
 
-@inline
+@apart
 def search(
     sums: ndarray,
     feature: int,

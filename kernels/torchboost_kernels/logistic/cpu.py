@@ -3,6 +3,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from .. import simd
 from ..elementary.cpu import exp, log
 from ..exp2 import LOG2_E
 from ..exp2.cpu import exp2
@@ -98,19 +99,23 @@ def gradients(
 def _losses(scores: ndarray, labels: ndarray, losses: ndarray, powers: ndarray) -> None:
     """Each loop that takes an exponential or a logarithm runs along the points, so that it is made in vectors."""
     size, outputs = scores.shape
-    classes = max(2, outputs)
+    if outputs == 1:  # the likelier label's power is 1
+        for i in range(size):
+            score = simd.item(scores, i)
+            against = -score if labels[i] else score
+            losses[i] = min(log(1 + exp(-abs(score))) + max(against, 0.0), MOST_LOSS)
+        return
     for i in range(size):
-        top = 0.0 if outputs == 1 else -np.inf
+        top = -np.inf
         for output in range(outputs):
             top = max(top, scores[i, output])
-        powers[0, i] = -top
         for output in range(outputs):
-            powers[classes - outputs + output, i] = scores[i, output] - top
+            powers[output, i] = scores[i, output] - top
         losses[i] = powers[labels[i], i]
     total = powers[0]
     for i in range(size):
         total[i] = exp(total[i])
-    for label in range(1, classes):
+    for label in range(1, outputs):
         own = powers[label]
         for i in range(size):
             total[i] += exp(own[i])
@@ -124,17 +129,17 @@ def _log_losses(
 ) -> None:
     points, outputs = scores.shape
     losses = np.empty(_SLAB)
-    powers = np.empty((max(2, outputs), _SLAB))
+    powers = np.empty((outputs, _SLAB))
     for part in range(start, stop):
         end = points * (part + 1) // len(sums)
         for first in range(points * part // len(sums), end, _SLAB):
             own = scores[first : min(first + _SLAB, end)]
+            flat = own.reshape(-1)
             weight = weights[first:]
             for turn in range(len(steps)):
-                step = steps[turn, first:]
-                for i in range(len(own)):
-                    for output in range(outputs):
-                        own[i, output] += step[i, output]
+                step = steps[turn, first:].reshape(-1)
+                for i in range(len(flat)):
+                    flat[i] += step[i]
                 _losses(own, labels[first:], losses, powers)
                 wholes = 0
                 fractions = 0
