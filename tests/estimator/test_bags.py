@@ -65,7 +65,7 @@ def test_each_member_of_a_batch_is_the_forest_that_it_would_be_alone():
         dispatch.calls.clear()
         while player.advance(10) or not player.review():
             pass
-        assert dispatch.calls["grow", "numba"] == player.round
+        assert dispatch.calls["forest_rounds", "numba"] == player.round // 10
         return [member.forest for member in player.result()]
 
     together = play(in_fold)

@@ -30,11 +30,12 @@ def forest_rounds(members: Members, table: Table, draws: Draws, rules: Rules, ra
     arrays = nested.mapped(torch.Tensor.numpy, members)
     features = draws.features.numpy()
     signs = np.zeros(len(table.bins), np.int8)
-    new = NewTrees(
-        np.zeros((count, rounds, leaves - 1, 3), np.int32),
-        np.empty((count, rounds, leaves, rules.outputs), np.float32),
-        np.empty((count, rounds, leaves, channels), np.int64),
+    trees = NewTrees(
+        splits=members.statistics.new_empty(count, rounds, leaves - 1, 3),
+        leaves=members.last_leaves.new_empty(count, rounds, leaves, rules.outputs),
+        sums=draws.features.new_empty(count, rounds, leaves, channels),
     )
+    new = nested.mapped(torch.Tensor.numpy, trees)
     threads = team()
     alone = threads._replace(size=1)
 
@@ -58,7 +59,7 @@ def forest_rounds(members: Members, table: Table, draws: Draws, rules: Rules, ra
             spread(play_each, whole, whole * cycles)
         if whole < count:
             play(threads, whole, count)
-    return NewTrees(*map(torch.from_numpy, new))
+    return trees
 
 
 @allocating
