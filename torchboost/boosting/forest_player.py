@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from torchboost_kernels import nested
@@ -225,26 +227,23 @@ class ForestPlayer:
 
     def _sampled_features(self, rounds: int) -> Tensor:
         """Those `[rounds, members, F]` of the next trees."""
-        count = len(self._bins)
-        draws = scrambled(
-            self._tree_numbers(rounds)[..., None] * count + torch.arange(count), self._recipe.seed
-        )
-        return draws.argsort(dim=2, stable=True)[..., : self._recipe.features].sort().values
+        order = self._hashes(rounds, len(self._bins), self._recipe.seed).argsort(2, kind="stable")
+        return torch.from_numpy(np.sort(order[..., : self._recipe.features]))
 
     def _drawn_thresholds(self, features: Tensor) -> Tensor:
         """`[rounds, members, nodes, F]`. A hash for each node and one for each feature are mixed by a product."""
         assert self._recipe.draws is not None
+        rounds, _, chosen = features.shape
         nodes = 2**self._recipe.depth - 1
-        count = nodes + features.shape[2]
-        numbers = self._tree_numbers(len(features))[..., None] * count + torch.arange(count)
-        hashes = scrambled(numbers, self._recipe.seed + 2**32).int() | 1
-        shares = (hashes[..., :nodes, None] * hashes[..., None, nodes:] >> 16).bitwise_and_(2**16 - 1)
-        first, choices = self._recipe.draws.int()[features][:, :, None].unbind(-1)
-        return shares.mul_(choices).bitwise_right_shift_(16).add_(first).byte()
+        hashes = self._hashes(rounds, nodes + chosen, self._recipe.seed + 2**32).astype(np.uint32) | 1
+        shares = hashes[..., :nodes, None] * hashes[..., None, nodes:] >> 16  # out of 2**16
+        first, choices = self._recipe.draws.numpy().astype(np.uint32).T[:, features.numpy()[:, :, None]]
+        return torch.from_numpy((first + (shares * choices >> 16)).astype(np.uint8, order="C"))
 
-    def _tree_numbers(self, rounds: int) -> Tensor:
-        """`[rounds, members]`: a different one for each tree, whichever members are still in play."""
-        return torch.arange(self.round, self.round + rounds)[:, None] + 2**32 * torch.tensor(self._playing)
+    def _hashes(self, rounds: int, count: int, seed: int) -> ndarray:
+        """`[rounds, members, count]`: different ones for each tree, whichever members are still in play."""
+        trees = np.arange(self.round, self.round + rounds)[:, None] + 2**32 * np.array(self._playing)
+        return scrambled(trees[..., None] * count + np.arange(count), seed)
 
 
 def _split_gains(leaf_sums: Sums, penalty: float) -> Tensor:

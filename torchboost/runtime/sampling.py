@@ -1,12 +1,17 @@
 """Random choices of rows that depend on a row's position alone, so every sharding makes the same ones."""
 
+from typing import TypeVar
+
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from .shards import Shards
 
+Array = TypeVar("Array", Tensor, ndarray)
 
-def scrambled(index: Tensor, seed: int) -> Tensor:
+
+def scrambled(index: Array, seed: int) -> Array:
     """A hash of each int64 to 0 .. 2**31 - 1."""
     mixed = index + (seed * 0x9E3779B97F4A7C15 + 0x632BE59BD9B4E019) % 2**62
     for shift, factor in (30, -0x40A7B892E31B1A47), (27, -0x6B2FB644ECCEEE15):  # SplitMix64's, as int64

@@ -199,16 +199,17 @@ def _cut(
         return _Cuts(ordered, coarse=False)
     ends = np.flatnonzero(ordered[1:] != ordered[:-1])  # the last row of each value but the greatest
     coarse = len(ends) >= bins
-    lowest = highest = ends  # the rows after which a round edge may lie
     if coarse:
         lasts = np.append(ends, len(ordered) - 1)
         reached = lasts + 1.0 if weights is None else np.cumsum(weights[: len(ordered)])[lasts]
         chosen = _quantile_cuts(reached, bins)
         ends = ends[chosen]
-        leeway = _LEEWAY * reached[-1] / bins
-        lowest = lasts[np.searchsorted(reached, reached[chosen] - leeway)]
-        highest = lasts[np.searchsorted(reached[:-1], reached[chosen] + leeway, "right") - 1]
     if rounding is not None:
+        lowest = highest = ends  # the rows after which a round edge may lie
+        if coarse:
+            leeway = _LEEWAY * reached[-1] / bins
+            lowest = lasts[np.searchsorted(reached, reached[chosen] - leeway)]
+            highest = lasts[np.searchsorted(reached[:-1], reached[chosen] + leeway, "right") - 1]
         ranges = zip(ordered[lowest].tolist(), ordered[highest + 1].tolist())
         return _Cuts(np.unique([roundest(low, high, rounding) for low, high in ranges]), coarse)
     below = ordered[ends].astype(np.float64)
