@@ -46,6 +46,20 @@ def test_argmin_is_the_tree_that_recursion_finds(set_threads, rows, features, de
 
 
 @pytest.mark.parametrize("classes", [2, 3])
+def test_depth_2_is_the_same_whether_or_not_the_pairs_fit_at_once(classes, monkeypatch):
+    X = small_table(60, 4, seed=classes)
+    X[:, 1] = 0  # so that the features with a cut are not numbered as the columns are
+    losses = np.random.default_rng(0).normal(size=(4, 60, classes)).round()
+    trees = tb.Trees(X, 2, exact=True)
+    dispatch.calls.clear()
+    from_pairs = trees.argmin(losses)
+    assert dispatch.calls["joint_histograms", "numba"] == 1
+    monkeypatch.setattr("torchboost.hypotheses.joint.CELLS", 1)
+    from_rows = trees.argmin(losses)
+    assert list(map(trees.describe, from_pairs)) == list(map(trees.describe, from_rows))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
 def test_the_game_has_the_value_of_every_tree_written_out(classes):
     X = small_table(14, 2, 3)
     y = np.arange(14) % classes

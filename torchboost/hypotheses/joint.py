@@ -28,6 +28,13 @@ MOST_LISTS = 2 * 10**6
 MOST_CELLS = 2**19  # of one list's histogram
 
 
+class Lot(NamedTuple):
+    """The histograms `[P, width**size, B * (k - 1)]` of some consecutive lists of features."""
+
+    lists: slice
+    sums: Tensor
+
+
 class WholeLosses(NamedTuple):
     """Losses as whole numbers, so that every sum is exact. They are rounded down, so no least loss is overstated."""
 
@@ -78,15 +85,17 @@ def lists_of(cuts: Cuts, size: int) -> Tensor:
     return torch.from_numpy(lists).view(-1, size).to(cuts.starts.device)
 
 
-def histograms(
-    bins: Tensor, rises: Tensor, lists: Tensor, width: int, shards: Shards
-) -> Iterator[tuple[slice, Tensor]]:
+def histograms(bins: Tensor, rises: Tensor, lists: Tensor, width: int, shards: Shards) -> Iterator[Lot]:
     """A few of the `lists` at a time, with their histograms of `rises [B, N, k - 1]` on all ranks."""
     values = rises.transpose(0, 1).flatten(1).contiguous()
-    step = max(1, CELLS // (width ** lists.shape[1] * values.shape[1]))
+    step = lists_at_a_time(lists.shape[1], width, values.shape[1])
     for start in range(0, len(lists), step):
         some = slice(start, start + step)
-        yield some, shards.sum(joint_histograms(bins, values, lists[some], width))
+        yield Lot(some, shards.sum(joint_histograms(bins, values, lists[some], width)))
+
+
+def lists_at_a_time(size: int, width: int, channels: int) -> int:
+    return max(1, CELLS // (width**size * channels))
 
 
 def scan_bytes(points: int, width: int, size: int, classes: int) -> int:

@@ -204,7 +204,8 @@ def as_losses(losses: ArrayLike, oracle: Oracle) -> Tensor:
                 f"losses has shape {list(values.shape)}; expected [problems, {oracle.points}, k], for k from "
                 f"{oracle._classes} to {MAX_CLASSES} labels"
             )
-        refuse_entries(values, ~values.isfinite(), "losses", 2, "it must be finite")
+        if not values.sum().isfinite():  # a quick test, which huge losses may fail too
+            refuse_entries(values, ~values.isfinite(), "losses", 2, "it must be finite")
     return values
 
 

@@ -8,7 +8,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from .. import fresh, simd
-from ..threads import inline, jit, spread
+from ..threads import apart, inline, jit, spread
 
 _SLAB = 2**14
 _RUN = 24  # lists at most, so that their histograms stay in L2
@@ -63,23 +63,25 @@ def _end_of_run(features: ndarray, low: int, stop: int) -> int:
     return stop
 
 
-@inline
+@apart
 def _add_three(
     bins: ndarray, lasts: ndarray, first: int, cells: ndarray, values: ndarray, sums: ndarray
 ) -> None:
     a = bins[lasts[0], first:]
     b = bins[lasts[1], first:]
     c = bins[lasts[2], first:]
-    plane = sums.shape[1]
+    of_a = sums[0]
+    of_b = sums[1]
+    of_c = sums[2]
     for i in range(len(cells)):
         value = simd.load(values, i, 1)
         cell = np.int64(cells[i])
-        simd.add_to(sums, cell + a[i], value)
-        simd.add_to(sums, cell + plane + b[i], value)
-        simd.add_to(sums, cell + 2 * plane + c[i], value)
+        simd.add_to(of_a, cell + a[i], value)
+        simd.add_to(of_b, cell + b[i], value)
+        simd.add_to(of_c, cell + c[i], value)
 
 
-@inline
+@apart
 def _add_one(column: ndarray, cells: ndarray, values: ndarray, sums: ndarray) -> None:
     channels = values.shape[1]
     whole = channels // 4 * 4
