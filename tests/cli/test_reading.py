@@ -21,6 +21,10 @@ SAME = {
     ),
     "title": lambda frame: "Loans of 2024\n\n" + lines(frame),
     "padded title": lambda frame: "Loans of 2024,,,\nExported,today,,\n,,,\n" + lines(frame),
+    "a title with a quote": lambda frame: '"Loans" of 2024\n' + lines(frame),
+    "a header cell that wraps, as Excel saves it": lambda frame: (
+        "\ufeff" + lines(frame, lineterminator="\r\n").replace("years", '"years\n"', 1)
+    ),
     "mixed line ends": lambda frame: lines(frame).replace("yes\n", "yes\r\n"),
     "a line of spaces": lambda frame: lines(frame).replace("yes\n", "yes\n   \n", 1),
     "NA": lambda frame: lines(frame, na_rep="NA"),

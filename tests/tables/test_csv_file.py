@@ -59,6 +59,18 @@ def test_a_late_line_end_in_a_cell_loses_and_repeats_no_row(read):
     assert table.features.columns[0].tolist() == cells
 
 
+def test_a_late_line_end_of_another_kind_loses_and_repeats_no_row(read):
+    cells = [f"{'word' * 50}{row % 997}" for row in range(120_000)]
+    lines = [f"{cell};{row % 2}" for row, cell in enumerate(cells)]
+    lines[-10] += "\r"
+    assert read(lines).features.columns[0].tolist() == cells
+
+
+def test_a_tidy_file_is_read_where_it_lies(read, monkeypatch):
+    monkeypatch.delattr(csv_file.CsvFile, "_make_copy")
+    assert read(['"a\nb";0', "", ";", "c;1"]).features.columns[0].tolist() == ["a\nb", "c"]
+
+
 def test_a_row_of_units_is_named_as_the_likely_cause(read):
     with pytest.raises(ValueError, match="second row of the header"):
         read(["kg;", "1;0", "2;1"])

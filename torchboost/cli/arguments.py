@@ -55,6 +55,14 @@ def _whole(text: str) -> int:
     return int(text)
 
 
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is no known encoding; try cp1252 or utf-16") from None
+    return name
+
+
 def _count(text: str, least: int = 1) -> int:
     if not re.fullmatch(r"\d+(_\d+)*", text) or int(text) < least:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least {least:,}")
@@ -85,7 +93,7 @@ def _dialect(command: argparse.ArgumentParser, columns: bool = True) -> None:
         metavar="MARK",
         help="the decimal mark, '.' or ','; the other parts thousands",
     )
-    group.add_argument("--encoding", help="such as cp1252 or utf-16 (default: UTF-8)")
+    group.add_argument("--encoding", type=_encoding, help="such as cp1252 or utf-16 (default: UTF-8)")
     if columns:
         group.add_argument(
             "--missing",

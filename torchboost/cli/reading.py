@@ -15,13 +15,18 @@ from ..tables.cells import Sheet, Values, Words
 from ..tables.columns import Table, read_by, training_table
 from ..tables.conversion import Unreadable, categories_of
 from ..tables.csv_file import CsvFile
-from ..tables.files import TableFile, Wanted
+from ..tables.files import Layout, TableFile, Wanted
 from ..tables.schema import Notation, Schema
 
 _OF_WORDS = "--target", "--group", "--by"
 _OF_NUMBERS = "--weight", "--time", "--fp", "--fn"
 _NEVER_FEATURES = "--target", "--group", "--weight", "--time"
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 _FIRST_ROWS = range(1000)
+
+
+def layout_of(options: argparse.Namespace) -> Layout:
+    return Layout(options.encoding, _DELIMITERS.get(options.delimiter, options.delimiter), options.skip)
 
 
 def notation_of(options: argparse.Namespace) -> Notation:
@@ -47,7 +52,7 @@ class TrainingFile:
     @classmethod
     def read(cls, options: argparse.Namespace, shards: Shards) -> Self:
         notation = notation_of(options)
-        with reader.opened(options.file, options, options.target) as file:
+        with reader.opened(options.file, layout_of(options), options.target) as file:
             named = _named_places(file, options, _OF_WORDS + _OF_NUMBERS)
             unused = {place for flag, place in named.items() if flag in _NEVER_FEATURES}
             unused |= {file.place(name, "--drop") for name in options.drop}
@@ -90,7 +95,7 @@ def new_rows(options: argparse.Namespace, schema: Schema, needed: list[int]) -> 
     """Only the columns at the places `needed` are read. The others are blank."""
     assert schema.names
     notation = schema.notation.updated(notation_of(options))
-    with reader.opened(options.file, options, schema.names[needed[0]]) as file:
+    with reader.opened(options.file, layout_of(options), schema.names[needed[0]]) as file:
         wanted = [
             Wanted(
                 file.place(schema.names[place], "the model needs it"),

@@ -1,21 +1,27 @@
 """A CSV file's columns, gathered a batch of text at a time."""
 
 import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import torch
 from numpy import ndarray
 
 from . import frames, numerals
 from .cells import Cells, Values
+from .files import Wanted
 from .schema import Notation
 
 _MOST_WHOLE = 2**24  # that float32 can count to
+_TRIAL = range(1000)  # rows
 
 
-class TextColumn:
+class _TextColumn:
     def __init__(self) -> None:
         self._parts: list[Any] = []
 
@@ -26,7 +32,7 @@ class TextColumn:
         return frames.of_arrow(pa.chunked_array(self._parts, pa.string()), "", "file")
 
 
-class NumberColumn:
+class _NumberColumn:
     """Plain numbers, which are quicker as values than as words. It gives up at a cell that the schema must see.
 
     If it `doubts_points`, it gives up too where each of them may part thousands. It grows in place, where joining
@@ -82,7 +88,54 @@ class NumberColumn:
         return pc.if_else(is_blank, None, text)
 
 
-def fits_float32(numbers: ndarray) -> bool:
+@dataclass(frozen=True)
+class Gatherer:
+    """`batches` gives the text of some columns in some rows. The features of a large file may be float32."""
+
+    batches: Callable[[list[int], range], Iterator[Any]]
+    notation: Notation
+    delimiter: str
+    is_large: bool
+
+    def cells(self, wanted: Sequence[Wanted], rows: range) -> list[Cells]:
+        """A trial on the file's first rows shows which columns may hold plain numbers."""
+        hopeful = [own for own in wanted if own.form != "text"]
+        trial = self._filled({own: self._numbers("d") for own in hopeful}, _TRIAL)
+        columns: dict[Wanted, _NumberColumn | _TextColumn] = {own: _TextColumn() for own in wanted}
+        for own, cells in trial.items():
+            if isinstance(cells, Values):
+                is_narrow = own.form == "feature" and self.is_large and _fits_float32(cells.numbers)
+                columns[own] = self._numbers("f" if is_narrow else "d")
+        found = self._filled(columns, rows)
+        found |= self._filled({own: _TextColumn() for own in wanted if own not in found}, rows)
+        return [found[own] for own in wanted]
+
+    def _numbers(self, typecode: Literal["f", "d"]) -> _NumberColumn:
+        """Semicolons are the delimiter where commas are decimal marks."""
+        doubts_points = self.delimiter == ";" and not self.notation.decimal
+        return _NumberColumn(typecode, self.notation, doubts_points=doubts_points)
+
+    def _filled(self, columns: dict[Wanted, _NumberColumn | _TextColumn], rows: range) -> dict[Wanted, Cells]:
+        """The cells of those that did not give up. Threads convert each batch while DuckDB splits the next."""
+        if not columns:
+            return {}
+        each = list(columns.values())
+        count = torch.get_num_threads()
+
+        def add_share(batch: Any, thread: int) -> None:
+            for place in range(thread, len(each), count):
+                each[place].add(batch.column(place))
+
+        with ThreadPoolExecutor(count) as threads:
+            adding: Iterable[None] = ()
+            for batch in self.batches([own.place for own in columns], rows):
+                list(adding)
+                adding = threads.map(add_share, [batch] * count, range(count))
+            list(adding)
+        return {own: cells for own, column in columns.items() if (cells := column.cells()) is not None}
+
+
+def _fits_float32(numbers: ndarray) -> bool:
     with np.errstate(over="ignore"):
         return len(np.unique(numbers.astype(np.float32))) >= 0.99 * len(np.unique(numbers))
 

@@ -14,6 +14,14 @@ from .cells import Cells, Words, composed, is_saved_index
 from .schema import Notation
 
 
+class Layout(NamedTuple):
+    """The flags of the same names, which describe one CSV file."""
+
+    encoding: str | None = None
+    delimiter: str | None = None
+    skip: int | None = None
+
+
 class Wanted(NamedTuple):
     """A column, as its own "type", as "text", or as a "feature" to train on, which may lose needless digits."""
 
@@ -24,6 +32,7 @@ class Wanted(NamedTuple):
 class TableFile(ABC):
     names: list[str]
     index: Sequence[str] = ()  # the names under which a frame's index is saved
+    header_advice = ""
 
     def __init__(self, path: str, connection: Any) -> None:
         self.path = path
@@ -61,7 +70,7 @@ class TableFile(ABC):
         shown = ", ".join(repr(own[:80]) for own in self.names[:40]) + (
             ", ..." if len(self.names) > 40 else ""
         )
-        raise ValueError(f"{lack}; its columns are {shown}{self._header_advice()}")
+        raise ValueError(f"{lack}; its columns are {shown}{self.header_advice}")
 
     def is_index(self, place: int) -> bool:
         name = self.names[place]
@@ -73,9 +82,6 @@ class TableFile(ABC):
         for place, name in enumerate(self.names):
             places.setdefault(composed(name), []).append(place)
         return places
-
-    def _header_advice(self) -> str:
-        return ""
 
 
 def quoted(text: str) -> str:
