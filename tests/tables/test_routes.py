@@ -106,6 +106,23 @@ def test_fitting_by_any_route_and_predicting_by_any_other_agree(seed, run):
 
 
 @pytest.mark.parametrize("seed", range(4))
+def test_a_file_of_decimal_commas_is_one_more_route(seed, run):
+    frame, y = random_table(seed)
+    frame.assign(y=y).to_csv("points.csv")
+    swapped = str.maketrans(".,", ",.")
+    for name in {"decimal", "money", "share"} & set(frame):
+        frame[name] = frame[name].map(lambda cell: str(cell).translate(swapped), na_action="ignore")
+    frame.assign(y=y).to_csv("commas.csv", sep=";", decimal=",", encoding="cp1252")
+    flags = {"points.csv": "--decimal .", "commas.csv": "--decimal , --encoding cp1252"}
+    found = []
+    for name in flags:
+        run.text(f"fit {name} {flags[name]} --target y --rounds 40 --bags 1 --test-size 0 --output model")
+        found += [run.json(f"predict model {new} {flags[new]}")["probabilities"] for new in flags]
+    assert len(np.unique(found[0])) > 20
+    assert all(chances == found[0] for chances in found)
+
+
+@pytest.mark.parametrize("seed", range(4))
 def test_every_route_gives_the_very_same_cells(seed, run):
     """A column that no split uses could be misread unseen above."""
     from torchboost.tables.columns import training_table
