@@ -73,8 +73,12 @@ def first_runs(bench: Bench) -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         yield _first_prediction(bench, folder)
     if bench.quick:
-        yield Result.skipped("compiling in a first-ever demo", "it has no quick size")
-    elif not installed("duckdb"):
+        yield Result.skipped("compiling in a first-ever fit and demo", "they have no quick size")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = probes.ask(probes.compiling_a_fit, **_empty_caches(folder))
+        yield Result("compiling in a first-ever fit", {"torchboost": Timing.once(seconds)})
+    if not installed("duckdb"):
         yield Result.skipped("compiling in a first-ever demo", _NO_DUCKDB)
     else:
         with tempfile.TemporaryDirectory() as folder:

@@ -52,6 +52,10 @@ def compiling_a_prediction(model: str, rows: str) -> float:
     return _seconds_compiling(lambda: tb.load(model).predict(np.load(rows)))
 
 
+def compiling_a_fit() -> float:
+    return _seconds_compiling(lambda: tb.BoostClassifier(verbose=False).fit(*data.cancer()))
+
+
 def _seconds_compiling(work: Work) -> float:
     """The time for which Numba's compiler is at work. A kernel that compiles inside another is counted once."""
     seconds: list[float] = []
