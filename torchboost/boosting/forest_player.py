@@ -237,7 +237,9 @@ class ForestPlayer:
         nodes = 2**self._recipe.depth - 1
         hashes = self._hashes(rounds, nodes + chosen, self._recipe.seed + 2**32).astype(np.uint32) | 1
         shares = hashes[..., :nodes, None] * hashes[..., None, nodes:] >> 16  # out of 2**16
-        first, choices = self._recipe.draws.numpy().astype(np.uint32).T[:, features.numpy()[:, :, None]]
+        of_features = self._recipe.draws[features].numpy().astype(np.uint32)
+        first = of_features[:, :, None, :, 0]  # the same at every node
+        choices = of_features[:, :, None, :, 1]
         return torch.from_numpy((first + (shares * choices >> 16)).astype(np.uint8, order="C"))
 
     def _hashes(self, rounds: int, count: int, seed: int) -> ndarray:

@@ -85,6 +85,11 @@ def lists_of(cuts: Cuts, size: int) -> Tensor:
     return torch.from_numpy(lists).view(-1, size).to(cuts.starts.device)
 
 
+def place_of_pair(first: Tensor, second: Tensor, count: int) -> Tensor:
+    """Among the lists of two, given each feature's place among the `count` that have a cut."""
+    return first * count - first * (first + 1) // 2 + second
+
+
 def histograms(bins: Tensor, rises: Tensor, lists: Tensor, width: int, shards: Shards) -> Iterator[Lot]:
     """A few of the `lists` at a time, with their histograms of `rises [B, N, k - 1]` on all ranks."""
     values = rises.transpose(0, 1).flatten(1).contiguous()

@@ -18,7 +18,7 @@ from torchboost_kernels.tree.reference import goes_right
 
 from ..runtime import memory
 from ..runtime.shards import Shards
-from .joint import CHANNELS, Lot, by_feature, histograms, lists_at_a_time, lists_of, splits_of
+from .joint import CHANNELS, Lot, by_feature, histograms, lists_at_a_time, lists_of, place_of_pair, splits_of
 
 TABLE_BYTES = 24  # for each entry, with its copies
 _ENTRIES = 2**24  # of the tables that are held at a time, unless a single problem has more
@@ -113,8 +113,7 @@ class TreeSearch:
         width = self.cuts.width
         own = (root[..., 0] > self.features.T).sum(1, keepdim=True)  # the place of the root's feature
         other = torch.arange(count, device=root.device)
-        first = torch.minimum(own, other)
-        pair = first * count - first * (first + 1) // 2 + torch.maximum(own, other)  # as `lists` are ordered
+        pair = place_of_pair(torch.minimum(own, other), torch.maximum(own, other), count)
         problem = torch.arange(len(root), device=root.device)[:, None]
         sums = pairs.view(len(pairs), width, width, len(root), -1).movedim(3, 0)[problem, pair]
         by_root_bin = torch.where((own <= other)[..., None, None, None], sums, sums.transpose(2, 3))
@@ -125,10 +124,11 @@ class TreeSearch:
 
     def _stumps(self, lots: Iterable[Lot], classes: int) -> Optimal:
         """The best stump or constant for each problem, from each feature's histogram."""
-        found = []
+        found: list[tuple[Tensor, Tensor]] = []
         for some, sums in lots:
+            if not found:
+                totals = sums[0].sum(0).view(-1, classes - 1)  # any feature's bins hold every point
             found.append(best_rules(sums, self.features[some], self.cuts, classes))
-        totals = sums[0].sum(0).view(-1, classes - 1)  # any feature's bins hold every point
         by_list, rules = nested.joined(torch.cat, found)
         least, place = by_list.min(0)
         rule = rules.gather(0, place[None])[0]

@@ -37,7 +37,6 @@ def forest_rounds(members: Members, table: Table, draws: Draws, rules: Rules, ra
     )
     new = nested.mapped(torch.Tensor.numpy, trees)
     threads = team()
-    alone = threads._replace(size=1)
 
     def play(own_team: Team, start: int, stop: int) -> None:
         statistics = arrays.statistics[start:stop]
@@ -47,18 +46,18 @@ def forest_rounds(members: Members, table: Table, draws: Draws, rules: Rules, ra
 
     def play_each(start: int, stop: int) -> None:
         for member in range(start, stop):
-            play(alone, member, member + 1)
+            play(threads._replace(size=1), member, member + 1)
 
     cycles = rounds * points * channels * chosen * rules.depth // 2  # of one member
     if draws.thresholds is not None:
         inputs = table.bins.numpy(), features, draws.thresholds.numpy(), signs
         spread(_play_drawn, count, count * cycles, arrays, *inputs, rules, rate, new)
     else:
-        whole = count - count % threads.size
-        if whole:
-            spread(play_each, whole, whole * cycles)
-        if whole < count:
-            play(threads, whole, count)
+        dealt = count - count % threads.size  # as many to each thread
+        if dealt:
+            spread(play_each, dealt, dealt * cycles)
+        if dealt < count:
+            play(threads, dealt, count)
     return trees
 
 

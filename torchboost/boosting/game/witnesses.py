@@ -63,8 +63,8 @@ class Witnesses:
         self.lower[kept] = lower[better]
         self._total[kept] = total[better]
         self._uniform[kept] = uniform[better]
-        if len(kept) == len(self._values):  # which is much quicker than by index
-            self._values.copy_(values)
+        if len(kept) == len(self._values):
+            self._values.copy_(values)  # much quicker than a copy by index
             return
         if len(better) < len(rows):
             values = values.index_select(0, self._sent(better))
