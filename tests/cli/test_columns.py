@@ -196,3 +196,9 @@ def test_points_in_a_file_for_a_model_of_decimal_commas(run):
     assert "If they are decimal marks, pass --decimal ." in warned(run, PREDICT)
     assert predicted(run, ["2.345"], "--decimal", ".") == ["early"]
     assert predicted(run, ["2.345"], "--decimal", ",") == ["late"]
+
+
+def test_a_row_of_totals_that_passes_for_a_class_is_named(run):
+    frame = pd.DataFrame({"x": ROWS % 7, "y": ROWS % 2})
+    pd.concat([frame, frame.sum().to_frame().T]).to_csv("table.csv", index=False)
+    assert "only the last row has the label 100" in warned(run, FIT)

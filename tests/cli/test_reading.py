@@ -90,6 +90,7 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(content, flags, run, l
         (lambda text: text + "Total,,,\n", "if it is a footer"),
         (lambda text: text.replace(",yes\n", ',"yes\n', 1), "never closed"),
         (lambda text: text + "1,cook,2,no\n" * 30_000 + '1,cook,2,"no\n1,cook,2,no\n', "never closed"),
+        (lambda text: text + text, "repeats the header"),
         (lambda text: text.replace("years", "job"), "2 columns named 'job'"),
         (lambda text: text.splitlines()[0], "no rows"),
         (lambda text: "", "empty"),
@@ -98,3 +99,32 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(content, flags, run, l
 def test_a_broken_file_is_refused_with_the_cause(content, message, run, loans):
     Path("other.csv").write_text(content(lines(loans)))
     assert message in run.error(SWEEP, "other.csv")
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        (lambda text: text.encode("utf-8-sig"), ["--encoding", "utf-8"]),
+        (lambda text: ('"Loans\nof 2024"\n' + text).encode(), ["--skip", "1"]),
+        (lambda text: "Prêts\n".encode("cp1252") + text.encode(), ["--skip", "1"]),
+        (lambda text: text.replace(",", "||").encode(), ["--delimiter", "||"]),
+    ],
+)
+def test_a_flag_about_the_layout_gives_the_clean_result(content, flags, run, loans):
+    Path("other.csv").write_bytes(content(lines(loans)))
+    assert run.json(SWEEP, "other.csv", *flags) == run.json(SWEEP, "loans.csv")
+
+
+def test_a_late_byte_that_is_not_utf8_is_named_by_its_line(run, loans):
+    Path("other.csv").write_bytes(lines(loans).encode() + b"1,caf\xe9,2,no\n")
+    assert f"line {len(loans) + 2} is not UTF-8" in run.error(SWEEP, "other.csv")
+
+
+def test_a_wrapped_name_is_known_by_its_words(run, loans):
+    loans.rename(columns={"late": "was\nlate"}).to_csv("other.csv", index=False)
+    found = run.json("sweep other.csv --fn 2 --rounds 20 --target", "was late")
+    assert found == run.json(SWEEP, "loans.csv")
+    loans.rename(columns={"years": "years served"}).to_csv("flat.csv", index=False)
+    loans.rename(columns={"years": "years\nserved"}).to_csv("wrapped.csv", index=False)
+    run.text("fit flat.csv --target late --bags 1 --rounds 5 -o model")
+    assert run.json("predict model wrapped.csv") == run.json("predict model flat.csv")

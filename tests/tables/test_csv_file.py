@@ -80,6 +80,7 @@ def test_a_row_of_units_is_named_as_the_likely_cause(read):
     ("lines", "message"),
     [
         (["1;200;0", "2;300;1"], "name the unnamed column"),
+        (["1;0", "2;1;", "3;0"], "line 3, '2;1;', has more fields"),
         (['"oops;0', "b;1", '5" tv;0', "c;1"], "quote that is never closed"),
         (['"12"00;0', "13;1"], "quote that is never closed"),
         (["a;0", 'b;"1', "c;0"], "quote that is never closed"),
@@ -99,6 +100,10 @@ def test_rows_are_never_shifted_or_swallowed(lines, message, read):
         (["a;0", 'b;"1\nOak St; IL"'], ["a", "b"]),
         (['"a\nb";0', "c;1\r", "d;0"], ["a\nb", "c", "d"]),
         (['"1";a;0', '"2";b;1'], ["a", "b"]),
+        (["", '"1";a;0', '"2";b;1'], ["a", "b"]),
+        (["a;0", '""', "b;1"], ["a", "b"]),
+        (['"a\n ;\nb";0', " ", "c;1"], ["a\n ;\nb", "c"]),
+        (['"a\r\nb";0', "c;1"], ["a\nb", "c"]),
     ],
 )
 def test_untidy_rows_are_read(lines, cells, read):
@@ -119,3 +124,8 @@ def test_na_among_codes_is_asked_about(read):
     with pytest.warns(UserWarning, match="--not-missing NA"):
         read(lines)
     assert read(lines, "--missing", "NA").features.columns[0].tolist() == ["EU", None, "APAC"]
+
+
+def test_rows_between_two_ditto_marks_are_missed_aloud(read):
+    with pytest.warns(UserWarning, match="'x' in data row 2 .* seems to hold other rows"):
+        read(["a;0", '";1', "b;0", '";1', "c;0"])

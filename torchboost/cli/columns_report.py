@@ -29,6 +29,7 @@ def warn_of_suspects(table: Labelled) -> None:
     every_row = np.flatnonzero(table.weights.numpy())
     if len(every_row) < _FEWEST_ROWS:
         return
+    _warn_of_a_last_class(table)
     rows = every_row[:: 1 + len(every_row) // _MOST_ROWS]
     features = table.features
     labels = table.codes.numpy()[rows]
@@ -51,6 +52,15 @@ def warn_of_suspects(table: Labelled) -> None:
                 "tell nothing of new rows, so leave it out with --drop",
                 stacklevel=1,
             )
+
+
+def _warn_of_a_last_class(table: Labelled) -> None:
+    last = table.codes[-1]
+    if table.shards.count == 1 and (table.codes == last).sum() == 1:
+        warnings.warn(
+            f"only the last row has the label {table.classes.tolist()[last]!r}; remove it if it is a total or a footer",
+            stacklevel=1,
+        )
 
 
 def _gives_away(places: ndarray, labels: ndarray) -> bool:

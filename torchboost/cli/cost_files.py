@@ -129,7 +129,9 @@ def given_costs(options: argparse.Namespace, classes: ndarray, positive: int) ->
     if not flagged:
         return None
     if len(classes) != 2:
-        raise ValueError(f"--fp and --fn need two classes, but there are {len(classes)}; pass --costs FILE")
+        raise ValueError(
+            f"--fp and --fn need two classes, but there are {len(classes)}: {classes.tolist()[:20]}; pass --costs FILE"
+        )
     fp, fn = (np.atleast_1d(1.0 if price is None else price) for price in (options.fp, options.fn))
     if len(fp) != len(fn) and 1 not in (len(fp), len(fn)):
         raise ValueError(

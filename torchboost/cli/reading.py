@@ -93,12 +93,13 @@ class NewRows(NamedTuple):
 
 def new_rows(options: argparse.Namespace, schema: Schema, needed: list[int]) -> NewRows:
     """Only the columns at the places `needed` are read. The others are blank."""
-    assert schema.names
+    names = schema.names
+    assert names
     notation = schema.notation.updated(notation_of(options))
-    with reader.opened(options.file, layout_of(options), schema.names[needed[0]]) as file:
+    with reader.opened(options.file, layout_of(options), names[needed[0]]) as file:
         wanted = [
             Wanted(
-                file.place(schema.names[place], "the model needs it"),
+                file.place(names[place], "the model needs it"),
                 "text" if place in schema.categories else "type",
             )
             for place in needed
@@ -110,7 +111,8 @@ def new_rows(options: argparse.Namespace, schema: Schema, needed: list[int]) -> 
         def read(notation: Notation) -> NewRows:
             sheet = _sheet(file, wanted, notation, literal=schema.literal)
             own = dataclasses.replace(schema, notation=notation)
-            features = read_by(own, sheet[: len(needed)].picked(schema.names or [], needed))
+            named = dataclasses.replace(sheet[: len(needed)], names=[names[place] for place in needed])
+            features = read_by(own, named.picked(names, needed))
             places = enumerate(costs, len(needed))
             return NewRows(
                 Table.of(features), kept, {flag: numbers_of(sheet[i : i + 1], notation) for i, flag in places}

@@ -82,7 +82,9 @@ class Classifier(Decider):
         """
         scorer = self._scorer
         if not isinstance(scorer, BinnedScorer):
-            raise ValueError("a vote of a table's own columns has no contributions; its weights are in vote_")
+            raise ValueError(
+                "a vote of a table's own columns has no contributions; see vote_, or `torchboost describe`"
+            )
         features = scorer.features(self._table(X), warn=True)
         values = scorer.additive.contributions(scorer.binning.apply(features.cpu()))
         if len(self.classes_) == 2:

@@ -104,6 +104,8 @@ class _Conversion:
         is_stray = np.array([value is None for value in found], bool)[cells.places]
         if is_stray.any():
             word = str(cells.distinct[cells.places[is_stray.argmax()]])
+            if self.sheet.names and word.lstrip("\ufeff") == self.sheet.names[self.place]:
+                self._refuse(word, is_stray, "That row repeats the header, as in joined files, so remove it")
             advice = parser.cause(word, has_flags=self.has_flags) or self._advice(word, values, is_stray)
             may_be_codes = len(values) <= FEW_WORDS or not numerals.is_known(self.column.unit)
             self._refuse(word, is_stray, advice + (self._text_advice() if may_be_codes else ""))

@@ -2,16 +2,18 @@
 
 import gzip
 import itertools
+import re
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import duckdb
 
-from .cells import Cells, require_width
+from .cells import Cells, Words, require_width
 from .csv_columns import Gatherer
 from .files import Layout, TableFile, Wanted, quoted, quoted_path
-from .header import LONGEST_LINE, Header
+from .header import LONGEST_LINE, Header, skip_rows
 from .schema import Notation
 
 LARGE = 10**8  # bytes, from which features may be held as float32
@@ -19,6 +21,9 @@ _CELLS_AT_A_TIME = 2**20
 _EVERY_ROW = range(2**62)
 _SPACES = " \t\f\v\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"
 _AS_IT_IS = "header = false, hive_partitioning = false, comment = ''"
+# An empty field is not NULL, or DuckDB would overlook one too many at the end of a row.
+_STRICTLY = "auto_detect = false, strict_mode = true, quote = '\"', escape = '\"', nullstr = chr(1)"
+_UNDECODED = re.compile("[\0\udc80-\udcff]")  # as UTF-16 leaves them, and other bytes that are not UTF-8
 
 
 class CsvFile(TableFile):
@@ -28,7 +33,9 @@ class CsvFile(TableFile):
     in the folder `scratch`.
     """
 
-    header_advice = ". If that is not the header, pass --delimiter, --skip or --encoding"
+    header_advice = (
+        ". If that is not the header, look for a quote that is never closed, or pass --delimiter or --skip"
+    )
 
     def __init__(
         self, path: str, connection: Any, layout: Layout, known: str | None, *, zipped: bool, scratch: Path
@@ -36,18 +43,22 @@ class CsvFile(TableFile):
         super().__init__(path, connection)
         self._encoding = layout.encoding
         self._zipped = zipped
-        self._copy = scratch / "copy.csv"
+        self._scratch = scratch
+        self._copy: Path | None = None
         with self._text() as text:
-            for _ in itertools.islice(text, layout.skip or 0):
-                pass
-            head = text.read(2 * LONGEST_LINE)
-        self._delimiter = layout.delimiter or self._sniffed_delimiter(head, scratch / "head.csv")
-        self._header = Header.among(head, self._delimiter, layout.skip, known)
-        self.names = self._header.names
-        if not self.names:
+            skipped = skip_rows(text, layout.skip or 0)
+            head = text.read(2 * LONGEST_LINE).removeprefix("\ufeff")
+        self._delimiter = layout.delimiter or self._sniffed_delimiter(head)
+        header = Header.among(head, self._delimiter, known, is_first=layout.skip is not None)
+        if header is None:
             raise ValueError(f"{path} is empty")
-        require_width(len(self.names), path)
-        if layout.encoding or not self._header.is_first_row:
+        if _UNDECODED.search("".join(header.names)):
+            raise UnicodeError("its header is not text in that encoding")
+        require_width(header.fields, path)
+        self.names = header.names
+        self._fields = header.fields
+        self._lines_above = skipped + header.last_line
+        if layout.encoding or self._lines_above > 1 or not header.is_like_a_row:
             self._make_copy()
 
     def count(self) -> int:
@@ -61,16 +72,43 @@ class CsvFile(TableFile):
         *,
         literal: bool = False,
     ) -> list[Cells]:
-        is_large = Path(self._copy if self._copy.exists() else self.path).stat().st_size > LARGE
+        is_large = Path(self._copy or self.path).stat().st_size > LARGE
         gatherer = Gatherer(self._batches, notation, self._delimiter, is_large)
-        return gatherer.cells(wanted, _EVERY_ROW if rows is None else rows)
+        rows = _EVERY_ROW if rows is None else rows
+        found = gatherer.cells(wanted, rows)
+        for own, cells in zip(wanted, found):
+            if isinstance(cells, Words):
+                self._warn_of_swallowed_rows(cells, self.names[own.place], rows.start)
+        return found
+
+    def _warn_of_swallowed_rows(self, cells: Words, name: str, first_row: int) -> None:
+        """Two ditto marks in one column make one legal cell of all that lies between them."""
+        for place, word in enumerate(cells.distinct):
+            if word and "\n" in word and self._is_cut_from_rows(word):
+                row = first_row + int((cells.places == place).argmax()) + 1
+                warnings.warn(
+                    f"the cell of {name!r} in data row {row} of {self.path} seems to hold other rows of the table, "
+                    "which are then left out. Look for a stray quote there, such as a ditto mark",
+                    stacklevel=1,
+                )
+                return
+
+    def _is_cut_from_rows(self, word: str) -> bool:
+        """Such a cell starts or ends with the delimiter, unless that is a tab, which has been stripped."""
+        if self._delimiter == "\t":
+            return "\t" in word and word.count("\t") >= self._fields - 2
+        return word.startswith(self._delimiter) or word.endswith(self._delimiter)
 
     def _text(self) -> IO[str]:
-        return (gzip.open if self._zipped else open)(self.path, "rt", encoding=self._encoding or "utf-8-sig")
+        """Bytes that are not UTF-8 are kept, so that DuckDB can name their line."""
+        errors = "strict" if self._encoding else "surrogateescape"
+        opener = gzip.open if self._zipped else open
+        return opener(self.path, "rt", encoding=self._encoding or "utf-8-sig", errors=errors)
 
-    def _sniffed_delimiter(self, head: str, sample: Path) -> str:
+    def _sniffed_delimiter(self, head: str) -> str:
         """Quotes play no part, since a stray one would hide the delimiters."""
-        sample.write_text(head + "\n", "utf-8")
+        sample = self._scratch / "head.csv"
+        sample.write_text(head + "\n", "utf-8", "replace")
         settings = (
             "all_varchar = true, strict_mode = false, quote = '', escape = '', ignore_errors = true, skip = 0"
         )
@@ -79,37 +117,44 @@ class CsvFile(TableFile):
 
     def _make_copy(self) -> None:
         """The header, what lies above it and blank rows become empty lines, so every line keeps its number."""
-        blanks = f"{_SPACES}\n{self._delimiter}"
-        with self._text() as text, open(self._copy, "w", encoding="utf-8") as copy:
-            copy.writelines("\n" for _ in itertools.islice(text, self._header.last_line))
-            copy.writelines(line if line.strip(blanks) else "\n" for line in text)
+        self._copy = self._scratch / "copy.csv"
+        blanks = f'{_SPACES}\n"{self._delimiter}'
+        is_in_a_cell = False
+        with self._text() as text, open(self._copy, "w", encoding="utf-8", errors="surrogateescape") as copy:
+            copy.writelines("\n" for _ in itertools.islice(text, self._lines_above))
+            for line in text:
+                toggles = line.count('"') % 2 == 1
+                copy.write(line if line.strip(blanks) or is_in_a_cell or toggles else "\n")
+                is_in_a_cell ^= toggles
 
     def _batches(self, places: list[int], rows: range) -> Iterator[Any]:
-        """Arrow batches of text."""
+        """Arrow batches of text. If DuckDB refuses the file itself, the rest come from a copy, whose faults count."""
         try:
             for batch in self._stream(places, rows):
                 yield batch
                 rows = rows[len(batch) :]
         except (duckdb.Error, OSError):
-            if self._copy.exists():
+            if self._copy:
                 raise
             self._make_copy()
             yield from self._stream(places, rows)
 
     def _stream(self, places: list[int], rows: range) -> Iterator[Any]:
-        is_copied = self._copy.exists()
-        source = quoted_path(self._copy if is_copied else self.path)
-        compression = quoted("gzip" if self._zipped and not is_copied else "none")
-        columns = [f"c{place}" for place in range(len(self.names))]
-        is_filled = f"trim(concat({', '.join(columns)}), {quoted(_SPACES)}) <> ''"
+        source = quoted_path(self._copy or self.path)
+        compression = quoted("gzip" if self._zipped and not self._copy else "none")
+        columns = [f"c{place}" for place in range(self._fields)]
+        has_any_cell = f"trim(concat({', '.join(columns)}), {quoted(_SPACES)}) <> ''"
+        is_filled = (
+            f"CASE WHEN c0 BETWEEN '!' AND '~' THEN true ELSE {has_any_cell} END"  # the first test is quick
+        )
         query = (
             f"SELECT {', '.join(columns[place] for place in places)} "
-            f"FROM read_csv({source}, {_AS_IT_IS}, compression = {compression}, delim = {quoted(self._delimiter)}, "
-            f"quote = '\"', escape = '\"', auto_detect = false, columns = {dict.fromkeys(columns, 'VARCHAR')}, "
-            f"buffer_size = {2**23}) WHERE CASE WHEN c0 BETWEEN '!' AND '~' THEN true ELSE {is_filled} END"
+            f"FROM read_csv({source}, {_AS_IT_IS}, {_STRICTLY}, compression = {compression}, "
+            f"delim = {quoted(self._delimiter)}, columns = {dict.fromkeys(columns, 'VARCHAR')}, "
+            f"buffer_size = {2**23}) WHERE {is_filled}"
         )
-        row = 0 if is_copied else -1  # the header is the row before the first
-        size = min(rows.stop - row, max(1000, _CELLS_AT_A_TIME // len(places)))
+        row = 0 if self._copy else -1  # the header is the row before the first
+        size = min(rows.stop + 1, max(1000, _CELLS_AT_A_TIME // len(places)))
         for batch in self._connection.sql(query).to_arrow_reader(size):
             first = max(row, rows.start)
             yield batch.slice(first - row, max(0, rows.stop - first))

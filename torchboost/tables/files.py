@@ -58,7 +58,10 @@ class TableFile(ABC):
         return [cells.each_row() for cells in found if isinstance(cells, Words)]
 
     def place(self, name: str, role: str) -> int:
-        places = self._places.get(composed(name), [])
+        """A header's cell may be wrapped where `name` has a space."""
+        places = self._places.get(composed(name)) or [
+            place for place, own in enumerate(self.names) if composed(own).split() == composed(name).split()
+        ]
         if len(places) == 1:
             return places[0]
         if places:

@@ -4,54 +4,71 @@ import csv
 import io
 import itertools
 import statistics
-from typing import NamedTuple, Self
+from collections.abc import Iterator
+from typing import IO, NamedTuple, Self
 
 from .cells import composed
 
 LONGEST_LINE = 2_000_000  # bytes: DuckDB's limit
 _ROWS = 50  # among which the header is looked for
-_MARK = "\x1f"  # stands for the delimiter, which may be longer than one character
+_MARK = "\uffff"  # no text has it. It stands for the delimiter, which may be longer than one character
+
+csv.field_size_limit(2 * LONGEST_LINE)
 
 
 class _Row(NamedTuple):
     cells: list[str]
-    last_line: int
+    last_line: int  # counted from 1
+    starts_with_a_quote: bool
 
 
 class Header(NamedTuple):
     names: list[str]
-    last_line: int  # counted from 1
-    is_first_row: bool  # whether it is the file's first line, with a field for each column
+    fields: int  # of each row below it. Those beyond the names come from delimiters at the ends of the rows
+    last_line: int
+    is_like_a_row: bool  # whether it has as many fields
 
     @classmethod
-    def among(cls, text: str, delimiter: str, skip: int | None, known: str | None) -> Self:
-        """`text` is the start of the file, less the lines to `skip`. If that is given, the header comes next."""
-        csv.field_size_limit(2 * LONGEST_LINE)
-        lines = io.StringIO(text.replace(delimiter, _MARK)).readlines()
-        reader = csv.reader(lines, delimiter=_MARK, skipinitialspace=True)
-        rows = (
-            _Row([cell.replace(_MARK, delimiter).strip() for cell in cells], reader.line_num)
-            for cells in reader
-        )
-        head = list(itertools.islice((row for row in rows if any(row.cells)), _ROWS))
+    def among(cls, text: str, delimiter: str, known: str | None, *, is_first: bool) -> Self | None:
+        """`text` is the start of a file. A `known` name helps to tell the header from a title."""
+        head = list(itertools.islice(_filled_rows(text, delimiter), _ROWS))
         if not head:
-            return cls([], 0, is_first_row=False)
-        place = _likeliest([row.cells for row in head], known) if skip is None else 0
-        names, last_line = head[place]
-        body = [row.cells for row in head[place + 1 :]] or [names]
-        width = statistics.mode(map(len, body))
-        has_row_names = width == len(names) + 1 and _are_row_names(body) and lines[last_line].startswith('"')
-        if has_row_names:
+            return None
+        place = 0 if is_first else _likeliest([row.cells for row in head], known)
+        header = head[place]
+        body = head[place + 1 :] or [header]
+        names = header.cells
+        fields = statistics.mode(len(row.cells) for row in body)
+        if fields == len(names) + 1 and _start_with_row_names(body):
             names = ["", *names]
-        elif not any(names[width:]):
-            names = names[:width]
-        last_line += skip or 0
-        return cls(names, last_line, is_first_row=last_line == 1 and not has_row_names)
+        elif any(names[fields:]) or any(any(row.cells[len(names) :]) for row in body):
+            fields = len(names)  # so the rows that differ are reported
+        return cls(names[:fields], fields, header.last_line, is_like_a_row=len(header.cells) == fields)
 
 
-def _are_row_names(body: list[list[str]]) -> bool:
+def skip_rows(text: IO[str], count: int) -> int:
+    """Read past some rows, blank ones too, and say how many lines they took."""
+    reader = csv.reader(text)
+    for _ in itertools.islice(reader, count):
+        pass
+    return reader.line_num
+
+
+def _filled_rows(text: str, delimiter: str) -> Iterator[_Row]:
+    lines = io.StringIO(text.replace(delimiter, _MARK)).readlines()
+    reader = csv.reader(lines, delimiter=_MARK, skipinitialspace=True)
+    lines_above = 0
+    for fields in reader:
+        cells = [field.replace(_MARK, delimiter).strip() for field in fields]
+        if any(cells):
+            yield _Row(cells, reader.line_num, lines[lines_above].startswith('"'))
+        lines_above = reader.line_num
+
+
+def _start_with_row_names(body: list[_Row]) -> bool:
     """R's write.table puts them first, in quotes, and gives them no field in the header."""
-    return len({row[0] for row in body}) == len(body) and any(row[-1] for row in body)
+    are_distinct = len({row.cells[0] for row in body}) == len(body)
+    return are_distinct and body[0].starts_with_a_quote and any(row.cells[-1] for row in body)
 
 
 def _likeliest(head: list[list[str]], known: str | None) -> int:

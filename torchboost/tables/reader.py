@@ -1,5 +1,6 @@
 """Opens a CSV or Parquet file where it lies."""
 
+import csv
 import re
 import tempfile
 import zlib
@@ -16,9 +17,10 @@ from .files import Layout, TableFile
 from .header import LONGEST_LINE
 from .parquet_file import ParquetFile
 
-_ENCODING_ADVICE = "pass its --encoding, such as cp1252 for Excel's CSV, or utf-16 for its Unicode text"
+_ENCODING_ADVICE = (
+    "pass its --encoding, such as cp1252 for Excel's CSV, or utf-16 (or utf-16-le) for its Unicode text"
+)
 _NOT_READ = {  # by their first bytes
-    b"": "empty",
     b"PK\x03\x04": "a spreadsheet or zip archive; export it as CSV",
     b"\xd0\xcf\x11\xe0": "a spreadsheet; export it as CSV",
     b"ARRO": "a Feather file; save it as Parquet",
@@ -41,8 +43,9 @@ def opened(path: str, layout: Layout, known: str | None = None) -> Iterator[Tabl
                 yield _open(path, layout, known, connection, Path(scratch))
             except UnicodeError as error:
                 encoding = layout.encoding or "UTF-8"
-                raise ValueError(f"cannot read {path} as {encoding} ({error}); {_ENCODING_ADVICE}") from None
-            except (duckdb.Error, pa.ArrowException, OSError, EOFError, zlib.error) as error:
+                reason = getattr(error, "reason", error)
+                raise ValueError(f"cannot read {path} as {encoding} ({reason}); {_ENCODING_ADVICE}") from None
+            except (duckdb.Error, pa.ArrowException, OSError, EOFError, zlib.error, csv.Error) as error:
                 raise ValueError(f"cannot read {path}: {_cause(str(error))}") from None
 
 
@@ -59,11 +62,13 @@ def _open(path: str, layout: Layout, known: str | None, connection: Any, scratch
 def _cause(message: str) -> str:
     """DuckDB's own words advise settings that are not the user's to change."""
     line = f"line {found[1]}" if (found := re.search(r"on Line: (\d+)", message)) else "a line"
+    if "not utf-8 encoded" in message:
+        return f"{line} is not UTF-8; {_ENCODING_ADVICE}"
     if "Maximum line size" in message:
         return (
-            f"{line} is longer than the limit of {LONGEST_LINE:,} bytes, or has a quote that is never closed"
+            f"a line is longer than the limit of {LONGEST_LINE:,} bytes, or has a quote that is never closed"
         )
-    if "unterminated quote" in message or "invalid state" in message:
+    if "unterminated quote" in message:
         return f"{line} has a quote that is never closed; mend it"
     if fields := re.search(r"Line: \s*(.*)\nExpected Number of Columns: (\d+) Found: (\d+)", message):
         start = f"{line}, {fields[1][:60]!r}, has"
@@ -71,6 +76,6 @@ def _cause(message: str) -> str:
             return f"{start} too few fields; mend the ragged row. If it ends the file it may be a footer, so remove it"
         return (
             f"{start} more fields than the header's {fields[2]}; mend the ragged row, put in quotes any cell that "
-            "holds the delimiter, or name the unnamed column"
+            "holds the delimiter, or name the unnamed column, which is the first if R wrote row names"
         )
     return message.splitlines()[0]

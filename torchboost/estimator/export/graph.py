@@ -37,7 +37,9 @@ def write(model: Model, path: files.PathLike) -> None:
         )
     scorer = model.scorer
     if not isinstance(scorer, BinnedScorer):
-        raise ValueError("a vote of a table's own columns cannot be exported; its weights are in vote_")
+        raise ValueError(
+            "a vote of a table's own columns cannot be exported; see vote_, or `torchboost describe`"
+        )
     graph = _Graph()
     additive = scorer.additive
     features = _features(graph, scorer.binning)

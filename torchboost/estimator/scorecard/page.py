@@ -11,9 +11,7 @@ from . import conditions
 from .card import POINTS, Line, Scorecard, outputs_of
 
 _WIDTH = 100
-_ORDER = (
-    "The search put each column's categories in order of their labels, and tried every cut of that order."
-)
+_ORDER = "The search put each column's categories in order of their mix of labels, and tried every cut of that order."
 
 
 def page_of(model: Model, top: int | None) -> str:
