@@ -16,7 +16,7 @@ import torchboost as tb
 
 ROWS = 120
 START = datetime.datetime(2023, 11, 20)
-WORDS = ["cook", "café", "nurse, retired", 'said "hi"', "two\nlines", "=1+1", "Ünal", "x y"]
+WORDS = ["cook", "café", "nurse, retired", 'said "hi"', "two\r\nlines", "=1+1", "Ünal", "x y"]
 
 
 def seconds(step):

@@ -149,13 +149,14 @@ def canonical(word: str) -> str:
         return str(truth)
     if word.endswith("0") and (found := _NEEDLESS_END.fullmatch(word)):
         return found[1] or found[2]
-    return composed(word)
+    return composed(word).replace("\r\n", "\n")
 
 
 def spellings(category: str) -> list[str]:
     """The usual words that `canonical` turns into this one."""
     decomposed = unicodedata.normalize("NFD", category)
-    others = category.lower(), category.upper(), decomposed, f"{category}.0", f"{category} 00:00:00"
+    others = [category.lower(), category.upper(), decomposed, f"{category}.0", f"{category} 00:00:00"]
+    others.append(category.replace("\n", "\r\n"))
     return [word for word in dict.fromkeys([category, *others]) if canonical(word) == category]
 
 
