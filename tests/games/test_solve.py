@@ -161,3 +161,12 @@ def test_a_large_game_takes_the_steepest_edge_alone(shape, tied):
     solution = tb.solve_game(game, tol=1e-8)
     assert dispatch.calls == {("steepest_simplex", "numba"): 1}
     assert gap_of(game, solution.row, solution.column) <= 1e-8
+
+
+def test_a_row_alone_is_decided_as_it_is_among_many_ties_included():
+    costs = tb.binary_costs(fp=1, fn=4)
+    positive = torch.arange(101, dtype=torch.float64) / 100
+    chances = torch.stack([1 - positive, positive], 1)
+    alone = [int(tb.bayes_decision(costs, row)) for row in chances]
+    assert alone == tb.bayes_decision(costs, chances).tolist()
+    assert alone == [0] * 21 + [1] * 80

@@ -1,5 +1,6 @@
 """Cost matrices, always indexed `[..., predicted, true]`, and the decisions that they imply."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -120,13 +121,20 @@ def priced(costs: Tensor, shares: Tensor) -> Tensor:
 
 def cheapest_labels(costs: Tensor, chances: Tensor) -> Tensor:
     """The Bayes rule, for checked arguments: the first label `[..., n]` of least expected cost."""
-    if costs.ndim == 2 and chances.shape == (1, 2) and chances.is_cpu:  # a server's case, in fewer steps
-        return (costs * chances).sum(1, keepdim=True).argmin(0)
+    if costs.ndim == 2 and chances.shape == (1, 2) and chances.is_cpu:
+        return _cheapest_for_one_row(costs, chances)
     expected = priced(costs.to(chances.device), chances)
     if costs.shape[-1] == 2:
         return expected.argmin(-1)
     least = expected.amin(-1, keepdim=True)  # the same terms, added in another order, may round differently
     return (expected <= least + _TIE * least.abs()).byte().argmax(-1)
+
+
+def _cheapest_for_one_row(costs: Tensor, chances: Tensor) -> Tensor:
+    """A server's case, for which plain floats are quicker than tensors, and round as they do."""
+    ((first, second),) = chances.tolist()
+    expected = [first * if_first + second * if_second for if_first, if_second in costs.tolist()]
+    return torch.from_numpy(np.array([expected.index(min(expected))]))
 
 
 def bayes_decision(costs: ArrayLike, probabilities: ArrayLike) -> Tensor:
