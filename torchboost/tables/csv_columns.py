@@ -26,8 +26,8 @@ class _TextColumn:
         self._parts: list[Any] = []
 
     def add(self, part: Any) -> None:
-        """A line end in a cell is written one way. That also copies the part, which would keep its batch alive."""
-        self._parts.append(pc.replace_substring(part, "\r\n", "\n"))
+        copy = pa.concat_arrays([part])  # or its mask of nulls would keep the whole batch alive
+        self._parts.append(pc.replace_substring(copy, "\r\n", "\n"))
 
     def cells(self) -> Cells:
         return frames.of_arrow(pa.chunked_array(self._parts, pa.string()), "", "file")
