@@ -129,3 +129,12 @@ def test_na_among_codes_is_asked_about(read):
 def test_rows_between_two_ditto_marks_are_missed_aloud(read):
     with pytest.warns(UserWarning, match="'x' in data row 2 .* seems to hold other rows"):
         read(["a;0", '";1', "b;0", '";1', "c;0"])
+
+
+@pytest.mark.parametrize("last", [7, 2**24 + 1])
+def test_more_rows_than_the_first_lines_suggest_are_all_kept(last, read, monkeypatch):
+    monkeypatch.setattr(csv_file, "_SPARE_ROOM", 0.01)
+    monkeypatch.setattr(csv_file, "LARGE", 0)
+    values = [*range(ROWS), last]
+    table = read([f"{value};{place % 2}" for place, value in enumerate(values)])
+    assert np.asarray(table.features.columns[0]).tolist() == values

@@ -1,10 +1,9 @@
 """A CSV file's columns, gathered a batch of text at a time."""
 
-import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -36,37 +35,44 @@ class _TextColumn:
 class _NumberColumn:
     """Plain numbers, which are quicker as values than as words. It gives up at a cell that the schema must see.
 
-    If it `doubts_points`, it gives up too where each of them may part thousands. It grows in place, where joining
-    its parts would take twice the memory.
+    If it `doubts_points`, it gives up too where each of them may part thousands. It fills `room` and moves only when
+    it must, since an array that grows step by step leaves holes in the heap, and joined parts take twice the memory.
     """
 
-    def __init__(self, typecode: Literal["f", "d"], notation: Notation, *, doubts_points: bool) -> None:
-        self._numbers: array.array[Any] | None = array.array(typecode)
+    def __init__(self, room: ndarray, notation: Notation, *, doubts_points: bool) -> None:
+        self._room: ndarray | None = room
+        self._count = 0
         self._notation = notation
         self._needs_tidying = notation.decimal == ","
         self._doubts_points = doubts_points
         self._has_points = False
 
     def add(self, part: Any) -> None:
-        if self._numbers is None:
+        if self._room is None:
             return
         numbers = self._parsed(part)
         largest = np.inf if numbers is None else np.fmax.reduce(np.abs(numbers), initial=0)
         if numbers is None or largest == np.inf:
-            self._numbers = None
+            self._room = None
             return
         if self._doubts_points:
             pointed = part.filter(pc.match_substring(part, ".")).to_pylist()
             self._doubts_points = all(numerals.may_have_thousands(word.strip()) for word in pointed)
             self._has_points |= bool(pointed)
-        if self._numbers.typecode == "f" and largest >= _MOST_WHOLE:
-            self._numbers = array.array("d", self._numbers)
-        self._numbers.frombytes(numbers.astype(self._numbers.typecode, copy=False).view(np.uint8).data)
+        end = self._count + len(numbers)
+        size = len(self._room) if end <= len(self._room) else 2 * end
+        dtype = np.float64 if largest >= _MOST_WHOLE else self._room.dtype
+        if size != len(self._room) or dtype != self._room.dtype:
+            held = self._room[: self._count]
+            self._room = np.empty(size, dtype)
+            self._room[: self._count] = held
+        self._room[self._count : end] = numbers
+        self._count = end
 
     def cells(self) -> Cells | None:
-        if self._numbers is None or (self._doubts_points and self._has_points):
+        if self._room is None or (self._doubts_points and self._has_points):
             return None
-        return Values(np.asarray(self._numbers), "number")
+        return Values(self._room[: self._count], "number")
 
     def _parsed(self, part: Any) -> ndarray | None:
         text = self._tidied(part) if self._needs_tidying else part
@@ -97,24 +103,27 @@ class Gatherer:
     notation: Notation
     delimiter: str
     is_large: bool
+    likely_rows: int
 
     def cells(self, wanted: Sequence[Wanted], rows: range) -> list[Cells]:
         """A trial on the file's first rows shows which columns may hold plain numbers."""
         hopeful = [own for own in wanted if own.form != "text"]
-        trial = self._filled({own: self._numbers("d") for own in hopeful}, _TRIAL)
+        trial = self._filled({own: self._numbers(len(_TRIAL), torch.float64) for own in hopeful}, _TRIAL)
         columns: dict[Wanted, _NumberColumn | _TextColumn] = {own: _TextColumn() for own in wanted}
+        likely_rows = min(len(rows), self.likely_rows)
         for own, cells in trial.items():
             if isinstance(cells, Values):
                 is_narrow = own.form == "feature" and self.is_large and _fits_float32(cells.numbers)
-                columns[own] = self._numbers("f" if is_narrow else "d")
+                columns[own] = self._numbers(likely_rows, torch.float32 if is_narrow else torch.float64)
         found = self._filled(columns, rows)
         found |= self._filled({own: _TextColumn() for own in wanted if own not in found}, rows)
         return [found[own] for own in wanted]
 
-    def _numbers(self, typecode: Literal["f", "d"]) -> _NumberColumn:
+    def _numbers(self, rows: int, dtype: torch.dtype) -> _NumberColumn:
         """Semicolons are the delimiter where commas are decimal marks."""
         doubts_points = self.delimiter == ";" and not self.notation.decimal
-        return _NumberColumn(typecode, self.notation, doubts_points=doubts_points)
+        room = torch.empty(rows, dtype=dtype, device="cpu").numpy()  # NumPy would round up to huge pages
+        return _NumberColumn(room, self.notation, doubts_points=doubts_points)
 
     def _filled(self, columns: dict[Wanted, _NumberColumn | _TextColumn], rows: range) -> dict[Wanted, Cells]:
         """The cells of those that did not give up. Threads convert each batch while DuckDB splits the next."""

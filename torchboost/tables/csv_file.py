@@ -18,6 +18,7 @@ from .schema import Notation
 
 LARGE = 10**8  # bytes, from which features may be held as float32
 _CELLS_AT_A_TIME = 2**20
+_SPARE_ROOM = 1.25  # for rows shorter than the first ones; pages that stay unwritten take no memory
 _EVERY_ROW = range(2**62)
 _SPACES = " \t\f\v\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"
 _AS_IT_IS = "header = false, hive_partitioning = false, comment = ''"
@@ -57,6 +58,7 @@ class CsvFile(TableFile):
         require_width(header.fields, path)
         self.names = header.names
         self._fields = header.fields
+        self._line_length = max(header.fields, len(head) / (head.count("\n") + 1))
         self._lines_above = skipped + header.last_line
         if layout.encoding or self._lines_above > 1 or not header.is_like_a_row:
             self._make_copy()
@@ -72,8 +74,9 @@ class CsvFile(TableFile):
         *,
         literal: bool = False,
     ) -> list[Cells]:
-        is_large = Path(self._copy or self.path).stat().st_size > LARGE
-        gatherer = Gatherer(self._batches, notation, self._delimiter, is_large)
+        size = Path(self._copy or self.path).stat().st_size
+        likely_rows = int(_SPARE_ROOM * size / self._line_length)
+        gatherer = Gatherer(self._batches, notation, self._delimiter, size > LARGE, likely_rows)
         rows = _EVERY_ROW if rows is None else rows
         found = gatherer.cells(wanted, rows)
         for own, cells in zip(wanted, found):
