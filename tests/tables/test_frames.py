@@ -150,3 +150,20 @@ def test_a_table_past_a_limit_is_refused(monkeypatch):
     monkeypatch.setattr(inference, "MAX_DISTINCT", 199)
     with pytest.raises(ValueError, match="200 categories, and the limit is 199"):
         fitted({"x": [f"user {i}" for i in ROWS]})
+
+
+@pytest.mark.parametrize("words", [("no", "yes"), ("N", "Y"), ("f", "t"), ("no", "yes", "unknown")])
+def test_booleans_stand_for_the_words_that_another_program_took_for_them(words):
+    answers = np.resize(words, 200)
+    model = fitted(pd.DataFrame({"x": answers}), answers == words[1])
+    assert model.predict(pd.DataFrame({"x": [False, True]})).tolist() == [False, True]
+    as_words = model.predict_proba(pd.DataFrame({"x": words[:2]}))
+    assert (model.predict_proba({"x": ["false", "TRUE"]}) == as_words).all()
+
+
+@pytest.mark.parametrize("words", [("N", "S", "E"), ("N", "T", "Y")])
+def test_a_boolean_is_a_stranger_among_letters_that_are_no_pair_of_answers(words):
+    letters = np.resize(words, 200)
+    model = fitted(pd.DataFrame({"x": letters}), letters == "N")
+    with pytest.warns(UserWarning, match="not seen in training"):
+        model.predict(pd.DataFrame({"x": [False]}))

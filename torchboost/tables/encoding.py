@@ -14,6 +14,7 @@ from ..runtime.inputs import as_tensor
 from ..runtime.shards import Shards
 from .cells import factorize
 from .columns import Table
+from .parsers import ANSWERS
 
 MAX_CATEGORIES = 10_000  # in a column; the rarest beyond these count as missing
 _RARE = 10.0  # a category with less weight tells nothing about its labels
@@ -101,7 +102,7 @@ class Encoder:
         for position, (column, strangers) in enumerate(self._encoded(table)):
             matrix[:, position] = column
             if strangers and warn:
-                known = {None, *self.categories[position]}
+                known = {None, *codes_of(self.categories[position], literal=table.schema.literal)}
                 example = next(word for word in table.columns[position] if word not in known)
                 unseen.append(f"{strangers} in column {table.name(position)}, such as {str(example)[:40]!r}")
                 if len(self.categories[position]) == MAX_CATEGORIES:
@@ -118,13 +119,22 @@ class Encoder:
         """Each column as numbers, and how many of its cells hold a category that training did not see."""
         for position, column in enumerate(table.columns):
             if position in self.categories:
-                codes = {word: code for code, word in enumerate(self.categories[position])}
+                codes = codes_of(self.categories[position], literal=table.schema.literal)
                 words, places = factorize(column)
                 strange = np.array([word is not None and word not in codes for word in words], bool)
                 encoded = np.array([codes.get(word or "", np.nan) for word in words])
                 yield encoded[places], int(strange[places].sum())
             else:
                 yield column, 0
+
+
+def codes_of(categories: list[str], *, literal: bool) -> dict[str, int]:
+    """Where the categories have one word for yes and one for no, a boolean means it: DuckDB saves such words so."""
+    codes = {word: code for code, word in enumerate(categories)}
+    answers = [(str(ANSWERS[word.lower()]), code) for word, code in codes.items() if word.lower() in ANSWERS]
+    if not literal and sorted(truth for truth, _ in answers) == ["False", "True"]:
+        codes.update(answers)
+    return codes
 
 
 def _in_whole_numbers(weights: Tensor, shards: Shards) -> tuple[ndarray, float]:

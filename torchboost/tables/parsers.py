@@ -11,7 +11,7 @@ from . import numerals, times
 from .cells import TRANSLATED_TRUTHS, TRUTHS, Kind
 from .schema import Column, Notation
 
-_ANSWERS = (
+ANSWERS = (
     TRUTHS
     | TRANSLATED_TRUTHS
     | dict.fromkeys(("t", "yes", "y", "1", "1.0"), True)
@@ -45,7 +45,7 @@ class Parser(ABC):
 
 class Truths(Parser):
     def value(self, word: str) -> float | None:
-        return _ANSWERS.get(word.lower())
+        return ANSWERS.get(word.lower())
 
 
 class Numbers(Parser):

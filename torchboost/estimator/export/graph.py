@@ -9,6 +9,7 @@ from numpy import ndarray
 from ...runtime import files
 from ...tables.cells import spellings
 from ...tables.conversion import blank_numbers
+from ...tables.encoding import codes_of
 from ...trees.binning import Binning
 from ..decision import BayesRule, CertifiedThreshold
 from ..model import Model
@@ -81,7 +82,7 @@ def _features(graph: "_Graph", binning: Binning) -> str:
         text = graph.input(name, np.dtype(object), "a category. Any other text counts as a blank")
         code_of = {
             spelling: float(code)
-            for code, word in enumerate(words)
+            for word, code in codes_of(words, literal=schema.literal).items()
             for spelling in ([word] if schema.literal else spellings(word))
         }
         table: dict[str, Any] = {
