@@ -131,7 +131,7 @@ def cheapest_labels(costs: Tensor, chances: Tensor) -> Tensor:
 
 
 def _cheapest_for_one_row(costs: Tensor, chances: Tensor) -> Tensor:
-    """A server's case, for which plain floats are quicker than tensors, and round as they do."""
+    """A server's case, for which plain floats are quicker than tensors, and round as float64 does."""
     ((first, second),) = chances.tolist()
     expected = [first * if_first + second * if_second for if_first, if_second in costs.tolist()]
     return torch.from_numpy(np.array([expected.index(min(expected))]))
