@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from numpy import ndarray
+from numpy.typing import DTypeLike
 
 from . import frames, numerals
 from .cells import Cells, Values
@@ -25,7 +26,8 @@ class _TextColumn:
         self._parts: list[Any] = []
 
     def add(self, part: Any) -> None:
-        copy = pa.concat_arrays([part])  # or its mask of nulls would keep the whole batch alive
+        """Line ends in a cell are made alike. The part is copied, or its nulls would keep its batch alive."""
+        copy = pa.concat_arrays([part])
         self._parts.append(pc.replace_substring(copy, "\r\n", "\n"))
 
     def cells(self) -> Cells:
@@ -35,8 +37,8 @@ class _TextColumn:
 class _NumberColumn:
     """Plain numbers, which are quicker as values than as words. It gives up at a cell that the schema must see.
 
-    If it `doubts_points`, it gives up too where each of them may part thousands. It fills `room` and moves only when
-    it must, since an array that grows step by step leaves holes in the heap, and joined parts take twice the memory.
+    If it `doubts_points`, it gives up too where each of them may part thousands. Its `room` is an array for all the
+    likely rows, since one that grows step by step leaves holes in the heap, and joined parts take twice the memory.
     """
 
     def __init__(self, room: ndarray, notation: Notation, *, doubts_points: bool) -> None:
@@ -60,12 +62,7 @@ class _NumberColumn:
             self._doubts_points = all(numerals.may_have_thousands(word.strip()) for word in pointed)
             self._has_points |= bool(pointed)
         end = self._count + len(numbers)
-        size = len(self._room) if end <= len(self._room) else 2 * end
-        dtype = np.float64 if largest >= _MOST_WHOLE else self._room.dtype
-        if size != len(self._room) or dtype != self._room.dtype:
-            held = self._room[: self._count]
-            self._room = np.empty(size, dtype)
-            self._room[: self._count] = held
+        self._room = self._enough(self._room, end, largest)
         self._room[self._count : end] = numbers
         self._count = end
 
@@ -73,6 +70,16 @@ class _NumberColumn:
         if self._room is None or (self._doubts_points and self._has_points):
             return None
         return Values(self._room[: self._count], "number")
+
+    def _enough(self, room: ndarray, rows: int, largest: float) -> ndarray:
+        """This room if it is long and wide enough, and otherwise a new one with the same numbers."""
+        size = len(room) if rows <= len(room) else 2 * rows
+        dtype = np.float64 if largest >= _MOST_WHOLE else room.dtype
+        if size == len(room) and dtype == room.dtype:
+            return room
+        larger = _unwritten(size, dtype)
+        larger[: self._count] = room[: self._count]
+        return larger
 
     def _parsed(self, part: Any) -> ndarray | None:
         text = self._tidied(part) if self._needs_tidying else part
@@ -108,22 +115,21 @@ class Gatherer:
     def cells(self, wanted: Sequence[Wanted], rows: range) -> list[Cells]:
         """A trial on the file's first rows shows which columns may hold plain numbers."""
         hopeful = [own for own in wanted if own.form != "text"]
-        trial = self._filled({own: self._numbers(len(_TRIAL), torch.float64) for own in hopeful}, _TRIAL)
+        trial = self._filled({own: self._numbers(len(_TRIAL), np.float64) for own in hopeful}, _TRIAL)
         columns: dict[Wanted, _NumberColumn | _TextColumn] = {own: _TextColumn() for own in wanted}
         likely_rows = min(len(rows), self.likely_rows)
         for own, cells in trial.items():
             if isinstance(cells, Values):
                 is_narrow = own.form == "feature" and self.is_large and _fits_float32(cells.numbers)
-                columns[own] = self._numbers(likely_rows, torch.float32 if is_narrow else torch.float64)
+                columns[own] = self._numbers(likely_rows, np.float32 if is_narrow else np.float64)
         found = self._filled(columns, rows)
         found |= self._filled({own: _TextColumn() for own in wanted if own not in found}, rows)
         return [found[own] for own in wanted]
 
-    def _numbers(self, rows: int, dtype: torch.dtype) -> _NumberColumn:
+    def _numbers(self, rows: int, dtype: DTypeLike) -> _NumberColumn:
         """Semicolons are the delimiter where commas are decimal marks."""
         doubts_points = self.delimiter == ";" and not self.notation.decimal
-        room = torch.empty(rows, dtype=dtype, device="cpu").numpy()  # NumPy would round up to huge pages
-        return _NumberColumn(room, self.notation, doubts_points=doubts_points)
+        return _NumberColumn(_unwritten(rows, dtype), self.notation, doubts_points=doubts_points)
 
     def _filled(self, columns: dict[Wanted, _NumberColumn | _TextColumn], rows: range) -> dict[Wanted, Cells]:
         """The cells of those that did not give up. Threads convert each batch while DuckDB splits the next."""
@@ -143,6 +149,12 @@ class Gatherer:
                 adding = threads.map(add_share, [batch] * count, range(count))
             list(adding)
         return {own: cells for own, column in columns.items() if (cells := column.cells()) is not None}
+
+
+def _unwritten(size: int, dtype: DTypeLike) -> ndarray:
+    """An array that takes memory only as it is filled. NumPy's own would take it a huge page at a time."""
+    buffer = pa.allocate_buffer(size * np.dtype(dtype).itemsize, pa.system_memory_pool())
+    return np.frombuffer(buffer, dtype)
 
 
 def _fits_float32(numbers: ndarray) -> bool:

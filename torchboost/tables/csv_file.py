@@ -19,6 +19,8 @@ from .schema import Notation
 LARGE = 10**8  # bytes, from which features may be held as float32
 _CELLS_AT_A_TIME = 2**20
 _SPARE_ROOM = 1.25  # for rows shorter than the first ones; pages that stay unwritten take no memory
+_MOST_ROOM = 2**25  # rows, in case the first ones mislead
+_SAMPLE = 2**19  # characters
 _EVERY_ROW = range(2**62)
 _SPACES = " \t\f\v\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"
 _AS_IT_IS = "header = false, hive_partitioning = false, comment = ''"
@@ -58,7 +60,7 @@ class CsvFile(TableFile):
         require_width(header.fields, path)
         self.names = header.names
         self._fields = header.fields
-        self._line_length = max(header.fields, len(head) / (head.count("\n") + 1))
+        self._likely_rows = self._rows_judged_by(head)
         self._lines_above = skipped + header.last_line
         if layout.encoding or self._lines_above > 1 or not header.is_like_a_row:
             self._make_copy()
@@ -74,9 +76,8 @@ class CsvFile(TableFile):
         *,
         literal: bool = False,
     ) -> list[Cells]:
-        size = Path(self._copy or self.path).stat().st_size
-        likely_rows = int(_SPARE_ROOM * size / self._line_length)
-        gatherer = Gatherer(self._batches, notation, self._delimiter, size > LARGE, likely_rows)
+        is_large = Path(self._copy or self.path).stat().st_size > LARGE
+        gatherer = Gatherer(self._batches, notation, self._delimiter, is_large, self._likely_rows)
         rows = _EVERY_ROW if rows is None else rows
         found = gatherer.cells(wanted, rows)
         for own, cells in zip(wanted, found):
@@ -107,6 +108,13 @@ class CsvFile(TableFile):
         errors = "strict" if self._encoding else "surrogateescape"
         opener = gzip.open if self._zipped else open
         return opener(self.path, "rt", encoding=self._encoding or "utf-8-sig", errors=errors)
+
+    def _rows_judged_by(self, head: str) -> int:
+        """A generous guess at how many the file has."""
+        sample = head[:_SAMPLE].encode(errors="replace")
+        stored = len(gzip.compress(sample)) if self._zipped else len(sample)
+        rows = sample.count(b"\n") * Path(self.path).stat().st_size / stored
+        return min(int(_SPARE_ROOM * rows), _MOST_ROOM)
 
     def _sniffed_delimiter(self, head: str) -> str:
         """Quotes play no part, since a stray one would hide the delimiters."""
