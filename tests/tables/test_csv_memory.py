@@ -5,13 +5,14 @@ import pytest
 
 _READ = """
 import sys
+from torchboost.cli.benchmarks.peaks import process_memory
 from torchboost.tables.files import Layout, Wanted
 from torchboost.tables.reader import opened
 from torchboost.tables.schema import Notation
 
 with opened(sys.argv[1], Layout()) as file:
     file.cells([Wanted(place, "feature") for place in range(len(file.names))], Notation())
-print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+print(process_memory("VmHWM"))
 """
 
 
@@ -22,7 +23,7 @@ def peak_kilobytes(path, last_cell, rows):
         file.writelines(["1.500000000000000000," * 50 + last_cell + "\n"] * rows)
     done = subprocess.run([sys.executable, "-c", _READ, str(path)], capture_output=True, check=True)
     path.unlink()
-    return int(done.stdout)
+    return int(done.stdout) // 1024
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
