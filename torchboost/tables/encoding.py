@@ -101,10 +101,9 @@ class Encoder:
         fate = "not seen in training"
         for position, (column, strangers) in enumerate(self._encoded(table)):
             matrix[:, position] = column
-            if strangers and warn:
-                known = {None, *codes_of(self.categories[position], literal=table.schema.literal)}
-                example = next(word for word in table.columns[position] if word not in known)
-                unseen.append(f"{strangers} in column {table.name(position)}, such as {str(example)[:40]!r}")
+            if len(strangers) and warn:
+                example = str(strangers[0])[:40]
+                unseen.append(f"{len(strangers)} in column {table.name(position)}, such as {example!r}")
                 if len(self.categories[position]) == MAX_CATEGORIES:
                     fate = f"not among the {MAX_CATEGORIES:,} commonest in training"
         if unseen:
@@ -115,26 +114,30 @@ class Encoder:
             )
         return as_tensor(matrix, "X")
 
-    def _encoded(self, table: Table) -> Iterator[tuple[ndarray, int]]:
-        """Each column as numbers, and how many of its cells hold a category that training did not see."""
+    def _encoded(self, table: Table) -> Iterator[tuple[ndarray, ndarray]]:
+        """Each column as numbers, and those of its cells that hold a category that training did not see."""
         for position, column in enumerate(table.columns):
             if position in self.categories:
-                codes = codes_of(self.categories[position], literal=table.schema.literal)
+                codes = {word: code for code, word in enumerate(self.categories[position])}
                 words, places = factorize(column)
+                if not table.schema.literal and ("True" in words or "False" in words):
+                    codes |= codes_of_booleans(self.categories[position])
                 strange = np.array([word is not None and word not in codes for word in words], bool)
                 encoded = np.array([codes.get(word or "", np.nan) for word in words])
-                yield encoded[places], int(strange[places].sum())
+                yield encoded[places], column[strange[places]]
             else:
-                yield column, 0
+                yield column, column[:0]
 
 
-def codes_of(categories: list[str], *, literal: bool) -> dict[str, int]:
-    """Where the categories have one word for yes and one for no, a boolean means it: DuckDB saves such words so."""
-    codes = {word: code for code, word in enumerate(categories)}
-    answers = [(str(ANSWERS[word.lower()]), code) for word, code in codes.items() if word.lower() in ANSWERS]
-    if not literal and sorted(truth for truth, _ in answers) == ["False", "True"]:
-        codes.update(answers)
-    return codes
+def codes_of_booleans(categories: list[str]) -> dict[str, int]:
+    """The codes of "True" and "False", if the categories have just one word for yes and one for no.
+
+    Some programs, such as DuckDB, save a column of those words as booleans.
+    """
+    truths = [ANSWERS.get(word.lower()) for word in categories]
+    if truths.count(True) != 1 or truths.count(False) != 1:
+        return {}
+    return {"True": truths.index(True), "False": truths.index(False)}
 
 
 def _in_whole_numbers(weights: Tensor, shards: Shards) -> tuple[ndarray, float]:

@@ -9,7 +9,7 @@ from numpy import ndarray
 from ...runtime import files
 from ...tables.cells import spellings
 from ...tables.conversion import blank_numbers
-from ...tables.encoding import codes_of
+from ...tables.encoding import codes_of_booleans
 from ...trees.binning import Binning
 from ..decision import BayesRule, CertifiedThreshold
 from ..model import Model
@@ -80,9 +80,12 @@ def _features(graph: "_Graph", binning: Binning) -> str:
             columns.append(numbers)
             continue
         text = graph.input(name, np.dtype(object), "a category. Any other text counts as a blank")
+        known = {word: code for code, word in enumerate(words)}
+        if not schema.literal:
+            known |= codes_of_booleans(words)
         code_of = {
             spelling: float(code)
-            for word, code in codes_of(words, literal=schema.literal).items()
+            for word, code in known.items()
             for spelling in ([word] if schema.literal else spellings(word))
         }
         table: dict[str, Any] = {
