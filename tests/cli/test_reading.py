@@ -52,6 +52,23 @@ def test_ordinary_ways_of_saving_give_the_clean_result(variant, run, loans):
     assert run.json(SWEEP, "other.csv") == run.json(SWEEP, "loans.csv")
 
 
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Loans of 2024\n",
+        "Loans, late or not\n\n",
+        '"Loans" of 2024\n',
+        "Late\n",
+        "Report{0}Loans\nBy{0}me\n\n",
+    ],
+)
+def test_a_title_does_not_hide_the_delimiter(title, delimiter, run, loans):
+    Path("other.csv").write_text(title.format(delimiter) + lines(loans, sep=delimiter))
+    assert run.json(SWEEP, "other.csv") == run.json(SWEEP, "loans.csv")
+    assert "its columns are 'income', 'job'" in run.error(SWEEP, "other.csv", "--drop", "zip")
+
+
 def test_gzip_parquet_and_odd_names_give_the_clean_result(run, loans):
     Path("zipped").write_bytes(gzip.compress(Path("loans.csv").read_bytes()))
     loans.to_parquet("it's [1].parquet")

@@ -13,7 +13,7 @@ import duckdb
 from .cells import Cells, Words, require_width
 from .csv_columns import Gatherer
 from .files import Layout, TableFile, Wanted, quoted, quoted_path
-from .header import LONGEST_LINE, Header, skip_rows
+from .header import LONGEST_LINE, Header, below_any_title, skip_rows
 from .schema import Notation
 
 LARGE = 10**8  # bytes, from which features may be held as float32
@@ -51,7 +51,7 @@ class CsvFile(TableFile):
         with self._text() as text:
             skipped = skip_rows(text, layout.skip or 0)
             head = text.read(2 * LONGEST_LINE).removeprefix("\ufeff")
-        self._delimiter = layout.delimiter or self._sniffed_delimiter(head)
+        self._delimiter = layout.delimiter or self._sniffed_delimiter(below_any_title(head, known))
         header = Header.among(head, self._delimiter, known, is_first=layout.skip is not None)
         if header is None:
             raise ValueError(f"{path} is empty")
@@ -117,7 +117,7 @@ class CsvFile(TableFile):
         return min(int(_SPARE_ROOM * rows), _MOST_ROOM)
 
     def _sniffed_delimiter(self, head: str) -> str:
-        """Quotes play no part, since a stray one would hide the delimiters."""
+        """DuckDB judges by the first line. Quotes play no part, since a stray one would hide the delimiters."""
         sample = self._scratch / "head.csv"
         sample.write_text(head + "\n", "utf-8", "replace")
         settings = (

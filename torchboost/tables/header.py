@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 import statistics
 from collections.abc import Iterator
 from typing import IO, NamedTuple, Self
@@ -12,6 +13,7 @@ from .cells import composed
 LONGEST_LINE = 2_000_000  # bytes: DuckDB's limit
 _ROWS = 50  # among which the header is looked for
 _MARK = "\uffff"  # no text has it. It stands for the delimiter, which may be longer than one character
+_USUAL_DELIMITERS = re.compile("[,;\t|]")
 
 csv.field_size_limit(2 * LONGEST_LINE)
 
@@ -54,6 +56,22 @@ def skip_rows(text: IO[str], count: int) -> int:
     return reader.line_num
 
 
+def below_any_title(text: str, known: str | None) -> str:
+    """From the first line that has the `known` name among its cells, or else from the first that has several."""
+    lines = text.split("\n", _ROWS)
+    rows = [_USUAL_DELIMITERS.split(line) for line in lines[:_ROWS]]
+    several = [place for place, cells in enumerate(rows) if len(cells) > 1]
+    naming = [place for place in several if _has_name(rows[place], known)]
+    first = (naming or several or [0])[0]
+    return "\n".join(lines[first:])
+
+
+def _has_name(cells: list[str], name: str | None) -> bool:
+    if not name:
+        return False
+    return composed(name).casefold() in {composed(cell.strip(' "')).casefold() for cell in cells}
+
+
 def _filled_rows(text: str, delimiter: str) -> Iterator[_Row]:
     lines = io.StringIO(text.replace(delimiter, _MARK)).readlines()
     reader = csv.reader(lines, delimiter=_MARK, skipinitialspace=True)
@@ -78,10 +96,5 @@ def _likeliest(head: list[list[str]], known: str | None) -> int:
     most = min(most, max(filled))
     full = most - 1 if most > 2 else most  # a saved index has no name
     first_full = [count >= full for count in filled].index(True)
-    key = composed(known or "").casefold()
-    naming = [
-        i
-        for i, row in enumerate(head)
-        if key and filled[i] > 1 and key in (composed(cell).casefold() for cell in row)
-    ]
+    naming = [place for place, row in enumerate(head) if filled[place] > 1 and _has_name(row, known)]
     return naming[0] if naming and (naming[0] <= first_full or len(naming) == 1) else first_full
