@@ -78,7 +78,7 @@ def test_an_ambiguous_column_asks_and_the_model_remembers_the_answer(cells, flag
 @pytest.mark.parametrize(
     ("stray", "advised", "never"),
     [
-        ("unknown", "--missing=unknown", "--decimal"),
+        ("unknown", "--missing unknown", "--decimal"),
         ("<5", "Mend the cell", "--missing"),
         ("12,5", "write them all alike", "--decimal"),
         ("12 kg", "is in kg", "--missing"),

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .. import binary_costs
 from ..tables import reader
-from .reading import layout_of
+from .reading import as_flag, layout_of
 from .tables import find_label
 from .voters import Model
 
@@ -42,7 +42,7 @@ class Costs(NamedTuple):
 
 def read_costs(path: str, options: argparse.Namespace) -> Costs:
     """Both axes are in the header's order."""
-    with reader.opened(path, layout_of(options)) as file:
+    with reader.opened(path, layout_of(options), option=as_flag) as file:
         places = [0, *(place for place, name in enumerate(file.names) if place and name)]
         corner, *labels = (file.names[place] for place in places)
         rows = [list(row) for row in zip(*file.verbatim(places))]

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import shlex
 import warnings
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -23,6 +24,13 @@ _OF_NUMBERS = "--weight", "--time", "--fp", "--fn"
 _NEVER_FEATURES = "--target", "--group", "--weight", "--time"
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 _FIRST_ROWS = range(1000)
+
+
+def as_flag(name: str, value: str | None = None, /) -> str:
+    flag = f"--{name.replace('_', '-')}"
+    if value is None:
+        return flag
+    return f"{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
 
 
 def layout_of(options: argparse.Namespace) -> Layout:
@@ -52,7 +60,7 @@ class TrainingFile:
     @classmethod
     def read(cls, options: argparse.Namespace, shards: Shards) -> Self:
         notation = notation_of(options)
-        with reader.opened(options.file, layout_of(options), options.target) as file:
+        with reader.opened(options.file, layout_of(options), options.target, as_flag) as file:
             named = _named_places(file, options, _OF_WORDS + _OF_NUMBERS)
             unused = {place for flag, place in named.items() if flag in _NEVER_FEATURES}
             unused |= {file.place(name, "--drop") for name in options.drop}
@@ -96,7 +104,7 @@ def new_rows(options: argparse.Namespace, schema: Schema, needed: list[int]) -> 
     names = schema.names
     assert names
     notation = schema.notation.updated(notation_of(options))
-    with reader.opened(options.file, layout_of(options), names[needed[0]]) as file:
+    with reader.opened(options.file, layout_of(options), names[needed[0]], as_flag) as file:
         wanted = [
             Wanted(
                 file.place(names[place], "the model needs it"),
@@ -175,7 +183,9 @@ def _sheet(
         total = file.count()
         rows = range(total * shards.rank // shards.count, total * (shards.rank + 1) // shards.count)
     columns = file.cells(wanted, notation, rows, literal=literal)
-    sheet = Sheet([file.names[own.place] for own in wanted], columns, file.path, rows.start if rows else 0)
+    sheet = Sheet(
+        [file.names[own.place] for own in wanted], columns, file.path, rows.start if rows else 0, file.option
+    )
     if not sheet.shape[0]:
         raise ValueError(
             f"{file.path} has {'no rows' if shards.count == 1 else 'fewer rows than there are ranks'}"

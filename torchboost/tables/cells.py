@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
+from .options import OptionNamer
 from .units import in_words
 
 Kind: TypeAlias = Literal[
@@ -71,8 +72,9 @@ Cells: TypeAlias = Values | Words
 class Sheet:
     names: list[str] | None
     columns: list[Cells]
-    path: str | None = None  # of the file, if the user can answer a question with a flag
+    path: str | None = None  # if it is from a file
     first_row: int = 0  # of this rank, in the file
+    option: OptionNamer | None = None  # if it is from a file, whose options can settle a doubt
 
     @property
     def shape(self) -> tuple[int, int]:

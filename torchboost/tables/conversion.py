@@ -1,6 +1,5 @@
 """Cells as the kinds that a schema gives them. Nothing here decides a kind."""
 
-import shlex
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -34,7 +33,7 @@ class Unreadable(ValueError):
 def converted(sheet: Sheet, schema: Schema, *, may_be_text: bool = False) -> list[ndarray]:
     """Columns of floats, with NaN for a blank, or of categories, with None.
 
-    `may_be_text` is whether an error may suggest --text.
+    `may_be_text` is whether an error may suggest that the column be read as text.
     """
     return [_Conversion(sheet, schema, place, may_be_text).result() for place in range(len(sheet.columns))]
 
@@ -57,7 +56,7 @@ def categories_of(cells: Cells, schema: Schema, place: int) -> Words:
 
 
 def blank_numbers(schema: Schema, column: Column) -> list[float]:
-    """What the words of `--missing` come to in this column, so that -999 and -999.0 are both blanks."""
+    """What the `missing` words come to in this column, so that -999 and -999.0 are both blanks."""
     if not schema.notation.missing or column.kind in ("boolean", "category"):
         return []
     words = [word.strip() for word in schema.notation.missing if word.strip()]
@@ -76,10 +75,6 @@ class _Conversion:
     @property
     def column(self) -> Column:
         return self.schema.columns[self.place]
-
-    @property
-    def has_flags(self) -> bool:
-        return self.sheet.path is not None
 
     def result(self) -> ndarray:
         cells = self.sheet.columns[self.place]
@@ -106,10 +101,10 @@ class _Conversion:
             word = str(cells.distinct[cells.places[is_stray.argmax()]])
             if self.sheet.names and word.lstrip("\ufeff") == self.sheet.names[self.place]:
                 self._refuse(word, is_stray, "That row repeats the header, as in joined files, so remove it")
-            advice = parser.cause(word, has_flags=self.has_flags) or self._advice(word, values, is_stray)
+            advice = parser.cause(word, self.sheet.option) or self._advice(word, values, is_stray)
             may_be_codes = len(values) <= FEW_WORDS or not numerals.is_known(self.column.unit)
             self._refuse(word, is_stray, advice + (self._text_advice() if may_be_codes else ""))
-        if doubt := parser.doubt(has_flags=self.has_flags):
+        if doubt := parser.doubt(self.sheet.option):
             warnings.warn(f"the column {self.sheet.name(self.place)} has {doubt}", stacklevel=2)
         self._warn_of_zones(parser.kinds)
         return np.array(found, float)[cells.places]
@@ -162,13 +157,13 @@ class _Conversion:
         """For a stray word in which the parser sees no cause."""
         if len(values) > 1 and set(values.values()) == {None}:
             return "None of its cells can, so check that it is the right column"
-        advice = stray_advice(word, has_flags=self.has_flags)
+        advice = stray_advice(word, self.sheet.option)
         is_only_last = len(is_stray) > 1 and not is_stray[:-1].any()
-        if self.has_flags and is_only_last:
+        if self.sheet.path and is_only_last:
             return f"It ends the file, so remove it if it is a footer. {advice}"
         return advice
 
     def _text_advice(self) -> str:
-        if not (self.may_be_text and self.has_flags and self.sheet.names):
+        if not (self.may_be_text and self.sheet.option and self.sheet.names):
             return ""
-        return f". If the column holds codes, pass --text {shlex.quote(self.sheet.names[self.place])}"
+        return f". If the column holds codes, pass {self.sheet.option('text', self.sheet.names[self.place])}"

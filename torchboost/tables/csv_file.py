@@ -14,6 +14,7 @@ from .cells import Cells, Words, require_width
 from .csv_columns import Gatherer
 from .files import Layout, TableFile, Wanted, quoted, quoted_path
 from .header import LONGEST_LINE, Header, below_any_title, skip_rows
+from .options import OptionNamer
 from .schema import Notation
 
 LARGE = 10**8  # bytes, from which features may be held as float32
@@ -36,14 +37,18 @@ class CsvFile(TableFile):
     in the folder `scratch`.
     """
 
-    header_advice = (
-        ". If that is not the header, look for a quote that is never closed, or pass --delimiter or --skip"
-    )
-
     def __init__(
-        self, path: str, connection: Any, layout: Layout, known: str | None, *, zipped: bool, scratch: Path
+        self,
+        path: str,
+        connection: Any,
+        option: OptionNamer,
+        layout: Layout,
+        known: str | None,
+        *,
+        zipped: bool,
+        scratch: Path,
     ) -> None:
-        super().__init__(path, connection)
+        super().__init__(path, connection, option)
         self._encoding = layout.encoding
         self._zipped = zipped
         self._scratch = scratch
@@ -84,6 +89,12 @@ class CsvFile(TableFile):
             if isinstance(cells, Words):
                 self._warn_of_swallowed_rows(cells, self.names[own.place], rows.start)
         return found
+
+    def _header_advice(self) -> str:
+        return (
+            ". If that is not the header, look for a quote that is never closed, or pass "
+            f"{self.option('delimiter')} or {self.option('skip')}"
+        )
 
     def _warn_of_swallowed_rows(self, cells: Words, name: str, first_row: int) -> None:
         """Two ditto marks in one column make one legal cell of all that lies between them."""

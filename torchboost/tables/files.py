@@ -11,11 +11,12 @@ from typing import Any, Literal, NamedTuple
 from numpy import ndarray
 
 from .cells import Cells, Words, composed, is_saved_index
+from .options import OptionNamer
 from .schema import Notation
 
 
 class Layout(NamedTuple):
-    """The flags of the same names, which describe one CSV file."""
+    """How one CSV file is laid out. `DataFile` describes the fields."""
 
     encoding: str | None = None
     delimiter: str | None = None
@@ -32,10 +33,10 @@ class Wanted(NamedTuple):
 class TableFile(ABC):
     names: list[str]
     index: Sequence[str] = ()  # the names under which a frame's index is saved
-    header_advice = ""
 
-    def __init__(self, path: str, connection: Any) -> None:
+    def __init__(self, path: str, connection: Any, option: OptionNamer) -> None:
         self.path = path
+        self.option = option
         self._connection = connection
 
     @abstractmethod
@@ -73,7 +74,10 @@ class TableFile(ABC):
         shown = ", ".join(repr(own[:80]) for own in self.names[:40]) + (
             ", ..." if len(self.names) > 40 else ""
         )
-        raise ValueError(f"{lack}; its columns are {shown}{self.header_advice}")
+        raise ValueError(f"{lack}; its columns are {shown}{self._header_advice()}")
+
+    def _header_advice(self) -> str:
+        return ""
 
     def is_index(self, place: int) -> bool:
         name = self.names[place]

@@ -13,6 +13,7 @@ import numpy as np
 from ..runtime.shards import Shards
 from . import numerals, times
 from .cells import FEW_WORDS, TRANSLATED_TRUTHS, TRUTHS, Cells, Kind, Origin, Sheet, Values, Words, canonical
+from .options import OptionNamer
 from .parsers import Moments, Numbers, parser_for
 from .schema import BLANKS, Column, Notation, Schema, blank_key
 
@@ -38,7 +39,7 @@ def inferred(
             columns.append(Column(next((kind for kind in _WIDEST_FIRST if kind in found), "number")))
             continue
         counts = _counts(sheet.columns[place], shards)
-        census = _Census(sheet.name(place), counts, origin or "objects", notation, sheet.path is not None)
+        census = _Census(sheet.name(place), counts, origin or "objects", notation, sheet.option)
         columns.append(census.categories() if place in text else census.column(literal))
     return Schema(sheet.names, tuple(columns), notation, literal)
 
@@ -74,7 +75,7 @@ class _Census:
     counts: Counter[str]
     origin: Origin
     notation: Notation
-    has_flags: bool
+    option: OptionNamer | None
 
     def column(self, literal: bool) -> Column:
         words = [word for word in self.counts if blank_key(word) not in self.notation.blank_values]
@@ -107,10 +108,10 @@ class _Census:
         is_blanked = (
             self.origin == "file" and "na" in self.notation.blank_categories - self.notation.named_blanks
         )
-        if is_blanked and "NA" in self.counts and all(map(_INITIALS.fullmatch, words)):
+        if self.option and is_blanked and "NA" in self.counts and all(map(_INITIALS.fullmatch, words)):
             warnings.warn(
                 f"the column {self.name} has 'NA' among codes such as {words[0]!r}, and it is read as a blank. If it "
-                "is a code, pass --not-missing NA, and otherwise --missing NA",
+                f"is a code, pass {self.option('not_missing', 'NA')}, and otherwise {self.option('missing', 'NA')}",
                 stacklevel=2,
             )
 
@@ -162,7 +163,7 @@ class _Census:
         unit = commonest or max(filter(numerals.is_currency, sorted(rows)), key=rows.__getitem__, default="")
         alike = [word for word, own in units.items() if own == unit or is_plain[own]]
         decimal = Numbers(Column("number"), Notation(), alike).decimal
-        if decimal is None and unit and not self.has_flags and self._has_decimal_commas(alike):
+        if decimal is None and unit and not self.option and self._has_decimal_commas(alike):
             decimal = ","  # "12,50 €" is a price, whereas "1,2" may be a list
         return _Guess(Column("number", unit, decimal), alike)
 
@@ -202,7 +203,7 @@ class _Census:
         stray = next((word for word in words if parser.value(word) is None), None)
         if stray is None:
             return column
-        cause = parser.cause(stray, has_flags=self.has_flags) or "Mend such cells, or declare it categorical"
+        cause = parser.cause(stray, self.option) or "Mend such cells, or declare it categorical"
         warnings.warn(
             f"the column {self.name} looks like {column.kind}s, but is read as categories because of "
             f"{stray[:80]!r}. {cause}",

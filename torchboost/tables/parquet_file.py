@@ -9,14 +9,15 @@ import pyarrow.parquet as pq
 from . import frames
 from .cells import Cells, Origin, Values, require_width
 from .files import TableFile, Wanted, quoted_path
+from .options import OptionNamer
 from .schema import Notation
 
 _AS_TEXT = "uuid", "blob", "list", "array", "struct", "map", "enum"
 
 
 class ParquetFile(TableFile):
-    def __init__(self, path: str, connection: Any) -> None:
-        super().__init__(path, connection)
+    def __init__(self, path: str, connection: Any, option: OptionNamer) -> None:
+        super().__init__(path, connection, option)
         self._fields = pq.read_schema(path)
         require_width(len(self._fields), path)
         self._table = connection.sql(f"FROM read_parquet({quoted_path(path)}, hive_partitioning = false)")

@@ -1,7 +1,6 @@
 """For each kind but categories, how a column's words become numbers, and what to say of one that does not."""
 
 import re
-import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import suppress
@@ -9,6 +8,7 @@ from functools import cached_property
 
 from . import numerals, times
 from .cells import TRANSLATED_TRUTHS, TRUTHS, Kind
+from .options import OptionNamer
 from .schema import Column, Notation
 
 ANSWERS = (
@@ -23,7 +23,10 @@ _TWO_PARTS = re.compile(r"\d+:\d\d")
 
 
 class Parser(ABC):
-    """It sees all of the column's `words` that are not blanks, since one may show how another is written."""
+    """It sees all of the column's `words` that are not blanks, since one may show how another is written.
+
+    Its advice names an `option` if the words are from a file. A frame has no options, and can be converted.
+    """
 
     def __init__(self, column: Column, notation: Notation, words: Collection[str]) -> None:
         self.column = column
@@ -34,11 +37,11 @@ class Parser(ABC):
     @abstractmethod
     def value(self, word: str) -> float | None: ...
 
-    def cause(self, word: str, *, has_flags: bool) -> str | None:
-        """Why a word that looks right has no value, and what to do. It names a flag only if that reads the word."""
+    def cause(self, word: str, option: OptionNamer | None) -> str | None:
+        """Why a word that looks right has no value, and what to do. It names only an option that reads the word."""
         return None
 
-    def doubt(self, *, has_flags: bool) -> str | None:
+    def doubt(self, option: OptionNamer | None) -> str | None:
         """A word that was read but may well mean something else, and what to do."""
         return None
 
@@ -62,7 +65,7 @@ class Numbers(Parser):
             return TRUTHS.get(word.lower())
         return numeral.value if self._is_in_unit(numeral) else None
 
-    def cause(self, word: str, *, has_flags: bool) -> str | None:
+    def cause(self, word: str, option: OptionNamer | None) -> str | None:
         if numeral := numerals.read_numeral(word, self.decimal):
             return other_unit(numeral.unit, self.column.unit or self._currency or "")
         readings = {mark: found.value for mark in ".," if (found := numerals.read_numeral(word, mark))}
@@ -72,18 +75,19 @@ class Numbers(Parser):
         if not possible:
             return "Its decimal mark is not that of the other cells; write them all alike"
         if len(possible) == 2:
-            fix = "pass --decimal . for the first, or --decimal , for the second"
-            return (
-                f"It may mean {readings['.']:.15g} or {readings[',']:.15g}; "
-                f"{fix if has_flags else 'convert the column to numbers'}"
-            )
-        if has_flags:
-            return f"Pass --decimal {possible[0]} if it means {readings[possible[0]]:.15g}"
+            fix = "convert the column to numbers"
+            if option:
+                fix = (
+                    f"pass {option('decimal', '.')} for the first, or {option('decimal', ',')} for the second"
+                )
+            return f"It may mean {readings['.']:.15g} or {readings[',']:.15g}; {fix}"
+        if option:
+            return f"Pass {option('decimal', possible[0])} if it means {readings[possible[0]]:.15g}"
         return f"If it means {readings[possible[0]]:.15g}, convert the column to numbers"
 
-    def doubt(self, *, has_flags: bool) -> str | None:
+    def doubt(self, option: OptionNamer | None) -> str | None:
         """Three decimals are usual in a measure, but not in a price."""
-        is_measure = not self._currency and (bool(self.column.unit) or not has_flags)
+        is_measure = not self._currency and (bool(self.column.unit) or not option)
         pointed = [word for word in self.words if "." in word]
         if (
             self.decimal
@@ -92,7 +96,9 @@ class Numbers(Parser):
             or not all(map(numerals.may_have_thousands, pointed))
         ):
             return None
-        fix = "pass --decimal , and otherwise --decimal ." if has_flags else "convert the column to numbers"
+        fix = "convert the column to numbers"
+        if option:
+            fix = f"pass {option('decimal', ',')} and otherwise {option('decimal', '.')}"
         return f"{pointed[0]!r}, whose point is read as the decimal mark. If it parts thousands, {fix}"
 
     @cached_property
@@ -141,24 +147,25 @@ class Moments(Parser):
             self._late = word
         return moment.seconds
 
-    def doubt(self, *, has_flags: bool) -> str | None:
+    def doubt(self, option: OptionNamer | None) -> str | None:
         if self._late:
             return f"{self._late!r}, whose year is read as one of this century. If it is not, write all four digits"
         if self.orders != ("mdy",) or self.notation.dates or "dmy" not in times.fitting_orders(self.words):
             return None
         dotted = next((word for word in self.words if _DOTTED.match(word)), None)
-        fix = "pass --dates dmy" if has_flags else "convert the column to dates"
+        fix = f"pass {option('dates', 'dmy')}" if option else "convert the column to dates"
         return dotted and f"{dotted!r}, which is read month first, as in training. If the day is first, {fix}"
 
-    def cause(self, word: str, *, has_flags: bool) -> str | None:
+    def cause(self, word: str, option: OptionNamer | None) -> str | None:
         fitting = [order for order in times.ORDERS if times.read_moment(word, (order,))]
         if not fitting:
             return None
         possible = [order for order in fitting if order in times.fitting_orders(self.words)]
         if not possible:
             return "Its day and month are not in the order of the other cells; write them all alike"
-        flags = " or ".join(f"--dates {order}" for order in possible)
-        fix = f"pass {flags}" if has_flags else "convert the column to dates"
+        fix = "convert the column to dates"
+        if option:
+            fix = "pass " + " or ".join(option("dates", order) for order in possible)
         if len(self.orders) == 1:
             return f"Its day, month and year are not in the order {self.orders[0]}; {fix}"
         return f"No cell shows the order of day, month and year; {fix}"
@@ -172,7 +179,7 @@ class Spans(Parser):
         self.kinds.add(span.kind)
         return span.seconds
 
-    def doubt(self, *, has_flags: bool) -> str | None:
+    def doubt(self, option: OptionNamer | None) -> str | None:
         short = next(filter(_TWO_PARTS.fullmatch, self.words), None)
         if short is None or self.column.kind != "duration":
             return None
@@ -205,8 +212,8 @@ def parser_for(
     return (Anything if literal else Numbers)(column, notation, words)
 
 
-def stray_advice(word: str, *, has_flags: bool) -> str:
+def stray_advice(word: str, option: OptionNamer | None) -> str:
     """A word with a digit in it is a value of some sort, which calling it a blank would lose."""
-    if not has_flags or any(letter.isdigit() for letter in word):
+    if not option or any(letter.isdigit() for letter in word):
         return "Mend the cell"
-    return f"Mend the cell, or pass --missing={shlex.quote(word)} if it means a blank"
+    return f"Mend the cell, or pass {option('missing', word)} if it means a blank"

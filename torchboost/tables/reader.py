@@ -15,11 +15,9 @@ import pyarrow as pa
 from .csv_file import CsvFile
 from .files import Layout, TableFile
 from .header import LONGEST_LINE
+from .options import OptionNamer, as_argument
 from .parquet_file import ParquetFile
 
-_ENCODING_ADVICE = (
-    "pass its --encoding, such as cp1252 for Excel's CSV, or utf-16 (or utf-16-le) for its Unicode text"
-)
 _NOT_READ = {  # by their first bytes
     b"PK\x03\x04": "a spreadsheet or zip archive; export it as CSV",
     b"\xd0\xcf\x11\xe0": "a spreadsheet; export it as CSV",
@@ -31,39 +29,45 @@ _NOT_READ = {  # by their first bytes
 
 
 @contextmanager
-def opened(path: str, layout: Layout, known: str | None = None) -> Iterator[TableFile]:
+def opened(
+    path: str, layout: Layout, known: str | None = None, option: OptionNamer = as_argument
+) -> Iterator[TableFile]:
     """`known` is the name of one of its columns."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no file {path}")
+    with open(path, "rb") as file:
+        magic = file.read(4)
+    if magic in _NOT_READ:
+        raise ValueError(f"{path} is {_NOT_READ[magic]}")
+    encodings = (
+        f"pass its {option('encoding')}, such as cp1252 for Excel's CSV, or utf-16 (or utf-16-le) for its "
+        "Unicode text"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         config: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": scratch}
         with duckdb.connect(config=config) as connection:
             connection.execute("SET enable_progress_bar = false")
             try:
-                yield _open(path, layout, known, connection, Path(scratch))
+                if magic == b"PAR1":
+                    yield ParquetFile(path, connection, option)
+                else:
+                    zipped = magic.startswith(b"\x1f\x8b")
+                    yield CsvFile(
+                        path, connection, option, layout, known, zipped=zipped, scratch=Path(scratch)
+                    )
             except UnicodeError as error:
                 encoding = layout.encoding or "UTF-8"
                 reason = getattr(error, "reason", error)
-                raise ValueError(f"cannot read {path} as {encoding} ({reason}); {_ENCODING_ADVICE}") from None
+                raise ValueError(f"cannot read {path} as {encoding} ({reason}); {encodings}") from None
             except (duckdb.Error, pa.ArrowException, OSError, EOFError, zlib.error, csv.Error) as error:
-                raise ValueError(f"cannot read {path}: {_cause(str(error))}") from None
+                raise ValueError(f"cannot read {path}: {_cause(str(error), encodings)}") from None
 
 
-def _open(path: str, layout: Layout, known: str | None, connection: Any, scratch: Path) -> TableFile:
-    with open(path, "rb") as file:
-        magic = file.read(4)
-    if magic in _NOT_READ:
-        raise ValueError(f"{path} is {_NOT_READ[magic]}")
-    if magic == b"PAR1":
-        return ParquetFile(path, connection)
-    return CsvFile(path, connection, layout, known, zipped=magic[:2] == b"\x1f\x8b", scratch=scratch)
-
-
-def _cause(message: str) -> str:
+def _cause(message: str, encodings: str) -> str:
     """DuckDB's own words advise settings that are not the user's to change."""
     line = f"line {found[1]}" if (found := re.search(r"on Line: (\d+)", message)) else "a line"
     if "not utf-8 encoded" in message:
-        return f"{line} is not UTF-8; {_ENCODING_ADVICE}"
+        return f"{line} is not UTF-8; {encodings}"
     if "Maximum line size" in message:
         return (
             f"a line is longer than the limit of {LONGEST_LINE:,} bytes, or has a quote that is never closed"

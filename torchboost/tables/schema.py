@@ -32,7 +32,7 @@ _MOST_NAMES = 8  # of one kind, in words
 
 @dataclass(frozen=True)
 class Notation:
-    """The flags of the same names."""
+    """How cells are written. `DataFile` describes the fields."""
 
     decimal: str | None = None
     dates: str | None = None
