@@ -13,6 +13,7 @@ from tests.helpers import ROOT, run_python
 LAYERS = [
     "cli",
     "plots",
+    "datasets",
     "estimator",
     "boosting",
     "hypotheses",
@@ -73,7 +74,7 @@ def test_the_check_notices_an_upward_import_and_a_circle():
 
 def test_the_commands_reach_the_models_only_through_the_public_interface():
     """A table is read before a model sees it, since its labels and its split come first."""
-    allowed = {"torchboost", "cli", "plots", "runtime"}
+    allowed = {"torchboost", "cli", "plots", "datasets", "runtime"}
     reading_files = {f"torchboost.tables.{name}" for name in ("reader", "targets", "groups")}
     also_by_module = {
         "columns_report": {"tables.cells", "tables.schema"},

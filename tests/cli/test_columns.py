@@ -167,7 +167,7 @@ def test_the_report_says_how_columns_were_read_and_warns_of_suspects(run):
 
 def test_a_large_file_is_narrowed_only_where_that_loses_nothing_that_matters(run, monkeypatch):
     from torchboost.cli.arguments import parser
-    from torchboost.cli.tables import read_labelled
+    from torchboost.datasets.dataset import read_labelled
     from torchboost.runtime.shards import ALONE
 
     monkeypatch.setattr(csv_file, "LARGE", 0)

@@ -9,7 +9,7 @@ import pytest
 
 import torchboost as tb
 from tests.helpers import ROOT, close
-from torchboost.cli import main, parser, tables
+from torchboost.cli import main, parser, ranks
 
 FIT = "fit loans.csv --target late --rounds 15"
 SWEEP = "sweep loans.csv --target late --fn 2 --rounds 40"
@@ -110,5 +110,5 @@ def test_the_device_and_the_timeout_reach_their_places(run, loans, monkeypatch):
 
     assert "device is 'tpu'" in run.error(FIT, "--device", "tpu")
     monkeypatch.setenv("WORLD_SIZE", "2")
-    monkeypatch.setattr(tables.dist, "init_process_group", give_up)
+    monkeypatch.setattr(ranks.dist, "init_process_group", give_up)
     assert "gloo waited 7 s" in run.error(FIT, "--device", "cpu", "--timeout", "7")

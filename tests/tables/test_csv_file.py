@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from torchboost.cli.arguments import parser
-from torchboost.cli.tables import read_labelled
+from torchboost.datasets.dataset import read_labelled
 from torchboost.runtime.shards import ALONE
 from torchboost.tables import csv_file
 

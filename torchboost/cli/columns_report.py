@@ -6,10 +6,10 @@ import warnings
 import numpy as np
 from numpy import ndarray
 
+from ..datasets.dataset import Labelled
 from ..tables.cells import factorize
 from ..tables.schema import listed
 from .report import Report
-from .tables import Labelled
 
 _FEWEST_ROWS = 30
 _MOST_ROWS = 20_000  # that are looked at

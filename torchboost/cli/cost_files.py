@@ -13,9 +13,9 @@ from numpy import ndarray
 from torch import Tensor
 
 from .. import binary_costs
+from ..datasets.dataset import find_label
+from ..datasets.reading import as_flag, layout_of
 from ..tables import reader
-from .reading import as_flag, layout_of
-from .tables import find_label
 from .voters import Model
 
 MOST_SENTENCES = 6

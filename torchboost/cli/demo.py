@@ -7,14 +7,14 @@ import torch
 from sklearn.datasets import load_breast_cancer
 
 from .. import RuleClassifier
+from ..datasets import splits
+from ..datasets.dataset import Labelled
 from ..runtime.devices import device_of
 from ..runtime.shards import ALONE
 from ..tables.columns import Table, training_table
-from . import splits
 from .report import Report, plot_format, require_outputs
 from .sweep import default_costs, sweep
 from .sweep_job import Sweep
-from .tables import Labelled
 from .voters import Voters
 
 _RULES = 4

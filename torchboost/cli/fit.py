@@ -8,11 +8,13 @@ import numpy as np
 from torch import Tensor
 
 from .. import BoostClassifier, plots
+from ..datasets import splits
+from ..datasets.dataset import Labelled, find_label, read_labelled
 from ..tables.columns import joined
-from . import columns_report, fit_report, splits
+from . import columns_report, fit_report
 from .cost_files import cost_columns, costs_of_rows, given_matrix
+from .ranks import ranks
 from .report import Report, plot_format, require_outputs, save_plot
-from .tables import Labelled, find_label, ranks, read_labelled
 from .voters import Model, Voters
 
 _TO_STOP_ON = 0.2

@@ -8,11 +8,12 @@ import numpy as np
 from numpy import ndarray
 
 from .. import BoostClassifier, RuleClassifier, Verdict
-from . import columns_report, splits
+from ..datasets import splits
+from ..datasets.dataset import Labelled
+from . import columns_report
 from .cost_files import MOST_SENTENCES, cost_columns, costs_in_words, oriented
 from .report import Report
 from .sweep_tables import sweep_facts, tell_parts
-from .tables import Labelled
 from .voters import Model
 
 _TEST_FIGURES = "cost", "interval", "confusion", "error", "error_interval", "constant_cost", "beats_constant"

@@ -11,10 +11,10 @@ import numpy as np
 from numpy import ndarray
 
 from .. import RuleClassifier, load
+from ..datasets.reading import new_rows
 from ..runtime import files
 from ..tables.columns import Table
 from .cost_files import cost_columns, costs_in_words, costs_of_rows, new_costs, oriented, positive_of
-from .reading import new_rows
 from .report import Report, require_outputs
 from .voters import Model
 

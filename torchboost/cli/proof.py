@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import BoostResult, Verdict, boost, plots
-from .numbered import Numbered, Pooled
+from ..datasets.numbered import Numbered, Pooled
 from .report import LADDER_LABELS, Report
 from .sweep_job import Sweep
 

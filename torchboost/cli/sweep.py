@@ -5,11 +5,13 @@ import argparse
 import torch
 
 from .. import binary_costs
-from . import columns_report, decisions, proof, splits
+from ..datasets import splits
+from ..datasets.dataset import Labelled, read_labelled
+from . import columns_report, decisions, proof
 from .cost_files import Costs, costs_in_words, given_costs, oriented
+from .ranks import ranks
 from .report import Report, plot_format, require_outputs, save_plot
 from .sweep_job import Sweep
-from .tables import Labelled, ranks, read_labelled
 from .voters import Voters
 
 _MATRICES_IN_WORDS = 8

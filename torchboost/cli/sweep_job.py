@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..datasets.dataset import Labelled
 from .cost_files import Costs, oriented
-from .tables import Labelled
 from .voters import Voters
 
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.distributed import ProcessGroup
 
 from .. import BoostClassifier, Oracle, RuleClassifier, Rules, Stumps, Trees
-from .numbered import Numbered
-from .tables import Labelled
+from ..datasets.dataset import Labelled
+from ..datasets.numbered import Numbered
 
 Model: TypeAlias = BoostClassifier | RuleClassifier
 

@@ -144,8 +144,8 @@ def _threads(wanted: int | None) -> int:
 def _read_table(options: argparse.Namespace) -> Table:
     """Every contender gets the same numbers, with categories coded as the classifier codes them."""
     # These need DuckDB, which a bare checkout may lack.
-    from ..numbered import Numbered
-    from ..tables import read_labelled
+    from ...datasets.dataset import read_labelled
+    from ...datasets.numbered import Numbered
 
     labelled = read_labelled(options, ALONE)
     every_row = torch.ones(len(labelled.codes), dtype=torch.bool)

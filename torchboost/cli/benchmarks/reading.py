@@ -24,7 +24,7 @@ def large_csv(bench: Bench) -> Iterator[Result]:
     if duckdb is None:
         yield Result.skipped(name, "duckdb is not installed")
         return
-    from ..tables import read_labelled
+    from ...datasets.dataset import read_labelled
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")

@@ -1,22 +1,16 @@
 """A labelled table from a file, sharded by row under torchrun."""
 
 import argparse
-import datetime
-import os
 import re
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
-import torch.distributed as dist
 from numpy import ndarray
 from torch import Tensor
 
-from ..runtime.devices import device_of
 from ..runtime.sampling import class_counts
 from ..runtime.shards import Shards
 from ..tables.cells import Words, composed
@@ -65,25 +59,6 @@ class Labelled:
 
     def features_of(self, rows: Tensor) -> Table:
         return self.features[rows.numpy()]
-
-
-@contextmanager
-def ranks(options: argparse.Namespace) -> Iterator[tuple[Shards, torch.device]]:
-    """The process group that torchrun describes, if it started this process, and the device to use."""
-    device = device_of(options.device)
-    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Shards(), device
-        return
-    if device.type == "cuda":
-        device = device_of(f"cuda:{os.environ.get('LOCAL_RANK', '0')}")
-        torch.cuda.set_device(device)
-    dist.init_process_group(
-        "nccl" if device.type == "cuda" else "gloo", timeout=datetime.timedelta(seconds=options.timeout)
-    )
-    try:
-        yield Shards(dist.group.WORLD), device
-    finally:
-        dist.destroy_process_group()
 
 
 def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:

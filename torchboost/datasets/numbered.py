@@ -9,10 +9,11 @@ import warnings
 import torch
 from torch import Tensor
 
-from .. import Oracle, Pool
+from ..hypotheses.oracle import Oracle
+from ..hypotheses.pool import Pool
 from ..tables.encoding import Encoder
 from ..tables.voter_columns import VoterColumns
-from .tables import Labelled
+from .dataset import Labelled
 
 _CPU = torch.device("cpu")
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..runtime.sampling import class_counts, hold_out
 from ..tables.groups import Groups
-from .tables import Labelled
+from .dataset import Labelled
 
 
 def held_out(table: Labelled, share: float, seed: int, without: Tensor | None = None) -> Tensor:
