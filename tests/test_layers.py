@@ -72,26 +72,22 @@ def test_the_check_notices_an_upward_import_and_a_circle():
         graphlib.TopologicalSorter(graph({"torchboost.games.solve": "from .costs import priced"})).prepare()
 
 
-def test_the_commands_reach_the_models_only_through_the_public_interface():
-    """A table is read before a model sees it, since its labels and its split come first."""
-    allowed = {"torchboost", "cli", "plots", "datasets", "runtime"}
-    reading_files = {f"torchboost.tables.{name}" for name in ("reader", "targets", "groups")}
-    also_by_module = {
-        "columns_report": {"tables.cells", "tables.schema"},
-        "demo": {"tables.columns"},
-        "fit": {"tables.columns"},
-        "numbered": {"tables.encoding", "tables.voter_columns"},
-        "predict": {"tables.columns"},
-        "reading": {
-            f"tables.{name}" for name in ("cells", "columns", "conversion", "csv_file", "files", "schema")
-        },
-        "tables": {"tables.cells", "tables.columns"},
-    }
-    for module, targets in graph().items():
-        if module.startswith("torchboost.cli"):
-            also = also_by_module.get(module.removeprefix("torchboost.cli."), set())
-            others = targets - reading_files - {f"torchboost.{name}" for name in also}
-            assert {target.removeprefix("torchboost.").split(".")[0] for target in others} <= allowed, module
+def private_imports(edges):
+    """Beyond the plumbing that knows nothing of tables or models: devices, ranks, memory, and writing a file whole."""
+    plumbing = {f"torchboost.runtime.{name}" for name in ("devices", "shards", "memory", "files")}
+    allowed = {"torchboost", "torchboost.plots", *plumbing}
+    return [
+        (module, target)
+        for module, targets in edges.items()
+        for target in targets - allowed
+        if module.startswith("torchboost.cli") and not target.startswith("torchboost.cli")
+    ]
+
+
+def test_the_commands_use_only_the_public_interface():
+    assert private_imports(graph()) == []
+    assert private_imports(graph({"torchboost.cli.fit": "from ..tables.columns import Table"}))
+    for module in graph():
         if module.startswith(("torchboost.cli", "torchboost.plots")):
             for node in ast.walk(ast.parse(PATHS[module].read_text())):
                 if (

@@ -13,6 +13,8 @@ __all__ = [
     "BoostClassifier",
     "BoostResult",
     "CostClassifier",
+    "DataFile",
+    "Dataset",
     "Ensemble",
     "Hedge",
     "Interrupted",
@@ -63,6 +65,8 @@ if TYPE_CHECKING:
     from .boosting.limits import meet_limits
     from .boosting.vote.fit import fit_vote
     from .boosting.vote.result import Vote
+    from .datasets.data_file import DataFile
+    from .datasets.dataset import Dataset
     from .estimator.classifier import BoostClassifier
     from .estimator.cost_classifier import CostClassifier
     from .estimator.loading import load
@@ -94,6 +98,8 @@ _HOMES = {
     "boosting.game.result": ["BoostResult"],
     "boosting.vote.fit": ["fit_vote"],
     "boosting.vote.result": ["Vote"],
+    "datasets.data_file": ["DataFile"],
+    "datasets.dataset": ["Dataset"],
     "estimator.classifier": ["BoostClassifier"],
     "estimator.rule_classifier": ["RuleClassifier"],
     "estimator.cost_classifier": ["CostClassifier"],

@@ -21,7 +21,7 @@ def fits(monkeypatch):
     fit = tb.BoostClassifier.fit
 
     def spy(model, X, y, sample_weight, **more):
-        calls.append({"X": X, "used": sample_weight.numpy() > 0, **more})
+        calls.append({"X": X, "used": sample_weight > 0, **more})
         return fit(model, X, y, sample_weight, **more)
 
     monkeypatch.setattr(tb.BoostClassifier, "fit", spy)

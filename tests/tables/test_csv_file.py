@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from torchboost.cli.arguments import parser
-from torchboost.datasets.dataset import read_labelled
+from torchboost.cli.tables import read_labelled
 from torchboost.runtime.shards import ALONE
 from torchboost.tables import csv_file
 
@@ -39,8 +39,8 @@ def read(tmp_path, monkeypatch):
 )
 def test_the_last_cell_means_what_it_would_in_the_first_row(cell, flags, expected, read):
     lines = [f"{row % 50};{row % 2}" for row in range(ROWS)]
-    last = read([*lines, f"{cell};1"], *flags).features.columns[0]
-    first = read([f"{cell};1", *lines], *flags).features.columns[0]
+    last = read([*lines, f"{cell};1"], *flags).data.X.columns[0]
+    first = read([f"{cell};1", *lines], *flags).data.X.columns[0]
     np.testing.assert_equal(last[-1], expected)
     np.testing.assert_array_equal(last, np.roll(first, -1))
 
@@ -56,19 +56,19 @@ def test_a_late_line_end_in_a_cell_loses_and_repeats_no_row(read):
     cells = [f"{'word' * 50}{row % 997}" for row in range(120_000)]
     cells[-10] = "two\nlines"
     table = read(f'"{cell}";{row % 2}' for row, cell in enumerate(cells))
-    assert table.features.columns[0].tolist() == cells
+    assert table.data.X.columns[0].tolist() == cells
 
 
 def test_a_late_line_end_of_another_kind_loses_and_repeats_no_row(read):
     cells = [f"{'word' * 50}{row % 997}" for row in range(120_000)]
     lines = [f"{cell};{row % 2}" for row, cell in enumerate(cells)]
     lines[-10] += "\r"
-    assert read(lines).features.columns[0].tolist() == cells
+    assert read(lines).data.X.columns[0].tolist() == cells
 
 
 def test_a_tidy_file_is_read_where_it_lies(read, monkeypatch):
     monkeypatch.delattr(csv_file.CsvFile, "_make_copy")
-    assert read(['"a\nb";0', "", ";", "c;1"]).features.columns[0].tolist() == ["a\nb", "c"]
+    assert read(['"a\nb";0', "", ";", "c;1"]).data.X.columns[0].tolist() == ["a\nb", "c"]
 
 
 def test_a_row_of_units_is_named_as_the_likely_cause(read):
@@ -107,7 +107,7 @@ def test_rows_are_never_shifted_or_swallowed(lines, message, read):
     ],
 )
 def test_untidy_rows_are_read(lines, cells, read):
-    assert read(lines).features.columns[0].tolist() == cells
+    assert read(lines).data.X.columns[0].tolist() == cells
 
 
 @pytest.mark.parametrize("unit", ["", " €"])
@@ -115,15 +115,15 @@ def test_points_that_may_part_thousands_are_asked_about(unit, read):
     lines = [f"{cell}{unit};{row % 2}" for row, cell in enumerate(["950", "1.200", "12.500", "-1.403"])]
     with pytest.warns(UserWarning, match="If it parts thousands, pass --decimal ,"):
         read(lines)
-    assert read(lines, "--decimal", ",").features.columns[0].tolist() == [950, 1200, 12500, -1403]
-    assert read([*lines, f"2.34{unit};0"]).features.columns[0].tolist() == [950, 1.2, 12.5, -1.403, 2.34]
+    assert read(lines, "--decimal", ",").data.X.columns[0].tolist() == [950, 1200, 12500, -1403]
+    assert read([*lines, f"2.34{unit};0"]).data.X.columns[0].tolist() == [950, 1.2, 12.5, -1.403, 2.34]
 
 
 def test_na_among_codes_is_asked_about(read):
     lines = ["EU;0", "NA;1", "APAC;0"]
     with pytest.warns(UserWarning, match="--not-missing NA"):
         read(lines)
-    assert read(lines, "--missing", "NA").features.columns[0].tolist() == ["EU", None, "APAC"]
+    assert read(lines, "--missing", "NA").data.X.columns[0].tolist() == ["EU", None, "APAC"]
 
 
 def test_rows_between_two_ditto_marks_are_missed_aloud(read):
@@ -137,4 +137,4 @@ def test_more_rows_than_the_first_lines_suggest_are_all_kept(last, read, monkeyp
     monkeypatch.setattr(csv_file, "LARGE", 0)
     values = [*range(ROWS), last]
     table = read([f"{value};{place % 2}" for place, value in enumerate(values)])
-    assert np.asarray(table.features.columns[0]).tolist() == values
+    assert np.asarray(table.data.X.columns[0]).tolist() == values

@@ -13,9 +13,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from .. import binary_costs
-from ..datasets.dataset import find_label
-from ..datasets.reading import as_flag, layout_of
-from ..tables import reader
+from .tables import column_named, data_file, find_label
 from .voters import Model
 
 MOST_SENTENCES = 6
@@ -42,10 +40,10 @@ class Costs(NamedTuple):
 
 def read_costs(path: str, options: argparse.Namespace) -> Costs:
     """Both axes are in the header's order."""
-    with reader.opened(path, layout_of(options), option=as_flag) as file:
-        places = [0, *(place for place, name in enumerate(file.names) if place and name)]
-        corner, *labels = (file.names[place] for place in places)
-        rows = [list(row) for row in zip(*file.verbatim(places))]
+    header, *body = data_file(path, options).cells()
+    places = [0, *(place for place, name in enumerate(header) if place and name)]
+    corner, *labels = (str(header[place]) for place in places)
+    rows = [[row[place] for place in places] for row in body]
     if not rows:
         raise ValueError(f"{path} has no rows")
     if re.match(r"true|actual", corner, re.IGNORECASE):
@@ -92,12 +90,18 @@ def _cost(cell: str | None, decimal: str, subject: str) -> float:
 
 def cost_columns(options: argparse.Namespace) -> dict[str, str]:
     """The columns that --fp and --fn name, by flag."""
-    given = {"--fp": getattr(options, "fp", None), "--fn": getattr(options, "fn", None)}
-    return {flag: name for flag, name in given.items() if isinstance(name, str)}
+    return {flag: name for flag in ("--fp", "--fn") if (name := column_named(options, flag)) is not None}
 
 
-def costs_of_rows(options: argparse.Namespace, columns: dict[str, ndarray]) -> dict[str, Any]:
+def cost_cells(rows: Any) -> dict[str, ndarray]:
+    """Those columns' numbers, from a dataset or from new rows."""
+    given = {"--fp": rows.fp_cost, "--fn": rows.fn_cost}
+    return {flag: cells for flag, cells in given.items() if cells is not None}
+
+
+def costs_of_rows(options: argparse.Namespace, rows: Any) -> dict[str, Any]:
     """`fp_cost` and `fn_cost` for `predict` or `mean_cost`, if either is a column, and otherwise nothing."""
+    columns = cost_cells(rows)
     named = cost_columns(options)
     for flag, name in named.items():
         if len(bad := np.flatnonzero(~(np.isfinite(columns[flag]) & (columns[flag] >= 0)))):
@@ -116,9 +120,7 @@ def given_costs(options: argparse.Namespace, classes: ndarray, positive: int) ->
     if options.costs and flagged:
         raise ValueError("pass either --costs, or --fp and --fn")
     if options.costs:
-        dialect = argparse.Namespace(
-            delimiter=None, skip=None, decimal=options.decimal, encoding=options.encoding
-        )
+        dialect = argparse.Namespace(decimal=options.decimal, encoding=options.encoding)
         matrices, labels, actions = read_costs(options.costs, dialect)
         order = [find_label(label, classes, options.costs) for label in labels]
         if sorted(order) != list(range(len(classes))):

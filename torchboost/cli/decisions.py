@@ -31,16 +31,16 @@ def fit(job: Sweep) -> "Decisions":
     )
     weights = table.weights_without(job.test)
     model.fit(
-        table.features, table.labels, weights, groups=table.groups, group=group, checkpoint=job.checkpoint
+        table.data.X, table.data.y, weights, groups=table.data.groups, group=group, checkpoint=job.checkpoint
     )
     if not job.test_rows:
         return Decisions(job, model, None)
-    X = table.features_of(job.test)
-    y = table.labels[job.test.numpy()]
+    X = table.data.X[job.test]
+    y = table.data.y[job.test]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the table shows the best constant beside each cost
         settings = [job.stated.by_label(number) for number in range(len(job.costs))]
-        by = table.others["--by"][job.test.numpy()] if "--by" in table.others else None
+        by = None if table.data.by is None else table.data.by[job.test]
         return Decisions(job, model, model.sweep(X, y, settings, by=by, group=group))
 
 

@@ -2,19 +2,14 @@
 
 import argparse
 
-import numpy as np
-import torch
 from sklearn.datasets import load_breast_cancer
 
-from .. import RuleClassifier
-from ..datasets import splits
-from ..datasets.dataset import Labelled
+from .. import Dataset, RuleClassifier
 from ..runtime.devices import device_of
-from ..runtime.shards import ALONE
-from ..tables.columns import Table, training_table
 from .report import Report, plot_format, require_outputs
 from .sweep import default_costs, sweep
 from .sweep_job import Sweep
+from .tables import Labelled
 from .voters import Voters
 
 _RULES = 4
@@ -25,16 +20,9 @@ def run(options: argparse.Namespace) -> Report:
     require_outputs([options.plot, options.output], [])
     voters = Voters.of(options)
     cancer = load_breast_cancer()
-    malignant = torch.from_numpy(cancer.target_names[cancer.target] == "malignant").byte()
-    table = Labelled(
-        features=Table.of(training_table(dict(zip(cancer.feature_names.tolist(), cancer.data.T)))),
-        codes=malignant,
-        weights=torch.ones(len(malignant)),
-        classes=np.array(["benign", "malignant"]),
-        positive=1,
-        shards=ALONE,
-    )
-    test = splits.held_out(table, options.test_size, options.seed)
+    columns = dict(zip(cancer.feature_names.tolist(), cancer.data.T))
+    table = Labelled(Dataset(columns, cancer.target_names[cancer.target]), positive=1)  # that is, malignant
+    test = table.data.held_out(options.test_size, options.seed)
     job = Sweep(table, voters, default_costs(table), test, device_of(options.device), options)
     report = sweep("Breast cancer", job)
     _add_scorecard(report, job)
@@ -44,10 +32,10 @@ def run(options: argparse.Namespace) -> Report:
 def _add_scorecard(report: Report, job: Sweep) -> None:
     table = job.table
     card = RuleClassifier(max_rules=_RULES, random_state=job.options.seed, device=str(job.device))
-    card.fit(table.features, table.labels, table.weights_without(job.test))
+    card.fit(table.data.X, table.data.y, table.weights_without(job.test))
     sentences = [f"Last, a vote that is short enough to read: {card.n_iter_} rules, at equal costs."]
     if job.test_rows:
-        errors = (card.predict(table.features_of(job.test)) != table.labels[job.test.numpy()]).sum()
+        errors = (card.predict(table.data.X[job.test]) != table.data.y[job.test]).sum()
         sentences.append(f"It gets {errors} of the {job.test_rows} held-out rows wrong.")
     report.say(*sentences)
     report.facts["short_vote"] = card.describe()

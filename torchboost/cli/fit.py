@@ -5,16 +5,14 @@ import warnings
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from numpy import ndarray
 
 from .. import BoostClassifier, plots
-from ..datasets import splits
-from ..datasets.dataset import Labelled, find_label, read_labelled
-from ..tables.columns import joined
 from . import columns_report, fit_report
-from .cost_files import cost_columns, costs_of_rows, given_matrix
+from .cost_files import cost_cells, cost_columns, costs_of_rows, given_matrix
 from .ranks import ranks
 from .report import Report, plot_format, require_outputs, save_plot
+from .tables import Labelled, find_label, read_labelled
 from .voters import Model, Voters
 
 _TO_STOP_ON = 0.2
@@ -35,7 +33,7 @@ def run(options: argparse.Namespace) -> Report:
         means = _mean_costs(table, options)
         with shards.together():
             model = _classifier(options, voters, table, means, str(device))
-        test = splits.held_out(table, options.test_size, options.seed)
+        test = table.data.held_out(options.test_size, options.seed)
         test_rows = sum(shards.share(int(test.sum())))
         if options.plot and (len(table.classes) != 2 or not test_rows):
             raise ValueError("--plot needs two classes, and a --test-size above 0")
@@ -51,16 +49,16 @@ def run(options: argparse.Namespace) -> Report:
             searched = voters.count_on(table, test, device)
             report.facts["hypotheses"] = searched
             report.say(f"The voters were chosen from {voters.counted(searched or 0)}.")
-        X = table.features_of(test)
-        y = table.labels[test.numpy()]
+        X = table.data.X[test]
+        y = table.data.y[test]
         if test_rows:
-            by = table.others["--by"][test.numpy()] if options.by else None
+            by = None if table.data.by is None else table.data.by[test]
             fit_report.assess(report, model.sweep(X, y, by=by, group=shards.group), model.confidence, options)
             _assess_otherwise(report, model, table, test, options)
         if options.plot:
-            parts = shards.share((X, y))
+            X, y = table.data.gathered(test)
             if shards.rank == 0:
-                _plot(report, model, parts, options.plot)
+                _plot(report, model, X, y, options.plot)
         report.say(f"The model is in {options.output}.")
         return report
 
@@ -82,11 +80,12 @@ def _chosen_voters(options: argparse.Namespace) -> Voters:
 def _mean_costs(table: Labelled, options: argparse.Namespace) -> dict[str, float]:
     """Of the columns that --fp and --fn name, over the rows on which that error can be made."""
     with table.shards.together():
-        costs_of_rows(options, table.others)
-    is_positive = (table.codes == table.positive).numpy()
+        costs_of_rows(options, table.data)
+    columns = cost_cells(table.data)
+    is_positive = table.data.codes == table.positive
     rows = {"--fp": ~is_positive, "--fn": is_positive}
     return {
-        flag: float(np.concatenate(table.shards.share(table.others[flag][rows[flag]])).mean())
+        flag: float(np.concatenate(table.shards.share(columns[flag][rows[flag]])).mean())
         for flag in cost_columns(options)
     }
 
@@ -135,57 +134,65 @@ def _has_limits(options: argparse.Namespace) -> bool:
     return options.max_fpr is not None or options.max_fnr is not None or bool(options.max_error)
 
 
-def _fit(model: Model, table: Labelled, test: Tensor, options: argparse.Namespace) -> None:
+def _fit(model: Model, table: Labelled, test: ndarray, options: argparse.Namespace) -> None:
     """With --time, the latest of the rows that are left are the model's own held-out ones."""
     own_split: dict[str, Any] = {}
     unused = test
     has_limits = _has_limits(options)
     if options.time and (has_limits or options.algorithm != "hedge"):
         share = (options.holdout or _FOR_LIMITS) if has_limits else _TO_STOP_ON
-        latest = splits.held_out(table, share, options.seed, without=test)
-        own_split = {"X_val": table.features_of(latest), "y_val": table.labels[latest.numpy()]}
-        if table.groups is not None:
-            own_split["groups_val"] = table.groups[latest.numpy()]
+        latest = table.data.held_out(share, options.seed, without=test)
+        own_split = {"X_val": table.data.X[latest], "y_val": table.data.y[latest]}
+        if table.data.groups is not None:
+            own_split["groups_val"] = table.data.groups[latest]
         unused = test | latest
     if options.time:
-        splits.require_every_label(table, unused)
+        _require_every_label(table, unused)
     model.fit(
-        table.features,
-        table.labels,
+        table.data.X,
+        table.data.y,
         table.weights_without(unused),
-        groups=table.groups,
+        groups=table.data.groups,
         group=table.shards.group,
         checkpoint=options.checkpoint,
         **own_split,
     )
 
 
+def _require_every_label(table: Labelled, held: ndarray) -> None:
+    earlier = table.data.counts(~held)
+    if 0 in earlier:
+        raise ValueError(
+            f"the label {table.classes.tolist()[earlier.index(0)]!r} occurs only in the latest rows, which --time "
+            "holds out, so it cannot be learnt; leave out --time, or those rows"
+        )
+
+
 def _assess_otherwise(
-    report: Report, model: Model, table: Labelled, test: Tensor, options: argparse.Namespace
+    report: Report, model: Model, table: Labelled, test: ndarray, options: argparse.Namespace
 ) -> None:
     """The mean cost by the sample weights, and by each row's own costs, if there are any."""
-    rows = test.numpy()
-    of_rows = costs_of_rows(options, table.others)
-    own_costs = {name: cost[rows] if isinstance(cost, np.ndarray) else cost for name, cost in of_rows.items()}
+    of_rows = costs_of_rows(options, table.data)
+    own_costs = {name: cost[test] if isinstance(cost, np.ndarray) else cost for name, cost in of_rows.items()}
     measures: dict[str, tuple[str, dict[str, Any]]] = {}
     if options.weight:
-        measures["weighted_cost"] = f"Weighted by {options.weight!r}", {"sample_weight": table.weights[test]}
+        measures["weighted_cost"] = (
+            f"Weighted by {options.weight!r}",
+            {"sample_weight": table.data.sample_weight[test]},
+        )
     if own_costs:
         measures["cost_by_row"] = "Decided and priced by each row's own costs, and not weighted", own_costs
     for key, (words, arguments) in measures.items():
-        mass = float(arguments["sample_weight"].sum()) if "sample_weight" in arguments else int(rows.sum())
+        mass = float(arguments["sample_weight"].sum()) if "sample_weight" in arguments else int(test.sum())
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # the sweep has given them
-            cost = model.mean_cost(table.features_of(test), table.labels[rows], **arguments) if mass else 0
+            cost = model.mean_cost(table.data.X[test], table.data.y[test], **arguments) if mass else 0
         paid, masses = zip(*table.shards.share((cost * mass, mass)))
         report.facts["test"][key] = sum(paid) / sum(masses)
         report.say(f"{words}, the mean cost is {report.facts['test'][key]:.4g}.")
 
 
-def _plot(report: Report, model: Model, parts: list[Any], path: str) -> None:
-    """`parts` has each rank's test rows and their labels."""
-    X = joined([features for features, _ in parts])
-    y = np.concatenate([labels for _, labels in parts])
+def _plot(report: Report, model: Model, X: Any, y: ndarray, path: str) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the report has said them, or the plot shows them
         curve = model.sweep(X, y, fp_cost=1, fn_cost=np.geomspace(1 / 32, 32, 41))

@@ -8,12 +8,11 @@ import numpy as np
 from numpy import ndarray
 
 from .. import BoostClassifier, RuleClassifier, Verdict
-from ..datasets import splits
-from ..datasets.dataset import Labelled
 from . import columns_report
 from .cost_files import MOST_SENTENCES, cost_columns, costs_in_words, oriented
 from .report import Report
 from .sweep_tables import sweep_facts, tell_parts
+from .tables import Labelled
 from .voters import Model
 
 _TEST_FIGURES = "cost", "interval", "confusion", "error", "error_interval", "constant_cost", "beats_constant"
@@ -42,7 +41,11 @@ def describe(model: Model, table: Labelled, test_rows: int, options: argparse.Na
             "importances": ranked,
         }
     )
-    report.say(_size(model, table, test_rows, options), table.classes_in_words(), splits.in_words(options))
+    report.say(
+        _size(model, table, test_rows, options),
+        table.classes_in_words(),
+        columns_report.split_in_words(options),
+    )
     columns_report.tell(report, table)
     _tell_costs(report, model, options)
     if isinstance(model, BoostClassifier) and (game := model.certificate_):
@@ -101,7 +104,7 @@ def _size(model: Model, table: Labelled, test_rows: int, options: argparse.Names
     )
     has_limits = model.operating_point_ or model.class_limits_
     uses = {
-        "for the limits or to stop on" if has_limits else "to stop on": sum(table.counts())
+        "for the limits or to stop on" if has_limits else "to stop on": sum(table.data.counts())
         - trained
         - test_rows,
         "to test on": test_rows,

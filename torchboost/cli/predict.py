@@ -6,16 +6,16 @@ import io
 import re
 import warnings
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from .. import RuleClassifier, load
-from ..datasets.reading import new_rows
+from .. import load
 from ..runtime import files
-from ..tables.columns import Table
 from .cost_files import cost_columns, costs_in_words, costs_of_rows, new_costs, oriented, positive_of
 from .report import Report, require_outputs
+from .tables import column_named, data_file
 from .voters import Model
 
 
@@ -29,8 +29,12 @@ def run(options: argparse.Namespace) -> Report:
         warnings.warn(
             "these costs take the place of the model's error limits, which then do not hold", stacklevel=1
         )
-    features, kept, cost_cells = new_rows(options, model.schema_, _needed(model))
-    of_rows = costs_of_rows(options, cost_cells)
+    rows = data_file(options.file, options).rows_for(
+        model, keep=options.keep, fp_cost=column_named(options, "--fp"), fn_cost=column_named(options, "--fn")
+    )
+    features = rows.X
+    kept = [rows.kept[name] for name in options.keep]
+    of_rows = costs_of_rows(options, rows)
     chances = model.predict_proba(features)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # predict_proba has just given them
@@ -48,7 +52,7 @@ def run(options: argparse.Namespace) -> Report:
         }
         report.facts |= reasons
         return report
-    prefix = "votes" if _algorithm(model) == "hedge" else "probability"
+    prefix = "votes" if model.get_params().get("algorithm") == "hedge" else "probability"
     header = [*options.keep, "prediction", *(f"{prefix}_{label}" for label in model.classes_)]
     columns = [*kept, predictions, *map(_rounded, chances.T)]
     for rank in range(reasons["reasons"].shape[1] if reasons else 0):
@@ -76,9 +80,7 @@ def run(options: argparse.Namespace) -> Report:
     return report
 
 
-def _reasons(
-    model: Model, features: Table, chances: ndarray, positive: int, count: int
-) -> dict[str, ndarray]:
+def _reasons(model: Model, features: Any, chances: ndarray, positive: int, count: int) -> dict[str, ndarray]:
     """Each row's `count` largest contributions: to the positive label or, of more than two, to the likeliest."""
     values = model.contributions(features)[..., :-1]
     if values.ndim == 2:
@@ -109,17 +111,6 @@ def _load(path: str) -> Model:
             f"{path} was fitted without column names, so its columns cannot be matched; fit it on a data frame"
         )
     return model
-
-
-def _algorithm(model: Model) -> str | None:
-    return model.get_params().get("algorithm")
-
-
-def _needed(model: Model) -> list[int]:
-    """The places of the columns that it reads."""
-    if (_algorithm(model) == "pool" or isinstance(model, RuleClassifier)) and model.n_iter_:
-        return np.flatnonzero(model.feature_importances_).tolist()
-    return list(range(model.n_features_in_))
 
 
 def _as_csv(rows: Iterable[Sequence[object]]) -> str:

@@ -1,14 +1,16 @@
 """The second half of a sweep: whether any vote gets every training row right."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from .. import BoostResult, Verdict, boost, plots
-from ..datasets.numbered import Numbered, Pooled
 from .report import LADDER_LABELS, Report
 from .sweep_job import Sweep
 
@@ -20,8 +22,8 @@ _THIN_MARGIN = 0.005  # of the threshold
 def play(job: Sweep) -> "Proof":
     table = job.table
     options = job.options
-    numbered = Pooled(table) if job.voters.kind == "pool" else Numbered(table, job.test)
-    features = numbered.rows(~job.test, job.device)
+    numbered = job.voters.numbering(table, job.test, job.device)
+    features = numbered(~job.test)
     hypotheses = job.voters.hypotheses(features, table.shards.group)
     searched = job.voters.count(hypotheses, features, len(table.classes), table.shards.group)
     del features
@@ -29,7 +31,7 @@ def play(job: Sweep) -> "Proof":
         warnings.simplefilter("always")
         result = boost(
             hypotheses,
-            table.codes[~job.test],
+            table.data.codes[~job.test],
             job.costs,
             rounds=options.rounds,
             tol=options.tol,
@@ -185,16 +187,16 @@ class Proof:
         )
 
 
-def _confusions(job: Sweep, result: BoostResult, numbered: Numbered | Pooled, rows: Tensor) -> Tensor:
+def _confusions(job: Sweep, result: BoostResult, numbered: Callable[[ndarray], Any], rows: ndarray) -> Tensor:
     classes = len(job.table.classes)
     counts = torch.zeros(len(job.costs), classes**2, dtype=torch.int64)
-    chosen = rows.nonzero()[:, 0]
+    chosen = np.flatnonzero(rows)
     step = max(1, 2**24 // (len(job.costs) * classes))
     for start in range(0, len(chosen), step):
-        part = chosen[start : start + step]
-        features = numbered.rows(part, job.device)
-        decoded = result.ensemble.scores(features).argmin(-1)
-        cells = decoded.cpu() * classes + job.table.codes[part]
+        part = np.zeros_like(rows)
+        part[chosen[start : start + step]] = True
+        decoded = result.ensemble.scores(numbered(part)).argmin(-1)
+        cells = decoded.cpu() * classes + torch.from_numpy(job.table.data.codes[part])
         counts.scatter_add_(1, cells, torch.ones_like(cells))
     return job.table.shards.sum(counts).view(job.costs.shape)
 
@@ -203,7 +205,7 @@ def _data_rows(job: Sweep) -> Tensor:
     """The place in the file, from 1, of each of this rank's training rows."""
     shards = job.table.shards
     before = shards.before(len(job.test))
-    return before + 1 + (~job.test).nonzero()[:, 0]
+    return before + 1 + torch.from_numpy(np.flatnonzero(~job.test))
 
 
 def _blamed_rows(job: Sweep, result: BoostResult) -> list[list[int]]:

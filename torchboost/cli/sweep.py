@@ -5,13 +5,12 @@ import argparse
 import torch
 
 from .. import binary_costs
-from ..datasets import splits
-from ..datasets.dataset import Labelled, read_labelled
 from . import columns_report, decisions, proof
 from .cost_files import Costs, costs_in_words, given_costs, oriented
 from .ranks import ranks
 from .report import Report, plot_format, require_outputs, save_plot
 from .sweep_job import Sweep
+from .tables import Labelled, read_labelled
 from .voters import Voters
 
 _MATRICES_IN_WORDS = 8
@@ -40,7 +39,7 @@ def run(options: argparse.Namespace) -> Report:
         with shards.together():
             costs = given_costs(options, table.classes, table.positive)
         costs = default_costs(table) if costs is None else costs
-        test = splits.held_out(table, options.test_size, options.seed)
+        test = table.data.held_out(options.test_size, options.seed)
         return sweep(options.file, Sweep(table, voters, costs, test, device, options))
 
 
@@ -65,10 +64,10 @@ def sweep(name: str, job: Sweep) -> Report:
     )
     report.facts |= decided.rates()
     report.say(
-        f"{name}: {job.training_rows:,} training rows x {table.features.shape[1]:,} features, and "
+        f"{name}: {job.training_rows:,} training rows x {table.data.X.shape[1]:,} features, and "
         f"{job.test_rows:,} held out.",
         table.classes_in_words(),
-        splits.in_words(options),
+        columns_report.split_in_words(options),
     )
     columns_report.tell(report, table)
     if not job.binary or job.stated.actions or not torch.equal(costs, job.costs):

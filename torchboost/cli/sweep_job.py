@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from numpy import ndarray
 from torch import Tensor
 
-from ..datasets.dataset import Labelled
 from .cost_files import Costs, oriented
+from .tables import Labelled
 from .voters import Voters
 
 
@@ -18,7 +19,7 @@ class Sweep:
     table: Labelled
     voters: Voters
     stated: Costs
-    test: Tensor  # the mask of this rank's held-out rows
+    test: ndarray  # the mask of this rank's held-out rows
     device: torch.device
     options: argparse.Namespace
 

@@ -1,16 +1,19 @@
 """The class of hypotheses that the flags of `sweep` and `fit` choose: its classifier, its search and its name."""
 
 import argparse
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeAlias
 
 import torch
+from numpy import ndarray
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
 from .. import BoostClassifier, Oracle, RuleClassifier, Rules, Stumps, Trees
-from ..datasets.dataset import Labelled
-from ..datasets.numbered import Numbered
+from .tables import Labelled
 
 Model: TypeAlias = BoostClassifier | RuleClassifier
 
@@ -69,6 +72,23 @@ class Voters:
             **shared,
         )
 
+    def numbering(self, table: Labelled, test: ndarray, device: torch.device) -> Callable[[ndarray], Any]:
+        """A function from a mask of rows to the numbers, or the pool, that the hypotheses take.
+
+        Categories are learnt outside the mask `test`, as the classifier learns them, so both read the table alike.
+        """
+        data = table.data
+        if self.kind == "pool":
+            return lambda rows: data.as_pool(rows, pos_label=table.positive_label, device=device)
+        with _quietly():
+            encode = data.encoder(without=test)
+
+        def numbers(rows: ndarray) -> Tensor:
+            with _quietly():
+                return encode(data.X[rows]).to(device)
+
+        return numbers
+
     def hypotheses(self, features: Any, group: ProcessGroup | None) -> Oracle:
         """`features` are numbers, or the pool itself."""
         if self.kind == "pool":
@@ -94,11 +114,11 @@ class Voters:
         leaves = 2**self.size
         return cuts ** (leaves - 1) * classes**leaves
 
-    def count_on(self, table: Labelled, test: Tensor, device: torch.device) -> int | None:
+    def count_on(self, table: Labelled, test: ndarray, device: torch.device) -> int | None:
         """The same, for the rows of a table outside the mask `test`."""
         if self.kind == "pool":
-            return table.features.shape[1]
-        features = Numbered(table, test).rows(~test, device)
+            return table.data.X.shape[1]
+        features = self.numbering(table, test, device)(~test)
         group = table.shards.group
         return self.count(self.hypotheses(features, group), features, len(table.classes), group)
 
@@ -116,6 +136,11 @@ class Voters:
 
     def counted(self, count: int) -> str:
         return f"{count:,} {self.noun(count)}" if count < 10**15 else f"{count:.1e} {self.noun()}"
+
+
+def _quietly() -> AbstractContextManager[None]:
+    """The classifier gives the warnings about categories."""
+    return warnings.catch_warnings(action="ignore", category=UserWarning)
 
 
 def _is_given(options: argparse.Namespace, flag: str) -> bool:

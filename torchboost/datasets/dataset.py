@@ -1,156 +1,209 @@
-"""A labelled table from a file, sharded by row under torchrun."""
+"""A table with its labels, for the classifiers and for the classes of hypotheses."""
 
-import argparse
-import re
-import shlex
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
+from torch.distributed import ProcessGroup
 
+from ..hypotheses.oracle import Oracle
+from ..hypotheses.pool import Pool
+from ..runtime.devices import device_of
+from ..runtime.inputs import require_integer, require_number
 from ..runtime.sampling import class_counts
 from ..runtime.shards import Shards
-from ..tables.cells import Words, composed
-from ..tables.columns import Table, training_table
-from ..tables.targets import as_weights, positions, seen_classes
-from .reading import TrainingFile, numbers_of
+from ..tables.cells import plain
+from ..tables.columns import Table, joined, read_by, training_table
+from ..tables.encoding import Encoder
+from ..tables.frames import as_sheet
+from ..tables.groups import Groups
+from ..tables.schema import listed
+from ..tables.targets import as_labels, as_weights, position, positions, seen_classes
+from ..tables.voter_columns import VoterColumns
+from . import splits, suspects
 
 
-@dataclass(frozen=True)
-class Labelled:
-    """This rank's rows. Those of weight 0 play no part."""
+class Labels(NamedTuple):
+    """The `distinct` labels, which may repeat, each row's place among them, and what an error calls them."""
 
-    features: Table
-    codes: Tensor  # each row's place among the classes
-    weights: Tensor
-    classes: ndarray
-    positive: int  # its place among the classes
-    shards: Shards
-    others: dict[str, ndarray] = field(default_factory=dict)  # the columns that flags name, by flag
-    left_out: list[str] = field(default_factory=list)  # the columns that no flag dropped, in words
+    distinct: ndarray
+    places: ndarray
+    name: str = "y"
 
-    @property
-    def labels(self) -> ndarray:
-        """Each row's label, as the file has it."""
-        return self.classes[self.codes.numpy()]
-
-    @property
-    def positive_label(self) -> Any:
-        return self.classes.tolist()[self.positive] if len(self.classes) == 2 else None
-
-    def classes_in_words(self) -> str:
-        if len(self.classes) == 2:
-            return f"Positive is {self.positive_label!r}."
-        return f"The classes are {self.classes.tolist()}."
-
-    def counts(self) -> list[int]:
-        """The number of rows of each class, on all ranks."""
-        return class_counts(self.codes, self.weights > 0, len(self.classes), self.shards)
-
-    @property
-    def groups(self) -> ndarray | None:
-        return self.others.get("--group")
-
-    def weights_without(self, rows: Tensor) -> Tensor:
-        return self.weights * ~rows
-
-    def features_of(self, rows: Tensor) -> Table:
-        return self.features[rows.numpy()]
+    @classmethod
+    def of(cls, y: Any, rows: int) -> Self:
+        return cls(*np.unique(as_labels(y, rows), return_inverse=True))
 
 
-def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
-    with shards.together():
-        file = TrainingFile.read(options, shards)
-        words = file.words("--target")
-    _require_labels(words, file, shards)
-    is_pool = getattr(options, "pool", False)
-    features = Table.of(training_table(file.features, shards, file.notation, text=file.text, literal=is_pool))
-    others = {flag: _other_column(file, flag, shards) for flag in file.named if flag != "--target"}
-    with shards.together():
-        weights = as_weights(others.pop("--weight", None), len(words.places))
+class Dataset:
+    """A table `X [n, d]`, read once, with its labels `y [n]`. `DataFile.labelled` makes one from a file.
 
-    labels = _typed_labels(list(map(str, words.distinct)), shards)
-    is_seen = np.bincount(words.places, weights > 0, len(labels)) > 0
-    classes = seen_classes(labels[is_seen], shards, f"the column {options.target!r}")
-    if options.positive is not None and len(classes) != 2:
-        raise ValueError(
-            f"--positive needs two classes, but {options.target!r} has {len(classes)}: {classes.tolist()[:20]}"
-        )
-    codes = positions(np.where(is_seen, labels, classes[0]), classes)[words.places] * (weights > 0)
-    return Labelled(
-        features=features,
-        codes=torch.from_numpy(codes).byte(),
-        weights=torch.from_numpy(weights),
-        classes=classes,
-        positive=1 if options.positive is None else find_label(options.positive, classes, "--positive"),
-        shards=shards,
-        others=others,
-        left_out=file.left_out,
-    )
+    It holds out rows as the commands do, and turns categories into the numbers that `Stumps`, `Rules` and `Trees`
+    take. Rows are chosen by boolean masks `[n]`.
 
+    Args:
+        sample_weight: Rows of weight 0 play no part.
+        groups: Rows with one value, such as a customer's, stay on one side of a split.
+        times: Numbers or dates. The latest rows are then the ones that are held out.
+        pool: Each column holds one model's predictions; see `as_pool`.
+        group: A process group, whose ranks each give a part of the rows, and call every method together.
 
-def _require_labels(words: Words, file: TrainingFile, shards: Shards) -> None:
-    sheet = file.named["--target"]
-    blank = words.blank_rows()
-    with shards.together():
-        if not len(blank):
-            return
-        cells = sheet.columns[0]
-        assert isinstance(cells, Words)
-        advice = "drop or label them"
-        if word := cells.distinct[cells.places[blank[0]]]:
-            advice = f"if {word!r} is a label, pass --not-missing {shlex.quote(word)}, and otherwise {advice}"
-        elif blank.tolist() == [0] and shards.rank == 0:
-            advice = "remove it if it is a second row of the header, such as units, and otherwise label it"
-        elif blank[0] >= len(words.places) - 3 and shards.rank == shards.count - 1:
-            advice = f"that ends the file, so remove it if it is a footer or a total, and otherwise {advice}"
-        raise ValueError(
-            f"the label in {sheet.name(0)} is missing in {len(blank)} row(s), first in data row "
-            f"{sheet.first_row + blank[0] + 1}; {advice}"
+    Attributes:
+        X: The features, which the classifiers take as they take a frame. It has `shape`, `schema` and `X[rows]`.
+        classes: The labels, sorted.
+        codes: Each row's place among the `classes`, as uint8. That is the `y` of `boost` and `fit_vote`.
+        sample_weight, groups, times, group: As given, but as arrays, and with dates as seconds since 1970.
+        by, fp_cost, fn_cost: The columns of a file that those arguments named, or None.
+
+    >>> from torchboost import Stumps, boost
+    >>> data = Dataset({"city": ["Oslo", "Rome", "Lima", "Oslo"] * 20}, ["cold", "warm", "warm", "cold"] * 20)
+    >>> test = data.held_out(0.25)
+    >>> data.counts(test)
+    [10, 10]
+    >>> encode = data.encoder(without=test)
+    >>> bool(boost(Stumps(encode(data.X[~test])), data.codes[~test]).boostable)
+    True
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        times: Any = None,
+        pool: bool = False,
+        group: ProcessGroup | None = None,
+    ) -> None:
+        self.group = group
+        self.X = Table.of(training_table(X, self._shards, literal=pool))
+        with self._shards.together():
+            if not len(self):
+                raise ValueError("X has no rows")
+            labels = y if isinstance(y, Labels) else Labels.of(y, len(self))
+            self.sample_weight = as_weights(sample_weight, len(self))
+        is_seen = np.bincount(labels.places, self._counted, len(labels.distinct)) > 0
+        self.classes = seen_classes(labels.distinct[is_seen], self._shards, labels.name)
+        codes = positions(np.where(is_seen, labels.distinct, self.classes[0]), self.classes)
+        self.codes = codes.astype(np.uint8)[labels.places] * self._counted
+
+        self._groups = None if groups is None else Groups.of(groups, len(self), self._shards)
+        self.groups = None if groups is None else np.asarray(plain(groups))
+        self.times = None if times is None else splits.as_times(times, len(self), self._shards)
+        self.by: ndarray | None = None
+        self.fp_cost: ndarray | None = None
+        self.fn_cost: ndarray | None = None
+        self._left_out: list[str] = []  # the columns of a file that nobody dropped, in words
+        self._voters: dict[int, VoterColumns] = {}  # by the positive label's code
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Dataset of {len(self):,} rows, {self.X.shape[1]:,} features and {len(self.classes)} classes>"
         )
 
+    def __str__(self) -> str:
+        """How the columns were read."""
+        if not self._left_out:
+            return str(self.X.schema)
+        return f"{self.X.schema}\nLeft out, as a saved index or for want of a name: {listed(self._left_out)}."
 
-def _other_column(file: TrainingFile, flag: str, shards: Shards) -> ndarray:
-    sheet = file.named[flag]
-    if flag in ("--group", "--by"):
-        words = file.words(flag)
-        column = words.each_row()
-        blank = words.blank_rows()
-    else:
-        column = numbers_of(sheet, file.notation, shards, may_be_times=flag == "--time")
-        blank = np.flatnonzero(np.isnan(column))
-    with shards.together():
-        if len(blank) and flag in ("--group", "--time"):
-            expected = "a number, or a date such as 2024-01-31" if flag == "--time" else "a value"
+    @property
+    def y(self) -> ndarray:
+        """Each row's label. A row of weight 0 has the first."""
+        return self.classes[self.codes]
+
+    def counts(self, rows: Any = None) -> list[int]:
+        """How many of the `rows`, by default of all, have each class, on all ranks."""
+        among = self._counted if rows is None else self._counted & self._mask(rows, "rows")
+        codes = torch.from_numpy(self.codes)
+        return class_counts(codes, torch.from_numpy(among), len(self.classes), self._shards)
+
+    def held_out(self, share: float, seed: int = 0, *, without: Any = None) -> ndarray:
+        """A mask of a `share` of the rows outside the mask `without`.
+
+        They are the latest, if there are `times`, and otherwise random ones, as large a share of each class.
+        Groups stay whole, and so do the rows of one time. A group's time is that of its first row.
+        """
+        share = require_number(share, "share", 0, 1, closed=True)
+        seed = require_integer(seed, "seed", 0)
+        among = torch.from_numpy(self._outside(without))
+        if self.times is not None:
+            return splits.latest(self.times, among, share, self._groups, self._shards).numpy()
+        codes = torch.from_numpy(self.codes)
+        return splits.at_random(
+            codes, len(self.classes), among, share, seed, self._groups, self._shards
+        ).numpy()
+
+    def encoder(self, without: Any = None) -> Callable[[Any], Tensor]:
+        """A function from `X[rows]`, or any table of the same columns, to numbers `[n, d]`.
+
+        It orders each column's categories by their labels in the rows outside the mask `without`, as the classifiers
+        do. So leave out the test rows. A category that it has not seen becomes NaN, with a warning.
+        """
+        weights = torch.from_numpy(self.sample_weight * self._outside(without))
+        with self._shards.together():
+            if not weights.any():
+                advice = "use fewer ranks" if self._shards.count > 1 else "hold out fewer"
+                raise ValueError(f"no row is left to train on; {advice}")
+        encoder = Encoder.fit(self.X, torch.from_numpy(self.codes), weights, len(self.classes), self._shards)
+        schema = self.X.schema
+
+        def encode(X: Any) -> Tensor:
+            given = X if isinstance(X, Table) else as_sheet(X, schema.names)
+            return encoder.transform(read_by(schema, given))
+
+        return encode
+
+    def as_pool(
+        self, rows: Any = None, *, pos_label: Any = None, device: str | torch.device = "cpu"
+    ) -> Oracle:
+        """The columns as hypotheses, on the `rows`, by default all.
+
+        A column holds labels or, for two classes, the probability of `pos_label`, by default the second.
+        """
+        if self._shards.count > 1:
+            raise ValueError("a pool of columns cannot share the rows among ranks; run one process")
+        positive = 1 if pos_label is None else position(pos_label, self.classes, "pos_label")
+        if positive not in self._voters:
+            self._voters[positive] = VoterColumns.fit(self.X, self.classes, positive)
+        chosen = None if rows is None else torch.from_numpy(self._mask(rows, "rows"))
+        values, names, are_chances = self._voters[positive].predictions(
+            self.X, device_of(device), rows=chosen
+        )
+        return Pool.from_probabilities(values, names) if are_chances else Pool(values, names)
+
+    def suspects(self) -> dict[str | int, Literal["copy", "identifier"]]:
+        """The columns that look like a copy of the labels, or like an identifier, among this rank's rows."""
+        return suspects.among(self.X, self.codes, np.flatnonzero(self._counted))
+
+    def gathered(self, rows: Any) -> tuple[Table, ndarray]:
+        """`X[rows]` and `y[rows]`, of all ranks."""
+        chosen = self._mask(rows, "rows")
+        tables, codes = zip(*self._shards.share((self.X[chosen], self.codes[chosen])))
+        return joined(list(tables)), self.classes[np.concatenate(codes)]
+
+    @property
+    def _shards(self) -> Shards:
+        return Shards(self.group)
+
+    @property
+    def _counted(self) -> ndarray:
+        return self.sample_weight > 0
+
+    def _outside(self, without: Any) -> ndarray:
+        return self._counted if without is None else self._counted & ~self._mask(without, "without")
+
+    def _mask(self, rows: Any, name: str) -> ndarray:
+        mask = np.array(plain(rows))
+        if mask.dtype != bool or mask.shape != (len(self),):
             raise ValueError(
-                f"the column {sheet.name(0)} ({flag}) needs {expected} in every row, but {len(blank)} row(s) lack "
-                f"one, first data row {sheet.first_row + blank[0] + 1}"
+                f"{name} is {mask.dtype} {list(mask.shape)}; expected a boolean mask [{len(self)}]"
             )
-    return column
-
-
-def _typed_labels(words: list[str], shards: Shards) -> ndarray:
-    """Whole numbers if that is all that any rank has, and otherwise text."""
-    numbers = [_whole_number(word) for word in words]
-    all_whole = all(shards.share(None not in numbers))
-    return np.array(numbers if all_whole else words)
-
-
-def _whole_number(word: str) -> int | None:
-    """Labels such as 2 and 2.0 are numbers, but 007 is text."""
-    found = re.fullmatch(r"([-+]?(?:0|[1-9]\d{0,17}))(?:[.,]0+)?", word)
-    return int(found[1]) if found else None
-
-
-def find_label(word: str, classes: ndarray, source: str) -> int:
-    labels: list[Any] = classes.tolist()
-    for candidate in word.strip(), _whole_number(word.strip()):
-        if candidate in labels:
-            return labels.index(candidate)
-    for place, label in enumerate(labels):
-        if composed(str(label)) == composed(word.strip()):
-            return place
-    raise ValueError(f"{source} names the label {word!r}, but the labels are {labels}")
+        return mask

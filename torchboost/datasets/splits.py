@@ -1,54 +1,43 @@
-"""Which rows of a table are held out: random ones, whole groups, or the latest."""
+"""Which rows of a table are held out: random ones, whole groups, or the latest.
 
-import argparse
+Each function gives a mask of this rank's rows, which holds a `share` of those in the mask `among`.
+"""
+
+from typing import Any
 
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from ..runtime.sampling import class_counts, hold_out
+from ..runtime.shards import Shards
+from ..tables.cells import plain
+from ..tables.columns import Table, training_table
 from ..tables.groups import Groups
-from .dataset import Labelled
+
+_OWN_SEEDS = 100  # apart from those of a classifier's own splits
 
 
-def held_out(table: Labelled, share: float, seed: int, without: Tensor | None = None) -> Tensor:
-    """A mask of a `share` of the rows outside the mask `without`. At random it takes as much of each class."""
-    among = table.weights > 0 if without is None else (table.weights > 0) & ~without
-    groups = None if table.groups is None else Groups.of(table.groups, len(among), table.shards)
-    if "--time" in table.others:
-        return _latest(table, among, share, groups)
-    counts = table.counts() if groups is None else groups.counts(table.codes, among, len(table.classes))
-    wanted = [min(round(share * count), count - 1) for count in counts]
+def at_random(
+    codes: Tensor, classes: int, among: Tensor, share: float, seed: int, groups: Groups | None, shards: Shards
+) -> Tensor:
+    """Every class keeps a row, or a group."""
+    counts = (
+        class_counts(codes, among, classes, shards)
+        if groups is None
+        else groups.counts(codes, among, classes)
+    )
+    wanted = [min(round(share * count), max(count - 1, 0)) for count in counts]
     if groups is None:
-        return hold_out(table.codes, among, wanted, seed + 100, table.shards)
-    return groups.hold_out(table.codes, among, wanted, seed + 100)
+        return hold_out(codes, among, wanted, seed + _OWN_SEEDS, shards)
+    return groups.hold_out(codes, among, wanted, seed + _OWN_SEEDS)
 
 
-def require_every_label(table: Labelled, held: Tensor) -> None:
-    earlier = class_counts(table.codes, table.weights_without(held) > 0, len(table.classes), table.shards)
-    if 0 in earlier:
-        raise ValueError(
-            f"the label {table.classes.tolist()[earlier.index(0)]!r} occurs only in the latest rows, which --time "
-            "holds out, so it cannot be learnt; leave out --time, or those rows"
-        )
-
-
-def in_words(options: argparse.Namespace) -> str:
-    """How the held-out rows were chosen, unless that was at random."""
-    group = getattr(options, "group", None)
-    time = getattr(options, "time", None)
-    if time and group:
-        return f"Held-out rows are those of the values of {group!r} that first appear latest in {time!r}."
-    if time:
-        return f"Held-out rows are the latest by {time!r}."
-    return f"Rows with one value of {group!r} stay on one side of every split." if group else ""
-
-
-def _latest(table: Labelled, among: Tensor, share: float, groups: Groups | None) -> Tensor:
+def latest(own_times: ndarray, among: Tensor, share: float, groups: Groups | None, shards: Shards) -> Tensor:
     """Rows of one time stay together. A group's time is that of its first row."""
-    shards = table.shards
     sizes = shards.share(len(among))
-    times = shards.join(torch.from_numpy(table.others["--time"]), sizes).numpy()
+    times = shards.join(torch.from_numpy(own_times), sizes).numpy()
     if groups is not None:
         firsts = np.full(groups.numbers.max() + 1, np.inf)
         np.minimum.at(firsts, groups.numbers, times)
@@ -59,6 +48,23 @@ def _latest(table: Labelled, among: Tensor, share: float, groups: Groups | None)
         return torch.zeros_like(among)
     later = ordered[ordered > ordered[0]]
     if not len(later):
-        raise ValueError("the rows have too few different times to be split by --time; leave it out")
+        raise ValueError(
+            "the rows have too few different times for the latest to be held out; leave out the times"
+        )
     start = max(ordered[-count], later[0])
     return torch.from_numpy(times >= start).split(sizes)[shards.rank] & among
+
+
+def as_times(times: Any, rows: int, shards: Shards) -> ndarray:
+    """Numbers as they are, and dates as seconds."""
+    with shards.together():
+        if np.shape(plain(times)) != (rows,):
+            raise ValueError(
+                f"times has shape {np.shape(plain(times))}; expected ({rows},), a time for each row"
+            )
+    table = Table.of(training_table({"times": plain(times)}, shards, numeric=True))
+    seconds = np.array(table.columns[0], float)
+    with shards.together():
+        if np.isnan(seconds).any():
+            raise ValueError(f"times is blank in row {np.isnan(seconds).argmax()}; give every row a time")
+    return seconds

@@ -205,7 +205,7 @@ class Classifier(Decider):
         return self._model.outputs(table, _CPU if is_few else device_of(self.device, table))
 
     def _table(self, X: Any, *, may_be_empty: bool = False) -> Table | Tensor:
-        table = X if isinstance(X, Table) else self._read(X)
+        table = self._scorer.accepted(X) if isinstance(X, Table) else self._read(X)
         if not (table.shape[0] or may_be_empty):
             raise ValueError("X has no rows")
         return table

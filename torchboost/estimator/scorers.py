@@ -18,10 +18,10 @@ from ..hypotheses.listed import Listed
 from ..hypotheses.pool import Pool
 from ..hypotheses.seams import Voters
 from ..runtime.files import Saved
-from ..tables.columns import Table
+from ..tables.columns import Table, read_by
 from ..tables.encoding import Encoder
 from ..tables.schema import Notation, Schema
-from ..tables.voter_columns import Predictions, VoterColumns
+from ..tables.voter_columns import Predictions, VoterColumns, require_predictions
 from ..trees.additive import Additive
 from ..trees.binning import Binning
 from ..trees.forest import Forest
@@ -66,6 +66,10 @@ class OwnScorer(Scorer):
     def picked(self) -> Sequence[int] | None:
         """The columns that it needs, if it finds them by name, so that a table may lack the others."""
         return None
+
+    def accepted(self, table: Table) -> Table | Tensor:
+        """One that has been read already, if that was by this schema."""
+        return read_by(self.schema, table)
 
     if TYPE_CHECKING:
 
@@ -258,6 +262,12 @@ class PoolScorer(OwnScorer):
     @property
     def picked(self) -> Sequence[int] | None:
         return self.vote.hypotheses.tolist()
+
+    def accepted(self, table: Table) -> Table | Tensor:
+        """Predictions mean the same as numbers and as text, so the columns' kinds may differ."""
+        require_predictions(table)
+        any_kinds = dataclasses.replace(table.schema, names=self.schema.names, notation=self.notation)
+        return read_by(any_kinds if table.shape[1] == len(self.schema.columns) else self.schema, table)
 
     @property
     def rounds(self) -> int:

@@ -27,7 +27,10 @@ def numeric_table(X: Any, shards: Shards) -> Table | Tensor:
     """Categories are refused, since a threshold needs them in an order, and only labels can give a good one."""
     if not any(shards.share(has_columns(X))):
         with shards.together():
-            return X if isinstance(X, Table) else as_matrix(X)
+            if not isinstance(X, Table):
+                return as_matrix(X)
+            X.require_numbers()
+            return X
     try:
         return training_table(X, shards, numeric=True)
     except Unreadable as error:

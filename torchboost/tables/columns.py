@@ -21,7 +21,7 @@ from .units import Unit
 _NO_FLAGS = Notation()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Table:
     """A column of numbers has NaN for a blank. One of categories holds text, and None."""
 
@@ -45,8 +45,25 @@ class Table:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: ndarray) -> "Table":
-        return Table(self.schema, [column[rows] for column in self.columns])
+    def __getitem__(self, rows: Any) -> "Table":
+        chosen = plain(rows)
+        if isinstance(chosen, str) or np.ndim(self.columns[0][chosen]) != 1:
+            raise ValueError(f"a table takes a mask, a slice or a list of rows, but was given {rows!r}")
+        return Table(self.schema, [column[chosen] for column in self.columns])
+
+    def __repr__(self) -> str:
+        return f"<table of {self.shape[0]:,} rows and {self.shape[1]:,} columns>"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
+        self.require_numbers()
+        return np.stack(self.columns, 1, dtype=dtype)
+
+    def require_numbers(self) -> None:
+        if self.schema.categories:
+            raise ValueError(
+                f"the column {self.name(min(self.schema.categories))} holds categories, but numbers are needed here; "
+                "turn the table into numbers with the dataset's `encoder`"
+            )
 
     def name(self, position: int) -> str:
         return repr(self.names[position]) if self.names else str(position)
@@ -84,8 +101,15 @@ def training_table(
     )
 
 
-def read_by(schema: Schema, given: Sheet | Tensor, source: str = "X") -> Table | Tensor:
+def read_by(schema: Schema, given: Table | Sheet | Tensor, source: str = "X") -> Table | Tensor:
     """A matrix has no kinds, so its numbers are taken for what the model uses: 0 or 1, or seconds."""
+    if isinstance(given, Table):
+        if given.schema != schema:
+            raise ValueError(
+                f"the columns of {source} were not read as those of training were, so they may mean something else. "
+                "Read a new file with DataFile(path).rows_for(model), and pass a new frame as it is"
+            )
+        return given
     require_same_columns(schema, given, source)
     if isinstance(given, Sheet):
         return Table(schema, converted(given, schema))
@@ -110,10 +134,9 @@ def stacked(table: Table | Tensor, X_val: Any) -> Table | Tensor:
     """The table with the rows of `X_val` below its own, read by its schema."""
     schema = schema_of(table)
     below = X_val if isinstance(X_val, Table) else as_sheet(X_val, schema.names)
-    if not isinstance(below, Table):
-        if below.shape[1] != table.shape[1]:
-            raise ValueError(f"X_val has {below.shape[1]} columns, but X has {table.shape[1]}")
-        below = read_by(schema, below, "X_val")
+    if below.shape[1] != table.shape[1]:
+        raise ValueError(f"X_val has {below.shape[1]} columns, but X has {table.shape[1]}")
+    below = read_by(schema, below, "X_val")
     if isinstance(table, Tensor) and isinstance(below, Tensor):
         return torch.cat([table, below.to(table.device)])
     return joined([Table.of(table), Table.of(below)])

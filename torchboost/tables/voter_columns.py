@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .cells import TRUTHS, as_word, factorize
 from .columns import Table
+from .schema import Schema
 
 
 class Predictions(NamedTuple):
@@ -40,6 +41,7 @@ class VoterColumns:
     @classmethod
     def fit(cls, table: Table | Tensor, classes: ndarray, positive: int) -> Self:
         table = Table.of(table)
+        require_predictions(table)
         labels = [str(as_word(label)) for label in classes.tolist()]
         if labels == ["0", "1"] and positive == 1:  # such a label is also a probability
             return cls(table.names, labels, positive, [False] * len(table.columns))
@@ -134,6 +136,12 @@ class VoterColumns:
             f"the column {name!r} has {word!r} in row {row + 1}, counting from 1. A column of predictions holds "
             f"{expected}, and a blank to abstain; mend the cell, or drop the column"
         )
+
+
+def require_predictions(table: Table) -> None:
+    """As a feature, a label such as True or 12% would have lost its spelling."""
+    if not table.schema.literal and table.schema != Schema.of_matrix(table.shape[1]):
+        raise ValueError("the columns were read as features; to read them as predictions, pass pool=True")
 
 
 def _has_labels(column: ndarray, labels: list[str]) -> bool:

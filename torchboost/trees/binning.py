@@ -17,7 +17,7 @@ from ..runtime.inputs import ArrayLike
 from ..runtime.sampling import sample, scrambled
 from ..runtime.shards import Shards
 from ..tables.cells import Sheet
-from ..tables.columns import read_by
+from ..tables.columns import Table, read_by
 from ..tables.encoding import Encoder
 from ..tables.frames import as_matrix, as_sheet, has_columns
 from ..tables.schema import Schema
@@ -101,7 +101,7 @@ class Binning:
 
     def apply(self, X: ArrayLike, device: torch.device | None = None) -> Tensor:
         """The uint8 `[D, n]` bins of `X [n, D]`, on its device or on `device`, to which it goes a part at a time."""
-        features = self._features_of_frame(X) if has_columns(X) else as_matrix(X)
+        features = self._features_of(X)
         if features.shape[1] != len(self.edges):
             raise ValueError(
                 f"X has {features.shape[1]} features, but the model was trained on {len(self.edges)}"
@@ -111,6 +111,11 @@ class Binning:
             return bin_features(features, edges)
         parts = features.split(max(1, 2**22 // len(edges)))
         return torch.cat([bin_features(_floating(rows.to(edges.device)), edges) for rows in parts], 1)
+
+    def _features_of(self, X: Any) -> Tensor:
+        if isinstance(X, Table):
+            return Encoder(self.categories).transform(read_by(self.schema, X))
+        return self._features_of_frame(X) if has_columns(X) else as_matrix(X)
 
     def _features_of_frame(self, X: Any) -> Tensor:
         """A frame may have the schema's names or our own `names`. If the schema has none, it need share none."""

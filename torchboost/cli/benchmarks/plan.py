@@ -143,15 +143,15 @@ def _threads(wanted: int | None) -> int:
 
 def _read_table(options: argparse.Namespace) -> Table:
     """Every contender gets the same numbers, with categories coded as the classifier codes them."""
-    # These need DuckDB, which a bare checkout may lack.
-    from ...datasets.dataset import read_labelled
-    from ...datasets.numbered import Numbered
+    from ..tables import read_labelled  # it needs DuckDB, which a bare checkout may lack
 
-    labelled = read_labelled(options, ALONE)
-    every_row = torch.ones(len(labelled.codes), dtype=torch.bool)
-    X = Numbered(labelled, test=~every_row).rows(every_row).numpy()
+    labelled = read_labelled(
+        argparse.Namespace(**vars(options) | {"pool": False}), ALONE
+    )  # --pool is a file here
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        X = labelled.data.encoder()(labelled.data.X).numpy()
     largest = np.finfo(np.float32).max  # XGBoost refuses anything beyond it
-    y = labelled.codes.long().numpy()
+    y = labelled.data.codes.astype(np.int64)
     if len(labelled.classes) == 2:
         y = (y == labelled.positive).astype(np.int64)
     title = f"{Path(options.file).name}, {X.shape[0]:,} x {X.shape[1]}, {int(y.max()) + 1} classes"

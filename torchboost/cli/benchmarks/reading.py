@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.shards import ALONE
-from ..arguments import parser
+import torchboost as tb
+
 from .measure import Bench, require
 from .peers import installed
 from .results import Result
@@ -24,15 +24,12 @@ def large_csv(bench: Bench) -> Iterator[Result]:
     if duckdb is None:
         yield Result.skipped(name, "duckdb is not installed")
         return
-    from ...datasets.dataset import read_labelled
-
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
         first_column = _write(path, rows, features)
-        options = parser().parse_args(["sweep", str(path), "--target", "y"])
 
         def ours() -> None:
-            table = read_labelled(options, ALONE).features
+            table = tb.DataFile(path).labelled("y").X
             require(np.allclose(table.columns[0], first_column), "the cells are those that were written")
 
         def theirs() -> Any:

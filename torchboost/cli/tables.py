@@ -1,0 +1,114 @@
+"""The files, columns and labels that flags name."""
+
+import argparse
+import re
+import shlex
+import unicodedata
+from dataclasses import dataclass
+from typing import Any
+
+from numpy import ndarray
+
+from .. import DataFile, Dataset
+from ..runtime.shards import Shards
+
+_FLAGS = {"sample_weight": "weight", "groups": "group", "times": "time", "fp_cost": "fp", "fn_cost": "fn"}
+"""By the argument that each stands for, where their names differ."""
+
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """This rank's rows, and the place of the positive label among their classes."""
+
+    data: Dataset
+    positive: int
+
+    @property
+    def shards(self) -> Shards:
+        return Shards(self.data.group)
+
+    @property
+    def classes(self) -> ndarray:
+        return self.data.classes
+
+    @property
+    def positive_label(self) -> Any:
+        return self.classes.tolist()[self.positive] if len(self.classes) == 2 else None
+
+    def classes_in_words(self) -> str:
+        if len(self.classes) == 2:
+            return f"Positive is {self.positive_label!r}."
+        return f"The classes are {self.classes.tolist()}."
+
+    def weights_without(self, rows: ndarray) -> ndarray:
+        return self.data.sample_weight * ~rows
+
+
+def data_file(path: str, options: argparse.Namespace) -> DataFile:
+    """A command need not have all of the flags."""
+    flags = vars(options)
+    return DataFile(
+        path,
+        encoding=flags.get("encoding"),
+        delimiter=_DELIMITERS.get(flags.get("delimiter") or "", flags.get("delimiter")),
+        skip=flags.get("skip"),
+        decimal=flags.get("decimal"),
+        dates=flags.get("dates"),
+        missing=flags.get("missing", ()),
+        not_missing=flags.get("not_missing", ()),
+        option_namer=as_flag,
+    )
+
+
+def as_flag(name: str, value: str | None = None, /) -> str:
+    flag = "--" + _FLAGS.get(name, name).replace("_", "-")
+    if value is None:
+        return flag
+    return f"{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
+
+
+def column_named(options: argparse.Namespace, flag: str) -> str | None:
+    """Unless the command lacks the flag, or it was given a number."""
+    name = getattr(options, flag.removeprefix("--"), None)
+    return name if isinstance(name, str) else None
+
+
+def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
+    data = data_file(options.file, options).labelled(
+        options.target,
+        drop=options.drop,
+        text=options.text,
+        sample_weight=column_named(options, "--weight"),
+        groups=column_named(options, "--group"),
+        times=column_named(options, "--time"),
+        by=column_named(options, "--by"),
+        fp_cost=column_named(options, "--fp"),
+        fn_cost=column_named(options, "--fn"),
+        pool=bool(getattr(options, "pool", False)),
+        group=shards.group,
+    )
+    if options.positive is None:
+        return Labelled(data, positive=1)
+    if len(data.classes) != 2:
+        raise ValueError(
+            f"--positive needs two classes, but {options.target!r} has {len(data.classes)}: "
+            f"{data.classes.tolist()[:20]}"
+        )
+    return Labelled(data, positive=find_label(options.positive, data.classes, "--positive"))
+
+
+def find_label(word: str, classes: ndarray, source: str) -> int:
+    """A whole number may be written as +2 or 2.0, and an accent may be stored in either of Unicode's two ways."""
+    labels: list[Any] = classes.tolist()
+    text = word.strip()
+    if text in labels:
+        return labels.index(text)
+    number = re.fullmatch(r"([-+]?(?:0|[1-9]\d*))(?:[.,]0+)?", text)
+    if number and int(number[1]) in labels:
+        return labels.index(int(number[1]))
+    for place, label in enumerate(labels):
+        if unicodedata.normalize("NFC", str(label)) == unicodedata.normalize("NFC", text):
+            return place
+    raise ValueError(f"{source} names the label {word!r}, but the labels are {labels}")

@@ -1,0 +1,152 @@
+"""CSV and Parquet files, as users name them."""
+
+import os
+from collections.abc import Iterable
+from typing import Literal
+
+from torch.distributed import ProcessGroup
+
+from ..estimator.classifier import BoostClassifier
+from ..estimator.rule_classifier import RuleClassifier
+from ..runtime.files import PathLike
+from ..runtime.inputs import require_integer
+from ..runtime.shards import Shards
+from ..tables.files import Layout
+from ..tables.options import OptionNamer, as_argument
+from ..tables.schema import Notation
+from .dataset import Dataset
+from .new_rows import NewRows, new_rows
+from .source import Source
+from .training_file import TrainingFile
+
+
+class DataFile:
+    r"""A CSV, gzipped CSV or Parquet file, and how it is written. Each method reads it afresh.
+
+    Most files need no options, and an error names the one that would settle a doubt. A model remembers the last four.
+
+    Args:
+        encoding: Of a CSV file that is not UTF-8, such as "cp1252".
+        delimiter: Of a CSV file, if it is guessed wrong.
+        skip: The lines above a CSV file's header, if that is guessed wrong.
+        decimal: The decimal mark. The other one parts thousands.
+        dates: The order in a date such as 01/02/2024.
+        missing: More words for a blank.
+        not_missing: Words such as "NA" that are labels or categories, and no blanks.
+        option_namer: For a program with options of its own. Given an argument's name and perhaps a value, it says
+            how messages should write them.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "loans.csv")
+    ...     _ = path.write_text("rate;late\n" + "1,5;no\n9,5;yes\n" * 50)
+    ...     data = DataFile(path, decimal=",").labelled("late")
+    ...     model = BoostClassifier().fit(data.X, data.y)
+    ...     model.predict(DataFile(path).rows_for(model).X)[:2].tolist()
+    ['no', 'yes']
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        encoding: str | None = None,
+        delimiter: str | None = None,
+        skip: int | None = None,
+        decimal: Literal[".", ","] | None = None,
+        dates: Literal["dmy", "mdy", "ymd"] | None = None,
+        missing: str | Iterable[str] = (),
+        not_missing: str | Iterable[str] = (),
+        option_namer: OptionNamer = as_argument,
+    ) -> None:
+        if decimal not in (None, ".", ","):
+            raise ValueError(f"decimal is {decimal!r}; expected '.' or ','")
+        if dates not in (None, "dmy", "mdy", "ymd"):
+            raise ValueError(f"dates is {dates!r}; expected 'dmy', 'mdy' or 'ymd'")
+        if not isinstance(delimiter, str | None):
+            raise ValueError(f"delimiter is {delimiter!r}; expected text, such as ';'")
+        try:
+            "a".encode("utf-8" if encoding is None else encoding)
+        except (LookupError, TypeError):
+            raise ValueError(f"encoding is {encoding!r}; expected one such as 'cp1252' or 'utf-16'") from None
+        layout = Layout(encoding, delimiter, None if skip is None else require_integer(skip, "skip", 0))
+        notation = Notation(decimal, dates, tuple(_words(missing)), tuple(_words(not_missing)))
+        self._source = Source(os.fspath(path), layout, notation, option_namer)
+
+    def __repr__(self) -> str:
+        return f"<DataFile {self._source.path!r}>"
+
+    def labelled(
+        self,
+        target: str,
+        *,
+        drop: str | Iterable[str] = (),
+        text: str | Iterable[str] = (),
+        sample_weight: str | None = None,
+        groups: str | None = None,
+        times: str | None = None,
+        by: str | None = None,
+        fp_cost: str | None = None,
+        fn_cost: str | None = None,
+        pool: bool = False,
+        group: ProcessGroup | None = None,
+    ) -> Dataset:
+        """The file as a `Dataset`, to train on. All arguments but the last two name columns.
+
+        Args:
+            target: The labels, which are whole numbers if all of them can be, and otherwise text.
+            drop: Columns to leave out.
+            text: Columns to read as categories, whatever they look like.
+            sample_weight, groups, times: As for `Dataset`. These are no features.
+            by, fp_cost, fn_cost: Text and numbers for a classifier's `sweep` and `mean_cost`. These stay features.
+            pool, group: As for `Dataset`. Each rank reads its own part of the rows.
+        """
+        names = _names(
+            target=str(target),
+            groups=groups,
+            by=by,
+            sample_weight=sample_weight,
+            times=times,
+            fp_cost=fp_cost,
+            fn_cost=fn_cost,
+        )
+        file = TrainingFile.read(self._source, names, _words(drop), _words(text), Shards(group))
+        return file.dataset(pool=pool)
+
+    def rows_for(
+        self,
+        model: BoostClassifier | RuleClassifier,
+        *,
+        keep: str | Iterable[str] = (),
+        fp_cost: str | None = None,
+        fn_cost: str | None = None,
+    ) -> NewRows:
+        """The columns that a fitted `model` needs, in any order, read by its schema.
+
+        The result has `X`, for the model's methods; `kept`, the text of each column in `keep`, by name; and the
+        numbers of the columns `fp_cost` and `fn_cost`, under those names.
+        """
+        if not isinstance(model, BoostClassifier | RuleClassifier):
+            raise ValueError(
+                f"model is a {type(model).__name__}; expected a BoostClassifier or a RuleClassifier"
+            )
+        return new_rows(self._source, model, _words(keep), _names(fp_cost=fp_cost, fn_cost=fn_cost))
+
+    def cells(self) -> list[list[str | None]]:
+        """The header and then each row of a small file, as text, with None for an empty cell."""
+        with self._source.opened() as file:
+            columns = file.verbatim(range(len(file.names)))
+        return [list(file.names), *map(list, zip(*columns))]
+
+
+def _words(given: object) -> list[str]:
+    """One word, or several. A number, such as -999, is taken as it prints."""
+    is_one = isinstance(given, str) or not isinstance(given, Iterable)
+    return [str(given)] if is_one else [str(word) for word in given]  # type: ignore[attr-defined]
+
+
+def _names(**columns: str | None) -> dict[str, str | None]:
+    for argument, name in columns.items():
+        if not isinstance(name, str | None):
+            raise ValueError(f"{argument} is a {type(name).__name__}; expected the name of a column")
+    return columns

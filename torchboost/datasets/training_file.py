@@ -1,0 +1,150 @@
+"""A file's columns as a dataset, sharded by row if there are several ranks."""
+
+import dataclasses
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy import ndarray
+
+from ..runtime.shards import Shards
+from ..tables.cells import Sheet, Words
+from ..tables.columns import training_table
+from ..tables.conversion import categories_of
+from ..tables.files import Wanted
+from ..tables.schema import Schema
+from .dataset import Dataset, Labels
+from .source import Source, numbers_of, places_of, sheet_of
+
+_OF_WORDS = "target", "groups", "by"
+_NEVER_FEATURES = "target", "groups", "sample_weight", "times"
+_NEVER_BLANK = {"groups": "a value", "times": "a number, or a date such as 2024-01-31"}
+
+
+@dataclass(frozen=True)
+class TrainingFile:
+    """This rank's cells.
+
+    Attributes:
+        text: The places among the `features` of those that are to be categories.
+        named: A sheet of one column for each argument that names one.
+        left_out: In words, the columns that are no features although no argument said so.
+    """
+
+    source: Source
+    shards: Shards
+    features: Sheet
+    text: set[int]
+    named: dict[str, Sheet]
+    left_out: list[str]
+
+    @classmethod
+    def read(
+        cls, source: Source, names: dict[str, str | None], drop: list[str], text: list[str], shards: Shards
+    ) -> Self:
+        """`names` has the columns that `DataFile.labelled` was given, by argument."""
+        with shards.together(), source.opened(names["target"]) as file:
+            named = places_of(file, names)
+            unused = {place for argument, place in named.items() if argument in _NEVER_FEATURES}
+            unused |= {file.place(name, file.option("drop")) for name in drop}
+            rest = [place for place in range(len(file.names)) if place not in unused]
+            left_out = [place for place in rest if file.is_index(place)]
+            used = [file.place(file.names[place], "") for place in rest if place not in left_out]
+            if not used:
+                raise ValueError(f"{file.path} has no feature beside the target")
+            as_text = {file.place(name, file.option("text")) for name in text}
+            wanted = [Wanted(place, "text" if place in as_text else "feature") for place in used]
+            wanted += [
+                Wanted(place, "text" if argument in _OF_WORDS else "type")
+                for argument, place in named.items()
+            ]
+            sheet = sheet_of(file, wanted, source.notation, shards)
+        return cls(
+            source=source,
+            shards=shards,
+            features=sheet[: len(used)],
+            text={position for position, place in enumerate(used) if place in as_text},
+            named={argument: sheet[at : at + 1] for at, argument in enumerate(named, len(used))},
+            left_out=[
+                repr(file.names[place]) if file.names[place] else f"column {place + 1}" for place in left_out
+            ],
+        )
+
+    def dataset(self, *, pool: bool) -> Dataset:
+        labels = self._labels()
+        features = training_table(
+            self.features, self.shards, self.source.notation, text=self.text, literal=pool
+        )
+        others = {argument: self._column(argument) for argument in self.named if argument != "target"}
+        data = Dataset(
+            features,
+            labels,
+            others.get("sample_weight"),
+            groups=others.get("groups"),
+            times=others.get("times"),
+            pool=pool,
+            group=self.shards.group,
+        )
+        data.by = others.get("by")
+        data.fp_cost = others.get("fp_cost")
+        data.fn_cost = others.get("fn_cost")
+        data._left_out = self.left_out
+        return data
+
+    def _labels(self) -> Labels:
+        """Whole numbers if that is all that any rank has, and otherwise text."""
+        with self.shards.together():
+            words = self._words("target")
+            if len(blank := words.blank_rows()):
+                raise ValueError(self._lack_of_labels(blank))
+        text = list(map(str, words.distinct))
+        numbers = [_whole_number(word) for word in text]
+        all_whole = all(self.shards.share(None not in numbers))
+        name = f"the column {self.named['target'].name(0)}"
+        return Labels(np.array(numbers if all_whole else text), words.places, name)
+
+    def _lack_of_labels(self, blank: ndarray) -> str:
+        sheet = self.named["target"]
+        cells = sheet.columns[0]
+        assert isinstance(cells, Words)
+        advice = "drop or label them"
+        if word := cells.distinct[cells.places[blank[0]]]:
+            kept = self.source.option("not_missing", word)
+            advice = f"if {word!r} is a label, pass {kept}, and otherwise {advice}"
+        elif blank.tolist() == [0] and self.shards.rank == 0:
+            advice = "remove it if it is a second row of the header, such as units, and otherwise label it"
+        elif blank[0] >= len(cells.places) - 3 and self.shards.rank == self.shards.count - 1:
+            advice = f"that ends the file, so remove it if it is a footer or a total, and otherwise {advice}"
+        return (
+            f"the label in {sheet.name(0)} is missing in {len(blank)} row(s), first in data row "
+            f"{sheet.first_row + blank[0] + 1}; {advice}"
+        )
+
+    def _column(self, argument: str) -> ndarray:
+        sheet = self.named[argument]
+        if argument in _OF_WORDS:
+            words = self._words(argument)
+            column = words.each_row()
+            blank = words.blank_rows()
+        else:
+            column = numbers_of(sheet, self.source.notation, self.shards, may_be_times=argument == "times")
+            blank = np.flatnonzero(np.isnan(column))
+        with self.shards.together():
+            if len(blank) and argument in _NEVER_BLANK:
+                raise ValueError(
+                    f"the column {sheet.name(0)} ({self.source.option(argument)}) needs {_NEVER_BLANK[argument]} in "
+                    f"every row, but {len(blank)} row(s) lack one, first data row {sheet.first_row + blank[0] + 1}"
+                )
+        return column
+
+    def _words(self, argument: str) -> Words:
+        """As the file has them, with None for a blank."""
+        schema = dataclasses.replace(Schema.implied(1, None, {0}), notation=self.source.notation)
+        return categories_of(self.named[argument].columns[0], schema, 0)
+
+
+def _whole_number(word: str) -> int | None:
+    """Labels such as 2 and 2.0 are numbers, but 007 is text."""
+    found = re.fullmatch(r"([-+]?(?:0|[1-9]\d{0,17}))(?:[.,]0+)?", word)
+    return int(found[1]) if found else None
