@@ -1,0 +1,125 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+
+import torchboost as tb
+
+
+def random_table(seed, rows=300):
+    generator = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {"size": generator.normal(size=rows), "city": generator.choice(["Oslo", "Rome", "Lima"], rows)}
+    )
+    is_warm = (frame["city"] != "Oslo") ^ (generator.random(rows) < 0.1)
+    return frame, np.where(is_warm, "warm", "cold")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_random_split_takes_its_share_of_each_class_and_no_other_row(seed):
+    generator = np.random.default_rng(seed)
+    y = generator.integers(generator.integers(2, 6), size=200)
+    weights = generator.integers(3, size=200)
+    without = generator.random(200) < 0.3
+    share = generator.uniform(0, 0.8)
+    data = tb.Dataset(generator.normal(size=(200, 2)), y, weights)
+    held = data.held_out(share, seed, without=without)
+    is_open = (weights > 0) & ~without
+    assert not (held & ~is_open).any()
+    assert data.counts(held) == [round(share * count) for count in np.bincount(y[is_open])]
+    assert np.array_equal(held, data.held_out(share, seed, without=without))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_groups_stay_whole_and_the_latest_rows_are_the_held_out_ones(seed):
+    generator = np.random.default_rng(seed)
+    frame, y = random_table(seed)
+    groups = generator.integers(40, size=300)
+    days = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(generator.integers(90, size=300), "D"))
+    for times in None, days:
+        held = tb.Dataset(frame, y, groups=groups, times=times).held_out(0.25, seed)
+        assert 0.1 < held.mean() < 0.5
+        assert not set(groups[held]) & set(groups[~held])
+    held = tb.Dataset(frame, y, times=days).held_out(0.25)
+    assert np.array_equal(held, days >= days.sort_values().iloc[-75])
+
+
+@pytest.mark.parametrize("kind", [tb.BoostClassifier, tb.RuleClassifier])
+def test_its_table_stands_for_the_frame(kind, tmp_path):
+    frame, y = random_table(0)
+    data = tb.Dataset(frame, y)
+    test = data.held_out(0.3)
+    expected = kind().fit(frame[~test], y[~test]).predict_proba(frame[test])
+    kind().fit(data.X[~test], data.y[~test]).save(tmp_path / "model")
+    for X in data.X[test], frame[test]:
+        assert np.array_equal(tb.load(tmp_path / "model").predict_proba(X), expected)
+
+
+def test_scikit_learn_takes_its_table():
+    frame, y = random_table(0)
+    model = tb.BoostClassifier(bags=1, max_iter=10)
+    numeric = tb.Dataset(frame[["size"]], y)
+    assert np.array_equal(cross_val_score(model, tb.Dataset(frame, y).X, y), cross_val_score(model, frame, y))
+    assert LogisticRegression().fit(numeric.X, y).coef_ == LogisticRegression().fit(frame[["size"]], y).coef_
+
+
+def test_a_table_that_was_read_otherwise_is_refused():
+    dollars = tb.Dataset({"price": ["$1.50", "$9.50"] * 20}, [0, 1] * 20)
+    euros = tb.Dataset({"price": ["€1.50", "€9.50"] * 20}, [0, 1] * 20)
+    model = tb.BoostClassifier().fit(dollars.X, dollars.y)
+    vote = tb.boost(tb.Stumps(dollars.X), dollars.codes).ensemble
+    assert vote.predict(dollars.X).tolist() == model.predict(dollars.X).tolist() == [0, 1] * 20
+    for use in model.predict, vote.predict, dollars.encoder():
+        with pytest.raises(ValueError, match="rows_for"):
+            use(euros.X)
+    with pytest.raises(ValueError, match="X_val were not read as"):
+        model.fit(dollars.X, dollars.y, X_val=euros.X, y_val=euros.y)
+
+
+def test_the_encoder_orders_categories_by_the_rows_that_it_may_see():
+    data = tb.Dataset({"city": list("abc" * 30) + ["d"] * 10}, [1, 0, 1] * 30 + [0] * 10)
+    test = np.arange(100) >= 90
+    encode = data.encoder(without=test)
+    a, b, c = encode({"city": list("abc")})[:, 0].tolist()
+    assert not min(a, c) < b < max(a, c)
+    with pytest.warns(UserWarning, match="not seen in training"):
+        assert encode(data.X[test]).isnan().all()
+    with pytest.raises(ValueError, match=r"'city' holds categories.*`encoder`"):
+        tb.Stumps(data.X)
+
+
+def test_columns_of_predictions_make_a_pool():
+    columns = {"rule": ["yes", "no", "no", "no"], "other": ["no", "no", "yes", "yes"]}
+    y = ["yes", "no", "yes", "no"]
+    pool = tb.Dataset(columns, y, pool=True).as_pool(np.array([True, True, True, False]))
+    assert pool.predict(torch.arange(2)).tolist() == [[1, 0, 0], [0, 0, 1]]
+    features = tb.Dataset(columns, y)
+    with pytest.raises(ValueError, match="pass pool=True"):
+        features.as_pool()
+    with pytest.raises(ValueError, match="pass pool=True"):
+        tb.BoostClassifier(algorithm="pool").fit(features.X, y)
+
+
+def test_suspects_are_named():
+    frame, y = random_table(0)
+    data = tb.Dataset(frame.assign(row=np.arange(300), coat=y == "cold"), y)
+    assert data.suspects() == {"row": "identifier", "coat": "copy"}
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda X, y: tb.Dataset(X, y[1:]), "lengths are inconsistent"),
+        (lambda X, y: tb.Dataset(X, y, times=[1, 2]), "a time for each row"),
+        (lambda X, y: tb.Dataset(X, y, times=[np.nan, *range(299)]), "times is blank in row 0"),
+        (lambda X, y: tb.Dataset(X, y).held_out(1), "share is 1"),
+        (lambda X, y: tb.Dataset(X, y).counts(np.arange(300)), "expected a boolean mask"),
+        (lambda X, y: tb.Dataset(X, y).X["city"], "a mask, a slice or a list of rows"),
+        (lambda X, y: tb.Dataset(X, y).encoder(np.ones(300, bool)), "no row is left"),
+    ],
+)
+def test_bad_input_is_refused_with_the_cause(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(*random_table(0))
