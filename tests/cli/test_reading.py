@@ -60,6 +60,7 @@ def test_ordinary_ways_of_saving_give_the_clean_result(variant, run, loans):
         "Loans, late or not\n\n",
         '"Loans" of 2024\n',
         "Late\n",
+        "Target{0}late\nRows{0}400\n\n",
         "Report{0}Loans\nBy{0}me\n\n",
     ],
 )
@@ -67,6 +68,14 @@ def test_a_title_does_not_hide_the_delimiter(title, delimiter, run, loans):
     Path("other.csv").write_text(title.format(delimiter) + lines(loans, sep=delimiter))
     assert run.json(SWEEP, "other.csv") == run.json(SWEEP, "loans.csv")
     assert "its columns are 'income', 'job'" in run.error(SWEEP, "other.csv", "--drop", "zip")
+
+
+def test_a_lone_column_may_hold_delimiters(run, loans):
+    jobs = loans["job"].replace({"cook": "cook|chef"})
+    loans.assign(job=jobs).to_csv("other.csv", index=False)
+    jobs.to_csv("jobs.csv", index=False)
+    run.text("fit other.csv --target late --drop income years --bags 1 --rounds 5 -o model")
+    assert run.json("predict model jobs.csv") == run.json("predict model other.csv")
 
 
 def test_gzip_parquet_and_odd_names_give_the_clean_result(run, loans):

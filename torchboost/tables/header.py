@@ -57,19 +57,19 @@ def skip_rows(text: IO[str], count: int) -> int:
 
 
 def below_any_title(text: str, known: str | None) -> str:
-    """From the first line that has the `known` name among its cells, or else from the first that has several."""
+    """From the line that is likeliest to be the header: the first with the `known` name, beside others if possible."""
     lines = text.split("\n", _ROWS)
-    rows = [_USUAL_DELIMITERS.split(line) for line in lines[:_ROWS]]
+    rows = [[cell.strip(' "') for cell in _USUAL_DELIMITERS.split(line)] for line in lines[:_ROWS]]
     several = [place for place, cells in enumerate(rows) if len(cells) > 1]
-    naming = [place for place in several if _has_name(rows[place], known)]
-    first = (naming or several or [0])[0]
-    return "\n".join(lines[first:])
+    naming = [place for place, cells in enumerate(rows) if _has_name(cells, known)]
+    both = [place for place in naming if place in several]
+    return "\n".join(lines[(both or naming or several or [0])[0] :])
 
 
 def _has_name(cells: list[str], name: str | None) -> bool:
     if not name:
         return False
-    return composed(name).casefold() in {composed(cell.strip(' "')).casefold() for cell in cells}
+    return composed(name).casefold() in {composed(cell).casefold() for cell in cells}
 
 
 def _filled_rows(text: str, delimiter: str) -> Iterator[_Row]:
@@ -97,4 +97,6 @@ def _likeliest(head: list[list[str]], known: str | None) -> int:
     full = most - 1 if most > 2 else most  # a saved index has no name
     first_full = [count >= full for count in filled].index(True)
     naming = [place for place, row in enumerate(head) if filled[place] > 1 and _has_name(row, known)]
+    if first_full in naming:
+        return first_full
     return naming[0] if naming and (naming[0] <= first_full or len(naming) == 1) else first_full

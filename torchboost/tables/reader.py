@@ -33,6 +33,8 @@ def opened(
     path: str, layout: Layout, known: str | None = None, option: OptionNamer = as_argument
 ) -> Iterator[TableFile]:
     """`known` is the name of one of its columns."""
+    if Path(path).is_dir():
+        raise IsADirectoryError(f"{path} is a folder; expected one CSV or Parquet file")
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no file {path}")
     with open(path, "rb") as file:
