@@ -18,7 +18,7 @@ class Shards:
         if group is not None and not isinstance(group, dist.ProcessGroup):
             raise ValueError(
                 f"group is a {type(group).__name__}; expected a process group of torch.distributed. To keep a "
-                "customer's rows on one side of every split, pass groups= to a classifier's fit"
+                "customer's rows on one side of every split, pass groups= instead"
             )
         self.group = group
         self.rank = 0 if group is None else dist.get_rank(group)

@@ -96,7 +96,7 @@ class Groups:
 
 
 def _read(groups: Any, rows: int, name: str) -> tuple[list[Any], ndarray]:
-    given = np.asarray(plain(groups))
+    given = np.asarray(plain(groups), object if isinstance(groups, list) else None)  # or NaN would be "nan"
     if given.shape != (rows,):
         found = f"is {groups!r}" if isinstance(groups, str) else f"has shape {given.shape}"
         raise ValueError(f"{name} {found}; expected ({rows},), a group for each row")
