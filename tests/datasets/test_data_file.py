@@ -58,6 +58,31 @@ def test_new_rows_are_read_by_the_model_s_schema(frame):
         model.predict(tb.DataFile("coded.csv").labelled("late", text="customer").X)
 
 
+def test_rows_for_a_scorecard_are_refused_by_a_model_that_needs_more(frame):
+    file = tb.DataFile("loans.csv", missing=None)
+    data = file.labelled("late")
+    card = tb.RuleClassifier(max_rules=1, tests=1).fit(data.X, data.y)
+    model = tb.BoostClassifier(bags=1).fit(data.X, data.y)
+    X = file.rows_for(card).X[:10]
+    assert np.array_equal(card.predict_proba(X), card.predict_proba(data.X[:10]))
+    for use in model.predict, data.encoder(), lambda X: X.to_pandas():
+        with pytest.raises(ValueError, match="no use for the column 'region'"):
+            use(X)
+    assert np.array_equal(model.predict_proba(file.rows_for(data).X), model.predict_proba(data.X))
+
+
+@pytest.mark.parametrize("labels", [[False, True], [2, 5], ["007", "7"], ["A", "a b"]])
+def test_a_new_file_s_labels_are_the_classes_that_they_spell(labels, frame):
+    frame["late"] = np.array(labels)[(frame["late"] == "yes").to_numpy(int)]
+    data = tb.Dataset(frame[["rate"]], frame["late"])
+    frame.to_csv("new.csv", index=False)
+    frame.to_parquet("new.parquet")
+    for path in "new.csv", "new.parquet":
+        assert tb.DataFile(path).rows_for(data, target="late").y.tolist() == frame["late"].tolist()
+    with pytest.raises(ValueError, match=r"in data row 1 of loans\.csv, which is not among the classes"):
+        tb.DataFile("loans.csv").rows_for(data, target="late")
+
+
 def test_advice_names_the_argument_that_settles_it(frame):
     frame.to_csv("commas.csv", index=False, sep=";", decimal=",")
     with pytest.raises(ValueError, match="Pass decimal=','") as caught:

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,9 +62,42 @@ def test_its_table_stands_for_the_frame(kind, tmp_path):
 def test_scikit_learn_takes_its_table():
     frame, y = random_table(0)
     model = tb.BoostClassifier(bags=1, max_iter=10)
-    numeric = tb.Dataset(frame[["size"]], y)
-    assert np.array_equal(cross_val_score(model, tb.Dataset(frame, y).X, y), cross_val_score(model, frame, y))
-    assert LogisticRegression().fit(numeric.X, y).coef_ == LogisticRegression().fit(frame[["size"]], y).coef_
+    X = tb.Dataset(frame, y).X
+    assert np.array_equal(cross_val_score(model, X, y), cross_val_score(model, frame, y))
+    model.fit(X, y)
+    assert str(model.sweep(X, y, by="city")) == str(model.sweep(frame, y, by="city"))
+    with pytest.raises(TypeError, match="to_pandas"):
+        tb.CostClassifier(LogisticRegression()).fit(X, y)
+
+
+def test_every_kind_comes_back_as_a_frame():
+    days = pd.Series(pd.to_datetime(["2024-01-31 14:05:00.25", None, "1969-01-01 00:00:00.00"])).dt.as_unit(
+        "us"
+    )
+    frame = pd.DataFrame(
+        {
+            "number": [1.5, np.nan, 3],
+            "boolean": pd.array([True, None, False]),
+            "time": days,
+            "zoned": days.dt.tz_localize("UTC"),
+            "duration": days - days[0],
+            "category": pd.Categorical(["b", None, "a"]),
+        }
+    )
+    pd.testing.assert_frame_equal(tb.Dataset(frame, [0, 1, 1]).X.to_pandas(), frame)
+
+
+def test_rows_of_weight_0_keep_their_labels():
+    data = tb.Dataset(np.ones((4, 1), np.float32), ["a", "b", "b", "c"], [1, 1, 0, 0])
+    assert (data.y.tolist(), data.codes.tolist()) == (["a", "b", "b", "c"], [0, 1, 1, 255])
+    assert (data.classes.tolist(), data.counts()) == (["a", "b"], [1, 1])
+    assert data.encoder()(data.X).dtype == torch.float32
+
+
+def test_a_split_that_few_groups_spoil_says_so():
+    frame, y = random_table(0)
+    with pytest.warns(UserWarning, match="0 of 300 rows are held out, where 60 were wanted"):
+        tb.Dataset(frame, y, groups=np.arange(300) % 2).held_out(0.2)
 
 
 def test_a_table_that_was_read_otherwise_is_refused():
@@ -93,13 +128,26 @@ def test_the_encoder_orders_categories_by_the_rows_that_it_may_see():
 def test_columns_of_predictions_make_a_pool():
     columns = {"rule": ["yes", "no", "no", "no"], "other": ["no", "no", "yes", "yes"]}
     y = ["yes", "no", "yes", "no"]
-    pool = tb.Dataset(columns, y, pool=True).as_pool(np.array([True, True, True, False]))
-    assert pool.predict(torch.arange(2)).tolist() == [[1, 0, 0], [0, 0, 1]]
+    data = tb.Dataset(columns, y, pool=True)
+    assert data.encoder()(data.X[:3]).predict(torch.arange(2)).tolist() == [[1, 0, 0], [0, 0, 1]]
     features = tb.Dataset(columns, y)
     with pytest.raises(ValueError, match="pass pool=True"):
-        features.as_pool()
+        tb.Dataset(features.X, y, pool=True)
     with pytest.raises(ValueError, match="pass pool=True"):
         tb.BoostClassifier(algorithm="pool").fit(features.X, y)
+
+
+def test_probabilities_of_the_first_label_are_never_taken_for_the_second_s():
+    chances = np.random.default_rng(0).random(200)
+    frame = pd.DataFrame({"risk": chances})
+    data = tb.Dataset(frame, np.where(chances > 0.5, "bad", "good"), pool=True)
+    with pytest.warns(UserWarning, match="point away from 'good'"):
+        data.encoder()
+    encode = pickle.loads(pickle.dumps(data.encoder(pos_label="bad")))
+    vote = tb.fit_vote(encode(data.X), data.codes)
+    assert (vote.predict(encode(frame)).numpy() == data.codes).mean() > 0.95
+    with pytest.raises(ValueError, match="1 - risk"):
+        vote.predict(frame)
 
 
 def test_suspects_are_named():
@@ -114,6 +162,9 @@ def test_suspects_are_named():
         (lambda X, y: tb.Dataset(X, y[1:]), "lengths are inconsistent"),
         (lambda X, y: tb.Dataset(X, y, times=[1, 2]), "a time for each row"),
         (lambda X, y: tb.Dataset(X, y, times=[np.nan, *range(299)]), "times is blank in row 0"),
+        (lambda X, y: tb.Dataset(X, y, groups=["a", np.nan] * 150), "groups is blank in row 1"),
+        (lambda X, y: tb.Dataset(X, "y"), "a label for each row"),
+        (lambda X, y: tb.Dataset(X, y).X[:, 0], "for columns, use to_pandas"),
         (lambda X, y: tb.Dataset(X, y).held_out(1), "share is 1"),
         (lambda X, y: tb.Dataset(X, y).counts(np.arange(300)), "expected a boolean mask"),
         (lambda X, y: tb.Dataset(X, y).X["city"], "a mask, a slice or a list of rows"),

@@ -44,8 +44,8 @@ def _warn_of_a_last_class(table: Labelled) -> None:
     codes = table.data.codes
     if table.shards.count > 1 or np.count_nonzero(table.data.sample_weight) < _FEWEST_ROWS:
         return
-    if (codes == codes[-1]).sum() == 1:
-        label = table.classes.tolist()[codes[-1]]
+    if (codes == codes[-1]).sum() == 1 and table.data.sample_weight[-1]:
+        label = table.data.y[-1].item()
         warnings.warn(
             f"only the last row has the label {label!r}; remove it if it is a total or a footer", stacklevel=1
         )

@@ -83,7 +83,8 @@ def _mean_costs(table: Labelled, options: argparse.Namespace) -> dict[str, float
         costs_of_rows(options, table.data)
     columns = cost_cells(table.data)
     is_positive = table.data.codes == table.positive
-    rows = {"--fp": ~is_positive, "--fn": is_positive}
+    counts = table.data.sample_weight > 0
+    rows = {"--fp": counts & ~is_positive, "--fn": counts & is_positive}
     return {
         flag: float(np.concatenate(table.shards.share(columns[flag][rows[flag]])).mean())
         for flag in cost_columns(options)

@@ -193,8 +193,7 @@ def _confusions(job: Sweep, result: BoostResult, numbered: Callable[[ndarray], A
     chosen = np.flatnonzero(rows)
     step = max(1, 2**24 // (len(job.costs) * classes))
     for start in range(0, len(chosen), step):
-        part = np.zeros_like(rows)
-        part[chosen[start : start + step]] = True
+        part = chosen[start : start + step]
         decoded = result.ensemble.scores(numbered(part)).argmin(-1)
         cells = decoded.cpu() * classes + torch.from_numpy(job.table.data.codes[part])
         counts.scatter_add_(1, cells, torch.ones_like(cells))

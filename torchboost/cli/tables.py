@@ -15,8 +15,6 @@ from ..runtime.shards import Shards
 _FLAGS = {"sample_weight": "weight", "groups": "group", "times": "time", "fp_cost": "fp", "fn_cost": "fn"}
 """By the argument that each stands for, where their names differ."""
 
-_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
-
 
 @dataclass(frozen=True)
 class Labelled:
@@ -52,7 +50,7 @@ def data_file(path: str, options: argparse.Namespace) -> DataFile:
     return DataFile(
         path,
         encoding=flags.get("encoding"),
-        delimiter=_DELIMITERS.get(flags.get("delimiter") or "", flags.get("delimiter")),
+        delimiter=flags.get("delimiter"),
         skip=flags.get("skip"),
         decimal=flags.get("decimal"),
         dates=flags.get("dates"),

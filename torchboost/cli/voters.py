@@ -9,7 +9,6 @@ from typing import Any, Literal, Self, TypeAlias
 
 import torch
 from numpy import ndarray
-from torch import Tensor
 from torch.distributed import ProcessGroup
 
 from .. import BoostClassifier, Oracle, RuleClassifier, Rules, Stumps, Trees
@@ -73,21 +72,23 @@ class Voters:
         )
 
     def numbering(self, table: Labelled, test: ndarray, device: torch.device) -> Callable[[ndarray], Any]:
-        """A function from a mask of rows to the numbers, or the pool, that the hypotheses take.
+        """A function from some rows to the numbers, or the pool, that the hypotheses take.
 
         Categories are learnt outside the mask `test`, as the classifier learns them, so both read the table alike.
         """
-        data = table.data
-        if self.kind == "pool":
-            return lambda rows: data.as_pool(rows, pos_label=table.positive_label, device=device)
+        is_pool = self.kind == "pool"
+        if is_pool and table.shards.count > 1:
+            raise ValueError("--pool cannot share the rows among ranks; run one process")
         with _quietly():
-            encode = data.encoder(without=test)
+            encode = table.data.encoder(
+                test, pos_label=table.positive_label if is_pool else None, device=device
+            )
 
-        def numbers(rows: ndarray) -> Tensor:
+        def encoded(rows: ndarray) -> Any:
             with _quietly():
-                return encode(data.X[rows]).to(device)
+                return encode(table.data.X[rows])
 
-        return numbers
+        return encoded
 
     def hypotheses(self, features: Any, group: ProcessGroup | None) -> Oracle:
         """`features` are numbers, or the pool itself."""
@@ -139,7 +140,7 @@ class Voters:
 
 
 def _quietly() -> AbstractContextManager[None]:
-    """The classifier gives the warnings about categories."""
+    """The classifier gives the same warnings."""
     return warnings.catch_warnings(action="ignore", category=UserWarning)
 
 

@@ -15,9 +15,11 @@ from ..tables.files import Layout
 from ..tables.options import OptionNamer, as_argument
 from ..tables.schema import Notation
 from .dataset import Dataset
-from .new_rows import NewRows, new_rows
+from .new_rows import NewRows, Training, new_rows
 from .source import Source
 from .training_file import TrainingFile
+
+_DELIMITERS: dict[str | None, str] = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 class DataFile:
@@ -27,7 +29,7 @@ class DataFile:
 
     Args:
         encoding: Of a CSV file that is not UTF-8, such as "cp1252".
-        delimiter: Of a CSV file, if it is guessed wrong.
+        delimiter: Of a CSV file, if it is guessed wrong. "tab" and "space" stand for those.
         skip: The lines above a CSV file's header, if that is guessed wrong.
         decimal: The decimal mark. The other one parts thousands.
         dates: The order in a date such as 01/02/2024.
@@ -69,7 +71,9 @@ class DataFile:
             "a".encode("utf-8" if encoding is None else encoding)
         except (LookupError, TypeError):
             raise ValueError(f"encoding is {encoding!r}; expected one such as 'cp1252' or 'utf-16'") from None
-        layout = Layout(encoding, delimiter, None if skip is None else require_integer(skip, "skip", 0))
+        if skip is not None:
+            skip = require_integer(skip, "skip", 0)
+        layout = Layout(encoding, _DELIMITERS.get(delimiter, delimiter), skip)
         notation = Notation(decimal, dates, tuple(_words(missing)), tuple(_words(not_missing)))
         self._source = Source(os.fspath(path), layout, notation, option_namer)
 
@@ -115,22 +119,30 @@ class DataFile:
 
     def rows_for(
         self,
-        model: BoostClassifier | RuleClassifier,
+        trained: BoostClassifier | RuleClassifier | Dataset,
         *,
+        target: str | None = None,
         keep: str | Iterable[str] = (),
         fp_cost: str | None = None,
         fn_cost: str | None = None,
     ) -> NewRows:
-        """The columns that a fitted `model` needs, in any order, read by its schema.
+        """The file's columns, in any order, read by the schema of a fitted classifier or of its training dataset.
 
-        The result has `X`, for the model's methods; `kept`, the text of each column in `keep`, by name; and the
-        numbers of the columns `fp_cost` and `fn_cost`, under those names.
+        For a scorecard or a pool, only the columns that vote are read. Rows for a dataset serve every model of it.
+
+        The result has `X`; `y`, the labels in the column `target`; `kept`, the text of each column in `keep`, by
+        name; and the numbers of the columns `fp_cost` and `fn_cost`, under those names.
         """
-        if not isinstance(model, BoostClassifier | RuleClassifier):
+        if isinstance(trained, Dataset):
+            training = Training(trained.X.schema, list(range(trained.X.shape[1])), trained.classes)
+        elif isinstance(trained, BoostClassifier | RuleClassifier):
+            training = Training(trained.schema_, trained._needed_columns(), trained.classes_)
+        else:
             raise ValueError(
-                f"model is a {type(model).__name__}; expected a BoostClassifier or a RuleClassifier"
+                f"{type(trained).__name__} keeps no schema of a table; pass the Dataset that it was trained on"
             )
-        return new_rows(self._source, model, _words(keep), _names(fp_cost=fp_cost, fn_cost=fn_cost))
+        others = _names(target=target, fp_cost=fp_cost, fn_cost=fn_cost)
+        return new_rows(self._source, training, _words(keep), others)
 
     def cells(self) -> list[list[str | None]]:
         """The header and then each row of a small file, as text, with None for an empty cell."""
@@ -141,12 +153,15 @@ class DataFile:
 
 def _words(given: object) -> list[str]:
     """One word, or several. A number, such as -999, is taken as it prints."""
-    is_one = isinstance(given, str) or not isinstance(given, Iterable)
-    return [str(given)] if is_one else [str(word) for word in given]  # type: ignore[attr-defined]
+    if given is None:
+        return []
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return [str(word) for word in given]
+    return [str(given)]
 
 
 def _names(**columns: str | None) -> dict[str, str | None]:
     for argument, name in columns.items():
         if not isinstance(name, str | None):
-            raise ValueError(f"{argument} is a {type(name).__name__}; expected the name of a column")
+            raise ValueError(f"{argument} has the type {type(name).__name__}; expected the name of a column")
     return columns

@@ -9,21 +9,23 @@ from numpy import ndarray
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
-from ..hypotheses.oracle import Oracle
-from ..hypotheses.pool import Pool
+from ..estimator.scorers import pool_of
+from ..estimator.vote_training import warn_if_reversed
 from ..runtime.devices import device_of
-from ..runtime.inputs import require_integer, require_number
+from ..runtime.inputs import MAX_CLASSES, require_integer, require_number
 from ..runtime.sampling import class_counts
 from ..runtime.shards import Shards
 from ..tables.cells import plain
-from ..tables.columns import Table, joined, read_by, training_table
+from ..tables.columns import Table, joined, training_table
 from ..tables.encoding import Encoder
-from ..tables.frames import as_sheet
 from ..tables.groups import Groups
-from ..tables.schema import listed
-from ..tables.targets import as_labels, as_weights, position, positions, seen_classes
-from ..tables.voter_columns import VoterColumns
+from ..tables.schema import Schema, listed
+from ..tables.targets import as_labels, as_weights, position, seen_classes
+from ..tables.voter_columns import VoterColumns, require_predictions
 from . import splits, suspects
+from .encoders import NumberEncoder, PoolEncoder
+
+_NO_CLASS = MAX_CLASSES
 
 
 class Labels(NamedTuple):
@@ -35,6 +37,10 @@ class Labels(NamedTuple):
 
     @classmethod
     def of(cls, y: Any, rows: int) -> Self:
+        if isinstance(y, str):
+            raise ValueError(
+                f"y is {y!r}; expected a label for each row. For a file, use DataFile(path).labelled"
+            )
         return cls(*np.unique(as_labels(y, rows), return_inverse=True))
 
 
@@ -42,19 +48,21 @@ class Dataset:
     """A table `X [n, d]`, read once, with its labels `y [n]`. `DataFile.labelled` makes one from a file.
 
     It holds out rows as the commands do, and turns categories into the numbers that `Stumps`, `Rules` and `Trees`
-    take. Rows are chosen by boolean masks `[n]`.
+    take. Rows are chosen by boolean masks `[n]`. It lives on the CPU.
 
     Args:
-        sample_weight: Rows of weight 0 play no part.
+        sample_weight: Rows of weight 0 play no part in its classes, splits or encoders.
         groups: Rows with one value, such as a customer's, stay on one side of a split.
         times: Numbers or dates. The latest rows are then the ones that are held out.
-        pool: Each column holds one model's predictions; see `as_pool`.
+        pool: Each column holds one model's predictions; see `encoder`.
         group: A process group, whose ranks each give a part of the rows, and call every method together.
 
     Attributes:
-        X: The features, which the classifiers take as they take a frame. It has `shape`, `schema` and `X[rows]`.
+        X: The features, which `BoostClassifier` and `RuleClassifier` take as they take a frame. It has `shape`,
+            `names`, `schema`, `X[rows]` and `to_pandas()`.
         classes: The labels, sorted.
-        codes: Each row's place among the `classes`, as uint8. That is the `y` of `boost` and `fit_vote`.
+        codes: Each row's place among the `classes`, as uint8. That is the `y` of `boost` and `fit_vote`. It is
+            255 for a label that only rows of weight 0 have.
         sample_weight, groups, times, group: As given, but as arrays, and with dates as seconds since 1970.
         by, fp_cost, fn_cost: The columns of a file that those arguments named, or None.
 
@@ -80,16 +88,20 @@ class Dataset:
         group: ProcessGroup | None = None,
     ) -> None:
         self.group = group
-        self.X = Table.of(training_table(X, self._shards, literal=pool))
+        self.X = _as_table(training_table(X, self._shards, literal=pool))
         with self._shards.together():
+            if pool:
+                require_predictions(self.X)
             if not len(self):
                 raise ValueError("X has no rows")
             labels = y if isinstance(y, Labels) else Labels.of(y, len(self))
             self.sample_weight = as_weights(sample_weight, len(self))
         is_seen = np.bincount(labels.places, self._counted, len(labels.distinct)) > 0
         self.classes = seen_classes(labels.distinct[is_seen], self._shards, labels.name)
-        codes = positions(np.where(is_seen, labels.distinct, self.classes[0]), self.classes)
-        self.codes = codes.astype(np.uint8)[labels.places] * self._counted
+        code_of = {label: code for code, label in enumerate(self.classes.tolist())}
+        codes = [code_of.get(label, _NO_CLASS) for label in labels.distinct.tolist()]
+        self.codes = np.array(codes, np.uint8)[labels.places]
+        self._labels = labels
 
         self._groups = None if groups is None else Groups.of(groups, len(self), self._shards)
         self.groups = None if groups is None else np.asarray(plain(groups))
@@ -98,10 +110,13 @@ class Dataset:
         self.fp_cost: ndarray | None = None
         self.fn_cost: ndarray | None = None
         self._left_out: list[str] = []  # the columns of a file that nobody dropped, in words
-        self._voters: dict[int, VoterColumns] = {}  # by the positive label's code
+        self._is_pool = pool
 
     def __len__(self) -> int:
         return len(self.X)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
+        raise TypeError("a dataset holds features and labels; pass its X and its y")
 
     def __repr__(self) -> str:
         return (
@@ -116,8 +131,8 @@ class Dataset:
 
     @property
     def y(self) -> ndarray:
-        """Each row's label. A row of weight 0 has the first."""
-        return self.classes[self.codes]
+        """Each row's label."""
+        return self._labels.distinct[self._labels.places]
 
     def counts(self, rows: Any = None) -> list[int]:
         """How many of the `rows`, by default of all, have each class, on all ranks."""
@@ -134,50 +149,42 @@ class Dataset:
         share = require_number(share, "share", 0, 1, closed=True)
         seed = require_integer(seed, "seed", 0)
         among = torch.from_numpy(self._outside(without))
-        if self.times is not None:
-            return splits.latest(self.times, among, share, self._groups, self._shards).numpy()
-        codes = torch.from_numpy(self.codes)
-        return splits.at_random(
-            codes, len(self.classes), among, share, seed, self._groups, self._shards
-        ).numpy()
+        if self.times is None:
+            codes = torch.from_numpy(self.codes)
+            held = splits.at_random(codes, len(self.classes), among, share, seed, self._groups, self._shards)
+        else:
+            held = splits.latest(self.times, among, share, self._groups, self._shards)
+        if self.times is not None or self.groups is not None:
+            splits.warn_if_far_from(share, held, among, self._shards)
+        return held.numpy()
 
-    def encoder(self, without: Any = None) -> Callable[[Any], Tensor]:
-        """A function from `X[rows]`, or any table of the same columns, to numbers `[n, d]`.
+    def encoder(
+        self, without: Any = None, *, pos_label: Any = None, device: str | torch.device = "cpu"
+    ) -> Callable[[Any], Any]:
+        """A function from `X[rows]`, or any table of the same columns, to numbers `[n, d]`. It can be pickled.
 
         It orders each column's categories by their labels in the rows outside the mask `without`, as the classifiers
         do. So leave out the test rows. A category that it has not seen becomes NaN, with a warning.
+
+        With `pool=True` the function gives a pool, whose hypotheses are the columns. Each holds labels or, for two
+        classes, the probability of `pos_label`, by default the second.
         """
-        weights = torch.from_numpy(self.sample_weight * self._outside(without))
+        rows = self._outside(without)
         with self._shards.together():
-            if not weights.any():
+            if not rows.any():
                 advice = "use fewer ranks" if self._shards.count > 1 else "hold out fewer"
                 raise ValueError(f"no row is left to train on; {advice}")
-        encoder = Encoder.fit(self.X, torch.from_numpy(self.codes), weights, len(self.classes), self._shards)
-        schema = self.X.schema
-
-        def encode(X: Any) -> Tensor:
-            given = X if isinstance(X, Table) else as_sheet(X, schema.names)
-            return encoder.transform(read_by(schema, given))
-
-        return encode
-
-    def as_pool(
-        self, rows: Any = None, *, pos_label: Any = None, device: str | torch.device = "cpu"
-    ) -> Oracle:
-        """The columns as hypotheses, on the `rows`, by default all.
-
-        A column holds labels or, for two classes, the probability of `pos_label`, by default the second.
-        """
-        if self._shards.count > 1:
-            raise ValueError("a pool of columns cannot share the rows among ranks; run one process")
-        positive = 1 if pos_label is None else position(pos_label, self.classes, "pos_label")
-        if positive not in self._voters:
-            self._voters[positive] = VoterColumns.fit(self.X, self.classes, positive)
-        chosen = None if rows is None else torch.from_numpy(self._mask(rows, "rows"))
-        values, names, are_chances = self._voters[positive].predictions(
-            self.X, device_of(device), rows=chosen
+        if self._is_pool:
+            return self._pool_encoder(rows, pos_label, device_of(device))
+        if pos_label is not None:
+            raise ValueError(
+                "pos_label is about columns of probabilities, so it needs a dataset with pool=True"
+            )
+        weights = torch.from_numpy(self.sample_weight * rows)
+        categories = Encoder.fit(
+            self.X, torch.from_numpy(self.codes * rows), weights, len(self.classes), self._shards
         )
-        return Pool.from_probabilities(values, names) if are_chances else Pool(values, names)
+        return NumberEncoder(self.X.schema, categories, device_of(device))
 
     def suspects(self) -> dict[str | int, Literal["copy", "identifier"]]:
         """The columns that look like a copy of the labels, or like an identifier, among this rank's rows."""
@@ -186,8 +193,17 @@ class Dataset:
     def gathered(self, rows: Any) -> tuple[Table, ndarray]:
         """`X[rows]` and `y[rows]`, of all ranks."""
         chosen = self._mask(rows, "rows")
-        tables, codes = zip(*self._shards.share((self.X[chosen], self.codes[chosen])))
-        return joined(list(tables)), self.classes[np.concatenate(codes)]
+        tables, labels = zip(*self._shards.share((self.X[chosen], self.y[chosen])))
+        return joined(list(tables)), np.concatenate(labels)
+
+    def _pool_encoder(self, rows: ndarray, pos_label: Any, device: torch.device) -> PoolEncoder:
+        if self._shards.count > 1:
+            raise ValueError("a table of predictions cannot be sharded by row; run one process")
+        positive = 1 if pos_label is None else position(pos_label, self.classes, "pos_label")
+        voters = VoterColumns.fit(self.X, self.classes, positive)
+        pool = pool_of(voters.predictions(self.X, device, rows=torch.from_numpy(rows)))  # it checks every row
+        warn_if_reversed(voters, pool, torch.from_numpy(self.codes[rows]).to(device))
+        return PoolEncoder(self.X.schema, voters, device)
 
     @property
     def _shards(self) -> Shards:
@@ -207,3 +223,10 @@ class Dataset:
                 f"{name} is {mask.dtype} {list(mask.shape)}; expected a boolean mask [{len(self)}]"
             )
         return mask
+
+
+def _as_table(given: Table | Tensor) -> Table:
+    """Unlike `Table.of`, this keeps float32."""
+    if isinstance(given, Tensor) and given.dtype == torch.float32:
+        return Table(Schema.of_matrix(given.shape[1]), list(given.detach().cpu().numpy().T))
+    return Table.of(given)

@@ -3,18 +3,17 @@
 import dataclasses
 import warnings
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from ..estimator.classifier import BoostClassifier
-from ..estimator.rule_classifier import RuleClassifier
-from ..tables.cells import Values
+from ..tables.cells import Values, Words, as_word, canonical
 from ..tables.columns import Table
 from ..tables.conversion import Unreadable, converted
 from ..tables.csv_file import CsvFile
 from ..tables.files import TableFile, Wanted
-from ..tables.schema import Notation
+from ..tables.schema import Notation, Schema
 from .source import Source, numbers_of, places_of, sheet_of
 
 _FIRST_ROWS = range(1000)
@@ -22,25 +21,35 @@ _FIRST_ROWS = range(1000)
 
 @dataclass(frozen=True)
 class NewRows:
-    """`X` is for the model. `kept` has columns of text, by name, and the costs are None unless they were named."""
+    """`X` is for the model, and `kept` has columns of text, by name. The rest are None unless they were named."""
 
     X: Table
     kept: dict[str, ndarray]
+    y: ndarray | None = None
     fp_cost: ndarray | None = None
     fn_cost: ndarray | None = None
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
+        raise TypeError("this holds a file's features and other columns; pass its X")
 
-def new_rows(
-    source: Source, model: BoostClassifier | RuleClassifier, keep: list[str], costs: dict[str, str | None]
-) -> NewRows:
-    """`costs` has the columns that `fp_cost` and `fn_cost` name. Columns that the model does not use are blank."""
-    schema = model.schema_
+
+class Training(NamedTuple):
+    """What new rows must fit. Only the columns at the places `needed` are read."""
+
+    schema: Schema
+    needed: list[int]
+    classes: ndarray
+
+
+def new_rows(source: Source, training: Training, keep: list[str], others: dict[str, str | None]) -> NewRows:
+    """`others` has the columns that `target`, `fp_cost` and `fn_cost` name."""
+    schema, needed, classes = training
     names = schema.names
     if not names:
         raise ValueError(
-            "the model was fitted without column names, so its columns cannot be matched; fit it on a data frame"
+            "training had no column names, so a file's columns cannot be matched; train on a frame"
         )
-    needed = _needed(model)
+    unread = frozenset(range(len(names))).difference(needed)
     notation = schema.notation.updated(source.notation)
     with source.opened(names[needed[0]]) as file:
         wanted = [
@@ -50,7 +59,9 @@ def new_rows(
             )
             for place in needed
         ]
-        cost_places = places_of(file, costs)
+        cost_places = places_of(file, others)
+        target = cost_places.pop("target", None)
+        y = None if target is None else _labels(file, target, classes)
         wanted += [Wanted(place, "type") for place in cost_places.values()]
         kept = dict(zip(keep, file.verbatim([file.place(name, file.option("keep")) for name in keep])))
 
@@ -64,7 +75,7 @@ def new_rows(
                 argument: numbers_of(sheet[at : at + 1], notation)
                 for at, argument in enumerate(cost_places, len(needed))
             }
-            return NewRows(Table(schema, columns), kept, **of_rows)
+            return NewRows(Table(schema, columns, unread), kept, y, **of_rows)
 
         numeric = [own for own, place in zip(wanted, needed) if schema.columns[place].kind == "number"]
         if (
@@ -86,11 +97,23 @@ def new_rows(
     return rows
 
 
-def _needed(model: BoostClassifier | RuleClassifier) -> list[int]:
-    """The places of the columns that it reads."""
-    if (isinstance(model, RuleClassifier) or model.algorithm == "pool") and model.n_iter_:
-        return np.flatnonzero(model.feature_importances_).tolist()
-    return list(range(model.n_features_in_))
+def _labels(file: TableFile, place: int, classes: ndarray) -> ndarray:
+    """A cell stands for the class that is written alike, so TRUE may be True, and 2.0 may be 2."""
+    sheet = sheet_of(file, [Wanted(place, "text")], Notation())
+    words = sheet.columns[0]
+    assert isinstance(words, Words)
+    written = [str(as_word(label)) for label in classes.tolist()]
+    code_of = {canonical(word): code for code, word in enumerate(written)}
+    code_of |= {word: code for code, word in enumerate(written)}
+    found = [code_of.get(word, code_of.get(canonical(word), -1)) if word else -1 for word in words.distinct]
+    codes = np.array(found)[words.places]
+    if (codes < 0).any():
+        row = int((codes < 0).argmax())
+        raise ValueError(
+            f"the column {sheet.name(0)} has {words.distinct[words.places[row]] or ''!r} in {sheet.row_in_words(row)}, "
+            f"which is not among the classes {classes.tolist()[:20]}"
+        )
+    return classes[codes]
 
 
 def _has_only_points(file: TableFile, numeric: list[Wanted], notation: Notation) -> bool:

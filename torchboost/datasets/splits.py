@@ -3,6 +3,7 @@
 Each function gives a mask of this rank's rows, which holds a `share` of those in the mask `among`.
 """
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,18 @@ def latest(own_times: ndarray, among: Tensor, share: float, groups: Groups | Non
         )
     start = max(ordered[-count], later[0])
     return torch.from_numpy(times >= start).split(sizes)[shards.rank] & among
+
+
+def warn_if_far_from(share: float, held: Tensor, among: Tensor, shards: Shards) -> None:
+    """Few groups or times cannot be split finely."""
+    count, total = shards.sum(torch.stack([held.sum(), among.sum()])).tolist()
+    wanted = round(share * total)
+    if wanted and not wanted / 3 <= count <= 2 * wanted:
+        warnings.warn(
+            f"{count:,} of {total:,} rows are held out, where {wanted:,} were wanted, since rows of one group or "
+            "one time stay together, and there are few of those",
+            stacklevel=3,
+        )
 
 
 def as_times(times: Any, rows: int, shards: Shards) -> ndarray:

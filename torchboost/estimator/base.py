@@ -205,10 +205,25 @@ class Classifier(Decider):
         return self._model.outputs(table, _CPU if is_few else device_of(self.device, table))
 
     def _table(self, X: Any, *, may_be_empty: bool = False) -> Table | Tensor:
-        table = self._scorer.accepted(X) if isinstance(X, Table) else self._read(X)
+        table = self._checked(X) if isinstance(X, Table) else self._read(X)
         if not (table.shape[0] or may_be_empty):
             raise ValueError("X has no rows")
         return table
+
+    def _checked(self, table: Table) -> Table:
+        self._scorer.require_fitting(table)
+        if table.unread:
+            table.require_read(self._needed_columns())
+        return table
+
+    def _needed_columns(self) -> list[int]:
+        """Their places."""
+        if self._needs_only_its_voters() and self.n_iter_:
+            return np.flatnonzero(self.feature_importances_).tolist()
+        return list(range(self.n_features_in_))
+
+    def _needs_only_its_voters(self) -> bool:
+        return self._scorer.picked is not None
 
     def _read(self, X: Any) -> Table | Tensor:
         scorer = self._scorer

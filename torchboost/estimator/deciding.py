@@ -17,6 +17,7 @@ from ..games.costs import cheapest_labels
 from ..runtime.inputs import require_number
 from ..runtime.shards import ALONE, Shards
 from ..tables import targets
+from ..tables.columns import Table
 from ..tables.groups import Groups
 from . import operating, sweeping
 from .class_limits import ClassLimits
@@ -234,6 +235,8 @@ def _require_rows_in_step(X: Any, **costs: Any) -> None:
 
 
 def _values_to_sweep_by(X: Any, by: Any, rows: int) -> ndarray:
+    if isinstance(by, str) and isinstance(X, Table):
+        X = dict(zip(X.names or (), X.columns))
     if isinstance(by, str):
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         names = list(X) if isinstance(X, dict) else getattr(frame, "columns", [])

@@ -119,6 +119,9 @@ class RuleClassifier(Classifier):
         assert isinstance(card, Scorecard)
         return card.quality
 
+    def _needs_only_its_voters(self) -> bool:
+        return True
+
     @staticmethod
     def _trainer(params: dict[str, Any], running: Running) -> fitting.Trainer:
         return functools.partial(fit_scorecard, RuleSettings.checked(params, running))

@@ -18,7 +18,7 @@ from ..hypotheses.listed import Listed
 from ..hypotheses.pool import Pool
 from ..hypotheses.seams import Voters
 from ..runtime.files import Saved
-from ..tables.columns import Table, read_by
+from ..tables.columns import Table, require_same_schema
 from ..tables.encoding import Encoder
 from ..tables.schema import Notation, Schema
 from ..tables.voter_columns import Predictions, VoterColumns, require_predictions
@@ -67,9 +67,9 @@ class OwnScorer(Scorer):
         """The columns that it needs, if it finds them by name, so that a table may lack the others."""
         return None
 
-    def accepted(self, table: Table) -> Table | Tensor:
-        """One that has been read already, if that was by this schema."""
-        return read_by(self.schema, table)
+    def require_fitting(self, table: Table) -> None:
+        """One that has been read already must have been read by this schema."""
+        require_same_schema(self.schema, table)
 
     if TYPE_CHECKING:
 
@@ -263,11 +263,11 @@ class PoolScorer(OwnScorer):
     def picked(self) -> Sequence[int] | None:
         return self.vote.hypotheses.tolist()
 
-    def accepted(self, table: Table) -> Table | Tensor:
+    def require_fitting(self, table: Table) -> None:
         """Predictions mean the same as numbers and as text, so the columns' kinds may differ."""
         require_predictions(table)
         any_kinds = dataclasses.replace(table.schema, names=self.schema.names, notation=self.notation)
-        return read_by(any_kinds if table.shape[1] == len(self.schema.columns) else self.schema, table)
+        require_same_schema(any_kinds if table.shape[1] == len(self.schema.columns) else self.schema, table)
 
     @property
     def rounds(self) -> int:

@@ -13,6 +13,7 @@ from ..boosting.vote.fit import fit_vote
 from ..boosting.vote.result import Vote
 from ..hypotheses.binned import BinnedTable
 from ..hypotheses.joint import require_searchable
+from ..hypotheses.listed import Listed
 from ..hypotheses.oracle import Oracle
 from ..hypotheses.rules import MAX_TESTS, Rules
 from ..runtime.checkpoint import chapter
@@ -74,6 +75,12 @@ def fit_table_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
     return Trained(on_the_cpu(VoteScorer(fitted.vote)), sum(data.counts()), fitted.interrupted)
 
 
+def warn_if_reversed(columns: VoterColumns, pool: Listed, labels: Tensor) -> None:
+    if not all(columns.gives_labels):
+        balanced = 0.5 / labels.bincount()[labels.long()].double()
+        columns.warn_if_reversed(pool.mistakes(labels).losses(balanced).cpu())
+
+
 def fit_pool_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
     if data.shards.count > 1:
         raise ValueError("a table of predictions cannot be sharded by row; run one process")
@@ -81,10 +88,7 @@ def fit_pool_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
 
     def pool(rows: Tensor) -> Oracle:
         voters = pool_of(columns.predictions(data.table, settings.device, rows=rows))
-        if not all(columns.gives_labels):
-            labels = data.labels[rows]
-            balanced = 0.5 / labels.bincount()[labels.long()].double()
-            columns.warn_if_reversed(voters.mistakes(labels).losses(balanced).cpu())
+        warn_if_reversed(columns, voters, data.labels[rows])
         return voters
 
     fitted = _fit(pool, data, settings, _Search(rounds=settings.max_iter))

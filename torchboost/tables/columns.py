@@ -11,7 +11,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..runtime.shards import ALONE, Shards
-from .cells import Sheet, Values, composed, plain
+from .cells import Kind, Sheet, Values, composed, plain
 from .conversion import converted
 from .frames import as_sheet
 from .inference import inferred
@@ -23,10 +23,15 @@ _NO_FLAGS = Notation()
 
 @dataclass(frozen=True, repr=False)
 class Table:
-    """A column of numbers has NaN for a blank. One of categories holds text, and None."""
+    """Columns that have been read. Users may rely on `shape`, `names`, `schema`, `table[rows]` and `to_pandas`.
+
+    A column of numbers has NaN for a blank. One of categories holds text, and None. Those at the places `unread` are
+    blank, since the model that they were read for has no use for them.
+    """
 
     schema: Schema
     columns: list[ndarray]
+    unread: frozenset[int] = frozenset()
 
     @classmethod
     def of(cls, table: "Table | Tensor") -> "Table":
@@ -46,17 +51,41 @@ class Table:
         return self.shape[0]
 
     def __getitem__(self, rows: Any) -> "Table":
-        chosen = plain(rows)
-        if isinstance(chosen, str) or np.ndim(self.columns[0][chosen]) != 1:
-            raise ValueError(f"a table takes a mask, a slice or a list of rows, but was given {rows!r}")
-        return Table(self.schema, [column[chosen] for column in self.columns])
+        is_from_scikit_learn = isinstance(rows, tuple) and rows[-1] is ...
+        chosen = plain(rows[0] if is_from_scikit_learn else rows)
+        if isinstance(chosen, tuple) or (not isinstance(chosen, slice) and np.ndim(chosen) != 1):
+            raise ValueError(
+                f"a table takes a mask, a slice or a list of rows, but was given {rows!r}; for columns, use to_pandas()"
+            )
+        return dataclasses.replace(self, columns=[column[chosen] for column in self.columns])
 
     def __repr__(self) -> str:
         return f"<table of {self.shape[0]:,} rows and {self.shape[1]:,} columns>"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
-        self.require_numbers()
-        return np.stack(self.columns, 1, dtype=dtype)
+        """As an array it would lose its names, and other columns could then pass for these."""
+        raise TypeError(
+            "only torchboost's own classifiers and hypotheses take this table; for others, use its to_pandas(), or "
+            "turn it into numbers with a dataset's `encoder`"
+        )
+
+    def to_pandas(self) -> Any:
+        """A frame, in which each column has the type of its kind. It needs pandas."""
+        import pandas as pd
+
+        self.require_read()
+        kinds = self.schema.kinds.items()
+        return pd.DataFrame(
+            {name: _as_series(cells, kind) for (name, kind), cells in zip(kinds, self.columns)}
+        )
+
+    def require_read(self, needed: Container[int] | None = None) -> None:
+        """The columns at the places `needed`, by default all."""
+        if lacking := sorted(place for place in self.unread if needed is None or place in needed):
+            raise ValueError(
+                f"these rows were read for a model that has no use for the column {self.name(lacking[0])}, so they "
+                "lack it; read them again, with rows_for this model or its dataset"
+            )
 
     def require_numbers(self) -> None:
         if self.schema.categories:
@@ -84,6 +113,8 @@ def training_table(
     """
     with shards.together():
         given = X if isinstance(X, Table) else as_sheet(X)
+        if isinstance(given, Table):
+            given.require_read()
     shards.require_same(given.shape[1], "number of columns")
     if not any(shards.share(isinstance(given, Sheet))):
         assert not isinstance(given, Sheet)
@@ -104,11 +135,8 @@ def training_table(
 def read_by(schema: Schema, given: Table | Sheet | Tensor, source: str = "X") -> Table | Tensor:
     """A matrix has no kinds, so its numbers are taken for what the model uses: 0 or 1, or seconds."""
     if isinstance(given, Table):
-        if given.schema != schema:
-            raise ValueError(
-                f"the columns of {source} were not read as those of training were, so they may mean something else. "
-                "Read a new file with DataFile(path).rows_for(model), and pass a new frame as it is"
-            )
+        require_same_schema(schema, given, source)
+        given.require_read()
         return given
     require_same_columns(schema, given, source)
     if isinstance(given, Sheet):
@@ -117,6 +145,20 @@ def read_by(schema: Schema, given: Table | Sheet | Tensor, source: str = "X") ->
         return given
     sheet = _as_numbers(given)
     return Table(schema, converted(sheet, dataclasses.replace(schema, literal=True)))
+
+
+def require_same_schema(schema: Schema, given: Table, source: str = "X") -> None:
+    if given.schema == schema:
+        return
+    if given.names and not schema.names:
+        raise ValueError(
+            f"{source} is a table, but training had a matrix. If that came from a dataset's `encoder`, pass {source} "
+            "through the same one"
+        )
+    raise ValueError(
+        f"the columns of {source} were not read as those of training were, so they may mean something else. Read a "
+        "new file with DataFile(path).rows_for the model or its dataset, and pass a new frame as it is"
+    )
 
 
 def require_same_columns(schema: Schema, given: Sheet | Tensor, source: str = "X") -> None:
@@ -161,6 +203,20 @@ def units_of(table: Table | Tensor) -> tuple[Unit, ...]:
         else:
             units.append(column.kind)
     return tuple(units)
+
+
+def _as_series(cells: ndarray, kind: Kind) -> Any:
+    import pandas as pd
+
+    if kind == "number":
+        return pd.Series(cells)
+    if kind in ("category", "boolean"):
+        return pd.Series(cells).astype(kind)
+    spans = np.rint(cells * 1e6).astype("timedelta64[us]")
+    if kind in ("time of day", "duration"):
+        return pd.Series(spans)
+    moments = pd.Series(np.datetime64(0, "us") + spans)
+    return moments.dt.tz_localize("UTC") if kind == "zoned time" else moments
 
 
 def _as_numbers(matrix: Table | Tensor) -> Sheet:

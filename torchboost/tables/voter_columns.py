@@ -87,7 +87,7 @@ class VoterColumns:
                 f"{int(worse_than_a_coin.sum())} of the {int(numeric.sum())} columns of numbers point away from "
                 f"{self.labels[self.positive]!r}, so they cannot vote. If they are about "
                 f"{self.labels[1 - self.positive]!r}, make that the positive label (pos_label=, or --positive)",
-                stacklevel=5,
+                stacklevel=6,
             )
 
     def _warn_of_two_readings(self, table: Table) -> None:
