@@ -93,6 +93,12 @@ def test_advice_names_the_argument_that_settles_it(frame):
         tb.DataFile("loans.csv").labelled("late", groups="client")
 
 
+def test_an_option_for_csv_is_not_silently_ignored_for_parquet(frame):
+    frame.to_parquet("loans.parquet")
+    with pytest.warns(UserWarning, match="skip= has no effect"):
+        assert len(tb.DataFile("loans.parquet", skip=2).labelled("late")) == 300
+
+
 def test_cells_are_the_text_of_the_file(tmp_path):
     (tmp_path / "costs.csv").write_text(",good,bad\ngood,0,05\nbad,NA,\n")
     assert tb.DataFile(tmp_path / "costs.csv").cells() == [

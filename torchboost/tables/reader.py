@@ -3,6 +3,7 @@
 import csv
 import re
 import tempfile
+import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,6 +42,9 @@ def opened(
         magic = file.read(4)
     if magic in _NOT_READ:
         raise ValueError(f"{path} is {_NOT_READ[magic]}")
+    if magic == b"PAR1" and (layout.delimiter or layout.skip):
+        unused = option("delimiter" if layout.delimiter else "skip")
+        warnings.warn(f"{path} is a Parquet file, so {unused} has no effect", stacklevel=1)
     encodings = (
         f"pass its {option('encoding')}, such as cp1252 for Excel's CSV, or utf-16 (or utf-16-le) for its "
         "Unicode text"
