@@ -28,7 +28,7 @@ def run(options: argparse.Namespace) -> Report:
                 require_outputs(
                     [options.output, options.plot, options.checkpoint], [options.file, options.costs]
                 )
-        table = read_labelled(options, shards)
+        table = read_labelled(options, shards, pool=options.pool)
         columns_report.warn_of_suspects(table)
         means = _mean_costs(table, options)
         with shards.together():

@@ -34,7 +34,7 @@ def run(options: argparse.Namespace) -> Report:
                 require_outputs(
                     [options.plot, options.checkpoint, options.output], [options.file, options.costs]
                 )
-        table = read_labelled(options, shards)
+        table = read_labelled(options, shards, pool=options.pool)
         columns_report.warn_of_suspects(table)
         with shards.together():
             costs = given_costs(options, table.classes, table.positive)

@@ -73,7 +73,7 @@ def column_named(options: argparse.Namespace, flag: str) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
+def read_labelled(options: argparse.Namespace, shards: Shards, *, pool: bool = False) -> Labelled:
     data = data_file(options.file, options).labelled(
         options.target,
         drop=options.drop,
@@ -84,7 +84,7 @@ def read_labelled(options: argparse.Namespace, shards: Shards) -> Labelled:
         by=column_named(options, "--by"),
         fp_cost=column_named(options, "--fp"),
         fn_cost=column_named(options, "--fn"),
-        pool=bool(getattr(options, "pool", False)),
+        pool=pool,
         group=shards.group,
     )
     if options.positive is None:

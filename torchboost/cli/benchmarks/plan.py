@@ -145,9 +145,7 @@ def _read_table(options: argparse.Namespace) -> Table:
     """Every contender gets the same numbers, with categories coded as the classifier codes them."""
     from ..tables import read_labelled  # it needs DuckDB, which a bare checkout may lack
 
-    labelled = read_labelled(
-        argparse.Namespace(**vars(options) | {"pool": False}), ALONE
-    )  # --pool is a file here
+    labelled = read_labelled(options, ALONE)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         X = labelled.data.encoder()(labelled.data.X).numpy()
     largest = np.finfo(np.float32).max  # XGBoost refuses anything beyond it
