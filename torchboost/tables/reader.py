@@ -34,21 +34,10 @@ def opened(
     path: str, layout: Layout, known: str | None = None, option: OptionNamer = as_argument
 ) -> Iterator[TableFile]:
     """`known` is the name of one of its columns."""
-    if Path(path).is_dir():
-        raise IsADirectoryError(f"{path} is a folder; expected one CSV or Parquet file")
-    if not Path(path).is_file():
-        raise FileNotFoundError(f"there is no file {path}")
-    with open(path, "rb") as file:
-        magic = file.read(4)
-    if magic in _NOT_READ:
-        raise ValueError(f"{path} is {_NOT_READ[magic]}")
+    magic = _first_bytes(path)
     if magic == b"PAR1" and (layout.delimiter or layout.skip):
         unused = option("delimiter" if layout.delimiter else "skip")
         warnings.warn(f"{path} is a Parquet file, so {unused} has no effect", stacklevel=1)
-    encodings = (
-        f"pass its {option('encoding')}, such as cp1252 for Excel's CSV, or utf-16 (or utf-16-le) for its "
-        "Unicode text"
-    )
     with tempfile.TemporaryDirectory() as scratch:
         config: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": scratch}
         with duckdb.connect(config=config) as connection:
@@ -64,16 +53,37 @@ def opened(
             except UnicodeError as error:
                 encoding = layout.encoding or "UTF-8"
                 reason = getattr(error, "reason", error)
-                raise ValueError(f"cannot read {path} as {encoding} ({reason}); {encodings}") from None
+                advice = _encoding_advice(option)
+                raise ValueError(f"cannot read {path} as {encoding} ({reason}); {advice}") from None
             except (duckdb.Error, pa.ArrowException, OSError, EOFError, zlib.error, csv.Error) as error:
-                raise ValueError(f"cannot read {path}: {_cause(str(error), encodings)}") from None
+                raise ValueError(f"cannot read {path}: {_cause(str(error), option)}") from None
 
 
-def _cause(message: str, encodings: str) -> str:
+def _first_bytes(path: str) -> bytes:
+    """They tell a file's format. Anything that cannot be a CSV or Parquet file is refused."""
+    if Path(path).is_dir():
+        raise IsADirectoryError(f"{path} is a folder; expected one CSV or Parquet file")
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"there is no file {path}")
+    with open(path, "rb") as file:
+        magic = file.read(4)
+    if magic in _NOT_READ:
+        raise ValueError(f"{path} is {_NOT_READ[magic]}")
+    return magic
+
+
+def _encoding_advice(option: OptionNamer) -> str:
+    return (
+        f"pass its {option('encoding')}, such as cp1252 for Excel's CSV, or utf-16 (or utf-16-le) for its "
+        "Unicode text"
+    )
+
+
+def _cause(message: str, option: OptionNamer) -> str:
     """DuckDB's own words advise settings that are not the user's to change."""
     line = f"line {found[1]}" if (found := re.search(r"on Line: (\d+)", message)) else "a line"
     if "not utf-8 encoded" in message:
-        return f"{line} is not UTF-8; {encodings}"
+        return f"{line} is not UTF-8; {_encoding_advice(option)}"
     if "Maximum line size" in message:
         return (
             f"a line is longer than the limit of {LONGEST_LINE:,} bytes, or has a quote that is never closed"
