@@ -21,7 +21,7 @@ from ..tables.encoding import Encoder
 from ..tables.groups import Groups
 from ..tables.schema import Schema, listed
 from ..tables.targets import as_labels, as_weights, position, seen_classes
-from ..tables.voter_columns import VoterColumns, require_predictions
+from ..tables.voter_columns import VoterColumns, require_one_rank, require_predictions
 from . import splits, suspects
 from .encoders import NumberEncoder, PoolEncoder
 
@@ -197,8 +197,7 @@ class Dataset:
         return joined(list(tables)), np.concatenate(labels)
 
     def _pool_encoder(self, rows: ndarray, pos_label: Any, device: torch.device) -> PoolEncoder:
-        if self._shards.count > 1:
-            raise ValueError("a table of predictions cannot be sharded by row; run one process")
+        require_one_rank(self._shards)
         positive = 1 if pos_label is None else position(pos_label, self.classes, "pos_label")
         voters = VoterColumns.fit(self.X, self.classes, positive)
         pool = pool_of(voters.predictions(self.X, device, rows=torch.from_numpy(rows)))  # it checks every row

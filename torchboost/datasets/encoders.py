@@ -8,9 +8,8 @@ from torch import Tensor
 
 from ..estimator.scorers import pool_of
 from ..hypotheses.oracle import Oracle
-from ..tables.columns import Table, read_by
+from ..tables.columns import Table, read_by, table_or_sheet
 from ..tables.encoding import Encoder
-from ..tables.frames import as_sheet
 from ..tables.schema import Schema
 from ..tables.voter_columns import VoterColumns
 
@@ -42,4 +41,4 @@ class PoolEncoder:
 
 
 def _read(schema: Schema, X: Any) -> Table | Tensor:
-    return read_by(schema, X if isinstance(X, Table) else as_sheet(X, schema.names))
+    return read_by(schema, table_or_sheet(X, schema.names))

@@ -19,7 +19,7 @@ from ..hypotheses.rules import MAX_TESTS, Rules
 from ..runtime.checkpoint import chapter
 from ..runtime.inputs import require_integer, require_number
 from ..tables.columns import schema_of
-from ..tables.voter_columns import VoterColumns
+from ..tables.voter_columns import VoterColumns, require_one_rank
 from .data import Data
 from .model import Stakes
 from .rows import CROSS_FITTING_FOLDS, binned_for_voters, chosen_rows, voters_on
@@ -82,8 +82,7 @@ def warn_if_reversed(columns: VoterColumns, pool: Listed, labels: Tensor) -> Non
 
 
 def fit_pool_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
-    if data.shards.count > 1:
-        raise ValueError("a table of predictions cannot be sharded by row; run one process")
+    require_one_rank(data.shards)
     columns = VoterColumns.fit(data.table, stakes.classes, stakes.positive)
 
     def pool(rows: Tensor) -> Oracle:

@@ -98,6 +98,11 @@ class Table:
         return repr(self.names[position]) if self.names else str(position)
 
 
+def table_or_sheet(X: Any, expected: list[str] | None = None) -> Table | Sheet | Tensor:
+    """A table that has been read stays as it is. Anything else goes through `as_sheet`."""
+    return X if isinstance(X, Table) else as_sheet(X, expected)
+
+
 def training_table(
     X: Any,
     shards: Shards = ALONE,
@@ -112,7 +117,7 @@ def training_table(
     If the table must be `numeric`, what would be categories is read as numbers, or refused.
     """
     with shards.together():
-        given = X if isinstance(X, Table) else as_sheet(X)
+        given = table_or_sheet(X)
         if isinstance(given, Table):
             given.require_read()
     shards.require_same(given.shape[1], "number of columns")
@@ -175,7 +180,7 @@ def require_same_columns(schema: Schema, given: Sheet | Tensor, source: str = "X
 def stacked(table: Table | Tensor, X_val: Any) -> Table | Tensor:
     """The table with the rows of `X_val` below its own, read by its schema."""
     schema = schema_of(table)
-    below = X_val if isinstance(X_val, Table) else as_sheet(X_val, schema.names)
+    below = table_or_sheet(X_val, schema.names)
     if below.shape[1] != table.shape[1]:
         raise ValueError(f"X_val has {below.shape[1]} columns, but X has {table.shape[1]}")
     below = read_by(schema, below, "X_val")

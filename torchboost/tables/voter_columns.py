@@ -10,6 +10,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ..runtime.shards import Shards
 from .cells import TRUTHS, as_word, factorize
 from .columns import Table
 from .schema import Schema
@@ -136,6 +137,11 @@ class VoterColumns:
             f"the column {name!r} has {word!r} in row {row + 1}, counting from 1. A column of predictions holds "
             f"{expected}, and a blank to abstain; mend the cell, or drop the column"
         )
+
+
+def require_one_rank(shards: Shards) -> None:
+    if shards.count > 1:
+        raise ValueError("a table of predictions cannot be sharded by row; run one process")
 
 
 def require_predictions(table: Table) -> None:
