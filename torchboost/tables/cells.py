@@ -151,14 +151,14 @@ def canonical(word: str) -> str:
         return str(truth)
     if word.endswith("0") and (found := _NEEDLESS_END.fullmatch(word)):
         return found[1] or found[2]
-    return composed(word).replace("\r\n", "\n")
+    return composed(word).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def spellings(category: str) -> list[str]:
     """The usual words that `canonical` turns into this one."""
     decomposed = unicodedata.normalize("NFD", category)
     others = [category.lower(), category.upper(), decomposed, f"{category}.0", f"{category} 00:00:00"]
-    others.append(category.replace("\n", "\r\n"))
+    others += [category.replace("\n", line_end) for line_end in ("\r\n", "\r")]
     return [word for word in dict.fromkeys([category, *others]) if canonical(word) == category]
 
 
