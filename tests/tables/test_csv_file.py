@@ -13,7 +13,7 @@ ROWS = 5000
 
 @pytest.fixture
 def read(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_file, "_CELLS_AT_A_TIME", 1)
+    monkeypatch.setattr(csv_file, "_LARGEST_PIECE", 2000)
 
     def read(lines, *flags):
         path = tmp_path / "table.csv"
@@ -52,22 +52,21 @@ def test_a_late_cell_that_is_no_number_is_named(cell, read):
 
 
 def test_a_late_line_end_in_a_cell_loses_and_repeats_no_row(read):
-    """The file spans several of DuckDB's buffers, so rows are given before the line end is met."""
-    cells = [f"{'word' * 50}{row % 997}" for row in range(120_000)]
+    """The file spans many pieces, so rows are given before the line end is met."""
+    cells = [f"word{row % 997}" for row in range(ROWS)]
     cells[-10] = "two\nlines"
     table = read(f'"{cell}";{row % 2}' for row, cell in enumerate(cells))
     assert table.data.X.columns[0].tolist() == cells
 
 
 def test_a_late_line_end_of_another_kind_loses_and_repeats_no_row(read):
-    cells = [f"{'word' * 50}{row % 997}" for row in range(120_000)]
+    cells = [f"word{row % 997}" for row in range(ROWS)]
     lines = [f"{cell};{row % 2}" for row, cell in enumerate(cells)]
     lines[-10] += "\r"
     assert read(lines).data.X.columns[0].tolist() == cells
 
 
-def test_a_tidy_file_is_read_where_it_lies(read, monkeypatch):
-    monkeypatch.delattr(csv_file.CsvFile, "_make_copy")
+def test_blank_rows_are_left_out(read):
     assert read(['"a\nb";0', "", ";", "c;1"]).data.X.columns[0].tolist() == ["a\nb", "c"]
 
 

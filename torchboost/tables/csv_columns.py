@@ -26,9 +26,8 @@ class _TextColumn:
         self._parts: list[Any] = []
 
     def add(self, part: Any) -> None:
-        """Line ends in a cell are made alike. The part is copied, or its nulls would keep its batch alive."""
-        copy = pa.concat_arrays([part])
-        self._parts.append(pc.replace_substring(copy, "\r\n", "\n"))
+        """The part is copied, or it would keep its whole batch alive."""
+        self._parts.append(pa.concat_arrays([part]))
 
     def cells(self) -> Cells:
         return frames.of_arrow(pa.chunked_array(self._parts, pa.string()), "", "file")

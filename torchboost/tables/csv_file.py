@@ -3,27 +3,38 @@
 import gzip
 import itertools
 import re
+import uuid
 import warnings
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import duckdb
+import fsspec
+import torch
 
 from .cells import Cells, Words, require_width
 from .csv_columns import Gatherer
-from .files import Layout, TableFile, Wanted, quoted, quoted_path
-from .header import LONGEST_LINE, Header, below_any_title, skip_rows
+from .csv_pieces import pieces, with_blank_rows_emptied
+from .files import Layout, TableFile, Wanted, quoted
+from .header import LONGEST_LINE, Header, below_any_title, lines_taken, skip_rows
 from .options import OptionNamer
 from .schema import Notation
 
 LARGE = 10**8  # bytes, from which features may be held as float32
-_CELLS_AT_A_TIME = 2**20
 _SPARE_ROOM = 1.25  # for rows shorter than the first ones; pages that stay unwritten take no memory
 _MOST_ROOM = 2**25  # rows, in case the first ones mislead
 _SAMPLE = 2**19  # characters
+_PIECE = 6_000_000  # characters
+_PIECE_A_COLUMN = 2**13
+_LARGEST_PIECE = 2**27
+_MOST_AT_ONCE = 4  # pieces, to keep memory low on many cores
 _EVERY_ROW = range(2**62)
-_SPACES = " \t\f\v\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"
+_MEMORY = fsspec.filesystem("memory")
+_LINE = re.compile(r"(?<=on Line: )\d+")
 _AS_IT_IS = "header = false, hive_partitioning = false, comment = ''"
 # An empty field is not NULL, or DuckDB would overlook one too many at the end of a row.
 _STRICTLY = "auto_detect = false, strict_mode = true, quote = '\"', escape = '\"', nullstr = chr(1)"
@@ -33,8 +44,7 @@ _UNDECODED = re.compile("[\0\udc80-\udcff]")  # as UTF-16 leaves them, and other
 class CsvFile(TableFile):
     """Rows that are wholly blank are left out. A `known` name helps to tell the header from a title.
 
-    DuckDB wants UTF-8, one kind of line end, and only rows of the table. It is given any other file as a copy
-    in the folder `scratch`.
+    Python decodes the file, since DuckDB knows few encodings and refuses mixed line ends.
     """
 
     def __init__(
@@ -46,13 +56,11 @@ class CsvFile(TableFile):
         known: str | None,
         *,
         zipped: bool,
-        scratch: Path,
     ) -> None:
         super().__init__(path, connection, option)
+        connection.register_filesystem(_MEMORY)
         self._encoding = layout.encoding
         self._zipped = zipped
-        self._scratch = scratch
-        self._copy: Path | None = None
         with self._text() as text:
             skipped = skip_rows(text, layout.skip or 0)
             head = text.read(2 * LONGEST_LINE).removeprefix("\ufeff")
@@ -67,8 +75,6 @@ class CsvFile(TableFile):
         self._fields = header.fields
         self._likely_rows = self._rows_judged_by(head)
         self._lines_above = skipped + header.last_line
-        if layout.encoding or self._lines_above > 1 or not header.is_like_a_row:
-            self._make_copy()
 
     def count(self) -> int:
         return sum(map(len, self._batches([0], _EVERY_ROW)))
@@ -81,7 +87,7 @@ class CsvFile(TableFile):
         *,
         literal: bool = False,
     ) -> list[Cells]:
-        is_large = Path(self._copy or self.path).stat().st_size > LARGE
+        is_large = Path(self.path).stat().st_size > LARGE
         gatherer = Gatherer(self._batches, notation, self._delimiter, is_large, self._likely_rows)
         rows = _EVERY_ROW if rows is None else rows
         found = gatherer.cells(wanted, rows)
@@ -129,57 +135,74 @@ class CsvFile(TableFile):
 
     def _sniffed_delimiter(self, head: str) -> str:
         """DuckDB judges by the first line. Quotes play no part, since a stray one would hide the delimiters."""
-        sample = self._scratch / "head.csv"
-        sample.write_text(head + "\n", "utf-8", "replace")
         settings = (
             "all_varchar = true, strict_mode = false, quote = '', escape = '', ignore_errors = true, skip = 0"
         )
-        query = f"SELECT Delimiter FROM sniff_csv({quoted_path(sample)}, {_AS_IT_IS}, {settings})"
-        return self._connection.sql(query).fetchall()[0][0]
+        with _in_memory(head.encode(errors="replace") + b"\n") as source:
+            query = f"SELECT Delimiter FROM sniff_csv('{source}', {_AS_IT_IS}, {settings})"
+            return self._connection.sql(query).fetchall()[0][0]
 
-    def _make_copy(self) -> None:
-        """The header, what lies above it and blank rows become empty lines, so every line keeps its number."""
-        self._copy = self._scratch / "copy.csv"
-        blanks = f'{_SPACES}\n"{self._delimiter}'
-        is_in_a_cell = False
-        with self._text() as text, open(self._copy, "w", encoding="utf-8", errors="surrogateescape") as copy:
-            copy.writelines("\n" for _ in itertools.islice(text, self._lines_above))
-            for line in text:
-                toggles = line.count('"') % 2 == 1
-                copy.write(line if line.strip(blanks) or is_in_a_cell or toggles else "\n")
-                is_in_a_cell ^= toggles
+    def _pieces(self) -> Iterator[str]:
+        """Those of a wide table are larger, since DuckDB takes long to plan for its columns."""
+        size = min(max(_PIECE, _PIECE_A_COLUMN * self._fields), _LARGEST_PIECE)
+        with self._text() as text:
+            for _ in range(self._lines_above):
+                text.readline(2 * LONGEST_LINE)
+            yield from pieces(text, size, self._delimiter)
 
     def _batches(self, places: list[int], rows: range) -> Iterator[Any]:
-        """Arrow batches of text. If DuckDB refuses the file itself, the rest come from a copy, whose faults count."""
-        try:
-            for batch in self._stream(places, rows):
-                yield batch
-                rows = rows[len(batch) :]
-        except (duckdb.Error, OSError):
-            if self._copy:
-                raise
-            self._make_copy()
-            yield from self._stream(places, rows)
-
-    def _stream(self, places: list[int], rows: range) -> Iterator[Any]:
-        source = quoted_path(self._copy or self.path)
-        compression = quoted("gzip" if self._zipped and not self._copy else "none")
-        columns = [f"c{place}" for place in range(self._fields)]
-        has_any_cell = f"trim(concat({', '.join(columns)}), {quoted(_SPACES)}) <> ''"
-        is_filled = (
-            f"CASE WHEN c0 BETWEEN '!' AND '~' THEN true ELSE {has_any_cell} END"  # the first test is quick
-        )
-        query = (
-            f"SELECT {', '.join(columns[place] for place in places)} "
-            f"FROM read_csv({source}, {_AS_IT_IS}, {_STRICTLY}, compression = {compression}, "
-            f"delim = {quoted(self._delimiter)}, columns = {dict.fromkeys(columns, 'VARCHAR')}, "
-            f"buffer_size = {2**23}) WHERE {is_filled}"
-        )
-        row = 0 if self._copy else -1  # the header is the row before the first
-        size = min(rows.stop + 1, max(1000, _CELLS_AT_A_TIME // len(places)))
-        for batch in self._connection.sql(query).to_arrow_reader(size):
+        """Arrow batches of text."""
+        row = 0
+        for batch in self._every_batch(places):
             first = max(row, rows.start)
             yield batch.slice(first - row, max(0, rows.stop - first))
             row += len(batch)
             if row >= rows.stop:
                 return
+
+    def _every_batch(self, places: list[int]) -> Iterator[Any]:
+        """Threads split a few pieces ahead."""
+        count = min(torch.get_num_threads(), _MOST_AT_ONCE)
+        splitting: deque[Future[Any]] = deque()
+        with ThreadPoolExecutor(count) as threads:
+            for number, piece in enumerate(self._pieces()):
+                content = with_blank_rows_emptied(piece, self._delimiter).encode(errors="surrogateescape")
+                splitting.append(threads.submit(self._split, content, number, places))
+                if len(splitting) == count:
+                    yield from splitting.popleft().result()
+            for split in splitting:
+                yield from split.result()
+
+    def _split(self, content: bytes, number: int, places: list[int]) -> list[Any]:
+        columns = [f"c{place}" for place in range(self._fields)]
+        is_filled = "c0 <> ''" if self._fields == 1 else "true"  # with one column, an empty line is a row
+        buffer = 4 * (len(content) + LONGEST_LINE)  # DuckDB reads the first quarter without a guess
+        with _in_memory(content) as source, self._connection.cursor() as cursor:
+            query = (
+                f"SELECT {', '.join(columns[place] for place in places)} "
+                f"FROM read_csv('{source}', {_AS_IT_IS}, {_STRICTLY}, delim = {quoted(self._delimiter)}, "
+                f"columns = {dict.fromkeys(columns, 'VARCHAR')}, buffer_size = {buffer}) WHERE {is_filled}"
+            )
+            try:
+                return cursor.sql(query).to_arrow_table().to_batches()
+            except duckdb.Error as error:
+                message = _LINE.sub(lambda row: str(self._line(int(row[0]), number)), str(error), 1)
+                raise duckdb.Error(message) from None
+
+    def _line(self, row: int, number: int) -> int:
+        """The file's line on which a row of a piece starts. Rows and lines count from 1, and pieces from 0."""
+        again = self._pieces()
+        in_earlier_pieces = sum(piece.count("\n") for piece in itertools.islice(again, number))
+        in_its_own = lines_taken(next(again), self._delimiter, row - 1)
+        return self._lines_above + in_earlier_pieces + in_its_own + 1
+
+
+@contextmanager
+def _in_memory(content: bytes) -> Iterator[str]:
+    """A path at which DuckDB finds it."""
+    path = f"memory://torchboost-{uuid.uuid4()}"
+    _MEMORY.pipe_file(path, content)
+    try:
+        yield path
+    finally:
+        _MEMORY.rm_file(path)

@@ -28,7 +28,6 @@ class Header(NamedTuple):
     names: list[str]
     fields: int  # of each row below it. Those beyond the names come from delimiters at the ends of the rows
     last_line: int
-    is_like_a_row: bool  # whether it has as many fields
 
     @classmethod
     def among(cls, text: str, delimiter: str, known: str | None, *, is_first: bool) -> Self | None:
@@ -45,15 +44,20 @@ class Header(NamedTuple):
             names = ["", *names]
         elif any(names[fields:]) or any(any(row.cells[len(names) :]) for row in body):
             fields = len(names)  # so the rows that differ are reported
-        return cls(names[:fields], fields, header.last_line, is_like_a_row=len(header.cells) == fields)
+        return cls(names[:fields], fields, header.last_line)
 
 
-def skip_rows(text: IO[str], count: int) -> int:
+def skip_rows(text: IO[str], count: int, delimiter: str = ",") -> int:
     """Read past some rows, blank ones too, and say how many lines they took."""
-    reader = csv.reader(text)
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
     for _ in itertools.islice(reader, count):
         pass
     return reader.line_num
+
+
+def lines_taken(text: str, delimiter: str, rows: int) -> int:
+    """By the first rows of `text`, blank ones too."""
+    return skip_rows(io.StringIO(text.replace(delimiter, _MARK)), rows, _MARK)
 
 
 def below_any_title(text: str, known: str | None) -> str:

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import tempfile
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -38,25 +37,21 @@ def opened(
     if magic == b"PAR1" and (layout.delimiter or layout.skip):
         unused = option("delimiter" if layout.delimiter else "skip")
         warnings.warn(f"{path} is a Parquet file, so {unused} has no effect", stacklevel=1)
-    with tempfile.TemporaryDirectory() as scratch:
-        config: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": scratch}
-        with duckdb.connect(config=config) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            try:
-                if magic == b"PAR1":
-                    yield ParquetFile(path, connection, option)
-                else:
-                    zipped = magic.startswith(b"\x1f\x8b")
-                    yield CsvFile(
-                        path, connection, option, layout, known, zipped=zipped, scratch=Path(scratch)
-                    )
-            except UnicodeError as error:
-                encoding = layout.encoding or "UTF-8"
-                reason = getattr(error, "reason", error)
-                advice = _encoding_advice(option)
-                raise ValueError(f"cannot read {path} as {encoding} ({reason}); {advice}") from None
-            except (duckdb.Error, pa.ArrowException, OSError, EOFError, zlib.error, csv.Error) as error:
-                raise ValueError(f"cannot read {path}: {_cause(str(error), option)}") from None
+    config: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
+    with duckdb.connect(config=config) as connection:
+        connection.execute("SET enable_progress_bar = false")
+        try:
+            if magic == b"PAR1":
+                yield ParquetFile(path, connection, option)
+            else:
+                yield CsvFile(path, connection, option, layout, known, zipped=magic.startswith(b"\x1f\x8b"))
+        except UnicodeError as error:
+            encoding = layout.encoding or "UTF-8"
+            reason = getattr(error, "reason", error)
+            advice = _encoding_advice(option)
+            raise ValueError(f"cannot read {path} as {encoding} ({reason}); {advice}") from None
+        except (duckdb.Error, pa.ArrowException, OSError, EOFError, zlib.error, csv.Error) as error:
+            raise ValueError(f"cannot read {path}: {_cause(str(error), option)}") from None
 
 
 def _first_bytes(path: str) -> bytes:
