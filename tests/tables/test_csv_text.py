@@ -6,6 +6,7 @@ import io
 import random
 import resource
 
+import fsspec
 import pytest
 
 import torchboost as tb
@@ -36,7 +37,6 @@ def untidy_file(generator, rows):
     return generator.choice([content, gzip.compress(content)]), encoding
 
 
-@pytest.mark.filterwarnings("ignore:.*seems to hold other rows")
 @pytest.mark.parametrize("seed", range(40))
 def test_the_cells_are_those_that_were_written(seed, tmp_path, monkeypatch):
     generator = random.Random(seed)
@@ -66,6 +66,7 @@ def test_no_copy_is_made(text, encoding, tmp_path):
         found = file.cells()
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not fsspec.filesystem("memory").store
     assert found == [["x", "y"], ["é", "0"], ["b", "1"]]
 
 
@@ -87,8 +88,9 @@ def test_a_file_that_fails_far_from_its_start_is_refused(damaged, encoding, mess
 @pytest.mark.parametrize("cell", ["12 Main St\nSpringfield, IL", 'so, so,\n"good"\n,,\nwell, 5"'])
 def test_lines_of_a_cell_that_look_like_rows_do_not_mislead_in_a_large_file(cell, tmp_path):
     count = 15_000_000 // len(cell)
-    line = as_line([7, cell, 1], ",", csv.QUOTE_MINIMAL) + "\n"
-    (tmp_path / "table.csv").write_text("x,text,y\n7,a,0\n" + line * count)
+    lines = [as_line([10**digits, cell, 1], ",", csv.QUOTE_MINIMAL) + "\n" for digits in range(5)]
+    body = "".join(random.Random(0).choices(lines, k=count))
+    (tmp_path / "table.csv").write_text("x,text,y\n7,a,0\n" + body)
     table = tb.DataFile(tmp_path / "table.csv").labelled("y").X.to_pandas()
     assert table["text"].value_counts().to_dict() == {cell: count, "a": 1}
 

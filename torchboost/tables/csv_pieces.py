@@ -9,28 +9,29 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from .header import LONGEST_LINE
+from .header import PAST_ANY_LINE
 
 _SPACES = " \t\f\v\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"
 
 
 def pieces(text: IO[str], size: int, delimiter: str) -> Iterator[str]:
-    """All but the last have at least `size` characters. A row that is too long is cut, for DuckDB to refuse."""
-    while piece := text.read(size) + text.readline(2 * LONGEST_LINE):
+    """Each runs to the end of the row that follows `size` characters. A row too long for DuckDB is cut short."""
+    while piece := text.read(size) + text.readline(PAST_ANY_LINE):
         lines = [piece]
-        room = 2 * LONGEST_LINE
+        added = 0
         is_in_a_cell = _ends_in_a_cell(piece, delimiter, starts_in_one=False)
-        while is_in_a_cell and (line := text.readline(room)):
+        while is_in_a_cell and added < PAST_ANY_LINE and (line := text.readline(PAST_ANY_LINE)):
             lines.append(line)
-            room -= len(line)
+            added += len(line)
             is_in_a_cell = _ends_in_a_cell(line, delimiter, starts_in_one=True)
         yield "".join(lines)
 
 
 def with_blank_rows_emptied(piece: str, delimiter: str) -> str:
-    """DuckDB would call a line of spaces ragged. It passes over an empty one, and still counts it in its messages."""
+    """DuckDB would call a line of spaces ragged, but it passes over an empty one."""
+    mark = re.escape(delimiter.strip() or delimiter)
     quoted_blank = f'"[{_SPACES}]*"(?!")'
-    blank_line = f"(\n(?:[{_SPACES}]|{re.escape(delimiter)}|{quoted_blank})++)(?![^\n])"
+    blank_line = f"(\n(?:[{_SPACES}]|{mark}|{quoted_blank})++)(?![^\n])"
     parts = re.split(blank_line, "\n" + piece)
     is_in_a_cell = False
     for blank in range(1, len(parts), 2):
@@ -41,17 +42,20 @@ def with_blank_rows_emptied(piece: str, delimiter: str) -> str:
 
 
 def _ends_in_a_cell(lines: str, delimiter: str, *, starts_in_one: bool) -> bool:
-    """Whether a quote is open after them.
-
-    An odd run of quotes that follows a field's text, as in `5" tv`, closes a cell or is part of an unquoted one. So
-    only the quotes after the last such run need to be counted.
-    """
+    """Whether a quoted cell is open at the end of some whole lines."""
     end = lines.rfind('"') + 1
-    if found := _up_to_such_a_run(delimiter).match(lines, 0, end):
+    if found := _to_the_last_quote_within_a_field(delimiter).match(lines, 0, end):
         return lines.count('"', found.end(), end) % 2 == 1
-    return (starts_in_one + lines.count('"', 0, end)) % 2 == 1
+    toggles = lines.count('"', 0, end) % 2 == 1
+    return starts_in_one != toggles
 
 
 @functools.cache
-def _up_to_such_a_run(delimiter: str) -> re.Pattern[str]:
-    return re.compile(f'.*"(?<=[^"\n {re.escape(delimiter)}]")(?:"")*+(?!")', re.DOTALL)
+def _to_the_last_quote_within_a_field(delimiter: str) -> re.Pattern[str]:
+    """No cell is open after such a quote: it closes one, or it is part of an unquoted one, as in `5" tv`.
+
+    Doubled quotes change nothing. DuckDB lets one space stand before a field's opening quote.
+    """
+    starts = [start + space for start in ("^", "\n", re.escape(delimiter)) for space in ("", " ")]
+    not_at_a_start = "".join(f'(?<!{start}")' for start in starts)
+    return re.compile(f'.*"(?<!""){not_at_a_start}(?:"")*+(?!")', re.DOTALL)

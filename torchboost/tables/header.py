@@ -11,11 +11,12 @@ from typing import IO, NamedTuple, Self
 from .cells import composed
 
 LONGEST_LINE = 2_000_000  # bytes: DuckDB's limit
+PAST_ANY_LINE = 2 * LONGEST_LINE  # characters: the most that is read in search of a line's end
 _ROWS = 50  # among which the header is looked for
 _MARK = "\uffff"  # no text has it. It stands for the delimiter, which may be longer than one character
 _USUAL_DELIMITERS = re.compile("[,;\t|]")
 
-csv.field_size_limit(2 * LONGEST_LINE)
+csv.field_size_limit(PAST_ANY_LINE)
 
 
 class _Row(NamedTuple):
@@ -47,17 +48,12 @@ class Header(NamedTuple):
         return cls(names[:fields], fields, header.last_line)
 
 
-def skip_rows(text: IO[str], count: int, delimiter: str = ",") -> int:
+def skip_rows(text: IO[str], count: int) -> int:
     """Read past some rows, blank ones too, and say how many lines they took."""
-    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(text)
     for _ in itertools.islice(reader, count):
         pass
     return reader.line_num
-
-
-def lines_taken(text: str, delimiter: str, rows: int) -> int:
-    """By the first rows of `text`, blank ones too."""
-    return skip_rows(io.StringIO(text.replace(delimiter, _MARK)), rows, _MARK)
 
 
 def below_any_title(text: str, known: str | None) -> str:

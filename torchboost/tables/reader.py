@@ -1,7 +1,6 @@
 """Opens a CSV or Parquet file where it lies."""
 
 import csv
-import re
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from .csv_file import CsvFile
+from .csv_splitter import TOO_LONG
 from .files import Layout, TableFile
 from .header import LONGEST_LINE
 from .options import OptionNamer, as_argument
@@ -51,7 +51,7 @@ def opened(
             advice = _encoding_advice(option)
             raise ValueError(f"cannot read {path} as {encoding} ({reason}); {advice}") from None
         except (duckdb.Error, pa.ArrowException, OSError, EOFError, zlib.error, csv.Error) as error:
-            raise ValueError(f"cannot read {path}: {_cause(str(error), option)}") from None
+            raise ValueError(f"cannot read {path}: {_cause(str(error))}") from None
 
 
 def _first_bytes(path: str) -> bytes:
@@ -69,28 +69,14 @@ def _first_bytes(path: str) -> bytes:
 
 def _encoding_advice(option: OptionNamer) -> str:
     return (
-        f"pass its {option('encoding')}, such as cp1252 for Excel's CSV, or utf-16 (or utf-16-le) for its "
-        "Unicode text"
+        f"if it has another encoding, pass its {option('encoding')}, such as cp1252 for Excel's CSV, or utf-16 "
+        "(or utf-16-le or utf-16-be) for its Unicode text"
     )
 
 
-def _cause(message: str, option: OptionNamer) -> str:
-    """DuckDB's own words advise settings that are not the user's to change."""
-    line = f"line {found[1]}" if (found := re.search(r"on Line: (\d+)", message)) else "a line"
-    if "not utf-8 encoded" in message:
-        return f"{line} is not UTF-8; {_encoding_advice(option)}"
-    if "Maximum line size" in message:
+def _cause(message: str) -> str:
+    if TOO_LONG in message:
         return (
             f"a line is longer than the limit of {LONGEST_LINE:,} bytes, or has a quote that is never closed"
-        )
-    if "unterminated quote" in message:
-        return f"{line} has a quote that is never closed; mend it"
-    if fields := re.search(r"Line: \s*(.*)\nExpected Number of Columns: (\d+) Found: (\d+)", message):
-        start = f"{line}, {fields[1][:60]!r}, has"
-        if int(fields[3]) < int(fields[2]):
-            return f"{start} too few fields; mend the ragged row. If it ends the file it may be a footer, so remove it"
-        return (
-            f"{start} more fields than the header's {fields[2]}; mend the ragged row, put in quotes any cell that "
-            "holds the delimiter, or name the unnamed column, which is the first if R wrote row names"
         )
     return message.splitlines()[0]
