@@ -42,6 +42,8 @@ def test_the_line_and_the_cause_are_named(row, message, labelled):
     "rows",
     [
         ['",a,0', '",b,1'],
+        ['a,",', 'd,",1'],
+        ['", a, 0', '",b,1'],
         ['a,",0', "b,c,1", "", 'd,",1'],
         ['"great deal,a,0', "b,c,1", '27",d,1'],
         ['a, "b, 0', *["c, d, 1"] * 3, 'e, 27",1'],

@@ -125,6 +125,11 @@ def test_na_among_codes_is_asked_about(read):
     assert read(lines, "--missing", "NA").data.X.columns[0].tolist() == ["EU", None, "APAC"]
 
 
+def test_rows_between_two_ditto_marks_are_missed_aloud(read):
+    with pytest.warns(UserWarning, match="starts on line 3 .* seems to hold other rows"):
+        read(["a;0", '";1', "b;0", '";1', "c;0"])
+
+
 @pytest.mark.parametrize("last", [7, 2**24 + 1])
 def test_more_rows_than_the_first_lines_suggest_are_all_kept(last, read, monkeypatch):
     monkeypatch.setattr(csv_file, "_SPARE_ROOM", 0.01)

@@ -125,6 +125,8 @@ class Splitter:
         rows = [start + end, *filter(None, whole)]
         if any(row.count(self._delimiter) != len(self._columns) - 1 for row in rows):
             return False
+        if cell.startswith(self._delimiter) or cell.endswith(self._delimiter):  # as ditto marks leave it
+            return True
         may_be_prose = self._delimiter == " " or any(self._delimiter + space in cell for space in " \n")
         return not may_be_prose or cell.count(self._delimiter) >= _TOO_MANY_FOR_CHANCE
 
