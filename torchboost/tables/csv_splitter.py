@@ -78,14 +78,14 @@ class Splitter:
 
     def _split(self, piece: _Piece, places: list[int]) -> list[Any]:
         table = self._selected(piece, ", ".join(self._columns[place] for place in places))
-        if len(table) < len(piece.lines) and b'"' in piece.content and len(self._columns) > 1:
+        may_have_swallowed_rows = len(table) < len(piece.lines) and b'"' in piece.content
+        if may_have_swallowed_rows and len(self._columns) > 1 and not self._has_warned:
             self._warn_of_swallowed_rows(piece)
         return table.to_batches()
 
     def _selected(self, piece: _Piece, columns: str) -> Any:
-        is_filled = (
-            "c0 <> ''" if len(self._columns) == 1 else "true"
-        )  # with one column, an empty line is a row
+        # With one column, DuckDB takes an empty line for a row.
+        is_filled = "c0 <> ''" if len(self._columns) == 1 else "true"
         buffer = 4 * (len(piece.content) + LONGEST_LINE)  # DuckDB reads the first quarter without a guess
         with _in_memory(piece.content) as source, self._connection.cursor() as cursor:
             query = (
@@ -107,7 +107,7 @@ class Splitter:
         cells = (f"CASE WHEN contains({column}, chr(10)) THEN {column} END" for column in self._columns)
         of_several_lines = self._selected(piece, f"coalesce({', '.join(cells)})").column(0).drop_null()
         cell = next(filter(self._is_cut_from_rows, of_several_lines.to_pylist()), None)
-        if cell is None or self._has_warned:
+        if cell is None or self._has_warned:  # another thread may have, meanwhile
             return
         self._has_warned = True
         as_written = '"' + cell.replace('"', '""') + '"'
@@ -144,10 +144,11 @@ class Splitter:
                 "mend it"
             )
         start = f"line {line}, {row.strip()[:60]!r}, has"
-        if int(fields[2]) < int(fields[1]):
+        expected, found = map(int, fields.groups())
+        if found < expected:
             return f"{start} too few fields; mend the ragged row. If it ends the file it may be a footer, so remove it"
         return (
-            f"{start} more fields than the header's {fields[1]}; mend the ragged row, put in quotes any cell that "
+            f"{start} more fields than the header's {expected}; mend the ragged row, put in quotes any cell that "
             "holds the delimiter, or name the unnamed column, which is the first if R wrote row names"
         )
 
