@@ -1,11 +1,9 @@
 """What CSV and Parquet files have in common: named columns, whose cells come from DuckDB."""
 
 import difflib
-import glob
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from numpy import ndarray
@@ -93,8 +91,3 @@ class TableFile(ABC):
 
 def quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
-
-
-def quoted_path(path: str | Path) -> str:
-    """DuckDB would take a * or a [ for a pattern."""
-    return quoted(glob.escape(str(Path(path).resolve())))

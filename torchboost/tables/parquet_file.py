@@ -1,6 +1,8 @@
 """Parquet files. Parquet has no types for durations, periods or a frame's index, so Arrow's notes in the file say."""
 
+import glob
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -8,7 +10,7 @@ import pyarrow.parquet as pq
 
 from . import frames
 from .cells import Cells, Origin, Values, require_width
-from .files import TableFile, Wanted, quoted_path
+from .files import TableFile, Wanted, quoted
 from .options import OptionNamer
 from .schema import Notation
 
@@ -20,7 +22,7 @@ class ParquetFile(TableFile):
         super().__init__(path, connection, option)
         self._fields = pq.read_schema(path)
         require_width(len(self._fields), path)
-        self._table = connection.sql(f"FROM read_parquet({quoted_path(path)}, hive_partitioning = false)")
+        self._table = connection.sql(f"FROM read_parquet({_quoted_path(path)}, hive_partitioning = false)")
         self._types = [stored.id for stored in self._table.types]
         self.names = self._fields.names
         self.index = frames.index_names(self._fields)
@@ -60,3 +62,8 @@ class ParquetFile(TableFile):
             elif frequency := frames.period_frequency(field):
                 return frames.of_periods(column.to_numpy().astype(float), frequency, field.name)
         return frames.of_arrow(column, field.name, "file" if literal else origin)
+
+
+def _quoted_path(path: str) -> str:
+    """DuckDB would take a * or a [ for a pattern."""
+    return quoted(glob.escape(str(Path(path).resolve())))
