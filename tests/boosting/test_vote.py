@@ -62,16 +62,16 @@ def test_the_objective_is_a_dense_solver_s_and_the_gap_never_overstates(
         assert rough.objective - rough.gap - 1e-7 <= optimum <= rough.objective + 1e-7
 
 
-def test_the_gap_closes_when_the_curvature_is_only_sampled():
+def test_a_tight_gap_on_many_rows_means_that_no_edge_exceeds_the_penalty():
     X, y = noisy_table(30_000, 3)
-    vote = tb.fit_vote(tb.Stumps(X), y, penalty=1e-3, tol=1e-6)
+    vote = tb.fit_vote(tb.Stumps(X), y, penalty=1e-3, tol=1e-7)
     chances = vote.predict_proba(X)[:, 1].numpy()
     stumps = tb.Stumps(X)
     signs = 2.0 * stumps.predict(range(stumps.mistakes(y).shape[0])).numpy() - 1
     close(
         (signs @ (y - chances)).max() / len(y), 1e-3, 1e-7
     )  # no edge exceeds the penalty, and the voters' equal it
-    assert vote.gap <= 1e-6 * vote.objective
+    assert vote.gap <= 1e-7 * vote.objective
 
 
 @given(st.lists(st.floats(0.01, 100), min_size=2, max_size=9), st.integers(0, 9))
@@ -102,7 +102,7 @@ def test_cross_validation_picks_a_penalty_that_does_well_on_new_rows(kind):
     others = [tb.fit_vote(hypotheses, y[:400], penalty=vote.penalty * factor) for factor in (0.2, 1, 5)]
     losses = [log_loss(y[400:], each.predict_proba(X[400:])) for each in others]
     assert losses[1] == min(losses)
-    assert torch.equal(others[1].weights, vote.weights)
+    close(others[1].objective, vote.objective, rtol=1e-3)
     close(objective_of(vote, X[:400], y[:400]), vote.objective)
     assert vote.gap.isinf() == (kind == "trees")
 
@@ -114,9 +114,9 @@ def test_the_folds_share_each_scan_which_runs_on_the_tuned_kernels(monkeypatch):
     monkeypatch.setattr(tb.Pool, "_scan_signed", lambda pool, w: batches.append(len(w)) or scan(pool, w))
     dispatch.calls.clear()
     tb.fit_vote(tb.Pool(predictions), y)
-    assert set(batches) == {2 * 5, 2}  # two limbs for each fold, and then for the vote
+    assert set(batches) == {2 * 6, 2}  # two limbs for the five folds and the full fit, and then for the vote
     assert {path for _, path in dispatch.calls} == {"numba"}
-    assert {"pool_sums", "tally", "label_sums", "nonnegative_minimum"} <= {name for name, _ in dispatch.calls}
+    assert {"pool_sums", "gradient_sums", "proximal_step"} <= {name for name, _ in dispatch.calls}
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -178,11 +178,15 @@ def test_labels_that_count_from_1_get_a_warning():
         tb.fit_vote(tb.Pool(predictions), y + 1, penalty=0.1)
 
 
-def test_running_out_of_rounds_or_memory_is_said():
+def test_running_out_of_rounds_or_memory_is_said(tmp_path):
     X, y = noisy_table(300)
     with pytest.warns(UserWarning, match="rounds ran out"):
-        tb.fit_vote(tb.Stumps(X), y, penalty=1e-3, rounds=2)
-    with pytest.raises(MemoryError, match="fitting 5 vote"):
+        unfinished = tb.fit_vote(tb.Stumps(X), y, penalty=1e-3, rounds=2)
+    unfinished.save(tmp_path / "vote")
+    assert not tb.load(tmp_path / "vote").converged
+    assert "not converged" in repr(unfinished)
+    assert tb.fit_vote(tb.Stumps(X), y, penalty=1e-3).converged
+    with pytest.raises(MemoryError, match="fitting 6 vote"):
         tb.fit_vote(tb.Stumps(X), y, memory=1e4)
 
 

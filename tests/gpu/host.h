@@ -200,6 +200,13 @@ template <class T> T __shfl_up_sync(unsigned, T value, unsigned distance) {
   return host::shuffled(value, lane < distance ? lane : lane - distance);
 }
 template <class T> T atomicAdd(T* cell, T value) { return __atomic_fetch_add(cell, value, __ATOMIC_RELAXED); }
+inline double atomicAdd(double* cell, double value) {  // no other fiber runs between the load and the store
+  double before;
+  __atomic_load(cell, &before, __ATOMIC_RELAXED);
+  double after = before + value;
+  __atomic_store(cell, &after, __ATOMIC_RELAXED);
+  return before;
+}
 template <class T> T atomicMax(T* cell, T value) {
   const T before = __atomic_load_n(cell, __ATOMIC_RELAXED);
   if (value > before) __atomic_store_n(cell, value, __ATOMIC_RELAXED);

@@ -17,7 +17,7 @@ from torchboost_kernels import dispatch
 ROUND = {"weigh", "charge", "adapt", "peak", "quantize"}
 STUMPS = ROUND | {"bin_features", "histogram", "best_stump", "stump_labels"}
 # These run once a call, or on small arrays, and have no kernel for a GPU.
-PLAIN = {"pack", "tally", "look_up", "label_sums", "bin_totals", "nonnegative_minimum", "two_by_two"}
+PLAIN = {"pack", "tally", "look_up", "bin_totals", "two_by_two"}
 
 
 def table(classes, rows=150, features=3):

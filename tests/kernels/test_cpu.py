@@ -5,15 +5,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import nnls
 
 import torchboost as tb
-from tests.helpers import cancer, close, run_python, same_result
+from tests.helpers import cancer, run_python, same_result
 from torchboost_kernels import MAX_WEIGHT, check, dispatch
 from torchboost_kernels.exp2.reference import exp2
 from torchboost_kernels.histogram import histogram
 from torchboost_kernels.pool import pack, pool_sums, unpack
-from torchboost_kernels.quadratic import nonnegative_minimum
 
 
 @pytest.mark.parametrize(("points", "threads"), [(1, 1), (33, 2), (5003, 1), (70_001, 3)])
@@ -49,16 +47,6 @@ def test_a_bin_of_more_than_2_to_the_24_rows_is_exact(channels):
     values = torch.full((channels, rows), MAX_WEIGHT, dtype=torch.int32)
     sums = histogram(torch.ones(1, rows, dtype=torch.uint8), values, None, (1, 2))
     assert sums[0, 0, 1].tolist() == [rows * MAX_WEIGHT] * channels
-
-
-@given(st.integers(1, 40), st.integers(0, 99))
-def test_the_non_negative_minimum_is_that_of_least_squares(variables, seed):
-    torch.manual_seed(seed)
-    matrix = torch.rand(variables + 5, variables, dtype=torch.float64)
-    target = torch.randn(variables + 5, dtype=torch.float64) + 1
-    start = torch.randn(variables, dtype=torch.float64).clamp(min=0)
-    found = nonnegative_minimum(matrix.T @ matrix, matrix.T @ (matrix @ start - target), start, 0, 1e-12)
-    close(found, nnls(matrix.numpy(), target.numpy())[0], 1e-8)
 
 
 def test_the_power_of_two_is_accurate():

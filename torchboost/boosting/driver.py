@@ -65,6 +65,7 @@ class Run:
     ) -> None:
         self._checkpoint = checkpoint or Checkpoint()
         self.memo = self._checkpoint.memo
+        self.logged_turns = self._checkpoint.logged_turns
         self.interrupted = False
         self.stopped = False  # by Ctrl-C or by a callback
         self._shards = shards

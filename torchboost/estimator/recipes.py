@@ -3,12 +3,12 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ..boosting.forest_player import Recipe
 from ..trees.binning import Binning
+from ..trees.monotone import monotone_directions
 from .model import Stakes
 from .settings import Settings
 
@@ -100,38 +100,9 @@ def thresholds_to_draw(binning: Binning, bins: Tensor) -> Tensor:
 
 def monotone_signs(constraints: Any, binning: Binning, stakes: Stakes) -> Tensor | None:
     """`monotonic_cst` as `Recipe.signs`, which are about the second class."""
-    if constraints is None:
-        return None
-    features = len(binning.edges)
-    if hasattr(constraints, "items"):  # a mapping, or a pandas Series
-        signs = np.zeros(features, object)
-        for column, sign in constraints.items():
-            signs[_place_of(column, binning)] = sign
-    else:
-        signs = np.asarray(constraints, object)
-    if signs.shape != (features,):
-        raise ValueError(
-            f"monotonic_cst has shape {signs.shape}; expected ({features},), a sign for each column, or a mapping "
-            "from columns to signs"
-        )
-    for feature, sign in enumerate(signs):
-        if sign not in (-1, 0, 1):
-            raise ValueError(f"monotonic_cst is {sign!r} for {binning.name(feature)}; it must be 1, -1 or 0")
-        if sign and feature in binning.categories:
-            raise ValueError(f"{binning.name(feature)} cannot be monotone, since categories have no order")
+    signs = monotone_directions(constraints, binning, "monotonic_cst")
     if not signs.any():
         return None
     if len(stakes.classes) != 2:
         raise ValueError(f"monotonic_cst needs two classes, but y has {len(stakes.classes)}")
-    return torch.from_numpy(signs.astype(np.int8)) * (1 if stakes.positive else -1)
-
-
-def _place_of(column: object, binning: Binning) -> int:
-    if binning.names and column in binning.names:
-        return binning.names.index(str(column))
-    if isinstance(column, int | np.integer) and 0 <= column < len(binning.edges):
-        return int(column)
-    known = (
-        f"are {binning.names[:40]}" if binning.names else f"have no names, and number {len(binning.edges)}"
-    )
-    raise ValueError(f"monotonic_cst names the column {column!r}, but the columns of X {known}")
+    return signs * (1 if stakes.positive else -1)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from torch import Tensor
 
 from ..boosting.driver import Interrupted
+from ..boosting.vote.arguments import FOLDS
 from ..boosting.vote.fit import fit_vote
 from ..boosting.vote.result import Vote
 from ..hypotheses.binned import BinnedTable
@@ -27,7 +28,6 @@ from .scorecard.drafting import as_scorecard
 from .scorers import PoolScorer, Trained, VoteScorer, on_the_cpu, pool_of
 from .settings import Running, Settings
 
-_FOLDS = 5
 _ROUNDS = 2000
 _FEWEST_ROWS = 64  # below this, folds say little about the penalty
 
@@ -121,9 +121,11 @@ def _fit(hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: Running
     """`hypotheses_on` makes the class on a mask of the rows."""
     training = data.weights > 0
     units = data.units()
-    count = max(2, min(_FOLDS, *units))
+    count = max(2, min(FOLDS, *units))
 
-    def fit(rows: Tensor, weights: Tensor, folds: Tensor | int, penalty: float | None, name: str) -> _Fitted:
+    def fit(
+        rows: Tensor, weights: Tensor, folds: Tensor | int | None, penalty: float | None, name: str
+    ) -> _Fitted:
         hypotheses = hypotheses_on(rows)
         try:
             vote = fit_vote(
@@ -133,7 +135,7 @@ def _fit(hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: Running
                 max_voters=search.max_voters,
                 sample_weight=weights[rows],
                 seed=running.seed,
-                folds=folds if isinstance(folds, int) else folds[rows],
+                folds=folds[rows] if isinstance(folds, Tensor) else folds,
                 rounds=search.rounds,
                 checkpoint=chapter(running.checkpoint, name),
                 progress=running.progress,
@@ -153,8 +155,9 @@ def _fit(hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: Running
         penalty = float(chosen.vote.penalty)
     elif penalty is None and min(units) == 1:  # that rules out cross-validation
         penalty = _chance_edge(sum(data.counts()))
-    folds = data.deal(count, running.seed) if data.groups and penalty is None else count
-    return fit(training, data.weights, folds, penalty, "vote")
+    if data.groups and penalty is None:
+        return fit(training, data.weights, data.deal(count, running.seed), penalty, "vote")
+    return fit(training, data.weights, None if count == FOLDS else count, penalty, "vote")
 
 
 def _chance_edge(rows: float) -> float:

@@ -106,7 +106,7 @@ class DicePool(Listed):
         def search() -> Answer:
             totals, ids = self._totals(losses).sort(dim=1, stable=True)
             error = _ROUNDING * exact_sum(losses.abs().amax(2), ALONE)
-            return ids[:, :SHORTLIST], totals[:, 0] - error
+            return ids[:, :SHORTLIST], totals[:, 0] - error, totals[:, :SHORTLIST]
 
         return Shortlist(*memo(turn, search))
 

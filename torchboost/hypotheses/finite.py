@@ -74,7 +74,8 @@ class FiniteClass(Oracle):
             count = sum(self._by_hypothesis.share(self._count(losses.shape[2])))
             totals, error = self._scan_totals(losses, limbs=2)
             leaders = leaders_by_stretch(totals, count, _STRETCHES, self._by_hypothesis)
-            return leaders.best(SHORTLIST), leaders.sums.amin(1) - error
+            totals_in_order = leaders.sums.sort().values
+            return leaders.best(SHORTLIST), totals_in_order[:, 0] - error, totals_in_order[:, :SHORTLIST]
 
         return Shortlist(*memo(turn, search))
 

@@ -18,6 +18,8 @@ from ..runtime.sampling import scrambled
 from ..runtime.shards import ALONE, Shards
 from ..runtime.sums import exact_sum, ordered_sum
 from . import dice
+from .basis import Basis
+from .packed_basis import PackedBasis
 from .seams import Cheapest, Question, Reply, Responder, Shortlist, Voters
 from .task import Task, coding_of, fitting_costs
 
@@ -99,6 +101,14 @@ class Oracle(ABC):
 
     def _responder(self, task: Task, memo: Memo, working_set: bool) -> Responder:
         return _ArgminResponder(self, task, memo)
+
+    def _basis(self, task: Task, monotone: Any) -> Basis:
+        """The class as `fit_vote` uses it, with the constraints that were given to it."""
+        if monotone is not None:
+            raise ValueError(
+                f"monotone= constrains the features of Stumps, but the class is a {type(self).__name__}"
+            )
+        return PackedBasis(self, task.classes, task.labels.device)
 
     def _shortlist(self, losses: Tensor, memo: Memo, turn: Turn) -> Shortlist:
         """Hypotheses of low total loss under `losses [B, N, k]`."""

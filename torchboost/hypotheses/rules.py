@@ -120,7 +120,7 @@ class Rules(NumberedByLabels):
     def _shortlist(self, losses: Tensor, memo: Memo, turn: Turn) -> Shortlist:
         def search() -> Answer:
             best = self._ranked(losses, SHORTLIST)
-            return best.ids, best.sums[:, 0]
+            return best.ids, best.sums[:, 0], best.sums
 
         return Shortlist(*memo(turn, search))
 

@@ -79,6 +79,7 @@ class Shortlist(NamedTuple):
 
     ids: Tensor
     least: Tensor
+    losses: Tensor | None = None  # [B, c], from a search that ranks many hypotheses
 
 
 class Voters(Protocol):

@@ -19,12 +19,15 @@ from ..runtime.memo import Memo
 from ..runtime.memory import Footprint
 from ..trees.binning import useful_cuts
 from ..trees.forest import Forest
+from ..trees.monotone import monotone_directions
+from .basis import Basis
 from .binned import BinnedTable, ForestVoters, NumberedByLabels
 from .finite import FiniteClass, ScanningResponder
 from .limbs import BASE, Limbs
 from .oracle import as_ids, as_losses
 from .scans import Block
 from .seams import Cheapest, Responder
+from .stump_basis import StumpBasis
 from .task import Task
 
 _STUMPS_PER_TABLE = 3  # tallying this many costs as much as looking up one feature's table
@@ -90,6 +93,11 @@ class Stumps(NumberedByLabels, FiniteClass):
 
     def _responder(self, task: Task, memo: Memo, working_set: bool) -> Responder:
         return _StumpResponder(self, task, memo)
+
+    def _basis(self, task: Task, monotone: Any) -> Basis:
+        with self._shards.together():
+            directions = monotone_directions(monotone, self._binning, "monotone").to(self._device)
+        return StumpBasis(self._bins, self._width, self._cuts, task.classes, directions, self._shards)
 
     def _count(self, classes: int) -> int:
         return classes + len(self._cuts) * classes * (classes - 1)

@@ -152,8 +152,8 @@ class Trees(BinnedClass):
         return self._found(priced_losses(q, labels, costs), memo, turn)
 
     def _cheapest(self, q: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
-        ids, least = self._offers(q, labels, costs, 0, afresh, _NO_TURN)
-        return Cheapest(least, ids[:, 0])
+        found = self._offers(q, labels, costs, 0, afresh, _NO_TURN)
+        return Cheapest(found.least, found.ids[:, 0])
 
     def _least_cost_at_most(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
         found = self._exactly.find(priced_losses(q, labels, costs), afresh, _NO_TURN)

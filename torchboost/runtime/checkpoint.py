@@ -111,6 +111,9 @@ class Checkpoint:
     def memo(self) -> Memo:
         return afresh if self._path is None else self._recall
 
+    def logged_turns(self) -> list[Turn]:
+        return [Turn(question, each.problems, round) for (question, round), each in self._log.answers.items()]
+
     def _recall(self, turn: Turn, search: Callable[[], Answer]) -> Answer:
         """The logged answer for this turn, or else that of `search`, which is then logged."""
         logged = self._log.answers.get((turn.question, turn.round))

@@ -133,6 +133,15 @@ class Binning:
     def name(self, feature: int) -> str:
         return self.names[feature] if self.names else f"x[{feature}]"
 
+    def index_of(self, feature: object, argument: str) -> int:
+        """The index of a feature that the user's `argument` gives by name or by position."""
+        if self.names and feature in self.names:
+            return self.names.index(str(feature))
+        if isinstance(feature, int | np.integer) and 0 <= feature < len(self.edges):
+            return int(feature)
+        known = f"are {self.names[:40]}" if self.names else f"have no names, and number {len(self.edges)}"
+        raise ValueError(f"{argument} names the column {feature!r}, but the columns of X {known}")
+
     def unit(self, feature: int) -> Unit:
         return _unit(self.units, feature)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from torchboost_kernels.histogram import histogram
-from torchboost_kernels.tree import NO_SPLIT, forest_sums
+from torchboost_kernels.tree import NO_SPLIT, forest_sums, tree_labels
 
 from .binning import Binning, Split
 
@@ -98,13 +98,8 @@ class Forest:
 
     def labels(self, bins: Tensor) -> Tensor:
         """The uint8 `[T, n]` label that each voter gives to the rows `bins [D, n]`."""
-        labels = bins.new_empty((len(self), bins.shape[1]))
-        step = max(1, 2**20 // max(1, bins.shape[1]))
-        for start in range(0, len(self), step):
-            some = self[start : start + step].to(bins.device)
-            reached = forest_sums(bins, some.splits[:, None], some.leaves[:, None].double())
-            labels[start : start + step] = reached[..., 0]
-        return labels
+        labels = self.leaves[..., 0].to(bins.device, torch.uint8).contiguous()
+        return tree_labels(bins, self.splits.to(bins.device).contiguous(), labels)
 
     def rows_in_leaves(self, bins: Tensor) -> Tensor:
         """How many `[T, 2**d]` of the rows `bins [D, n]` reach each leaf. The depth is at most 8."""

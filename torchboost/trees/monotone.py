@@ -1,10 +1,37 @@
-"""Leaf values that never fall, or never rise, with some features."""
+"""Monotone constraints: the directions that users give, and leaf values that obey them."""
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchboost_kernels.logistic import newton_steps
 from torchboost_kernels.tree import NO_SPLIT
+
+from .binning import Binning
+
+
+def monotone_directions(constraints: Any, binning: Binning, name: str) -> Tensor:
+    """Each feature's direction, as int8 `[D]`, from the argument `name`: a mapping, a sequence or None."""
+    features = len(binning.edges)
+    directions = np.zeros(features, object)
+    if hasattr(constraints, "items"):  # a mapping, or a pandas Series
+        for column, direction in constraints.items():
+            directions[binning.index_of(column, name)] = direction
+    elif constraints is not None:
+        directions = np.asarray(constraints, object)
+    if directions.shape != (features,):
+        raise ValueError(
+            f"{name} has shape {directions.shape}; expected ({features},), a sign for each column, or a mapping "
+            "from columns to signs"
+        )
+    for feature, direction in enumerate(directions):
+        if direction not in (-1, 0, 1):
+            raise ValueError(f"{name} is {direction!r} for {binning.name(feature)}; it must be 1, -1 or 0")
+        if direction and feature in binning.categories:
+            raise ValueError(f"{binning.name(feature)} cannot be monotone, since categories have no order")
+    return torch.from_numpy(directions.astype(np.int8))
 
 
 def monotone_leaves(splits: Tensor, leaf_sums: Tensor, signs: Tensor, penalty: float, rate: float) -> Tensor:

@@ -25,6 +25,11 @@ def decode(index: Tensor, classes: int) -> tuple[Tensor, Tensor, Tensor]:
     return cut, torch.where(constant, index, left), torch.where(constant, index, right)
 
 
+def encode(cut: Tensor, left: Tensor, right: Tensor, classes: int) -> Tensor:
+    """The number of the stump that gives these different labels to the two sides of each cut."""
+    return classes + (cut * classes + left) * (classes - 1) + right - (right > left).long()
+
+
 def stump_labels(bins: Tensor, cuts: Tensor, index: Tensor, classes: int) -> Tensor:
     """The uint8 `[B, N]` labels that the stumps `index [B]` give."""
     cut, left, right = decode(index, classes)
@@ -57,12 +62,7 @@ def _best(histogram: Tensor, cuts: Tensor, costs: Tensor) -> tuple[Tensor, Tenso
     left, left_label = left.min(2)
     right, right_label = right.min(2)
     cut = torch.arange(len(cuts), device=cuts.device)
-    index = (
-        classes
-        + (cut * classes + left_label) * (classes - 1)
-        + right_label
-        - (right_label > left_label).long()
-    )
+    index = encode(cut, left_label, right_label, classes)
     sums = torch.cat([constants, torch.where(left_label == right_label, torch.inf, left + right)], 1)
     labels = torch.arange(classes, device=cuts.device).expand(len(costs), -1)
     least, position = sums.min(1)

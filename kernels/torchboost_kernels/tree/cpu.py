@@ -6,6 +6,8 @@ from torch import Tensor
 from ..threads import inline, jit, spread
 
 _ROWS = 2048  # a forest is applied to this many points at a time, whose bins stay in L2
+_BYTES = 1024
+_MOST_LEAVES = 256  # a larger tree is quicker to walk point by point
 
 
 @inline
@@ -48,6 +50,43 @@ def forest_sums(bins: Tensor, splits: Tensor, leaves: Tensor) -> Tensor:
     cycles = forests * trees * points * (4 * depth + outputs)
     spread(_forest_sums, points, cycles, bins.numpy(), splits.numpy(), leaves.numpy(), depth, sums)
     return torch.from_numpy(sums)
+
+
+@jit
+def _tree_labels(
+    bins: ndarray, splits: ndarray, labels: ndarray, found: ndarray, start: int, stop: int
+) -> None:
+    """Each split, from the last to the root, chooses between its children's labels, a vector of bytes at a time."""
+    count = labels.shape[1]
+    below = np.empty((2 * count - 1, _BYTES), np.uint8)
+    for tree in range(start, stop):
+        for leaf in range(count):
+            below[count - 1 + leaf] = labels[tree, leaf]
+        for first in range(0, bins.shape[1], _BYTES):
+            size = min(_BYTES, bins.shape[1] - first)
+            for node in range(count - 2, -1, -1):
+                column = bins[splits[tree, node, 0], first:]
+                threshold = np.uint8(splits[tree, node, 1])
+                missing = splits[tree, node, 2] > 0
+                left, right = below[2 * node + 1], below[2 * node + 2]
+                own = below[node] if node else found[tree, first:]
+                for i in range(size):
+                    low, high = left[i], right[i]
+                    own[i] = high if (column[i] > threshold) | ((column[i] == 0) & missing) else low
+
+
+def tree_labels(bins: Tensor, splits: Tensor, labels: Tensor) -> Tensor:
+    trees, count = labels.shape
+    found = np.empty((trees, bins.shape[1]), np.uint8)
+    if count <= _MOST_LEAVES:
+        spread(
+            _tree_labels, trees, found.size * count / 8, bins.numpy(), splits.numpy(), labels.numpy(), found
+        )
+    else:
+        for tree in range(trees):
+            reached = forest_sums(bins, splits[None, None, tree], labels[None, None, tree, :, None].double())
+            found[tree] = reached.numpy().ravel()
+    return torch.from_numpy(found)
 
 
 @jit

@@ -17,3 +17,11 @@ def forest_sums(bins: Tensor, splits: Tensor, leaves: Tensor) -> Tensor:
         *(points, trees, count, outputs),
     )
     return sums
+
+
+def tree_labels(bins: Tensor, splits: Tensor, labels: Tensor) -> Tensor:
+    trees, count = labels.shape
+    points = bins.shape[1]
+    found = labels.new_empty((trees, points))
+    SOURCE.launch("tree_labels", trees * tiles(points, THREADS), bins, splits, labels, found, points, count)
+    return found

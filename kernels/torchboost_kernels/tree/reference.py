@@ -30,6 +30,16 @@ def forest_sums(bins: Tensor, splits: Tensor, leaves: Tensor) -> Tensor:
     return sums
 
 
+def tree_labels(bins: Tensor, splits: Tensor, labels: Tensor) -> Tensor:
+    """The uint8 `[T, N]` entry of `labels [T, 2**d]` at the leaf that each point reaches in each tree."""
+    found = labels.new_empty(len(labels), bins.shape[1])
+    for tree, (own_splits, own_labels) in enumerate(zip(splits, labels)):
+        found[tree] = forest_sums(
+            bins, own_splits[None, None], own_labels[None, None, :, None].double()
+        ).flatten()
+    return found
+
+
 def row_sums(features: Tensor, edges: Tensor, splits: Tensor, leaves: Tensor, shapes: Tensor) -> Tensor:
     """Bins a few rows of float64 `features [n, D]`, and gives the sums `[n, K]` of some forests, each in turn.
 

@@ -1,4 +1,4 @@
-"""Both kernels work on slabs of points, whose totals or values stay in L1 while the voters stream past."""
+"""The kernel works on slabs of points, whose totals stay in L1 while the voters stream past."""
 
 import numpy as np
 import torch
@@ -43,40 +43,3 @@ def tally(labels: Tensor, weights: Tensor, classes: int) -> Tensor:
     function = _tally_two if classes == 2 else _tally_many
     spread(function, points, labels.numel(), labels.numpy(), weights.numpy(), totals)
     return torch.from_numpy(totals)
-
-
-@jit
-def _sums_two(labels: ndarray, values: ndarray, sums: ndarray, start: int, stop: int) -> None:
-    points = labels.shape[1]
-    room = np.empty(_SLAB, np.int64)
-    for first in range(0, points, _SLAB):
-        rise = room[: points - first]
-        base = 0
-        for i in range(len(rise)):
-            base += values[0, np.uint64(first + i)]
-            rise[i] = values[1, np.uint64(first + i)] - values[0, np.uint64(first + i)]
-        for voter in range(start, stop):
-            given = labels[voter, first:]
-            total = base
-            for i in range(len(rise)):
-                total += rise[i] & -np.int64(given[i])
-            sums[voter] += total
-
-
-@jit
-def _sums_many(labels: ndarray, values: ndarray, sums: ndarray, start: int, stop: int) -> None:
-    points = labels.shape[1]
-    for first in range(0, points, _SLAB):
-        last = min(first + _SLAB, points)
-        for voter in range(start, stop):
-            total = 0
-            for point in range(np.uint64(first), np.uint64(last)):
-                total += values[labels[voter, point], point]
-            sums[voter] += total
-
-
-def label_sums(labels: Tensor, values: Tensor) -> Tensor:
-    sums = np.zeros(len(labels), np.int64)
-    function = _sums_two if len(values) == 2 else _sums_many
-    spread(function, len(labels), labels.numel(), labels.numpy(), values.numpy(), sums)
-    return torch.from_numpy(sums)

@@ -1,6 +1,5 @@
 """`labels` is uint8 `[m, N]`: the label, below k, that each of m voters gives to each point."""
 
-import torch
 from torch import Tensor
 
 _ENTRIES = 2**22  # converted to 64 bits at a time
@@ -18,12 +17,3 @@ def tally(labels: Tensor, weights: Tensor, classes: int) -> Tensor:
         for label in range(classes):
             totals[label] += shares @ (rows == label).double()
     return totals
-
-
-def label_sums(labels: Tensor, values: Tensor) -> Tensor:
-    """Each voter's int64 sum `[m]`, over the points, of the int64 `values [k, N]` at the labels that it gives.
-
-    The largest magnitudes at the points add up to under 2**62.
-    """
-    step = max(1, _ENTRIES // max(1, labels.shape[1]))
-    return torch.cat([values.gather(0, rows.long()).sum(1) for rows in labels.split(step)])

@@ -113,7 +113,7 @@ class LinearProgramPlayer:
         """Ask the oracle for hypotheses that beat the restricted game. Its answer may raise the lower bound."""
         q = self._prices
         turn = Turn("prices", self._problem.numbers, self.round)
-        offered, least = self._oracle._offers(
+        offered, least, _ = self._oracle._offers(
             q[None], self._labels, self._costs, _NEW_HYPOTHESES, self._memo, turn
         )
         lower = float(least) * (1 - ROUNDING)

@@ -9,8 +9,7 @@ from torch import Tensor
 from ...runtime.sampling import sample
 from ...runtime.shards import Shards
 from ..ensemble import Ensemble
-from .committee import on_grid
-from .result import Vote
+from .result import Vote, on_grid
 
 _MOST_ROWS = 2**16  # of each label; the fit has only k numbers to find
 

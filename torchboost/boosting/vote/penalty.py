@@ -1,106 +1,91 @@
-"""Chooses the penalty by cross-validation, with the folds as one batch."""
+"""Chooses the penalty by cross-validation. The folds and the fit on all rows share every pass and every search."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from torch import Tensor
+import torch
 
-from ...runtime.memo import Turn
-from ...runtime.sums import exact_sum
-from ..driver import Run
-from .committee import Committee
-from .log_loss import LogLoss, Points
-from .search import Recruiter
-from .vote_player import VotePlayer
+from ...hypotheses.basis import Candidates
+from .admission import ColumnGeneration
+from .solver import Solver
 
-_STEP = 0.5  # from one penalty to the next
 _LOWEST = 0.1  # penalty, in units of one row's share
-_PATIENCE = 2  # steps that do not lower the held-out loss by
-_PROGRESS = 2e-3  # this share of it
-_CLEARLY_WORSE = 5e-3  # a held-out loss this far above the best ends the path at once
-_PRECISION = 0.2  # a fold is fitted well enough when no edge exceeds the penalty by this share of it
-
-# Refits get this heavy only with many rows, or with many voters that still pay. Two folds then show the way, and the
-# path takes shorter steps and ends at the first idle one, since each takes many times as long as the one before.
-_HEAVY_REFIT = 2e7  # operations in a Newton step
-_FOLDS_WHEN_HEAVY = 2
-_HEAVY_STEP = 0.7
+_LONG_STEP = 0.5  # from one penalty to the next, while the held-out loss falls fast
+_SHORT_STEP = 0.7
+_FAST = 1e-2  # a step's gain, as a share of the held-out loss
+_PROGRESS = 1e-3  # the same
+_TOLERANCE = 0.05  # the finest of a refit, as a share of the penalty
 
 
-@dataclass(frozen=True)
-class Fold:
-    committee: Committee
-    held_out: Tensor  # [N]: the weights of the rows that it does not train on
+class Caution(NamedTuple):
+    """How much evidence the path wants. The rises are shares of the least held-out loss so far."""
 
-    def held_out_loss(self) -> float:
-        losses = self.committee.evaluation.losses
-        return float(exact_sum(losses * self.held_out, self.committee.loss.points.shards))
+    excess: float  # a penalty has been tried well enough when no edge exceeds it by this share of it
+    rise: float  # which ends the path, once its penalty has been tried
+    early_rise: float  # which ends the path before that
+    patience: int  # steps without progress that end the path
 
 
-def make_folds(points: Points, weights: Tensor, hands: Tensor, count: int) -> list[Fold]:
-    """`hands` has each point's fold."""
-    return [
-        Fold(Committee(LogLoss(points, weights * (hands != fold))), weights * (hands == fold))
-        for fold in range(count)
-    ]
+CAREFUL = Caution(excess=0.2, rise=5e-3, early_rise=5e-2, patience=4)
+QUICK = Caution(excess=0.5, rise=5e-4, early_rise=5e-4, patience=2)  # where the held-out loss is smooth
 
 
 class Path:
-    """Falling penalties, until the held-out loss stops falling with them."""
+    """Falling penalties, until the held-out loss stops falling with them. It keeps the full fit at the best one."""
 
-    def __init__(self, start: float, rows: int) -> None:
-        self._lowest = _LOWEST / rows
-        self.penalty = self.best_penalty = max(start, self._lowest)
+    def __init__(self, solver: Solver, start: float, caution: Caution) -> None:
+        self._solver = solver
+        self._caution = caution
+        self._lowest = _LOWEST / solver.sample.count
+        self._first_penalty = self.penalty = self.best_penalty = max(start, self._lowest)
+        self.best_vote = solver.vote()
         self.over = False
-        self._best_losses: list[float] = []  # of each fold
+        self._best_loss = math.inf
         self._idle_steps = 0
 
-    def step(self, folds: list[Fold], is_heavy: bool = False) -> None:
-        """Note how the folds did at this penalty, and move to the next. The last folds may have dropped out."""
-        losses = [fold.held_out_loss() for fold in folds]
-        loss = sum(losses)
-        best = sum(self._best_losses[: len(folds)]) if self._best_losses else math.inf
-        self._idle_steps = 0 if loss < best * (1 - _PROGRESS) else self._idle_steps + 1
-        if loss < best:
-            self._best_losses = losses
+    def has_tried(self, largest_edge: float) -> bool:
+        """Whether the folds are near enough to their optimum to show which way the held-out loss goes."""
+        is_near = largest_edge <= self.penalty * (1 + self._caution.excess)
+        return is_near or self._has_risen(self._caution.early_rise)
+
+    def step(self) -> None:
+        """Note how the folds did at this penalty, and move to the next."""
+        gain = self._gain()
+        self._idle_steps = 0 if gain > _PROGRESS else self._idle_steps + 1
+        self.over = self._idle_steps >= self._caution.patience or self._has_risen(self._caution.rise)
+        if gain > 0:
+            self._best_loss = self._solver.held_out_loss
             self.best_penalty = self.penalty
-        self.penalty *= _HEAVY_STEP if is_heavy else _STEP
-        patience = 1 if is_heavy else _PATIENCE
-        clearly_worse = loss > best * (1 + _CLEARLY_WORSE)
-        self.over = self._idle_steps >= patience or clearly_worse or self.penalty < self._lowest
+            self.best_vote = self._solver.vote()
+        self.penalty *= _LONG_STEP if gain > _FAST else _SHORT_STEP
+        self.over |= self.penalty < self._lowest
+
+    def _gain(self) -> float:
+        return 1 - self._solver.held_out_loss / self._best_loss
+
+    def _has_risen(self, share: float) -> bool:
+        """Whether the held-out loss has fallen, and then risen by this share. At first it may rise by chance."""
+        return self._gain() < -share and self.best_penalty < self._first_penalty
 
 
 class PathPlayer:
-    """Follows the path from the penalty at which the first voter enters. A round is one search for all folds."""
+    """Follows the path from the penalty at which the first voter enters. A round is one search for all fits."""
 
-    def __init__(self, recruiter: Recruiter, folds: list[Fold], rows: int) -> None:
+    def __init__(self, generation: ColumnGeneration, caution: Caution) -> None:
         self.round = 0
-        self._recruiter = recruiter
-        self._folds = folds
-        self._rows = rows
+        self._generation = generation
+        self._caution = caution
 
     def next_review(self) -> int:
         return self.round + 1
 
     def advance(self, rounds: int) -> None:
-        for _ in range(rounds):
-            self.round += 1
-            voters = len(self._folds[0].committee.ids)
-            is_heavy = voters * (self._rows + voters**2) > _HEAVY_REFIT
-            if is_heavy:
-                del self._folds[_FOLDS_WHEN_HEAVY:]
-            committees = [fold.committee for fold in self._folds]
-            offers = self._recruiter.search(
-                committees, Turn("folds", tuple(range(len(committees))), self.round)
-            )
-            largest_edge = max(offer.largest_edge for offer in offers)
-            if self.round == 1:
-                self._path = Path(largest_edge, self._rows)
-            if largest_edge <= self._path.penalty * (1 + _PRECISION):
-                self._path.step(self._folds, is_heavy)
-            for committee, offer in zip(committees, offers):
-                if not self._path.over and offer.largest_edge > self._path.penalty * (1 + _PRECISION / 2):
-                    self._recruiter.strengthen(committee, offer, self._path.penalty, _PRECISION / 4)
+        self.round += 1
+        found = self._search()
+        if self._path.has_tried(float(found.largest_edge[1:].max())):
+            self._path.step()
+        if not self._path.over:
+            self._generation.improve(found, self._path.penalty, _TOLERANCE, self.round)
 
     def review(self) -> bool:
         return self._path.over
@@ -108,19 +93,27 @@ class PathPlayer:
     def result(self) -> Path:
         return self._path
 
+    def _search(self) -> Candidates:
+        found = self._generation.search(self.round)
+        if self.round == 1:
+            self._path = Path(self._generation.solver, float(found.largest_edge[1:].max()), self._caution)
+        return found
 
-def choose_penalty(recruiter: Recruiter, folds: list[Fold], rows: int, rounds: int, run: Run) -> Path:
-    """`rows` counts those of positive weight on all ranks."""
-    if recruiter.max_voters is None:
-        return run.play(PathPlayer(recruiter, folds, rows), rounds)
 
-    # A large penalty picks poor short votes. So the folds pick their voters first, and the path only shrinks those.
-    committees = [fold.committee for fold in folds]
-    offers = recruiter.search(committees, Turn("start", tuple(range(len(folds))), 1))
-    path = Path(max(offer.largest_edge for offer in offers), rows)
-    run.play(VotePlayer(recruiter, committees, 1 / rows, _PRECISION / 10, "folds"), rounds)
-    while not path.over:
-        for committee in committees:
-            committee.refit(path.penalty, _PRECISION / 4 * path.penalty)
-        path.step(folds)
-    return path
+class ShortPathPlayer(PathPlayer):
+    """A large penalty picks poor short votes. So the fits pick their voters first, and the path only shrinks those."""
+
+    _picking = True
+
+    def advance(self, rounds: int) -> None:
+        generation = self._generation
+        solver = generation.solver
+        assert generation.short is not None
+        self.round += 1
+        if self._picking:
+            admitted = generation.improve(self._search(), 1 / solver.sample.count, _TOLERANCE, self.round)
+            self._picking = admitted and bool(generation.short.have_room(solver).any())
+        else:
+            penalty = self._path.penalty
+            generation.refit(penalty, torch.full_like(solver.losses, _TOLERANCE * penalty), self.round)
+            self._path.step()

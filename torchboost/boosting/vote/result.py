@@ -7,6 +7,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from torchboost_kernels.vote_step import GRID
+
 from ...games.costs import as_costs, cheapest_labels, require_some_cost
 from ...hypotheses.seams import Voters
 from ...hypotheses.voters import label_names, listed, restored_voters
@@ -16,6 +18,11 @@ from ...runtime.pickling import PickledAsFile
 from .log_loss import softmax
 
 _FIGURES = "hypotheses", "weights", "intercept", "penalty", "objective", "gap"
+
+
+def on_grid(weights: Tensor) -> Tensor:
+    """Round weights so finely that nothing is lost, and so that every sum of them is exact."""
+    return (weights * GRID).round() / GRID
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -33,6 +40,7 @@ class Vote(PickledAsFile):
         penalty: The price of a unit of weight, as given or as cross-validation chose it.
         objective: The mean log loss on the training rows, plus `penalty * weights.sum()`.
         gap: No vote of the class has an objective below `objective - gap`. It is inf if the search is not exact.
+        converged: False if the rounds ran out, Ctrl-C came or rounding stalled the fit before `tol` was met.
     """
 
     hypotheses: Tensor
@@ -45,6 +53,7 @@ class Vote(PickledAsFile):
     _costs: Tensor  # [..., k, k]
     _coding: Coding
     _names: list[object] | None = None  # of the labels, if a classifier knows them
+    converged: bool = True
 
     _kind = "vote"
 
@@ -85,9 +94,10 @@ class Vote(PickledAsFile):
 
     def __repr__(self) -> str:
         gap = f", gap {self.gap:.2g}" if self.gap.isfinite() else ""
+        unfinished = "" if self.converged else ", not converged"
         return (
             f"Vote({len(self.weights)} voters, {len(self.intercept)} classes, penalty {self.penalty:.3g}, "
-            f"objective {self.objective:.6g}{gap})"
+            f"objective {self.objective:.6g}{gap}{unfinished})"
         )
 
     def _scores(self, X: Any) -> Tensor:
@@ -100,7 +110,7 @@ class Vote(PickledAsFile):
     def _saved(self) -> files.Saved:
         voters = self._voters.saved()
         names = self._names and [str(name) for name in self._names]
-        fields = voters.fields | self._coding.saved() | {"label_names": names}
+        fields = voters.fields | self._coding.saved() | {"label_names": names, "converged": self.converged}
         figures = {name: getattr(self, name) for name in _FIGURES}
         return files.Saved(fields, voters.tensors | figures | {"costs": self._costs})
 
@@ -109,6 +119,7 @@ class Vote(PickledAsFile):
         return cls(
             **{name: tensors[name] for name in _FIGURES},
             _names=fields.get("label_names"),
+            converged=fields.get("converged", True),
             _voters=restored_voters(fields, tensors),
             _costs=tensors["costs"],
             _coding=Coding.restored(fields),

@@ -1,62 +1,73 @@
-"""Column generation at one penalty: add the hypotheses whose edge exceeds it, refit, and repeat."""
+"""Fits one vote at one penalty, until the duality gap proves it good enough."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from ...runtime.memo import Turn
-from .committee import Committee
-from .search import Offer, Recruiter
+from .admission import ColumnGeneration
+from .log_loss import lower_bound
+from .solver import Start
+
+_PATIENCE = 4  # rounds in a row that lower neither the objective nor the gap
 
 
 class Standing(NamedTuple):
     """No vote of the class has an objective below `lower`, if the class is searched exactly."""
 
-    committee: Committee
+    vote: Start
+    objective: float
     lower: float
-    finished: bool
+    state: Literal["improving", "converged", "stalled"]
 
 
 class VotePlayer:
-    """Plays each committee until its duality gap is within `tol` of its objective, or it can gain nothing more."""
+    """A round searches the class, bounds the optimum by what it found, and then admits voters and refits."""
 
-    def __init__(
-        self, recruiter: Recruiter, committees: list[Committee], penalty: float, tol: float, name: str
-    ) -> None:
+    def __init__(self, generation: ColumnGeneration, penalty: float, tol: float, *, exact: bool) -> None:
         self.round = 0
-        self._recruiter = recruiter
+        self._generation = generation
+        self._solver = generation.solver
         self._penalty = penalty
         self._tol = tol
-        self._name = name
-        self._standings = [Standing(committee, 0.0, False) for committee in committees]
+        self._exact = exact
+        self._lower = 0.0
+        self._least_gap = math.inf
+        self._idle_rounds = 0
+        self._state: Literal["improving", "converged", "stalled"] = "improving"
 
     def next_review(self) -> int:
         return self.round + 1
 
     def advance(self, rounds: int) -> None:
-        for _ in range(rounds):
-            self.round += 1
-            playing = tuple(
-                number for number, standing in enumerate(self._standings) if not standing.finished
-            )
-            committees = [self._standings[number].committee for number in playing]
-            offers = self._recruiter.search(committees, Turn(self._name, playing, self.round))
-            for number, offer in zip(playing, offers):
-                self._standings[number] = self._respond(self._standings[number], offer)
+        solver = self._solver
+        self.round += 1
+        found = self._generation.search(self.round)
+        intercept_slopes = solver.gradient[0, : solver.outputs]
+        largest_edge = float(found.largest_edge)
+        lower = lower_bound(
+            solver.sample, solver.probabilities[0], intercept_slopes, largest_edge, self._penalty
+        )
+        # Without an exact search, an old bound says nothing of what later searches find.
+        self._lower = max(lower, self._lower) if self._exact else lower
+
+        before = self._objective()
+        gap = before - self._lower
+        short = self._generation.short
+        if gap <= self._tol * before or (short and solver.settled and not short.have_room(solver)):
+            self._state = "converged"
+            return
+        self._generation.improve(found, self._penalty, self._tol / 4, self.round)
+
+        gained = gap < 0.99 * self._least_gap or self._objective() < before * (1 - 1e-12)
+        self._least_gap = min(gap, self._least_gap)
+        self._idle_rounds = 0 if gained else self._idle_rounds + 1
+        if self._idle_rounds == _PATIENCE:
+            self._state = "stalled"
 
     def review(self) -> bool:
-        return all(standing.finished for standing in self._standings)
+        return self._state != "improving"
 
-    def result(self) -> list[Standing]:
-        return list(self._standings)
+    def result(self) -> Standing:
+        return Standing(self._solver.vote(), self._objective(), self._lower, self._state)
 
-    def _respond(self, standing: Standing, offer: Offer) -> Standing:
-        committee = standing.committee
-        lower = committee.loss.lower_bound(offer.balanced, offer.largest_edge, self._penalty)
-        if self._recruiter.oracle.exact:  # otherwise an old bound says nothing of what later searches find
-            lower = max(lower, standing.lower)
-        before = committee.objective(self._penalty)
-        if before - lower <= self._tol * before or not self._recruiter.has_room(committee):
-            return Standing(committee, lower, finished=True)
-        self._recruiter.strengthen(committee, offer, self._penalty, precision=self._tol / 4)
-        stalled = committee.objective(self._penalty) > before - 4 * math.ulp(before)
-        return Standing(committee, lower, finished=stalled)
+    def _objective(self) -> float:
+        return float(self._solver.objectives(self._penalty))

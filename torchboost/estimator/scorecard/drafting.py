@@ -10,7 +10,7 @@ from torch import Tensor
 from torchboost_kernels.tree.reference import goes_right
 
 from ...boosting.rows import Rows
-from ...boosting.vote.log_loss import LogLoss, Points
+from ...boosting.vote.log_loss import mean_log_loss
 from ...boosting.vote.result import Vote
 from ...hypotheses.binned import RuleVoters
 from ...runtime.sampling import scrambled
@@ -53,9 +53,9 @@ def as_scorecard(vote: Vote, rows: Rows, fitted_bins: Tensor, shards: Shards, se
     )
 
     # Rounding has made another vote of the same class, so the lower bound stands, and the gap is measured again.
-    loss = LogLoss(Points.of(rows.labels, classes, shards), rows.weights.double())
     scores = outputs_of(card.in_points.of_bins(fitted_bins)).scores
-    objective = loss.evaluate(scores.T.contiguous()).mean_loss + card.quality.penalty * draft.weight
+    loss = mean_log_loss(scores.T.contiguous(), rows.labels, rows.weights.double(), shards)
+    objective = loss + card.quality.penalty * draft.weight
     gap = max(objective - float(vote.objective - vote.gap), 0.0)
     return dataclasses.replace(card, quality=card.quality._replace(objective=objective, gap=gap))
 

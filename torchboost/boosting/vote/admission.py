@@ -1,0 +1,58 @@
+"""Column generation: which of the hypotheses that a search found join each fit, and how closely it is then refitted."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ...hypotheses.basis import Candidates
+from ...runtime.memo import Turn
+from .short_votes import ShortVotes
+from .solver import Solver
+
+_FEWEST_CANDIDATES = 64  # a large vote looks at as many as it has voters
+_CATCH_UP = 0.4  # a refit leaves this share of the largest excess of an edge over the penalty
+_SAME_EDGE = 2e-11  # edges this close are taken for those of twins, which give the same labels
+
+
+@dataclass(frozen=True)
+class ColumnGeneration:
+    """The two halves of a round. `stage` names its rounds in a checkpoint."""
+
+    solver: Solver
+    short: ShortVotes | None
+    stage: str
+
+    def search(self, round: int) -> Candidates:
+        voters = int(self.solver.allowed.sum(1).max())
+        turn = Turn(f"{self.stage}: search", tuple(range(len(self.solver.allowed))), round)
+        return self.solver.search(max(_FEWEST_CANDIDATES, voters), turn)
+
+    def improve(self, found: Candidates, penalty: float, precision: float, round: int) -> bool:
+        """Admit the candidates whose edge exceeds the penalty, and refit. Returns whether any was admitted.
+
+        `precision` is the finest tolerance of the refit, as a share of the penalty.
+        """
+        chosen = (found.edges > penalty) & ~self._twins(found.edges)
+        tolerance = torch.full_like(found.largest_edge, precision * penalty)
+        if self.short:
+            chosen = self.short.most_gainful(self.solver, found, chosen, penalty)
+        else:
+            tolerance.clamp_(min=_CATCH_UP * (found.largest_edge - penalty).clamp(max=penalty))
+        self.solver.admit(found.ids, chosen, penalty, keep_idle=self.short is None)
+        self.refit(penalty, tolerance, round)
+        return bool(chosen.any())
+
+    def refit(self, penalty: float, tolerance: Tensor, round: int) -> None:
+        self.solver.refit(penalty, tolerance, f"{self.stage}: weights after round {round}")
+
+    def _twins(self, edges: Tensor) -> Tensor:
+        """Which candidates have the edge of an active voter, or of a better candidate. Twins would split a weight."""
+        solver = self.solver
+        active = torch.where(solver.allowed, -solver.gradient[:, solver.outputs :], torch.inf).sort().values
+        nearby = torch.searchsorted(active, edges + _SAME_EDGE) - torch.searchsorted(
+            active, edges - _SAME_EDGE
+        )
+        twins = nearby > 0
+        twins[:, 1:] |= edges.diff() > -_SAME_EDGE
+        return twins

@@ -1,0 +1,72 @@
+"""The covariances of voters under the loss's curvature, estimated from a sample of the rows.
+
+They only steer `fit_vote`'s steps, and never enter its gap. The sample's terms are rounded to whole numbers whose
+products add up to under 2**53, so the estimate depends on neither threads nor shards.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from torchboost_kernels.vote_step import Metric
+
+from ..runtime.sampling import scrambled
+from ..runtime.shards import Shards
+from ..runtime.sums import exact_sum
+
+_SAMPLE = 4096  # rows, over all outputs
+_LEAST_SAMPLE = 512  # for each output
+_DAMPING = 0.3  # of one sampled row, so that a direction which the sample missed does not seem flat
+
+
+class Covariances:
+    """Estimates for this rank's `points` rows. Each row has a fixed draw, which decides whether it is sampled."""
+
+    def __init__(self, points: int, shards: Shards, device: torch.device) -> None:
+        positions = shards.before(points) + torch.arange(points, device=device)
+        self._draws = (scrambled(positions, 0).double() + 0.5) / 2**31
+        self._shards = shards
+
+    def metric(self, predictions: Sequence[Tensor], curvature: Tensor, largest_block: int) -> Metric:
+        """The metric of voters' labels `[N]` or dice `[N, k]` under `curvature [K, N]`, in blocks of equal size."""
+        voters, outputs = len(predictions), len(curvature)
+        blocks = max(1, -(-voters // largest_block))
+        size = max(1, -(-voters // blocks))
+        totals = exact_sum(curvature, self._shards).clamp(min=1e-200)
+
+        # A row is sampled in proportion to its curvature, and then stands for the rows that were not.
+        typical = totals / max(_LEAST_SAMPLE, _SAMPLE // outputs)
+        units = totals / 2**48
+        rows = [(self._draws * each < own).nonzero()[:, 0] for own, each in zip(curvature, typical)]
+        roots = [
+            (curvature[output, rows[output]].clamp(min=typical[output]) / units[output]).sqrt().round()
+            for output in range(outputs)
+        ]
+
+        gram = totals.new_zeros(voters, size)
+        means = totals.new_zeros(voters, outputs)
+        starts = [*range(0, voters, size), voters]
+        for first, end in itertools.pairwise(starts):
+            block = torch.stack(list(predictions[first:end]))
+            for output, (own_rows, own_roots) in enumerate(zip(rows, roots)):
+                terms = _terms(block, own_rows, own_roots, output if outputs > 1 else 1)
+                products = self._shards.sum(terms @ terms.T)
+                sums = products[-1, :-1]
+                means[first:end, output] = mean = sums / products[-1, -1].clamp(min=1)
+                gram[first:end, : end - first] += (products[:-1, :-1] - sums.outer(mean)) * units[output]
+            gram[first:end].diagonal().add_(_DAMPING * typical.max())
+        if outputs == 1:  # a voter adds -1 or 1, rather than 0 or 1
+            gram, means = 4 * gram, 2 * means - 1
+        return Metric(torch.tensor(starts, device=totals.device), gram, means, totals)
+
+
+def _terms(predictions: Tensor, rows: Tensor, roots: Tensor, label: int) -> Tensor:
+    """Each voter's share of a vote for the label on these rows, times their `roots`, and last the roots themselves."""
+    terms = roots.new_ones(len(predictions) + 1, len(rows))
+    if predictions.ndim == 3:
+        terms[:-1] = predictions[:, rows, label]
+        return terms.mul_(roots).round_()
+    terms[:-1] = predictions.gather(1, rows.expand(len(predictions), -1)).eq_(label)
+    return terms.mul_(roots)

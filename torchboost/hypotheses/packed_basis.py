@@ -1,0 +1,121 @@
+"""Any class in `fit_vote`: the active voters' predictions are packed into bytes, eight binary voters to a byte."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from torchboost_kernels.vote_step import Metric
+
+from ..runtime.memo import Memo, Turn
+from ..runtime.memory import Footprint
+from ..runtime.shards import Shards
+from .basis import Candidates, Encoding, Gradient, as_jumps, by_label, outputs_of, step_functions
+from .covariance import Covariances
+from .seams import Shortlist
+
+_BLOCK = 128  # voters whose covariances are estimated together
+_DIGIT_BITS = 7
+_DIGITS = 4  # hold a die's probability exactly: it is a multiple of 2**-24, from 0 to 1
+
+
+class Searchable(Protocol):
+    """What packing needs of an `Oracle`."""
+
+    points: int
+    _by_point: Shards
+
+    def _shortlist(self, losses: Tensor, memo: Memo, turn: Turn) -> Shortlist: ...
+
+    def _labels(self, ids: Tensor, classes: int) -> Tensor: ...
+
+    def _bytes_a_prediction(self, classes: int) -> int: ...
+
+    def _footprint(self, classes: int, working_set: bool) -> Footprint: ...
+
+
+class PackedBasis:
+    """The `Basis` of any class. A pass takes time in proportion to the number of active voters."""
+
+    needs_rows = True
+    constraints: tuple[int, ...] = ()
+
+    def __init__(self, oracle: Searchable, classes: int, device: torch.device) -> None:
+        self._oracle = oracle
+        self._classes = classes
+        self._covariances = Covariances(oracle.points, oracle._by_point, device)
+        self._predictions: dict[int, Tensor] = {}  # of the active voters, in order: labels [N] or dice [N, k]
+
+    def encode(self, ids: Tensor) -> Encoding:
+        known = self._predictions
+        new = [id for id in ids.tolist() if id not in known]
+        for some in ids.new_tensor(new).split(_BLOCK) if new else ():
+            known.update(zip(some.tolist(), map(Tensor.clone, self._oracle._labels(some, self._classes))))
+        self._predictions = {id: known[id] for id in ids.tolist()}
+
+        predictions = list(self._predictions.values())
+        if predictions and predictions[0].ndim == 2:
+            return _encode_dice(torch.stack(predictions))
+        return _encode_labels(predictions, self._classes, self._oracle.points, ids.device)
+
+    def metric(self, curvature: Tensor) -> Metric:
+        return self._covariances.metric(list(self._predictions.values()), curvature, _BLOCK)
+
+    def search(self, gradient: Gradient, count: int, memo: Memo, turn: Turn) -> Candidates:
+        assert gradient.by_row is not None
+        ids, least, losses = self._oracle._shortlist(by_label(gradient.by_row).mT, memo, turn)
+        edges = -(least[:, None] if losses is None else losses[:, :count])
+        return Candidates(ids[:, :count], edges.contiguous(), -least)
+
+    def bytes_needed(self, voters: int, fits: int) -> int:
+        search = self._oracle._footprint(self._classes, False)
+        predictions = 2 * (voters + _BLOCK) * self._oracle._bytes_a_prediction(self._classes)
+        return (
+            (predictions + 64 * fits * self._classes) * self._oracle.points
+            + search.shared
+            + 2 * fits * search.each
+        )
+
+
+def _encode_labels(labels: list[Tensor], classes: int, points: int, device: torch.device) -> Encoding:
+    """Each voter's `labels [N]` are one digit of a byte, in base k."""
+    digits = max(count for count in range(1, 9) if classes**count <= 256)
+    step = _BLOCK - _BLOCK % digits
+    codes = torch.zeros(max(1, -(-len(labels) // digits)), points, dtype=torch.uint8, device=device)
+    for first in range(0, len(labels), step):
+        block = torch.stack(labels[first : first + step])
+        for digit in range(digits):
+            own = block[digit::digits]
+            codes[first // digits : first // digits + len(own)].add_(own, alpha=classes**digit)
+
+    width = classes**digits
+    index = torch.arange(len(labels), device=device)
+    every_code = torch.arange(width, device=device)
+    by_digit = every_code // classes ** torch.arange(digits, device=device)[:, None] % classes
+    shape = outputs_of(classes), len(codes), width
+    return Encoding(
+        codes[None], width, step_functions(index // digits, every_code, by_digit[index % digits], shape)
+    )
+
+
+def _encode_dice(dice: Tensor) -> Encoding:
+    """Each probability of `dice [m, N, k]` is written as digits, in columns that only its own output reads."""
+    voters, points, classes = dice.shape
+    outputs = outputs_of(classes)
+    device = dice.device
+    wholes = (dice[..., -outputs:] * 2**24).int().permute(2, 0, 1)
+    width = 1 << _DIGIT_BITS
+    codes = torch.empty(outputs, voters, _DIGITS, points, dtype=torch.uint8, device=device)
+    for digit in range(_DIGITS):
+        codes[:, :, digit] = (wholes >> _DIGIT_BITS * digit) & (width - 1)
+
+    sizes = torch.zeros(_DIGITS, width, dtype=torch.float64, device=device)
+    sizes[:, 1:] = 2.0 ** (_DIGIT_BITS * torch.arange(_DIGITS, device=device)[:, None] - 24)
+    sizes[-1, (2**24 >> _DIGIT_BITS * (_DIGITS - 1)) + 1 :] = 0  # the leading digit goes no higher
+    if outputs == 1:  # the voter adds 2p - 1
+        sizes *= 2
+        sizes[0, 0] = -1
+    shape = outputs, voters * _DIGITS, width
+    cells = torch.arange(outputs * voters * sizes.numel(), device=device).view(outputs, voters, -1)
+    jumps = as_jumps(cells.transpose(0, 1).flatten(1), sizes.flatten().repeat(voters, outputs), shape)
+    return Encoding(codes.flatten(1, 2), width, jumps)
