@@ -20,6 +20,12 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def unwrapped(monkeypatch):
+    """Reports keep each paragraph on one line, so that no test depends on where a line would wrap."""
+    monkeypatch.setattr("torchboost.cli.report.WIDTH", 10**6)
+
+
 @pytest.fixture
 def set_threads():
     before = torch.get_num_threads()

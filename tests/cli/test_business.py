@@ -54,7 +54,7 @@ def test_with_a_time_the_latest_rows_are_held_out_at_each_step(run, loans, fits)
 
 def test_the_report_counts_the_rows_trained_on_and_says_what_is_weighted(run, loans, fits):
     loans.assign(weight=1 + np.arange(400) % 5).to_csv("loans.csv", index=False)
-    text = " ".join(run.text(FIT, "--bags", "1", "--weight", "weight").split())
+    text = run.text(FIT, "--bags", "1", "--weight", "weight")
     assert "trained on 256 rows x 3 features. It held out 64 to stop on, and 80 to test on." in text
     assert "These figures are not weighted" in text
     test = pd.read_csv("loans.csv")[~fits[0]["used"]]
@@ -135,10 +135,10 @@ def test_predict_and_export_keep_the_cost_that_is_left_out(run, loans):
     run.text(FIT, "--fp", "3", "--fn", "2")
     expected = tb.load("model").predict(loans[COLUMNS], fp_cost=3, fn_cost=9).tolist()
     assert run.json("predict model loans.csv --fn 9")["predictions"] == expected
-    said = " ".join(run.text("export model --fn 9").split())
+    said = run.text("export model --fn 9")
     assert ("costs 3." in said, "costs 9." in said) == (True, True)
     loans.assign(loss=9).to_csv("loans.csv", index=False)
-    said = " ".join(run.text("predict model loans.csv --fn loss -o out.csv").split())
+    said = run.text("predict model loans.csv --fn loss -o out.csv")
     assert "A false positive costs 3, and a false negative its row's 'loss'." in said
 
 

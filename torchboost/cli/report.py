@@ -10,6 +10,7 @@ from typing import Any
 
 from ..runtime import files
 
+WIDTH = 100  # of a paragraph
 LADDER_LABELS = 20  # the most for which `thresholds` gives the whole ladder
 
 
@@ -20,11 +21,8 @@ class Report:
     status: int = 0
 
     def say(self, *sentences: str) -> None:
-        self.blocks.append(
-            textwrap.fill(
-                " ".join(filter(None, sentences)), 100, break_on_hyphens=False, break_long_words=False
-            )
-        )
+        text = " ".join(filter(None, sentences))
+        self.blocks.append(textwrap.fill(text, WIDTH, break_on_hyphens=False, break_long_words=False))
 
     def table(self, header: Sequence[object], rows: Sequence[Sequence[object]], title: str = "") -> None:
         cells = [
