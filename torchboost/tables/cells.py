@@ -167,6 +167,7 @@ def factorize(column: ndarray) -> tuple[list[str | None], ndarray]:
     if column.dtype != object:
         values, places = np.unique(column, return_inverse=True)
         return [as_word(value) for value in values], places
-    seen: dict[Any, int] = {}
-    places = np.fromiter((seen.setdefault(value, len(seen)) for value in column), np.int64, len(column))
+    cells = column.tolist()
+    seen = {value: index for index, value in enumerate(dict.fromkeys(cells))}
+    places = np.fromiter(map(seen.__getitem__, cells), np.int64, len(cells))
     return [as_word(value) for value in seen], places
