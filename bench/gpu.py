@@ -64,6 +64,7 @@ STAGES = {
     "fits": Stage(["fits"], 300, is_check=True),
     "pool": Stage(["limits", "pool", "pool10"], 120),
     "stumps": Stage(["limits", "stumps", "stumps10", "hedge", "against_the_cpu"], 240),
+    "vote": Stage(["tall-vote", "long-vote"], 120),
     "games": Stage(["games"], 90),
     "fit": Stage(["limits", "forest", "fit"], 180),
     "deep-trees": Stage(["limits", "deep-trees"], 120),

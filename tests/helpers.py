@@ -12,6 +12,7 @@ from scipy.optimize import linprog
 from sklearn.datasets import load_breast_cancer
 
 ROOT = Path(__file__).resolve().parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
 
 
 def environment(**more):

@@ -73,8 +73,10 @@ def test_the_check_notices_an_upward_import_and_a_circle():
 
 
 def private_imports(edges):
-    """Beyond the plumbing that knows nothing of tables or models: devices, ranks, memory, and writing a file whole."""
-    plumbing = {f"torchboost.runtime.{name}" for name in ("devices", "shards", "memory", "files")}
+    """Beyond the plumbing that knows nothing of tables or models: devices, ranks, memory, logs and whole files."""
+    plumbing = {
+        f"torchboost.runtime.{name}" for name in ("devices", "shards", "memory", "checkpoint", "files")
+    }
     allowed = {"torchboost", "torchboost.plots", *plumbing}
     return [
         (module, target)

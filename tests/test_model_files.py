@@ -10,10 +10,8 @@ import pytest
 import torch
 
 import torchboost as tb
-from tests.helpers import ROOT, close, noisy_table, random_costs, random_pool, same_result
+from tests.helpers import FIXTURES, close, noisy_table, random_costs, random_pool, same_result
 from torchboost.runtime import files
-
-FIXTURES = ROOT / "tests" / "fixtures"
 
 
 @pytest.mark.parametrize("kind", ["pool", "stumps", "trees", "mixture"])

@@ -1,4 +1,5 @@
 import itertools
+import shutil
 
 import cvxpy as cp
 import numpy as np
@@ -9,7 +10,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
 import torchboost as tb
-from tests.helpers import close, noisy_table, random_costs, random_pool
+from tests import released
+from tests.helpers import FIXTURES, close, noisy_table, random_costs, random_pool
+from torchboost.boosting.vote import solver
 from torchboost_kernels import dispatch
 
 
@@ -60,6 +63,111 @@ def test_the_objective_is_a_dense_solver_s_and_the_gap_never_overstates(
     for loose in ({"tol": 0.5}, {"max_voters": 2}):
         rough = tb.fit_vote(hypotheses, y, penalty=penalty, sample_weight=weights, **loose)
         assert rough.objective - rough.gap - 1e-7 <= optimum <= rough.objective + 1e-7
+
+
+@settings(max_examples=12)
+@given(st.integers(2, 3), st.lists(st.sampled_from([-1, 0, 1]), min_size=3, max_size=3), st.integers(0, 99))
+def test_a_monotone_vote_is_the_dense_solver_s_best_of_the_stumps_that_go_the_right_way(
+    classes, directions, seed
+):
+    X, y = noisy_table(90, 3, classes, seed)
+    X[::7, 0] = np.nan
+    stumps = tb.Stumps(X, bins=6)
+    ids = range(stumps.mistakes(y).shape[0])
+    allowed = np.ones(len(ids), bool)
+    for feature, direction in enumerate(directions):
+        ends = np.zeros((2, 3))
+        ends[:, feature] = -9, 9
+        allowed &= stumps.predict(ids, ends).diff()[:, 0].numpy() * direction >= 0
+    optimum = dense_optimum(stumps.predict(ids)[allowed], y, classes, 0.005)
+
+    vote = tb.fit_vote(stumps, y, penalty=0.005, monotone=dict(enumerate(directions)))
+    assert allowed[vote.hypotheses.numpy()].all()
+    assert vote.objective - vote.gap - 1e-7 <= optimum <= vote.objective + 1e-7
+    assert vote.gap <= 1e-3 * vote.objective
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_vote_of_dice_is_the_dense_solver_s(classes):
+    y = torch.arange(120) % classes
+    dice = (torch.randn(7, 120, classes) + torch.eye(classes)[y]).softmax(2)
+    dice[0, :40] = torch.eye(classes)[y[:40]]  # a probability of 1 takes a digit more than the others
+    weights, intercept = cp.Variable(7, nonneg=True), cp.Variable(classes)
+    scores = cp.vstack([dice[..., label].T.numpy() @ weights + intercept[label] for label in range(classes)])
+    losses = cp.log_sum_exp(scores, 0) - cp.sum(cp.multiply(scores, np.eye(classes)[y].T), 0)
+    problem = cp.Problem(cp.Minimize(cp.mean(losses) + 0.01 * cp.sum(weights)), [intercept[0] == 0])
+    optimum = problem.solve(cp.CLARABEL, canon_backend=cp.SCIPY_CANON_BACKEND)
+
+    vote = tb.fit_vote(tb.Pool.from_probabilities(dice), y, penalty=0.01, tol=1e-7)
+    close(vote.objective, optimum, 1e-6)
+    close(objective_of(vote, dice, y), vote.objective, 1e-9)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_any_threads_and_the_reference_kernels_give_the_same_vote_of_stumps(classes, set_threads):
+    X, y = noisy_table(30_000, 5, classes)
+    X[::9, 0] = np.nan
+    votes = []
+    for threads in 1, 3:
+        set_threads(threads)
+        votes.append(tb.fit_vote(tb.Stumps(X), y))
+    set_threads(1)
+    few = tb.Stumps(X[:200], bins=8)
+    votes.append(tb.fit_vote(few, y[:200], penalty=0.02))
+    with dispatch.forced("reference"):
+        votes.append(tb.fit_vote(few, y[:200], penalty=0.02))
+    for first, second in votes[:2], votes[2:]:
+        assert all(
+            torch.equal(getattr(first, name), getattr(second, name))
+            for name in ("weights", "hypotheses", "gap")
+        )
+
+
+def test_no_stump_is_formed_and_a_pass_reads_only_the_table(monkeypatch):
+    X, y = noisy_table(3000)
+    columns = set()
+    passes = solver.gradient_sums
+    monkeypatch.setattr(
+        solver, "gradient_sums", lambda rows, tables: columns.add(rows.codes.shape) or passes(rows, tables)
+    )
+    dispatch.calls.clear()
+    assert len(tb.fit_vote(tb.Stumps(X), y, penalty=1e-3).weights) > 200
+    assert columns == {(1, 6, 3000)}
+    assert not dispatch.calls["stump_labels", "numba"]
+
+
+def test_a_fold_never_uses_a_tree_that_has_seen_its_labels():
+    X, _ = noisy_table(400)
+    y = np.random.default_rng(1).integers(2, size=400)
+    vote = tb.fit_vote(tb.Trees(X, depth=5), y)
+    assert vote.predict_proba(X).std(0).max() < 0.1
+
+
+@pytest.mark.parametrize("kind", ["stumps", "trees", "pool"])
+def test_a_checkpoint_of_format_2_resumes_from_its_voters(kind, tmp_path, monkeypatch):
+    hypotheses, y, _ = released.job(kind)
+    fresh = tb.fit_vote(hypotheses, y, penalty=0.02)
+    starts = []
+    activate = solver.Solver._activate
+    monkeypatch.setattr(
+        solver.Solver, "_activate", lambda own, ids: starts.append(len(ids)) or activate(own, ids)
+    )
+    path = shutil.copy(FIXTURES / f"format2_vote_of_{kind}.checkpoint", tmp_path)
+    resumed, again = (tb.fit_vote(hypotheses, y, penalty=0.02, checkpoint=path) for _ in range(2))
+    assert starts[0] > 1
+    assert resumed.converged
+    assert torch.equal(resumed.weights, again.weights)
+    close(resumed.objective, fresh.objective, rtol=1e-3 if hypotheses.exact else 0.2)
+
+
+def test_a_resumed_vote_takes_no_step_again_and_another_constraint_is_another_job(tmp_path):
+    X, y = noisy_table(300)
+    first = tb.fit_vote(tb.Stumps(X), y, checkpoint=tmp_path / "run")
+    dispatch.calls.clear()
+    assert torch.equal(tb.fit_vote(tb.Stumps(X), y, checkpoint=tmp_path / "run").weights, first.weights)
+    assert not dispatch.calls["proximal_step", "numba"]
+    with pytest.raises(ValueError, match="not a checkpoint of this job"):
+        tb.fit_vote(tb.Stumps(X), y, monotone={0: 1}, checkpoint=tmp_path / "run")
 
 
 def test_a_tight_gap_on_many_rows_means_that_no_edge_exceeds_the_penalty():
@@ -201,6 +309,9 @@ def test_running_out_of_rounds_or_memory_is_said(tmp_path):
         ({"sample_weight": [1e30] * 9 + [1e-300] * 3}, "weight to only one class"),
         ({"penalty": 0}, "penalty is 0; it must be a number above 0"),
         ({"penalty": np.inf}, "penalty is inf"),
+        ({"monotone": {"age": 1}}, "monotone names the column 'age'"),
+        ({"monotone": {0: 2}}, r"monotone is 2 for x\[0\]; it must be 1, -1 or 0"),
+        ({"monotone": [1, 1]}, r"monotone has shape \(2,\)"),
         ({"max_voters": 0}, "max_voters is 0"),
         ({"costs": [[0, 0], [0, 0]]}, "all zeros"),
         ({}, "the class 1 has 3 row.s., too few for the 5 folds .* pass penalty=, or folds=3"),
@@ -209,3 +320,9 @@ def test_running_out_of_rounds_or_memory_is_said(tmp_path):
 def test_bad_input_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         tb.fit_vote(tb.Stumps(np.arange(12)[:, None]), [0] * 9 + [1] * 3, **options)
+
+
+def test_only_stumps_can_be_monotone():
+    X, y = noisy_table(50)
+    with pytest.raises(ValueError, match="features of Stumps, but the class is a Rules"):
+        tb.fit_vote(tb.Rules(X), y, monotone={0: 1})

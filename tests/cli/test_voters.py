@@ -37,7 +37,6 @@ def test_a_sweep_of_rules_says_how_many_it_searched_and_shows_its_scorecard(run,
     assert report["scorecard"] == tb.load("card").describe()
     text = run.text(SWEEP, "--max-rules", "3")
     assert "by a vote of 3 rules of up to 2 tests" in text
-    assert "The game searched all" in text
 
 
 def test_exact_trees_can_be_refuted_and_greedy_ones_cannot(run, loans):
@@ -96,7 +95,7 @@ def test_a_pool_is_swept_and_predicts_from_its_voters_columns(run, models):
     vote = tb.fit_vote(tb.Pool.from_probabilities(chances), models["late"] == "yes")
     models[["rule", "network", "tree"]].to_csv("new.csv", index=False)
     close(run.json("predict vote new.csv")["probabilities"], vote.predict_proba(chances), 1e-9)
-    assert "  network" in run.text("sweep models.csv --target late --pool --rounds 20")
+    assert "\nnetwork  " in run.text("sweep models.csv --target late --pool --rounds 20")
     flipped = dict(run.json("fit models.csv --target late --pool --positive no")["importances"])
     assert flipped["network"] == 0 < flipped["wrong"]  # numbers are now the probability of "no"
 

@@ -13,6 +13,7 @@ from torchboost.boosting.rows import Rows
 from torchboost.hypotheses import segments
 from torchboost.runtime.memo import afresh
 from torchboost.runtime.shards import ALONE
+from torchboost_kernels import dispatch
 from torchboost_kernels.gpu.graphs import Repeater
 
 
@@ -127,3 +128,25 @@ def test_a_planted_wait_is_found(device, monkeypatch):
     )
     with pytest.raises(AssertionError):
         launches_of_a_round(player)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_pass_of_a_vote_takes_8_launches_and_no_wait_and_is_replayed_as_a_graph(
+    classes, device, monkeypatch
+):
+    X, y = noisy_table(200, 3, classes)
+    stumps = tb.Stumps(torch.from_numpy(X).to(device), bins=6)
+    tb.fit_vote(stumps, y, penalty=0.1)  # the kernels' first use is checked against their references
+    passes = []
+
+    def counting_repeater(*arguments, **options):
+        repeat = Repeater(*arguments, **options)
+        return lambda key, work: passes.append(counted(repeat, key, work))
+
+    monkeypatch.setattr("torchboost.boosting.vote.solver.Repeater", counting_repeater)
+    dispatch.calls.clear()
+    tb.fit_vote(stumps, y, penalty=0.1)
+    assert len(passes) % 16 == 0
+    assert 0 < passes[0].launches.total() <= 8
+    assert not any(log.waits for log in passes)
+    assert dispatch.calls["graphs", "graphs"] >= len(passes) * 15 // 16

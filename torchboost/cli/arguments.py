@@ -211,29 +211,42 @@ def _voters(parent: argparse.ArgumentParser, depth: str, *, pool: bool) -> None:
         )
 
 
+def _monotone(command: argparse.ArgumentParser) -> None:
+    for flag, never in ("--increasing", "falls"), ("--decreasing", "rises"):
+        command.add_argument(
+            flag,
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="COLUMN",
+            help=f"as these rise, the probability of the positive label never {never}",
+        )
+
+
 def _sweep_settings(parent: argparse.ArgumentParser, *, pool: bool) -> None:
     _split(parent, 0.25)
     parent.add_argument(
         "-o", "--output", metavar="FILE", help="save the vote that decides, for `torchboost predict`"
     )
     _voters(parent, "1 for stumps (default), or more for trees", pool=pool)
-    command = parent.add_argument_group("the game, which gives the proof")
-    command.add_argument("--rounds", type=_whole, default=2000, help="the most rounds (default: 2000)")
+    _monotone(parent)
+    command = parent.add_argument_group(
+        "the game, which gives the proof",
+        "With none of these flags, a large table gets few rounds, on a sample of its rows.",
+    )
+    command.add_argument("--no-game", action="store_true", help="leave the game out")
+    command.add_argument("--rounds", type=_whole, help="the most rounds (default: 2000)")
     command.add_argument(
         "--tol",
         type=_number,
-        default=0.01,
         help="the gap to stop at, as a share of the threshold (default: 0.01)",
     )
     command.add_argument(
         "--method",
         choices=["auto", "hedge", "lp"],
-        default="auto",
         help="'auto' (default) is Hedge with a quick test that decides noisy tables; 'lp' is exact",
     )
-    command.add_argument(
-        "--slack", type=_share, default=0.0, metavar="SHARE", help="training rows that may be given up"
-    )
+    command.add_argument("--slack", type=_share, metavar="SHARE", help="training rows that may be given up")
     command.add_argument(
         "--memory", type=_size, metavar="SIZE", help="a budget, such as 8GB, to which the batch is split"
     )
@@ -307,7 +320,7 @@ def parser() -> argparse.ArgumentParser:
         type=_number,
         nargs="+",
         metavar="COST",
-        help="costs of a false negative (default: ratios from 1:16 to 16:1)",
+        help="costs of a false negative (default: 17 ratios that span the range where the decisions change)",
     )
     sweep.add_argument("--plot", metavar="FILE", help="save plots of the held-out errors and costs")
     _sweep_settings(sweep, pool=True)
@@ -370,15 +383,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="N",
         help="folds of a bag of forests (default: 5 on a small table, or 1)",
     )
-    for flag, never in ("--increasing", "falls"), ("--decreasing", "rises"):
-        fit.add_argument(
-            flag,
-            nargs="+",
-            action="extend",
-            default=[],
-            metavar="COLUMN",
-            help=f"as these rise, the probability of the positive label never {never}",
-        )
+    _monotone(fit)
     _voters(fit, "of a single forest (default: a bag of forests, or a depth that suits the table)", pool=True)
     fit.add_argument(
         "--plot",
@@ -407,8 +412,9 @@ def parser() -> argparse.ArgumentParser:
     _new_costs(predict, by_row=True)
     _dialect(predict)
 
-    describe = add("describe", "print a saved scorecard or vote", device=False)
+    describe = add("describe", "print a saved scorecard, or a vote's features", device=False)
     describe.add_argument("model", help="a file written by `fit` or `sweep -o`")
+    describe.add_argument("--plot", metavar="FILE", help="save the shape of each feature of a vote of stumps")
 
     export = add("export", "write a saved classifier as ONNX, from raw columns to the decision", device=False)
     export.add_argument("model", help="a file written by `fit` or `sweep -o`")

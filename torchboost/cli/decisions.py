@@ -1,5 +1,6 @@
 """The first half of a sweep: one vote, and what its decisions cost on the held-out rows at each setting."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,15 +10,18 @@ import numpy as np
 import torch
 
 from .. import RuleClassifier, plots
+from . import features_report
 from .cost_files import oriented
+from .default_costs import spanning_costs
 from .report import Report
 from .sweep_job import Sweep
 from .sweep_tables import sweep_facts, tell_sweep
 from .voters import Model
 
-_VOTERS_SHOWN = 3
+_FEATURES_SHOWN = 5
 _RULES_SHOWN = 10
 _COLUMNS_SHOWN = 20
+_LABELS_COUNTED = 12  # a larger confusion matrix has no room for its counts
 
 
 def fit(job: Sweep) -> "Decisions":
@@ -33,9 +37,12 @@ def fit(job: Sweep) -> "Decisions":
     model.fit(
         table.data.X, table.data.y, weights, groups=table.data.groups, group=group, checkpoint=job.checkpoint
     )
+    X = table.data.X[job.test] if job.test_rows else table.data.X
+    if job.has_default_costs and job.binary:
+        probabilities = torch.from_numpy(model.predict_proba(X)[:, table.positive])
+        job = dataclasses.replace(job, stated=spanning_costs(table, probabilities))
     if not job.test_rows:
         return Decisions(job, model, None)
-    X = table.data.X[job.test]
     y = table.data.y[job.test]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the table shows the best constant beside each cost
@@ -83,13 +90,13 @@ class Decisions:
             return
         vote = self.model.vote_
         assert vote is not None
-        is_pool = self.job.voters.kind == "pool"
-        if is_pool:
-            names = self.model.feature_names_in_[vote.hypotheses.numpy()]
-            report.facts["voters"] = list(zip(names.tolist(), vote.weights.tolist()))
-        if shown := min(_COLUMNS_SHOWN if is_pool else _VOTERS_SHOWN, len(vote.weights)):
-            lines = vote.describe(top=shown, labels=self.job.table.classes.tolist()).splitlines()
-            report.blocks.append("\n".join(["The heaviest voters:", *lines[:shown]]))
+        if self.job.voters.kind != "pool":
+            features_report.tell(report, self.model, _FEATURES_SHOWN)
+            return
+        names = self.model.feature_names_in_[vote.hypotheses.numpy()].tolist()
+        report.facts["voters"] = voters = list(zip(names, vote.weights.tolist()))
+        if voters:
+            report.table(["column", "weight"], voters[:_COLUMNS_SHOWN], "The heaviest columns:")
 
     def save(self, report: Report, path: str) -> None:
         self.model.save(path)
@@ -102,12 +109,9 @@ class Decisions:
         )
 
     def panels(self) -> list[Callable[[Any], object]]:
-        if self.held_out is None:
-            return []
-        if not self.job.binary or not torch.equal(
-            self.job.stated.matrices, self.job.costs
-        ):  # there is no ratio
-            return [self._cost_bars]
+        has_ratios = self.job.binary and torch.equal(self.job.stated.matrices, self.job.costs)
+        if not has_ratios:
+            return [self._cost_bars, self._confusion]
         table = self.job.table
         costs = oriented(self.job.costs, table.positive)
         confusion = oriented(self.held_out.confusion, table.positive)
@@ -125,3 +129,19 @@ class Decisions:
         ax.set(xlabel="cost matrix", ylabel="mean cost", xlim=(0, len(numbers) + 1), title="Held-out cost")
         ax.set_xticks(numbers[:: 1 + len(numbers) // 20])
         ax.legend()
+
+    def _confusion(self, ax: Any) -> None:
+        middle = self.job.middle
+        counts = self.held_out.confusion[middle]
+        shares = counts / np.maximum(counts.sum(0), 1)
+        ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        names = [str(action) for action in self.held_out.actions.tolist()]
+        ax.set_xticks(
+            range(counts.shape[1]), names[: counts.shape[1]], rotation=45, ha="right", parse_math=False
+        )
+        ax.set_yticks(range(len(counts)), names, parse_math=False)
+        ax.set(xlabel="true label", ylabel="decision", title=f"Held-out rows at {self.job.setting(middle)}")
+        if len(counts) <= _LABELS_COUNTED:
+            for (row, column), count in np.ndenumerate(counts):
+                colour = "white" if shares[row, column] > 0.5 else "black"
+                ax.text(column, row, f"{count:,}", ha="center", va="center", color=colour)

@@ -6,24 +6,21 @@ from sklearn.datasets import load_breast_cancer
 
 from .. import Dataset, RuleClassifier
 from ..runtime.devices import device_of
-from .report import Report, plot_format, require_outputs
-from .sweep import default_costs, sweep
+from .report import Report, require_outputs
+from .sweep import checked_voters, planned, sweep
 from .sweep_job import Sweep
 from .tables import Labelled
-from .voters import Voters
 
 _RULES = 4
 
 
 def run(options: argparse.Namespace) -> Report:
-    plot_format(options.plot)
     require_outputs([options.plot, options.output], [])
-    voters = Voters.of(options)
+    voters = checked_voters(options)
     cancer = load_breast_cancer()
     columns = dict(zip(cancer.feature_names.tolist(), cancer.data.T))
     table = Labelled(Dataset(columns, cancer.target_names[cancer.target]), positive=1)  # that is, malignant
-    test = table.data.held_out(options.test_size, options.seed)
-    job = Sweep(table, voters, default_costs(table), test, device_of(options.device), options)
+    job = planned(table, voters, None, device_of(options.device), options)
     report = sweep("Breast cancer", job)
     _add_scorecard(report, job)
     return report

@@ -1,19 +1,34 @@
-"""`torchboost describe`: a saved model in words."""
+"""`torchboost describe`: a saved model in words, and the shapes of a vote of stumps."""
 
 import argparse
 
-from .. import BoostClassifier, load
-from .report import Report
+from .. import BoostClassifier, Vote, load, plots
+from . import features_report
+from .report import Report, plot_format, require_outputs, save_figure
 
 
 def run(options: argparse.Namespace) -> Report:
+    plot_format(options.plot)
+    require_outputs([options.plot], [options.model])
     model = load(options.model)
-    if isinstance(model, BoostClassifier):
-        model = model.vote_
-    if model is None:
+    readable = model.vote_ if isinstance(model, BoostClassifier) else model
+    if readable is None:
         raise ValueError(
             f"{options.model} holds boosted trees or a calibrated game, which are too many to read; for a model "
             "that fits on a page, use `torchboost fit --max-rules 10`"
         )
-    words = model.describe()
-    return Report({"description": words}, [words])
+
+    has_shapes = isinstance(readable, Vote) and readable.has_shapes
+    if options.plot and not has_shapes:
+        raise ValueError(f"--plot draws the shapes of a vote of stumps, and {options.model} holds none")
+
+    report = Report()
+    if has_shapes or getattr(model, "algorithm", None) == "vote":
+        assert isinstance(model, BoostClassifier | Vote)
+        features_report.tell(report, model)
+    else:
+        report.blocks.append(readable.describe())
+    report.facts["description"] = report.as_text()
+    if options.plot:
+        save_figure(report, options.plot, lambda figure: plots.shapes(model, figure=figure))
+    return report

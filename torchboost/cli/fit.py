@@ -67,8 +67,8 @@ def _chosen_voters(options: argparse.Namespace) -> Voters:
     voters = Voters.of(options)
     if voters.kind in ("rules", "pool"):
         chosen = "--pool" if voters.kind == "pool" else "a scorecard"
-        for flag in "algorithm", "rounds", "bags", "increasing", "decreasing":
-            if getattr(options, flag) not in (None, []):
+        for flag in "algorithm", "rounds", "bags":
+            if getattr(options, flag) is not None:
                 raise ValueError(f"--{flag} does not apply to {chosen}; leave it out")
     if options.exact and options.algorithm in (None, "logistic"):
         raise ValueError(
@@ -120,15 +120,9 @@ def _classifier(
         exact=options.exact,
         bins=options.bins,
         bags=options.bags or "auto",
-        monotonic_cst=_constraints(options),
+        monotonic_cst=voters.monotone,
         **shared,
     )
-
-
-def _constraints(options: argparse.Namespace) -> dict[str, int] | None:
-    if both := set(options.increasing) & set(options.decreasing):
-        raise ValueError(f"{both.pop()!r} is both --increasing and --decreasing; choose one")
-    return dict.fromkeys(options.increasing, 1) | dict.fromkeys(options.decreasing, -1) or None
 
 
 def _has_limits(options: argparse.Namespace) -> bool:

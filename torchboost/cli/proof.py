@@ -1,6 +1,8 @@
 """The second half of a sweep: whether any vote gets every training row right."""
 
+import argparse
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,181 +12,161 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from .. import BoostResult, Verdict, boost, plots
+from .. import BoostResult, Verdict, boost
+from ..runtime.checkpoint import chapter, fingerprint
+from ..runtime.files import PathLike
 from .report import LADDER_LABELS, Report
 from .sweep_job import Sweep
 
+_USUAL: dict[str, Any] = {"rounds": 2000, "tol": 0.01, "method": "auto", "slack": 0.0, "memory": None}
 _BLAMED = 5
-_SETTINGS_NAMED = 6
 _THIN_MARGIN = 0.005  # of the threshold
+
+# Unless a flag asks for more, the game takes a small part of the time that the vote does.
+_CELLS = 2_000_000  # of the table that it always may play on
+_ROWS_A_FEATURE = 800  # with far fewer, stumps can learn any labels by heart, and nothing is refuted
+_SHARE_OF_ROWS = 0.06  # of a larger table
+_ROWS_OF_A_CLASS = 1000  # that a sample has at least, if there are so many
+_WORK = 3 * 10**8  # cells times costs times rounds
+
+
+def given_flags(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in _USUAL if getattr(options, name) is not None}
 
 
 def play(job: Sweep) -> "Proof":
     table = job.table
-    options = job.options
+    settings = _USUAL | given_flags(job.options)
+    played = ~job.test
+    if given_flags(job.options).keys() <= {"memory"}:
+        played, settings["rounds"] = _affordable(job)
+    rows = sum(table.shards.share(int(played.sum())))
+
     numbered = job.voters.numbering(table, job.test, job.device)
-    features = numbered(~job.test)
+    features = numbered(played)
     hypotheses = job.voters.hypotheses(features, table.shards.group)
     searched = job.voters.count(hypotheses, features, len(table.classes), table.shards.group)
     del features
+    log: PathLike | None = job.checkpoint
+    if (
+        job.has_default_costs and job.binary
+    ) or rows < job.training_rows:  # the flags alone do not fix this game
+        log = chapter(log, f"game on {rows} rows at {fingerprint(job.costs)[:12]}")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        result = boost(
-            hypotheses,
-            table.data.codes[~job.test],
-            job.costs,
-            rounds=options.rounds,
-            tol=options.tol,
-            method=options.method,
-            slack=options.slack,
-            memory=options.memory,
-            checkpoint=job.checkpoint,
-        )
+        result = boost(hypotheses, table.data.codes[played], job.costs, checkpoint=log, **settings)
     sharing = []
     for warning in caught:
-        if rows := getattr(warning.message, "rows", None):  # they are counted among the training rows
-            sharing = _data_rows(job)[rows].tolist()
+        if twins := getattr(warning.message, "rows", None):  # they are counted among the played rows
+            sharing = _data_rows(job, played)[twins].tolist()
         else:
             warnings.warn(warning.message, stacklevel=1)
     return Proof(
         job=job,
         result=result,
+        rows=rows,
         searched=searched,
-        trained=_confusions(job, result, numbered, ~job.test),
+        trained=_confusions(job, result, numbered, played) if rows == job.training_rows else None,
         tested=_confusions(job, result, numbered, job.test),
-        blamed=_blamed_rows(job, result),
+        blamed=_blamed_rows(job, result, played),
         sharing=sharing,
-        witness_rows=table.shards.sum((result.witness > 0).sum(1)).tolist(),
     )
+
+
+def _affordable(job: Sweep) -> tuple[ndarray, int]:
+    """A mask of the training rows to play on, with every class among them, and the rounds to play."""
+    data = job.table.data
+    features = data.X.shape[1]
+    share = max(_SHARE_OF_ROWS, max(_CELLS / features, _ROWS_A_FEATURE * features) / job.training_rows)
+    played = np.zeros_like(job.test)
+    for label, count in enumerate(data.counts(~job.test)):
+        rows = np.flatnonzero(~job.test & (data.codes == label))
+        step = max(1, min(int(1 / share), count // _ROWS_OF_A_CLASS))
+        played[rows[-job.table.shards.before(len(rows)) % step :: step]] = True
+    work_of_a_round = min(1, share) * job.training_rows * features * len(job.costs)
+    return played, max(1, min(2000, int(_WORK / work_of_a_round)))
 
 
 @dataclass(frozen=True)
 class Proof:
-    """The game's result, with its vote's counts `[B, predicted, true]` on the training and the held-out rows."""
+    """The game's result, with its vote's counts `[B, predicted, true]` on the training and the held-out rows.
+
+    A witness on some of the training rows is a witness on all. A vote that gets only those right proves nothing.
+    """
 
     job: Sweep
     result: BoostResult
+    rows: int  # of the training rows, that it was played on
     searched: int | None  # how many hypotheses a search covers, unless it is greedy
-    trained: Tensor
+    trained: Tensor | None  # None if it was played on a sample
     tested: Tensor
     blamed: list[list[int]]
     sharing: list[int]  # data rows that block every vote because they share their bins
-    witness_rows: list[int]  # how many rows each witness lies on
+
+    def verdict(self, number: int) -> Verdict:
+        verdict = Verdict(int(self.result.verdict[number]))
+        return Verdict.UNDECIDED if verdict == Verdict.BOOSTABLE and self.trained is None else verdict
 
     def facts(self, number: int) -> dict[str, Any]:
         job = self.job
         result = self.result
+        trained = self.trained
         facts = {
-            "costs": job.costs[number],
-            "verdict": Verdict(int(result.verdict[number])).name,
+            "verdict": self.verdict(number).name,
             "threshold": result.threshold[number],
             "lower": result.lower[number],
-            "upper": result.upper[number],
+            "upper": None if trained is None else result.upper[number],
             "rounds": result.rounds[number],
-            "training_errors": job.training_rows - int(self.trained[number].trace()),
+            "training_errors": None if trained is None else job.training_rows - int(trained[number].trace()),
             **job.held_out_facts(number, self.tested[number]),
             "blamed_rows": self.blamed[number],
         }
-        if job.binary:
-            facts["fp_cost"], facts["fn_cost"] = job.two_errors(job.costs[number])
-        elif len(job.table.classes) <= LADDER_LABELS:
-            facts["level"] = result.level[number]
+        if 2 < len(job.table.classes) <= LADDER_LABELS:
+            facts["level"] = None if trained is None else result.level[number]
         return facts
 
     def tell(self, report: Report) -> None:
-        """A few lines for each verdict that occurs."""
-        slack = self.job.options.slack
-        goal = (
-            f"fewer than {100 * slack:g}% of the training rows wrong" if slack else "every training row right"
-        )
-        explanations = {
-            Verdict.BOOSTABLE: self._boostable,
-            Verdict.NOT_BOOSTABLE: self._refuted,
-            Verdict.UNDECIDED: self._undecided,
-        }
-        if self.searched is not None:
-            report.say(f"The game searched all {self.job.voters.counted(self.searched)}.")
-        for verdict, explain in explanations.items():
-            numbers = (self.result.verdict == verdict).nonzero()[:, 0].tolist()
-            if numbers:
-                example = numbers[len(numbers) // 2]
-                report.say(
-                    f"The game is {verdict.name} at {self._settings(numbers)}.", *explain(example, goal)
-                )
-
-    def panel(self, ax: Any) -> None:
-        middle = self.job.middle
-        plots.bounds(self.result, middle, ax=ax).set_title(f"The game's bounds at {self.job.setting(middle)}")
-
-    def _settings(self, numbers: list[int]) -> str:
-        total = len(self.job.costs)
-        if len(numbers) == total > 1:
-            return "both costs" if total == 2 else f"all {total} costs"
-        if len(numbers) > _SETTINGS_NAMED:
-            return f"{len(numbers)} of the {total} costs"
-        return ", ".join(self.job.setting(number) for number in numbers)
-
-    def _boostable(self, number: int, goal: str) -> list[str]:
-        upper = self.result.upper[number]
-        threshold = self.result.threshold[number]
-        where = f"At {self.job.setting(number)}, the game's" if len(self.job.costs) > 1 else "Its"
-        voters = int(self.result.ensemble[number].weights.count_nonzero())
-        sentences = [
-            f"{where} own vote of {self.job.voters.counted(voters)} gets {goal}:",
-            f"the upper bound is {upper:.6g}, below the threshold of {threshold:.6g}.",
-        ]
-        if upper > (1 - _THIN_MARGIN) * threshold:
-            sentences += [
-                "So thin a margin often means that noisy labels were learnt by heart.",
-                f"Among the data rows that were hardest to get right are {', '.join(map(str, self.blamed[number]))}.",
-            ]
-        return sentences
-
-    def _refuted(self, number: int, goal: str) -> list[str]:
+        """Two lines at most: the verdicts, and what the one at the saved vote's setting means."""
         job = self.job
-        voters = job.voters.noun()
-        witness = f"The witness is a weighting of {self.witness_rows[number]:,} rows under which"
-        if job.binary:
-            claim = f"can be proved to get {goal}" if job.options.slack else f"gets {goal}"
-            sentences = [
-                f"No vote of {voters} {claim}.",
-                f"{witness} none of the {job.voters.plain_noun} beats guessing.",
-            ]
-        else:
-            sentences = [
-                f"No vote of {voters} can be proved to get {goal}.",
-                f"{witness} each of them costs at least {self.result.lower[number]:.4g} at {job.setting(number)}, "
-                f"and a proof needs less than {self.result.threshold[number]:.4g}.",
-            ]
-        return [*sentences, self._blame(number)]
-
-    def _undecided(self, number: int, goal: str) -> list[str]:
-        sentences = [f"Within its bound on work, no vote that gets {goal} was found, and none was ruled out."]
-        if not self.job.voters.exact:
-            sentences.append(
-                "Greedy trees rule nothing out, but more --rounds or --depth may find such a vote."
+        total = len(job.costs)
+        counts = Counter(self.verdict(number).name for number in range(total))
+        verdict = self.verdict(job.middle)
+        if len(counts) > 1:
+            parts = ", ".join(f"{name} at {count}" for name, count in counts.most_common())
+            report.say(
+                f"The game is {parts} of the costs. At {job.setting(job.middle)}, {self._meaning(verdict)}."
             )
-        else:
-            undecided = self.result.verdict == Verdict.UNDECIDED
-            edge = float((1 - self.result.lower / self.result.threshold)[undecided].max())
-            sentences.append(
-                f"Any edge that the {self.job.voters.plain_noun} have is at most {edge:.1%} of the threshold."
-            )
-            slowly = "" if self.job.voters.kind == "stumps" else ", though slowly on many noisy rows"
-            sentences.append(f"More --rounds may settle it, and --method lp always does{slowly}.")
-        return [*sentences, self._blame(number)]
+            return
+        where = {1: "", 2: " at both costs"}.get(total, f" at all {total} costs")
+        report.say(f"The game is {verdict.name}{where}: {self._meaning(verdict)}.", self._advice(verdict))
 
-    def _blame(self, number: int) -> str:
-        blame = (
-            f"The data rows most to blame are {', '.join(map(str, self.blamed[number]))}; check their labels."
-        )
-        if not self.sharing:
-            return blame
-        rows = ", ".join(map(str, self.sharing[:_BLAMED]))
-        bins = self.job.voters.bins
-        return (
-            f"{blame} The stumps have at most {bins} bins a feature, and the rows {rows} share all of theirs."
-        )
+    def _meaning(self, verdict: Verdict) -> str:
+        job = self.job
+        slack = job.options.slack
+        goal = f"under {100 * slack:g}% of the training rows wrong" if slack else "every training row right"
+        vote = f"vote of {job.voters.plain_noun}"
+        if verdict == Verdict.BOOSTABLE:
+            return f"a {vote} gets {goal}"
+        if verdict == Verdict.UNDECIDED:
+            return f"no {vote} that gets {goal} was found, or ruled out"
+        return f"no {vote} {'gets' if job.binary and not slack else 'can be proved to get'} {goal}"
+
+    def _advice(self, verdict: Verdict) -> str:
+        job = self.job
+        rows = ", ".join(map(str, self.blamed[job.middle]))
+        if self.sharing:
+            rows = ", ".join(map(str, self.sharing[:3]))
+            return f"The data rows {rows} share all their bins; see --bins."
+        if verdict == Verdict.NOT_BOOSTABLE:
+            return f"Most to blame are the data rows {rows}."
+        if verdict == Verdict.BOOSTABLE:
+            is_thin = self.result.upper[job.middle] > (1 - _THIN_MARGIN) * self.result.threshold[job.middle]
+            return "Its margin is so thin that it may have learnt noisy labels by heart." if is_thin else ""
+        if self.trained is None:
+            return f"It played on {self.rows:,} rows; with --rounds it plays on all."
+        if not job.voters.exact:
+            return "Greedy trees rule nothing out, but more --rounds may find one."
+        return "More --rounds may settle it, and --method lp always does."
 
 
 def _confusions(job: Sweep, result: BoostResult, numbered: Callable[[ndarray], Any], rows: ndarray) -> Tensor:
@@ -200,17 +182,17 @@ def _confusions(job: Sweep, result: BoostResult, numbered: Callable[[ndarray], A
     return job.table.shards.sum(counts).view(job.costs.shape)
 
 
-def _data_rows(job: Sweep) -> Tensor:
-    """The place in the file, from 1, of each of this rank's training rows."""
+def _data_rows(job: Sweep, played: ndarray) -> Tensor:
+    """The place in the file, from 1, of each of this rank's `played` rows."""
     shards = job.table.shards
     before = shards.before(len(job.test))
-    return before + 1 + torch.from_numpy(np.flatnonzero(~job.test))
+    return before + 1 + torch.from_numpy(np.flatnonzero(played))
 
 
-def _blamed_rows(job: Sweep, result: BoostResult) -> list[list[int]]:
+def _blamed_rows(job: Sweep, result: BoostResult, played: ndarray) -> list[list[int]]:
     """For each cost, the data rows (from 1) that weigh most in the witness, on any rank."""
     shards = job.table.shards
-    numbers = _data_rows(job)
+    numbers = _data_rows(job, played)
     points, weights = (part.cpu() for part in result.blamed(_BLAMED))
     sizes = shards.share(points.shape[1])
     heaviest = shards.join(weights, sizes).argsort(dim=1, descending=True, stable=True)[:, :_BLAMED]

@@ -70,11 +70,20 @@ def plot_format(path: str | None) -> str:
 
 def save_plot(report: Report, path: str, *panels: Callable[[Any], object]) -> None:
     """Each panel draws on the axes that it is given."""
+
+    def draw(figure: Any) -> None:
+        figure.set_size_inches(6.4 * len(panels), 4.8)
+        for panel, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0]):
+            panel(ax)
+
+    save_figure(report, path, draw)
+
+
+def save_figure(report: Report, path: str, draw: Callable[[Any], object]) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(6.4 * len(panels), 4.8), layout="constrained")
-    for panel, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0]):
-        panel(ax)
+    figure = Figure(layout="constrained")
+    draw(figure)
     with files.replacing(path) as file:
         figure.savefig(file, format=plot_format(path), dpi=130)
     report.facts["plot"] = path

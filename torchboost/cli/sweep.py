@@ -4,9 +4,9 @@ import argparse
 
 import torch
 
-from .. import binary_costs
 from . import columns_report, decisions, proof
-from .cost_files import Costs, costs_in_words, given_costs, oriented
+from .cost_files import Costs, costs_in_words, given_costs
+from .default_costs import equal_costs
 from .ranks import ranks
 from .report import Report, plot_format, require_outputs, save_plot
 from .sweep_job import Sweep
@@ -16,20 +16,30 @@ from .voters import Voters
 _MATRICES_IN_WORDS = 8
 
 
-def default_costs(table: Labelled) -> Costs:
-    """For two classes, 17 ratios from 1:16 to 16:1. For more, every mistake costs 1."""
-    if len(table.classes) > 2:
-        return Costs(1 - torch.eye(len(table.classes), dtype=torch.float64)[None], table.classes.tolist())
-    ratios = 2 ** (torch.arange(-8, 9, dtype=torch.float64) / 2)
-    matrices = binary_costs(ratios.clamp(min=1), ratios.flip(0).clamp(min=1))
-    return Costs(oriented(matrices, table.positive), table.classes.tolist())
+def checked_voters(options: argparse.Namespace) -> Voters:
+    """What the flags say should vote. Flags that contradict each other are refused here, before any work."""
+    plot_format(options.plot)
+    voters = Voters.of(options)
+    if voters.monotone and voters.kind == "trees":
+        raise ValueError("--increasing and --decreasing are for a vote of stumps; leave out --depth")
+    if options.no_game and (flags := proof.given_flags(options)):
+        raise ValueError(f"--{next(iter(flags))} is a setting of the game, which --no-game leaves out")
+    return voters
+
+
+def planned(
+    table: Labelled, voters: Voters, costs: Costs | None, device: torch.device, options: argparse.Namespace
+) -> Sweep:
+    test = table.data.held_out(options.test_size, options.seed)
+    return Sweep(
+        table, voters, costs or equal_costs(table), test, device, options, has_default_costs=costs is None
+    )
 
 
 def run(options: argparse.Namespace) -> Report:
     with ranks(options) as (shards, device):
         with shards.together():
-            plot_format(options.plot)
-            voters = Voters.of(options)
+            voters = checked_voters(options)
             if shards.rank == 0:
                 require_outputs(
                     [options.plot, options.checkpoint, options.output], [options.file, options.costs]
@@ -38,19 +48,21 @@ def run(options: argparse.Namespace) -> Report:
         columns_report.warn_of_suspects(table)
         with shards.together():
             costs = given_costs(options, table.classes, table.positive)
-        costs = default_costs(table) if costs is None else costs
-        test = table.data.held_out(options.test_size, options.seed)
-        return sweep(options.file, Sweep(table, voters, costs, test, device, options))
+        return sweep(options.file, planned(table, voters, costs, device, options))
 
 
 def sweep(name: str, job: Sweep) -> Report:
     table = job.table
-    costs = job.stated.matrices
     options = job.options
-    if options.plot and job.binary and not job.test_rows:
+    if options.plot and not job.test_rows:
         raise ValueError("the plot shows held-out errors, so it needs a --test-size that holds out some rows")
-    game = proof.play(job)  # first, since it refuses costs that make no sense
+    # Given costs go to the game first, since it refuses those that make no sense. Default ones depend on the vote.
+    game = None if options.no_game or job.has_default_costs else proof.play(job)
     decided = decisions.fit(job)
+    job = decided.job
+    costs = job.stated.matrices
+    if game is None and not options.no_game:
+        game = proof.play(job)
 
     report = Report(
         {
@@ -58,8 +70,11 @@ def sweep(name: str, job: Sweep) -> Report:
             "positive": table.positive_label,
             "training_rows": job.training_rows,
             "test_rows": job.test_rows,
-            "hypotheses": game.searched,
-            "results": [game.facts(i) | {"decision": decided.facts(i)} for i in range(len(costs))],
+            **({"hypotheses": game.searched, "game_rows": game.rows} if game else {}),
+            "results": [
+                job.cost_facts(i) | (game.facts(i) if game else {}) | {"decision": decided.facts(i)}
+                for i in range(len(costs))
+            ],
         }
     )
     report.facts |= decided.rates()
@@ -77,13 +92,13 @@ def sweep(name: str, job: Sweep) -> Report:
                 *costs_in_words(matrix.numpy(), [*job.stated.labels, *job.stated.actions], more="..."),
             )
     decided.tell(report)
-    game.tell(report)
+    if game:
+        game.tell(report)
 
     shards = table.shards
     with shards.together():
         if options.output and shards.rank == 0:
             decided.save(report, options.output)
         if options.plot and shards.rank == 0:
-            panels = decided.panels() if job.binary else [*decided.panels(), game.panel]
-            save_plot(report, options.plot, *panels)
+            save_plot(report, options.plot, *decided.panels())
     return report

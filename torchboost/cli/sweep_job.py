@@ -22,6 +22,7 @@ class Sweep:
     test: ndarray  # the mask of this rank's held-out rows
     device: torch.device
     options: argparse.Namespace
+    has_default_costs: bool
 
     @functools.cached_property
     def test_rows(self) -> int:
@@ -42,7 +43,9 @@ class Sweep:
 
     @property
     def middle(self) -> int:
-        """The setting that stands for all, where only one can."""
+        """The setting at which the saved vote decides."""
+        if self.has_default_costs:
+            return int((self.costs == self.costs.mT).flatten(1).all(1).nonzero())
         return len(self.costs) // 2
 
     @property
@@ -58,7 +61,13 @@ class Sweep:
         if not self.binary:
             return f"matrix {number + 1}"
         fp, fn = self.two_errors(self.costs[number])
-        return f"{fp:.3g}:{fn:.3g}"
+        return ":".join(f"{cost:.3g}" if cost < 1000 else f"{cost:.0f}" for cost in (fp, fn))
+
+    def cost_facts(self, number: int) -> dict[str, Any]:
+        facts = {"costs": self.costs[number]}
+        if self.binary:
+            facts["fp_cost"], facts["fn_cost"] = self.two_errors(self.costs[number])
+        return facts
 
     def held_out_facts(self, number: int, confusion: Any) -> dict[str, Any]:
         """What decisions with these counts `[predicted, true]` come to at one setting."""

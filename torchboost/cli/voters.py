@@ -34,6 +34,7 @@ class Voters:
     exact: bool  # whether the whole class is searched
     bins: int
     max_rules: int | None = None
+    monotone: dict[str, int] | None = None
 
     @classmethod
     def of(cls, options: argparse.Namespace) -> Self:
@@ -45,15 +46,21 @@ class Voters:
             raise ValueError(
                 "--exact is about trees, so pass --depth too. Stumps, rules and pools are always exact"
             )
+        monotone = _directions(options)
+        if monotone and given & {"--pool", "--rules", "--max-rules"}:
+            flag = "--increasing" if options.increasing else "--decreasing"
+            raise ValueError(
+                f"{flag} does not apply to {'--pool' if '--pool' in given else 'a scorecard'}; leave it out"
+            )
         if "--pool" in given:
             return cls("pool", size=1, exact=True, bins=0)
         if given & {"--rules", "--max-rules"}:
             tests = options.rules or _USUAL_TESTS
             return cls("rules", size=tests, exact=True, bins=options.bins or 32, max_rules=options.max_rules)
         if options.depth in (None, 1):
-            return cls("stumps", size=1, exact=True, bins=options.bins or 255)
+            return cls("stumps", size=1, exact=True, bins=options.bins or 255, monotone=monotone)
         bins = options.bins or (32 if options.exact else 255)
-        return cls("trees", size=options.depth, exact=options.exact, bins=bins)
+        return cls("trees", size=options.depth, exact=options.exact, bins=bins, monotone=monotone)
 
     def classifier(self, costs: Any, **shared: Any) -> Model:
         """Their penalised vote."""
@@ -68,6 +75,7 @@ class Voters:
             exact=self.exact,
             bins=self.bins,
             max_iter=2000,
+            monotonic_cst=self.monotone,
             **shared,
         )
 
@@ -137,6 +145,12 @@ class Voters:
 
     def counted(self, count: int) -> str:
         return f"{count:,} {self.noun(count)}" if count < 10**15 else f"{count:.1e} {self.noun()}"
+
+
+def _directions(options: argparse.Namespace) -> dict[str, int] | None:
+    if both := set(options.increasing) & set(options.decreasing):
+        raise ValueError(f"{both.pop()!r} is both --increasing and --decreasing; choose one")
+    return dict.fromkeys(options.increasing, 1) | dict.fromkeys(options.decreasing, -1) or None
 
 
 def _quietly() -> AbstractContextManager[None]:

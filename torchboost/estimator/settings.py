@@ -74,8 +74,12 @@ class Settings(Running):
         for name in "early_stopping", "exact":
             if params[name] not in (True, False):
                 raise ValueError(f"{name} is {params[name]!r}; it must be True or False")
-        if params["monotonic_cst"] is not None and algorithm != "logistic":
-            raise ValueError(f"monotonic_cst needs algorithm='logistic', not {algorithm!r}")
+        is_vote_of_stumps = algorithm == "vote" and params["max_depth"] in (None, 1)
+        if params["monotonic_cst"] is not None and algorithm != "logistic" and not is_vote_of_stumps:
+            given = (
+                f"a vote of trees of depth {params['max_depth']}" if algorithm == "vote" else repr(algorithm)
+            )
+            raise ValueError(f"monotonic_cst needs algorithm='logistic', or 'vote' with stumps, not {given}")
         if unused := [name for name, default in _UNUSED[algorithm].items() if params[name] != default]:
             warnings.warn(f"algorithm={algorithm!r} does not use {' or '.join(unused)}", stacklevel=5)
 

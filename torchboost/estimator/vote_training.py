@@ -23,6 +23,7 @@ from ..tables.columns import schema_of
 from ..tables.voter_columns import VoterColumns, require_one_rank
 from .data import Data
 from .model import Stakes
+from .recipes import monotone_signs
 from .rows import CROSS_FITTING_FOLDS, binned_for_voters, chosen_rows, voters_on
 from .scorecard.drafting import as_scorecard
 from .scorers import PoolScorer, Trained, VoteScorer, on_the_cpu, pool_of
@@ -36,6 +37,7 @@ class _Search(NamedTuple):
     rounds: int = _ROUNDS
     penalty: float | None = None
     max_voters: int | None = None
+    monotone: list[int] | None = None
 
 
 class _Fitted(NamedTuple):
@@ -71,7 +73,9 @@ def fit_table_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
     def voters(rows: Tensor) -> Oracle:
         return voters_on(BinnedTable(binning, chosen_rows(data, bins, rows).bins, data.shards), settings)
 
-    fitted = _fit(voters, data, settings, _Search(rounds=settings.max_iter))
+    signs = monotone_signs(settings.monotonic_cst, binning, stakes)
+    search = _Search(rounds=settings.max_iter, monotone=None if signs is None else signs.tolist())
+    fitted = _fit(voters, data, settings, search)
     return Trained(on_the_cpu(VoteScorer(fitted.vote)), sum(data.counts()), fitted.interrupted)
 
 
@@ -133,6 +137,7 @@ def _fit(hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: Running
                 data.labels[rows],
                 penalty=penalty,
                 max_voters=search.max_voters,
+                monotone=search.monotone,
                 sample_weight=weights[rows],
                 seed=running.seed,
                 folds=folds[rows] if isinstance(folds, Tensor) else folds,

@@ -1,7 +1,8 @@
-"""Plots. Each draws on `ax`, or on a new figure, and returns the axes."""
+"""Plots. Each draws on the axes or the figure that it is given, or on a new figure, and returns the axes."""
 
+from .additive import shapes
 from .certificates import bounds
 from .decisions import cost_curve, frontier, trade_off
 from .geometry import coin_region, ladder
 
-__all__ = ["bounds", "coin_region", "cost_curve", "frontier", "ladder", "trade_off"]
+__all__ = ["bounds", "coin_region", "cost_curve", "frontier", "ladder", "shapes", "trade_off"]

@@ -1,6 +1,6 @@
 """What `fit_vote` returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,12 +10,17 @@ from torch import Tensor
 from torchboost_kernels.vote_step import GRID
 
 from ...games.costs import as_costs, cheapest_labels, require_some_cost
+from ...hypotheses.binned import ForestVoters
 from ...hypotheses.seams import Voters
 from ...hypotheses.voters import label_names, listed, restored_voters
 from ...runtime import files
 from ...runtime.inputs import ArrayLike, Coding
 from ...runtime.pickling import PickledAsFile
+from ...trees.binning import Binning
+from ...trees.forest import Forest
+from .effects import Effect
 from .log_loss import softmax
+from .shapes import Shape, shape_of
 
 _FIGURES = "hypotheses", "weights", "intercept", "penalty", "objective", "gap"
 
@@ -88,6 +93,51 @@ class Vote(PickledAsFile):
         ]
         return "\n".join([*listed(self._voters, self.hypotheses, self.weights, names, top, "7.3f"), *starts])
 
+    @property
+    def has_shapes(self) -> bool:
+        """Whether it is a vote of stumps, whose scores are a sum over the features."""
+        return isinstance(self._voters, ForestVoters) and self._voters.forest.depth == 1
+
+    def shapes(self) -> dict[str | int, Shape]:
+        """For a vote of stumps, each feature's step function, by its name or else its position.
+
+        The scores are the intercept plus one row of each shape. Categories count as their codes.
+
+        >>> from torchboost import Stumps, fit_vote
+        >>> X, y = [[20]] * 50 + [[40]] * 50, [0] * 45 + [1] * 5 + [0] * 20 + [1] * 30
+        >>> edges, scores, blank = fit_vote(Stumps(X, feature_names=["age"]), y, penalty=0.05).shapes()["age"]
+        >>> edges.tolist(), scores.argmax(1).tolist()
+        ([30.0], [0, 1])
+        """
+        binning = self._binning()
+        names = binning.names
+        keys: Sequence[str | int] = (
+            names if names and len(set(names)) == len(names) else range(len(binning.edges))
+        )
+        return {key: shape for key, (shape, _) in zip(keys, self._by_feature())}
+
+    def effects(
+        self, features: Sequence[str | int] | None = None, *, pos_label: object = None
+    ) -> list[Effect]:
+        """For a vote of stumps, the shapes of `features` as a person reads them.
+
+        By default they are all that vote, the most important first. With two labels the scores are the log odds of
+        the second, unless this is a classifier's vote and `pos_label` names the first.
+        """
+        binning = self._binning()
+        labels = label_names(self._names, self._coding, len(self.intercept))
+        is_first_positive = pos_label is not None and self._names is not None and pos_label == self._names[0]
+        effects = [
+            Effect.of(shape, stumps, binning, feature, labels, positive=0 if is_first_positive else 1)
+            for feature, (shape, stumps) in enumerate(self._by_feature())
+        ]
+        if features is None:
+            return sorted(
+                (effect for effect in effects if effect.stumps), key=lambda effect: -effect.importance
+            )
+        chosen = [features] if isinstance(features, str | int) else features
+        return [effects[binning.index_of(feature, "features")] for feature in chosen]
+
     def save(self, path: files.PathLike) -> None:
         """Write a model file for `torchboost.load`. An interrupted save leaves the old file whole."""
         files.write(path, files.Content(self._kind, *self._saved()))
@@ -99,6 +149,23 @@ class Vote(PickledAsFile):
             f"Vote({len(self.weights)} voters, {len(self.intercept)} classes, penalty {self.penalty:.3g}, "
             f"objective {self.objective:.6g}{gap}{unfinished})"
         )
+
+    def _binning(self) -> Binning:
+        if not isinstance(self._voters, ForestVoters) or not self.has_shapes:
+            raise ValueError(
+                "only a vote of stumps has shapes, since only its scores are a sum over the features"
+            )
+        return self._voters.binning
+
+    def _by_feature(self) -> Iterator[tuple[Shape, Forest]]:
+        """Each feature's shape, and its stumps."""
+        assert isinstance(self._voters, ForestVoters)
+        binning = self._voters.binning
+        stumps = self._voters.trees(self.hypotheses).to("cpu")
+        weights = self.weights.cpu()
+        for feature in range(len(binning.edges)):
+            own = stumps.features[:, 0] == feature
+            yield shape_of(stumps[own], weights[own], len(self.intercept), binning, feature), stumps[own]
 
     def _scores(self, X: Any) -> Tensor:
         tally = self._voters.tally(X, self.hypotheses[None], self.weights[None], len(self.intercept))[0]

@@ -3,7 +3,7 @@
 import json
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +12,6 @@ import numpy as np
 import torchboost as tb
 
 from . import data, probes
-from .jobs import rows_for_a_vote
 from .measure import Bench, Work, require, summary
 from .peers import installed
 from .results import Result, Timing
@@ -24,9 +23,10 @@ def _torchboost(*arguments: str) -> str:
     return probes.python("-m", "torchboost", *arguments)
 
 
-def _timed(bench: Bench, name: str, work: Work, repeats: int) -> Result:
-    """With no peak memory, since the work is another process's."""
-    return Result(name, {"torchboost": summary([bench.seconds_of(work) for _ in range(repeats)])})
+def _raced(bench: Bench, name: str, contenders: Mapping[str, Work], repeats: int) -> Result:
+    """Time the contenders in turns. There is no peak memory, since the work is another process's."""
+    turns = [[bench.seconds_of(work) for work in contenders.values()] for _ in range(repeats)]
+    return Result(name, {label: summary(list(seconds)) for label, seconds in zip(contenders, zip(*turns))})
 
 
 def _demo_arguments(bench: Bench, folder: str) -> list[str]:
@@ -34,14 +34,14 @@ def _demo_arguments(bench: Bench, folder: str) -> list[str]:
 
 
 def whole_commands(bench: Bench) -> Iterator[Result]:
-    result = _timed(bench, "torchboost --help", partial(_torchboost, "--help"), bench.repeats)
+    result = _raced(bench, "torchboost --help", {"torchboost": partial(_torchboost, "--help")}, bench.repeats)
     yield result.aim("under 0.5 s", result.seconds < 0.5)
     if not installed("duckdb"):
         yield Result.skipped("torchboost demo and torchboost sweep", _NO_DUCKDB)
         return
     with tempfile.TemporaryDirectory() as folder:
         yield _demo(bench, folder)
-        yield _sweep(bench, folder)
+        yield from _sweeps(bench, folder)
 
 
 def _demo(bench: Bench, folder: str) -> Result:
@@ -51,21 +51,38 @@ def _demo(bench: Bench, folder: str) -> Result:
 
     if not bench.quick:
         demo()  # fills the caches
-    result = _timed(bench, "torchboost demo", demo, bench.long_repeats)
+    result = _raced(bench, "torchboost demo", {"torchboost": demo}, bench.long_repeats)
     return result.aim("under 30 s", result.seconds < 30)
 
 
-def _sweep(bench: Bench, folder: str) -> Result:
-    table = data.titled_table(rows_for_a_vote(bench), bench.sizes["features"])
-    path = f"{folder}/table.csv"
-    header = ",".join([*(f"x{place}" for place in range(table.X.shape[1])), "y"])
-    np.savetxt(path, np.column_stack([table.X, table.y]), "%.6g", ",", header=header, comments="")
-    rounds = str(bench.sizes["rounds"])
-    sweep = partial(
-        _torchboost, "sweep", path, "--target", "y", "--rounds", rounds, "--device", str(bench.device)
+def _sweeps(bench: Bench, folder: str) -> Iterator[Result]:
+    def sweep(*arguments: str) -> str:
+        return _torchboost("sweep", *arguments, "--target", "y", "--device", str(bench.device))
+
+    if bench.data:
+        imports = "import torchboost.cli.sweep, torchboost.estimator.classifier, duckdb, numba"
+        contenders = {
+            "torchboost": partial(sweep, str(bench.data / "bank.csv.gz"), "--drop", "duration"),
+            "its imports alone": partial(probes.python, "-c", imports),
+        }
+        result = _raced(bench, "torchboost sweep on bank", contenders, bench.repeats)
+        result.figures["seconds beyond the imports"] = beyond = (
+            result.seconds - result.timing_of("its imports alone").median
+        )
+        yield result.aim("under 3 s beyond the imports", beyond < 3)
+
+    table = data.titled_table(bench.scaled("rows", 5), bench.sizes["features"])
+    path = f"{folder}/table.parquet"
+    columns = {f"x{index}": np.ascontiguousarray(column) for index, column in enumerate(table.X.T)} | {
+        "y": table.y
+    }
+    installed("duckdb").connect().register("generated", columns).table("generated").write_parquet(path)
+    contenders = {"torchboost": partial(sweep, path), "with --no-game": partial(sweep, path, "--no-game")}
+    result = _raced(
+        bench, f"torchboost sweep, a Parquet file of {table.title}", contenders, bench.long_repeats
     )
-    name = f"torchboost sweep, a CSV of {table.title}, 17 costs, {rounds} rounds"
-    return _timed(bench, name, sweep, bench.longest_repeats)
+    result.figures["the game's share"] = share = 1 - 1 / result.slower_than("with --no-game")
+    yield result.aim("under 30 s", result.seconds < 30).aim("a quarter at most for the game", share <= 0.25)
 
 
 def first_runs(bench: Bench) -> Iterator[Result]:

@@ -44,6 +44,18 @@ def table(rows: int, features: int = 50, classes: int = 2) -> tuple[ndarray, nda
     return X, np.searchsorted(cuts, signal)
 
 
+def additive_table(rows: int, correlation: float) -> tuple[ndarray, ndarray]:
+    """50 Gaussian features with this correlation, and labels drawn from waves in 30 of them and one interaction."""
+    generator = np.random.default_rng(0)
+    X = generator.standard_normal((rows, 50), np.float32)
+    X *= (1 - correlation) ** 0.5
+    X += correlation**0.5 * generator.standard_normal((rows, 1), np.float32)
+    log_odds = X[:, 30] * X[:, 31] - 1
+    for feature in range(30):
+        log_odds += np.sin((1 + feature % 3) * X[:, feature]) * (-1) ** feature / (1 + feature / 5)
+    return X, (generator.logistic(size=rows) < log_odds).astype(np.int64)
+
+
 def titled_table(rows: int, features: int) -> Table:
     X, y = table(rows, features)
     return Table(X, y, f"{rows:,} x {features}")

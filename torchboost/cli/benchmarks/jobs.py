@@ -56,11 +56,6 @@ def _small_round(bench: Bench, table: Table) -> Result:
     return result.against(*peers.LIGHTGBM_LAYOUTS, target=bench.cpu_target(2)).rate("rounds")
 
 
-def rows_for_a_vote(bench: Bench) -> int:
-    """A tenth of the usual rows. On all of them, a vote of stumps keeps so many voters that it takes minutes."""
-    return bench.scaled("rows", 1 / 10)
-
-
 def noisy_sweep(bench: Bench) -> Iterator[Result]:
     """Decisions for many costs on noisy data, where one fit and shifted thresholds is the cheap way."""
     rows = bench.sizes["rows"]
@@ -76,7 +71,6 @@ def noisy_sweep(bench: Bench) -> Iterator[Result]:
     yield _race_decisions(bench, name, rows, ways, bench.long_repeats)
 
     ways = {_VOTE: partial(_by_vote, bench), _SHIFTED: shifted}
-    rows = rows_for_a_vote(bench)
     name = f"{_COSTS} costs on {rows:,} noisy rows, by a vote of stumps"
     yield _race_decisions(bench, name, rows, ways, bench.longest_repeats)
 

@@ -57,7 +57,7 @@ def _xgboost_has_cuda() -> bool:
     return xgboost is not None and bool(xgboost.build_info()["USE_CUDA"])
 
 
-def _lightgbm_settings(table: Table, layout: str | None) -> dict[str, Any]:
+def lightgbm_settings(table: Table, layout: str | None) -> dict[str, Any]:
     settings = {"num_threads": torch.get_num_threads(), "verbose": -1, "metric": "None"}
     if layout is not None:
         settings[layout] = True
@@ -98,7 +98,7 @@ def stump_rounds(table: Table, rounds: int, device: torch.device) -> dict[str, W
 
 def _lightgbm_stumps(table: Table, rounds: int, layout: str) -> Work:
     lightgbm = installed("lightgbm")
-    settings = _lightgbm_settings(table, layout) | {"num_leaves": 2, "max_depth": 1, "eta": _STUMP_RATE}
+    settings = lightgbm_settings(table, layout) | {"num_leaves": 2, "max_depth": 1, "eta": _STUMP_RATE}
     booster = lightgbm.Booster(settings, lightgbm.Dataset(table.X, table.y, params=settings))
     booster.update()  # the first round sets things up
 
@@ -160,7 +160,7 @@ def xgboost_fits(forest: Forest, device: torch.device) -> dict[str, Fit | None]:
 
 def fit_lightgbm(forest: Forest, layout: str | None, table: Table) -> Predict:
     lightgbm = installed("lightgbm")
-    settings = _lightgbm_settings(table, layout) | {
+    settings = lightgbm_settings(table, layout) | {
         "max_depth": forest.depth,
         "num_leaves": 2**forest.depth,
         "eta": forest.rate,

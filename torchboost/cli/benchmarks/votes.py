@@ -83,6 +83,35 @@ def _model_predictions(X: ndarray, y: ndarray, new: ndarray, count: int, seed: i
     return np.array(predictions, np.uint8)
 
 
+def more_voters(bench: Bench) -> Iterator[Result]:
+    """Two pools of one size, in which a twentieth and two fifths of the hypotheses each know a little."""
+    points = 2 * bench.sizes["vote_points"]
+    hypotheses = points // 2
+    generator = np.random.default_rng(0)
+    y = generator.integers(2, size=points)
+    votes: dict[str, tb.Vote] = {}
+
+    def fit(name: str, pool: tb.Pool) -> None:
+        votes[name] = tb.fit_vote(pool, y)
+
+    contenders = {}
+    for name, useful in ("torchboost", hypotheses * 4 // 10), ("with fewer voters", hypotheses // 20):
+        accuracies = np.where(np.arange(hypotheses) < useful, 0.5 + 0.6 / useful**0.5, 0.5)
+        chunks = (
+            y ^ (generator.random((len(some), points)) > some[:, None])
+            for some in np.array_split(accuracies, 20)
+        )
+        contenders[name] = partial(fit, name, data.pool_of(chunks, bench.device))
+    contenders["with fewer voters"]()  # loads the kernels
+    result = bench.long_race(
+        f"a vote of a pool of {hypotheses:,} x {points:,}, choosing its penalty", contenders
+    )
+    many, few = (len(votes[name].weights) for name in contenders)
+    growth = result.slower_than("with fewer voters")
+    result.figures |= {"voters": many, "fewer voters": few, "times as long": growth}
+    yield result.aim("6 times as long at most, for 4 times the voters", growth <= 6 and many >= 4 * few)
+
+
 def large_pool(bench: Bench) -> Iterator[Result]:
     """Half of the rules are the negations of the others, so the vote is L1 logistic regression on that half."""
     rules = bench.sizes["rules"]

@@ -1,0 +1,134 @@
+"""A vote of stumps, with its binning and its choice of penalty, against other additive models."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from numpy import ndarray
+from sklearn.metrics import log_loss
+from sklearn.model_selection import train_test_split
+
+import torchboost as tb
+
+from . import data, peers
+from .data import Table
+from .measure import Bench, require
+from .quality import numbered_table
+from .results import Result
+
+_OURS = "torchboost"
+_LIGHTGBM = "LightGBM's stumps"
+_EBM = "EBM"
+_LOSS_MARGINS = {_LIGHTGBM: 0.003, _EBM: 0.01}  # by which our held-out loss may exceed theirs
+_TEST_ROWS = 100_000
+_CORRELATION = 0.7
+
+Predict = Callable[[ndarray], ndarray]
+Fit = Callable[[Table], Predict]
+
+
+def against_peers(bench: Bench) -> Iterator[Result]:
+    usual = bench.sizes["rows"]
+    _fit_vote(bench.device, Table(*data.additive_table(500, 0), ""))  # loads the kernels
+    for correlation, target in (0, 5), (_CORRELATION, 2):
+        seconds = {}
+        for rows in sorted({bench.scaled("rows", factor) for factor in (0.1, 1, 5)}):
+            X, y = data.additive_table(rows + min(_TEST_ROWS, 5 * usual), correlation)
+            title = f"{rows:,} x 50, correlation {correlation}"
+            train, test = Table(X[:rows], y[:rows], title), Table(X[rows:], y[rows:], title)
+            is_small = rows < usual
+            result = _race(bench, train, test, with_ebm=is_small)
+            result.against(_LIGHTGBM, target=bench.cpu_target(1 if is_small else target))
+            if result.timings.get(_EBM):
+                result.figures["speed-up over EBM"] = speed_up = 1 / result.slower_than(_EBM)
+                result.aim("20x EBM", speed_up >= 20)
+            seconds[rows] = result.seconds
+            if rows % 10 == 0 and rows // 10 in seconds:
+                result.figures["time over a tenth of the rows"] = growth = (
+                    result.seconds / seconds[rows // 10]
+                )
+                result.aim("12 times as long at most", growth <= 12)
+            yield result
+    for name in ("bank", "satimage", "wine_white") if bench.data and peers.installed("pandas") else ():
+        assert bench.data
+        X, y, _ = numbered_table(bench.data, name)
+        known, new, labels, truth = train_test_split(X, y, test_size=0.25, stratify=y, random_state=0)
+        result = _race(bench, Table(known, labels, name), Table(new, truth, name), with_ebm=False)
+        yield result.against(_LIGHTGBM, target=bench.cpu_target(1))
+
+
+def many_rows(bench: Bench) -> Iterator[Result]:
+    """The time and the memory of the largest vote, beside one on a tenth of its rows."""
+    rows = bench.scaled("rows", 25)
+    X, y = data.additive_table(rows, 0)
+    _fit_vote(bench.device, Table(X[:500], y[:500], ""))  # loads the kernels
+    fits = {
+        _OURS: partial(_fit_vote, bench.device, Table(X, y, "")),
+        "on a tenth of the rows": partial(
+            _fit_vote, bench.device, Table(X[: rows // 10], y[: rows // 10], "")
+        ),
+    }
+    result = bench.race(f"a vote of stumps, {rows:,} x 50", fits, bench.longest_repeats, warm=False)
+    result.figures["time over a tenth of the rows"] = growth = result.slower_than("on a tenth of the rows")
+    result.aim("12 times as long at most", growth <= 12)
+    yield result.aim("under 1 GB", (result.ours.peak_bytes or 0) < 1e9)
+
+
+def _race(bench: Bench, train: Table, test: Table, *, with_ebm: bool) -> Result:
+    fits: dict[str, Fit | None] = {
+        _OURS: partial(_fit_vote, bench.device),
+        _LIGHTGBM: peers.installed("lightgbm") and _fit_lightgbm,
+    }
+    if with_ebm:
+        fits[_EBM] = peers.installed("interpret.glassbox") and _fit_ebm
+    models: dict[str, Predict] = {}
+
+    def fit_and_keep(name: str, fit: Fit) -> None:
+        models[name] = fit(train)
+
+    contenders = {name: fit and partial(fit_and_keep, name, fit) for name, fit in fits.items()}
+    repeats = bench.repeats if len(train.y) < bench.sizes["rows"] else bench.longest_repeats
+    result = bench.race(f"a vote of stumps, {train.title}", contenders, repeats, warm=False)
+    losses = {
+        name: log_loss(test.y, predict(test.X), labels=range(train.classes))
+        for name, predict in models.items()
+    }
+    result.figures |= {f"log loss, {name}": loss for name, loss in losses.items()}
+    for name in losses.keys() & _LOSS_MARGINS.keys():
+        margin = _LOSS_MARGINS[name]
+        result.aim(f"a loss within {margin:.1%} of {name}", losses[_OURS] <= losses[name] * (1 + margin))
+    return result
+
+
+def _fit_vote(device: torch.device, table: Table) -> Predict:
+    rarest = int(np.bincount(table.y).min())
+    vote = tb.fit_vote(
+        data.stumps_of(table.X, device), table.y, folds=rarest if rarest < 5 else None, progress=False
+    )
+    require(vote.gap <= 1e-3 * vote.objective, "the gap is within 0.1% of the objective")
+    return lambda X: vote.predict_proba(X).cpu().numpy()
+
+
+def _fit_lightgbm(table: Table) -> Predict:
+    """Trees of two leaves at a rate of 0.5, until a fifth of the rows have not gained for 30 rounds."""
+    lightgbm = peers.installed("lightgbm")
+    settings = peers.lightgbm_settings(table, None) | {"num_leaves": 2, "eta": 0.5, "metric": ""}
+    is_held = np.arange(len(table.y)) % 5 == 0
+    rows = lightgbm.Dataset(table.X[~is_held], table.y[~is_held], params=settings)
+    held = rows.create_valid(table.X[is_held], table.y[is_held])
+    stopping = lightgbm.early_stopping(30, verbose=False)
+    booster = lightgbm.train(
+        settings, rows, 100_000, [held], callbacks=[stopping], keep_training_booster=True
+    )
+    return partial(booster.predict, num_iteration=booster.best_iteration)
+
+
+def _fit_ebm(table: Table) -> Predict:
+    model = peers.installed("interpret.glassbox").ExplainableBoostingClassifier(
+        interactions=0, outer_bags=2, n_jobs=torch.get_num_threads()
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of the versions of its own dependencies
+        return model.fit(table.X, table.y).predict_proba
