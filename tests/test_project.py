@@ -14,12 +14,14 @@ import torch
 
 import torchboost as tb
 from tests.helpers import ROOT, cancer
+from torchboost.cli import main
 
 EXAMPLES = {
     "digit_lists": "On training rows the list holds the truth 100.0%",
     "every_rule": "BOOSTABLE",
     "learn_costs": "Die [0.5 0.3 0.2], value 1.00",
     "lopsided_learner": "Training errors: 0",
+    "make_loans": "50,000 loans, of which 10% were repaid late",
     "online_hedge": "errs 20% of the time: weight 1.000",
     "optimal_tree": "A miss costs 25. The best tree",
     "own_oracle": "BOOSTABLE, value between 0.333333 and 0.333333",
@@ -28,7 +30,8 @@ EXAMPLES = {
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
-def test_an_example_shows_what_it_says(path, capsys):
+def test_an_example_shows_what_it_says(path, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     runpy.run_path(str(path), run_name="__main__")
     assert EXAMPLES[path.stem] in capsys.readouterr().out
 
@@ -39,6 +42,19 @@ def test_the_manual_s_python_runs(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
     exec("\n".join(blocks), {})
+
+
+def test_the_readme_s_commands_print_the_lines_that_it_shows(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    readme = (ROOT / "README.md").read_text()
+    for program, arguments in re.findall(r"^\.venv/bin/(\w+) ([^#\n]*)", readme, re.MULTILINE):
+        if program == "python":
+            runpy.run_path(str(ROOT / arguments.strip()))
+        else:
+            assert main(arguments.split()) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    (shown,) = re.findall(r"```text\n(.*?)```", readme, re.DOTALL)
+    assert [line for line in shown.splitlines() if " ".join(line.split()) not in printed] == []
 
 
 def test_the_player_in_the_development_notes_works():

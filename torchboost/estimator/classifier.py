@@ -45,7 +45,8 @@ class BoostClassifier(Classifier):
         bags: The folds of a bag of forests, or 1 for a single forest. "auto" is a bag of five folds on a table of
             up to 50,000 rows, unless `max_depth` or `min_samples_leaf` is given or `early_stopping` is off.
         monotonic_cst: For each column, or by name or position, 1 if the probability of `pos_label` must never
-            fall as it rises, -1 if it must never rise, and 0 for neither. It needs two classes.
+            fall as it rises, -1 if it must never rise, and 0 for neither. It needs two classes, and
+            the algorithm "logistic", or "vote" with stumps.
         max_iter, early_stopping: At most this many rounds. A forest stops once held-out rows stop improving.
         max_depth, learning_rate, l2_regularization, min_samples_leaf, max_features: Those that are given hold for
             every forest. The guide has the defaults. Weights count as rows.

@@ -31,11 +31,13 @@ class StumpBasis:
         self._shards = shards
         self._shape = outputs_of(classes), len(bins), width
         self._features, self._thresholds, self._missing_right = cuts.long().unbind(1)
-        self._stretches = _stretches(self._features)
 
-        # The cut at threshold 0 parts the blanks from the values, and so has no direction.
-        direction = directions[self._features] * (self._thresholds > 0)
-        self._barred = torch.stack([direction < 0, direction > 0])  # [2, n]: from rising, and from falling
+        # A search reads the cuts stretch by stretch, and these are their facts in that order.
+        self._searched = _stretches(self._features).flatten()
+        feature, threshold, self._sends_blanks_right = cuts.long()[self._searched].T.contiguous()
+        self._cells = feature * width, feature * width + threshold
+        direction = directions[feature] * (threshold > 0)  # the threshold 0 parts only the blanks
+        self._barred = torch.stack([direction < 0, direction > 0])  # from rising, and from falling
 
     def encode(self, ids: Tensor) -> Encoding:
         self._active = cut, left, right = decode(ids, self._classes)
@@ -73,7 +75,9 @@ class StumpBasis:
             voters = rise[:, output].nonzero()[:, 0]
             facts = torch.stack([above[:, output], blank[:, output], share[:, output], rise[:, output]])
             own_above, own_blank, own_share, own_rise = facts[:, voters, None]
-            its_above, its_blank, its_share, its_rise = facts[:, members].index_select(1, block[voters])
+            its_above, its_blank, its_share, its_rise = (
+                fact[members].index_select(0, block[voters]) for fact in facts
+            )
             both_right = torch.minimum(own_above, its_above) + torch.minimum(own_blank, its_blank)
             gram.index_add_(0, voters, (both_right - own_share * total * its_share) * own_rise * its_rise)
         voters = torch.arange(len(cut), device=cut.device)
@@ -81,33 +85,26 @@ class StumpBasis:
         return Metric(starts, gram, effects[left] + rise * share, totals)
 
     def search(self, gradient: Gradient, count: int, memo: Memo, turn: Turn) -> Candidates:
-        """Offer the best stump of each stretch of cuts whose neighbours have no better, rising and falling apart."""
+        """Offer the best rising stump and the best falling stump of each stretch of cuts, the best first."""
         running = gradient.by_code.cumsum(3).flatten(2)
-        start = self._features * self._shape[2]
-        left = running.index_select(2, start + self._thresholds)
-        left -= running.index_select(2, start) * self._missing_right
-        right = running[..., self._shape[2] - 1, None] - left
-        left, right = by_label(left), by_label(right)  # [F, k, n]
+        fits, outputs, _ = running.shape
+        blanks, up_to_cut = (running.gather(2, cells.expand(fits, outputs, -1)) for cells in self._cells)
+        on_left = up_to_cut - blanks * self._sends_blanks_right
+        left = by_label(on_left)  # [F, k, searched cuts]
+        right = by_label(running[..., self._shape[2] - 1, None] - on_left)
         slopes = torch.stack([_least_rising(left, right), _least_rising(right, left)], 1)
         slopes.masked_fill_(self._barred, 0)
 
-        least, position = (
-            slopes.index_select(2, self._stretches.flatten()).unflatten(2, (-1, _STRETCH)).min(3)
-        )
-        cuts = self._stretches.flatten()[
-            position + _STRETCH * torch.arange(least.shape[2], device=least.device)
-        ]
-        least, order = least.flatten(1).sort(stable=True)
-        least, order = least[:, : max(count, _FEWEST)], order[:, : max(count, _FEWEST)]
-        cuts = cuts.flatten(1).gather(1, order)
-        is_falling = order >= len(self._stretches)
+        least, within = slopes.view(fits, -1, _STRETCH).min(2)
+        least, stretch = (part[:, : max(count, _FEWEST)] for part in least.sort(stable=True))
+        position = stretch * _STRETCH + within.gather(1, stretch)
+        rises = position < len(self._searched)
+        position %= len(self._searched)
 
-        index = cuts[:, None].expand(-1, self._classes, -1)
+        index = position[:, None].expand(-1, self._classes, -1)
         left, right = left.gather(2, index), right.gather(2, index)
-        low, high = _best_rising(
-            left.where(~is_falling[:, None], right), right.where(~is_falling[:, None], left)
-        )
-        ids = encode(cuts, low.where(~is_falling, high), high.where(~is_falling, low), self._classes)
+        low, high = _best_rising(left.where(rises[:, None], right), right.where(rises[:, None], left))
+        ids = encode(self._searched[position], low.where(rises, high), high.where(rises, low), self._classes)
         edges = -least / gradient.masses[:, None]
         return Candidates(ids, edges, edges[:, 0])
 

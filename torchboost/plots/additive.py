@@ -46,7 +46,7 @@ def shapes(
         from matplotlib import pyplot
 
         figure = pyplot.figure(layout="constrained")
-    columns = min(_COLUMNS, len(effects))
+    columns = min(_COLUMNS, len(effects)) if len(effects) != 4 else 2
     rows = math.ceil(len(effects) / columns)
     figure.set_size_inches(_PANEL_INCHES[0] * max(columns, 1.5), _PANEL_INCHES[1] * rows + 0.4)
     panels: list[Axes] = []

@@ -84,7 +84,7 @@ def _model_predictions(X: ndarray, y: ndarray, new: ndarray, count: int, seed: i
 
 
 def more_voters(bench: Bench) -> Iterator[Result]:
-    """Two pools of one size, in which a twentieth and two fifths of the hypotheses each know a little."""
+    """Two pools of one size, in which a fortieth and two fifths of the hypotheses each know a little."""
     points = 2 * bench.sizes["vote_points"]
     hypotheses = points // 2
     generator = np.random.default_rng(0)
@@ -95,7 +95,7 @@ def more_voters(bench: Bench) -> Iterator[Result]:
         votes[name] = tb.fit_vote(pool, y)
 
     contenders = {}
-    for name, useful in ("torchboost", hypotheses * 4 // 10), ("with fewer voters", hypotheses // 20):
+    for name, useful in ("torchboost", hypotheses * 4 // 10), ("with fewer voters", hypotheses // 40):
         accuracies = np.where(np.arange(hypotheses) < useful, 0.5 + 0.6 / useful**0.5, 0.5)
         chunks = (
             y ^ (generator.random((len(some), points)) > some[:, None])
