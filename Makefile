@@ -4,7 +4,7 @@ READY := .venv/ready
 # Two processes of one thread each beat one of two. Tests that need more threads set them.
 PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n 2 --dist worksteal
 
-.PHONY: demo test test-cuda lint bench
+.PHONY: demo test test-cuda test-onnx lint bench
 
 demo: $(READY)
 	$(BIN)/torchboost demo
@@ -14,6 +14,13 @@ test: $(READY)
 
 test-cuda: $(READY)
 	$(PYTEST) tests/gpu
+
+# The oldest onnxruntime that loads our files, and one that confuses a leaf with a split of the same number.
+test-onnx: $(READY)
+	for version in 1.21.0 1.22.0; do \
+		$(BIN)/pip install -q --upgrade --no-deps --target .venv/onnxruntime-$$version onnxruntime==$$version && \
+		PYTHONPATH=.venv/onnxruntime-$$version $(PYTEST) tests/estimator/test_explaining.py -k onnx || exit 1; \
+	done
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -168,6 +168,22 @@ def test_a_model_with_no_split_exports_and_runs_with_no_torch(tmp_path):
     assert run_python("-c", program, cwd=tmp_path).strip() == "['bad' 'bad'] False"
 
 
+@pytest.mark.parametrize("seed", range(100))
+def test_onnxruntime_gives_a_random_model_s_probabilities(seed, tmp_path):
+    """Most models escape a runtime's faults, so there are many. `make test-onnx` runs this on older runtimes."""
+    generator = np.random.default_rng(seed)
+    frame, y = customers(int(generator.integers(100, 300)), classes=2 + seed % 3)
+    size = int(generator.integers(1, 6))
+    model = [
+        tb.RuleClassifier(max_rules=size, tests=2 + seed % 8 // 4, bins=6, penalty=0.005),
+        tb.RuleClassifier(max_rules=size + 3, bins=8, penalty=0.005),
+        tb.BoostClassifier(max_iter=size, max_depth=2 + seed % 5, min_samples_leaf=20, early_stopping=False),
+        tb.BoostClassifier(algorithm="vote", max_depth=1 + size % 2, bins=4),
+    ][seed % 4].fit(frame, y)
+    model.to_onnx(tmp_path / "model.onnx")
+    close(run_onnx(tmp_path / "model.onnx", frame)[1], model.predict_proba(frame), 1e-9)
+
+
 def test_a_column_named_as_an_output_is_refused(tmp_path):
     with pytest.raises(ValueError, match="cannot have an input named 'label'"):
         tb.BoostClassifier(max_iter=2).fit({"label": [0, 1]}, [0, 1]).to_onnx(tmp_path / "model.onnx")

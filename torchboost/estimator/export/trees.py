@@ -42,6 +42,19 @@ def tree_attributes(additive: Additive, binning: Binning) -> tuple[ndarray, dict
         leaves_before += len(forest.leaves)
     feature, threshold, missing_right = np.concatenate([forest.splits for forest, _ in copies]).T
     left, right = np.concatenate(children).T
+    targets = np.concatenate([np.full(len(forest.leaves), output) for forest, output in copies])
+    weights = np.concatenate([forest.leaves[:, output] for forest, output in copies])
+
+    # onnxruntime 1.21 to 1.23 take a node for a leaf if its children have one number, although one child is a
+    # split (their issue 24679). There are more leaves than splits, so a copy at the end has a number of its own.
+    clashes = left == -1 - right
+    for side in left, right:
+        clashing = np.flatnonzero(clashes & (side < 0))
+        originals = -1 - side[clashing]
+        side[clashing] = -1 - len(weights) - np.arange(len(clashing))
+        targets = np.append(targets, targets[originals])
+        weights = np.append(weights, weights[originals])
+
     # With the threshold 0 only blanks go left. No value is at most NaN.
     edges = np.where(threshold > 0, binning.edges.numpy()[feature, threshold - 1], np.nan)
     return base, {
@@ -55,10 +68,8 @@ def tree_attributes(additive: Additive, binning: Binning) -> tuple[ndarray, dict
         "nodes_truenodeids": np.maximum(left, -1 - left).tolist(),
         "nodes_falseleafs": (right < 0).astype(int).tolist(),
         "nodes_falsenodeids": np.maximum(right, -1 - right).tolist(),
-        "leaf_targetids": np.concatenate(
-            [np.full(len(forest.leaves), output) for forest, output in copies]
-        ).tolist(),
-        "leaf_weights": np.concatenate([forest.leaves[:, output] for forest, output in copies]),
+        "leaf_targetids": targets.tolist(),
+        "leaf_weights": weights,
     }
 
 
