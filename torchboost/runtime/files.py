@@ -6,12 +6,15 @@ bytes, so their size has no limit, and the checksum covers the kind and every te
 bytes. Format 1 had the fields in the header, and its checksum covered the tensors' bytes alone.
 """
 
+import fcntl
+import glob
 import json
 import os
 import secrets
+import stat
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
@@ -57,6 +60,8 @@ def require_writable(path: PathLike) -> None:
     target = Path(path)
     if target.is_dir():
         raise IsADirectoryError(f"cannot write {target}: it is a folder")
+    if _is_a_stream(target):
+        return
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {target}: the folder {target.parent} does not exist")
     if not os.access(target.parent, os.W_OK):
@@ -65,16 +70,42 @@ def require_writable(path: PathLike) -> None:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it has been written whole."""
+    """A file that takes the place of `path`, with its mode, once it has been written whole. A pipe is written to."""
     require_writable(path)
-    target = Path(path).resolve()
+    try:
+        with open(path, "wb") if _is_a_stream(Path(path)) else _successor(Path(path).resolve()) as file:
+            yield file
+    except OSError as error:
+        raise type(error)(error.errno, f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _is_a_stream(path: Path) -> bool:
+    return path.is_fifo() or path.is_char_device()
+
+
+@contextmanager
+def _successor(target: Path) -> Iterator[BinaryIO]:
+    """A writer keeps its partial file locked, so one that is not locked was left by a writer that was killed."""
+    for other in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.partial"):
+        with suppress(OSError), open(other, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            if other.stat().st_size:  # an empty one may be about to be locked
+                other.unlink()
+
+    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
-        with open(partial, "xb") as file:
+        with open(
+            partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o666 if mode is None else 0o600)
+        ) as file:
+            with suppress(OSError):  # some file systems have no locks
+                fcntl.flock(file, fcntl.LOCK_EX)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(partial, target)
+            if mode is not None:
+                partial.chmod(mode)
+            os.replace(partial, target)
     finally:
         partial.unlink(missing_ok=True)
 
