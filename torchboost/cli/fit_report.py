@@ -10,7 +10,7 @@ from numpy import ndarray
 from .. import BoostClassifier, RuleClassifier, Verdict
 from . import columns_report
 from .cost_files import MOST_SENTENCES, cost_columns, costs_in_words, oriented
-from .report import Report
+from .report import Report, cost_in_words
 from .sweep_tables import sweep_facts, tell_parts
 from .tables import Labelled
 from .voters import Model
@@ -91,7 +91,7 @@ def assess(report: Report, test: Any, confidence: float, options: argparse.Names
     setting = "given"
     if len(test.classes) == 2:
         (rejection, miss), (alarm, hit) = oriented(test.costs, test.positive).tolist()
-        setting = f"{alarm - rejection:.3g}:{miss - hit:.3g}"
+        setting = f"{cost_in_words(alarm - rejection)}:{cost_in_words(miss - hit)}"
     tell_parts(report, test, [setting], options.by)
 
 

@@ -2,10 +2,10 @@
 
 import argparse
 import csv
-import io
 import re
 import warnings
 from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,7 @@ def run(options: argparse.Namespace) -> Report:
         }
         report.facts |= reasons
         return report
-    prefix = "votes" if model.get_params().get("algorithm") == "hedge" else "probability"
+    prefix = "probability" if model.gives_probabilities_ else "votes"
     header = [*options.keep, "prediction", *(f"{prefix}_{label}" for label in model.classes_)]
     columns = [*kept, predictions, *map(_rounded, chances.T)]
     for rank in range(reasons["reasons"].shape[1] if reasons else 0):
@@ -61,6 +61,7 @@ def run(options: argparse.Namespace) -> Report:
     text = _as_csv([header, *zip(*columns)])
     if not options.output:
         report.blocks.append(text.removesuffix("\n"))
+        report.is_data = True
         return report
 
     with files.replacing(options.output) as output:
@@ -114,9 +115,11 @@ def _load(path: str) -> Model:
 
 
 def _as_csv(rows: Iterable[Sequence[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([_as_text(cell) for cell in row] for row in rows)
-    return text.getvalue()
+    """The writer quotes only the line breaks that its own rows end in, so it is given both, and one is taken off."""
+    lines: list[str] = []
+    writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n")
+    writer.writerows([_as_text(cell) for cell in row] for row in rows)
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
 
 def _as_text(cell: object) -> object:

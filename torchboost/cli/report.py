@@ -19,6 +19,7 @@ class Report:
     facts: dict[str, Any] = field(default_factory=dict)
     blocks: list[str] = field(default_factory=list)
     status: int = 0
+    is_data: bool = False  # whether the text is a file's content, which only a terminal gets escaped
 
     def say(self, *sentences: str) -> None:
         text = " ".join(filter(None, sentences))
@@ -26,7 +27,7 @@ class Report:
 
     def table(self, header: Sequence[object], rows: Sequence[Sequence[object]], title: str = "") -> None:
         cells = [
-            [f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row]
+            [f"{cell:.4g}" if isinstance(cell, float) else str(cell).replace("\n", "\\n") for cell in row]
             for row in (header, *rows)
         ]
         widths = [max(map(len, column)) for column in zip(*cells)]
@@ -38,6 +39,11 @@ class Report:
 
     def as_json(self) -> str:
         return json.dumps(_plain(self.facts), allow_nan=False)
+
+
+def cost_in_words(cost: float) -> str:
+    """Three significant digits, or a whole number with its thousands parted."""
+    return f"{cost:,.0f}" if 100 <= abs(cost) < 1e15 else f"{cost:.3g}"
 
 
 def _plain(value: Any) -> Any:

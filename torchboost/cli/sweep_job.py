@@ -10,6 +10,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from .cost_files import Costs, oriented
+from .report import cost_in_words
 from .tables import Labelled
 from .voters import Voters
 
@@ -61,7 +62,7 @@ class Sweep:
         if not self.binary:
             return f"matrix {number + 1}"
         fp, fn = self.two_errors(self.costs[number])
-        return ":".join(f"{cost:.3g}" if cost < 1000 else f"{cost:.0f}" for cost in (fp, fn))
+        return f"{cost_in_words(fp)}:{cost_in_words(fn)}"
 
     def cost_facts(self, number: int) -> dict[str, Any]:
         facts = {"costs": self.costs[number]}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .report import Report
+from .report import Report, cost_in_words
 
 _RATES = "threshold", "alert_rate", "precision", "recall"
 
@@ -62,4 +62,4 @@ def _written(values: Any, style: str) -> list[str]:
 
 def _aligned(costs: Any) -> list[str]:
     """Four significant digits, with the zeros that keep a column straight."""
-    return [f"{cost:.4f}" if 1e-3 <= abs(cost) < 1e3 else f"{cost:.4g}" for cost in np.ravel(costs)]
+    return [f"{cost:.4f}" if 1e-3 <= abs(cost) < 1e3 else cost_in_words(cost) for cost in np.ravel(costs)]

@@ -126,6 +126,11 @@ class Classifier(Decider):
         return (gains / ordered_sum(gains).clamp(min=1e-300)).numpy()
 
     @property
+    def gives_probabilities_(self) -> bool:
+        """False for a game of format 1 or an interrupted one, whose `predict_proba` gives shares of the vote."""
+        return self._scorer.gives_probabilities
+
+    @property
     def is_categorical_(self) -> ndarray:
         """Whether each feature holds categories."""
         return np.isin(np.arange(self.n_features_in_), list(self.schema_.categories))
