@@ -55,7 +55,7 @@ def test_the_split_follows_its_size_and_its_seed(command, run, loans):
     def held_out(*flags):
         report = run.json(command, *flags)
         return np.array(
-            report["test"]["confusion"] if "test" in report else report["results"][0]["confusion"]
+            report["test"]["confusion"] if "test" in report else report["results"][0]["decision"]["confusion"]
         )
 
     first = held_out("--test-size", "0.5")

@@ -29,12 +29,13 @@ def test_the_demo_decides_by_its_costs_proves_every_ratio_and_saves_its_plot(run
     assert len(results) == 17
     require_that_decisions_follow_costs(results)
     for entry in results:
-        assert set(entry) == GAME_KEYS | DECISION_KEYS | {"fp_cost", "fn_cost", "decision"}
+        assert set(entry) == GAME_KEYS | {"fp_cost", "fn_cost", "decision"}
         assert set(entry["decision"]) == DECISION_KEYS | {"constant_cost"}
         assert entry["decision"]["cost"] < entry["decision"]["constant_cost"]
         assert (entry["verdict"], entry["training_errors"]) == ("BOOSTABLE", 0)
         assert entry["lower"] <= entry["upper"] < entry["threshold"]
-        assert entry["false_positives"] + entry["false_negatives"] == entry["errors"] < 25
+        decision = entry["decision"]
+        assert decision["false_positives"] + decision["false_negatives"] == decision["errors"] < 25
     assert Path("torchboost-demo.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -67,7 +67,6 @@ def play(job: Sweep) -> "Proof":
         rows=rows,
         searched=searched,
         trained=_confusions(job, result, numbered, played) if rows == job.training_rows else None,
-        tested=_confusions(job, result, numbered, job.test),
         blamed=_blamed_rows(job, result, played),
         sharing=sharing,
     )
@@ -89,7 +88,7 @@ def _affordable(job: Sweep) -> tuple[ndarray, int]:
 
 @dataclass(frozen=True)
 class Proof:
-    """The game's result, with its vote's counts `[B, predicted, true]` on the training and the held-out rows.
+    """The game's result, with its vote's counts `[B, predicted, true]` on the training rows.
 
     A witness on some of the training rows is a witness on all. A vote that gets only those right proves nothing.
     """
@@ -99,7 +98,6 @@ class Proof:
     rows: int  # of the training rows, that it was played on
     searched: int | None  # how many hypotheses a search covers, unless it is greedy
     trained: Tensor | None  # None if it was played on a sample
-    tested: Tensor
     blamed: list[list[int]]
     sharing: list[int]  # data rows that block every vote because they share their bins
 
@@ -118,7 +116,6 @@ class Proof:
             "upper": None if trained is None else result.upper[number],
             "rounds": result.rounds[number],
             "training_errors": None if trained is None else job.training_rows - int(trained[number].trace()),
-            **job.held_out_facts(number, self.tested[number]),
             "blamed_rows": self.blamed[number],
         }
         if 2 < len(job.table.classes) <= LADDER_LABELS:
