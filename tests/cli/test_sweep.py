@@ -165,3 +165,11 @@ def test_a_sweep_resumes_from_a_checkpoint_of_format_2(run, loans):
     line = "sweep loans.csv --target late --drop income --rounds 2"
     resumed, fresh = run.json(line, "--checkpoint", "run"), run.json(line)
     close(resumed["rates"]["cost"], fresh["rates"]["cost"], 0.03)
+
+
+@pytest.mark.parametrize("corner", ["truth", "Actual", "true/predicted"])
+def test_a_cost_file_whose_corner_names_the_truth_has_it_in_its_rows(corner, run, loans):
+    Path("usual.csv").write_text("predicted,no,yes\nno,0,5\nyes,1,0\nreview,0.3,0.4\n")
+    Path("turned.csv").write_text(f"{corner},yes,review,no\nyes,0,0.4,5\nno,1,0.3,0\n")
+    usual, turned = (run.json(NOISY, "--no-game", "--costs", name) for name in ("usual.csv", "turned.csv"))
+    assert turned == usual

@@ -273,8 +273,20 @@ def test_a_cost_frame_may_name_only_one_axis(axis):
     assert tb.RuleClassifier(costs).fit(*CONSTANT).costs_.tolist() == [[0, 1], [5, 0]]
 
 
-def test_a_cost_frame_that_is_transposed_or_empty_is_refused():
-    for costs, cause in (REVIEW[:2].rename_axis("true"), "transpose it"), (pd.DataFrame(), "has shape"):
+@pytest.mark.parametrize(
+    "titles", [{"index": "truth"}, {"index": "Actual"}, {"index": "y_true"}, {"columns": "predicted"}]
+)
+@pytest.mark.parametrize("kind", [tb.BoostClassifier, tb.RuleClassifier])
+def test_the_titles_of_a_cost_frame_say_which_way_it_lies(titles, kind):
+    by_truth = pd.DataFrame([[0, 5], [1, 0]], ["bad", "good"], ["bad", "good"]).rename_axis(**titles)
+    frames = [by_truth, by_truth.T, *([by_truth.reset_index()] if "index" in titles else [])]
+    for costs in frames:
+        assert kind(costs).fit(*CONSTANT).costs_.tolist() == [[0, 1], [5, 0]]
+
+
+def test_a_cost_frame_that_is_empty_or_has_two_truths_is_refused():
+    two_truths = REVIEW[:2].rename_axis(index="true", columns="actual")
+    for costs, cause in (two_truths, "one must be the truth"), (pd.DataFrame(), "has shape"):
         with pytest.raises(ValueError, match=cause):
             tb.RuleClassifier(costs).fit(*CONSTANT)
 

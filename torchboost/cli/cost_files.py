@@ -46,9 +46,9 @@ def read_costs(path: str, options: argparse.Namespace) -> Costs:
     rows = [[row[place] for place in places] for row in body]
     if not rows:
         raise ValueError(f"{path} has no rows")
-    if re.match(r"true|actual", corner, re.IGNORECASE):
-        raise ValueError(f"the corner of {path} says that its rows are {corner!r}; transpose it: {_LAYOUT}")
     rows = [row for row in rows if row[1:] != labels or row[0] in labels]  # the header may be repeated
+    if re.match(r"[^a-z]*(y.?)?(true|truth|actual|observed)", corner.lower()):
+        labels, rows = _transposed(labels, rows, path)
     names = [str(row[0]) for row in rows]
     if len(labels) > 1 and (lacking := [label for label in labels if label not in names]):
         raise ValueError(
@@ -72,6 +72,22 @@ def read_costs(path: str, options: argparse.Namespace) -> Costs:
                 subject = f"in {path}, the cost of predicting {predicted!r} for {labels[column]!r}"
                 matrix[choices.index(str(predicted)), column] = _cost(cell, options.decimal or ".", subject)
     return Costs(torch.from_numpy(matrices), labels, actions)
+
+
+def _transposed(choices: list[str], rows: list[list[Any]], path: str) -> tuple[list[str], list[list[Any]]]:
+    """The header and the rows in the usual layout, of a file whose rows are the true labels."""
+    labels = list(dict.fromkeys(str(row[0]) for row in rows))
+    turned = []
+    for start in range(0, len(rows), len(labels)):
+        block = {str(name): cells for name, *cells in rows[start : start + len(labels)]}
+        if block.keys() != set(labels):
+            raise ValueError(
+                f"a matrix of {path} has the rows {list(block)}, but the true labels are {labels}"
+            )
+        turned += [
+            [choice, *(block[label][index] for label in labels)] for index, choice in enumerate(choices)
+        ]
+    return labels, turned
 
 
 def _cost(cell: str | None, decimal: str, subject: str) -> float:

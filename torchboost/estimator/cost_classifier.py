@@ -19,7 +19,7 @@ from ..runtime.shards import ALONE
 from ..tables import targets
 from ..tables.columns import stacked, training_table
 from ..tables.frames import is_mapping
-from .costs import prices_of, warn_if_read_the_other_way
+from .costs import prices_of
 from .data import Data
 from .deciding import Decider
 from .decision import BayesRule
@@ -163,7 +163,6 @@ class CostClassifier(MetaEstimatorMixin, Decider):
     def _model_without_limits(self, estimator: Any, seen: ndarray) -> Model:
         labels = Labels.of(seen, self.classes, self.pos_label)
         prices = prices_of(self.costs, labels.classes, labels.positive, self.fp_cost, self.fn_cost).one()
-        warn_if_read_the_other_way(self.costs, prices, labels.classes, labels.positive)
         return Model(labels, prices.matrices, _Wrapped(estimator), BayesRule(prices.matrices), prices.actions)
 
 

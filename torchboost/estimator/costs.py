@@ -66,6 +66,7 @@ def prices_of(
         )
     else:
         prices = Prices(zero_one(len(classes)) if costs is None else _of_numbers(costs, classes))
+        _refuse_ambiguous_order(prices.matrices, classes, positive)
     if prices.matrices.ndim == 2 or not prices.matrices.any():  # some rows of many may have nothing at stake
         require_some_cost(prices.matrices.abs())
     return prices
@@ -95,14 +96,16 @@ def by_label(costs: Any, classes: ndarray | None = None) -> Mapping[Any, Any] | 
     columns = list(frame.columns)
     rows = frame.rows()
     index = nw.maybe_get_index(frame)
+    row_title = getattr(index, "name", None)
     if not frame.schema[columns[0]].is_numeric():  # the first column names the rows
+        row_title = columns[0]
         names = [row[0] for row in rows]
         columns = columns[1:]
         rows = [row[1:] for row in rows]
     else:
         names = columns if index is None else index.tolist()
-    if re.match("true|actual", str(getattr(index, "name", "")), re.IGNORECASE):
-        raise ValueError("the rows of costs are named as the truth, but rows are predictions; transpose it")
+    if is_transposed := _has_truth_in_rows(row_title, getattr(costs.columns, "name", None)):
+        names, columns, rows = columns, names, list(zip(*rows))
     if classes is not None:
         places = list(range(len(rows)))
         has_row_names = names != places and any(_place(name, classes.tolist()) is not None for name in names)
@@ -110,6 +113,10 @@ def by_label(costs: Any, classes: ndarray | None = None) -> Mapping[Any, Any] | 
             _place(name, classes.tolist()) is not None for name in columns
         )
         if not (has_row_names or has_column_names):
+            if is_transposed:
+                raise ValueError(
+                    "the titles of costs say that its rows are the truth; name its rows and columns for the classes"
+                )
             return None
         if names == places and not set(names) <= set(columns):  # an axis with no names follows the other
             names = columns
@@ -122,20 +129,31 @@ def by_label(costs: Any, classes: ndarray | None = None) -> Mapping[Any, Any] | 
     return {name: dict(zip(columns, row)) for name, row in zip(names, rows)}
 
 
-def warn_if_read_the_other_way(costs: Any, prices: Prices, classes: ndarray, positive: int) -> None:
+def _has_truth_in_rows(row_title: object, column_title: object) -> bool:
+    """Whether the titles of a frame's axes say that it is `[true, predicted]`."""
+    rows, columns = (_role(title) for title in (row_title, column_title))
+    if rows and rows == columns:
+        raise ValueError(
+            f"the rows of costs are titled {row_title!r} and its columns {column_title!r}; one must be the truth"
+        )
+    return rows == "truth" or columns == "prediction"
+
+
+def _role(title: object) -> str | None:
+    """The first word that tells decides, so that a corner such as "true / predicted" speaks of the rows."""
+    found = re.search(
+        r"(?<![a-z])(?:(true|truth|actual|observed)|pred|decision|action)", str(title or "").lower()
+    )
+    return found and ("truth" if found[1] else "prediction")
+
+
+def _refuse_ambiguous_order(matrices: Tensor, classes: ndarray, positive: int) -> None:
     """`binary_costs` takes the second class for the positive one, and knows nothing of `pos_label`."""
-    if positive or len(classes) != 2 or costs is None or by_label(costs, classes) is not None:
-        return
-    if _is_a_list_by_label(costs, classes):
-        return
-    first, second = classes.tolist()
-    (_, alarm), (miss, _) = prices.matrices.reshape(-1, 2, 2)[0].tolist()
-    if alarm != miss:
-        warnings.warn(
-            f"costs is read in the order of the classes, {[first, second]}, whatever pos_label is: predicting "
-            f"{first!r} when the truth is {second!r} costs {alarm:g}, and predicting {second!r} when the truth is "
-            f"{first!r} costs {miss:g}. To price the errors on {first!r}, pass fp_cost= and fn_cost= instead",
-            stacklevel=4,
+    if len(classes) == 2 and positive == 0 and not torch.equal(matrices, matrices.flip(-2, -1)):
+        first, second = classes.tolist()
+        raise ValueError(
+            f"costs is a matrix without labels, which is ambiguous when pos_label is {first!r} and the classes are in "
+            f"the order {[first, second]}. Pass fp_cost= and fn_cost=, or a frame or mapping that names the labels"
         )
 
 

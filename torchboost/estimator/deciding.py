@@ -21,7 +21,7 @@ from ..tables.columns import Table
 from ..tables.groups import Groups
 from . import operating, sweeping
 from .class_limits import ClassLimits
-from .costs import Prices, prices_of, warn_if_read_the_other_way, with_one_price
+from .costs import Prices, prices_of, with_one_price
 from .decision import BayesRule, CertifiedThreshold, Decision, TunedWeights, plain_decision
 from .error_limits import cheapest_threshold, given_rates, has_costs
 from .model import Model
@@ -198,9 +198,7 @@ class Decider(ClassifierMixin, BaseEstimator):
         labels = self._fitted().labels
         if costs is None and (fp_cost is None or fn_cost is None):
             return with_one_price(self._fitted().prices, labels.classes, labels.positive, fp_cost, fn_cost)
-        prices = prices_of(costs, labels.classes, labels.positive, fp_cost, fn_cost)
-        warn_if_read_the_other_way(costs, prices, labels.classes, labels.positive)
-        return prices
+        return prices_of(costs, labels.classes, labels.positive, fp_cost, fn_cost)
 
     def _decide(self, outputs: Outputs, prices: Prices | None) -> tuple[Tensor, Prices]:
         """Each row's place among the choices of the prices that apply."""

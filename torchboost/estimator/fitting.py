@@ -18,7 +18,7 @@ from ..tables.columns import Table, stacked, training_table
 from ..tables.frames import frame_names, is_frame
 from ..tables.groups import Groups
 from . import parameters
-from .costs import prices_of, warn_if_read_the_other_way
+from .costs import prices_of
 from .data import Data
 from .decision import plain_decision
 from .error_limits import ErrorLimits
@@ -81,7 +81,6 @@ def fit(
     prices = prices_of(
         params["costs"], labels.classes, labels.positive, params["fp_cost"], params["fn_cost"]
     ).one()
-    warn_if_read_the_other_way(params["costs"], prices, labels.classes, labels.positive)
     limits = ErrorLimits.of(params, labels, prices)
     training, held = limits.split(data, labels, running.seed)
     if held is not None or params.get("early_stopping", True):
