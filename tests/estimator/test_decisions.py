@@ -1,5 +1,6 @@
 """Costs as businesses state them, and `CostClassifier`."""
 
+import functools
 import pickle
 
 import numpy as np
@@ -332,3 +333,23 @@ def test_a_wrapped_estimator_gets_the_groups_and_a_mapping_of_columns():
 def test_holdout_without_a_limit_is_not_ignored_silently(make):
     with pytest.warns(UserWarning, match="holdout is not used"):
         make(holdout=0.5).fit(*CONSTANT)
+
+
+@pytest.mark.parametrize("name", ["y", "sample_weight", "groups"])
+@pytest.mark.parametrize(
+    "model", [tb.BoostClassifier(max_iter=2), tb.RuleClassifier(), tb.CostClassifier(LogisticRegression())]
+)
+def test_a_series_with_the_frame_s_rows_in_another_order_is_refused(name, model):
+    X = pd.DataFrame({"a": np.arange(400) % 2})
+    given = {"y": X["a"], "sample_weight": X["a"] + 1, "groups": pd.Series(np.arange(400) // 4)}
+    with pytest.raises(ValueError, match=f"{name} has the rows of X in another order"):
+        model.fit(X, **given | {name: given[name].iloc[::-1]})
+
+
+def test_labels_in_another_order_are_refused_by_every_measure():
+    X = pd.DataFrame({"a": np.arange(400) % 2})
+    model = tb.RuleClassifier().fit(X, X["a"])
+    for measure in model.score, model.mean_cost, model.sweep, functools.partial(model.certify, max_fpr=0.1):
+        with pytest.raises(ValueError, match="y has the rows of X in another order"):
+            measure(X, X["a"].iloc[::-1])
+    assert model.score(X, X["a"].set_axis(X.index + 1000)) == 1  # another index says nothing of the order

@@ -42,7 +42,7 @@ class Decider(ClassifierMixin, BaseEstimator):
         two alone leaves the rest of the model's costs as they are.
         """
         outputs = self._outputs(X)
-        _require_rows_in_step(X, fp_cost=fp_cost, fn_cost=fn_cost)
+        targets.require_rows_in_step(X, fp_cost=fp_cost, fn_cost=fn_cost)
         decided, prices = self._decide(outputs, self._prices(costs, fp_cost, fn_cost))
         return prices.choices(self.classes_)[decided.cpu().numpy()]
 
@@ -67,7 +67,7 @@ class Decider(ClassifierMixin, BaseEstimator):
         """What `predict`, given the same costs, pays for a row on average. A profit is a negative cost."""
         outputs = self._outputs(X)
         truth = self._places(y, outputs)
-        _require_rows_in_step(X, fp_cost=fp_cost, fn_cost=fn_cost)
+        targets.require_rows_in_step(X, y=y, sample_weight=sample_weight, fp_cost=fp_cost, fn_cost=fn_cost)
         decided, prices = self._decide(outputs, self._prices(costs, fp_cost, fn_cost))
         matrices = prices.matrices.expand(len(truth), -1, -1).numpy()
         paid = matrices[np.arange(len(truth)), decided.cpu().numpy(), truth]
@@ -97,6 +97,7 @@ class Decider(ClassifierMixin, BaseEstimator):
         with shards.together():
             outputs = self._outputs(X, may_be_empty=shards.count > 1)
             truth = torch.from_numpy(self._places(y, outputs))
+            targets.require_rows_in_step(X, y=y, by=by)
             prices = self._prices(costs, fp_cost, fn_cost)
             if prices is not None:
                 self._require_probabilities()
@@ -115,6 +116,7 @@ class Decider(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`, as in scikit-learn. An action that is not a class counts as wrong."""
+        targets.require_rows_in_step(X, y=y, sample_weight=sample_weight)
         if not self._fitted().actions:
             return super().score(X, targets.plain(y), targets.plain(sample_weight))
         is_right = self.predict(X).astype(object) == np.asarray(targets.plain(y), object)
@@ -142,6 +144,7 @@ class Decider(ClassifierMixin, BaseEstimator):
         (rate,) = given_rates(max_fpr, max_fnr, model.labels)
         confidence = require_number(self.confidence, "confidence", 0, 1)
         truth = self._places(y, outputs)
+        targets.require_rows_in_step(X, y=y, groups=groups)
         used = torch.ones(len(truth), dtype=torch.bool)
         if groups is not None:
             used = Groups.of(groups, len(truth), ALONE).one_of_each(torch.from_numpy(truth), used, seed=0)
@@ -220,16 +223,6 @@ class Decider(ClassifierMixin, BaseEstimator):
 
     def _places(self, y: Any, outputs: Outputs) -> ndarray:
         return targets.positions(targets.as_labels(y, len(outputs.chances)), self.classes_)
-
-
-def _require_rows_in_step(X: Any, **costs: Any) -> None:
-    """Costs go with rows by position, which a shuffled pandas index would belie."""
-    for name, cost in costs.items():
-        index = getattr(cost, "index", None)
-        if index is None or not hasattr(index, "equals") or not hasattr(X, "loc"):
-            continue
-        if not index.equals(X.index) and index.sort_values().equals(X.index.sort_values()):
-            raise ValueError(f"{name} has the rows of X in another order; pass {name}.loc[X.index]")
 
 
 def _values_to_sweep_by(X: Any, by: Any, rows: int) -> ndarray:

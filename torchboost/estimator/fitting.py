@@ -102,6 +102,10 @@ def as_data(
     """The `table` has the `rows` of X, and then those of X_val. The classes that are `seen` come back too."""
     more_rows = len(table) - rows
     with shards.together():
+        targets.require_rows_in_step(
+            given.X, y=given.y, sample_weight=given.sample_weight, groups=given.groups
+        )
+        targets.require_rows_in_step(given.X_val, "X_val", y_val=given.y_val, groups_val=given.groups_val)
         labels = targets.as_labels(given.y, rows)
         weights = targets.as_weights(given.sample_weight, rows)
         more_labels = (

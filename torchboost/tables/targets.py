@@ -119,3 +119,15 @@ def positions(labels: Any, classes: ndarray, name: str = "y") -> ndarray:
 
 def position(label: Any, classes: ndarray, name: str) -> int:
     return int(positions([label], classes, name)[0])
+
+
+def require_rows_in_step(X: Any, table: str = "X", **columns: Any) -> None:
+    """Each of these `columns` goes with the rows of X by position, which a shuffled pandas index would belie."""
+    for name, column in columns.items():
+        if not (hasattr(X, "loc") and hasattr(column, "loc")) or column.index.equals(X.index):
+            continue
+        if len(column) == len(X) and column.index.isin(X.index).all() and X.index.isin(column.index).all():
+            raise ValueError(
+                f"{name} has the rows of {table} in another order, by its index. Pass {name}.loc[{table}.index] to match "
+                f"them by the index, or {name}.to_numpy() to take them by position"
+            )
