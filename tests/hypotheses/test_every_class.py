@@ -161,3 +161,10 @@ def test_the_ids_of_stumps_are_never_read_with_the_wrong_number_of_labels():
 def test_a_mistake_in_a_class_of_your_own_is_named(members, message):
     with pytest.raises(ValueError, match=message):
         tb.boost(type("Mine", (Listed,), members)(torch.eye(4).long()), [0, 1, 0, 1])
+
+
+def test_a_tensor_with_the_negative_bit_is_read_as_its_values():
+    X = torch.randn(30, 2, dtype=torch.complex128).conj().imag
+    ids = range(10)
+    assert X.is_neg()
+    assert torch.equal(tb.Stumps(X).predict(ids, X), tb.Stumps(X.clone()).predict(ids))

@@ -18,7 +18,7 @@ MAX_CLASSES = 255  # labels are bytes
 
 def as_tensor(data: ArrayLike, name: str) -> Tensor:
     """`data` as a tensor that shares its memory where it can, so it must never be written to."""
-    tensor = data.detach() if isinstance(data, Tensor) else _from_array(data, name)
+    tensor = data.detach().resolve_neg() if isinstance(data, Tensor) else _from_array(data, name)
     if tensor.is_complex() or tensor.layout != torch.strided:
         raise ValueError(
             f"{name} must be a dense array of real numbers, but it is {tensor.dtype}, {tensor.layout}"
