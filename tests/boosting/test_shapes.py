@@ -82,6 +82,8 @@ def test_a_classifier_s_vote_is_monotone_and_drawn_for_its_positive_label(pos_la
     income, job, since = tb.plots.shapes(model, ["income", "job", 2], figure=figure)
     figure.draw_without_rendering()
     assert (direction * np.diff(income.lines[0].get_ydata())).min() >= 0
+    lowest, highest = model.vote_.effects(["income"])[0].extremes()
+    assert (lowest if direction > 0 else highest).startswith("up to")
     names = [label.get_text() for label in job.get_xticklabels()]
     assert names.index("cook") == (2 if pos_label == "late" else 0)
     assert {"$5 or $^", "blank"} < set(names)

@@ -1,13 +1,19 @@
 import shutil
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import torchboost as tb
 from tests.helpers import FIXTURES, close
+from torchboost.cli.default_costs import spanning_costs
+from torchboost.runtime.shards import ALONE
 
 NOISY = "sweep loans.csv --target late --drop income"
 GAME_KEYS = {"costs", "verdict", "threshold", "lower", "upper", "rounds", "training_errors", "blamed_rows"}
@@ -143,7 +149,10 @@ def test_a_sweep_keeps_columns_monotone(run, loans):
     rows = pd.DataFrame({"income": np.arange(100.0), "job": "cook", "years": 5})
     assert np.diff(model.predict_proba(rows)[:, 0]).max() <= 0  # although the truth rises
     assert "job cannot be monotone" in run.error(NOISY, "--increasing", "job")
-    assert "names the column 'age'" in run.error(NOISY, "--increasing", "age")
+    assert "'years' rises, so its values have no effect" in run.text(
+        NOISY, "--no-game", "--increasing", "years"
+    )
+    assert "--increasing names the column 'age'" in run.error(NOISY, "--increasing", "age")
     assert "for a vote of stumps" in run.error(NOISY, "--increasing", "years", "--depth", "2")
     assert "does not apply to a scorecard" in run.error(NOISY, "--decreasing", "years", "--rules", "2")
 
@@ -173,3 +182,14 @@ def test_a_cost_file_whose_corner_names_the_truth_has_it_in_its_rows(corner, run
     Path("turned.csv").write_text(f"{corner},yes,review,no\nyes,0,0.4,5\nno,1,0.3,0\n")
     usual, turned = (run.json(NOISY, "--no-game", "--costs", name) for name in ("usual.csv", "turned.csv"))
     assert turned == usual
+
+
+@given(st.floats(0.001, 0.999), st.floats(0, 3))
+@settings(max_examples=300)
+def test_default_costs_are_17_different_ratios_of_which_one_is_equal(prior, spread):
+    data = SimpleNamespace(counts=lambda: [round(1e4 * (1 - prior)), round(1e4 * prior)])
+    table = SimpleNamespace(data=data, positive=1, shards=ALONE, classes=np.arange(2))
+    log_odds = np.log(prior / (1 - prior)) + spread * torch.linspace(-1, 1, 99, dtype=torch.float64)
+    costs = spanning_costs(table, log_odds.sigmoid()).matrices
+    ratios = (costs[:, 1, 0] / costs[:, 0, 1]).tolist()
+    assert (len(ratios), ratios.count(1), sorted(set(ratios))) == (17, 1, ratios)

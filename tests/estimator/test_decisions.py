@@ -52,8 +52,8 @@ def test_costs_are_read_by_their_labels(make, settings):
     assert (model.costs_.tolist(), model.predict([[0]]).tolist()) == ([[0, 1], [5, 0]], ["bad"])
 
 
-def test_a_plain_matrix_beside_a_pos_label_that_sorts_first_is_put_in_words(make):
-    with pytest.warns(UserWarning, match=r"predicting 'bad' when the truth is 'good' costs 5.*fn_cost="):
+def test_a_plain_matrix_beside_a_pos_label_that_sorts_first_is_refused(make):
+    with pytest.raises(ValueError, match=r"ambiguous when pos_label is 'bad'.*fn_cost="):
         make(tb.binary_costs(fp=1, fn=5), pos_label="bad").fit(*CONSTANT)
 
 

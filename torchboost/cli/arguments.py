@@ -414,7 +414,9 @@ def parser() -> argparse.ArgumentParser:
 
     describe = add("describe", "print a saved scorecard, or a vote's features", device=False)
     describe.add_argument("model", help="a file written by `fit` or `sweep -o`")
-    describe.add_argument("--plot", metavar="FILE", help="save the shape of each feature of a vote of stumps")
+    describe.add_argument(
+        "--plot", metavar="FILE", help="save the shapes of the 12 most important features of a vote of stumps"
+    )
 
     export = add("export", "write a saved classifier as ONNX, from raw columns to the decision", device=False)
     export.add_argument("model", help="a file written by `fit` or `sweep -o`")

@@ -21,6 +21,7 @@ from .voters import Model
 _FEATURES_SHOWN = 5
 _RULES_SHOWN = 10
 _COLUMNS_SHOWN = 20
+_LONGEST_LABEL = 24  # on an axis
 _LABELS_COUNTED = 12  # a larger confusion matrix has no room for its counts
 
 
@@ -86,7 +87,7 @@ class Decisions:
             top = self.job.voters.max_rules or _RULES_SHOWN
             report.blocks.append(self.model.describe(top=top))
             if self.model.n_iter_ > top:
-                report.say("To see every rule, save the vote with -o, and pass it to `torchboost describe`.")
+                report.say("`torchboost describe` shows every rule, for a vote that -o has saved.")
             return
         vote = self.model.vote_
         assert vote is not None
@@ -102,10 +103,15 @@ class Decisions:
         self.model.save(path)
         report.facts["model"] = path
         flags = "--fp and --fn" if self.job.binary else "--costs"
-        setting = self.job.setting(self.job.middle)
+        middle = self.job.middle
+        setting = (
+            "equal costs" if self.job.has_default_costs and not self.job.binary else self.job.setting(middle)
+        )
+        flags_nobody = self.job.binary and self.held_out is not None and self.held_out.alert_rate[middle] == 0
         report.say(
             f"The vote that decides is in {path}.",
             f"`torchboost predict` decides with it at {setting}, or at the {flags} that you pass.",
+            f"At {setting} it flags no held-out row, so you will want to pass them." if flags_nobody else "",
         )
 
     def panels(self) -> list[Callable[[Any], object]]:
@@ -135,7 +141,7 @@ class Decisions:
         counts = self.held_out.confusion[middle]
         shares = counts / np.maximum(counts.sum(0), 1)
         ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-        names = [str(action) for action in self.held_out.actions.tolist()]
+        names = [str(action)[:_LONGEST_LABEL] for action in self.held_out.actions.tolist()]
         ax.set_xticks(
             range(counts.shape[1]), names[: counts.shape[1]], rotation=45, ha="right", parse_math=False
         )

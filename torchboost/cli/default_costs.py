@@ -12,6 +12,7 @@ from .tables import Labelled
 
 _RATIOS = 17
 _TAIL = 0.05  # the ends of the range flag this share of the positives' number, and pass this share of the negatives'
+_NARROWEST = 2.5  # doublings in the range, so that the ratios still differ once they are rounded
 _TICKS = 8  # in a doubling, to which the ends are rounded
 
 
@@ -30,7 +31,7 @@ def spanning_costs(table: Labelled, probabilities: Tensor) -> Costs:
         probabilities, counts[table.positive] / sum(counts), min(counts), table.shards
     )
     step = (high - low) / (_RATIOS - 1)
-    if low - step / 2 < 0 < high + step / 2:
+    if low - step < 0 < high + step:
         exponents = [step * (int(low / step) + number) for number in range(_RATIOS)]
     else:
         exponents = sorted([0, *torch.linspace(low, high, _RATIOS - 1).tolist()])
@@ -41,7 +42,7 @@ def spanning_costs(table: Labelled, probabilities: Tensor) -> Costs:
 def _range_of_log_odds(
     probabilities: Tensor, prior: float, rarest: int, shards: Shards
 ) -> tuple[float, float]:
-    """Two quantiles of the logarithms to base 2, at least two doublings apart.
+    """Two quantiles of the logarithms to base 2, some way apart.
 
     They stay within some doublings of the odds of the classes, since few rows cannot tell long odds apart.
     """
@@ -51,7 +52,7 @@ def _range_of_log_odds(
     below = shards.sum(ticks.bincount(minlength=2 * reach * _TICKS + 1)).cumsum(0).double()
     shares = below.new_tensor([_TAIL * (1 - prior), 1 - _TAIL * prior])
     low, high = (first + tick / _TICKS for tick in torch.searchsorted(below, shares * below[-1]).tolist())
-    widening = max(0, 2 - (high - low)) / 2
+    widening = max(0, _NARROWEST - (high - low)) / 2
     return low - widening, high + widening
 
 

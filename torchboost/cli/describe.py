@@ -15,7 +15,7 @@ def run(options: argparse.Namespace) -> Report:
     if readable is None:
         raise ValueError(
             f"{options.model} holds boosted trees or a calibrated game, which are too many to read; for a model "
-            "that fits on a page, use `torchboost fit --max-rules 10`"
+            "that fits on a page, use `torchboost fit --max-rules 10`, and for one to draw, `torchboost sweep -o`"
         )
 
     has_shapes = isinstance(readable, Vote) and readable.has_shapes

@@ -42,7 +42,7 @@ def _table(report: Report, sweep: Any, settings: list[str], title: str) -> None:
     if classes == 2:
         columns["FP:FN cost"] = settings
         if sweep.threshold is not None:
-            columns["threshold"] = _written(sweep.threshold, ".3f")
+            columns["threshold"] = _written(sweep.threshold, f".{_decimals(sweep.threshold)}f")
         columns["false positives"] = confusion[:, sweep.positive, 1 - sweep.positive]
         columns["false negatives"] = confusion[:, 1 - sweep.positive, sweep.positive]
         columns |= {name.replace("_", " "): _written(getattr(sweep, name), ".1%") for name in _RATES[1:]}
@@ -54,6 +54,12 @@ def _table(report: Report, sweep: Any, settings: list[str], title: str) -> None:
     columns["mean cost"] = _aligned(sweep.cost)
     columns["best constant"] = _aligned(sweep.constant_cost)
     report.table(list(columns), list(zip(*columns.values())), title)
+
+
+def _decimals(thresholds: Any) -> int:
+    """Enough to give two digits of the threshold that is nearest to 0 or 1."""
+    distances = np.minimum(thresholds, 1 - thresholds)
+    return int(np.clip(1 - np.floor(np.log10(np.min(distances, initial=1, where=distances > 0))), 3, 9))
 
 
 def _written(values: Any, style: str) -> list[str]:

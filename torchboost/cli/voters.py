@@ -79,6 +79,18 @@ class Voters:
             **shared,
         )
 
+    def require_monotone_columns(self, table: Labelled) -> None:
+        """Refuse, in the words of the flags, constraints that this table cannot take."""
+        for column, direction in (self.monotone or {}).items():
+            flag = "--increasing" if direction > 0 else "--decreasing"
+            if len(table.classes) != 2:
+                raise ValueError(f"{flag} needs two classes, but the target has {len(table.classes)}")
+            if column not in (names := table.data.X.names or []):
+                raise ValueError(
+                    f"{flag} names the column {column!r}, but the features are {names[:40]}. The columns of --target, "
+                    "--drop, --group and --time are no features"
+                )
+
     def numbering(self, table: Labelled, test: ndarray, device: torch.device) -> Callable[[ndarray], Any]:
         """A function from some rows to the numbers, or the pool, that the hypotheses take.
 

@@ -128,9 +128,10 @@ class BoostClassifier(Classifier):
         scorer = self._fitted().scorer
         if not isinstance(scorer, VoteScorer | PoolScorer):
             return None
-        return dataclasses.replace(
-            scorer.vote, _names=self.classes_[self._model.labels.present.numpy()].tolist()
-        )
+        labels = self._model.labels
+        present = labels.present.tolist()
+        positive = 0 if present[0] == labels.positive else 1
+        return dataclasses.replace(scorer.vote, _names=self.classes_[present].tolist(), _positive=positive)
 
     @staticmethod
     def _trainer(params: dict[str, Any], running: Running) -> fitting.Trainer:

@@ -19,6 +19,8 @@ _COLUMNS = 3
 _PANEL_INCHES = 4.2, 3.0
 _MOST_CATEGORIES = 16  # beyond which the middle ones are left out
 _LONGEST_NAME = 18
+_LONGEST_TITLE = 36
+_LETTERS_ALONG_AN_AXIS = 30
 
 
 def shapes(
@@ -27,12 +29,13 @@ def shapes(
     """Draw what each feature adds to the scores of a `Vote` of stumps, or of a classifier that holds one.
 
     `features` are names or positions. By default they are the 12 most important. Each gets a panel on `figure`, or
-    on a new figure, and the panels are returned. A score of 0 is that of the mean training row.
+    on a new figure, and the panels are returned. A score of 0 is the mean over the training rows. Numbers are spaced by
+    their bins, so equal widths hold about equally many rows.
     """
     vote = model if isinstance(model, Vote) else getattr(model, "vote_", None)
     if vote is None:
         raise ValueError("shapes needs a Vote of stumps, or a fitted BoostClassifier(algorithm='vote')")
-    effects = vote.effects(features, pos_label=getattr(model, "pos_label", None))
+    effects = vote.effects(features)
     if features is None:
         effects = effects[:_USUAL_FEATURES]
     if not effects:
@@ -55,7 +58,7 @@ def shapes(
         draw = _draw_categories if effect.categories else _draw_steps
         draw(ax, effect, colours)
         ax.axhline(0, color=GREY, lw=0.5)
-        ax.set_title(effect.name, parse_math=False)
+        ax.set_title(_shortened(effect.name, _LONGEST_TITLE), parse_math=False)
         panels.append(ax)
     if len(labels) == 1:
         figure.supylabel(f"added to the log odds of {labels[0]!r}", size="medium", parse_math=False)
@@ -68,21 +71,20 @@ def shapes(
 
 
 def _draw_steps(ax: "Axes", effect: Effect, colours: list[str]) -> None:
-    """The steps span the training values, and the blank has a place of its own on their right."""
-    from matplotlib.ticker import MaxNLocator
-
-    first, last = effect.span
-    margin = 0.05 * (last - first) or 0.5
-    low, high = first - margin, last + margin
-    corners = np.concatenate([[low], effect.edges.numpy().clip(low, high), [high]])
+    """Each bin is one unit wide, and the blank has a place of its own on their right."""
+    bins = len(effect.cuts) + 1
+    corners = [0, *(np.searchsorted(effect.cuts.numpy(), effect.edges.numpy()) + 1), bins]
     for scores, colour in zip(effect.scores.T.numpy(), colours):
         ax.step(corners, np.append(scores, scores[-1]), where="post", color=colour)
-
-    blank = high + 0.15 * (high - low)
+    blank = 1.18 * bins
     ax.scatter([blank] * len(colours), effect.blank.numpy(), c=colours, marker="D", s=20)
-    ticks = [tick for tick in MaxNLocator(4).tick_values(low, high) if low <= tick <= high]
-    marks = effect.time_marks() or {tick: f"{tick:.10g}" for tick in ticks}
-    ax.set_xticks([*marks, blank], [*marks.values(), "blank"])
+
+    for count in range(5, 0, -1):  # as many marks as have room
+        ticks = sorted({round(bins * (mark + 0.5) / count) for mark in range(count)} - {0, bins})
+        words = [effect.cut_in_words(tick - 1) for tick in ticks]
+        if count * max(map(len, words), default=0) <= _LETTERS_ALONG_AN_AXIS:
+            break
+    ax.set_xticks([*ticks, blank], [*words, "blank"])
 
 
 def _draw_categories(ax: "Axes", effect: Effect, colours: list[str]) -> None:
@@ -91,7 +93,7 @@ def _draw_categories(ax: "Axes", effect: Effect, colours: list[str]) -> None:
     scores = effect.scores.numpy()[list(effect.categories.values())]
     order = np.argsort(scores[:, 0], kind="stable") if len(colours) == 1 else np.arange(len(words))
     scores = scores[order]
-    names = [_shortened(words[index]) for index in order]
+    names = [_shortened(words[index], _LONGEST_NAME) for index in order]
     if len(names) > _MOST_CATEGORIES:
         half = _MOST_CATEGORIES // 2 - 1
         scores = np.vstack([scores[:half], np.full(len(colours), np.nan), scores[-half:]])
@@ -105,5 +107,5 @@ def _draw_categories(ax: "Axes", effect: Effect, colours: list[str]) -> None:
     ax.set_xlim(-0.5, len(names) + 0.5)
 
 
-def _shortened(word: str) -> str:
-    return word if len(word) <= _LONGEST_NAME else f"{word[: _LONGEST_NAME - 1]}…"
+def _shortened(word: str, length: int) -> str:
+    return word if len(word) <= length else f"{word[: length - 1]}…"

@@ -102,5 +102,11 @@ def _ratio_axis(ax: "Axes", ratios: ndarray) -> None:
     ax.set_xscale("log", base=2)
     if len(ratios) <= 5:
         ax.set_xticks(ratios[(ratios > 0) & np.isfinite(ratios)])
-    ax.xaxis.set_major_formatter(lambda ratio, _: f"{ratio:.3g}:1" if ratio >= 1 else f"1:{1 / ratio:.3g}")
+    ax.xaxis.set_major_formatter(
+        lambda ratio, _: f"{_price(ratio)}:1" if ratio >= 1 else f"1:{_price(1 / ratio)}"
+    )
     ax.set_xlabel("cost of a false positive : cost of a false negative")
+
+
+def _price(cost: float) -> str:
+    return f"{cost:,.0f}" if cost >= 100 else f"{cost:.3g}"

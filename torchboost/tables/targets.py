@@ -128,6 +128,6 @@ def require_rows_in_step(X: Any, table: str = "X", **columns: Any) -> None:
             continue
         if len(column) == len(X) and column.index.isin(X.index).all() and X.index.isin(column.index).all():
             raise ValueError(
-                f"{name} has the rows of {table} in another order, by its index. Pass {name}.loc[{table}.index] to match "
-                f"them by the index, or {name}.to_numpy() to take them by position"
+                f"{name} has the rows of {table} in another order, by its index. Pass "
+                f"{name}.loc[{table}.index] to match them by the index, or {name}.to_numpy() to take them by position"
             )

@@ -135,8 +135,9 @@ class Binning:
 
     def index_of(self, feature: object, argument: str) -> int:
         """The index of a feature that the user's `argument` gives by name or by position."""
-        if self.names and feature in self.names:
-            return self.names.index(str(feature))
+        names = [self.name(index) for index in range(len(self.edges))]
+        if feature in names:
+            return names.index(str(feature))
         if isinstance(feature, int | np.integer) and 0 <= feature < len(self.edges):
             return int(feature)
         known = f"are {self.names[:40]}" if self.names else f"have no names, and number {len(self.edges)}"

@@ -17,8 +17,15 @@ def monotone_directions(constraints: Any, binning: Binning, name: str) -> Tensor
     features = len(binning.edges)
     directions = np.zeros(features, object)
     if hasattr(constraints, "items"):  # a mapping, or a pandas Series
+        given = set()
         for column, direction in constraints.items():
-            directions[binning.index_of(column, name)] = direction
+            feature = binning.index_of(column, name)
+            if feature in given:
+                raise ValueError(
+                    f"{name} gives {binning.name(feature)} two directions, by its name and by its position"
+                )
+            given.add(feature)
+            directions[feature] = direction
     elif constraints is not None:
         directions = np.asarray(constraints, object)
     if directions.shape != (features,):

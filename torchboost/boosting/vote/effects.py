@@ -1,13 +1,13 @@
 """A feature's shape as a person reads it: centred, ranked, and in the column's own words."""
 
-import itertools
+import math
 from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from ...tables.units import TIMES, Unit, in_words, roundest
+from ...tables.units import DAY, Unit, in_words, roundest
 from ...trees.binning import Binning
 from ...trees.forest import Forest
 from .shapes import Shape, step_shares
@@ -25,8 +25,9 @@ class Effect:
         edges, scores, blank: As in `Vote.shapes`: `[b - 1]`, `[b, c]` and `[c]`.
         importance: The mean magnitude of the scores over the training rows, which is that of the SHAP values.
         stumps: How many stumps test the feature.
-        categories: If it holds categories, the row of `scores` that each gets.
-        span: The least and the greatest cut between its bins, which is about the range of the training values.
+        categories: If it holds categories or booleans, the row of `scores` that each gets.
+        cuts: All the cuts between its bins, of which the `edges` are some. The bins hold about equally many
+            training rows, unless the feature has few values.
     """
 
     name: str
@@ -37,7 +38,7 @@ class Effect:
     importance: float
     stumps: int
     categories: dict[str, int] | None
-    span: tuple[float, float]
+    cuts: Tensor
     _unit: Unit
 
     @classmethod
@@ -52,11 +53,12 @@ class Effect:
             levels = levels[:, positive, None] - levels[:, 1 - positive, None]
             labels = [labels[positive]]
         categories = None
-        if words := binning.categories.get(feature):
+        if words := binning.categories.get(
+            feature, ["False", "True"] if binning.unit(feature) == "boolean" else []
+        ):
             categories = dict(
                 zip(words, torch.bucketize(torch.arange(len(words)).double(), shape.edges).tolist())
             )
-        cuts = binning.edges[feature][binning.edges[feature].isfinite()].tolist() or [0.0]
         return cls(
             name=binning.name(feature),
             labels=labels,
@@ -66,7 +68,7 @@ class Effect:
             importance=float(shares @ levels.abs().mean(1)),
             stumps=len(stumps),
             categories=categories,
-            span=(cuts[0], cuts[-1]),
+            cuts=binning.edges[feature][binning.edges[feature] < torch.inf],
             _unit=binning.unit(feature),
         )
 
@@ -81,17 +83,23 @@ class Effect:
         levels = self._levels()[:, column]  # the blank comes last, so a step that ties with it is named
         return self._step_in_words(int(levels.argmin())), self._step_in_words(int(levels.argmax()))
 
-    def time_marks(self) -> dict[float, str]:
-        """For a column of dates or durations, a few round values in its span, with their words."""
-        if self._unit not in TIMES:
-            return {}
-        low, high = self.span
-        halves = itertools.pairwise([low, (low + high) / 2, high])
-        marks = [roundest(start, end, self._unit) for start, end in halves] if low < high else [low]
-        return {mark: in_words(mark, self._unit) for mark in marks}
+    def cut_in_words(self, index: int) -> str:
+        """One of the `cuts`, rounded by no more than a tenth of the way to its neighbours."""
+        cut = float(self.cuts[index])
+        if self._unit == "date" and math.isfinite(
+            cut
+        ):  # a cut lies between two days, and is named for the first
+            return in_words(cut // DAY * DAY, self._unit)
+        gaps = self.cuts[max(index - 1, 0) : index + 2].diff().tolist()
+        leeway = min(gaps, default=0) / 10
+        if 0 < leeway < math.inf:
+            cut = roundest(cut - leeway, cut + leeway, self._unit)
+        return in_words(float(f"{cut:.15g}"), self._unit)
 
     def __repr__(self) -> str:
-        return f"Effect({self.name!r}, importance {self.importance:.3g}, swing {self.swing:.3g}, {self.stumps} stumps)"
+        about = f" on {self.labels[0]!r}" if len(self.labels) == 1 else ""
+        figures = f"importance {self.importance:.3g}, swing {self.swing:.3g}, {self.stumps} stumps"
+        return f"Effect({self.name!r}{about}, {figures})"
 
     def _levels(self) -> Tensor:
         return torch.cat([self.scores, self.blank[None]])
@@ -106,7 +114,7 @@ class Effect:
             words = [repr(word) for word, own in self.categories.items() if own == step]
             others = len(words) - _CATEGORIES_NAMED
             return ", ".join(words[:_CATEGORIES_NAMED]) + (f" and {others:,} more" if others > 0 else "")
-        written = [in_words(edge, self._unit) if self._unit in TIMES else f"{edge:.7g}" for edge in edges]
+        written = [self.cut_in_words(index) for index in torch.searchsorted(self.cuts, self.edges).tolist()]
         if step == 0:
             return f"up to {written[0]}"
         return f"above {written[-1]}" if step == len(edges) else f"{written[step - 1]} to {written[step]}"

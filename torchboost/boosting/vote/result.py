@@ -45,7 +45,8 @@ class Vote(PickledAsFile):
         penalty: The price of a unit of weight, as given or as cross-validation chose it.
         objective: The mean log loss on the training rows, plus `penalty * weights.sum()`.
         gap: No vote of the class has an objective below `objective - gap`. It is inf if the search is not exact.
-        converged: False if the rounds ran out, Ctrl-C came or rounding stalled the fit before `tol` was met.
+        converged: Whether the penalty was settled, and the fit then met `tol` or reached `max_voters`. It is False if
+            the rounds ran out, Ctrl-C came or the fit stalled first.
     """
 
     hypotheses: Tensor
@@ -58,6 +59,7 @@ class Vote(PickledAsFile):
     _costs: Tensor  # [..., k, k]
     _coding: Coding
     _names: list[object] | None = None  # of the labels, if a classifier knows them
+    _positive: int = 1  # of two labels, the one that effects are about
     converged: bool = True
 
     _kind = "vote"
@@ -116,19 +118,16 @@ class Vote(PickledAsFile):
         )
         return {key: shape for key, (shape, _) in zip(keys, self._by_feature())}
 
-    def effects(
-        self, features: Sequence[str | int] | None = None, *, pos_label: object = None
-    ) -> list[Effect]:
+    def effects(self, features: Sequence[str | int] | None = None) -> list[Effect]:
         """For a vote of stumps, the shapes of `features` as a person reads them.
 
         By default they are all that vote, the most important first. With two labels the scores are the log odds of
-        the second, unless this is a classifier's vote and `pos_label` names the first.
+        the second, or of a classifier's `pos_label`.
         """
         binning = self._binning()
         labels = label_names(self._names, self._coding, len(self.intercept))
-        is_first_positive = pos_label is not None and self._names is not None and pos_label == self._names[0]
         effects = [
-            Effect.of(shape, stumps, binning, feature, labels, positive=0 if is_first_positive else 1)
+            Effect.of(shape, stumps, binning, feature, labels, self._positive)
             for feature, (shape, stumps) in enumerate(self._by_feature())
         ]
         if features is None:
@@ -177,7 +176,11 @@ class Vote(PickledAsFile):
     def _saved(self) -> files.Saved:
         voters = self._voters.saved()
         names = self._names and [str(name) for name in self._names]
-        fields = voters.fields | self._coding.saved() | {"label_names": names, "converged": self.converged}
+        fields = (
+            voters.fields
+            | self._coding.saved()
+            | {"label_names": names, "positive": self._positive, "converged": self.converged}
+        )
         figures = {name: getattr(self, name) for name in _FIGURES}
         return files.Saved(fields, voters.tensors | figures | {"costs": self._costs})
 
@@ -186,6 +189,7 @@ class Vote(PickledAsFile):
         return cls(
             **{name: tensors[name] for name in _FIGURES},
             _names=fields.get("label_names"),
+            _positive=fields.get("positive", 1),
             converged=fields.get("converged", True),
             _voters=restored_voters(fields, tensors),
             _costs=tensors["costs"],
