@@ -170,6 +170,35 @@ def test_a_resumed_vote_takes_no_step_again_and_another_constraint_is_another_jo
         tb.fit_vote(tb.Stumps(X), y, monotone={0: 1}, checkpoint=tmp_path / "run")
 
 
+@pytest.mark.parametrize(
+    ("classes", "noise", "penalty"), [(2, 0, 1e-6), (2, 0, 1e-8), (2, 1, 3e-5), (3, 1, 1e-6)]
+)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tiny_penalty_is_reached_from_a_cold_start(classes, noise, penalty, seed):
+    generator = np.random.default_rng(seed)
+    X = generator.standard_normal((250, 1)) + 0.25 * generator.standard_normal((250, 4))
+    y = np.searchsorted([0, 0.7][: classes - 1], X[:, 0] + noise * generator.standard_normal(250))
+    vote = tb.fit_vote(tb.Stumps(X), y, penalty=penalty)
+    close(objective_of(vote, X, y), vote.objective, 1e-10)
+    assert vote.converged
+    assert vote.gap <= 1e-3 * vote.objective
+
+
+def test_a_vote_whose_penalty_was_not_settled_has_not_converged():
+    X, y = noisy_table(300)
+    with pytest.warns(UserWarning, match="allow more"):
+        assert not tb.fit_vote(tb.Stumps(X), y, rounds=3, max_voters=4).converged
+
+
+def test_the_tables_of_many_narrow_features_count_against_the_budget():
+    X, y = noisy_table(300, 1000, classes=6)
+    X[:, 1:] = X[:, 1:] > 0
+    dispatch.calls.clear()
+    with pytest.raises(MemoryError):
+        tb.fit_vote(tb.Stumps(X), y, memory=30e6)
+    assert not dispatch.calls["score_tables", "numba"]
+
+
 def test_a_tight_gap_on_many_rows_means_that_no_edge_exceeds_the_penalty():
     X, y = noisy_table(30_000, 3)
     vote = tb.fit_vote(tb.Stumps(X), y, penalty=1e-3, tol=1e-7)
@@ -311,6 +340,7 @@ def test_running_out_of_rounds_or_memory_is_said(tmp_path):
         ({"penalty": np.inf}, "penalty is inf"),
         ({"monotone": {"age": 1}}, "monotone names the column 'age'"),
         ({"monotone": {0: 2}}, r"monotone is 2 for x\[0\]; it must be 1, -1 or 0"),
+        ({"monotone": {0: 1, "x[0]": -1}}, "two directions"),
         ({"monotone": [1, 1]}, r"monotone has shape \(2,\)"),
         ({"max_voters": 0}, "max_voters is 0"),
         ({"costs": [[0, 0], [0, 0]]}, "all zeros"),

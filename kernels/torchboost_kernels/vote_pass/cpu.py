@@ -13,6 +13,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from .. import simd
+from ..elementary import LIMIT
 from ..elementary.cpu import ROUNDER, log, vector_exp
 from ..threads import apart, inline, jit, spread, thread_count
 from .reference import LOSS_SCALE, PACK, Measurement, Rows
@@ -81,6 +82,7 @@ def _softmax(scores: ndarray, labels: ndarray, totals: ndarray, lags: ndarray, c
         top = simd.load(scores, at, _LANES)
         if outputs == 1:
             true_score = simd.multiply(top, label)
+            top = simd.choose_less(top, -LIMIT, -LIMIT, top)
             total = simd.add(vector_exp(simd.multiply(top, -1.0)), one)
             simd.store(scores, at, simd.divide(one, total))
         else:

@@ -14,7 +14,7 @@ KERNEL(THREADS) row_residuals(const u8* codes, const u8* labels, const double* w
   if (point < points) {
     const auto cell = [&](i64 output) { return residuals + ((pack * outputs + output) * points + point) * PACK + lane; };
     const int label = labels[point];
-    double top = -infinity(), true_score = 0;
+    double top = outputs > 1 ? -infinity() : -EXP_LIMIT, true_score = 0;
     for (i64 output = 0; output < outputs; ++output) {
       const u8* code = codes + output % code_sets * columns * points + point;
       const double* table = tables + (pack * outputs + output) * columns * width * PACK + lane;

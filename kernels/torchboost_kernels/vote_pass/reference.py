@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..elementary import LIMIT
 from ..elementary.reference import exp, log
 
 PACK = 4  # float64 values in a vector register
@@ -48,7 +49,7 @@ def measure(rows: Rows, tables: Tensor, fits: int) -> Measurement:
 
     if outputs == 1:
         truth = rows.labels.view(1, 1, points, 1).double()
-        top = scores[0]
+        top = scores[0].clamp(min=-LIMIT)  # as the exponential does, or the loss would fall below 0
         powers = torch.ones_like(scores)
         total = 1 + exp(-top)
     else:

@@ -1,5 +1,6 @@
 """`fit_vote`: chooses the penalty, and fits the vote."""
 
+import dataclasses
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -101,6 +102,7 @@ def fit_vote(
         penalty = settings.penalty
         start = Start.prior(sample)
         stage = "fit"
+        has_penalty = penalty is not None
         if penalty is None:
             run.say("choosing the penalty")
             fits = len(sample.masses)
@@ -114,7 +116,7 @@ def fit_vote(
                 warnings.warn(
                     f"the search for the penalty ran out of its {rounds} rounds; allow more", stacklevel=2
                 )
-            penalty = path.best_penalty
+            penalty, has_penalty = path.best_penalty, path.over
             if oracle.exact and not short:  # a greedy choice of voters is better made again, at this penalty
                 start = path.best_vote
             stage = f"fit after {player.round} rounds of {fits}"  # a path that is resumed may end elsewhere
@@ -127,8 +129,9 @@ def fit_vote(
         standing = run.play(VotePlayer(generation, penalty, settings.tol, exact=oracle.exact), rounds)
 
     vote = _as_vote(oracle, task, standing, penalty, sample)
+    vote = dataclasses.replace(vote, converged=has_penalty and standing.state == "converged")
     if not run.stopped:
-        _warn_if_unfinished(vote, standing, settings.tol)
+        _warn_if_unfinished(standing, settings.tol)
     return run.deliver(vote)
 
 
@@ -147,22 +150,21 @@ def _as_vote(oracle: Oracle, task: Task, standing: Standing, penalty: float, sam
         penalty=task.costs.new_tensor(penalty),
         objective=task.costs.new_tensor(standing.objective),
         gap=task.costs.new_tensor(max(standing.objective - standing.lower, 0) if oracle.exact else math.inf),
-        converged=standing.state == "converged",
         _voters=oracle._voters(ids, task.classes),
         _costs=task.batched_costs,
         _coding=task.coding,
     )
 
 
-def _warn_if_unfinished(vote: Vote, standing: Standing, tol: float) -> None:
+def _warn_if_unfinished(standing: Standing, tol: float) -> None:
     if standing.state == "improving":
         warnings.warn(
             "the vote was still improving when its rounds ran out; allow more, or raise the penalty",
             stacklevel=3,
         )
-    elif standing.state == "stalled" and vote.gap.isfinite():
-        share = float(vote.gap / vote.objective)
+    elif standing.state == "stalled":
+        share = (standing.objective - standing.lower) / standing.objective
         warnings.warn(
-            f"rounding stalled the vote at a gap of {share:.1e} of its objective, above tol={tol:g}; the gap holds",
+            f"the vote stalled at a gap of {share:.1e} of its objective, above tol={tol:g}; raise tol or the penalty",
             stacklevel=3,
         )

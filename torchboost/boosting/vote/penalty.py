@@ -61,7 +61,7 @@ class Path:
         self.over |= self.penalty < self._lowest
 
     def _gain(self) -> float:
-        return 1 - self._solver.held_out_loss / self._best_loss
+        return 1 - self._solver.held_out_loss / max(self._best_loss, 1e-300)
 
     def _has_risen(self, share: float) -> bool:
         """Whether the held-out loss has fallen, and then risen by this share. At first it may rise by chance."""

@@ -4,13 +4,14 @@ A pass looks every row's scores up in tables and sums the gradient by code, and 
 is ever formed, and nothing comes to the host. Fit 0 trains on every row, and fit f + 1 holds out the fold f.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from torchboost_kernels.gpu.graphs import Repeater
-from torchboost_kernels.vote_pass import LOSS_SCALE, Rows, gradient_sums, measure
+from torchboost_kernels.vote_pass import LOSS_SCALE, PACK, Rows, gradient_sums, measure
 from torchboost_kernels.vote_step import Descent, proximal_step, score_tables, voter_gradients
 
 from ...hypotheses.basis import Basis, Candidates, Gradient, outputs_of
@@ -22,6 +23,7 @@ from .sample import Sample
 
 _MOST_PASSES = 64  # in one refit
 _PASSES_A_WAIT = 16  # on a GPU. A fit that is done stands still, so this changes no result
+_TABLE_COPIES = 4  # that a round holds at once, beside each thread's sums
 _FIRST_STIFFNESS = 1.5
 _SETBACK = 1e-11  # an objective that rises by more than this has not merely been rounded
 _IDLE_EDGE = 0.9  # a voter without weight stays active while its edge is above this share of the penalty
@@ -72,6 +74,8 @@ class Solver:
         self.sample = sample
         self.outputs = outputs_of(sample.classes)
         self.settled = False  # whether the last refit reached its tolerance
+        self.set_back = False  # whether it raised an objective, and was undone
+        self._most_passes = _MOST_PASSES
         self._basis = basis
         self._memo = memo
         self._budget = budget
@@ -128,7 +132,11 @@ class Solver:
 
         worse = ~(self.objectives(penalty) <= ceiling)
         self.settled = bool((done & ~worse).all())
-        if worse.any():  # the steps were too bold
+        self.set_back = bool(worse.any())
+        self._most_passes = (
+            max(1, self._most_passes // 4) if self.set_back else min(2 * self._most_passes, _MOST_PASSES)
+        )
+        if self.set_back:  # the metric is good only nearby, so the next refit takes fewer and shorter steps
             self.weights = torch.where(worse[:, None], before, self.weights)
             self._stiffness = torch.where(worse, 4 * self._stiffness, self._stiffness)
             self._measure()
@@ -154,8 +162,8 @@ class Solver:
             proximal_step(descent, gradient, metric, penalties, tolerance)
 
         repeat = Repeater(self.ids.device, repeatable=shards.count == 1)
-        stretch = 1 if self.ids.is_cpu else _PASSES_A_WAIT
-        for _ in range(_MOST_PASSES // stretch):
+        stretch = 1 if self.ids.is_cpu else min(_PASSES_A_WAIT, self._most_passes)
+        for _ in range(self._most_passes // stretch):
             for _ in range(stretch):
                 repeat("pass", one_pass)
             if descent.done.all():
@@ -174,14 +182,18 @@ class Solver:
         self.held_out_loss = float(held_out.sum() / self._masses[0] / LOSS_SCALE)
 
     def _activate(self, ids: Tensor) -> None:
-        fits, points = len(self._masses), len(self.sample.labels)
-        needed = 8 * points * (3 + self.outputs * (5 + 2 * self._with_probabilities))
-        needed += self._basis.bytes_needed(len(ids), fits)
-        job = f"fitting {fits} vote(s) of up to {len(ids)} voters on {points:,} points"
-        with self.sample.shards.together():
-            memory.require(needed, self._budget, job, "raise memory=, or pass a penalty or max_voters")
-
         self.ids = ids
+        self._require_memory(table_cells=0)  # before the voters are encoded
         codes, width, self._jumps = self._basis.encode(ids)
         self._shape = self.outputs, codes.shape[1], width
         self._rows = Rows(codes, self.sample.labels, self.sample.weights, self.sample.held_out_by)
+        self._require_memory(table_cells=math.prod(self._shape))
+
+    def _require_memory(self, table_cells: int) -> None:
+        fits, points = len(self._masses), len(self.sample.labels)
+        needed = 8 * points * (3 + self.outputs * (5 + 2 * self._with_probabilities))
+        needed += 8 * table_cells * (fits + PACK) * (_TABLE_COPIES + torch.get_num_threads())
+        needed += self._basis.bytes_needed(len(self.ids), fits)
+        job = f"fitting {fits} vote(s) of up to {len(self.ids)} voters on {points:,} points"
+        with self.sample.shards.together():
+            memory.require(needed, self._budget, job, "raise memory=, or pass a penalty or max_voters")

@@ -7,6 +7,7 @@ from .admission import ColumnGeneration
 from .log_loss import lower_bound
 from .solver import Start
 
+_LONGEST_LEAP = 32  # the largest edge over the penalty of a round
 _PATIENCE = 4  # rounds in a row that lower neither the objective nor the gap
 
 
@@ -55,11 +56,13 @@ class VotePlayer:
         if gap <= self._tol * before or (short and solver.settled and not short.have_room(solver)):
             self._state = "converged"
             return
-        self._generation.improve(found, self._penalty, self._tol / 4, self.round)
+        # A tiny penalty is approached in stages, since the scores would otherwise leap far past their optimum.
+        penalty = max(self._penalty, largest_edge / _LONGEST_LEAP)
+        self._generation.improve(found, penalty, self._tol / 4, self.round)
 
         gained = gap < 0.99 * self._least_gap or self._objective() < before * (1 - 1e-12)
         self._least_gap = min(gap, self._least_gap)
-        self._idle_rounds = 0 if gained else self._idle_rounds + 1
+        self._idle_rounds = 0 if gained or solver.set_back else self._idle_rounds + 1
         if self._idle_rounds == _PATIENCE:
             self._state = "stalled"
 
