@@ -184,6 +184,15 @@ def test_a_tiny_penalty_is_reached_from_a_cold_start(classes, noise, penalty, se
     assert vote.gap <= 1e-3 * vote.objective
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("penalty", [1e-2, 1e-5])
+def test_a_short_vote_has_the_best_weights_for_its_voters(classes, penalty):
+    X, y = noisy_table(200, classes=classes)
+    stumps = tb.Stumps(X)
+    vote = tb.fit_vote(stumps, y, penalty=penalty, max_voters=4)
+    close(vote.objective, dense_optimum(stumps.predict(vote.hypotheses), y, classes, penalty), 1e-6)
+
+
 def test_a_vote_whose_penalty_was_not_settled_has_not_converged():
     X, y = noisy_table(300)
     with pytest.warns(UserWarning, match="allow more"):

@@ -22,6 +22,7 @@ def test_the_positive_label_decides_which_error_a_cost_prices(run, loans):
     usual = run.json("sweep loans.csv --target late --rounds 30 --fn 4")["results"][0]
     swapped = run.json("sweep loans.csv --target late --rounds 30 --fp 4 --positive no")["results"][0]
     assert usual["costs"] == swapped["costs"] == [[0, 4], [1, 0]]
+    usual, swapped = usual["decision"], swapped["decision"]
     assert (usual["false_positives"], usual["false_negatives"]) == (
         swapped["false_negatives"],
         swapped["false_positives"],

@@ -128,7 +128,7 @@ def test_constrained_probabilities_are_monotone(seed, bags, positive):
         ({"monotonic_cst": {"age": 2}}, "is 2 for age"),
         ({"monotonic_cst": {"Age": 1}}, r"the columns of X are \['age', 'job'\]"),
         ({"monotonic_cst": {"job": 1}}, "categories have no order"),
-        ({"monotonic_cst": [1, 0], "algorithm": "vote"}, "needs algorithm='logistic'"),
+        ({"monotonic_cst": [1, 0], "algorithm": "hedge"}, "needs algorithm='logistic'"),
         ({"bags": 0}, "bags, if not 'auto', is 0"),
         ({"bags": 30}, "the rarest class has only 20 rows"),
     ],

@@ -57,7 +57,8 @@ class VotePlayer:
             self._state = "converged"
             return
         # A tiny penalty is approached in stages, since the scores would otherwise leap far past their optimum.
-        penalty = max(self._penalty, largest_edge / _LONGEST_LEAP)
+        # A short vote takes one voter at a time anyway, and its largest edge never comes down.
+        penalty = self._penalty if short else max(self._penalty, largest_edge / _LONGEST_LEAP)
         self._generation.improve(found, penalty, self._tol / 4, self.round)
 
         gained = gap < 0.99 * self._least_gap or self._objective() < before * (1 - 1e-12)
