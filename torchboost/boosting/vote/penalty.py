@@ -27,7 +27,7 @@ class Caution(NamedTuple):
 
 
 CAREFUL = Caution(excess=0.2, rise=5e-3, early_rise=5e-2, patience=4)
-QUICK = Caution(excess=0.5, rise=5e-4, early_rise=5e-4, patience=2)  # where the held-out loss is smooth
+QUICK = Caution(excess=0.5, rise=0, early_rise=5e-4, patience=2)  # where the held-out loss is smooth
 
 
 class Path:
