@@ -96,7 +96,7 @@ def _race(bench: Bench, train: Table, test: Table, *, with_ebm: bool) -> Result:
         for name, predict in models.items()
     }
     result.figures |= {f"log loss, {name}": loss for name, loss in losses.items()}
-    for name in losses.keys() & _LOSS_MARGINS.keys():
+    for name in sorted(losses.keys() & _LOSS_MARGINS.keys()):
         margin = _LOSS_MARGINS[name]
         result.aim(f"a loss within {margin:.1%} of {name}", losses[_OURS] <= losses[name] * (1 + margin))
     return result
