@@ -76,7 +76,7 @@ KERNEL(THREADS) set_stiffness(const double* ahead, const double* last_ahead, con
 }
 
 // A block takes one block of voters for one fit, and a thread holds one voter's weight and slope.
-KERNEL(THREADS) sweep_blocks(const double* ahead, const double* stiffness, const bool* done, const double* gradient,
+KERNEL(THREADS, 1) sweep_blocks(const double* ahead, const double* stiffness, const bool* done, const double* gradient,
                              const i64* blocks, const double* gram, const double* means, const double* penalties,
                              const double* tolerance, double* work, i64 outputs, i64 voters, i64 block_count, i64 row) {
   __shared__ double changes[2];  // a change is read while the next is written
