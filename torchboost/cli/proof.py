@@ -48,9 +48,8 @@ def play(job: Sweep) -> "Proof":
     searched = job.voters.count(hypotheses, features, len(table.classes), table.shards.group)
     del features
     log: PathLike | None = job.checkpoint
-    if (
-        job.has_default_costs and job.binary
-    ) or rows < job.training_rows:  # the flags alone do not fix this game
+    costs_follow_the_vote = job.has_default_costs and job.binary
+    if costs_follow_the_vote or rows < job.training_rows:  # the flags alone do not fix this game
         log = chapter(log, f"game on {rows} rows at {fingerprint(job.costs)[:12]}")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -83,7 +82,7 @@ def _affordable(job: Sweep) -> tuple[ndarray, int]:
         step = max(1, min(int(1 / share), count // _ROWS_OF_A_CLASS))
         played[rows[-job.table.shards.before(len(rows)) % step :: step]] = True
     work_of_a_round = min(1, share) * job.training_rows * features * len(job.costs)
-    return played, max(1, min(2000, int(_WORK / work_of_a_round)))
+    return played, max(1, min(_USUAL["rounds"], int(_WORK / work_of_a_round)))
 
 
 @dataclass(frozen=True)

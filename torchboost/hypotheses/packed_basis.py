@@ -19,7 +19,7 @@ _DIGIT_BITS = 7
 _DIGITS = 4  # hold a die's probability exactly: it is a multiple of 2**-24, from 0 to 1
 
 
-class Searchable(Protocol):
+class Packable(Protocol):
     """What packing needs of an `Oracle`."""
 
     points: int
@@ -40,7 +40,7 @@ class PackedBasis:
     needs_rows = True
     constraints: tuple[int, ...] = ()
 
-    def __init__(self, oracle: Searchable, classes: int, device: torch.device) -> None:
+    def __init__(self, oracle: Packable, classes: int, device: torch.device) -> None:
         self._oracle = oracle
         self._classes = classes
         self._covariances = Covariances(oracle.points, oracle._by_point, device)

@@ -20,7 +20,7 @@ from ..runtime.memory import Footprint
 from ..trees.binning import useful_cuts
 from ..trees.forest import Forest
 from ..trees.monotone import monotone_directions
-from .basis import Basis
+from .basis import Basis, outputs_of
 from .binned import BinnedTable, ForestVoters, NumberedByLabels
 from .finite import FiniteClass, ScanningResponder
 from .limbs import BASE, Limbs
@@ -174,7 +174,7 @@ class Stumps(NumberedByLabels, FiniteClass):
         return ForestVoters(self._binning, ids, forest)
 
     def _footprint(self, classes: int, working_set: bool) -> Footprint:
-        cells = len(self._bins) * self._width * (1 if classes == 2 else classes)
+        cells = len(self._bins) * self._width * outputs_of(classes)
         return Footprint(shared=32 * cells * torch.get_num_threads(), each=16 * cells)
 
 

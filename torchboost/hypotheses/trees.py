@@ -19,6 +19,7 @@ from ..runtime.shards import Shards
 from ..trees.binning import MAX_BINS
 from ..trees.forest import Forest, Nursery
 from ..trees.grower import MAX_DEPTH, Grower, Sums, footprint
+from .basis import outputs_of
 from .binned import BinnedClass, BinnedTable, ForestVoters, numeric_table
 from .exact_trees import ExactTreeResponder, ExactTrees
 from .joint import EXACT_BINS, most_hidden, priced_losses, require_searchable, scan_bytes
@@ -178,7 +179,7 @@ class Trees(BinnedClass):
                 + TABLE_BYTES * self._search.table_entries
             )
             return Footprint(shared, 16 * self.points)
-        outputs = _outputs(classes)
+        outputs = outputs_of(classes)
         growing = footprint(self._bins.shape, len(self._bins), self._width, self._depth, outputs)
         return Footprint(growing.shared, growing.each + (16 * outputs + 8) * self.points)
 
@@ -187,7 +188,9 @@ class Trees(BinnedClass):
         return ("exact", *marks) if self.exact else marks
 
     def _grower(self, classes: int) -> Grower:
-        return Grower(self._table, Rules(self._depth, _outputs(classes), penalty=1.0, least=1), self._shards)
+        return Grower(
+            self._table, Rules(self._depth, outputs_of(classes), penalty=1.0, least=1), self._shards
+        )
 
     def _grow_for(self, losses: Tensor, memo: Memo, turn: Turn) -> Tensor:
         """Grow trees, and return their ids. A point weighs as much as its worst label costs beyond its best."""
@@ -225,10 +228,6 @@ def require_exact_search(shape: Sequence[int], depth: int, bins: int, shards: Sh
     if depth > MAX_EXACT_DEPTH:
         raise ValueError(f"depth is {depth}, but an exact search goes to depth {MAX_EXACT_DEPTH} at most")
     require_searchable(shape, "depth", depth, bins, shards)
-
-
-def _outputs(classes: int) -> int:
-    return 1 if classes == 2 else classes
 
 
 class _TreeResponder(Responder):

@@ -1,6 +1,5 @@
 """`fit_vote`: chooses the penalty, and fits the vote."""
 
-import dataclasses
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -128,14 +127,16 @@ def fit_vote(
         generation = ColumnGeneration(Solver(basis, sample, 1, start, run.memo, budget), short, stage)
         standing = run.play(VotePlayer(generation, penalty, settings.tol, exact=oracle.exact), rounds)
 
-    vote = _as_vote(oracle, task, standing, penalty, sample)
-    vote = dataclasses.replace(vote, converged=has_penalty and standing.state == "converged")
+    converged = has_penalty and standing.state == "converged"
+    vote = _as_vote(oracle, task, standing, penalty, sample, converged=converged)
     if not run.stopped:
         _warn_if_unfinished(standing, settings.tol)
     return run.deliver(vote)
 
 
-def _as_vote(oracle: Oracle, task: Task, standing: Standing, penalty: float, sample: Sample) -> Vote:
+def _as_vote(
+    oracle: Oracle, task: Task, standing: Standing, penalty: float, sample: Sample, *, converged: bool
+) -> Vote:
     ids, all_weights = standing.vote
     intercept, weights = on_grid(all_weights).split([len(all_weights) - len(ids), len(ids)])
     if task.classes == 2:
@@ -150,6 +151,7 @@ def _as_vote(oracle: Oracle, task: Task, standing: Standing, penalty: float, sam
         penalty=task.costs.new_tensor(penalty),
         objective=task.costs.new_tensor(standing.objective),
         gap=task.costs.new_tensor(max(standing.objective - standing.lower, 0) if oracle.exact else math.inf),
+        converged=converged,
         _voters=oracle._voters(ids, task.classes),
         _costs=task.batched_costs,
         _coding=task.coding,
