@@ -365,3 +365,41 @@ def test_only_stumps_can_be_monotone():
     X, y = noisy_table(50)
     with pytest.raises(ValueError, match="features of Stumps, but the class is a Rules"):
         tb.fit_vote(tb.Rules(X), y, monotone={0: 1})
+
+
+class OneAtATime(tb.Oracle):
+    """A pool behind the public seam, whose search gives only its best hypothesis."""
+
+    exact = True
+
+    def __init__(self, predictions):
+        self.predictions = torch.as_tensor(predictions)
+        self.points = self.predictions.shape[1]
+
+    def argmin(self, losses):
+        return tb.Pool(self.predictions).argmin(losses)
+
+    def predict(self, ids, X=None):
+        return self.predictions[ids]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_long_vote_of_a_user_s_oracle_takes_few_refits_and_is_the_pool_s_optimum(
+    classes, tmp_path, set_threads, monkeypatch
+):
+    generator = np.random.default_rng(0)
+    y = generator.integers(classes, size=1500)
+    guesses = generator.integers(classes, size=(400, 1500))
+    predictions = np.where(generator.random(guesses.shape) < 0.04, y, guesses).astype(np.uint8)
+    pool = tb.fit_vote(tb.Pool(predictions), y, penalty=0.004)
+    refits = []
+    refit = solver.Solver.refit
+    monkeypatch.setattr(solver.Solver, "refit", lambda *given: refits.append(refit(*given)))
+
+    own = tb.fit_vote(OneAtATime(predictions), y, penalty=0.004, checkpoint=tmp_path / "run")
+    assert len(own.weights) > 2 * len(refits)
+    close(own.objective, pool.objective, rtol=1e-3)
+    set_threads(1)
+    for checkpoint in None, tmp_path / "run":
+        again = tb.fit_vote(OneAtATime(predictions), y, penalty=0.004, checkpoint=checkpoint)
+        assert torch.equal(again.weights, own.weights)

@@ -7,12 +7,13 @@ from torch import Tensor
 
 from ...hypotheses.basis import Candidates
 from ...runtime.memo import Turn
+from .look_ahead import LookAhead
 from .short_votes import ShortVotes
 from .solver import Solver
 
 _FEWEST_CANDIDATES = 64  # a large vote looks at as many as it has voters
 _CATCH_UP = 0.4  # a refit leaves this share of the largest excess of an edge over the penalty
-_SAME_EDGE = 2e-11  # edges this close are taken for those of twins, which give the same labels
+_SAME_EDGE = 2e-11  # edges this close are taken for those of twins, which give the same labels and would split a weight
 
 
 @dataclass(frozen=True)
@@ -21,38 +22,41 @@ class ColumnGeneration:
 
     solver: Solver
     short: ShortVotes | None
+    look_ahead: LookAhead | None  # unless the vote is short, or a search offers all that it can use
     stage: str
 
     def search(self, round: int) -> Candidates:
-        voters = int(self.solver.allowed.sum(1).max())
         turn = Turn(f"{self.stage}: search", tuple(range(len(self.solver.allowed))), round)
-        return self.solver.search(max(_FEWEST_CANDIDATES, voters), turn)
+        return self.solver.search(max(_FEWEST_CANDIDATES, self.solver.most_voters()), turn)
 
     def improve(self, found: Candidates, penalty: float, precision: float, round: int) -> bool:
         """Admit the candidates whose edge exceeds the penalty, and refit. Returns whether any was admitted.
 
         `precision` is the finest tolerance of the refit, as a share of the penalty.
         """
-        chosen = (found.edges > penalty) & ~self._twins(found.edges)
+        solver = self.solver
+        ids = found.ids
+        chosen = (found.edges > penalty) & ~self._have_active_twins(found.edges)
+        chosen[:, 1:] &= found.edges.diff() <= -_SAME_EDGE
         tolerance = torch.full_like(found.largest_edge, precision * penalty)
         if self.short:
-            chosen = self.short.most_gainful(self.solver, found, chosen, penalty)
+            chosen = self.short.most_gainful(solver, found, chosen, penalty)
         else:
             tolerance.clamp_(min=_CATCH_UP * (found.largest_edge - penalty).clamp(max=penalty))
-        self.solver.admit(found.ids, chosen, penalty, keep_idle=self.short is None)
+        if self.look_ahead and solver.most_voters() > max(ids.shape[1], _FEWEST_CANDIDATES):
+            finds = self.look_ahead.search_on(solver, found, penalty, self.stage)
+            finds.stepped[:, 0] &= chosen[:, : finds.ids.shape[2]]
+            finds.stepped[..., 0] &= ~self._have_active_twins(finds.edges)
+            ids, chosen = finds.ids.flatten(1), finds.stepped.flatten(1)
+        solver.admit(ids, chosen, penalty, keep_idle=self.short is None)
         self.refit(penalty, tolerance, round)
         return bool(chosen.any())
 
     def refit(self, penalty: float, tolerance: Tensor, round: int) -> None:
         self.solver.refit(penalty, tolerance, f"{self.stage}: weights after round {round}")
 
-    def _twins(self, edges: Tensor) -> Tensor:
-        """Which candidates have the edge of an active voter, or of a better candidate. Twins would split a weight."""
+    def _have_active_twins(self, edges: Tensor) -> Tensor:
+        """Which of the `edges [F, c]` an active voter has too."""
         solver = self.solver
         active = torch.where(solver.allowed, -solver.gradient[:, solver.outputs :], torch.inf).sort().values
-        nearby = torch.searchsorted(active, edges + _SAME_EDGE) - torch.searchsorted(
-            active, edges - _SAME_EDGE
-        )
-        twins = nearby > 0
-        twins[:, 1:] |= edges.diff() > -_SAME_EDGE
-        return twins
+        return torch.searchsorted(active, edges + _SAME_EDGE) > torch.searchsorted(active, edges - _SAME_EDGE)

@@ -15,10 +15,11 @@ from ...runtime.inputs import ArrayLike, require_integer
 from ..driver import Run
 from . import arguments
 from .admission import ColumnGeneration
+from .look_ahead import LookAhead
 from .old_checkpoints import logged_voters
-from .penalty import CAREFUL, QUICK, PathPlayer, ShortPathPlayer
+from .penalty import Choice, choose_penalty
 from .result import Vote, on_grid
-from .sample import Sample, is_large
+from .sample import Sample
 from .short_votes import ShortVotes
 from .solver import Solver, Start
 from .vote_player import Standing, VotePlayer
@@ -60,7 +61,7 @@ def fit_vote(
             point's fold `[N]`, from 0, or -1 for a point that every fold trains on. By default there are five. Only
             three of them are fitted from 10,000 rows on, or with k > 2 labels from 10,000 / k.
         tol: It stops once `gap <= tol * objective`. If the rounds run out first, `Vote.converged` is False.
-        rounds: The most searches of the class, for the cross-validation and again for the fit.
+        rounds: The most rounds of searching the class and refitting, for the cross-validation and again for the fit.
         memory, checkpoint, progress: As for `boost`.
 
     >>> from torchboost import Stumps, binary_costs
@@ -91,44 +92,34 @@ def fit_vote(
         folds=folds,
         tol=tol,
     )
-    short = (
-        None if settings.max_voters is None else ShortVotes(oracle, settings.max_voters, task.labels.device)
-    )
+    device = task.labels.device
+    short = None if settings.max_voters is None else ShortVotes(oracle, settings.max_voters, device)
+    look_ahead = LookAhead(oracle, device) if basis.needs_rows and not short else None
+    run = Run.of(oracle, task, job=(*job, *basis.constraints), checkpoint=checkpoint, progress=progress)
 
-    with Run.of(
-        oracle, task, job=(*job, *basis.constraints), checkpoint=checkpoint, progress=progress
-    ) as run:
-        penalty = settings.penalty
+    def generation(fits: int, start: Start, stage: str) -> ColumnGeneration:
+        solver = Solver(basis, sample, fits, start, run.memo, budget, every_probability=short is not None)
+        return ColumnGeneration(solver, short, look_ahead, stage)
+
+    with run:
         start = Start.prior(sample)
-        stage = "fit"
-        has_penalty = penalty is not None
-        if penalty is None:
-            run.say("choosing the penalty")
+        if settings.penalty is None:
             fits = len(sample.masses)
-            solver = Solver(basis, sample, fits, start, run.memo, budget, every_probability=short is not None)
-            caution = QUICK if oracle.exact and is_large(sample.count, task.classes) else CAREFUL
-            player = (ShortPathPlayer if short else PathPlayer)(
-                ColumnGeneration(solver, short, f"path of {fits}"), caution
+            choice = choose_penalty(
+                run, generation(fits, start, f"path of {fits}"), rounds, exact=oracle.exact
             )
-            path = run.play(player, rounds)
-            if not (path.over or run.stopped):
-                warnings.warn(
-                    f"the search for the penalty ran out of its {rounds} rounds; allow more", stacklevel=2
-                )
-            penalty, has_penalty = path.best_penalty, path.over
-            if oracle.exact and not short:  # a greedy choice of voters is better made again, at this penalty
-                start = path.best_vote
-            stage = f"fit after {player.round} rounds of {fits}"  # a path that is resumed may end elsewhere
-            del solver, player, path
+        else:
+            choice = Choice(settings.penalty, settled=True, start=start, stage="fit")
 
         run.say("fitting the vote")
-        if not short:
-            start = start.with_idle_voters(logged_voters(run, oracle, task))
-        generation = ColumnGeneration(Solver(basis, sample, 1, start, run.memo, budget), short, stage)
-        standing = run.play(VotePlayer(generation, penalty, settings.tol, exact=oracle.exact), rounds)
+        start = choice.start if short else choice.start.with_idle_voters(logged_voters(run, oracle, task))
+        player = VotePlayer(
+            generation(1, start, choice.stage), choice.penalty, settings.tol, exact=oracle.exact
+        )
+        standing = run.play(player, rounds)
 
-    converged = has_penalty and standing.state == "converged"
-    vote = _as_vote(oracle, task, standing, penalty, sample, converged=converged)
+    converged = choice.settled and standing.state == "converged"
+    vote = _as_vote(oracle, task, standing, choice.penalty, sample, converged=converged)
     if not run.stopped:
         _warn_if_unfinished(standing, settings.tol)
     return run.deliver(vote)

@@ -1,13 +1,16 @@
 """Chooses the penalty by cross-validation. The folds and the fit on all rows share every pass and every search."""
 
 import math
+import warnings
 from typing import NamedTuple
 
 import torch
 
 from ...hypotheses.basis import Candidates
+from ..driver import Run
 from .admission import ColumnGeneration
-from .solver import Solver
+from .sample import is_large
+from .solver import Solver, Start
 
 _LOWEST = 0.1  # penalty, in units of one row's share
 _LONG_STEP = 0.5  # from one penalty to the next, while the held-out loss falls fast
@@ -28,6 +31,30 @@ class Caution(NamedTuple):
 
 CAREFUL = Caution(excess=0.2, rise=5e-3, early_rise=5e-2, patience=4)
 QUICK = Caution(excess=0.5, rise=0, early_rise=5e-4, patience=2)  # where the held-out loss is smooth
+
+
+class Choice(NamedTuple):
+    """A penalty, and where the fit at it starts."""
+
+    penalty: float
+    settled: bool  # False if the path was cut short
+    start: Start
+    stage: str  # names the fit's rounds in a checkpoint, since a path that is resumed may end elsewhere
+
+
+def choose_penalty(run: Run, generation: ColumnGeneration, rounds: int, *, exact: bool) -> Choice:
+    """Follow the path of penalties for `rounds` at most. `exact` is whether the class is searched exactly."""
+    run.say("choosing the penalty")
+    sample = generation.solver.sample
+    caution = QUICK if exact and is_large(sample.count, sample.classes) else CAREFUL
+    player = (ShortPathPlayer if generation.short else PathPlayer)(generation, caution)
+    path = run.play(player, rounds)
+    if not (path.over or run.stopped):
+        warnings.warn(f"the search for the penalty ran out of its {rounds} rounds; allow more", stacklevel=3)
+    # A greedy choice of voters is better made again, at the chosen penalty.
+    start = path.best_vote if exact and not generation.short else Start.prior(sample)
+    stage = f"fit after {player.round} rounds of {len(sample.masses)}"
+    return Choice(path.best_penalty, path.over, start, stage)
 
 
 class Path:

@@ -97,9 +97,13 @@ class Solver:
         intercepts, voters = self.weights[0].split([self.outputs, len(self.ids)])
         return Start(self.ids[voters > 0], torch.cat([intercepts, voters[voters > 0]]))
 
-    def search(self, count: int, turn: Turn) -> Candidates:
-        by_row = None
-        if self._basis.needs_rows:
+    def most_voters(self) -> int:
+        """The number of voters in the fit that may use most."""
+        return int(self.allowed.sum(1).max())
+
+    def search(self, count: int, turn: Turn, by_row: Tensor | None = None) -> Candidates:
+        """Search under the current gradient, or under another `[F, K, N]` if the basis `needs_rows`."""
+        if by_row is None and self._basis.needs_rows:
             by_row = self.sample.residuals(self.probabilities)
         by_code = self._sums.movedim(4, 1).flatten(0, 1)[: len(self._masses)]
         return self._basis.search(Gradient(by_code, self._masses, by_row), count, self._memo, turn)

@@ -1,0 +1,83 @@
+"""Several searches in one round, for a class whose search offers fewer candidates than the vote has voters.
+
+A refit takes time in proportion to the voters, so rounds that each added a few would take quadratic time in all.
+Here a search is followed by a step along its own candidates alone, which is cheap, and then by the next search.
+The steps only lead the searches on. The refit that follows finds the weights.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ...hypotheses import dice
+from ...hypotheses.basis import Candidates, by_label
+from ...hypotheses.covariance import Covariances
+from ...hypotheses.oracle import Oracle
+from ...runtime.memo import Turn
+from ...runtime.sums import ordered_sum
+from .result import on_grid
+from .solver import Solver
+
+_STEPPED = 32  # of a search's candidates, the best first
+_GROWTH = 0.25  # the candidates of a round, as a share of the voters
+
+
+class Finds(NamedTuple):
+    """The c best candidates of each of a round's s searches, for F fits."""
+
+    ids: Tensor  # [F, s, c]
+    stepped: Tensor  # bool [F, s, c]: whether a candidate got any weight
+    edges: Tensor  # [F, s]: of each search's best candidate, under the solver's own weights
+
+
+class LookAhead:
+    def __init__(self, oracle: Oracle, device: torch.device) -> None:
+        self._oracle = oracle
+        self._covariances = Covariances(oracle.points, oracle._by_point, device)
+        self._searches = 0
+
+    def search_on(self, solver: Solver, found: Candidates, penalty: float, stage: str) -> Finds:
+        """Step and search in turn, from what the round's first search `found`, until the vote has enough."""
+        sample = solver.sample
+        gradient = sample.residuals(solver.probabilities)
+        losses = by_label(gradient).mT.clone()
+        curvature = torch.stack([sample.curvature(own, fit) for fit, own in enumerate(solver.probabilities)])
+        count = min(_STEPPED, found.ids.shape[1])
+        searches = math.ceil(_GROWTH * solver.most_voters() / count)
+        finds = []
+        while True:
+            ids = found.ids[:, :count]
+            steps, change = self._step(ids, found.edges[:, :count] - penalty, curvature, sample.classes)
+            finds.append((ids, steps > 0, -self._oracle._total_losses(ids[:, 0], losses)))
+            if len(finds) == searches or not steps.any():
+                return Finds(*(torch.stack(part, 1) for part in zip(*finds)))
+            gradient += change.mul_(curvature)
+            self._searches += 1
+            turn = Turn(f"{stage}: further search", tuple(range(len(gradient))), self._searches)
+            found = solver.search(count, turn, gradient)
+
+    def _step(self, ids: Tensor, excess: Tensor, curvature: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+        """One sweep of coordinate descent over `ids [F, c]`, whose edges exceed the penalty by `excess`.
+
+        Returns their weights, and the change `[F, K, N]` in the scores once the intercepts have made up for it.
+        """
+        predictions = self._oracle._labels(ids.flatten(), classes).unflatten(0, ids.shape)
+        metrics = [
+            self._covariances.metric(own.unbind(), own_curvature, len(own))
+            for own, own_curvature in zip(predictions, curvature)
+        ]
+        gram = torch.stack([metric.gram for metric in metrics])
+        steps = torch.zeros_like(excess)
+        for voter in range(ids.shape[1]):
+            steps[:, voter] = (excess[:, voter] / gram[:, voter, voter]).clamp(min=0)
+            excess = excess - steps[:, voter, None] * gram[:, voter]
+        steps = on_grid(steps)
+
+        change = torch.empty_like(curvature)
+        for fit, metric in enumerate(metrics):
+            votes = dice.tally(predictions[fit], steps[fit], classes)
+            scores = votes.diff(dim=0) if classes == 2 else votes
+            change[fit] = scores - ordered_sum(steps[fit] * metric.means.T)[:, None]
+        return steps, change
