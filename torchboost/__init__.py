@@ -14,16 +14,21 @@ __all__ = [
     "BoostResult",
     "CostClassifier",
     "DataFile",
+    "DataWarning",
     "Dataset",
     "Ensemble",
     "Hedge",
     "Interrupted",
     "Oracle",
     "Pool",
+    "QualityWarning",
     "RuleClassifier",
     "Rules",
     "Stumps",
+    "TorchboostWarning",
     "Trees",
+    "UnfinishedWarning",
+    "UnusedWarning",
     "Verdict",
     "Vote",
     "WeakLearner",
@@ -87,6 +92,13 @@ if TYPE_CHECKING:
     from .hypotheses.rules import Rules
     from .hypotheses.stumps import Stumps
     from .hypotheses.trees import Trees
+    from .runtime.cautions import (
+        DataWarning,
+        QualityWarning,
+        TorchboostWarning,
+        UnfinishedWarning,
+        UnusedWarning,
+    )
 
 _HOMES = {
     "boosting.game.adaptive": ["boost_adaptive"],
@@ -119,6 +131,13 @@ _HOMES = {
     "hypotheses.rules": ["Rules"],
     "hypotheses.stumps": ["Stumps"],
     "hypotheses.trees": ["Trees"],
+    "runtime.cautions": [
+        "DataWarning",
+        "QualityWarning",
+        "TorchboostWarning",
+        "UnfinishedWarning",
+        "UnusedWarning",
+    ],
     "estimator.loading": ["load", "_unpickle"],
 }
 

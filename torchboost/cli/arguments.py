@@ -171,6 +171,11 @@ def _new_costs(command: argparse.ArgumentParser, *, by_row: bool) -> None:
             help=f"the cost of a {error}{', or a column of them' if by_row else ''} (default: the model's)",
         )
     group.add_argument("--costs", metavar="FILE", help="a labelled cost matrix")
+    group.add_argument(
+        "--drop-limits",
+        action="store_true",
+        help="decide by costs alone, so the model's error limits do not hold",
+    )
 
 
 def _split(command: argparse.ArgumentParser, share: float) -> None:
