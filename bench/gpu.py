@@ -45,10 +45,6 @@ def against_the_cpu(bench: Bench) -> Iterator[Result]:
     yield result.against("torchboost on the CPU", target=20)
 
 
-def tiles(bench: Bench) -> Iterator[Result]:
-    yield Result.skipped("tiles", "tile sizes are not tuned")
-
-
 # The suites that only a checkout has. The others are in the catalog.
 OWN_SUITES: dict[str, suites.Measure] = {
     "kernels": agreement.kernels,
@@ -56,7 +52,6 @@ OWN_SUITES: dict[str, suites.Measure] = {
     "memcheck": partial(agreement.sanitized, "memcheck"),
     "racecheck": partial(agreement.sanitized, "racecheck"),
     "against_the_cpu": against_the_cpu,
-    "tiles": tiles,
 }
 
 STAGES = {
@@ -71,8 +66,6 @@ STAGES = {
     "memcheck": Stage(["memcheck"], 300, is_check=True),
     "racecheck": Stage(["racecheck"], 300, is_check=True),
 }
-# Scripts may still name this stage, which measures nothing.
-ALL_STAGES = STAGES | {"tiles": Stage(["tiles"], 40)}
 
 
 def main() -> int:
@@ -85,7 +78,7 @@ def main() -> int:
     parser.add_argument("--output", type=Path, default=Path("bench-results"), metavar="FOLDER")
     options = parser.parse_args()
     names = list(dict.fromkeys(options.stages or STAGES))
-    if unknown := [name for name in names if name not in ALL_STAGES]:
+    if unknown := [name for name in names if name not in STAGES]:
         parser.error(f"there is no stage {unknown[0]!r}; choose from {', '.join(STAGES)}")
     try:
         device = device_of(options.device)
@@ -112,7 +105,7 @@ def _run_apart(name: str, options: argparse.Namespace) -> str:
         command.append("--quick")
     with subprocess.Popen(command, cwd=ROOT, process_group=0) as process:
         try:
-            status = process.wait(ALL_STAGES[name].seconds)
+            status = process.wait(STAGES[name].seconds)
         except subprocess.TimeoutExpired:
             return "out of time"
         finally:
@@ -125,7 +118,7 @@ def _run_apart(name: str, options: argparse.Namespace) -> str:
 
 
 def _run_stage(name: str, device: torch.device, quick: bool, output: Path) -> int:
-    stage = ALL_STAGES[name]
+    stage = STAGES[name]
     repeats = 1 if quick else 3
     bench = Bench(
         device=device,

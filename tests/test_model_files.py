@@ -84,9 +84,9 @@ def test_damaged_and_newer_files_get_a_clear_error(tmp_path, monkeypatch):
             with pytest.raises(ValueError, match="truncated, damaged or not a torchboost file"):
                 reader(path)
     with monkeypatch.context() as patch:
-        patch.setattr(files, "FORMAT_VERSION", 3)
+        patch.setattr(files, "FORMAT_VERSION", 99)
         tb.load(FIXTURES / "format1_stumps.safetensors").save(path)
-    with pytest.raises(ValueError, match="format version 3, newer"):
+    with pytest.raises(ValueError, match="format version 99, newer"):
         tb.load(path)
 
 

@@ -13,11 +13,14 @@ import gc
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import torch
 from numba import njit
 from numba.core.compiler import Compiler
+
+from .code_cache import CodeCache
 
 
 class _WithoutCollecting(Compiler):
@@ -57,10 +60,10 @@ pool = functools.cache(lambda: ThreadPoolExecutor(1024, "torchboost"))  # its th
 
 def jit(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the machine code on disk if there is anywhere to write it."""
-    try:
-        return njit(function, nogil=True, cache=True, **_OPTIONS)
-    except RuntimeError:  # a read-only install, and no writable home
-        return njit(function, nogil=True, **_OPTIONS)
+    compiled = njit(function, nogil=True, **_OPTIONS)
+    with suppress(RuntimeError):  # a read-only install, and no writable home
+        compiled._cache = CodeCache(function)
+    return compiled
 
 
 def _after_fork() -> None:

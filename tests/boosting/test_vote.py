@@ -318,10 +318,13 @@ def test_separable_labels_get_a_finite_vote_that_describes_itself():
     assert "young if age <= 19.5" in vote.describe(labels=["young", "old"])
 
 
-def test_labels_that_count_from_1_get_a_warning():
-    predictions, y = random_pool(20, 40)
-    with pytest.warns(UserWarning, match="subtract 1"):
-        tb.fit_vote(tb.Pool(predictions), y + 1, penalty=0.1)
+def test_labels_that_count_from_1_are_refused_where_a_pool_counts_from_0():
+    X, y = noisy_table(100)
+    with pytest.warns(tb.DataWarning, match="subtract 1"):
+        tb.fit_vote(tb.Stumps(X), y + 1, penalty=0.1)
+    for play in tb.fit_vote, tb.boost:
+        with pytest.raises(ValueError, match="the pool gives 0 to 1"):
+            play(tb.Pool(X.T > 0), y + 1)
 
 
 def test_running_out_of_rounds_or_memory_is_said(tmp_path):

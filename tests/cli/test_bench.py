@@ -11,7 +11,7 @@ import torch
 
 import bench.__main__ as checkout
 import torchboost as tb
-from bench import agreement, gpu
+from bench import agreement
 from tests.helpers import ROOT, run_python
 from torchboost.cli import main
 from torchboost.cli.benchmarks import catalog, compare, hedge, machine, measure, peers, pools
@@ -303,14 +303,6 @@ runpy.run_module("bench.gpu", run_name="__main__")
     record = json.loads((tmp_path / "games" / "results.json").read_text())
     timings = by_name(record)["one of 2,000 games of 10 x 10"]["timings"]
     assert [name for name, timing in timings.items() if timing] == ["torchboost"]
-
-
-def test_the_tiles_stage_is_still_accepted_but_never_chosen(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["gpu", "tiles", "--device", "cpu", "--output", str(tmp_path)])
-    assert gpu.main() == 0
-    (result,) = json.loads((tmp_path / "tiles" / "results.json").read_text())["results"]
-    assert "skipped" in result["figures"]
-    assert "tiles" not in gpu.STAGES
 
 
 @pytest.mark.parametrize("status", [0, 1])

@@ -9,6 +9,7 @@ import pytest
 
 import torchboost as tb
 from tests.helpers import close
+from torchboost.cli import predict
 
 FIT = "fit loans.csv --target late --rounds 30 -o model"
 COLUMNS = ["income", "job", "years"]
@@ -147,3 +148,42 @@ def test_a_label_that_only_the_latest_rows_have_is_blamed_on_the_time(run, loans
         "loans.csv", index=False
     )
     assert "'new' occurs only in the latest rows" in run.error(FIT, "--time", "day")
+
+
+@pytest.mark.usefixtures("loans")
+def test_costs_given_to_a_saved_model_keep_its_limit_unless_it_is_dropped(run):
+    run.text(f"{FIT} --max-fpr 20%")
+
+    def alerts(flags):
+        return {
+            row
+            for row, label in enumerate(run.json(f"predict model loans.csv {flags}")["predictions"])
+            if label == "yes"
+        }
+
+    assert alerts("--fn 0.1") < alerts("--fn 500") == alerts("") < alerts("--fn 500 --drop-limits")
+    assert alerts("--fn years") <= alerts("")
+    for command in "predict model loans.csv -o out.csv", "export model":
+        assert "--drop-limits" in run.text(f"{command} --fn 500")
+        assert "limit" not in run.text(f"{command} --fn 500 --drop-limits")
+    run.text(f"{FIT} --max-error yes=0.5 no=0.5")
+    assert "--drop-limits" in run.error("predict model loans.csv --fn 20")
+
+
+@pytest.mark.usefixtures("loans")
+def test_reasons_are_found_a_block_of_rows_at_a_time(run, monkeypatch):
+    run.text(FIT)
+    whole = run.json("predict model loans.csv --reasons 2")
+    blocks = []
+    contributions = tb.BoostClassifier.contributions
+    monkeypatch.setattr(predict, "_CONTRIBUTIONS_AT_A_TIME", 2 * 3 * 150)
+    monkeypatch.setattr(
+        tb.BoostClassifier, "contributions", lambda own, X: blocks.append(len(X)) or contributions(own, X)
+    )
+    assert run.json("predict model loans.csv --reasons 2") == whole
+    assert blocks == [150, 150, 100]
+
+
+@pytest.mark.usefixtures("loans")
+def test_a_game_whose_rounds_ran_out_says_so(run):
+    assert "The rounds ran out" in run.text("sweep loans.csv --target late --rounds 1 --method hedge")

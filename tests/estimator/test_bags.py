@@ -199,12 +199,13 @@ def test_limits_are_broken_no_more_often_than_their_confidence_allows(name, copi
     assert np.mean(rates) > 0.04
 
 
-def test_repeated_rows_are_warned_of_but_not_rows_that_are_alike_by_chance():
-    X, y = noisy_table(200)
-    with pytest.warns(UserWarning, match="80% of the rows repeat another"):
-        tb.BoostClassifier(max_iter=5).fit(X.repeat(5, 0), y.repeat(5))
-    X, _ = noisy_table(1000)
-    tb.BoostClassifier(max_iter=5).fit(X > 0, X[:, 0] > 0)
+def test_repeated_rows_are_held_out_together_but_not_rows_that_are_alike_by_chance():
+    X, y = noisy_table(1000)
+    for seed in range(3):
+        model = tb.BoostClassifier(max_iter=2, bags=1, random_state=seed)
+        assert model.fit(X[:201].repeat(7, 0), y[:201].repeat(7)).n_training_rows_ % 7 == 0
+    limited = tb.BoostClassifier(max_iter=2, bags=1, max_fpr=0.1).fit(X > 0, X[:, 0] > 0)
+    assert limited.operating_point_.rows == round((X[:, 0] <= 0).sum() / 4)
 
 
 def test_groups_passed_as_the_process_group_are_pointed_the_right_way():

@@ -175,8 +175,10 @@ def test_costs_stay_aligned_when_a_fold_lacks_a_class():
     model = tb.BoostClassifier(matrix, classes=[2, 5, 9], max_iter=3).fit(X, y)
     assert model.predict(X[:1]) == [9]
     close(model.predict_proba(X[:1]), [[0.7, 0, 0.3]], 1e-5)
-    with pytest.warns(UserWarning, match="costs names 5"):
-        assert tb.BoostClassifier({(2, 9): 5, (5, 9): 9}, max_iter=3).fit(X, y).predict(X[:1]) == [9]
+    with pytest.warns(tb.UnusedWarning, match="costs names 5"):
+        assert tb.BoostClassifier({(2, 9): 5, (5, 9): 9, (9, 5): 2}, max_iter=3).fit(X, y).predict(X[:1]) == [
+            9
+        ]
     with pytest.raises(ValueError, match="pass classes="):
         tb.BoostClassifier(matrix).fit(X, y)
 

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_score, recall_score
 from sklearn.model_selection import TunedThresholdClassifierCV
@@ -57,10 +58,8 @@ def test_a_plain_matrix_beside_a_pos_label_that_sorts_first_is_refused(make):
         make(tb.binary_costs(fp=1, fn=5), pos_label="bad").fit(*CONSTANT)
 
 
-def test_a_frame_that_names_no_class_is_still_read_by_position():
+def test_a_frame_without_names_is_read_by_position():
     assert tb.BoostClassifier(pd.DataFrame([[0, 1], [5, 0]])).fit(*CONSTANT).predict([[0]]) == "bad"
-    with pytest.warns(UserWarning, match="read by position"):
-        tb.BoostClassifier(pd.DataFrame([[0, 1], [5, 0]], columns=["p", "q"])).fit(*CONSTANT)
 
 
 @pytest.mark.parametrize(
@@ -212,10 +211,10 @@ def test_a_fitted_estimator_is_used_as_it_is():
         tb.CostClassifier(inner, fn_cost=4).predict(X).tolist()
         == (inner.predict_proba(X)[:, 1] > 0.2).tolist()
     )
-    limited = tb.CostClassifier(inner, max_fpr=0.1)
+    limited = tb.CostClassifier(FrozenEstimator(inner), max_fpr=0.1)
     with pytest.raises(ValueError, match="not fitted"):
         limited.predict(X)
-    assert limited.fit(X[1000:], y[1000:]).estimator_ is inner
+    assert limited.fit(X[1000:], y[1000:]).estimator_.estimator is inner
     assert limited.operating_point_.rows == (y[1000:] == 0).sum()
     with pytest.raises(ValueError, match="LinearSVC with no predict_proba"):
         tb.CostClassifier(LinearSVC()).fit(X, y)
@@ -311,23 +310,15 @@ def test_a_limit_on_validation_rows_counts_their_groups(make):
     assert model.operating_point_.rows == len(set(customers[800:][y[800:] == "good"]))
     with pytest.raises(ValueError, match="pass groups_val"):
         model.fit(X[:800], y[:800], **split)
-    with pytest.warns(UserWarning, match="100 of the groups of X_val are in X too"):
+    with pytest.raises(ValueError, match="100 of the groups of X_val are in X too"):
         model.fit(X[:800], y[:800], groups_val=customers[:400], **split)
-
-
-def test_copies_on_both_sides_of_a_limit_are_noticed(make):
-    X, y = loans(400)
-    with pytest.warns(UserWarning, match="67% of the rows repeat another"):
-        make(max_fpr=0.2).fit(X.repeat(3, 0), y.repeat(3))
-    with pytest.warns(UserWarning, match="100% of the rows of X_val are in X too"):
-        make(max_fpr=0.2).fit(X, y, X_val=X[:100], y_val=y[:100])
 
 
 def test_a_wrapped_estimator_gets_the_groups_and_a_mapping_of_columns():
     X, y = loans(400)
     model = tb.CostClassifier(tb.BoostClassifier(bags=1, max_iter=5), max_fpr=0.2)
     model.fit({"a": X[:, 0].repeat(3), "b": X[:, 1].repeat(3)}, y.repeat(3), groups=np.arange(1200) // 3)
-    assert model.estimator_.n_training_rows_ % 3 == 0  # and there is no warning of repeats
+    assert model.estimator_.n_training_rows_ % 3 == 0
 
 
 def test_holdout_without_a_limit_is_not_ignored_silently(make):

@@ -184,11 +184,6 @@ def test_onnxruntime_gives_a_random_model_s_probabilities(seed, tmp_path):
     close(run_onnx(tmp_path / "model.onnx", frame)[1], model.predict_proba(frame), 1e-9)
 
 
-def test_a_column_named_as_an_output_is_refused(tmp_path):
-    with pytest.raises(ValueError, match="cannot have an input named 'label'"):
-        tb.BoostClassifier(max_iter=2).fit({"label": [0, 1]}, [0, 1]).to_onnx(tmp_path / "model.onnx")
-
-
 def test_onnx_reads_padded_categories_and_takes_new_costs(tmp_path):
     frame = pd.DataFrame({"job": [" a", "b  c ", "d", "  "] * 50})
     model = tb.BoostClassifier(max_iter=20, bags=1).fit(frame, np.arange(200) % 4 < 2)

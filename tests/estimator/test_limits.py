@@ -1,5 +1,3 @@
-import dataclasses
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -138,7 +136,5 @@ def test_certify_sets_the_published_order_statistic_of_the_rows_that_it_is_given
     assert point.recall == (model.predict(others) != protected).mean()
     model.save(tmp_path / "model")
     assert np.array_equal(tb.load(tmp_path / "model").predict(X), model.predict(X))
-    model.operating_point_ = dataclasses.replace(point, threshold=np.inf)
-    assert not model.predict(X).any()
-    model.operating_point_ = None
+    model.set_params(max_fpr=None, max_fnr=None)
     assert np.array_equal(model.predict(X), model.predict_proba(X).argmax(1))

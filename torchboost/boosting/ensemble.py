@@ -1,6 +1,5 @@
 """A batch of weighted votes, and the rules that decode them."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -15,6 +14,7 @@ from ..hypotheses.seams import Voters
 from ..hypotheses.task import Task
 from ..hypotheses.voters import label_names, listed, restored_voters
 from ..runtime import files
+from ..runtime.cautions import QualityWarning, warn
 from ..runtime.inputs import Coding, require_integer
 from ..runtime.pickling import PickledAsFile
 from .ballots import Ballots
@@ -80,10 +80,11 @@ class Ensemble(PickledAsFile):
         """
         scores = self.scores(X)
         if self._ties_everywhere(scores):
-            warnings.warn(
-                "the vote ties on every row, since the game's best vote on noisy labels is a coin; for decisions, "
-                "use torchboost.fit_vote",
-                stacklevel=2,
+            warn(
+                QualityWarning(
+                    "the vote ties on every row, since the game's best vote on noisy labels is a coin; for decisions, "
+                    "use torchboost.fit_vote"
+                )
             )
         return self._coding.decode(scores.argmin(-1))
 

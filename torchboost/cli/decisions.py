@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .. import RuleClassifier, plots
+from .. import RuleClassifier, TorchboostWarning, plots
 from . import features_report
 from .cost_files import oriented
 from .default_costs import spanning_costs
@@ -46,7 +46,9 @@ def fit(job: Sweep) -> "Decisions":
         return Decisions(job, model, None)
     y = table.data.y[job.test]
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # the table shows the best constant beside each cost
+        warnings.simplefilter(
+            "ignore", TorchboostWarning
+        )  # the table shows the best constant beside each cost
         settings = [job.stated.by_label(number) for number in range(len(job.costs))]
         by = None if table.data.by is None else table.data.by[job.test]
         return Decisions(job, model, model.sweep(X, y, settings, by=by, group=group))
@@ -123,7 +125,7 @@ class Decisions:
         confusion = oriented(self.held_out.confusion, table.positive)
         return [
             lambda ax: plots.trade_off(costs, confusion, ax=ax),
-            lambda ax: plots.cost_curve(self.held_out, positive=table.positive_label, ax=ax),
+            lambda ax: plots.cost_curve(self.held_out, ax=ax),
         ]
 
     def _cost_bars(self, ax: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .. import BoostClassifier, plots
+from .. import BoostClassifier, DataWarning, TorchboostWarning, plots
 from . import columns_report, fit_report
 from .cost_files import cost_cells, cost_columns, costs_of_rows, given_matrix
 from .ranks import ranks
@@ -177,11 +177,14 @@ def _assess_otherwise(
             {"sample_weight": table.data.sample_weight[test]},
         )
     if own_costs:
-        measures["cost_by_row"] = "Decided and priced by each row's own costs, and not weighted", own_costs
+        words = "Decided and priced by each row's own costs, and not weighted"
+        if model.class_limits_:
+            words, own_costs["drop_limits"] = f"{words}, without the limits", True
+        measures["cost_by_row"] = words, own_costs
     for key, (words, arguments) in measures.items():
         mass = float(arguments["sample_weight"].sum()) if "sample_weight" in arguments else int(test.sum())
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # the sweep has given them
+            warnings.simplefilter("ignore", DataWarning)  # the sweep has given them
             cost = model.mean_cost(table.data.X[test], table.data.y[test], **arguments) if mass else 0
         paid, masses = zip(*table.shards.share((cost * mass, mass)))
         report.facts["test"][key] = sum(paid) / sum(masses)
@@ -190,11 +193,11 @@ def _assess_otherwise(
 
 def _plot(report: Report, model: Model, X: Any, y: ndarray, path: str) -> None:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # the report has said them, or the plot shows them
-        curve = model.sweep(X, y, fp_cost=1, fn_cost=np.geomspace(1 / 32, 32, 41))
+        warnings.simplefilter("ignore", TorchboostWarning)  # the report has said them, or the plot shows them
+        curve = model.sweep(X, y, fp_cost=1, fn_cost=np.geomspace(1 / 32, 32, 41), drop_limits=True)
         save_plot(
             report,
             path,
-            lambda ax: plots.cost_curve(curve, positive=model.pos_label, ax=ax),
+            lambda ax: plots.cost_curve(curve, ax=ax),
             lambda ax: plots.frontier(model, X, y, ax=ax),
         )

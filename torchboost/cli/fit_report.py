@@ -36,7 +36,7 @@ def describe(model: Model, table: Labelled, test_rows: int, options: argparse.Na
             "costs": model.costs_,
             "rounds": model.n_iter_,
             "training_rows": model.n_training_rows_,
-            "operating_point": point and dataclasses.asdict(point),
+            "operating_point": point and {name: fact for name, fact in vars(point).items() if name[0] != "_"},
             "class_limits": limits and dataclasses.asdict(limits),
             "importances": ranked,
         }

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .. import load
+from .. import DataWarning, load
 from ..runtime import files
 from .cost_files import cost_columns, costs_in_words, costs_of_rows, new_costs, oriented, positive_of
-from .report import Report, require_outputs
+from .report import Report, limits_in_words, require_outputs
 from .tables import column_named, data_file
 from .voters import Model
+
+_CONTRIBUTIONS_AT_A_TIME = 2**21
 
 
 def run(options: argparse.Namespace) -> Report:
@@ -24,11 +26,6 @@ def run(options: argparse.Namespace) -> Report:
     model = _load(options.model).set_params(device=options.device)
     positive = positive_of(model)
     costs = new_costs(options, model)
-    has_limits = bool(model.operating_point_ or model.class_limits_)
-    if costs is not None and has_limits:
-        warnings.warn(
-            "these costs take the place of the model's error limits, which then do not hold", stacklevel=1
-        )
     rows = data_file(options.file, options).rows_for(
         model, keep=options.keep, fp_cost=column_named(options, "--fp"), fn_cost=column_named(options, "--fn")
     )
@@ -37,9 +34,12 @@ def run(options: argparse.Namespace) -> Report:
     of_rows = costs_of_rows(options, rows)
     chances = model.predict_proba(features)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # predict_proba has just given them
+        warnings.simplefilter("ignore", DataWarning)  # predict_proba has just given them
         predictions = model.predict(
-            features, None if of_rows or not costs else costs.by_label(0), **of_rows
+            features,
+            None if of_rows or not costs else costs.by_label(0),
+            drop_limits=options.drop_limits,
+            **of_rows,
         ).tolist()
         reasons = _reasons(model, features, chances, positive, options.reasons) if options.reasons else {}
 
@@ -70,29 +70,36 @@ def run(options: argparse.Namespace) -> Report:
     choices = model.actions_.tolist() if costs is None else [*costs.labels, *costs.actions]
     counts = ", ".join(f"{predictions.count(choice):,} of {choice!r}" for choice in choices)
     report.say(f"{len(predictions):,} predictions are in {options.output}: {counts}.")
+    limits = limits_in_words(model, options)
     if of_rows and costs:
         (_, miss), (alarm, _) = oriented(costs.matrices[0], positive).tolist()
         prices = {"--fp": f"{alarm:g}", "--fn": f"{miss:g}"}
         prices |= {flag: f"its row's {name!r}" for flag, name in cost_columns(options).items()}
         report.say(f"A false positive costs {prices['--fp']}, and a false negative {prices['--fn']}.")
-    elif costs is not None or not has_limits:
+    elif costs is not None or not limits:
         matrix = model.costs_ if costs is None else costs.matrices[0].numpy()
         report.say(*costs_in_words(matrix, choices, more="..."))
+    if limits:
+        report.say(limits)
     return report
 
 
 def _reasons(model: Model, features: Any, chances: ndarray, positive: int, count: int) -> dict[str, ndarray]:
     """Each row's `count` largest contributions: to the positive label or, of more than two, to the likeliest."""
-    values = model.contributions(features)[..., :-1]
-    if values.ndim == 2:
-        values = values if positive else -values
-    else:
-        values = values[np.arange(len(values)), chances.argmax(1)] - values.mean(1)
-    strongest = np.argsort(-np.abs(values), 1, kind="stable")[:, :count]
-    effects = np.take_along_axis(values, strongest, 1)
+    step = max(1, _CONTRIBUTIONS_AT_A_TIME // (chances.shape[1] * model.n_features_in_))
+    strongest, effects = [], []
+    for start in range(0, len(chances), step):
+        values = model.contributions(features[start : start + step])[..., :-1]
+        if values.ndim == 2:
+            values = values if positive else -values
+        else:
+            values = values[np.arange(len(values)), chances[start : start + step].argmax(1)] - values.mean(1)
+        strongest.append(np.argsort(-np.abs(values), 1, kind="stable")[:, :count].copy())
+        effects.append(np.take_along_axis(values, strongest[-1], 1))
+    effect = np.concatenate(effects) + 0.0
     return {
-        "reasons": np.where(effects == 0, "", model.feature_names_in_[strongest]),
-        "effects": effects + 0.0,
+        "reasons": np.where(effect == 0, "", model.feature_names_in_[np.concatenate(strongest)]),
+        "effects": effect,
     }
 
 

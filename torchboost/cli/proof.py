@@ -162,7 +162,7 @@ class Proof:
             return f"It played on {self.rows:,} rows; with --rounds it plays on all."
         if not job.voters.exact:
             return "Greedy trees rule nothing out, but more --rounds may find one."
-        return "More --rounds may settle it, and --method lp always does."
+        return "The rounds ran out; more --rounds may settle it, and --method lp always does."
 
 
 def _confusions(job: Sweep, result: BoostResult, numbered: Callable[[ndarray], Any], rows: ndarray) -> Tensor:

@@ -1,5 +1,6 @@
 """What a command prints: the same facts as words or as JSON."""
 
+import argparse
 import json
 import math
 import textwrap
@@ -94,3 +95,12 @@ def save_figure(report: Report, path: str, draw: Callable[[Any], object]) -> Non
         figure.savefig(file, format=plot_format(path), dpi=130)
     report.facts["plot"] = path
     report.say(f"The plot is in {path}.")
+
+
+def limits_in_words(model: Any, options: argparse.Namespace) -> str:
+    """What `predict` or `export` does with a model's error limits, or nothing if it has none or drops them."""
+    if options.drop_limits or not (model.operating_point_ or model.class_limits_):
+        return ""
+    if options.costs or options.fp is not None or options.fn is not None:
+        return "The model's error limit caps these costs' decisions; with --drop-limits it would not."
+    return "The decisions keep the model's error limits."

@@ -11,7 +11,7 @@ import torch
 from numpy import ndarray
 from torch.distributed import ProcessGroup
 
-from .. import BoostClassifier, Oracle, RuleClassifier, Rules, Stumps, Trees
+from .. import BoostClassifier, DataWarning, Oracle, RuleClassifier, Rules, Stumps, Trees
 from .tables import Labelled
 
 Model: TypeAlias = BoostClassifier | RuleClassifier
@@ -167,7 +167,7 @@ def _directions(options: argparse.Namespace) -> dict[str, int] | None:
 
 def _quietly() -> AbstractContextManager[None]:
     """The classifier gives the same warnings."""
-    return warnings.catch_warnings(action="ignore", category=UserWarning)
+    return warnings.catch_warnings(action="ignore", category=DataWarning)
 
 
 def _is_given(options: argparse.Namespace, flag: str) -> bool:

@@ -1,13 +1,12 @@
 """What the classifiers that torchboost trains share: everything but their settings and how they train."""
 
-import dataclasses
 import inspect
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from numpy import ndarray
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
@@ -24,7 +23,6 @@ from ..tables.schema import Schema
 from ..trees.additive import FEW_ROWS
 from . import fitting, old_pickles, parameters
 from .deciding import Decider
-from .decision import BayesRule
 from .export import graph
 from .model import Model
 from .scorers import BinnedScorer, Outputs, OwnScorer
@@ -96,26 +94,29 @@ class Classifier(Decider):
         return every.numpy()
 
     def to_onnx(
-        self, path: files.PathLike, costs: Any = None, *, fp_cost: Any = None, fn_cost: Any = None
-    ) -> None:
+        self,
+        path: files.PathLike,
+        costs: Any = None,
+        *,
+        fp_cost: Any = None,
+        fn_cost: Any = None,
+        drop_limits: bool = False,
+    ) -> list[str]:
         """Write the whole path from the raw columns to the decision, for a runtime that has no torch.
 
         There is an input `[n, 1]` for each column, by its name or as "x0", "x1", ... It is string for categories,
-        and otherwise double, with NaN for a blank and times in seconds. The outputs are "label" and "probabilities".
-        The label is that of `predict`, given the same costs.
+        and otherwise double, with NaN for a blank and times in seconds. The outputs are "label" and "probabilities",
+        so a column of either name gets "_input" after it. The label is that of `predict`, given the same arguments.
+
+        Returns the names of the inputs, in the order of the columns.
         """
-        model = self._fitted()
-        if prices := self._prices(costs, fp_cost, fn_cost):
-            self._require_probabilities()
-            matrix = prices.one().matrices
-            model = dataclasses.replace(
-                model, costs=matrix, actions=prices.actions, decision=BayesRule(matrix)
-            )
-        graph.write(model, path)
+        model = self._priced_model(costs, fp_cost, fn_cost, drop_limits)
+        model.require_sound_limits()
+        return graph.write(model, path)
 
     def save(self, path: files.PathLike) -> None:
         """Write one file for `torchboost.load`, with the bins, categories, labels, costs and threshold."""
-        fields, tensors = self._fitted().saved()
+        fields, tensors = self._current().saved()
         fields["settings"] = parameters.as_json(self.get_params())
         files.write(path, files.Content(self._kind, fields, tensors))
 
@@ -151,7 +152,7 @@ class Classifier(Decider):
         return super().__reduce__()
 
     def __getstate__(self) -> dict[str, Any]:
-        state = self.__dict__.copy()
+        state = super().__getstate__()
         if "_model" in state:
             state["_model"] = files.as_bytes(files.Content(self._kind, *self._model.saved()))
         return state
@@ -165,14 +166,12 @@ class Classifier(Decider):
             state["_model"] = Model.restored(content.fields, content.tensors)
         elif "_model" in state:
             state["_model"] = old_pickles.take_model(state)
-        self.__dict__.update(state)
-        if "_model" in state:
-            super()._adopt(self._model)
+        super().__setstate__(state)
 
     @classmethod
     def _restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         classifier = cls(**parameters.from_json(fields["settings"]))
-        classifier._adopt(Model.restored(fields, tensors))
+        classifier._adopt_with_its_limits(Model.restored(fields, tensors))
         return classifier
 
     def _adopt(self, model: Model) -> None:
@@ -193,11 +192,6 @@ class Classifier(Decider):
         """The class of ours that this is, or that a user's class derives from."""
         return next(parent for parent in cls.__mro__ if "_kind" in vars(parent))
 
-    def _fitted(self) -> Model:
-        if "_model" not in vars(self):
-            check_is_fitted(self)
-        return self._model
-
     @property
     def _scorer(self) -> OwnScorer:
         scorer = self._fitted().scorer
@@ -214,6 +208,9 @@ class Classifier(Decider):
         if not (table.shape[0] or may_be_empty):
             raise ValueError("X has no rows")
         return table
+
+    def _as_table(self, X: Any) -> Table | Tensor:
+        return self._table(X)
 
     def _checked(self, table: Table) -> Table:
         self._scorer.require_fitting(table)

@@ -26,7 +26,8 @@ class ClassLimits:
     """How the limited classes, `labels`, fared under `predict` on `rows` held-out rows of each.
 
     The limits are `met` if every `error` is within its `limit`, and `certified` if every `bound` is too;
-    the bounds hold together with the classifier's confidence. They are `infeasible` if, on the tuning rows,
+    the bounds hold together with the classifier's confidence. They are `broken` if an error passes its limit by more
+    than chance explains, and the classifier then refuses to predict. They are `infeasible` if, on the tuning rows,
     the sum of the errors weighted by `alpha` was above that of the limits by at least `excess` for every
     decision rule tried, the constants included: no mixture of those rules can meet them.
     """
@@ -41,6 +42,7 @@ class ClassLimits:
     infeasible: bool
     alpha: list[float]
     excess: float
+    broken: bool = False
 
     def __str__(self) -> str:
         lines = [
@@ -112,7 +114,8 @@ def fit_limits(
     confusion = confusion_of(cheapest_labels(chosen, checking.chances), checking.truth, count).numpy()
     rows = confusion.sum(0)[limited]
     wrong = rows - confusion.diagonal()[limited]
-    bound = rate_bound(wrong, rows, (1 - confidence) / len(limited))
+    risk = (1 - confidence) / len(limited)
+    bound = rate_bound(wrong, rows, risk)
     return chosen.contiguous(), ClassLimits(
         labels=classes[limited].tolist(),
         limit=wanted.tolist(),
@@ -124,6 +127,7 @@ def fit_limits(
         infeasible=bool(proof.infeasible),
         alpha=proof.alpha.tolist(),
         excess=float(proof.excess),
+        broken=bool((1 - rate_bound(rows - wrong, rows, risk) > wanted.numpy()).any()),
     )
 
 

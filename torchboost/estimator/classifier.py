@@ -118,7 +118,7 @@ class BoostClassifier(Classifier):
 
     @property
     def certificate_(self) -> BoostResult | None:
-        """With `algorithm="hedge"`, the game's result at `costs_`, on the rows that it was trained on."""
+        """With `algorithm="hedge"`, the game's result on the rows and at the costs that it was fitted with."""
         scorer = self._fitted().scorer
         return scorer.certificate if isinstance(scorer, GameScorer) else None
 

@@ -11,24 +11,26 @@ import torch
 from numpy import ndarray
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from torch import Tensor
 
+from ..runtime.cautions import DataWarning, UnusedWarning, warn
 from ..runtime.pickling import NotSaveable
 from ..runtime.shards import ALONE
 from ..tables import targets
-from ..tables.columns import stacked, training_table
+from ..tables.columns import Table, stacked, training_table
 from ..tables.frames import is_mapping
-from .costs import prices_of
-from .data import Data
 from .deciding import Decider
 from .decision import BayesRule
 from .error_limits import ErrorLimits
 from .fitting import Given, as_data
 from .model import Labels, Model
-from .repeats import warn_of_repeats
+from .repeats import with_copies_together
 from .scorers import Outputs, Scorer
 from .settings import seed_of
+from .visible import NO_LIMITS
 
 _CPU = torch.device("cpu")
 
@@ -37,9 +39,10 @@ class CostClassifier(MetaEstimatorMixin, Decider):
     """Gives any classifier with `predict_proba` the costs, the limits and the sweeps of `BoostClassifier`.
 
     If the `estimator` is not fitted, `fit` trains a copy, on all the rows but those that a limit needs. If it is
-    fitted, it is used as it is. Costs then need no call of `fit`, and limits are set on the rows that you pass to
-    `fit`, which must be ones that the estimator never saw. A limit holds whatever the estimator, but costs are only
-    as good as its probabilities. The other arguments are as for `BoostClassifier`. To keep the model, pickle it.
+    fitted, it is used as it is, and costs need no call of `fit`. A limit needs rows that it never saw: wrap it in
+    scikit-learn's `FrozenEstimator` to say that those of `fit` are such rows. A limit holds whatever the estimator,
+    but costs are only as good as its probabilities. The other arguments are as for `BoostClassifier`. To keep the
+    model, pickle it.
 
     >>> from sklearn.dummy import DummyClassifier
     >>> X, y = [[0]] * 100, ["good"] * 70 + ["bad"] * 30
@@ -96,13 +99,18 @@ class CostClassifier(MetaEstimatorMixin, Decider):
         data, seen = as_data(
             every_row, rows, given, ALONE, np.unique(self.estimator.classes_) if is_fitted else None
         )
-        model = self._model_without_limits(self.estimator, seen)
+        model = self._model_without_limits(seen, y)
         limits = ErrorLimits.of(vars(self), model.labels, model.prices)
+        if limits.by_class and is_fitted and not isinstance(self.estimator, FrozenEstimator):
+            raise ValueError(
+                "the estimator is fitted already, and a limit that is set on its training rows would not hold. Pass it "
+                "unfitted, or wrap it in sklearn.frozen.FrozenEstimator and fit on rows that it never saw"
+            )
+        if limits.by_class and (table := self._as_table(X, X_val)) is not None:
+            data = with_copies_together(data, table)
         training, held = limits.split(data, model.labels, seed, trains=not is_fitted)
-        if held is not None:
-            _warn_of_repeats(data, given)
         if held is None and given.has_validation():
-            warnings.warn("X_val is used only for error limits, and none is set", stacklevel=2)
+            warn(UnusedWarning("X_val is used only for error limits, and none is set"))
 
         if not is_fitted:
             held_out = (data.weights > 0) & (training.weights == 0)
@@ -112,7 +120,7 @@ class CostClassifier(MetaEstimatorMixin, Decider):
             chosen = np.flatnonzero(held.weights.numpy())
             own = _taken(X_val, chosen - rows) if given.has_validation() else _taken(X, chosen)
             outputs = model.outputs(own, _CPU)
-            model = dataclasses.replace(model, decision=limits.decision(model, held, outputs, seed))
+            model = model.deciding_by(limits.decision(model, held, outputs, seed))
         self._adopt(model)
         return self
 
@@ -132,19 +140,27 @@ class CostClassifier(MetaEstimatorMixin, Decider):
                 setattr(self, name, getattr(self.estimator_, name))
 
     def _fitted(self) -> Model:
-        has_limits = any(limit is not None for limit in (self.max_fpr, self.max_fnr, self.max_class_error))
         if vars(self).get("_model") is vars(self).get("_implied"):  # neither fit nor certify was called
-            if has_limits or not self._has_fitted_estimator():
+            if not self._has_fitted_estimator():
                 raise NotFittedError(
-                    "This CostClassifier is not fitted yet. Call fit, which trains its estimator if need be, and "
-                    "sets its error limits"
+                    "This CostClassifier is not fitted yet. Call fit, which trains its estimator"
                 )
-            self._implied = self._model_without_limits(self.estimator, np.unique(self.estimator.classes_))
+            self._implied = self._model_without_limits(np.unique(self.estimator.classes_))
             self._adopt(self._implied)
+            self._settings |= NO_LIMITS
         return self._model
 
     def _outputs(self, X: Any, *, may_be_empty: bool = False) -> Outputs:
         return self._fitted().outputs(X, _CPU)
+
+    def _as_table(self, X: Any, X_val: Any = None) -> Table | Tensor | None:
+        try:
+            # How we would read it is nothing to the estimator.
+            with warnings.catch_warnings(action="ignore", category=DataWarning):
+                table = training_table(X)
+                return table if X_val is None else stacked(table, X_val)
+        except (TypeError, ValueError):  # the estimator may take what we cannot read, such as documents
+            return None
 
     def _has_fitted_estimator(self) -> bool:
         if not hasattr(self.estimator, "predict_proba"):
@@ -152,18 +168,21 @@ class CostClassifier(MetaEstimatorMixin, Decider):
                 f"estimator is a {type(self.estimator).__name__} with no predict_proba; wrap it in scikit-learn's "
                 "CalibratedClassifierCV"
             )
-        if not hasattr(self.estimator, "__sklearn_tags__"):
-            return getattr(self.estimator, "classes_", None) is not None
+        inner = self.estimator.estimator if isinstance(self.estimator, FrozenEstimator) else self.estimator
+        if not hasattr(inner, "__sklearn_tags__"):
+            return getattr(inner, "classes_", None) is not None
         try:
-            check_is_fitted(self.estimator)
+            check_is_fitted(inner)
         except NotFittedError:
             return False
         return True
 
-    def _model_without_limits(self, estimator: Any, seen: ndarray) -> Model:
-        labels = Labels.of(seen, self.classes, self.pos_label)
-        prices = prices_of(self.costs, labels.classes, labels.positive, self.fp_cost, self.fn_cost).one()
-        return Model(labels, prices.matrices, _Wrapped(estimator), BayesRule(prices.matrices), prices.actions)
+    def _model_without_limits(self, seen: ndarray, y: Any = None) -> Model:
+        labels = Labels.of(seen, self.classes, self.pos_label, y)
+        prices = labels.prices(self.costs, self.fp_cost, self.fn_cost).one()
+        return Model(
+            labels, prices.matrices, _Wrapped(self.estimator), BayesRule(prices.matrices), prices.actions
+        )
 
 
 @dataclass(frozen=True)
@@ -184,17 +203,6 @@ class _Wrapped(Scorer):
 
     def saved(self) -> NoReturn:
         raise NotSaveable("a model file holds only data, never code; pickle a CostClassifier instead")
-
-
-def _warn_of_repeats(data: Data, given: Given) -> None:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # how we would read it is nothing to the estimator
-            table = training_table(given.X)
-            table = stacked(table, given.X_val) if given.has_validation() else table
-    except (TypeError, ValueError):  # the estimator may take what we cannot read, such as documents
-        return
-    warn_of_repeats(dataclasses.replace(data, table=table))
 
 
 def _taken(X: Any, rows: ndarray) -> Any:

@@ -1,8 +1,7 @@
 """Costs as people state them: a matrix in the order of the classes, by label, or as the prices of two errors."""
 
 import re
-import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -12,6 +11,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..games.costs import binary_costs, require_some_cost, zero_one
+from ..runtime.cautions import UnusedWarning, warn
 from ..runtime.inputs import as_float64, refuse_entries, require_number
 
 
@@ -45,9 +45,14 @@ class Prices(NamedTuple):
 
 
 def prices_of(
-    costs: Any, classes: ndarray, positive: int = 1, fp_cost: Any = None, fn_cost: Any = None
+    costs: Any,
+    classes: ndarray,
+    positive: int = 1,
+    fp_cost: Any = None,
+    fn_cost: Any = None,
+    order: Sequence[Any] = (),
 ) -> Prices:
-    """Mistakes that are not priced cost 1. `positive` is a place among the classes."""
+    """Mistakes that are not priced cost 1. `positive` is a place among the classes, and `order` is the user's own."""
     if fp_cost is not None or fn_cost is not None:
         if costs is not None:
             raise ValueError("pass either costs, or fp_cost and fn_cost")
@@ -66,7 +71,7 @@ def prices_of(
         )
     else:
         prices = Prices(zero_one(len(classes)) if costs is None else _of_numbers(costs, classes))
-        _refuse_ambiguous_order(prices.matrices, classes, positive)
+        _refuse_ambiguous_order(prices.matrices, classes, positive, order)
     if prices.matrices.ndim == 2 or not prices.matrices.any():  # some rows of many may have nothing at stake
         require_some_cost(prices.matrices.abs())
     return prices
@@ -147,8 +152,15 @@ def _role(title: object) -> str | None:
     return found and ("truth" if found[1] else "prediction")
 
 
-def _refuse_ambiguous_order(matrices: Tensor, classes: ndarray, positive: int) -> None:
-    """`binary_costs` takes the second class for the positive one, and knows nothing of `pos_label`."""
+def _refuse_ambiguous_order(matrices: Tensor, classes: ndarray, positive: int, order: Sequence[Any]) -> None:
+    """A matrix follows the sorted classes, but its author may have had `order` in mind, or `pos_label` second."""
+    indices = [classes.tolist().index(label) for label in order if label in classes.tolist()]
+    in_that_order = matrices[..., indices, :][..., indices]
+    if not torch.equal(in_that_order, matrices[..., sorted(indices), :][..., sorted(indices)]):
+        raise ValueError(
+            f"costs is a matrix without labels, which is ambiguous when the labels come in the order {list(order)} "
+            f"and sort as {classes.tolist()}. Pass a frame whose rows (predicted) and columns (true) name the labels"
+        )
     if len(classes) == 2 and positive == 0 and not torch.equal(matrices, matrices.flip(-2, -1)):
         first, second = classes.tolist()
         raise ValueError(
@@ -160,6 +172,24 @@ def _refuse_ambiguous_order(matrices: Tensor, classes: ndarray, positive: int) -
 def regrets(matrices: Tensor) -> Tensor:
     """What each decision costs beyond the best one for that truth. It leaves every decision as it is."""
     return matrices - matrices.amin(-2, keepdim=True)
+
+
+def cheapest_thresholds(matrices: Tensor, safe: int) -> ndarray:
+    """The log odds `[...]` above which the second of two classes is cheaper. If nothing is at stake, `safe` wins."""
+    regret = regrets(matrices)
+    log_odds = (regret[..., 1, 0] / regret[..., 0, 1]).log()
+    return log_odds.masked_fill(log_odds.isnan(), -torch.inf if safe else torch.inf).numpy()
+
+
+def declared_order(labels: Any) -> list[Any]:
+    """The order that an ordered categorical gives its labels, or nothing."""
+    if getattr(labels, "ordered", False):  # pandas's, outside a Series
+        return list(labels.categories)
+    column = nw.from_native(labels, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(column, nw.DataFrame) and len(column.columns) == 1:
+        column = column[:, 0]
+    is_ordered = isinstance(column, nw.Series) and isinstance(column.dtype, nw.Enum)
+    return list(column.dtype.categories) if is_ordered else []
 
 
 def _of_two_errors(fp_cost: Any, fn_cost: Any, classes: ndarray, positive: int) -> Tensor:
@@ -185,13 +215,13 @@ def _of_numbers(costs: Any, classes: ndarray) -> Tensor:
     if (size := matrices.shape[-1]) != len(classes):
         raise ValueError(
             f"costs is {size} x {size} but y has {len(classes)} classes, {classes.tolist()}; pass a matrix of that "
-            "size indexed [predicted, true]. If a fold may lack a class, pass classes= or key the costs by label"
+            "size indexed [predicted, true]. If a fold may lack a class, pass classes="
         )
     refuse_entries(matrices, ~matrices.isfinite(), "costs", 2, "it must be finite")
     if any(isinstance(name, str) for name in getattr(costs, "columns", ())):
-        warnings.warn(
-            f"the columns of costs are not named for the classes, {classes.tolist()}, so it is read by position",
-            stacklevel=5,
+        raise ValueError(
+            f"the columns of costs are {list(costs.columns)}, but the classes are {classes.tolist()}. Name them for "
+            "the classes, or pass costs.to_numpy() to read it by position"
         )
     return matrices
 
@@ -209,9 +239,12 @@ def _of_pairs(costs: Mapping[Any, Any], classes: list[Any]) -> Prices:
     if unknown := sorted(map(repr, named - set(classes))):
         message = f"costs names {', '.join(unknown)}, but the classes are {classes}"
         advice = "For an action that is not a class, pass a frame with a row for it"
-        if not named >= set(classes):  # a misspelling, more likely than a class that this fold lacks
+        predicted, true = map(set, zip(*costs))
+        if named - (predicted & true) - set(classes) or not named >= set(
+            classes
+        ):  # or this fold lacks a class
             raise ValueError(f"{message}. If a fold may lack a class, pass classes=. {advice}")
-        warnings.warn(f"{message}; those costs are not used. {advice}", stacklevel=5)
+        warn(UnusedWarning(f"{message}; those costs are not used"))
     return Prices(matrix)
 
 
@@ -232,8 +265,8 @@ def _of_a_table(table: Mapping[Any, Mapping[Any, Any]], classes: list[Any]) -> P
                 f"costs has a column for {strangers[0]!r}, which is not among the classes {classes}. Columns are "
                 "true labels, and an action takes a row; transpose it"
             )
-        warnings.warn(
-            f"costs names {strangers}, but the classes are {classes}; those costs are not used", stacklevel=5
+        warn(
+            UnusedWarning(f"costs names {strangers}, but the classes are {classes}; those costs are not used")
         )
     actions = tuple(name for name in table if _place(name, classes) is None and name not in strangers)
     places = range(len(classes))

@@ -1,7 +1,6 @@
 """What every classifier does with its probabilities: decides by costs or limits, and measures what that costs."""
 
-import dataclasses
-import warnings
+import operator
 from abc import abstractmethod
 from typing import Any, Self
 
@@ -10,41 +9,57 @@ import numpy as np
 import torch
 from numpy import ndarray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
-from ..games.costs import cheapest_labels
-from ..runtime.inputs import require_number
+from ..runtime.cautions import DataWarning, QualityWarning, warn
 from ..runtime.shards import ALONE, Shards
 from ..tables import targets
 from ..tables.columns import Table
 from ..tables.groups import Groups
-from . import operating, sweeping
+from . import operating, sweeping, visible
 from .class_limits import ClassLimits
-from .costs import Prices, prices_of, with_one_price
-from .decision import BayesRule, CertifiedThreshold, Decision, TunedWeights, plain_decision
-from .error_limits import cheapest_threshold, given_rates, has_costs
+from .costs import Prices, with_one_price
+from .decision import CertifiedThreshold, TunedWeights
+from .error_limits import ErrorLimits
 from .model import Model
+from .repeats import groups_of_copies
 from .scorers import Outputs
 from .sweep import CostSweep
 
 
 class Decider(ClassifierMixin, BaseEstimator):
-    """Wherever a method takes `costs`, `fp_cost` or `fn_cost`, they replace the model's own, and its limits."""
+    """Wherever a method takes `costs`, `fp_cost` or `fn_cost`, they replace the model's own.
+
+    They cannot break its error limits: `max_fpr` or `max_fnr` stays as a cap, and a model with limits on several
+    classes refuses them. `drop_limits=True` decides by costs alone.
+    """
 
     confidence: float
-    _model: Model
+    _model: Model  # as `fit` or `certify` left it
+    _settings: dict[str, Any]  # the values of `visible.SETTINGS` by which that model decides
 
-    def predict(self, X: Any, costs: Any = None, *, fp_cost: Any = None, fn_cost: Any = None) -> ndarray:
-        """The label or action of least expected cost, or the label that the error limits call for.
+    def predict(
+        self,
+        X: Any,
+        costs: Any = None,
+        *,
+        fp_cost: Any = None,
+        fn_cost: Any = None,
+        drop_limits: bool = False,
+    ) -> ndarray:
+        """The label or action of least expected cost, within the error limits unless you `drop_limits`.
 
         `costs` may be `[n, k, k]`, a matrix for each row, and `fp_cost` and `fn_cost` may be `[n]`. One of those
         two alone leaves the rest of the model's costs as they are.
         """
+        model, prices = self._model_and_prices(costs, fp_cost, fn_cost, drop_limits)
+        model.require_sound_limits()
         outputs = self._outputs(X)
         targets.require_rows_in_step(X, fp_cost=fp_cost, fn_cost=fn_cost)
-        decided, prices = self._decide(outputs, self._prices(costs, fp_cost, fn_cost))
-        return prices.choices(self.classes_)[decided.cpu().numpy()]
+        decided = _decided(model, outputs, prices)
+        return (prices or model.prices).choices(self.classes_)[decided.cpu().numpy()]
 
     def predict_proba(self, X: Any) -> ndarray:
         """Probabilities `[n, k]`, which costs do not distort."""
@@ -63,13 +78,15 @@ class Decider(ClassifierMixin, BaseEstimator):
         *,
         fp_cost: Any = None,
         fn_cost: Any = None,
+        drop_limits: bool = False,
     ) -> float:
         """What `predict`, given the same costs, pays for a row on average. A profit is a negative cost."""
+        model, prices = self._model_and_prices(costs, fp_cost, fn_cost, drop_limits, y)
         outputs = self._outputs(X)
         truth = self._places(y, outputs)
         targets.require_rows_in_step(X, y=y, sample_weight=sample_weight, fp_cost=fp_cost, fn_cost=fn_cost)
-        decided, prices = self._decide(outputs, self._prices(costs, fp_cost, fn_cost))
-        matrices = prices.matrices.expand(len(truth), -1, -1).numpy()
+        decided = _decided(model, outputs, prices)
+        matrices = (prices or model.prices).matrices.expand(len(truth), -1, -1).numpy()
         paid = matrices[np.arange(len(truth)), decided.cpu().numpy(), truth]
         weights = targets.as_weights(sample_weight, len(truth))
         if not weights.any():
@@ -85,6 +102,7 @@ class Decider(ClassifierMixin, BaseEstimator):
         fp_cost: Any = None,
         fn_cost: Any = None,
         by: Any = None,
+        drop_limits: bool = False,
         group: ProcessGroup | None = None,
     ) -> CostSweep:
         """What the decisions cost on held-out rows, for each of a batch of settings. Print it for a table.
@@ -98,26 +116,22 @@ class Decider(ClassifierMixin, BaseEstimator):
             outputs = self._outputs(X, may_be_empty=shards.count > 1)
             truth = torch.from_numpy(self._places(y, outputs))
             targets.require_rows_in_step(X, y=y, by=by)
-            prices = self._prices(costs, fp_cost, fn_cost)
-            if prices is not None:
-                self._require_probabilities()
+            model, prices = self._model_and_prices(costs, fp_cost, fn_cost, drop_limits, y)
+            _refuse_costs_of_rows(len(truth), fp_cost=fp_cost, fn_cost=fn_cost)
             values = None if by is None else _values_to_sweep_by(X, by, len(truth))
-        result = sweeping.sweep(self._fitted(), outputs, truth, prices, values, self.confidence, shards)
+        result = sweeping.sweep(model, outputs, truth, prices, values, self.confidence, shards)
         if result.cost.shape == (len(truth),) and len(truth) > 1:
-            warnings.warn(
-                f"there are as many settings as rows, {len(truth)}, and each was applied to every row. If they are "
-                "costs for each row, use mean_cost",
-                stacklevel=2,
-            )
+            advice = "If they are costs for each row, use mean_cost"
+            warn(DataWarning(f"each of {len(truth)} settings was applied to as many rows. {advice}"))
         if losing := int((~result.beats_constant).sum()):
             where = f" at {losing} of the {result.cost.size} cost settings" if result.cost.size > 1 else ""
-            warnings.warn(f"the model does not beat the best constant prediction{where}", stacklevel=2)
+            warn(QualityWarning(f"the model does not beat the best constant prediction{where}"))
         return result
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`, as in scikit-learn. An action that is not a class counts as wrong."""
         targets.require_rows_in_step(X, y=y, sample_weight=sample_weight)
-        if not self._fitted().actions:
+        if not self._current().actions:
             return super().score(X, targets.plain(y), targets.plain(sample_weight))
         is_right = self.predict(X).astype(object) == np.asarray(targets.plain(y), object)
         return float(np.average(is_right, weights=targets.plain(sample_weight)))
@@ -133,96 +147,153 @@ class Decider(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """Set `operating_point_` on rows that you kept out of training, for one of the two rates.
 
+        That rate becomes the model's only limit, in `get_params` too. By default it is the one that is there already.
         With `groups`, it uses one random row of each class from each group.
         """
-        model = self._fitted()
+        settings = vars(self).copy()
+        if max_fpr is not None or max_fnr is not None:
+            settings |= {"max_fpr": max_fpr, "max_fnr": max_fnr, "max_class_error": None}
+        model = visible.model_under(settings | visible.NO_LIMITS, self._fitted(), self._settings)
+        limits = ErrorLimits.of(settings, model.labels, model.prices)
+        if limits.rate is None:
+            raise ValueError("certify takes either max_fpr or max_fnr, and no other limit beside it")
+
         outputs = self._outputs(X)
-        if (max_fpr is None) == (max_fnr is None) or len(self.classes_) != 2 or model.actions:
-            raise ValueError(
-                "certify takes either max_fpr or max_fnr, and needs two classes and no other actions"
-            )
-        (rate,) = given_rates(max_fpr, max_fnr, model.labels)
-        confidence = require_number(self.confidence, "confidence", 0, 1)
-        truth = self._places(y, outputs)
+        truth = torch.from_numpy(self._places(y, outputs))
         targets.require_rows_in_step(X, y=y, groups=groups)
         used = torch.ones(len(truth), dtype=torch.bool)
-        if groups is not None:
-            used = Groups.of(groups, len(truth), ALONE).one_of_each(torch.from_numpy(truth), used, seed=0)
+        together = None if groups is None else Groups.of(groups, len(truth), ALONE)
+        if groups is None and (table := self._as_table(X)) is not None:
+            together = groups_of_copies(table, truth, used, ALONE)
+        if together is not None:
+            used = together.one_of_each(truth, used, seed=0)
         point = operating.certify(
             outputs.decision_function.cpu()[used].numpy(),
-            truth[used.numpy()],
-            rate,
-            confidence,
-            cheapest=cheapest_threshold(model) if has_costs(vars(self)) else None,
-            grouped=groups is not None,
+            truth[used].numpy(),
+            limits.rate,
+            limits.confidence,
+            cheapest=limits.cheapest(model),
+            grouped=together is not None,
         )
-        self._decide_by(CertifiedThreshold(point))
+        self._adopt_with_its_limits(model.deciding_by(CertifiedThreshold(point)))
         return self
+
+    @property
+    def costs_(self) -> ndarray:
+        """The costs as a matrix, with a row for each of `actions_` and a column for each of `classes_`."""
+        return self._current().costs.numpy()
+
+    @property
+    def actions_(self) -> ndarray:
+        """What `predict` may return: the classes, and then any other actions."""
+        return self._current().prices.choices(self.classes_)
 
     @property
     def operating_point_(self) -> operating.OperatingPoint | None:
         """With `max_fpr` or `max_fnr`, or after `certify`, the threshold and what it guarantees."""
-        decision = self._fitted().decision
+        decision = self._current().decision
         return decision.point if isinstance(decision, CertifiedThreshold) else None
-
-    @operating_point_.setter
-    def operating_point_(self, point: operating.OperatingPoint | None) -> None:
-        if point is not None:
-            self._decide_by(CertifiedThreshold(point))
-        elif self.operating_point_ is not None:
-            self._decide_by(plain_decision(self._model.scorer, self._model.costs))
 
     @property
     def class_limits_(self) -> ClassLimits | None:
         """With `max_class_error`, how the limits fared on held-out rows."""
-        decision = self._fitted().decision
+        decision = self._current().decision
         return decision.limits if isinstance(decision, TunedWeights) else None
 
-    @abstractmethod
-    def _fitted(self) -> Model:
-        """Or it raises `NotFittedError`."""
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle keeps no identity of floats or text, so it notes only the settings that have changed."""
+        state = vars(self).copy()
+        if "_settings" in state:
+            state["_settings"] = {name: old for name, old in self._settings.items() if old is not state[name]}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "_settings" in state:
+            self._settings = {name: state[name] for name in visible.SETTINGS} | self._settings
+        elif state.get("_model") is not state.get(
+            "_implied"
+        ):  # before format 3, `certify` left the settings alone
+            self._adopt_with_its_limits(self._model)
 
     @abstractmethod
     def _outputs(self, X: Any, *, may_be_empty: bool = False) -> Outputs: ...
 
+    @abstractmethod
+    def _as_table(self, X: Any) -> Table | Tensor | None:
+        """The rows of X, in which to look for copies, or None if they are no table."""
+
+    def _fitted(self) -> Model:
+        """The model as it was fitted, which gives the probabilities. Or it raises `NotFittedError`."""
+        if "_model" not in vars(self):
+            check_is_fitted(self)
+        return self._model
+
+    def _current(self) -> Model:
+        """The model that decides as the settings now say."""
+        model = self._fitted()
+        if all(map(operator.is_, self._settings.values(), map(vars(self).get, self._settings))):
+            return model
+        return visible.model_under(vars(self), model, self._settings)
+
     def _adopt(self, model: Model) -> None:
         self._model = model
         self.classes_ = model.labels.classes
-        self.actions_ = Prices(model.costs, model.actions).choices(self.classes_)
-        self.costs_ = model.costs.numpy()
         self.n_training_rows_ = model.training_rows
+        self._settings = {name: vars(self)[name] for name in visible.SETTINGS}
 
-    def _decide_by(self, decision: Decision) -> None:
-        self._model = dataclasses.replace(self._fitted(), decision=decision)
+    def _adopt_with_its_limits(self, model: Model) -> None:
+        """Adopt a model that `fit` did not just make, and show its limits among the settings."""
+        self.__dict__.update(visible.limits_of(model.decision, vars(self)))
+        self._adopt(model)
 
-    def _prices(self, costs: Any, fp_cost: Any, fn_cost: Any) -> Prices | None:
+    def _model_and_prices(
+        self, costs: Any, fp_cost: Any, fn_cost: Any, drop_limits: bool, y: Any = None
+    ) -> tuple[Model, Prices | None]:
+        """The model for one call, and the costs that the call gave it, which it has been found to take."""
+        if drop_limits:
+            model = visible.model_under(vars(self) | visible.NO_LIMITS, self._fitted(), self._settings)
+        else:
+            model = self._current()
         if costs is None and fp_cost is None and fn_cost is None:
-            return None
-        labels = self._fitted().labels
+            return model, None
+        labels = model.labels
         if costs is None and (fp_cost is None or fn_cost is None):
-            return with_one_price(self._fitted().prices, labels.classes, labels.positive, fp_cost, fn_cost)
-        return prices_of(costs, labels.classes, labels.positive, fp_cost, fn_cost)
+            prices = with_one_price(model.prices, labels.classes, labels.positive, fp_cost, fn_cost)
+        else:
+            prices = labels.prices(costs, fp_cost, fn_cost, y)
+        model.require_open_to(prices)
+        return model, prices
 
-    def _decide(self, outputs: Outputs, prices: Prices | None) -> tuple[Tensor, Prices]:
-        """Each row's place among the choices of the prices that apply."""
-        model = self._fitted()
-        if prices is None:
-            return model.decision.predict(outputs), Prices(model.costs, model.actions)
-        self._require_probabilities()
-        matrices = prices.for_rows(len(outputs.chances)).matrices
-        if matrices.ndim == 2:
-            return BayesRule(matrices).predict(outputs), prices
-        return cheapest_labels(matrices, outputs.chances[:, None])[:, 0], prices
-
-    def _require_probabilities(self) -> None:
-        if not self._fitted().scorer.gives_probabilities:
-            raise ValueError(
-                "this model's votes are not calibrated, since it comes from a format 1 file or an interrupted "
-                "fit, so it cannot decide for other costs; fit it again"
-            )
+    def _priced_model(self, costs: Any, fp_cost: Any, fn_cost: Any, drop_limits: bool) -> Model:
+        """The model for a call that takes one matrix of costs."""
+        model, prices = self._model_and_prices(costs, fp_cost, fn_cost, drop_limits)
+        return model if prices is None else model.priced(prices)
 
     def _places(self, y: Any, outputs: Outputs) -> ndarray:
         return targets.positions(targets.as_labels(y, len(outputs.chances)), self.classes_)
+
+
+def _decided(model: Model, outputs: Outputs, prices: Prices | None) -> Tensor:
+    """Each row's place among the choices of the `prices`, or of the model's own."""
+    if prices is None:
+        return model.decision.predict(outputs)
+    matrices = prices.for_rows(len(outputs.chances)).matrices
+    if matrices.ndim == 2:
+        return model.decision.predict_under(matrices, outputs)
+    return model.decision.predict_under(matrices, Outputs(*(part[:, None] for part in outputs)))[:, 0]
+
+
+def _refuse_costs_of_rows(rows: int, **costs: Any) -> None:
+    """A sweep would take a column of costs for as many settings."""
+    for name, given in costs.items():
+        is_column = isinstance(nw.from_native(given, series_only=True, pass_through=True), nw.Series)
+        shape = tuple(getattr(given, "shape", ()))
+        if shape[-1:] == (rows,) and (is_column or len(shape) > 1) and rows > 1:
+            raise ValueError(
+                f"{name} has a cost for each of the {rows:,} rows, but a sweep applies each setting to every row. "
+                "Pass it to mean_cost or predict, or pass a list of settings"
+            )
 
 
 def _values_to_sweep_by(X: Any, by: Any, rows: int) -> ndarray:

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from ..games.costs import cheapest_labels
 from ..runtime.files import Saved
 from .class_limits import ClassLimits
+from .costs import cheapest_thresholds
 from .operating import OperatingPoint
 from .scorers import Outputs, Scorer
 
@@ -23,6 +25,14 @@ class Decision(ABC):
     @abstractmethod
     def predict(self, outputs: Outputs) -> Tensor:
         """Each row's place `[n]` among the classes."""
+
+    def under(self, costs: Tensor) -> "Decision":
+        """The rule for other `costs [a, k]`, which keeps any error limit."""
+        return BayesRule(costs)
+
+    def predict_under(self, costs: Tensor, outputs: Outputs) -> Tensor:
+        """What that rule predicts `[..., n]`, for `costs [..., a, k]` that broadcast against `outputs [..., n, k]`."""
+        return cheapest_labels(costs, outputs.chances)
 
     @abstractmethod
     def describe(self) -> str: ...
@@ -72,6 +82,17 @@ class CertifiedThreshold(Decision):
 
     def predict(self, outputs: Outputs) -> Tensor:
         return torch.from_numpy(self.point.decide(outputs.decision_function.cpu().numpy()))
+
+    def under(self, costs: Tensor) -> "CertifiedThreshold":
+        return CertifiedThreshold(self.point.under(cheapest_thresholds(costs, self.point._protected)))
+
+    def predict_under(self, costs: Tensor, outputs: Outputs) -> Tensor:
+        """A row leaves the protected class only if both the limit and the costs let it."""
+        scores = outputs.decision_function.cpu().numpy()
+        return torch.from_numpy(self.point.decide(scores, self.thresholds_under(costs)[..., None]))
+
+    def thresholds_under(self, costs: Tensor) -> ndarray:
+        return self.point.thresholds_for(cheapest_thresholds(costs, self.point._protected))
 
     def describe(self) -> str:
         return str(self.point)

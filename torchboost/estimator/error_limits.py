@@ -2,19 +2,20 @@
 
 import dataclasses
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from numpy import ndarray
 from torch import Tensor
 
+from ..runtime.cautions import QualityWarning, UnusedWarning, warn
 from ..runtime.inputs import require_number
 from ..tables import targets
 from ..tables.groups import Groups
 from . import operating
 from .class_limits import Sample, fit_limits
-from .costs import Prices, regrets
+from .costs import Prices, cheapest_thresholds, regrets
 from .data import Data
 from .decision import CertifiedThreshold, Decision, TunedWeights
 from .model import Labels, Model
@@ -42,7 +43,7 @@ class ErrorLimits:
         confidence = require_number(params["confidence"], "confidence", 0, 1)
         holdout = None if params["holdout"] is None else require_number(params["holdout"], "holdout", 0, 1)
         by_class = _class_limits(params["max_class_error"], labels)
-        rates = given_rates(params["max_fpr"], params["max_fnr"], labels)
+        rates = _given_rates(params["max_fpr"], params["max_fnr"], labels)
         lone_rate = rates[0] if len(rates) == 1 and not by_class else None
         for rate in rates:
             by_class[rate.protected] = min(by_class.get(rate.protected, 1), rate.limit)
@@ -59,12 +60,12 @@ class ErrorLimits:
         """The rows to train on, and those to set the limits on, if there are limits. Those are independent."""
         if not self.by_class:
             if self.holdout is not None:
-                warnings.warn("holdout is not used, since there is no error limit", stacklevel=4)
+                warn(UnusedWarning("holdout is not used, since there is no error limit"))
             return data, None
         if data.validation is not None or not trains:
             held = data.weights > 0 if data.validation is None else data.validation
             if self.holdout is not None:
-                warnings.warn("holdout is not used, since the rows for the limits were given", stacklevel=4)
+                warn(UnusedWarning("holdout is not used, since the rows for the limits were given"))
         else:
             held = data.hold_out(self._held_units(data), seed)
         training = dataclasses.replace(data.without(held), validation=None)
@@ -87,7 +88,7 @@ class ErrorLimits:
                 truth.numpy(),
                 self.rate,
                 self.confidence,
-                cheapest=cheapest_threshold(model) if self.is_a_cap else None,
+                cheapest=self.cheapest(model),
                 grouped=held.groups is not None,
             )
             return CertifiedThreshold(point)
@@ -105,10 +106,14 @@ class ErrorLimits:
         )
         decision = TunedWeights(costs, report)
         if not report.met:
-            warnings.warn(
-                f"the error limits are not met on held-out rows:\n{decision.describe()}", stacklevel=4
-            )
+            warn(QualityWarning(f"the error limits are not met on held-out rows:\n{decision.describe()}"))
         return decision
+
+    def cheapest(self, model: Model) -> ndarray | None:
+        """The threshold that the model's costs call for, if they have a say."""
+        assert self.rate
+        has_a_say = self.is_a_cap and model.scorer.gives_probabilities
+        return cheapest_thresholds(model.costs, self.rate.protected) if has_a_say else None
 
     def _held_units(self, data: Data) -> list[int]:
         """Of each class. It is the same share of each, so that the probabilities stay honest."""
@@ -149,9 +154,9 @@ def _require_new_groups(groups: Groups, trained: Tensor, held: Tensor) -> None:
             "too; pass groups_val"
         )
     if shared := groups.in_both(trained, held):
-        warnings.warn(
-            f"{shared:,} of the groups of X_val are in X too, so the error limits do not hold for new groups",
-            stacklevel=5,
+        raise ValueError(
+            f"{shared:,} of the groups of X_val are in X too, so the error limits would not hold for new groups; "
+            "keep each group on one side"
         )
 
 
@@ -159,14 +164,7 @@ def has_costs(params: Mapping[str, Any]) -> bool:
     return any(params[name] is not None for name in ("costs", "fp_cost", "fn_cost"))
 
 
-def cheapest_threshold(model: Model) -> float | None:
-    """The log odds above which the second of two classes is the cheaper decision."""
-    (_, miss), (alarm, _) = regrets(model.costs)
-    threshold = float((alarm / miss).log())
-    return threshold if model.scorer.gives_probabilities and not math.isnan(threshold) else None
-
-
-def given_rates(max_fpr: float | None, max_fnr: float | None, labels: Labels) -> list[operating.Rate]:
+def _given_rates(max_fpr: float | None, max_fnr: float | None, labels: Labels) -> list[operating.Rate]:
     rates = []
     for name, limit, protected in ("fpr", max_fpr, 1 - labels.positive), ("fnr", max_fnr, labels.positive):
         if limit is None:

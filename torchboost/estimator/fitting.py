@@ -1,6 +1,5 @@
 """From a classifier's parameters and a table to a fitted model."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,12 +17,11 @@ from ..tables.columns import Table, stacked, training_table
 from ..tables.frames import frame_names, is_frame
 from ..tables.groups import Groups
 from . import parameters
-from .costs import prices_of
 from .data import Data
 from .decision import plain_decision
 from .error_limits import ErrorLimits
 from .model import Labels, Model, Stakes
-from .repeats import warn_of_repeats
+from .repeats import with_copies_together
 from .scorers import Trained
 from .settings import Running
 
@@ -77,14 +75,10 @@ def fit(
     if shards.count > 1:
         _require_same_job(table, params | {"verbose": None, "random_state": running.seed}, given, shards)
     data, seen = as_data(table, rows, given, shards)
-    labels = Labels.of(seen, params["classes"], params["pos_label"])
-    prices = prices_of(
-        params["costs"], labels.classes, labels.positive, params["fp_cost"], params["fn_cost"]
-    ).one()
+    labels = Labels.of(seen, params["classes"], params["pos_label"], given.y)
+    prices = labels.prices(params["costs"], params["fp_cost"], params["fn_cost"]).one()
     limits = ErrorLimits.of(params, labels, prices)
-    training, held = limits.split(data, labels, running.seed)
-    if held is not None or params.get("early_stopping", True):
-        warn_of_repeats(data)
+    training, held = limits.split(with_copies_together(data, table), labels, running.seed)
 
     trained = train(training, Stakes.of(labels, prices.matrices))
     decision = plain_decision(trained.scorer, prices.matrices)
@@ -92,7 +86,7 @@ def fit(
     with Run(progress=False, shards=shards) as run:  # this puts off Ctrl-C, so that no model lacks its limits
         if held is not None:
             outputs = model.outputs(table[(held.weights > 0).numpy()], running.device, warn=False)
-            model = dataclasses.replace(model, decision=limits.decision(model, held, outputs, running.seed))
+            model = model.deciding_by(limits.decision(model, held, outputs, running.seed))
     return Fitted(model, run.should_stop() or trained.interrupted)
 
 

@@ -1,7 +1,6 @@
 """`algorithm="logistic"`: one forest or a bag of them, and the rows that each trains and stops on."""
 
 import dataclasses
-import warnings
 
 import torch
 from torch import Tensor
@@ -10,6 +9,7 @@ from ..boosting.driver import Run
 from ..boosting.forest_player import MOST_LEAVES, FittedForest, ForestPlayer, Recipe, memory_needed
 from ..boosting.rows import Rows
 from ..runtime import memory
+from ..runtime.cautions import UnusedWarning, warn
 from ..runtime.checkpoint import Checkpoint, chapter, fingerprint, has_a_plain_log
 from ..runtime.shards import ALONE, Shards
 from ..trees.additive import Additive
@@ -25,13 +25,16 @@ from .settings import Settings
 _VALIDATION = 0.2
 _LEAST_TOTAL = 200
 _LEAST_CLASS = 5
+_LIGHTEST_MEAN = 0.1  # of sample weights that count as rows
 
 
 def fit_forest(settings: Settings, data: Data, stakes: Stakes) -> Trained:
     size = Size(sum(data.counts()), float(data.masses().sum()), data.table.shape[1], data.classes)
-    _warn_of_light_weights(size.weight / size.rows)
+    if size.weight < _LIGHTEST_MEAN * size.rows:  # they are shares, and as counts they would allow no split
+        data = dataclasses.replace(data, weights=(data.weights.double() * (size.rows / size.weight)).float())
+        size = size._replace(weight=size.rows)
     if data.validation is not None and not settings.early_stopping:
-        warnings.warn("X_val is for early stopping, which is off, so it is not used", stacklevel=4)
+        warn(UnusedWarning("X_val is for early stopping, which is off, so it is not used"))
         data = dataclasses.replace(data, validation=None)
     with data.shards.together():
         is_from_format_1 = data.shards.rank == 0 and has_a_plain_log(settings.checkpoint)
@@ -142,15 +145,6 @@ def _can_spare_rows(data: Data) -> bool:
 def _log_prior(data: Data) -> Tensor:
     logs = data.masses().log()
     return logs[1:] - logs[:1] if data.classes == 2 else logs - logs.logsumexp(0)
-
-
-def _warn_of_light_weights(mean: float) -> None:
-    if mean < 0.1:
-        warnings.warn(
-            f"sample weights count as rows, and these average {mean:.2g}, so the model will learn "
-            "little; scale them to a mean of 1",
-            stacklevel=5,
-        )
 
 
 def _require_memory(

@@ -4,8 +4,6 @@ The margins are those of the game at equal costs, so the probabilities do not de
 calibrated by cross-fitting: each row's margin comes from a game that was played without it.
 """
 
-import warnings
-
 import torch
 from torch import Tensor
 
@@ -17,6 +15,7 @@ from ..boosting.vote.calibration import calibrated
 from ..boosting.vote.result import Vote
 from ..games.costs import zero_one
 from ..hypotheses.binned import BinnedTable, ForestVoters
+from ..runtime.cautions import UnusedWarning, warn
 from ..runtime.checkpoint import chapter
 from ..runtime.shards import Shards
 from ..trees.binning import Binning
@@ -52,13 +51,14 @@ def fit_game(settings: Settings, data: Data, stakes: Stakes) -> Trained:
 def _warn_of_unused_arguments(data: Data) -> None:
     weights = data.weights[data.weights > 0]
     if data.shards.max(weights.max()) > -data.shards.max(-weights.min()):
-        warnings.warn(
-            "algorithm='hedge' uses sample_weight only for its bins and its calibration, since the game is about "
-            "every row; algorithm='vote' uses it throughout",
-            stacklevel=5,
+        warn(
+            UnusedWarning(
+                "algorithm='hedge' uses sample_weight only for its bins and its calibration, since the game is about "
+                "every row; algorithm='vote' uses it throughout"
+            )
         )
     if data.validation is not None:
-        warnings.warn("algorithm='hedge' uses X_val only for error limits, and none is set", stacklevel=5)
+        warn(UnusedWarning("algorithm='hedge' uses X_val only for error limits, and none is set"))
 
 
 def _folds(data: Data, seed: int) -> Tensor | None:

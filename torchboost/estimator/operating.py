@@ -3,13 +3,17 @@
 The method is the Neyman-Pearson umbrella of Tong, Feng and Li (arXiv:1608.03109).
 """
 
+import dataclasses
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
+from numpy.typing import ArrayLike
 from scipy import stats
+
+_FIGURES = "threshold", "observed", "recall", "plain_recall"
 
 
 class Rate(NamedTuple):
@@ -27,7 +31,8 @@ class OperatingPoint:
     A row leaves the protected class only if its `decision_function` is strictly beyond `threshold`. The
     other figures are from the held-out rows, of which `rows` are in the protected class. `recall` is the
     other class's (for "fnr", that of the negatives). `plain_recall` is what a plain quantile, with no
-    guarantee, would have given; the difference is the price of the guarantee.
+    guarantee, would have given; the difference is the price of the guarantee. Those three are NaN at a
+    threshold that later costs have chosen.
     """
 
     rate: str
@@ -41,22 +46,47 @@ class OperatingPoint:
     _protected: int  # 0 or 1, among the classes
     _grouped: bool = False  # whether the rows are one from each group
     _capped: bool = True  # or else the costs chose a threshold that keeps further within the limit
+    _at_the_limit: dict[str, Any] | None = None  # the figures without costs, where they differ
 
-    def decide(self, scores: ndarray) -> ndarray:
-        second_class = scores >= self.threshold if self._protected else scores > self.threshold
-        return second_class.astype(np.int64)
+    def decide(self, scores: ndarray, threshold: ArrayLike | None = None) -> ndarray:
+        """Each row's class, 0 or 1, by this point's threshold or by others that broadcast against the scores."""
+        cut = self.threshold if threshold is None else threshold
+        return (scores >= cut if self._protected else scores > cut).astype(np.int64)
+
+    def used_up(self) -> Self:
+        """The point that has the most recall within the limit. A file of format 2 knows only its own."""
+        if self._at_the_limit is None:
+            return self
+        return dataclasses.replace(self, **self._at_the_limit, _capped=True, _at_the_limit=None)
+
+    def thresholds_for(self, cheapest: ndarray) -> ndarray:
+        """The `cheapest` thresholds where they keep the limit, and elsewhere the limit's own."""
+        return (np.minimum if self._protected else np.maximum)(cheapest, self.used_up().threshold)
+
+    def under(self, cheapest: ndarray) -> Self:
+        """The point for costs that call for the threshold `cheapest`."""
+        limit = self.used_up()
+        threshold = float(self.thresholds_for(cheapest))
+        if threshold in (self.threshold, limit.threshold):
+            return self if threshold == self.threshold else limit
+        unknown: dict[str, Any] = dict.fromkeys(_FIGURES, math.nan) | {"threshold": threshold}
+        known = {name: getattr(limit, name) for name in _FIGURES}
+        return dataclasses.replace(self, **unknown, _capped=False, _at_the_limit=known)
 
     def __str__(self) -> str:
         errors = "false-positive" if self.rate == "fpr" else "false-negative"
         others = "Recall" if self.rate == "fpr" else "Specificity"
         new = "a random row of a new group" if self._grouped else "new rows"
         held = "rows, one from each held-out group" if self._grouped else "held-out rows"
+        promise = f"The {errors} rate on {new} is at most {100 * self.limit:g}%"
+        promise += f", with {100 * self.confidence:g}% confidence"
         rest = f"without the guarantee it would be {self.plain_recall:.1%}"
         if not self._capped:
             rest = "the costs alone keep within the limit, so they set the threshold"
+        if math.isnan(self.observed):
+            return f"{promise}; {rest}."
         return (
-            f"The {errors} rate on {new} is at most {100 * self.limit:g}%, with {100 * self.confidence:g}% "
-            f"confidence ({self.observed:.2%} on {self.rows} {held}). {others} is {self.recall:.1%}; {rest}."
+            f"{promise} ({self.observed:.2%} on {self.rows} {held}). {others} is {self.recall:.1%}; {rest}."
         )
 
 
@@ -81,7 +111,7 @@ def certify(
     rate: Rate,
     confidence: float,
     *,
-    cheapest: float | None = None,
+    cheapest: ndarray | None = None,
     grouped: bool = False,
 ) -> OperatingPoint:
     """`scores` rise toward class 1, and must come from rows that played no part in training.
@@ -104,20 +134,26 @@ def certify(
     failure = stats.binom.sf(np.arange(rows), rows, 1 - rate.limit)
     threshold = protected[min(int(np.sum(failure > 1 - confidence)), rows - 1)]
     plain_quantile = protected[rows - 1 - math.floor(rate.limit * rows)]
-    floor = -math.inf if cheapest is None else away * cheapest
-    capped = bool(threshold >= floor)
-    threshold = max(threshold, floor)
-    plain_quantile = max(plain_quantile, floor)
+
+    def figures(floor: float) -> dict[str, Any]:
+        cut = max(threshold, floor)
+        return {
+            "threshold": float(away * cut),
+            "observed": float(np.mean(protected > cut)),
+            "recall": recall_above(cut),
+            "plain_recall": recall_above(max(plain_quantile, floor)),
+        }
+
+    at_the_limit = figures(-math.inf)
+    chosen = at_the_limit if cheapest is None else figures(float(away * cheapest))
     return OperatingPoint(
         rate=rate.name,
         limit=rate.limit,
         confidence=confidence,
-        threshold=float(away * threshold),
         rows=rows,
-        observed=float(np.mean(protected > threshold)),
-        recall=recall_above(threshold),
-        plain_recall=recall_above(plain_quantile),
+        **chosen,
         _protected=rate.protected,
         _grouped=grouped,
-        _capped=capped,
+        _capped=chosen["threshold"] == at_the_limit["threshold"],
+        _at_the_limit=None if cheapest is None else at_the_limit,
     )

@@ -1,6 +1,5 @@
 """`RuleClassifier`: a short vote of rules, which is its own documentation."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +9,6 @@ import torch
 from ..runtime.inputs import require_integer
 from . import fitting
 from .base import Classifier
-from .decision import BayesRule
 from .scorecard.card import Quality, Scorecard
 from .scorecard.page import page_of
 from .settings import Running
@@ -86,16 +84,13 @@ class RuleClassifier(Classifier):
         fp_cost: float | None = None,
         fn_cost: float | None = None,
         top: int | None = None,
+        drop_limits: bool = False,
     ) -> str:
         """The scorecard: each rule with its points, its coverage and its rate of positives, and how to decide.
 
         `top` shows only so many rules, those whose points vary most. Costs are as for `predict`.
         """
-        model = self._fitted()
-        if (prices := self._prices(costs, fp_cost, fn_cost)) is not None:
-            model = dataclasses.replace(
-                model, decision=BayesRule(prices.one().matrices), actions=prices.actions
-            )
+        model = self._priced_model(costs, fp_cost, fn_cost, drop_limits)
         return page_of(model, None if top is None else require_integer(top, "top", 0))
 
     @property

@@ -40,7 +40,7 @@ class Outputs(NamedTuple):
     @property
     def decision_function(self) -> Tensor:
         """The scores or, for two classes, `[n]`: the second's less the first's."""
-        return self.scores[:, 1] - self.scores[:, 0] if self.scores.shape[1] == 2 else self.scores
+        return self.scores[..., 1] - self.scores[..., 0] if self.scores.shape[-1] == 2 else self.scores
 
 
 class Scorer(ABC):

@@ -8,7 +8,7 @@ from numpy import ndarray
 from sklearn.metrics import make_scorer
 
 from ..tables.targets import as_labels, as_weights, positions
-from .costs import prices_of
+from .costs import declared_order, prices_of
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,8 @@ class _CostScorer:
     costs: Any
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        return -_mean_cost(y, estimator.predict(X), self.costs, estimator.classes_, sample_weight)
+        pos_label = getattr(estimator, "pos_label", None)
+        return -_mean_cost(y, estimator.predict(X), self.costs, estimator.classes_, sample_weight, pos_label)
 
     def __getattr__(self, name: str) -> Any:
         """Some of scikit-learn's tools take a scorer apart, and expect one of their own."""
@@ -28,11 +29,16 @@ class _CostScorer:
 
 
 def _mean_cost(
-    y: Any, predicted: Any, costs: Any, classes: ndarray | None = None, sample_weight: Any = None
+    y: Any,
+    predicted: Any,
+    costs: Any,
+    classes: ndarray | None = None,
+    sample_weight: Any = None,
+    positive: Any = None,
 ) -> float:
     labels = as_labels(y, len(predicted))
     known = np.union1d(predicted if classes is None else classes, labels)
-    prices = prices_of(costs, known).one()
+    prices = prices_of(costs, known, int(positive != known.tolist()[0]), order=declared_order(y)).one()
     choice_of = {choice: place for place, choice in enumerate(prices.choices(known).tolist())}
     if strangers := set(np.asarray(predicted).tolist()) - choice_of.keys():
         raise ValueError(f"the model decides {strangers.pop()!r}, which costs has no row for")

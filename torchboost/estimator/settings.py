@@ -1,7 +1,6 @@
 """The classifier's parameters that shape training, checked."""
 
 import numbers
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,6 +8,7 @@ import torch
 from sklearn.utils import check_random_state
 
 from ..hypotheses.joint import EXACT_BINS
+from ..runtime.cautions import UnusedWarning, warn
 from ..runtime.devices import device_of
 from ..runtime.files import PathLike
 from ..runtime.inputs import require_integer, require_number
@@ -81,7 +81,7 @@ class Settings(Running):
             )
             raise ValueError(f"monotonic_cst needs algorithm='logistic', or 'vote' with stumps, not {given}")
         if unused := [name for name, default in _UNUSED[algorithm].items() if params[name] != default]:
-            warnings.warn(f"algorithm={algorithm!r} does not use {' or '.join(unused)}", stacklevel=5)
+            warn(UnusedWarning(f"algorithm={algorithm!r} does not use {' or '.join(unused)}"))
 
         def optional(name: str, *, may_be_zero: bool) -> float | None:
             return None if params[name] is None else require_number(params[name], name, 0, closed=may_be_zero)

@@ -8,7 +8,6 @@ from numpy import ndarray
 from scipy import special
 from torch import Tensor
 
-from ..games.costs import cheapest_labels
 from ..runtime.shards import Shards
 from ..tables.cells import factorize
 from .costs import Prices
@@ -38,12 +37,15 @@ def sweep(
     else:
         step = max(1, 2**22 // (outputs.chances.numel() + 1))
         lots = (
-            cheapest_labels(some, outputs.chances)
+            model.decision.predict_under(some, outputs)
             for some in own.matrices.reshape(-1, choices, classes).split(step)
         )
     cells = (parts * choices * classes + truth).to(outputs.chances.device)
     counts = torch.cat(
-        [_counted(cells + classes * lot, max(1, len(values)) * choices * classes) for lot in lots]
+        [
+            _counted(cells + classes * lot.to(cells.device), max(1, len(values)) * choices * classes)
+            for lot in lots
+        ]
     )
     confusions = shards.sum(counts).cpu().view(*batch, -1, choices, classes).numpy()
     if not confusions.any():
@@ -89,10 +91,13 @@ def _counted(cells: Tensor, size: int) -> Tensor:
 
 def _thresholds(model: Model, prices: Prices | None) -> ndarray | None:
     """The probability of the positive class above which it is predicted, if the decision is such a rule."""
-    decision = model.decision if prices is None else BayesRule(prices.matrices)
+    decision = model.decision
     positive = model.labels.positive
     if isinstance(decision, CertifiedThreshold) and model.scorer.gives_probabilities:
-        return np.asarray(special.expit(decision.point.threshold * (1 if positive else -1)))
+        log_odds = decision.point.threshold if prices is None else decision.thresholds_under(prices.matrices)
+        return np.asarray(special.expit(log_odds * (1 if positive else -1)))
+    if prices is not None:
+        decision = BayesRule(prices.matrices)
     if not isinstance(decision, BayesRule) or decision.costs.shape[-2:] != (2, 2):
         return None
     negative = 1 - positive

@@ -1,7 +1,6 @@
 """`fit_vote` on a table: on its stumps, trees or rules, or on its columns as a pool."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -17,6 +16,7 @@ from ..hypotheses.joint import require_searchable
 from ..hypotheses.listed import Listed
 from ..hypotheses.oracle import Oracle
 from ..hypotheses.rules import MAX_TESTS, Rules
+from ..runtime.cautions import UnusedWarning, warn
 from ..runtime.checkpoint import chapter
 from ..runtime.inputs import require_integer, require_number
 from ..tables.columns import schema_of
@@ -151,7 +151,7 @@ def _fit(hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: Running
 
     penalty = search.penalty
     if data.validation is not None and penalty is not None:
-        warnings.warn("X_val would choose the penalty, which is given, so it is not used", stacklevel=5)
+        warn(UnusedWarning("X_val would choose the penalty, which is given, so it is not used"))
     elif data.validation is not None:
         only_fold = data.validation.long() - 1
         chosen = fit(training | data.validation, data.weights + data.validation, only_fold, None, "penalty")

@@ -47,7 +47,17 @@ class Listed(Oracle):
                 raise ValueError(
                     f"y has shape [{self._total}]; expected [{self.points}], one label for each point. {_TRANSPOSE}"
                 )
-        return super()._task(y, costs, name)
+        task = super()._task(y, costs, name)
+        if (
+            len(task.counts) > self._classes
+            and not task.counts[0]
+            and all(task.counts[1 : self._classes + 1])
+        ):
+            raise ValueError(
+                f"y has the labels 1 to {self._classes}, but the pool gives 0 to {self._classes - 1}. Labels count "
+                "from 0 in both, so subtract 1 from y"
+            )
+        return task
 
     @abstractmethod
     def _stored(self, ids: Tensor) -> Tensor:

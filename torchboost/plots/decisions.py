@@ -1,11 +1,13 @@
 """Pictures of decisions on held-out rows."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import ndarray
 
 from ..games.costs import as_costs
+from ..runtime.cautions import TorchboostWarning
 from ..runtime.inputs import ArrayLike, as_float64
 from .style import BLUE, GREEN, GREY, ORANGE, given_or_new
 
@@ -47,7 +49,7 @@ def cost_curve(sweep: "CostSweep", *, positive: Any = None, ax: "Axes | None" = 
         raise ValueError("a cost ratio needs costs with no profits and no other actions")
     ax = given_or_new(ax)
     ratios, order = _sorted_ratios(
-        sweep.costs, 1 if positive is None else sweep.classes.tolist().index(positive)
+        sweep.costs, sweep.positive if positive is None else sweep.classes.tolist().index(positive)
     )
     constant = np.where(sweep.constant_cost > 0, sweep.constant_cost, np.nan).ravel()[order]
     low, high = sweep.interval.reshape(-1, 2)[order].T / constant
@@ -81,9 +83,11 @@ def frontier(model: "Decider", X: Any, y: Any, *, ax: "Axes | None" = None) -> "
     if point := model.operating_point_:
         draw_limit = ax.axvline if point.rate == "fpr" else ax.axhline
         draw_limit(point.limit, color=GREEN, ls="--", label=f"limit {100 * point.limit:g}%")
-    flagged = model.predict(X) == model.classes_[positive]
-    chosen_fpr = flagged[~is_positive].mean()
-    chosen_fnr = 1 - flagged[is_positive].mean()
+    with warnings.catch_warnings(action="ignore", category=TorchboostWarning):  # the plot shows what they say
+        confusion = model.sweep(X, y).confusion
+    flagged = confusion[positive] / confusion.sum(0)
+    chosen_fpr = flagged[1 - positive]
+    chosen_fnr = 1 - flagged[positive]
     label = f"chosen: FPR {chosen_fpr:.1%}, FNR {chosen_fnr:.1%}"
     ax.plot(chosen_fpr, chosen_fnr, "o", color=ORANGE, clip_on=False, label=label)
     ax.set(xlim=(0, 1), ylim=(0, 1), title="The error frontier")

@@ -1,4 +1,4 @@
-"""The categories of the library's warnings. A warning never stands between a user and a wrong result: that is an error."""
+"""The categories of the library's warnings. Whatever would make a result wrong is an error instead."""
 
 import inspect
 import os

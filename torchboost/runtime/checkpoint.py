@@ -7,7 +7,6 @@ is split, how the data is sharded, or where earlier runs were interrupted.
 
 import hashlib
 import time
-import warnings
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ import torch
 from torch import Tensor
 
 from . import files
+from .cautions import UnusedWarning, warn
 from .memo import Answer, Memo, Turn, afresh
 from .shards import ALONE, Shards
 
@@ -146,7 +146,7 @@ class Checkpoint:
             redone = "this batch, which is split differently, was searched again"
         else:  # of the methods that wrote format 1, only this one follows no section
             redone = "the linear programs are solved again from the start"
-        warnings.warn(f"{Path(self._path or '')} is in an older format, so {redone}", stacklevel=2)
+        warn(UnusedWarning(f"{Path(self._path or '')} is in an older format, so {redone}"))
 
     def save_if_due(self) -> None:
         if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:

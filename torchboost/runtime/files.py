@@ -1,7 +1,7 @@
 """Versioned files of tensors and JSON, written atomically. Nothing in them is ever executed.
 
 A file is safetensors. Its metadata has, under the key "torchboost", a small JSON header with the format
-version, the kind of content and a checksum. In format 2 the content's own fields are JSON in a tensor of
+version, the kind of content and a checksum. From format 2 on, the content's own fields are JSON in a tensor of
 bytes, so their size has no limit, and the checksum covers the kind and every tensor's name, type, shape and
 bytes. Format 1 had the fields in the header, and its checksum covered the tensors' bytes alone.
 """
@@ -25,7 +25,7 @@ import torch
 from torch import Tensor
 
 PathLike: TypeAlias = str | os.PathLike[str]
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _FIELDS = "torchboost.fields"
 
 

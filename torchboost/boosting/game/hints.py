@@ -1,17 +1,16 @@
 """Says when a verdict is the work of the bins, and not of the data."""
 
-import warnings
-
 from torch import Tensor
 
 from ...hypotheses.stumps import Stumps
+from ...runtime.cautions import DataWarning, warn
 from .result import BoostResult
 
 _HEAVIEST = 512  # rows of the witness that are looked at
 _NAMED = 8
 
 
-class SharedBinWarning(UserWarning):
+class SharedBinWarning(DataWarning):
     """The training `rows`, counted from 0, share every bin but not their label."""
 
     def __init__(self, message: str, rows: list[int] | None = None) -> None:
@@ -37,4 +36,4 @@ def warn_of_shared_bins(stumps: Stumps, labels: Tensor, result: BoostResult) -> 
         f"the verdict is about the stumps on {stumps._width - 1} bins a feature. The rows {named} share every "
         "bin but not their label, so a threshold between them, if their values differ, was never tried"
     )
-    warnings.warn(SharedBinWarning(message, sharing), stacklevel=3)
+    warn(SharedBinWarning(message, sharing))

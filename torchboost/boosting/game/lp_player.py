@@ -5,7 +5,6 @@ weights favour, and the points that its mixture serves worst, until the two boun
 """
 
 import math
-import warnings
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from torch import Tensor
 
 from ...games.verdict import Verdict
 from ...hypotheses.oracle import Oracle
+from ...runtime.cautions import UnfinishedWarning, warn
 from ...runtime.memo import Memo, Turn
 from ...runtime.sums import ordered_sum
 from ..ballots import WHOLE_VOTE, Ballots
@@ -76,7 +76,7 @@ class LinearProgramPlayer:
     def review(self) -> bool:
         over = self._stuck or self._closed()
         if over and (trouble := self._trouble()):
-            warnings.warn(trouble, stacklevel=2)
+            warn(UnfinishedWarning(trouble))
         return over
 
     def result(self) -> Outcome:

@@ -1,6 +1,5 @@
 """Checks the settings, weights and folds that `fit_vote` is given, and makes its sample of them."""
 
-import warnings
 from typing import NamedTuple
 
 import torch
@@ -8,6 +7,7 @@ from torch import Tensor
 
 from ...hypotheses.oracle import Oracle
 from ...hypotheses.task import Task
+from ...runtime.cautions import DataWarning, warn
 from ...runtime.checkpoint import fingerprint
 from ...runtime.inputs import (
     ArrayLike,
@@ -122,10 +122,11 @@ def _as_weights(sample_weight: ArrayLike | None, labels: Tensor) -> Tensor:
 def _warn_if_labels_count_from_1(task: Task) -> None:
     zeros, *others = task.counts
     if not zeros and sum(count > 0 for count in others) > 1:
-        warnings.warn(
-            "y has no label 0, so the vote has a class that never occurs. Labels count from 0, in y and in a pool: "
-            "subtract 1 if yours count from 1",
-            stacklevel=4,
+        warn(
+            DataWarning(
+                "y has no label 0, so the vote has a class that never occurs. Labels count from 0, in y and in a pool: "
+                "subtract 1 if yours count from 1"
+            )
         )
 
 

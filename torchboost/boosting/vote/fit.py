@@ -1,7 +1,6 @@
 """`fit_vote`: chooses the penalty, and fits the vote."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -10,6 +9,7 @@ from ...games.costs import require_some_cost
 from ...hypotheses.oracle import Oracle, require_oracle
 from ...hypotheses.task import Task
 from ...runtime import memory as budgets
+from ...runtime.cautions import UnfinishedWarning, warn
 from ...runtime.files import PathLike
 from ...runtime.inputs import ArrayLike, require_integer
 from ..driver import Run
@@ -151,13 +151,8 @@ def _as_vote(
 
 def _warn_if_unfinished(standing: Standing, tol: float) -> None:
     if standing.state == "improving":
-        warnings.warn(
-            "the vote was still improving when its rounds ran out; allow more, or raise the penalty",
-            stacklevel=3,
-        )
+        warn(UnfinishedWarning("the vote was still improving when its rounds ran out; allow more"))
     elif standing.state == "stalled":
         share = (standing.objective - standing.lower) / standing.objective
-        warnings.warn(
-            f"the vote stalled at a gap of {share:.1e} of its objective, above tol={tol:g}; raise tol or the penalty",
-            stacklevel=3,
-        )
+        stall = f"the vote stalled at a gap of {share:.1e} of its objective, above tol={tol:g}"
+        warn(UnfinishedWarning(f"{stall}; raise tol or the penalty"))

@@ -1,12 +1,12 @@
 """Chooses the penalty by cross-validation. The folds and the fit on all rows share every pass and every search."""
 
 import math
-import warnings
 from typing import NamedTuple
 
 import torch
 
 from ...hypotheses.basis import Candidates
+from ...runtime.cautions import UnfinishedWarning, warn
 from ..driver import Run
 from .admission import ColumnGeneration
 from .sample import is_large
@@ -50,7 +50,7 @@ def choose_penalty(run: Run, generation: ColumnGeneration, rounds: int, *, exact
     player = (ShortPathPlayer if generation.short else PathPlayer)(generation, caution)
     path = run.play(player, rounds)
     if not (path.over or run.stopped):
-        warnings.warn(f"the search for the penalty ran out of its {rounds} rounds; allow more", stacklevel=3)
+        warn(UnfinishedWarning(f"the search for the penalty ran out of its {rounds} rounds; allow more"))
     # A greedy choice of voters is better made again, at the chosen penalty.
     start = path.best_vote if exact and not generation.short else Start.prior(sample)
     stage = f"fit after {player.round} rounds of {len(sample.masses)}"

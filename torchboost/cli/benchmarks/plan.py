@@ -99,7 +99,7 @@ def _check_inputs(inputs: dict[str, str], suites: list[str]) -> None:
         message = f"none of the chosen suites reads {flag(name)}; those that do are {', '.join(readers)}"
         if name != "data":
             raise ValueError(message)
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, tb.UnusedWarning, stacklevel=2)
 
 
 def _data_folder(folder: Path) -> Path:
@@ -126,6 +126,7 @@ def _check_sizes(own_sizes: dict[str, int], inputs: dict[str, str], suites: list
         if not set(readers) & set(suites):
             warnings.warn(
                 f"none of the chosen suites reads {flag(size)}; those that do are {', '.join(readers)}",
+                tb.UnusedWarning,
                 stacklevel=2,
             )
 

@@ -20,6 +20,7 @@ _ML = "ai.onnx.ml"
 _OPSETS = {"": 21, _ML: 5}
 _IR_VERSION = 10
 _OUTPUTS = "label", "probabilities"
+_INNER = "torchboost/"  # begins the name of every value inside the graph
 _ROUNDING = 1e-10  # a runtime adds the trees in its own order, so scores this close to a threshold are on it
 _UNITS = {
     "boolean": "0 or 1",
@@ -31,7 +32,8 @@ _UNITS = {
 }
 
 
-def write(model: Model, path: files.PathLike) -> None:
+def write(model: Model, path: files.PathLike) -> list[str]:
+    """Write the model as ONNX, and return the names of its inputs."""
     if importlib.util.find_spec("onnx") is None:
         raise ModuleNotFoundError(
             'exporting needs the onnx package; install torchboost with its extra "onnx"'
@@ -42,8 +44,9 @@ def write(model: Model, path: files.PathLike) -> None:
             "a vote of a table's own columns cannot be exported; see vote_, or `torchboost describe`"
         )
     graph = _Graph()
+    inputs = _input_names(scorer.binning)
     additive = scorer.additive
-    features = _features(graph, scorer.binning)
+    features = _features(graph, scorer.binning, inputs)
     rows = graph.node("Slice", graph.node("Shape", features), graph.constant([0]), graph.constant([1]))
     shape = graph.node("Concat", rows, graph.constant([len(additive.start)]), axis=0)
     base, attributes = tree_attributes(additive, scorer.binning)
@@ -61,12 +64,21 @@ def write(model: Model, path: files.PathLike) -> None:
     graph.output("probabilities", chances, places.dtype, ["rows", places.shape[1]])
     with files.replacing(path) as file:
         file.write(graph.serialised(f"Probabilities are those of {model.labels.classes.tolist()}."))
+    return inputs
 
 
-def _features(graph: "_Graph", binning: Binning) -> str:
-    names = binning.names or [f"x{place}" for place in range(len(binning.edges))]
-    if taken := [name for name in names if name in _OUTPUTS or not name]:
-        raise ValueError(f"ONNX cannot have an input named {taken[0]!r}; rename that column, and fit again")
+def _input_names(binning: Binning) -> list[str]:
+    """The columns' own, but for those that ONNX cannot have: a name that is empty, or that another value has."""
+    names = list(binning.names or (f"x{index}" for index in range(len(binning.edges))))
+    for index, name in enumerate(names):
+        if not name or name in _OUTPUTS or name.startswith(_INNER):
+            while name in names:
+                name += "_input"
+            names[index] = name
+    return names
+
+
+def _features(graph: "_Graph", binning: Binning, names: list[str]) -> str:
     schema = binning.schema
     columns = []
     for place, name in enumerate(names):
@@ -157,7 +169,7 @@ class _Graph:
         self, operation: str, *inputs: str, domain: str = "", outputs: int = 1, **attributes: Any
     ) -> str:
         """An attribute that is an array becomes a tensor. The name is that of the first output."""
-        name = f"torchboost/{len(self._nodes)}"
+        name = f"{_INNER}{len(self._nodes)}"
         as_tensor = self._onnx.numpy_helper.from_array
         given = {
             key: as_tensor(value) if isinstance(value, ndarray) else value

@@ -1,0 +1,37 @@
+import errno
+
+import numba
+import pytest
+from numba.core.caching import IndexDataCacheFile
+
+from torchboost_kernels.threads import jit
+
+
+def doubled(number):
+    return 2 * number
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    return tmp_path
+
+
+@pytest.mark.parametrize("ending", ["nbi", "nbc"])
+def test_a_truncated_file_is_compiled_afresh_and_mended(folder, ending):
+    assert jit(doubled)(1) == 2
+    (file,) = folder.rglob(f"*.{ending}")
+    file.write_bytes(file.read_bytes()[:40])
+    assert jit(doubled)(2) == 4
+    again = jit(doubled)
+    assert again(3) == 6
+    assert sum(again.stats.cache_hits.values()) == 1
+
+
+def test_a_full_disk_stops_nothing_and_leaves_no_index(folder, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(IndexDataCacheFile, "_save_data", fail)
+    assert jit(doubled)(1) == 2
+    assert not list(folder.rglob("*.nbi"))
