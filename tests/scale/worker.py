@@ -75,6 +75,12 @@ def everything(rank=0, ranks=1, group=None):
         found[f"bag {classes}"] = torch.from_numpy(
             np.column_stack([bag.predict_proba(crowded), bag.predict(crowded)])
         )
+        copies = np.arange(900) * 7 % 300
+        together = tb.BoostClassifier(max_iter=2, max_depth=2, **limits).fit(
+            frame.iloc[copies[rows]], y[copies[rows]], group=group
+        )
+        assert together.n_training_rows_ % 3 == 0
+        found[f"copies {classes}"] = torch.from_numpy(together.predict_proba(frame))
         card = tb.RuleClassifier(max_rules=3, bins=4, **limits).fit(frame[rows], y[rows], group=group)
         found[f"scorecard {classes}"] = torch.tensor(list(card.describe().encode()))
         found[f"sweep {classes}"] = torch.from_numpy(model.sweep(frame[rows], y[rows], group=group).confusion)
