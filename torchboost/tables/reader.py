@@ -1,7 +1,6 @@
-"""Opens a CSV or Parquet file where it lies."""
+"""Opens a CSV file, a Parquet file or a folder of Parquet parts where it lies."""
 
 import csv
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,12 +10,13 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from ..runtime.cautions import UnusedWarning, warn
 from .csv_file import CsvFile
 from .csv_splitter import TOO_LONG
 from .files import Layout, TableFile
 from .header import LONGEST_LINE
 from .options import OptionNamer, as_argument
-from .parquet_file import ParquetFile
+from .parquet_file import MAGIC, ParquetFile
 
 _NOT_READ = {  # by their first bytes
     b"PK\x03\x04": "a spreadsheet or zip archive; export it as CSV",
@@ -33,15 +33,15 @@ def opened(
     path: str, layout: Layout, known: str | None = None, option: OptionNamer = as_argument
 ) -> Iterator[TableFile]:
     """`known` is the name of one of its columns."""
-    magic = _first_bytes(path)
-    if magic == b"PAR1" and (layout.delimiter or layout.skip):
+    magic = MAGIC if Path(path).is_dir() else _first_bytes(path)
+    if magic == MAGIC and (layout.delimiter or layout.skip):
         unused = option("delimiter" if layout.delimiter else "skip")
-        warnings.warn(f"{path} is a Parquet file, so {unused} has no effect", stacklevel=1)
+        warn(UnusedWarning(f"{path} is a Parquet file, so {unused} has no effect"))
     config: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
     with duckdb.connect(config=config) as connection:
         connection.execute("SET enable_progress_bar = false")
         try:
-            if magic == b"PAR1":
+            if magic == MAGIC:
                 yield ParquetFile(path, connection, option)
             else:
                 yield CsvFile(path, connection, option, layout, known, zipped=magic.startswith(b"\x1f\x8b"))
@@ -56,8 +56,6 @@ def opened(
 
 def _first_bytes(path: str) -> bytes:
     """They tell a file's format. Anything that cannot be a CSV or Parquet file is refused."""
-    if Path(path).is_dir():
-        raise IsADirectoryError(f"{path} is a folder; expected one CSV or Parquet file")
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no file {path}")
     with open(path, "rb") as file:
