@@ -126,3 +126,17 @@ def test_a_line_end_in_a_category_is_the_same_in_a_frame(line_end, tmp_path):
     model = tb.BoostClassifier(max_iter=5, bags=1).fit({"x": words * 40}, [1, 0] * 40)
     (tmp_path / "table.csv").write_bytes(f'x\n"{words[0]}"\nc\n'.encode())
     assert model.predict(tb.DataFile(tmp_path / "table.csv").rows_for(model).X).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(("delimiter", "name"), [(",", "a;b;c"), (";", "a,b,c"), ("\t", 'a|"b"|c')])
+def test_a_delimiter_in_a_quoted_name_parts_nothing(delimiter, name, tmp_path):
+    rows = [[name, "y"], ["1", "0"], [name, "1"]]
+    (tmp_path / "table.csv").write_text("\n".join(as_line(row, delimiter, csv.QUOTE_ALL) for row in rows))
+    assert tb.DataFile(tmp_path / "table.csv").cells() == rows
+
+
+def test_a_long_cell_is_read_and_the_csv_module_keeps_its_limit(tmp_path):
+    cell = "a b\nc" * 50_000
+    (tmp_path / "table.csv").write_text(f'x,y\n"{cell}",0\nb,1\n')
+    assert tb.DataFile(tmp_path / "table.csv").cells()[1] == [cell, "0"]
+    assert csv.field_size_limit() == 131_072 < len(cell)

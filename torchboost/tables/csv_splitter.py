@@ -23,13 +23,15 @@ TOO_LONG = "Maximum line size"  # in DuckDB's words
 _MOST_AT_ONCE = 4  # pieces, to keep memory low on many cores
 _TOO_MANY_FOR_CHANCE = 8  # delimiters in a cell of prose, each on the line where a row would have it
 MEMORY = fsspec.filesystem("memory")  # where DuckDB finds the text, so a connection must register it
+_QUOTED_CELL = re.compile(r'(?<![^,;\t| \n])"(?:[^"\n]|"")*+"(?![^,;\t| \n])')  # on one line
 _AS_IT_IS = "header = false, hive_partitioning = false, comment = ''"
 # An empty field is not NULL, or DuckDB would overlook one too many at the end of a row.
 _STRICTLY = "auto_detect = false, strict_mode = true, quote = '\"', escape = '\"', nullstr = chr(1)"
 
 
 def sniffed_delimiter(connection: Any, head: str) -> str:
-    """DuckDB judges by the first line. Quotes play no part, since a stray one would hide the delimiters."""
+    """DuckDB judges by the first line. It is not told of quotes, since a stray one would hide the delimiters."""
+    head = _QUOTED_CELL.sub("x", head)
     settings = (
         "all_varchar = true, strict_mode = false, quote = '', escape = '', ignore_errors = true, skip = 0"
     )

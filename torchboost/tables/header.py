@@ -1,7 +1,6 @@
 """Which row of a CSV file names its columns."""
 
 import csv
-import io
 import itertools
 import re
 import statistics
@@ -15,8 +14,8 @@ PAST_ANY_LINE = 2 * LONGEST_LINE  # characters: the most that is read in search 
 _ROWS = 50  # among which the header is looked for
 _MARK = "\uffff"  # no text has it. It stands for the delimiter, which may be longer than one character
 _USUAL_DELIMITERS = re.compile("[,;\t|]")
-
-csv.field_size_limit(PAST_ANY_LINE)
+# The csv module would refuse a long cell, and its limit can be raised only for the whole process.
+_FIELD = re.compile(f' *(?:"(?P<quoted>(?:[^"]++|"")*+)"?)?(?P<rest>[^{_MARK}\n]*)(?P<end>{_MARK}|\n|\\Z)')
 
 
 class _Row(NamedTuple):
@@ -73,14 +72,20 @@ def _has_name(cells: list[str], name: str | None) -> bool:
 
 
 def _filled_rows(text: str, delimiter: str) -> Iterator[_Row]:
-    lines = io.StringIO(text.replace(delimiter, _MARK)).readlines()
-    reader = csv.reader(lines, delimiter=_MARK, skipinitialspace=True)
-    lines_above = 0
-    for fields in reader:
-        cells = [field.replace(_MARK, delimiter).strip() for field in fields]
-        if any(cells):
-            yield _Row(cells, reader.line_num, lines[lines_above].startswith('"'))
-        lines_above = reader.line_num
+    cells: list[str] = []
+    line = 1
+    starts_with_a_quote = False
+    for field in _FIELD.finditer(text.replace(delimiter, _MARK)):
+        if not cells:
+            starts_with_a_quote = field[0].startswith('"')
+        cell = (field["quoted"] or "").replace('""', '"') + field["rest"]
+        cells.append(cell.replace(_MARK, delimiter).strip())
+        line += cell.count("\n")
+        if field["end"] != _MARK:
+            if any(cells):
+                yield _Row(cells, line, starts_with_a_quote)
+            cells = []
+            line += 1
 
 
 def _start_with_row_names(body: list[_Row]) -> bool:
