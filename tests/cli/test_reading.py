@@ -111,7 +111,11 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(content, flags, run, l
         (lambda text: text + "1,cook,2,no\n" * 30_000 + "1,cook,2,no,5\n", "ragged"),
         (lambda text: text.replace(",yes\n", ",\n", 1), "label in 'late' is missing in 1 row"),
         (lambda text: text.replace("yes", "no"), "'late' holds only one class"),
-        (lambda text: text.replace("late", "Late"), "no column 'late' (--target); the nearest is 'Late'"),
+        (lambda text: text.replace("late", "Later"), "no column 'late' (--target); the nearest is 'Later'"),
+        (
+            lambda text: text.replace("late", "Late").replace("job", "LATE"),
+            "2 columns named 'LATE' or 'Late'",
+        ),
         (lambda text: text + "Exported by the bank\n", "may be a footer"),
         (lambda text: text + "Total,,,\n", "if it is a footer"),
         (lambda text: text.replace(",yes\n", ',"yes\n', 1), "never closed"),
@@ -154,3 +158,12 @@ def test_a_wrapped_name_is_known_by_its_words(run, loans):
     loans.rename(columns={"years": "years\nserved"}).to_csv("wrapped.csv", index=False)
     run.text("fit flat.csv --target late --bags 1 --rounds 5 -o model")
     assert run.json("predict model wrapped.csv") == run.json("predict model flat.csv")
+
+
+def test_a_column_is_found_in_another_case_where_only_one_matches(run, loans):
+    loans.rename(columns=str.upper).to_csv("upper.csv", index=False)
+    run.text("fit loans.csv --target LATE --drop Years --text JOB --bags 1 --rounds 5 -o model")
+    assert run.json("predict model upper.csv --keep job") == run.json("predict model loans.csv --keep job")
+    loans.assign(Income=loans["years"]).to_csv("both.csv", index=False)
+    run.text("fit both.csv --target late --bags 1 --rounds 5 -o model")
+    assert "needs the columns 'income' and 'Income'" in run.error("predict model loans.csv")

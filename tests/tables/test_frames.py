@@ -167,3 +167,12 @@ def test_a_boolean_is_a_stranger_among_letters_that_are_no_pair_of_answers(words
     model = fitted(pd.DataFrame({"x": letters}), letters == "N")
     with pytest.warns(UserWarning, match="not seen in training"):
         model.predict(pd.DataFrame({"x": [False]}))
+
+
+def test_spaces_of_any_sort_around_a_category_do_not_count_in_onnx_either(tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    model = fitted({"x": np.where(LATER, "b", "a")})
+    model.to_onnx(tmp_path / "model.onnx")
+    words = np.array([form.format(word) for form in ("{}\xa0", "\xa0{} ", "{}\t") for word in "ab"], object)
+    (labels,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["label"], {"x": words[:, None]})
+    assert labels.ravel().tolist() == model.predict({"x": words}).tolist() == [False, True] * 3

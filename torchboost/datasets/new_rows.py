@@ -59,6 +59,7 @@ def new_rows(source: Source, training: Training, keep: list[str], others: dict[s
             )
             for place in needed
         ]
+        _require_a_column_each(file, [names[place] for place in needed], wanted)
         cost_places = places_of(file, others)
         target = cost_places.pop("target", None)
         y = None if target is None else _labels(file, target, classes)
@@ -95,6 +96,17 @@ def new_rows(source: Source, training: Training, keep: list[str], others: dict[s
         stacklevel=3,
     )
     return rows
+
+
+def _require_a_column_each(file: TableFile, names: list[str], wanted: list[Wanted]) -> None:
+    """Names that differ only in case must not both be matched to one column."""
+    taken: dict[int, str] = {}
+    for name, own in zip(names, wanted):
+        if (other := taken.setdefault(own.place, name)) != name:
+            raise ValueError(
+                f"the model needs the columns {other!r} and {name!r}, but {file.path} has only "
+                f"{file.names[own.place]!r}; add the other"
+            )
 
 
 def _labels(file: TableFile, place: int, classes: ndarray) -> ndarray:

@@ -145,6 +145,11 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def loosely(text: str) -> str:
+    """Return what is left of a name or a label when its case, its spaces and its form of accents do not count."""
+    return " ".join(composed(text).casefold().split())
+
+
 def canonical(word: str) -> str:
     """One spelling for a category that programs write in several ways."""
     if (truth := TRUTHS.get(word.lower())) is not None:
@@ -155,11 +160,13 @@ def canonical(word: str) -> str:
 
 
 def spellings(category: str) -> list[str]:
-    """The usual words that `canonical` turns into this one."""
+    """The usual words that are read as this category, for a runtime that trims only plain spaces."""
     decomposed = unicodedata.normalize("NFD", category)
     others = [category.lower(), category.upper(), decomposed, f"{category}.0", f"{category} 00:00:00"]
     others += [category.replace("\n", line_end) for line_end in ("\r\n", "\r")]
-    return [word for word in dict.fromkeys([category, *others]) if canonical(word) == category]
+    for space in "\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}\t":
+        others += [category + space, space + category, space + category + space]
+    return [word for word in dict.fromkeys([category, *others]) if canonical(word.strip()) == category]
 
 
 def factorize(column: ndarray) -> tuple[list[str | None], ndarray]:

@@ -29,6 +29,8 @@ _UNDECODED = re.compile("[\0\udc80-\udcff]")  # as UTF-16 leaves them, and other
 class CsvFile(TableFile):
     """Rows that are wholly blank are left out. A `known` name helps to tell the header from a title."""
 
+    delimiter: str
+
     def __init__(
         self,
         path: str,
@@ -46,8 +48,8 @@ class CsvFile(TableFile):
         with self._text() as text:
             skipped = skip_rows(text, layout.skip or 0)
             head = text.read(PAST_ANY_LINE).removeprefix("\ufeff")
-        self._delimiter = layout.delimiter or sniffed_delimiter(connection, below_any_title(head, known))
-        header = Header.among(head, self._delimiter, known, is_first=layout.skip is not None)
+        self.delimiter = layout.delimiter or sniffed_delimiter(connection, below_any_title(head, known))
+        header = Header.among(head, self.delimiter, known, is_first=layout.skip is not None)
         if header is None:
             raise ValueError(f"{path} is empty")
         if _UNDECODED.search("".join(header.names)):
@@ -57,7 +59,7 @@ class CsvFile(TableFile):
         self._fields = header.fields
         self._likely_rows = self._rows_judged_by(head)
         self._lines_above = skipped + header.last_line
-        self._splitter = Splitter(path, connection, self._delimiter, header.fields)
+        self._splitter = Splitter(path, connection, self.delimiter, header.fields)
 
     def count(self) -> int:
         return sum(map(len, self._batches([0], _EVERY_ROW)))
@@ -71,7 +73,7 @@ class CsvFile(TableFile):
         literal: bool = False,
     ) -> list[Cells]:
         is_large = Path(self.path).stat().st_size > LARGE
-        gatherer = Gatherer(self._batches, notation, self._delimiter, is_large, self._likely_rows)
+        gatherer = Gatherer(self._batches, notation, self.delimiter, is_large, self._likely_rows)
         return gatherer.cells(wanted, _EVERY_ROW if rows is None else rows)
 
     def _header_advice(self) -> str:
@@ -98,7 +100,7 @@ class CsvFile(TableFile):
         with self._text() as text:
             for _ in range(self._lines_above):
                 text.readline(PAST_ANY_LINE)
-            yield from pieces(text, size, self._delimiter)
+            yield from pieces(text, size, self.delimiter)
 
     def _batches(self, places: list[int], rows: range) -> Iterator[Any]:
         """Arrow batches of text."""

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from numpy import ndarray
 
-from .cells import Cells, Words, composed, is_saved_index
+from .cells import Cells, Words, composed, is_saved_index, loosely
 from .options import OptionNamer
 from .schema import Notation
 
@@ -30,6 +30,7 @@ class Wanted(NamedTuple):
 
 class TableFile(ABC):
     names: list[str]
+    delimiter: str | None = None  # of a CSV file
     index: Sequence[str] = ()  # the names under which a frame's index is saved
 
     def __init__(self, path: str, connection: Any, option: OptionNamer) -> None:
@@ -57,14 +58,15 @@ class TableFile(ABC):
         return [cells.each_row() for cells in found if isinstance(cells, Words)]
 
     def place(self, name: str, role: str) -> int:
-        """A header's cell may be wrapped where `name` has a space."""
+        """Find the column of that name, or else the only one whose name differs from it in case or spaces."""
         places = self._places.get(composed(name)) or [
-            place for place, own in enumerate(self.names) if composed(own).split() == composed(name).split()
+            place for place, own in enumerate(self._loose_names) if own == loosely(name)
         ]
         if len(places) == 1:
             return places[0]
         if places:
-            raise ValueError(f"{self.path} has {len(places)} columns named {name!r}; rename them")
+            spelt = " or ".join(dict.fromkeys(repr(self.names[place]) for place in places))
+            raise ValueError(f"{self.path} has {len(places)} columns named {spelt}; rename them")
         lack = f"{self.path} has no column {name!r} ({role})"
         by_lower_case = {own.lower(): own for own in self.names}
         if similar := difflib.get_close_matches(name.lower(), by_lower_case, 1, 0.8):
@@ -80,6 +82,10 @@ class TableFile(ABC):
     def is_index(self, place: int) -> bool:
         name = self.names[place]
         return name in self.index or is_saved_index(name)
+
+    @cached_property
+    def _loose_names(self) -> list[str]:
+        return list(map(loosely, self.names))
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:
