@@ -193,7 +193,9 @@ def test_points_in_a_file_for_a_model_of_decimal_commas(run):
     run.text(FIT, "--decimal", ",")
     assert predicted(run, ["2.345", "2.34"]) == ["early", "early"]
     write(["2.345"], "new.csv")
-    assert "If they are decimal marks, pass --decimal ." in warned(run, PREDICT)
+    assert "If its points are decimal marks, pass --decimal ." in run.error(PREDICT)
+    Path("new.csv").write_text("x;y\n2.345;\n")
+    assert run.json(PREDICT)["predictions"] == ["late"]
     assert predicted(run, ["2.345"], "--decimal", ".") == ["early"]
     assert predicted(run, ["2.345"], "--decimal", ",") == ["late"]
 
@@ -201,4 +203,73 @@ def test_points_in_a_file_for_a_model_of_decimal_commas(run):
 def test_a_row_of_totals_that_passes_for_a_class_is_named(run):
     frame = pd.DataFrame({"x": ROWS % 7, "y": ROWS % 2})
     pd.concat([frame, frame.sum().to_frame().T]).to_csv("table.csv", index=False)
-    assert "only the last row has the label 100" in warned(run, FIT)
+    assert "'100' in the last row alone, so that is a row of totals" in run.error(FIT)
+    write(ROWS, labels=[*LABELS[:-1], "Total"])
+    assert "row of totals" in run.error(FIT)
+    write(ROWS, labels=[*LABELS[:-1], "lost"])
+    assert "only the last row has the label 'lost'" in warned(run, FIT)
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.parquet"])
+def test_labels_true_and_false_are_booleans(name, run):
+    truths = ROWS >= 100
+    write(ROWS, labels=["false", "FALSE"] * 50 + ["true", "True"] * 50)
+    pd.DataFrame({"x": ROWS, "y": truths}).to_parquet("table.parquet")
+    run.text(FIT.replace("table.csv", name), "--positive", "true")
+    model = tb.load("model")
+    assert (model.classes_.dtype, model.pos_label) == (bool, True)
+    assert model.mean_cost({"x": ROWS}, truths) < 0.02
+    assert tb.DataFile(name).rows_for(model, target="y").y.tolist() == truths.tolist()
+
+
+def test_a_model_whose_labels_are_the_words_takes_booleans_for_them(run):
+    truths = ROWS >= 100
+    model = tb.BoostClassifier(max_iter=5, bags=1).fit({"x": ROWS}, np.where(truths, "true", "false"))
+    write(ROWS, labels=truths)
+    rows = tb.DataFile("table.csv").rows_for(model, target="y")
+    assert model.predict(rows.X)[-1] == rows.y[-1] == "true"
+    assert model.mean_cost(rows.X, truths) == model.mean_cost(rows.X, rows.y)
+
+
+def test_a_pool_s_words_are_its_boolean_labels_whichever_is_positive(run):
+    words = np.where(ROWS >= 100, "true", "false")
+    write(words, labels=words)
+    run.text("fit table.csv --target y --pool --positive false -o model")
+    assert predicted(run, ["true", "FALSE"]) == [True, False]
+
+
+def test_labels_that_differ_in_case_stop_a_command_until_a_flag_settles_them(run):
+    write(ROWS, labels=["no", "No"] * 50 + ["yes", "Yes"] * 50)
+    assert "'No' and 'no'; 'Yes' and 'yes'. Pass --label-case merge" in run.error(FIT)
+    assert run.json(FIT, "--label-case", "merge", "--positive", "Yes")["classes"] == ["no", "yes"]
+    assert run.json(FIT, "--label-case", "keep")["classes"] == ["No", "Yes", "no", "yes"]
+    write(ROWS, labels=["café", "cafe\u0301", "tea", "tea"] * 50)
+    assert tb.DataFile("table.csv").labelled("y").classes.tolist() == ["café", "tea"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "option", "values"),
+    [
+        (["12:30", "1:02:10"], "--durations m:s", [750, 3730]),
+        (["59:30", "12:30"], "--durations h:m", [214_200, 45_000]),
+        (
+            ["3/15/55", "3/15/24"],
+            "--first-year 1930",
+            [pd.Timestamp("1955-03-15").timestamp(), pd.Timestamp("2024-03-15").timestamp()],
+        ),
+        (["1.403 €", "950 €"], "--decimal ,", [1403, 950]),
+    ],
+)
+def test_a_doubt_in_a_file_names_its_flag_and_the_model_remembers_it(cells, option, values, run):
+    flag, value = option.split()
+    pd.DataFrame({"x": cells * 20, "y": [0, 1] * 20}).to_csv("table.csv", index=False)
+    assert flag in run.error(FIT)
+    run.text(FIT, flag, value)
+    assert tb.DataFile("table.csv").rows_for(tb.load("model")).X.columns[0][:2].tolist() == values
+
+
+def test_padded_numbers_are_numbers_by_a_flag_that_the_model_remembers(run):
+    pd.DataFrame({"x": ["018", "025"] * 20, "y": [0, 1] * 20}).to_csv("table.csv", index=False)
+    assert run.json(FIT, "--numbers", "x")["columns"] == [{"name": "x", "kind": "number"}]
+    assert tb.DataFile("table.csv").rows_for(tb.load("model")).X.columns[0][:2].tolist() == [18, 25]
+    assert "both name 'x'" in run.error(FIT, "--numbers", "x", "--text", "x")

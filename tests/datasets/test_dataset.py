@@ -141,7 +141,7 @@ def test_probabilities_of_the_first_label_are_never_taken_for_the_second_s():
     chances = np.random.default_rng(0).random(200)
     frame = pd.DataFrame({"risk": chances})
     data = tb.Dataset(frame, np.where(chances > 0.5, "bad", "good"), pool=True)
-    with pytest.warns(UserWarning, match="point away from 'good'"):
+    with pytest.raises(ValueError, match="point away from 'good'"):
         data.encoder()
     encode = pickle.loads(pickle.dumps(data.encoder(pos_label="bad")))
     vote = tb.fit_vote(encode(data.X), data.codes)

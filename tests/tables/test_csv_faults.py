@@ -49,10 +49,15 @@ def test_the_line_and_the_cause_are_named(row, message, labelled):
         ['a, "b, 0', *["c, d, 1"] * 3, 'e, 27",1'],
     ],
 )
-def test_rows_between_two_stray_quotes_are_missed_aloud(rows, labelled):
-    with pytest.warns(UserWarning, match="starts on line 16 .* seems to hold other rows") as said:
+def test_rows_between_two_stray_quotes_are_refused(rows, labelled):
+    with pytest.raises(ValueError, match=r"starts on line 16 .* seems to hold other rows"):
         labelled(*rows)
-    assert len(said) == 1
+
+
+def test_among_many_cells_of_several_lines_one_may_look_like_rows(tmp_path):
+    (tmp_path / "table.csv").write_text("text,y\n" + '"so\nso",0\n' * 20 + '"lol,ok\nfine",1\n')
+    with pytest.warns(tb.DataWarning, match="starts on line 42"):
+        assert len(tb.DataFile(tmp_path / "table.csv").cells()) == 22
 
 
 @pytest.mark.parametrize("cell", ["Dear Bob,\nthanks, Ann", "1 Main St\nSpringfield, IL, USA", "a,b\nc"])

@@ -112,7 +112,7 @@ def test_untidy_rows_are_read(lines, cells, read):
 @pytest.mark.parametrize("unit", ["", " €"])
 def test_points_that_may_part_thousands_are_asked_about(unit, read):
     lines = [f"{cell}{unit};{row % 2}" for row, cell in enumerate(["950", "1.200", "12.500", "-1.403"])]
-    with pytest.warns(UserWarning, match="If it parts thousands, pass --decimal ,"):
+    with pytest.raises(ValueError, match="or --decimal , for the second"):
         read(lines)
     assert read(lines, "--decimal", ",").data.X.columns[0].tolist() == [950, 1200, 12500, -1403]
     assert read([*lines, f"2.34{unit};0"]).data.X.columns[0].tolist() == [950, 1.2, 12.5, -1.403, 2.34]
@@ -122,11 +122,13 @@ def test_na_among_codes_is_asked_about(read):
     lines = ["EU;0", "NA;1", "APAC;0"]
     with pytest.warns(UserWarning, match="--not-missing NA"):
         read(lines)
+    with pytest.raises(ValueError, match=r"empty cells too.* --not-missing NA"):
+        read([*lines, ";1"])
     assert read(lines, "--missing", "NA").data.X.columns[0].tolist() == ["EU", None, "APAC"]
 
 
-def test_rows_between_two_ditto_marks_are_missed_aloud(read):
-    with pytest.warns(UserWarning, match="starts on line 3 .* seems to hold other rows"):
+def test_rows_between_two_ditto_marks_are_refused(read):
+    with pytest.raises(ValueError, match=r"starts on line 3 .* seems to hold other rows"):
         read(["a;0", '";1', "b;0", '";1', "c;0"])
 
 

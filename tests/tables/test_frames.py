@@ -47,11 +47,13 @@ def test_a_column_gets_its_kind_and_is_learnt(values, kind):
     assert (model.predict(X) == LATER).all()
 
 
-def test_text_that_is_nearly_of_a_kind_stays_text_with_a_warning():
-    with pytest.warns(UserWarning, match="'x' looks like dates.*No cell shows the order"):
-        assert fitted({"x": ["01/02/2024"] * 100 + ["01/03/2024"] * 100}).is_categorical_.all()
-    with pytest.warns(UserWarning, match="'x' looks like numbers.*'broken'"):
-        assert fitted({"x": [f"{i}.5" for i in ROWS[1:]] + ["broken"]}).is_categorical_.all()
+def test_text_that_is_nearly_of_a_kind_is_refused_unless_it_is_categorical():
+    with pytest.raises(ValueError, match=r"'x' has '01/02/2024'.*No cell shows the order"):
+        fitted({"x": ["01/02/2024"] * 100 + ["01/03/2024"] * 100})
+    X = pd.DataFrame({"x": [f"{i % 20}.5" for i in ROWS[1:]] + ["broken"]})
+    with pytest.raises(ValueError, match=r"'x' has 'broken'.*give it a categorical type"):
+        fitted(X)
+    assert fitted(X.astype("category")).is_categorical_.all()
 
 
 @pytest.mark.parametrize(
@@ -75,16 +77,16 @@ def test_a_cell_of_another_kind_is_refused_by_column_row_and_value(trained, give
         model.predict(pd.DataFrame({"x": given}))
 
 
-def test_the_order_of_a_date_is_remembered_and_a_missing_zone_is_said():
+def test_the_order_of_a_date_is_remembered_and_a_missing_zone_is_refused():
     model = fitted({"x": DAYS.strftime("%d/%m/%Y").tolist()})
     assert model.predict({"x": ["01/06/2024", "06/01/2024"]}).tolist() == [True, False]
     zoned = fitted(pd.DataFrame({"x": DAYS.tz_localize("Asia/Tokyo")}))
     assert (
         zoned.predict(pd.DataFrame({"x": DAYS.tz_localize("Asia/Tokyo").tz_convert("EST")})) == LATER
     ).all()
-    with pytest.warns(UserWarning, match="no zone"):
+    with pytest.raises(ValueError, match="no zone"):
         zoned.predict(pd.DataFrame({"x": DAYS}))
-    with pytest.warns(UserWarning, match="had none in training"):
+    with pytest.raises(ValueError, match="had none in training"):
         model.predict(pd.DataFrame({"x": DAYS.tz_localize("UTC")}))
 
 

@@ -33,7 +33,7 @@ def test_a_formatted_number_reads_as_itself(cents, form):
         ("₹1,23,456", 123456, "₹"),
         ("5 USD", 5, "$"),
         ("R$ 7", 7, "R$"),
-        ("36 months", 36, "month"),
+        ("36 months", 36, "months"),
         ("20.5°C", 20.5, "°C"),
         ("80m2", 80, "m2"),
         ("-Inf", -math.inf, ""),

@@ -114,6 +114,17 @@ def _dialect(command: argparse.ArgumentParser, columns: bool = True) -> None:
         group.add_argument(
             "--dates", choices=["dmy", "mdy", "ymd"], help="the order in a date such as 01/02/2024"
         )
+        group.add_argument(
+            "--first-year",
+            type=_whole,
+            metavar="YEAR",
+            help="years of two digits are among the hundred from this one",
+        )
+        group.add_argument(
+            "--durations",
+            choices=["h:m", "m:s"],
+            help="whether 59:30 is hours and minutes, or minutes and seconds",
+        )
 
 
 def _columns(command: Any, required: bool) -> None:
@@ -123,20 +134,20 @@ def _columns(command: Any, required: bool) -> None:
         "--positive", metavar="LABEL", help="the positive label (default: the second, sorted)"
     )
     command.add_argument(
-        "--drop", nargs="+", action="extend", default=[], metavar="COLUMN", help="columns to leave out"
+        "--label-case",
+        choices=["merge", "keep"],
+        help="for labels such as yes and Yes: read all in lower case, or keep them apart",
     )
-    command.add_argument(
-        "--text",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="COLUMN",
-        help="columns to read as categories",
-    )
+    for flag, meaning in (
+        ("--drop", "columns to leave out"),
+        ("--text", "columns to read as categories"),
+        ("--numbers", "columns to read as numbers, although they look like codes"),
+    ):
+        command.add_argument(flag, nargs="+", action="extend", default=[], metavar="COLUMN", help=meaning)
 
 
 def _labelled_table(command: argparse.ArgumentParser) -> None:
-    command.add_argument("file", help="a CSV (also gzipped) or Parquet table")
+    command.add_argument("file", help="a CSV (also gzipped) or Parquet table, or a folder of Parquet parts")
     _columns(command, required=True)
     command.add_argument(
         "--costs",
@@ -281,7 +292,12 @@ def bench_flags(
     )
     own = command.add_argument_group("your own data")
     own.add_argument("--pool", metavar="FILE", help="a pool file, as Pool.write makes")
-    own.add_argument("--table", dest="file", metavar="FILE", help="a CSV (also gzipped) or Parquet table")
+    own.add_argument(
+        "--table",
+        dest="file",
+        metavar="FILE",
+        help="a CSV (also gzipped) or Parquet table, or a folder of Parquet parts",
+    )
     _columns(own, required=False)
     own.add_argument(
         "--data", metavar="FOLDER", help="holds german, bank, wine_white and satimage as .csv.gz"
@@ -399,7 +415,7 @@ def parser() -> argparse.ArgumentParser:
 
     predict = add("predict", "apply a model to a table, matching columns by name")
     predict.add_argument("model", help="a file written by `fit`, `sweep -o` or a classifier's save")
-    predict.add_argument("file", help="a CSV (also gzipped) or Parquet table")
+    predict.add_argument("file", help="a CSV (also gzipped) or Parquet table, or a folder of Parquet parts")
     predict.add_argument(
         "-o", "--output", metavar="FILE", help="a CSV file for the predictions (default: standard output)"
     )

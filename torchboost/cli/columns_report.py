@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 
+from .. import DataWarning
 from .report import Report
 from .tables import Labelled
 
@@ -37,7 +38,7 @@ def split_in_words(options: argparse.Namespace) -> str:
 def warn_of_suspects(table: Labelled) -> None:
     _warn_of_a_last_class(table)
     for name, suspicion in table.data.suspects().items():
-        warnings.warn(f"the column {name!r} looks like {_SUSPICIONS[suspicion]}", stacklevel=1)
+        warnings.warn(f"the column {name!r} looks like {_SUSPICIONS[suspicion]}", DataWarning, stacklevel=1)
 
 
 def _warn_of_a_last_class(table: Labelled) -> None:
@@ -47,5 +48,7 @@ def _warn_of_a_last_class(table: Labelled) -> None:
     if (codes == codes[-1]).sum() == 1 and table.data.sample_weight[-1]:
         label = table.data.y[-1].item()
         warnings.warn(
-            f"only the last row has the label {label!r}; remove it if it is a total or a footer", stacklevel=1
+            f"only the last row has the label {label!r}; remove it if it is a total or a footer",
+            DataWarning,
+            stacklevel=1,
         )

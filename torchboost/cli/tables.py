@@ -40,6 +40,11 @@ class Labelled:
             return f"Positive is {self.positive_label!r}."
         return f"The classes are {self.classes.tolist()}."
 
+    def feature_named(self, name: str) -> str:
+        """Return the only feature whose name differs from this one in case or spaces, and otherwise the name."""
+        matches = [own for own in self.data.X.names or () if _loosely(own) == _loosely(name)]
+        return matches[0] if len(matches) == 1 else name
+
     def weights_without(self, rows: ndarray) -> ndarray:
         return self.data.sample_weight * ~rows
 
@@ -54,6 +59,8 @@ def data_file(path: str, options: argparse.Namespace) -> DataFile:
         skip=flags.get("skip"),
         decimal=flags.get("decimal"),
         dates=flags.get("dates"),
+        first_year=flags.get("first_year"),
+        durations=flags.get("durations"),
         missing=flags.get("missing", ()),
         not_missing=flags.get("not_missing", ()),
         option_namer=as_flag,
@@ -78,6 +85,8 @@ def read_labelled(options: argparse.Namespace, shards: Shards, *, pool: bool = F
         options.target,
         drop=options.drop,
         text=options.text,
+        numbers=options.numbers,
+        label_case=options.label_case,
         sample_weight=column_named(options, "--weight"),
         groups=column_named(options, "--group"),
         times=column_named(options, "--time"),
@@ -98,7 +107,7 @@ def read_labelled(options: argparse.Namespace, shards: Shards, *, pool: bool = F
 
 
 def find_label(word: str, classes: ndarray, source: str) -> int:
-    """A whole number may be written as +2 or 2.0, and an accent may be stored in either of Unicode's two ways."""
+    """A whole number may be written as +2 or 2.0. Case and accents count only where they tell two labels apart."""
     labels: list[Any] = classes.tolist()
     text = word.strip()
     if text in labels:
@@ -106,7 +115,16 @@ def find_label(word: str, classes: ndarray, source: str) -> int:
     number = re.fullmatch(r"([-+]?(?:0|[1-9]\d*))(?:[.,]0+)?", text)
     if number and int(number[1]) in labels:
         return labels.index(int(number[1]))
-    for place, label in enumerate(labels):
-        if unicodedata.normalize("NFC", str(label)) == unicodedata.normalize("NFC", text):
-            return place
+    for key in _composed, _loosely:
+        matches = [place for place, label in enumerate(labels) if key(str(label)) == key(text)]
+        if len(matches) == 1:
+            return matches[0]
     raise ValueError(f"{source} names the label {word!r}, but the labels are {labels}")
+
+
+def _loosely(text: str) -> str:
+    return " ".join(_composed(text).casefold().split())
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)

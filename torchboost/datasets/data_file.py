@@ -23,9 +23,10 @@ _DELIMITERS: dict[str | None, str] = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 class DataFile:
-    r"""A CSV, gzipped CSV or Parquet file, and how it is written. Each method reads it afresh.
+    r"""A CSV, gzipped CSV or Parquet file, or a folder of Parquet parts, and how it is written.
 
-    Most files need no options, and an error names the one that would settle a doubt. A model remembers the last four.
+    Each method reads it afresh. Most files need no options, and an error names the one that would settle a doubt. A
+    model remembers those from `decimal` to `not_missing`.
 
     Args:
         encoding: Of a CSV file that is not UTF-8, such as "cp1252".
@@ -33,6 +34,8 @@ class DataFile:
         skip: The lines above a CSV file's header, if that is guessed wrong.
         decimal: The decimal mark. The other one parts thousands.
         dates: The order in a date such as 01/02/2024.
+        first_year: Years of two digits are among the hundred from this one.
+        durations: Whether 59:30 is hours and minutes, or minutes and seconds.
         missing: More words for a blank.
         not_missing: Words such as "NA" that are labels or categories, and no blanks.
         option_namer: For a program with options of its own. Given an argument's name and perhaps a value, it says
@@ -57,6 +60,8 @@ class DataFile:
         skip: int | None = None,
         decimal: Literal[".", ","] | None = None,
         dates: Literal["dmy", "mdy", "ymd"] | None = None,
+        first_year: int | None = None,
+        durations: Literal["h:m", "m:s"] | None = None,
         missing: str | Iterable[str] = (),
         not_missing: str | Iterable[str] = (),
         option_namer: OptionNamer = as_argument,
@@ -65,6 +70,10 @@ class DataFile:
             raise ValueError(f"decimal is {decimal!r}; expected '.' or ','")
         if dates not in (None, "dmy", "mdy", "ymd"):
             raise ValueError(f"dates is {dates!r}; expected 'dmy', 'mdy' or 'ymd'")
+        if durations not in (None, "h:m", "m:s"):
+            raise ValueError(f"durations is {durations!r}; expected 'h:m' or 'm:s'")
+        if first_year is not None:
+            first_year = require_integer(first_year, "first_year", 1000, 9900)
         if not isinstance(delimiter, str | None):
             raise ValueError(f"delimiter is {delimiter!r}; expected text, such as ';'")
         try:
@@ -74,7 +83,9 @@ class DataFile:
         if skip is not None:
             skip = require_integer(skip, "skip", 0)
         layout = Layout(encoding, _DELIMITERS.get(delimiter, delimiter), skip)
-        notation = Notation(decimal, dates, tuple(_words(missing)), tuple(_words(not_missing)))
+        notation = Notation(
+            decimal, dates, tuple(_words(missing)), tuple(_words(not_missing)), first_year, durations
+        )
         self._source = Source(os.fspath(path), layout, notation, option_namer)
 
     def __repr__(self) -> str:
@@ -86,25 +97,31 @@ class DataFile:
         *,
         drop: str | Iterable[str] = (),
         text: str | Iterable[str] = (),
+        numbers: str | Iterable[str] = (),
         sample_weight: str | None = None,
         groups: str | None = None,
         times: str | None = None,
         by: str | None = None,
         fp_cost: str | None = None,
         fn_cost: str | None = None,
+        label_case: Literal["merge", "keep"] | None = None,
         pool: bool = False,
         group: ProcessGroup | None = None,
     ) -> Dataset:
-        """The file as a `Dataset`, to train on. All arguments but the last two name columns.
+        """The file as a `Dataset`, to train on. All arguments but the last three name columns.
 
         Args:
-            target: The labels, which are whole numbers if all of them can be, and otherwise text.
+            target: The labels, which are whole numbers or booleans if all of them can be, and otherwise text.
             drop: Columns to leave out.
             text: Columns to read as categories, whatever they look like.
+            numbers: Columns to read as numbers, although they look like codes, as 018 does.
             sample_weight, groups, times: As for `Dataset`. These are no features.
             by, fp_cost, fn_cost: Text and numbers for a classifier's `sweep` and `mean_cost`. These stay features.
+            label_case: For labels such as yes and Yes: "merge" reads all in lower case, and "keep" as written.
             pool, group: As for `Dataset`. Each rank reads its own part of the rows.
         """
+        if label_case not in (None, "merge", "keep"):
+            raise ValueError(f"label_case is {label_case!r}; expected 'merge' or 'keep'")
         names = _names(
             target=str(target),
             groups=groups,
@@ -114,8 +131,10 @@ class DataFile:
             fp_cost=fp_cost,
             fn_cost=fn_cost,
         )
-        file = TrainingFile.read(self._source, names, _words(drop), _words(text), Shards(group))
-        return file.dataset(pool=pool)
+        file = TrainingFile.read(
+            self._source, names, _words(drop), _words(text), _words(numbers), Shards(group)
+        )
+        return file.dataset(pool=pool, label_case=label_case)
 
     def rows_for(
         self,

@@ -1,19 +1,18 @@
 """A file's rows, read by the schema of a fitted model."""
 
 import dataclasses
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from ..tables.cells import Values, Words, as_word, canonical
+from ..tables.cells import Values, Words, as_word
 from ..tables.columns import Table
 from ..tables.conversion import Unreadable, converted
-from ..tables.csv_file import CsvFile
 from ..tables.files import TableFile, Wanted
 from ..tables.schema import Notation, Schema
+from ..tables.targets import label_index
 from .source import Source, numbers_of, places_of, sheet_of
 
 _FIRST_ROWS = range(1000)
@@ -89,12 +88,11 @@ def new_rows(source: Source, training: Training, keep: list[str], others: dict[s
             rows = read(notation)
         except Unreadable:  # a cell such as 2.34 shows that the points are decimal marks
             return read(dataclasses.replace(notation, decimal="."))
-    warnings.warn(
-        f"{source.path} has no decimal comma, but the model's file had, so its points are read as parting "
-        f"thousands. If they are decimal marks, pass {source.option('decimal', '.')} and otherwise "
-        f"{source.option('decimal', ',')}",
-        stacklevel=3,
-    )
+    if file.delimiter != ";":  # which goes with decimal commas
+        schema.refuse_doubt(
+            f"{source.path} has no decimal comma, but the model's file had. If its points are decimal marks, pass "
+            f"{source.option('decimal', '.')}, and if they part thousands, {source.option('decimal', ',')}"
+        )
     return rows
 
 
@@ -114,11 +112,9 @@ def _labels(file: TableFile, place: int, classes: ndarray) -> ndarray:
     sheet = sheet_of(file, [Wanted(place, "text")], Notation())
     words = sheet.columns[0]
     assert isinstance(words, Words)
-    written = [str(as_word(label)) for label in classes.tolist()]
-    code_of = {canonical(word): code for code, word in enumerate(written)}
-    code_of |= {word: code for code, word in enumerate(written)}
-    found = [code_of.get(word, code_of.get(canonical(word), -1)) if word else -1 for word in words.distinct]
-    codes = np.array(found)[words.places]
+    written = [as_word(label) for label in classes.tolist()]
+    found = [label_index(word or "", written) for word in words.distinct]
+    codes = np.array([-1 if index is None else index for index in found])[words.places]
     if (codes < 0).any():
         row = int((codes < 0).argmax())
         raise ValueError(
@@ -130,7 +126,7 @@ def _labels(file: TableFile, place: int, classes: ndarray) -> ndarray:
 
 def _has_only_points(file: TableFile, numeric: list[Wanted], notation: Notation) -> bool:
     """Whether a CSV file's numbers are all plain ones, and some have decimals."""
-    if not isinstance(file, CsvFile):
+    if file.delimiter is None:
         return False
     with_points = dataclasses.replace(notation, decimal=".")
     if not all(isinstance(cells, Values) for cells in file.cells(numeric, with_points, _FIRST_ROWS)):

@@ -66,7 +66,7 @@ def numbers_of(
     sheet: Sheet, notation: Notation, shards: Shards = ALONE, *, may_be_times: bool = False
 ) -> ndarray:
     """The sheet's one column."""
-    table = Table.of(training_table(sheet, shards, notation, numeric=True))
+    table = Table.of(training_table(sheet, shards, notation, numbers={0}, numeric=True))
     kind = table.schema.columns[0].kind
     if kind not in ("number", "boolean") and not may_be_times:
         raise ValueError(

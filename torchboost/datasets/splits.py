@@ -3,7 +3,6 @@
 Each function gives a mask of this rank's rows, which holds a `share` of those in the mask `among`.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ..runtime.cautions import DataWarning, warn
 from ..runtime.sampling import class_counts, hold_out
 from ..runtime.shards import Shards
 from ..tables.cells import plain
@@ -61,10 +61,11 @@ def warn_if_far_from(share: float, held: Tensor, among: Tensor, shards: Shards) 
     count, total = shards.sum(torch.stack([held.sum(), among.sum()])).tolist()
     wanted = round(share * total)
     if wanted and not wanted / 3 <= count <= 2 * wanted:
-        warnings.warn(
-            f"{count:,} of {total:,} rows are held out, where {wanted:,} were wanted, since rows of one group or "
-            "one time stay together, and there are few of those",
-            stacklevel=3,
+        warn(
+            DataWarning(
+                f"{count:,} of {total:,} rows are held out, where {wanted:,} were wanted, since rows of one group or "
+                "one time stay together, and there are few of those"
+            )
         )
 
 
@@ -75,7 +76,7 @@ def as_times(times: Any, rows: int, shards: Shards) -> ndarray:
             raise ValueError(
                 f"times has shape {np.shape(plain(times))}; expected ({rows},), a time for each row"
             )
-    table = Table.of(training_table({"times": plain(times)}, shards, numeric=True))
+    table = Table.of(training_table({"times": plain(times)}, shards, numbers={0}, numeric=True))
     seconds = np.array(table.columns[0], float)
     with shards.together():
         if np.isnan(seconds).any():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,16 +10,18 @@ import numpy as np
 from numpy import ndarray
 
 from ..runtime.shards import Shards
-from ..tables.cells import Sheet, Words
+from ..tables.cells import TRUTHS, Sheet, Words, composed, loosely
 from ..tables.columns import training_table
 from ..tables.conversion import categories_of
 from ..tables.files import Wanted
 from ..tables.schema import Schema
+from ..tables.targets import TOTAL, spelt_alike
 from .dataset import Dataset, Labels
 from .source import Source, numbers_of, places_of, sheet_of
 
 _OF_WORDS = "target", "groups", "by"
 _NEVER_FEATURES = "target", "groups", "sample_weight", "times"
+_FEWEST_ROWS = 30  # among which a last label that is the sum of the others is no chance
 _NEVER_BLANK = {"groups": "a value", "times": "a number, or a date such as 2024-01-31"}
 
 
@@ -27,7 +30,7 @@ class TrainingFile:
     """This rank's cells.
 
     Attributes:
-        text: The places among the `features` of those that are to be categories.
+        text, numbers: The places among the `features` of those that are to be categories, and numbers.
         named: A sheet of one column for each argument that names one.
         left_out: In words, the columns that are no features although no argument said so.
     """
@@ -36,12 +39,19 @@ class TrainingFile:
     shards: Shards
     features: Sheet
     text: set[int]
+    numbers: set[int]
     named: dict[str, Sheet]
     left_out: list[str]
 
     @classmethod
     def read(
-        cls, source: Source, names: dict[str, str | None], drop: list[str], text: list[str], shards: Shards
+        cls,
+        source: Source,
+        names: dict[str, str | None],
+        drop: list[str],
+        text: list[str],
+        numbers: list[str],
+        shards: Shards,
     ) -> Self:
         """`names` has the columns that `DataFile.labelled` was given, by argument."""
         with shards.together(), source.opened(names["target"]) as file:
@@ -54,6 +64,12 @@ class TrainingFile:
             if not used:
                 raise ValueError(f"{file.path} has no feature beside the target")
             as_text = {file.place(name, file.option("text")) for name in text}
+            as_numbers = {file.place(name, file.option("numbers")) for name in numbers}
+            if both := as_text & as_numbers:
+                raise ValueError(
+                    f"{file.option('text')} and {file.option('numbers')} both name {file.names[min(both)]!r}; "
+                    "leave one out"
+                )
             wanted = [Wanted(place, "text" if place in as_text else "feature") for place in used]
             wanted += [
                 Wanted(place, "text" if argument in _OF_WORDS else "type")
@@ -65,16 +81,22 @@ class TrainingFile:
             shards=shards,
             features=sheet[: len(used)],
             text={position for position, place in enumerate(used) if place in as_text},
+            numbers={position for position, place in enumerate(used) if place in as_numbers},
             named={argument: sheet[at : at + 1] for at, argument in enumerate(named, len(used))},
             left_out=[
                 repr(file.names[place]) if file.names[place] else f"column {place + 1}" for place in left_out
             ],
         )
 
-    def dataset(self, *, pool: bool) -> Dataset:
-        labels = self._labels()
+    def dataset(self, *, pool: bool, label_case: str | None) -> Dataset:
+        labels = self._labels(label_case)
         features = training_table(
-            self.features, self.shards, self.source.notation, text=self.text, literal=pool
+            self.features,
+            self.shards,
+            self.source.notation,
+            text=self.text,
+            numbers=self.numbers,
+            literal=pool,
         )
         others = {argument: self._column(argument) for argument in self.named if argument != "target"}
         data = Dataset(
@@ -92,17 +114,34 @@ class TrainingFile:
         data._left_out = self.left_out
         return data
 
-    def _labels(self) -> Labels:
-        """Whole numbers if that is all that any rank has, and otherwise text."""
+    def _labels(self, label_case: str | None) -> Labels:
+        """Whole numbers or booleans if that is all that any rank has, and otherwise text."""
         with self.shards.together():
             words = self._words("target")
             if len(blank := words.blank_rows()):
                 raise ValueError(self._lack_of_labels(blank))
         text = list(map(str, words.distinct))
-        numbers = [_whole_number(word) for word in text]
-        all_whole = all(self.shards.share(None not in numbers))
+        own_counts: Counter[str] = Counter()
+        for word, count in zip(text, np.bincount(words.places).tolist()):
+            own_counts[word] += count
+        counts = sum(self.shards.share(own_counts), Counter[str]())
         name = f"the column {self.named['target'].name(0)}"
-        return Labels(np.array(numbers if all_whole else text), words.places, name)
+        _refuse_totals(self.shards.share(text[words.places[-1]])[-1], counts, name)
+
+        if all(_whole_number(word) is not None for word in counts):
+            return Labels(np.array([_whole_number(word) for word in text]), words.places, name)
+        if all(word.lower() in TRUTHS for word in counts):
+            return Labels(np.array([TRUTHS[word.lower()] for word in text]), words.places, name)
+        if label_case == "merge":
+            return Labels(np.array([loosely(word) for word in text]), words.places, name)
+        spelling = {composed(word): word for word in sorted(counts)}  # an accent may be stored in two ways
+        if label_case is None and (pairs := spelt_alike(spelling)):
+            merge, keep = (self.source.option("label_case", choice) for choice in ("merge", "keep"))
+            raise ValueError(
+                f"{name} has labels that differ only in case or spaces: {pairs}. Pass {merge} to read them all in "
+                f"lower case, or {keep} if they are different classes"
+            )
+        return Labels(np.array([spelling[composed(word)] for word in text]), words.places, name)
 
     def _lack_of_labels(self, blank: ndarray) -> str:
         sheet = self.named["target"]
@@ -142,6 +181,15 @@ class TrainingFile:
         """As the file has them, with None for a blank."""
         schema = dataclasses.replace(Schema.implied(1, None, {0}), notation=self.source.notation)
         return categories_of(self.named[argument].columns[0], schema, 0)
+
+
+def _refuse_totals(last: str, counts: Counter[str], name: str) -> None:
+    """A row of totals would pass for a class of one row. `counts` has the rows of each label."""
+    if counts[last] > 1 or counts.total() < _FEWEST_ROWS:
+        return
+    others = sum((_whole_number(word) or 0) * count for word, count in counts.items() if word != last)
+    if TOTAL.fullmatch(last) or (others > 1 and _whole_number(last) == others):
+        raise ValueError(f"{name} has {last!r} in the last row alone, so that is a row of totals; remove it")
 
 
 def _whole_number(word: str) -> int | None:

@@ -25,6 +25,7 @@ no one type. A column of *text* is text on purpose, and one of *categories* has 
 """
 
 MAX_COLUMNS = 100_000
+EXACT = 2**53  # float64 holds every whole number below it
 FEW_WORDS = 32  # distinct ones, which do well as categories
 TRUTHS = {"true": True, "false": False}
 TRANSLATED_TRUTHS = {  # as spreadsheets write them
@@ -96,6 +97,11 @@ class Sheet:
 
     def name(self, place: int) -> str:
         return repr(self.names[place]) if self.names else str(place)
+
+    def how_to_get_text(self, place: int) -> str:
+        if self.option and self.names:
+            return f"pass {self.option('text', self.names[place])}"
+        return "give it a categorical type in a frame"
 
     def row_in_words(self, row: int) -> str:
         if self.path is None:

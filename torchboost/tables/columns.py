@@ -11,10 +11,10 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..runtime.shards import ALONE, Shards
-from .cells import Kind, Sheet, Values, composed, plain
+from .cells import EXACT, Kind, Sheet, Values, composed, plain
 from .conversion import converted
 from .frames import as_sheet
-from .inference import inferred
+from .inference import inferred, require_apart
 from .schema import Column, Notation, Schema
 from .units import Unit
 
@@ -109,32 +109,47 @@ def training_table(
     notation: Notation = _NO_FLAGS,
     *,
     text: Container[int] = (),
+    numbers: Container[int] = (),
     literal: bool = False,
     numeric: bool = False,
 ) -> Table | Tensor:
     """Read `X` by the schema that all ranks' rows suggest. A numeric array is a tensor, and is not copied.
 
-    If the table must be `numeric`, what would be categories is read as numbers, or refused.
+    What would be categories is read as numbers, or refused, in the columns `numbers`, and in all of a `numeric` table.
     """
     with shards.together():
         given = table_or_sheet(X)
         if isinstance(given, Table):
             given.require_read()
+        elif isinstance(given, Tensor):
+            require_exact(given)
     shards.require_same(given.shape[1], "number of columns")
     if not any(shards.share(isinstance(given, Sheet))):
         assert not isinstance(given, Sheet)
         return given
     sheet = given if isinstance(given, Sheet) else _as_numbers(given)
-    schema = inferred(sheet, notation, shards, text=text, literal=literal)
-    if numeric:
-        columns = tuple(Column("number") if own.kind == "category" else own for own in schema.columns)
-        schema = dataclasses.replace(schema, columns=columns)
+    schema = inferred(sheet, notation, shards, text=text, numbers=numbers, literal=literal)
+    columns = tuple(
+        Column("number") if own.kind == "category" and (numeric or place in numbers) else own
+        for place, own in enumerate(schema.columns)
+    )
+    schema = dataclasses.replace(schema, columns=columns)
     with shards.together():
         cells = converted(sheet, schema, may_be_text=not numeric)
     types = zip(*shards.share([column.dtype for column in cells]))  # a rank may hold float32, and another not
     return Table(
         schema, [column.astype(np.result_type(*own), copy=False) for column, own in zip(cells, types)]
     )
+
+
+def require_exact(matrix: Tensor) -> None:
+    """Refuse to train on whole numbers that would be merged as floats."""
+    if matrix.dtype != torch.int64 or not len(matrix):
+        return
+    is_long = (matrix.amax(0) >= EXACT) | (matrix.amin(0) <= -EXACT)
+    for place in is_long.nonzero().flatten().tolist():
+        advice = "give it a categorical type in a frame, and otherwise convert X to floats"
+        require_apart(matrix[:, place].unique().tolist(), str(place), advice)
 
 
 def read_by(schema: Schema, given: Table | Sheet | Tensor, source: str = "X") -> Table | Tensor:

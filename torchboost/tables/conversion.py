@@ -1,6 +1,5 @@
 """Cells as the kinds that a schema gives them. Nothing here decides a kind."""
 
-import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NoReturn
@@ -93,7 +92,8 @@ class _Conversion:
     def _parsed(self, cells: Words) -> ndarray:
         notation = self.schema.notation
         words = [word for word in cells.distinct if word and blank_key(word) not in notation.blank_values]
-        parser = parser_for(self.column, notation, words, literal=self.schema.literal)
+        column = parser_for(self.column, notation, words).settled() if self.schema.strict else self.column
+        parser = parser_for(column, notation, words, literal=self.schema.literal)
         values = {word: parser.value(word) for word in words}
         found = [values.get(word or "", np.nan) for word in cells.distinct]
         is_stray = np.array([value is None for value in found], bool)[cells.places]
@@ -102,12 +102,20 @@ class _Conversion:
             if self.sheet.names and word.lstrip("\ufeff") == self.sheet.names[self.place]:
                 self._refuse(word, is_stray, "That row repeats the header, as in joined files, so remove it")
             advice = parser.cause(word, self.sheet.option) or self._advice(word, values, is_stray)
-            may_be_codes = len(values) <= FEW_WORDS or not numerals.is_known(self.column.unit)
+            is_typed = cells.origin != "file"
+            may_be_codes = is_typed or len(values) <= FEW_WORDS or not numerals.is_known(self.column.unit)
             self._refuse(word, is_stray, advice + (self._text_advice() if may_be_codes else ""))
-        if doubt := parser.doubt(self.sheet.option):
-            warnings.warn(f"the column {self.sheet.name(self.place)} has {doubt}", stacklevel=2)
-        self._warn_of_zones(parser.kinds)
+        if (doubt := parser.doubt(self.sheet.option)) and not self._has_decimal_points_beside(cells):
+            self.schema.refuse_doubt(f"the column {self.sheet.name(self.place)} has {doubt}")
+        self._require_zones_alike(parser.kinds)
         return np.array(found, float)[cells.places]
+
+    def _has_decimal_points_beside(self, cells: Words) -> bool:
+        """Whether another column of a CSV file shows that the points in this one's numbers are decimal marks."""
+        if self.column.kind != "number" or cells.origin != "file":
+            return False
+        others = (other.numbers for other in self.sheet.columns if isinstance(other, Values))
+        return any((np.modf(numbers)[0] > 0).any() for numbers in others)
 
     def _without_blank_numbers(self, numbers: ndarray) -> ndarray:
         if blank := blank_numbers(self.schema, self.column):
@@ -126,22 +134,24 @@ class _Conversion:
             advice = "Mend the cell"
         elif any(wanted in kinds and cells.kind in kinds for kinds in _ALIKE):
             if cells.kind in times.MOMENTS and not np.isnan(numbers).all():
-                self._warn_of_zones({cells.kind})
+                self._require_zones_alike({cells.kind})
             return
         else:
             is_stray = ~np.isnan(numbers)
         if is_stray.any():
             self._refuse(str(cells.in_words(numbers[is_stray.argmax()])), is_stray, advice)
 
-    def _warn_of_zones(self, kinds: set[Kind]) -> None:
+    def _require_zones_alike(self, kinds: set[Kind]) -> None:
         name = self.sheet.name(self.place)
         if self.column.kind == "zoned time" and kinds - {"zoned time"}:
-            warnings.warn(f"the column {name} has times with no zone, which are read as UTC", stacklevel=2)
+            self.schema.refuse_doubt(
+                f"the column {name} has times with no zone, but training has times with one, so they may be hours "
+                "off. Give each its zone, as in 2024-01-31 14:05+01:00"
+            )
         elif self.column.kind != "zoned time" and "zoned time" in kinds:
-            warnings.warn(
-                f"the column {name} has times with a zone, but had none in training; they are read as a clock in "
-                "UTC shows them",
-                stacklevel=2,
+            self.schema.refuse_doubt(
+                f"the column {name} has times with a zone, but had none in training, so they may be hours off. "
+                "Write them without it, as the clocks of training would show them"
             )
 
     def _refuse(self, word: str, is_stray: ndarray, advice: str) -> NoReturn:
@@ -164,6 +174,8 @@ class _Conversion:
         return advice
 
     def _text_advice(self) -> str:
-        if not (self.may_be_text and self.sheet.option and self.sheet.names):
-            return ""
-        return f". If the column holds codes, pass {self.sheet.option('text', self.sheet.names[self.place])}"
+        return (
+            f". If the column holds codes, {self.sheet.how_to_get_text(self.place)}"
+            if self.may_be_text
+            else ""
+        )

@@ -13,7 +13,7 @@ from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from . import frames, numerals
-from .cells import Cells, Values
+from .cells import EXACT, Cells, Values
 from .files import Wanted
 from .schema import Notation
 
@@ -47,6 +47,7 @@ class _NumberColumn:
         self._needs_tidying = notation.decimal == ","
         self._doubts_points = doubts_points
         self._has_points = False
+        self._is_exact = True
 
     def add(self, part: Any) -> None:
         if self._room is None:
@@ -60,6 +61,7 @@ class _NumberColumn:
             pointed = part.filter(pc.match_substring(part, ".")).to_pylist()
             self._doubts_points = all(numerals.may_have_thousands(word.strip()) for word in pointed)
             self._has_points |= bool(pointed)
+        self._is_exact &= largest < EXACT
         end = self._count + len(numbers)
         self._room = self._enough(self._room, end, largest)
         self._room[self._count : end] = numbers
@@ -68,7 +70,10 @@ class _NumberColumn:
     def cells(self) -> Cells | None:
         if self._room is None or (self._doubts_points and self._has_points):
             return None
-        return Values(self._room[: self._count], "number")
+        numbers = self._room[: self._count]
+        rounded = numbers[:0] if self._is_exact else numbers[np.abs(numbers) >= EXACT]
+        may_have_merged = len(np.unique(rounded)) < len(rounded)
+        return None if may_have_merged else Values(numbers, "number")
 
     def _enough(self, room: ndarray, rows: int, largest: float) -> ndarray:
         """This room if it is long and wide enough, and otherwise a new one with the same numbers."""

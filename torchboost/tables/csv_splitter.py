@@ -4,7 +4,6 @@ import io
 import itertools
 import re
 import uuid
-import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,6 +14,7 @@ import duckdb
 import fsspec
 import torch
 
+from ..runtime.cautions import DataWarning, warn
 from .csv_pieces import pieces, with_blank_rows_emptied
 from .files import quoted
 from .header import LONGEST_LINE
@@ -22,6 +22,7 @@ from .header import LONGEST_LINE
 TOO_LONG = "Maximum line size"  # in DuckDB's words
 _MOST_AT_ONCE = 4  # pieces, to keep memory low on many cores
 _TOO_MANY_FOR_CHANCE = 8  # delimiters in a cell of prose, each on the line where a row would have it
+_SHARE_BY_CHANCE = 0.1  # of the cells of several lines, that may look like rows
 MEMORY = fsspec.filesystem("memory")  # where DuckDB finds the text, so a connection must register it
 _QUOTED_CELL = re.compile(r'(?<![^,;\t| \n])"(?:[^"\n]|"")*+"(?![^,;\t| \n])')  # on one line
 _AS_IT_IS = "header = false, hive_partitioning = false, comment = ''"
@@ -81,8 +82,8 @@ class Splitter:
     def _split(self, piece: _Piece, places: list[int]) -> list[Any]:
         table = self._selected(piece, ", ".join(self._columns[place] for place in places))
         may_have_swallowed_rows = len(table) < len(piece.lines) and b'"' in piece.content
-        if may_have_swallowed_rows and len(self._columns) > 1 and not self._has_warned:
-            self._warn_of_swallowed_rows(piece)
+        if may_have_swallowed_rows and len(self._columns) > 1:
+            self._check_for_swallowed_rows(piece)
         return table.to_batches()
 
     def _selected(self, piece: _Piece, columns: str) -> Any:
@@ -104,22 +105,28 @@ class Splitter:
                 cause = self._cause(str(error), piece, int(row[1]))
                 raise ValueError(f"cannot read {self._path}: {cause}") from None
 
-    def _warn_of_swallowed_rows(self, piece: _Piece) -> None:
-        """Two stray quotes in one column make one legal cell of all that lies between them."""
+    def _check_for_swallowed_rows(self, piece: _Piece) -> None:
+        """Two stray quotes in one column make one legal cell of all that lies between them.
+
+        Where many cells have several lines, a few look like rows by chance, so such a file is not refused.
+        """
         cells = (f"CASE WHEN contains({column}, chr(10)) THEN {column} END" for column in self._columns)
         of_several_lines = self._selected(piece, f"coalesce({', '.join(cells)})").column(0).drop_null()
-        cell = next(filter(self._is_cut_from_rows, of_several_lines.to_pylist()), None)
-        if cell is None or self._has_warned:  # another thread may have, meanwhile
+        suspects = list(filter(self._is_cut_from_rows, of_several_lines.to_pylist()))
+        if not suspects:
             return
-        self._has_warned = True
-        as_written = '"' + cell.replace('"', '""') + '"'
+        as_written = '"' + suspects[0].replace('"', '""') + '"'
         start = piece.content.find(as_written.encode())
         line = piece.lines.start + piece.content.count(b"\n", 0, start)
-        warnings.warn(
-            f"a cell that starts on line {line} of {self._path} seems to hold other rows of the table, which are "
-            "then left out. Look for a stray quote there, such as a ditto mark",
-            stacklevel=1,
+        message = (
+            f"a cell that starts on line {line} of {self._path} seems to hold other rows of the table. Look for a "
+            "stray quote there, such as a ditto mark"
         )
+        if len(suspects) > _SHARE_BY_CHANCE * len(of_several_lines):
+            raise ValueError(f"{message}. If the cell is meant, save the table as Parquet")
+        if not self._has_warned:
+            self._has_warned = True
+            warn(DataWarning(message))
 
     def _is_cut_from_rows(self, cell: str) -> bool:
         """It holds the end of one row, any whole ones, and the start of another."""

@@ -1,6 +1,5 @@
 """Columns of text as numbers: each category gets a code, in an order that a threshold can use."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
@@ -10,6 +9,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ..runtime import cautions
 from ..runtime.inputs import as_tensor
 from ..runtime.shards import Shards
 from .cells import factorize
@@ -45,10 +45,11 @@ class Encoder:
             own = np.bincount(places * classes + truth, mass, len(words) * classes).reshape(-1, classes)
             counts = _pooled(shards.share((words, own * unit)))
             if len(counts) > MAX_CATEGORIES:
-                warnings.warn(
-                    f"the column {table.name(position)} has {len(counts):,} categories. The {MAX_CATEGORIES:,} "
-                    "commonest are kept, and the rest count as missing",
-                    stacklevel=2,
+                cautions.warn(
+                    cautions.DataWarning(
+                        f"the column {table.name(position)} has {len(counts):,} categories. The {MAX_CATEGORIES:,} "
+                        "commonest are kept, and the rest count as missing"
+                    )
                 )
             categories[position] = _ordered(counts)
         return cls(categories)
@@ -107,10 +108,11 @@ class Encoder:
                 if len(self.categories[position]) == MAX_CATEGORIES:
                     fate = f"not among the {MAX_CATEGORIES:,} commonest in training"
         if unseen:
-            warnings.warn(
-                f"categories that were {fate} count as missing: {'; '.join(unseen)}. Rows that training held out "
-                "do not count as seen",
-                stacklevel=6,
+            cautions.warn(
+                cautions.DataWarning(
+                    f"categories that were {fate} count as missing: {'; '.join(unseen)}. Rows that training held out "
+                    "do not count as seen"
+                )
             )
         return as_tensor(matrix, "X")
 

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..runtime.inputs import as_tensor
 from .cells import (
+    EXACT,
     Cells,
     Kind,
     Origin,
@@ -28,7 +29,6 @@ from .cells import (
 from .numerals import Typed
 from .units import DAY
 
-_EXACT = 2**53  # float64 holds every whole number below it
 _PERIODS = {
     "M": "M",
     "D": "D",
@@ -247,6 +247,8 @@ def _of_column(given: Any, array: ndarray, name: str) -> Cells:
     series = nw.from_native(given, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         return of_series(series)
+    if array.dtype.kind in "iu" and max(-int(array.min(initial=0)), int(array.max(initial=0))) >= EXACT:
+        return _words(array.astype(object), "objects")
     if array.dtype.kind in "biuf":
         return Values(array, "boolean" if array.dtype.kind == "b" else "number")
     if array.dtype.kind == "M":
@@ -264,7 +266,7 @@ def _of_numbers(series: Any) -> Cells:
         return _of_objects(np.fromiter(series.to_list(), object, len(series)), repr(series.name))
     if series.dtype.is_integer():
         filled = series.drop_nulls()
-        if len(filled) and max(-int(filled.min()), int(filled.max())) >= _EXACT:
+        if len(filled) and max(-int(filled.min()), int(filled.max())) >= EXACT:
             return _words(np.fromiter(series.to_list(), object, len(series)), "objects")
     return Values(series.cast(nw.Float32 if series.dtype == nw.Float32 else nw.Float64).to_numpy(), "number")
 

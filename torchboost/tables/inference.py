@@ -1,20 +1,31 @@
 """Decides what each column is, from its training cells. No other code does."""
 
 import re
-import warnings
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from ..runtime.cautions import DataWarning, warn
 from ..runtime.shards import Shards
 from . import numerals, times
-from .cells import FEW_WORDS, TRANSLATED_TRUTHS, TRUTHS, Cells, Kind, Origin, Sheet, Values, Words, canonical
-from .options import OptionNamer
-from .parsers import Moments, Numbers, parser_for
+from .cells import (
+    EXACT,
+    FEW_WORDS,
+    TRANSLATED_TRUTHS,
+    TRUTHS,
+    Cells,
+    Kind,
+    Origin,
+    Sheet,
+    Values,
+    Words,
+    canonical,
+)
+from .parsers import Moments, Numbers, Spans
 from .schema import BLANKS, Column, Notation, Schema, blank_key
 
 MAX_DISTINCT = 1_000_000  # categories in a column
@@ -23,14 +34,24 @@ _TRIED = 200  # distinct words, of which one must be of a kind for the rest to b
 _PADDED = re.compile(r"[-+]?0[0-9]+")
 _INITIALS = re.compile(r"[A-Z]{2,5}")
 _WHOLE = re.compile(r"[-+]?[0-9]+(?:\.0+)?")
+_LONG_WHOLE = re.compile(r"[-+]?[0-9]{16,300}")
 _WIDEST_FIRST: tuple[Kind, ...] = "zoned time", "time", "date", "duration", "time of day", "number", "boolean"
 _SUREST_FIRST: tuple[Origin, ...] = "categories", "text", "file", "objects"
 
 
 def inferred(
-    sheet: Sheet, notation: Notation, shards: Shards, *, text: Container[int] = (), literal: bool = False
+    sheet: Sheet,
+    notation: Notation,
+    shards: Shards,
+    *,
+    text: Container[int] = (),
+    numbers: Container[int] = (),
+    literal: bool = False,
 ) -> Schema:
-    """All ranks get the schema of all their rows. The columns `text` hold categories, whatever they look like."""
+    """All ranks get the schema of all their rows.
+
+    Whatever they look like, the columns `text` hold categories, and the columns `numbers` hold no codes.
+    """
     own = [cells.origin if isinstance(cells, Words) else _kind_of(cells) for cells in sheet.columns]
     columns = []
     for place, found in enumerate(zip(*shards.share(own))):
@@ -39,9 +60,21 @@ def inferred(
             columns.append(Column(next((kind for kind in _WIDEST_FIRST if kind in found), "number")))
             continue
         counts = _counts(sheet.columns[place], shards)
-        census = _Census(sheet.name(place), counts, origin or "objects", notation, sheet.option)
+        has_blanks = bool(counts.pop("", 0))
+        census = _Census(sheet, place, counts, has_blanks, origin or "objects", notation, place in numbers)
         columns.append(census.categories() if place in text else census.column(literal))
-    return Schema(sheet.names, tuple(columns), notation, literal)
+    return Schema(sheet.names, tuple(columns), notation, literal, strict=True)
+
+
+def require_apart(whole_numbers: Iterable[int], name: str, advice: str) -> None:
+    """Refuse a column in which two whole numbers, such as long identifiers, would become one float."""
+    seen: dict[float, int] = {}
+    for number in whole_numbers:
+        if abs(number) >= EXACT and (other := seen.setdefault(float(number), number)) != number:
+            raise ValueError(
+                f"the column {name} has {other} and {number}, which are too long to be told apart as numbers. "
+                f"Drop it if it is an identifier. If it holds codes, {advice}"
+            )
 
 
 def _kind_of(cells: Values) -> Kind | None:
@@ -51,12 +84,13 @@ def _kind_of(cells: Values) -> Kind | None:
 
 
 def _counts(cells: Cells, shards: Shards) -> Counter[str]:
+    """Count each word's rows, on all ranks. Blanks count under the empty word."""
     words = cells if isinstance(cells, Words) else cells.as_words()
     counts: Counter[str] = Counter()
     for distinct, rows in shards.share((words.distinct, np.bincount(words.places).tolist())):
         for word, count in zip(distinct, rows):
-            if word and count:
-                counts[word] += count
+            if count:
+                counts[word or ""] += count
     return counts
 
 
@@ -71,11 +105,17 @@ class _Guess(NamedTuple):
 class _Census:
     """A column's words, with the number of rows of each."""
 
-    name: str
+    sheet: Sheet
+    place: int
     counts: Counter[str]
+    has_blanks: bool
     origin: Origin
     notation: Notation
-    option: OptionNamer | None
+    has_quantities: bool  # as the user has said
+
+    @property
+    def name(self) -> str:
+        return self.sheet.name(self.place)
 
     def column(self, literal: bool) -> Column:
         words = [word for word in self.counts if blank_key(word) not in self.notation.blank_values]
@@ -93,27 +133,39 @@ class _Census:
             return Column("boolean")
         for guess in self._guesses(words):
             if self._is_likely(guess, words):
-                return self._checked(guess.column, words)
-        self._warn_of_doubts(words)
+                if not self.has_quantities:
+                    self._require_apart(guess.alike)
+                return guess.column
+        if all(map(times.is_like_a_moment, words)):
+            warn(
+                DataWarning(
+                    f"the column {self.name} looks like times, but is read as categories, since {words[0][:80]!r} "
+                    "is in no form that is read for sure. Write them as 2024-01-31 or 2024-01-31 14:05+01:00"
+                )
+            )
+        self._check_na_among_codes(words)
         return self.categories()
 
-    def _warn_of_doubts(self, words: list[str]) -> None:
-        """In a column that comes out as categories."""
-        if all(map(times.is_like_a_moment, words)):
-            warnings.warn(
-                f"the column {self.name} looks like times, but is read as categories, since {words[0][:80]!r} is in "
-                "no form that is read for sure. Write them as 2024-01-31 or 2024-01-31 14:05+01:00",
-                stacklevel=2,
-            )
+    def _require_apart(self, words: list[str]) -> None:
+        option = self.sheet.option
+        rounding = "convert it to floats"
+        if option and self.sheet.names:
+            rounding = f"pass {option('numbers', self.sheet.names[self.place])}"
+        whole = (int(word) for word in words if _LONG_WHOLE.fullmatch(word))
+        require_apart(whole, self.name, f"{self.sheet.how_to_get_text(self.place)}, and otherwise {rounding}")
+
+    def _check_na_among_codes(self, words: list[str]) -> None:
+        """NA may be North America. As the only blank it still stands apart, but beside others it would be lost."""
+        option = self.sheet.option
         is_blanked = (
             self.origin == "file" and "na" in self.notation.blank_categories - self.notation.named_blanks
         )
-        if self.option and is_blanked and "NA" in self.counts and all(map(_INITIALS.fullmatch, words)):
-            warnings.warn(
-                f"the column {self.name} has 'NA' among codes such as {words[0]!r}, and it is read as a blank. If it "
-                f"is a code, pass {self.option('not_missing', 'NA')}, and otherwise {self.option('missing', 'NA')}",
-                stacklevel=2,
-            )
+        if option and is_blanked and "NA" in self.counts and all(map(_INITIALS.fullmatch, words)):
+            found = f"the column {self.name} has 'NA' among codes such as {words[0]!r}"
+            fix = f"If it is a code, pass {option('not_missing', 'NA')}, and otherwise {option('missing', 'NA')}"
+            if self.has_blanks:
+                raise ValueError(f"{found}, and empty cells too. {fix}")
+            warn(DataWarning(f"{found}, and it is read as a blank. {fix}"))
 
     def categories(self) -> Column:
         if len(self.counts) > MAX_DISTINCT:
@@ -139,9 +191,8 @@ class _Census:
         if any(map(_moment, first)):
             yield self._moments(words)
         if any(map(times.read_span, first)):
-            spans = {word: span for word in words if (span := times.read_span(word))}
-            yield _Guess(Column(_widest(list(spans.values()))), list(spans))
-        if any(map(_numeral, first)) and not self._are_codes(words):
+            yield self._spans(words)
+        if any(map(_numeral, first)) and (self.has_quantities or not self._are_codes(words)):
             yield self._numbers(words)
 
     def _moments(self, words: list[str]) -> _Guess:
@@ -151,19 +202,35 @@ class _Census:
             times.read_moment(word, times.ORDERS) for word in moments
         )
         order = orders[0] if order_matters and len(orders) == 1 else None
-        return _Guess(Column(_widest(list(moments.values())), dates=order), list(moments))
+        column = Column(_widest(list(moments.values())), dates=order)
+        return _Guess(Moments(column, self.notation, moments).settled(), list(moments))
+
+    def _spans(self, words: list[str]) -> _Guess:
+        spans = {word: span for word in words if (span := times.read_span(word))}
+        short = list(filter(times.has_two_parts, spans))
+        column = Column(_widest(list(spans.values())))
+        if short and times.are_on_a_clock(spans):
+            column = Column("time of day")
+        elif short and (len(short) < len(spans) or self.notation.durations == "m:s"):
+            column = Column("duration")
+        return _Guess(Spans(column, self.notation, spans).settled(), list(spans))
 
     def _numbers(self, words: list[str]) -> _Guess:
         units = {word: numeral.unit for word in words if (numeral := _numeral(word))}
         rows: Counter[str] = Counter()
         for word, own in units.items():
             rows[own] += self.counts[word]
-        is_plain = {own: own == "" or numerals.is_known(own) for own in rows}
         commonest = max(sorted(rows), key=rows.__getitem__)
         unit = commonest or max(filter(numerals.is_currency, sorted(rows)), key=rows.__getitem__, default="")
-        alike = [word for word, own in units.items() if own == unit or is_plain[own]]
+        fits = {
+            own: not own or numerals.is_known(own) or numerals.singular(own) == numerals.singular(unit)
+            for own in rows
+        }
+        alike = [word for word, own in units.items() if fits[own]]
         decimal = Numbers(Column("number"), Notation(), alike).decimal
-        if decimal is None and unit and not self.option and self._has_decimal_commas(alike):
+        if numerals.is_currency(unit) and any(map(numerals.may_have_thousands, alike)):
+            decimal = "." if numerals.proves_points(alike) else None  # so that $3.459 can be read alone later
+        if decimal is None and unit and not self.sheet.option and self._has_decimal_commas(alike):
             decimal = ","  # "12,50 €" is a price, whereas "1,2" may be a list
         return _Guess(Column("number", unit, decimal), alike)
 
@@ -190,26 +257,10 @@ class _Census:
         strays = rows - sum(map(self.counts.__getitem__, guess.alike))
         if column.kind != "number":
             return not strays or (2 * strays < rows and len(guess.alike) > FEW_WORDS)
-        units = {numeral.unit for word in guess.alike if (numeral := _numeral(word))}
+        units = {numerals.singular(numeral.unit) for word in guess.alike if (numeral := _numeral(word))}
         if len(words) <= FEW_WORDS and any(unit and not numerals.is_currency(unit) for unit in units):
             return not strays and len(units) == 1  # "64 GB" and "1 TB" are categories
         return 2 * strays < rows and (len(guess.alike) > 10 or bool(column.unit) or 10 * strays <= rows)
-
-    def _checked(self, column: Column, words: list[str]) -> Column:
-        """A word that cannot be read stops a CSV file, when it is converted. Typed text can stay as it is."""
-        if self.origin == "file":
-            return column
-        parser = parser_for(column, self.notation, words)
-        stray = next((word for word in words if parser.value(word) is None), None)
-        if stray is None:
-            return column
-        cause = parser.cause(stray, self.option) or "Mend such cells, or declare it categorical"
-        warnings.warn(
-            f"the column {self.name} looks like {column.kind}s, but is read as categories because of "
-            f"{stray[:80]!r}. {cause}",
-            stacklevel=2,
-        )
-        return self.categories()
 
 
 def _numeral(word: str) -> numerals.Numeral | None:

@@ -72,7 +72,12 @@ def is_currency(unit: str) -> bool:
 
 
 def is_known(unit: str) -> bool:
-    return is_currency(unit) or bool(_MEASURES.fullmatch(unit))
+    return is_currency(unit) or any(map(_MEASURES.fullmatch, (unit, singular(unit))))
+
+
+def singular(unit: str) -> str:
+    """Return a key by which to compare units, so that "1 month" goes with "2 months"."""
+    return unit.rstrip("s") if len(unit) > 2 else unit
 
 
 def _size(digits: str, decimal: str | None) -> float | None:
@@ -91,6 +96,4 @@ def _unit(before: str | None, after: str | None, *, is_apart: bool) -> str | Non
     unit = before or after or ""
     if not unit or is_currency(unit):
         return _SIGNS.get(unit, unit)
-    if is_known(unit) or (is_apart and unit[0].isalpha()):
-        return unit.removesuffix("s") if len(unit) > 2 else unit
-    return None
+    return unit if _MEASURES.fullmatch(unit) or (is_apart and unit[0].isalpha()) else None

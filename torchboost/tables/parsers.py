@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from . import numerals, times
@@ -19,7 +20,6 @@ ANSWERS = (
 )
 _OF_BYTES = re.compile(r"^b'(.*)'$")  # how a cell of bytes prints
 _DOTTED = re.compile(r"\d\d?\.\d\d?\.")
-_TWO_PARTS = re.compile(r"\d+:\d\d")
 
 
 class Parser(ABC):
@@ -45,6 +45,10 @@ class Parser(ABC):
         """A word that was read but may well mean something else, and what to do."""
         return None
 
+    def settled(self) -> Column:
+        """Return the column, with what the words show of a notation that it leaves open."""
+        return self.column
+
 
 class Truths(Parser):
     def value(self, word: str) -> float | None:
@@ -67,7 +71,7 @@ class Numbers(Parser):
 
     def cause(self, word: str, option: OptionNamer | None) -> str | None:
         if numeral := numerals.read_numeral(word, self.decimal):
-            return other_unit(numeral.unit, self.column.unit or self._currency or "")
+            return other_unit(numeral.unit, self.column.unit or self.currency or "")
         readings = {mark: found.value for mark in ".," if (found := numerals.read_numeral(word, mark))}
         if not readings:
             return None
@@ -87,22 +91,17 @@ class Numbers(Parser):
 
     def doubt(self, option: OptionNamer | None) -> str | None:
         """Three decimals are usual in a measure, but not in a price."""
-        is_measure = not self._currency and (bool(self.column.unit) or not option)
+        is_measure = not self.currency and (bool(self.column.unit) or not option)
         pointed = [word for word in self.words if "." in word]
-        if (
-            self.decimal
-            or is_measure
-            or len(pointed) < 2
-            or not all(map(numerals.may_have_thousands, pointed))
-        ):
+        if self.decimal or is_measure or not pointed or not all(map(numerals.may_have_thousands, pointed)):
             return None
         fix = "convert the column to numbers"
         if option:
-            fix = f"pass {option('decimal', ',')} and otherwise {option('decimal', '.')}"
-        return f"{pointed[0]!r}, whose point is read as the decimal mark. If it parts thousands, {fix}"
+            fix = f"pass {option('decimal', '.')} for the first, or {option('decimal', ',')} for the second"
+        return f"{pointed[0]!r}, whose point may be the decimal mark or may part thousands; {fix}"
 
     @cached_property
-    def _currency(self) -> str | None:
+    def currency(self) -> str | None:
         """A currency is only the cells' format, if training named none. Still, they must agree on it."""
         if self.column.unit:
             return self.column.unit if numerals.is_currency(self.column.unit) else None
@@ -114,7 +113,7 @@ class Numbers(Parser):
         wanted = self.column.unit
         if not numeral.unit:
             return wanted != "%" or numeral.value == 0
-        return numeral.unit == (wanted or self._currency)
+        return numerals.singular(numeral.unit) == numerals.singular(wanted or self.currency or "")
 
     def _may_have(self, mark: str) -> bool:
         other = "," if mark == "." else "."
@@ -131,30 +130,46 @@ def other_unit(found: str, wanted: str) -> str:
 
 
 class Moments(Parser):
-    _late: str | None = None
-
     @cached_property
     def orders(self) -> tuple[str, ...]:
         given = self.notation.dates or self.column.dates
         return (given,) if given else times.fitting_orders(self.words)
 
+    @property
+    def _first_year(self) -> int | None:
+        return self.notation.first_year or self.column.first_year
+
     def value(self, word: str) -> float | None:
-        moment = times.read_moment(word, self.orders)
+        moment = times.read_moment(word, self.orders, self._first_year or times.USUAL_FIRST_YEAR)
         if moment is None:
             return None
         self.kinds.add(moment.kind)
-        if times.has_late_short_year(word, moment):
-            self._late = word
         return moment.seconds
 
+    def settled(self) -> Column:
+        if self._first_year:
+            return self.column
+        return replace(self.column, first_year=times.shown_first_year(self.words, self.orders[0]))
+
     def doubt(self, option: OptionNamer | None) -> str | None:
-        if self._late:
-            return f"{self._late!r}, whose year is read as one of this century. If it is not, write all four digits"
+        doubtful = (word for word in self.words if times.has_doubtful_year(word, self.orders[0]))
+        if not self._first_year and (word := next(doubtful, None)):
+            fix = "convert the column to dates"
+            if option:
+                fix = f"pass {option('first_year')}, such as 1930 if years of two digits are 1930 to 2029"
+            return f"{word!r}, whose year may be of this century or the last; {fix}"
         if self.orders != ("mdy",) or self.notation.dates or "dmy" not in times.fitting_orders(self.words):
             return None
         dotted = next((word for word in self.words if _DOTTED.match(word)), None)
-        fix = f"pass {option('dates', 'dmy')}" if option else "convert the column to dates"
-        return dotted and f"{dotted!r}, which is read month first, as in training. If the day is first, {fix}"
+        fix = (
+            f"pass {option('dates', 'dmy')} or {option('dates', 'mdy')}"
+            if option
+            else "convert the column to dates"
+        )
+        return (
+            dotted
+            and f"{dotted!r}, whose points suggest that the day is first, but training had the month first; {fix}"
+        )
 
     def cause(self, word: str, option: OptionNamer | None) -> str | None:
         fitting = [order for order in times.ORDERS if times.read_moment(word, (order,))]
@@ -172,18 +187,31 @@ class Moments(Parser):
 
 
 class Spans(Parser):
+    @property
+    def _durations(self) -> str | None:
+        return (
+            "h:m" if self.column.kind == "time of day" else self.notation.durations or self.column.durations
+        )
+
     def value(self, word: str) -> float | None:
         span = times.read_span(word)
         if span is None:
             return None
-        self.kinds.add(span.kind)
-        return span.seconds
+        return span.seconds / 60 if self._durations == "m:s" and times.has_two_parts(word) else span.seconds
+
+    def settled(self) -> Column:
+        if self._durations:
+            return self.column
+        return replace(self.column, durations=times.shown_durations(self.words))
 
     def doubt(self, option: OptionNamer | None) -> str | None:
-        short = next(filter(_TWO_PARTS.fullmatch, self.words), None)
-        if short is None or self.column.kind != "duration":
+        short = next(filter(times.has_two_parts, self.words), None)
+        if short is None or self._durations:
             return None
-        return f"{short!r}, which is read as hours and minutes. If it is minutes and seconds, write 0:{short}"
+        fix = f"convert the column to durations, or write {short}:00 or 0:{short}"
+        if option:
+            fix = f"pass {option('durations', 'h:m')} or {option('durations', 'm:s')}"
+        return f"{short!r}, which may be hours and minutes, or minutes and seconds; {fix}"
 
 
 class Anything(Numbers):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+from ..runtime.cautions import DataWarning, warn
 from .cells import Kind, canonical
 
 BLANKS = "?", "na", "n/a", "#n/a", "nan", "null"
@@ -38,6 +39,8 @@ class Notation:
     dates: str | None = None
     missing: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
+    first_year: int | None = None
+    durations: str | None = None
 
     @cached_property
     def blank_categories(self) -> frozenset[str]:
@@ -64,6 +67,8 @@ class Notation:
             dates=newer.dates or self.dates,
             missing=tuple(word for word in self.missing if blank_key(word) not in kept) + newer.missing,
             not_missing=self.not_missing + newer.not_missing,
+            first_year=newer.first_year or self.first_year,
+            durations=newer.durations or self.durations,
         )
 
 
@@ -80,10 +85,15 @@ class Column:
     decimal: str | None = None
     dates: str | None = None
     kept: tuple[str, ...] = ()  # its categories that look like blanks
+    first_year: int | None = None
+    durations: str | None = None
 
     def details(self) -> list[str]:
         order = _ORDERS.get(self.dates or "")
-        return [detail for detail in (self.unit and f"in {self.unit}", order) if detail]
+        years = self.first_year and f"years from {self.first_year}"
+        return [
+            detail for detail in (self.unit and f"in {self.unit}", order, years, self.durations) if detail
+        ]
 
 
 @dataclass(frozen=True)
@@ -93,12 +103,15 @@ class Schema:
     Attributes:
         literal: Categories are compared as they are written, and a column of numbers takes cells of any kind. So it
             is for a pool's predictions, which must match labels, and for a model that was saved with no schema.
+        strict: A cell that may mean two things is an error. A stored model that lacks this was trained on the
+            likelier meaning of such cells, so it keeps to that meaning, and warns.
     """
 
     names: list[str] | None
     columns: tuple[Column, ...]
     notation: Notation = Notation()
     literal: bool = False
+    strict: bool = dataclasses.field(default=False, compare=False)
 
     @classmethod
     def implied(cls, size: int, names: list[str] | None, categories: Container[int]) -> Self:
@@ -110,7 +123,7 @@ class Schema:
 
     @classmethod
     def of_matrix(cls, size: int) -> Self:
-        return cls(None, (Column("number"),) * size)
+        return cls(None, (Column("number"),) * size, strict=True)
 
     @property
     def kinds(self) -> dict[str | int, Kind]:
@@ -122,6 +135,11 @@ class Schema:
     def categories(self) -> frozenset[int]:
         """The places of the columns that hold them."""
         return frozenset(place for place, column in enumerate(self.columns) if column.kind == "category")
+
+    def refuse_doubt(self, message: str) -> None:
+        if self.strict:
+            raise ValueError(message)
+        warn(DataWarning(message))
 
     def __str__(self) -> str:
         names: dict[str, list[str]] = {kind: [] for kind in _HEADINGS}
@@ -141,12 +159,14 @@ class Schema:
             "columns": [{key: value for key, value in vars(own).items() if value} for own in self.columns],
             "notation": dataclasses.asdict(self.notation),
             "literal": self.literal,
+            "strict": self.strict,
         }
 
     @classmethod
     def restored(cls, fields: dict[str, Any]) -> Self:
         columns = tuple(Column(**_with_tuples(column)) for column in fields["columns"])
-        return cls(fields["names"], columns, Notation.restored(fields["notation"]), fields["literal"])
+        notation = Notation.restored(fields["notation"])
+        return cls(fields["names"], columns, notation, fields["literal"], fields.get("strict", False))
 
 
 def listed(names: list[str]) -> str:

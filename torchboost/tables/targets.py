@@ -1,16 +1,21 @@
 """Labels of any kind, and sample weights."""
 
-import warnings
-from typing import Any
+import re
+from collections.abc import Iterable
+from typing import Any, Literal
 
 import numpy as np
 from numpy import ndarray
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
+from ..runtime.cautions import DataWarning, warn
 from ..runtime.inputs import MAX_CLASSES
 from ..runtime.shards import Shards
-from .cells import composed, is_blank, plain
+from .cells import TRUTHS, canonical, is_blank, loosely, plain
+
+TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum|summe|gesamt", re.IGNORECASE)
+"""What a spreadsheet's last row is called, if it adds up the others."""
 
 
 def as_labels(y: Any, rows: int, table: str = "X", name: str = "y") -> ndarray:
@@ -88,27 +93,49 @@ def seen_classes(labels: ndarray, shards: Shards, name: str = "y") -> ndarray:
         raise ValueError(
             f"{name} has more than {MAX_CLASSES} classes, which is the limit; is it an identifier or a quantity?"
         )
-    _warn_of_spellings(classes)
+    if pairs := spelt_alike(label for label in classes.tolist() if isinstance(label, str)):
+        warn(
+            DataWarning(
+                f"labels that differ only in case, spaces or accents count as different classes: {pairs}"
+            )
+        )
     return classes
 
 
-def _warn_of_spellings(classes: ndarray) -> None:
-    """Labels that differ only in case may be meant, as a and A are among letters. So they stay apart."""
+def spelt_alike(labels: Iterable[str]) -> str:
+    """List the labels that differ only in case, spaces or how an accent is stored, for a message."""
     spellings: dict[str, list[str]] = {}
-    for label in classes.tolist():
-        if isinstance(label, str):
-            spellings.setdefault(composed(label).strip().casefold(), []).append(label)
-    if pairs := [" and ".join(map(ascii, labels)) for labels in spellings.values() if len(labels) > 1]:
-        warnings.warn(
-            f"some labels differ only in case, spaces or how an accent is stored: {'; '.join(pairs[:10])}. "
-            f"They count as {len(classes)} classes; if they mean the same, write them alike",
-            stacklevel=2,
-        )
+    for label in sorted(labels):
+        spellings.setdefault(loosely(label), []).append(label)
+    return "; ".join([" and ".join(map(ascii, alike)) for alike in spellings.values() if len(alike) > 1][:10])
+
+
+def label_index(word: str, labels: list[Any]) -> int | None:
+    """Find the label that a word spells, or else the only one that it spells in another case. 2.0 spells 2."""
+    for key in str, canonical, loosely:
+        matches = [index for index, label in enumerate(labels) if key(str(label)) == key(word)]
+        if len(matches) == 1:
+            return matches[0]
+    return None
+
+
+def axis_role(title: object) -> Literal["truth", "prediction"] | None:
+    """Say what the title of an axis of costs names. Its first such word decides, as in "true / predicted"."""
+    found = re.search(
+        r"(?<![a-z])y?(?:(true|truth|actual|observed)|pred|decision|action)", str(title or "").lower()
+    )
+    if found is None:
+        return None
+    return "truth" if found[1] else "prediction"
 
 
 def positions(labels: Any, classes: ndarray, name: str = "y") -> ndarray:
-    """Each label's place among `classes`."""
+    """Each label's place among `classes`. Booleans and their words stand for each other, as they do in a file."""
     place = {label: position for position, label in enumerate(classes.tolist())}
+    truths = [TRUTHS.get(str(label).lower()) for label in place]
+    if truths in ([False, True], [True, False]):
+        for index, truth in enumerate(truths):
+            place |= dict.fromkeys((truth, str(truth), str(truth).lower(), str(truth).upper()), index)
     distinct, inverse = np.unique(labels, return_inverse=True)
     if unknown := [label for label in distinct.tolist() if label not in place]:
         raise ValueError(

@@ -3,8 +3,7 @@
 import datetime
 import functools
 import re
-import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from .cells import Kind
@@ -29,11 +28,16 @@ _ISO_SPAN = re.compile(r"(-?)P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\
 _YEAR_LAST = re.compile(
     r"(\d\d?)([-/])(\d\d?)\2(\d\d|\d{4})|(\d\d?)(\.)(\d\d?)\.(\d{4})|(\d\d)(\.)(\d\d)\.(\d\d)", re.ASCII
 )
+_YEAR_FIRST = re.compile(r"\d{4}")  # as in most columns, which this spares a second reading
 _LIKE_A_MOMENT = re.compile(
     rf"\d{{4}}-W\d\d|(\d{{4}}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{{4}}).+\d:\d\d|({'|'.join(_MONTH_NUMBERS)})[- ]\d\d$",
     _FLAGS,
 )
-_LATE_YEAR = 2045
+USUAL_FIRST_YEAR = 1969  # of the hundred that two digits stand for, as POSIX has it
+_DOUBTFUL_YEARS = range(45, 69)  # which are more often of the century before
+_TWO_PARTS = re.compile(r"[-+]?(\d+):[0-5]\d", re.ASCII)
+_THREE_PARTS = re.compile(r"[-+]?(\d+):[0-5]\d:[0-5]\d(?:[.,]\d+)?", re.ASCII)
+_ON_A_CLOCK = re.compile(r"(?:[01]\d|2[0-3]):.*|24:00(?::00)?|.*[ap]m", _FLAGS)
 _PLAIN_DAYS = [
     re.compile(pattern, _FLAGS)
     for pattern in (
@@ -54,10 +58,10 @@ class Time(NamedTuple):
     kind: Kind
 
 
-def read_moment(word: str, orders: tuple[str, ...]) -> Time | None:
+def read_moment(word: str, orders: tuple[str, ...], first_year: int = USUAL_FIRST_YEAR) -> Time | None:
     """A date such as 01/02/2024 can be read only if all of the `orders` that fit it agree. A period is its start."""
     found = _MOMENT.fullmatch(word)
-    midnight = found and _agreed_day(found["day"], orders)
+    midnight = found and _agreed_day(found["day"], orders, first_year)
     if found is None or midnight is None:
         return None
     clock = _clock(found)
@@ -88,10 +92,51 @@ def is_like_a_moment(word: str) -> bool:
     return bool(_LIKE_A_MOMENT.match(word))
 
 
-def has_late_short_year(word: str, moment: Time) -> bool:
-    """Such a year may well be of the century before."""
-    year = time.gmtime(max(0, moment.seconds)).tm_year
-    return year >= _LATE_YEAR and str(year) not in word
+def _short_year(word: str, order: str) -> int | None:
+    """Return a date's year, if it is written with two digits."""
+    found = None if _YEAR_FIRST.match(word) else _MOMENT.fullmatch(word)
+    parts = found and _parts(found["day"], order)
+    return int(parts["y"]) if parts and len(parts["y"]) == 2 else None
+
+
+def has_doubtful_year(word: str, order: str) -> bool:
+    return _short_year(word, order) in _DOUBTFUL_YEARS
+
+
+def shown_first_year(words: Iterable[str], order: str) -> int | None:
+    """Return the first of the hundred years that doubtful years of two digits fall in, if the others show it.
+
+    Years from 69 on are of the last century, and the rest join them on the side of the one wide gap among all.
+    """
+    years = sorted({year for word in words if (year := _short_year(word, order)) is not None})
+    if not any(year in _DOUBTFUL_YEARS for year in years) or years[-1] in _DOUBTFUL_YEARS:
+        return None
+    gaps = sorted(((year - years[index - 1]) % 100, year) for index, year in enumerate(years))
+    (second, _), (widest, earliest) = gaps[-2:]
+    return 1900 + earliest - widest // 2 if widest >= max(2 * second, 10) else None
+
+
+def has_two_parts(word: str) -> bool:
+    """Whether it is like 59:30, which may be hours and minutes, or minutes and seconds."""
+    return bool(_TWO_PARTS.fullmatch(word))
+
+
+def are_on_a_clock(words: Iterable[str]) -> bool:
+    return all(map(_ON_A_CLOCK.fullmatch, words))
+
+
+def shown_durations(words: Collection[str]) -> str | None:
+    """Return "h:m" or "m:s" for the words of two parts, if those of three parts show which.
+
+    A stopwatch leaves out the hours when there are none, so it writes 59:30 and 1:02:10, but never 0:45:10 or 75:30.
+    """
+    firsts = [int(found[1]) for word in words if (found := _TWO_PARTS.fullmatch(word))]
+    hours = [int(found[1]) for word in words if (found := _THREE_PARTS.fullmatch(word))]
+    if not firsts or not hours:
+        return None
+    if min(hours) == 0:
+        return "h:m"
+    return "m:s" if max(hours) < 24 < max(firsts) < 60 else None
 
 
 def fitting_orders(words: Iterable[str]) -> tuple[str, ...]:
@@ -102,25 +147,28 @@ def fitting_orders(words: Iterable[str]) -> tuple[str, ...]:
 
 
 @functools.lru_cache(2**14)
-def _agreed_day(text: str, orders: tuple[str, ...]) -> int | None:
-    days = {_day(text, order) for order in orders} - {None}
+def _agreed_day(text: str, orders: tuple[str, ...], first_year: int) -> int | None:
+    days = {_day(text, order, first_year) for order in orders} - {None}
     return days.pop() if len(days) == 1 else None
 
 
-def _day(text: str, order: str) -> int | None:
-    """Its midnight."""
+def _parts(text: str, order: str) -> dict[str, str] | None:
+    """Split a day into the text of its year "y", and of its quarter "q", month "m" and day "d" if it has those."""
     if found := _YEAR_LAST.fullmatch(text):
         first, _, second, third = filter(None, found.groups())
-        parts = dict(zip(order, (first, second, third)))
-    elif found := next(filter(None, (pattern.fullmatch(text) for pattern in _PLAIN_DAYS)), None):
-        parts = found.groupdict()
-    else:
-        return None
-    if len(parts["y"]) == 1:
+        return dict(zip(order, (first, second, third)))
+    found = next(filter(None, (pattern.fullmatch(text) for pattern in _PLAIN_DAYS)), None)
+    return found.groupdict() if found else None
+
+
+def _day(text: str, order: str, first_year: int = USUAL_FIRST_YEAR) -> int | None:
+    """Return the start of the day, in seconds since 1970."""
+    parts = _parts(text, order)
+    if parts is None or len(parts["y"]) == 1:
         return None
     year = int(parts["y"])
     if len(parts["y"]) == 2:
-        year += 1900 if year >= 69 else 2000  # as POSIX has it
+        year = first_year + (year - first_year) % 100
     try:
         moment = datetime.datetime(year, _month(parts), int(parts.get("d", 1)), tzinfo=datetime.UTC)
     except ValueError:

@@ -1,6 +1,5 @@
 """A table with a column for each rule or model, as the numbers that a pool takes."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -10,10 +9,13 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ..runtime.cautions import DataWarning, warn
 from ..runtime.shards import Shards
-from .cells import TRUTHS, as_word, factorize
+from .cells import TRUTHS, as_word, canonical, factorize
 from .columns import Table
 from .schema import Schema
+
+_CLEARLY_REVERSED = 0.6  # a rate of errors, beyond those of a column of noise
 
 
 class Predictions(NamedTuple):
@@ -77,29 +79,33 @@ class VoterColumns:
         return Predictions(values, names, are_chances=True)
 
     def warn_if_reversed(self, errors: Tensor) -> None:
-        """Numbers that are about the other label would get no weight, and say nothing.
+        """Numbers that are about the other label would get no weight. If that leaves no voter, it is an error.
 
         `errors` has each column's rate of errors, with the two classes weighing alike.
         """
         numeric = ~torch.tensor(self.gives_labels)
         worse_than_a_coin = (errors > 0.5)[numeric]
-        if worse_than_a_coin.double().mean() > 0.5:
-            warnings.warn(
-                f"{int(worse_than_a_coin.sum())} of the {int(numeric.sum())} columns of numbers point away from "
-                f"{self.labels[self.positive]!r}, so they cannot vote. If they are about "
-                f"{self.labels[1 - self.positive]!r}, make that the positive label (pos_label=, or --positive)",
-                stacklevel=6,
-            )
+        if worse_than_a_coin.double().mean() <= 0.5:
+            return
+        message = (
+            f"{int(worse_than_a_coin.sum())} of the {int(numeric.sum())} columns of numbers point away from "
+            f"{self.labels[self.positive]!r}, so they cannot vote. If they are about "
+            f"{self.labels[1 - self.positive]!r}, make that the positive label (pos_label=, or --positive)"
+        )
+        if numeric.all() and (errors > _CLEARLY_REVERSED).all():
+            raise ValueError(message)
+        warn(DataWarning(message))
 
     def _warn_of_two_readings(self, table: Table) -> None:
         if len(self.labels) != 2 or self.labels[1 - self.positive] != "1":
             return
         for place, column in enumerate(table.columns):
             if set(factorize(column)[0]) - {None} == {"1"}:
-                warnings.warn(
-                    f"the column {table.name(place)} holds only 1 and blanks, which is read as the label 1. If it "
-                    f"means {self.labels[self.positive]!r}, write that label in it",
-                    stacklevel=6,
+                warn(
+                    DataWarning(
+                        f"the column {table.name(place)} holds only 1 and blanks, which is read as the label 1. If it "
+                        f"means {self.labels[self.positive]!r}, write that label in it"
+                    )
                 )
 
     def _read(self, column: ndarray, name: str, gives_labels: bool) -> ndarray:
@@ -159,9 +165,10 @@ def _has_labels(column: ndarray, labels: list[str]) -> bool:
 
 
 def _place_among(labels: list[str], word: str) -> int:
-    """Or -1. A label may be written as another form of the same number, such as 2.0 or 02 for 2."""
-    if word in labels:
-        return labels.index(word)
+    """Or -1. A label may be written in another form, such as 2.0 or 02 for 2, or TRUE for True."""
+    for spelling in word, canonical(word):
+        if spelling in labels:
+            return labels.index(spelling)
     try:
         return [float(label) for label in labels].index(float(word))
     except ValueError:
