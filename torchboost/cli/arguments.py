@@ -443,7 +443,7 @@ def parser() -> argparse.ArgumentParser:
     export.add_argument("model", help="a file written by `fit` or `sweep -o`")
     export.add_argument("-o", "--output", default="model.onnx", metavar="FILE", help="default: model.onnx")
     _new_costs(export, by_row=False)
-    export.set_defaults(decimal=".", encoding=None)
+    _dialect(export, columns=False)
 
     game = add(
         "game", "the value, best die, ladder and verdict of a cost matrix or a guarantee", device=False

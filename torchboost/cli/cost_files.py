@@ -1,10 +1,6 @@
-"""Costs on the command line: from flags or a file, and back in words.
-
-A file has a header of true labels, and then a row for each predicted label or other action. More matrices follow below.
-"""
+"""Costs on the command line: from flags or a file, and back in words."""
 
 import argparse
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +13,6 @@ from .tables import column_named, data_file, find_label
 from .voters import Model
 
 MOST_SENTENCES = 6
-_LAYOUT = "expected a header of true labels after a corner cell, then a row for each predicted label"
 
 
 class Costs(NamedTuple):
@@ -40,68 +35,11 @@ class Costs(NamedTuple):
 
 def read_costs(path: str, options: argparse.Namespace) -> Costs:
     """Both axes are in the header's order."""
-    header, *body = data_file(path, options).cells()
-    places = [0, *(place for place, name in enumerate(header) if place and name)]
-    corner, *labels = (str(header[place]) for place in places)
-    rows = [[row[place] for place in places] for row in body]
-    if not rows:
-        raise ValueError(f"{path} has no rows")
-    rows = [row for row in rows if row[1:] != labels or row[0] in labels]  # the header may be repeated
-    if re.match(r"[^a-z]*(y.?)?(true|truth|actual|observed)", corner.lower()):
-        labels, rows = _transposed(labels, rows, path)
-    names = [str(row[0]) for row in rows]
-    if len(labels) > 1 and (lacking := [label for label in labels if label not in names]):
-        raise ValueError(
-            f"{path} has the rows {names[:10]}, and none for the label {lacking[0]!r}; {_LAYOUT}"
-        )
-    actions = tuple(dict.fromkeys(name for name in names if name not in labels))
-    choices = [*labels, *actions]
-    size = len(choices)
-    if len(labels) < 2 or len(set(labels)) < len(labels) or len(rows) % size:
-        raise ValueError(f"{path} has the labels {labels} and {len(rows)} row(s); {_LAYOUT}")
-    matrices = np.empty((len(rows) // size, size, len(labels)))
-    for number, matrix in enumerate(matrices):
-        block = rows[number * size : (number + 1) * size]
-        if sorted(str(row[0]) for row in block) != sorted(choices):
-            raise ValueError(
-                f"matrix {number + 1} of {path} has the rows {[row[0] for row in block]} but the "
-                f"columns {labels}; {_LAYOUT}"
-            )
-        for predicted, *cells in block:
-            for column, cell in enumerate(cells):
-                subject = f"in {path}, the cost of predicting {predicted!r} for {labels[column]!r}"
-                matrix[choices.index(str(predicted)), column] = _cost(cell, options.decimal or ".", subject)
-    return Costs(torch.from_numpy(matrices), labels, actions)
-
-
-def _transposed(choices: list[str], rows: list[list[Any]], path: str) -> tuple[list[str], list[list[Any]]]:
-    """The header and the rows in the usual layout, of a file whose rows are the true labels."""
-    labels = list(dict.fromkeys(str(row[0]) for row in rows))
-    turned = []
-    for start in range(0, len(rows), len(labels)):
-        block = {str(name): cells for name, *cells in rows[start : start + len(labels)]}
-        if block.keys() != set(labels):
-            raise ValueError(
-                f"a matrix of {path} has the rows {list(block)}, but the true labels are {labels}"
-            )
-        turned += [
-            [choice, *(block[label][index] for label in labels)] for index, choice in enumerate(choices)
-        ]
-    return labels, turned
-
-
-def _cost(cell: str | None, decimal: str, subject: str) -> float:
-    text = cell or ""
-    try:
-        cost = float(text.translate(str.maketrans(",.", ".,")) if decimal == "," else text)
-    except ValueError:
-        cost = np.nan
-    if np.isfinite(cost):
-        return cost
-    message = f"{subject} is {cell or 'blank'!r}, not a finite number"
-    if np.isnan(cost) and re.search("[.,]", text):
-        message += f"; pass --decimal if its decimal mark is not '{decimal}'"
-    raise ValueError(message)
+    tables = data_file(path, options).costs()
+    choices = list(tables[0])
+    labels = list(tables[0][choices[0]])
+    matrices = [[list(row.values()) for row in table.values()] for table in tables]
+    return Costs(torch.tensor(matrices, dtype=torch.float64), labels, tuple(choices[len(labels) :]))
 
 
 def cost_columns(options: argparse.Namespace) -> dict[str, str]:
@@ -136,7 +74,9 @@ def given_costs(options: argparse.Namespace, classes: ndarray, positive: int) ->
     if options.costs and flagged:
         raise ValueError("pass either --costs, or --fp and --fn")
     if options.costs:
+        # Where a command reads a table too, --delimiter and --skip are about the table.
         dialect = argparse.Namespace(decimal=options.decimal, encoding=options.encoding)
+        dialect = dialect if "file" in options else options
         matrices, labels, actions = read_costs(options.costs, dialect)
         order = [find_label(label, classes, options.costs) for label in labels]
         if sorted(order) != list(range(len(classes))):

@@ -14,6 +14,7 @@ from ..runtime.shards import Shards
 from ..tables.files import Layout
 from ..tables.options import OptionNamer, as_argument
 from ..tables.schema import Notation
+from .cost_file import cost_matrices
 from .dataset import Dataset
 from .new_rows import NewRows, Training, new_rows
 from .source import Source
@@ -162,6 +163,15 @@ class DataFile:
             )
         others = _names(target=target, fp_cost=fp_cost, fn_cost=fn_cost)
         return new_rows(self._source, training, _words(keep), others)
+
+    def costs(self) -> list[dict[str, dict[str, float]]]:
+        """The matrices of a cost file, each as `{predicted: {true: cost}}`, which a classifier takes as `costs`.
+
+        The header has the true labels, and each row starts with a predicted label or another action. It is the
+        other way round if the corner cell names the truth.
+        """
+        with self._source.opened() as file:
+            return cost_matrices(file, self._source.notation)
 
     def cells(self) -> list[list[str | None]]:
         """The header and then each row of a small file, as text, with None for an empty cell."""

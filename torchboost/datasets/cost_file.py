@@ -1,0 +1,109 @@
+"""A file of costs: a header of true labels, and then a row for each predicted label or other action.
+
+More matrices follow below the first. If the corner cell names the truth, the rows are the true labels.
+"""
+
+import math
+import unicodedata
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..tables.files import TableFile
+from ..tables.parsers import Numbers
+from ..tables.schema import Column, Notation
+from ..tables.targets import TOTAL, axis_role, label_index
+
+Matrix: TypeAlias = dict[str, dict[str, float]]
+
+_LAYOUT = "expected a header of true labels after a corner cell, then a row for each predicted label"
+
+
+class _Row(NamedTuple):
+    name: str
+    costs: dict[str, float]  # by the names in the header
+
+
+def cost_matrices(file: TableFile, notation: Notation) -> list[Matrix]:
+    """Return each matrix as `{predicted: {true: cost}}`, with the labels first and in one order on both axes."""
+    rows = _rows(file, notation)
+    header = list(rows[0].costs)
+    *above, last = rows
+    totals = np.sum([list(row.costs.values()) for row in above], 0)
+    has_sums = len(above) > 1 and np.allclose(totals, list(last.costs.values()))
+    signs = [has_sums, bool(TOTAL.fullmatch(last.name)), last.name not in header]
+    if sum(signs) >= 2:  # one alone may be a class named "total", or an action
+        raise ValueError(f"{file.path} ends in {last.name!r}, which is a row of totals; remove it")
+
+    names = list(dict.fromkeys(row.name for row in rows))
+    is_transposed = axis_role(file.names[0]) == "truth"
+    labels, choices = (names, header) if is_transposed else (header, names)
+    if len(labels) < 2 or not set(labels) <= set(choices):
+        layout = (
+            f"its corner, {file.names[0]!r}, says that the rows are the true labels"
+            if is_transposed
+            else _LAYOUT
+        )
+        raise ValueError(f"{file.path} has the rows {names[:10]} and the columns {header[:10]}; {layout}")
+    choices = [*labels, *(choice for choice in choices if choice not in labels)]
+    if total := next(filter(TOTAL.fullmatch, choices[len(labels) :]), None):
+        raise ValueError(f"{file.path} has {total!r} among its actions; remove the totals")
+
+    matrices: list[Matrix] = []
+    for start in range(0, len(rows), len(names)):
+        block = dict(rows[start : start + len(names)])
+        if len(block) < len(names):
+            raise ValueError(
+                f"matrix {len(matrices) + 1} of {file.path} has the rows {list(block)}; expected {names}"
+            )
+        matrices.append(
+            {
+                choice: {
+                    true: block[true][choice] if is_transposed else block[choice][true] for true in labels
+                }
+                for choice in choices
+            }
+        )
+    return matrices
+
+
+def _rows(file: TableFile, notation: Notation) -> list[_Row]:
+    """Read the rows, but for repeats of the header, and the columns, but for those of remarks or with no name."""
+    names, *columns = ([cell or "" for cell in column] for column in file.verbatim(range(len(file.names))))
+    header = []
+    kept = []
+    for name, column in zip(file.names[1:], columns):
+        if name and (name in names or any(map(str.isdigit, "".join(column)))):
+            header.append(name)
+            kept.append([unicodedata.normalize("NFKC", cell) for cell in column])  # for full-width digits
+    if not kept:
+        raise ValueError(f"{file.path} has no rows of numbers; {_LAYOUT}")
+    if len(set(header)) < len(header):
+        raise ValueError(f"{file.path} has the columns {header}; each needs a name of its own")
+    text = [(name, cells) for name, *cells in zip(names, *kept) if cells != header or name in header]
+
+    # All the costs are written alike, so they are read as one column of a table is.
+    parser = Numbers(Column("number"), notation, [cell for _, cells in text for cell in cells if cell])
+    # A row may spell a label in another case than the header does.
+    distinct = list(dict.fromkeys(name for name, _ in text))
+    spelling = {
+        distinct[index]: name for name in header if (index := label_index(name, distinct)) is not None
+    }
+    rows = []
+    for name, cells in text:
+        costs = {}
+        for column_name, cell in zip(header, cells):
+            cost = parser.value(cell) if cell else None
+            if cost is None or not math.isfinite(cost):
+                cause = parser.cause(cell, file.option) if cell and cost is None else None
+                raise ValueError(
+                    f"{file.path} has {cell!r} in the row {name!r} and the column {column_name!r}, which cannot be "
+                    f"read as a finite number. {cause or 'Mend the cell'}"
+                )
+            costs[column_name] = cost
+        rows.append(_Row(spelling.get(name, name), costs))
+    if (file.delimiter == ";" or parser.currency) and (doubt := parser.doubt(file.option)):
+        raise ValueError(f"{file.path} has {doubt}")
+    if not rows or "" in names:
+        raise ValueError(f"{file.path} has the rows {names[:10]}; {_LAYOUT}")
+    return rows
