@@ -25,6 +25,7 @@ no one type. A column of *text* is text on purpose, and one of *categories* has 
 """
 
 MAX_COLUMNS = 100_000
+EXACT = 2**53  # float64 holds every whole number below it
 FEW_WORDS = 32  # distinct ones, which do well as categories
 TRUTHS = {"true": True, "false": False}
 TRANSLATED_TRUTHS = {  # as spreadsheets write them
@@ -97,6 +98,11 @@ class Sheet:
     def name(self, place: int) -> str:
         return repr(self.names[place]) if self.names else str(place)
 
+    def how_to_get_text(self, place: int) -> str:
+        if self.option and self.names:
+            return f"pass {self.option('text', self.names[place])}"
+        return "give it a categorical type in a frame"
+
     def row_in_words(self, row: int) -> str:
         if self.path is None:
             return f"row {row}, counting from 0"
@@ -145,6 +151,11 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def loosely(text: str) -> str:
+    """Return what is left of a name or a label when its case, its spaces and its form of accents do not count."""
+    return " ".join(composed(text).casefold().split())
+
+
 def canonical(word: str) -> str:
     """One spelling for a category that programs write in several ways."""
     if (truth := TRUTHS.get(word.lower())) is not None:
@@ -155,11 +166,13 @@ def canonical(word: str) -> str:
 
 
 def spellings(category: str) -> list[str]:
-    """The usual words that `canonical` turns into this one."""
+    """The usual words that are read as this category, for a runtime that trims only plain spaces."""
     decomposed = unicodedata.normalize("NFD", category)
     others = [category.lower(), category.upper(), decomposed, f"{category}.0", f"{category} 00:00:00"]
     others += [category.replace("\n", line_end) for line_end in ("\r\n", "\r")]
-    return [word for word in dict.fromkeys([category, *others]) if canonical(word) == category]
+    for space in "\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}\t":
+        others += [category + space, space + category, space + category + space]
+    return [word for word in dict.fromkeys([category, *others]) if canonical(word.strip()) == category]
 
 
 def factorize(column: ndarray) -> tuple[list[str | None], ndarray]:
