@@ -99,7 +99,14 @@ def proved(result, rows):
 
 
 def swept(sweep):
-    return sweep.cost, sweep.interval, sweep.confusion, sweep.error, sweep.constant_label, sweep.beats_constant
+    return (
+        sweep.cost,
+        sweep.interval,
+        sweep.confusion,
+        sweep.error,
+        sweep.constant_label,
+        sweep.beats_constant,
+    )
 
 
 # For each name, how to make the object and what to observe of it.
@@ -227,7 +234,9 @@ def write(folder, version):
         path.unlink(missing_ok=True)
         observed = plain(run(path))
         found["checkpoints"][name] = path.read_bytes(), observed
-    Path(folder, f"format{version}_everything.pickle.gz").write_bytes(gzip.compress(pickle.dumps(found), mtime=0))
+    Path(folder, f"format{version}_everything.pickle.gz").write_bytes(
+        gzip.compress(pickle.dumps(found), mtime=0)
+    )
 
 
 if __name__ == "__main__":

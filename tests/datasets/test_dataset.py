@@ -174,3 +174,10 @@ def test_suspects_are_named():
 def test_bad_input_is_refused_with_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call(*random_table(0))
+
+
+def test_the_copies_of_a_row_are_held_out_together():
+    rows = np.random.default_rng(0).normal(size=(200, 3))
+    held = tb.Dataset(np.tile(rows, (5, 1)), np.tile(rows[:, 0] > 0, 5)).held_out(0.2).reshape(5, 200)
+    assert (held == held[0]).all()
+    assert held.mean() == pytest.approx(0.2, abs=0.01)

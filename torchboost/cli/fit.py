@@ -29,7 +29,7 @@ def run(options: argparse.Namespace) -> Report:
                     [options.output, options.plot, options.checkpoint], [options.file, options.costs]
                 )
         table = read_labelled(options, shards, pool=options.pool)
-        voters.require_monotone_columns(table)
+        voters = voters.for_columns_of(table)
         columns_report.warn_of_suspects(table)
         means = _mean_costs(table, options)
         with shards.together():

@@ -30,7 +30,7 @@ def checked_voters(options: argparse.Namespace) -> Voters:
 def planned(
     table: Labelled, voters: Voters, costs: Costs | None, device: torch.device, options: argparse.Namespace
 ) -> Sweep:
-    voters.require_monotone_columns(table)
+    voters = voters.for_columns_of(table)
     test = table.data.held_out(options.test_size, options.seed)
     return Sweep(
         table, voters, costs or equal_costs(table), test, device, options, has_default_costs=costs is None

@@ -4,7 +4,7 @@ import argparse
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import torch
@@ -79,9 +79,13 @@ class Voters:
             **shared,
         )
 
-    def require_monotone_columns(self, table: Labelled) -> None:
-        """Refuse, in the words of the flags, constraints that this table cannot take."""
-        for column, direction in (self.monotone or {}).items():
+    def for_columns_of(self, table: Labelled) -> Self:
+        """Match the constraints to the table's features, and refuse in the words of the flags those it cannot take."""
+        monotone: dict[str, int] = {}
+        for name, direction in (self.monotone or {}).items():
+            column = table.feature_named(name)
+            if monotone.setdefault(column, direction) != direction:
+                raise ValueError(f"--increasing and --decreasing both name {column!r}; leave one out")
             flag = "--increasing" if direction > 0 else "--decreasing"
             if len(table.classes) != 2:
                 raise ValueError(f"{flag} needs two classes, but the target has {len(table.classes)}")
@@ -90,6 +94,7 @@ class Voters:
                     f"{flag} names the column {column!r}, but the features are {names[:40]}. The columns of --target, "
                     "--drop, --group and --time are no features"
                 )
+        return replace(self, monotone=monotone or None)
 
     def numbering(self, table: Labelled, test: ndarray, device: torch.device) -> Callable[[ndarray], Any]:
         """A function from some rows to the numbers, or the pool, that the hypotheses take.

@@ -9,6 +9,7 @@ from numpy import ndarray
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
+from ..estimator.repeats import groups_of_copies
 from ..estimator.scorers import pool_of
 from ..estimator.vote_training import warn_if_reversed
 from ..runtime.devices import device_of
@@ -144,14 +145,16 @@ class Dataset:
         """A mask of a `share` of the rows outside the mask `without`.
 
         They are the latest, if there are `times`, and otherwise random ones, as large a share of each class.
-        Groups stay whole, and so do the rows of one time. A group's time is that of its first row.
+        Groups stay whole, and so do the rows of one time. A group's time is that of its first row. With neither, a
+        row's copies stay together if there are many.
         """
         share = require_number(share, "share", 0, 1, closed=True)
         seed = require_integer(seed, "seed", 0)
         among = torch.from_numpy(self._outside(without))
         if self.times is None:
             codes = torch.from_numpy(self.codes)
-            held = splits.at_random(codes, len(self.classes), among, share, seed, self._groups, self._shards)
+            groups = self._groups or groups_of_copies(self.X, codes, among, self._shards)
+            held = splits.at_random(codes, len(self.classes), among, share, seed, groups, self._shards)
         else:
             held = splits.latest(self.times, among, share, self._groups, self._shards)
         if self.times is not None or self.groups is not None:

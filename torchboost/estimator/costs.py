@@ -1,6 +1,5 @@
 """Costs as people state them: a matrix in the order of the classes, by label, or as the prices of two errors."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from torch import Tensor
 from ..games.costs import binary_costs, require_some_cost, zero_one
 from ..runtime.cautions import UnusedWarning, warn
 from ..runtime.inputs import as_float64, refuse_entries, require_number
+from ..tables.targets import axis_role
 
 
 class Prices(NamedTuple):
@@ -136,20 +136,12 @@ def by_label(costs: Any, classes: ndarray | None = None) -> Mapping[Any, Any] | 
 
 def _has_truth_in_rows(row_title: object, column_title: object) -> bool:
     """Whether the titles of a frame's axes say that it is `[true, predicted]`."""
-    rows, columns = (_role(title) for title in (row_title, column_title))
+    rows, columns = (axis_role(title) for title in (row_title, column_title))
     if rows and rows == columns:
         raise ValueError(
             f"the rows of costs are titled {row_title!r} and its columns {column_title!r}; one must be the truth"
         )
     return rows == "truth" or columns == "prediction"
-
-
-def _role(title: object) -> str | None:
-    """The first word that tells decides, so that a corner such as "true / predicted" speaks of the rows."""
-    found = re.search(
-        r"(?<![a-z])(?:(true|truth|actual|observed)|pred|decision|action)", str(title or "").lower()
-    )
-    return found and ("truth" if found[1] else "prediction")
 
 
 def _refuse_ambiguous_order(matrices: Tensor, classes: ndarray, positive: int, order: Sequence[Any]) -> None:

@@ -13,7 +13,7 @@ from torchboost_kernels.tree import forest_sums
 from ..runtime.files import Saved
 from ..runtime.inputs import MAX_CLASSES, require_integer
 from ..runtime.shards import Shards
-from ..tables.columns import Table, schema_of, training_table, units_of
+from ..tables.columns import Table, require_exact, schema_of, training_table, units_of
 from ..tables.conversion import Unreadable
 from ..tables.encoding import Encoder
 from ..tables.frames import as_matrix, has_columns
@@ -28,7 +28,9 @@ def numeric_table(X: Any, shards: Shards) -> Table | Tensor:
     if not any(shards.share(has_columns(X))):
         with shards.together():
             if not isinstance(X, Table):
-                return as_matrix(X)
+                matrix = as_matrix(X)
+                require_exact(matrix)
+                return matrix
             X.require_numbers()
             return X
     try:

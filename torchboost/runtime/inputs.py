@@ -38,7 +38,7 @@ def _from_array(data: ArrayLike, name: str) -> Tensor:
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind == "u" and array.itemsize > 1:  # torch can do little with these
-        array = array.astype(np.int64)
+        array = array.astype(np.int64 if array.max(initial=0) < 2**63 else np.float64)
     if any(stride < 0 or stride % array.itemsize for stride in array.strides):
         array = array.copy()
     if array.flags.writeable:  # the filter below takes longer than all the rest

@@ -22,8 +22,19 @@ from .data import PoolFile, Table
 from .measure import Bench
 from .results import Record
 
-_COLUMN_FLAGS = "target", "positive", "drop", "text"
-_READING_FLAGS = *_COLUMN_FLAGS, "delimiter", "skip", "encoding", "decimal", "dates", "missing", "not_missing"
+_COLUMN_FLAGS = "target", "positive", "label_case", "drop", "text", "numbers"
+_READING_FLAGS = (
+    *_COLUMN_FLAGS,
+    "delimiter",
+    "skip",
+    "encoding",
+    "decimal",
+    "dates",
+    "first_year",
+    "durations",
+    "missing",
+    "not_missing",
+)
 _SIZES_IN_A_FILE = {"table": ("rows", "fit_rows", "features"), "pool": ("hypotheses", "points")}
 _THREADS_A_PROCESSOR = 4
 _LONG_REPEATS = 2
