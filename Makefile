@@ -19,7 +19,7 @@ test-cuda: $(READY)
 test-onnx: $(READY)
 	for version in 1.21.0 1.22.0; do \
 		$(BIN)/pip install -q --upgrade --no-deps --target .venv/onnxruntime-$$version onnxruntime==$$version && \
-		PYTHONPATH=.venv/onnxruntime-$$version $(PYTEST) tests/estimator/test_explaining.py -k onnx || exit 1; \
+		PYTHONPATH=.venv/onnxruntime-$$version $(PYTEST) tests/estimators/test_explaining.py -k onnx || exit 1; \
 	done
 
 lint: $(READY)

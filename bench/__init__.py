@@ -3,5 +3,5 @@
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT / "kernels"))  # a bare checkout needs no installation
+_ROOT = Path(__file__).resolve().parent.parent
+sys.path[:0] = str(_ROOT / "kernels"), str(_ROOT / "bench")  # a bare checkout needs no installation

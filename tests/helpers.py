@@ -16,7 +16,11 @@ FIXTURES = ROOT / "tests" / "fixtures"
 
 
 def environment(**more):
-    return os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "kernels")])} | more
+    return (
+        os.environ
+        | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "kernels"), str(ROOT / "bench")])}
+        | more
+    )
 
 
 def run_python(*arguments, cwd=ROOT, **more):

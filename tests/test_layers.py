@@ -14,11 +14,11 @@ LAYERS = [
     "cli",
     "plots",
     "datasets",
-    "estimator",
+    "estimators",
     "boosting",
     "hypotheses",
-    "trees",
-    "tables",
+    "forest",
+    "data",
     "games",
     "hedge",
     "runtime",
@@ -67,7 +67,7 @@ def test_no_import_points_up_or_closes_a_circle():
 
 
 def test_the_check_notices_an_upward_import_and_a_circle():
-    assert upward(graph({"torchboost.games.costs": "from ..trees import forest"}))
+    assert upward(graph({"torchboost.games.costs": "from ..forest import trees"}))
     with pytest.raises(graphlib.CycleError):
         graphlib.TopologicalSorter(graph({"torchboost.games.solve": "from .costs import priced"})).prepare()
 
@@ -88,7 +88,7 @@ def private_imports(edges):
 
 def test_the_commands_use_only_the_public_interface():
     assert private_imports(graph()) == []
-    assert private_imports(graph({"torchboost.cli.fit": "from ..tables.columns import Table"}))
+    assert private_imports(graph({"torchboost.cli.fit": "from ..data.columns import Table"}))
     for module in graph():
         if module.startswith(("torchboost.cli", "torchboost.plots")):
             for node in ast.walk(ast.parse(PATHS[module].read_text())):

@@ -86,7 +86,7 @@ def test_the_demo_runs_once_installed(way, tmp_path):
     source = tmp_path / "source"
     target = tmp_path / "site"
     pip = [sys.executable, "-m", "pip", "-q"]
-    for name in ("torchboost", "kernels"):
+    for name in ("torchboost", "kernels", "bench"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)

@@ -62,21 +62,21 @@ __all__ = [
 if TYPE_CHECKING:
     from . import plots as plots
     from .boosting.driver import Interrupted
-    from .boosting.ensemble import Ensemble
     from .boosting.game.adaptive import boost_adaptive
     from .boosting.game.boost import boost
     from .boosting.game.guarantee import boost_guarantee
     from .boosting.game.result import BoostResult
     from .boosting.limits import meet_limits
+    from .boosting.models.ensemble import Ensemble
+    from .boosting.models.vote import Vote
     from .boosting.vote.fit import fit_vote
-    from .boosting.vote.result import Vote
     from .datasets.data_file import DataFile
-    from .datasets.dataset import Dataset
-    from .estimator.classifier import BoostClassifier
-    from .estimator.cost_classifier import CostClassifier
-    from .estimator.loading import load
-    from .estimator.rule_classifier import RuleClassifier
-    from .estimator.scoring import cost_scorer
+    from .datasets.labelled import Dataset
+    from .estimators.classifier import BoostClassifier
+    from .estimators.cost_classifier import CostClassifier
+    from .estimators.loading import load
+    from .estimators.rule_classifier import RuleClassifier
+    from .estimators.scoring import cost_scorer
     from .games.coins import Zone, attaining_coin, best_scalarization, coin_attainable, coin_zone
     from .games.costs import bayes_decision, binary_costs, worst_case_risk
     from .games.gradients import game_value, smooth_equilibrium
@@ -85,13 +85,13 @@ if TYPE_CHECKING:
     from .games.thresholds import thresholds
     from .games.verdict import Verdict
     from .hedge import Hedge
-    from .hypotheses.guessing import coin_learner, die_learner
-    from .hypotheses.learner import WeakLearner, WeakLearnerError
-    from .hypotheses.oracle import Oracle
-    from .hypotheses.pool import Pool
-    from .hypotheses.rules import Rules
-    from .hypotheses.stumps import Stumps
-    from .hypotheses.trees import Trees
+    from .hypotheses.learner.guessing import coin_learner, die_learner
+    from .hypotheses.learner.learner import WeakLearner, WeakLearnerError
+    from .hypotheses.pool.labels import Pool
+    from .hypotheses.rules.rules import Rules
+    from .hypotheses.seam import Oracle
+    from .hypotheses.stumps.stumps import Stumps
+    from .hypotheses.trees.trees import Trees
     from .runtime.cautions import (
         DataWarning,
         QualityWarning,
@@ -103,19 +103,19 @@ if TYPE_CHECKING:
 _HOMES = {
     "boosting.game.adaptive": ["boost_adaptive"],
     "boosting.game.boost": ["boost"],
-    "boosting.ensemble": ["Ensemble"],
+    "boosting.models.ensemble": ["Ensemble"],
     "boosting.game.guarantee": ["boost_guarantee"],
     "boosting.limits": ["meet_limits"],
     "boosting.driver": ["Interrupted"],
     "boosting.game.result": ["BoostResult"],
     "boosting.vote.fit": ["fit_vote"],
-    "boosting.vote.result": ["Vote"],
+    "boosting.models.vote": ["Vote"],
     "datasets.data_file": ["DataFile"],
-    "datasets.dataset": ["Dataset"],
-    "estimator.classifier": ["BoostClassifier"],
-    "estimator.rule_classifier": ["RuleClassifier"],
-    "estimator.cost_classifier": ["CostClassifier"],
-    "estimator.scoring": ["cost_scorer"],
+    "datasets.labelled": ["Dataset"],
+    "estimators.classifier": ["BoostClassifier"],
+    "estimators.rule_classifier": ["RuleClassifier"],
+    "estimators.cost_classifier": ["CostClassifier"],
+    "estimators.scoring": ["cost_scorer"],
     "games.coins": ["Zone", "attaining_coin", "best_scalarization", "coin_attainable", "coin_zone"],
     "games.costs": ["bayes_decision", "binary_costs", "worst_case_risk"],
     "games.gradients": ["game_value", "smooth_equilibrium"],
@@ -124,13 +124,13 @@ _HOMES = {
     "games.thresholds": ["thresholds"],
     "games.verdict": ["Verdict"],
     "hedge": ["Hedge"],
-    "hypotheses.guessing": ["coin_learner", "die_learner"],
-    "hypotheses.learner": ["WeakLearner", "WeakLearnerError"],
-    "hypotheses.oracle": ["Oracle"],
-    "hypotheses.pool": ["Pool"],
-    "hypotheses.rules": ["Rules"],
-    "hypotheses.stumps": ["Stumps"],
-    "hypotheses.trees": ["Trees"],
+    "hypotheses.learner.guessing": ["coin_learner", "die_learner"],
+    "hypotheses.learner.learner": ["WeakLearner", "WeakLearnerError"],
+    "hypotheses.seam": ["Oracle"],
+    "hypotheses.pool.labels": ["Pool"],
+    "hypotheses.rules.rules": ["Rules"],
+    "hypotheses.stumps.stumps": ["Stumps"],
+    "hypotheses.trees.trees": ["Trees"],
     "runtime.cautions": [
         "DataWarning",
         "QualityWarning",
@@ -138,7 +138,7 @@ _HOMES = {
         "UnfinishedWarning",
         "UnusedWarning",
     ],
-    "estimator.loading": ["load", "_unpickle"],
+    "estimators.loading": ["load", "_unpickle"],
 }
 
 if not TYPE_CHECKING:  # or a misspelt name would pass for Any

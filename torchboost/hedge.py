@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchboost_kernels import nested
-from torchboost_kernels.experts import Learners, suffer
+from torchboost_kernels.hedge.experts import Learners, suffer
 
 from .runtime.inputs import ArrayLike, as_float64, as_tensor, refuse_entries, require_integer, require_number
 

@@ -62,8 +62,8 @@ class Draw:
 
 
 def cases(points: int = POINTS, seed: int = 0) -> Iterator[Case]:
-    for path in sorted(Path(__file__).parent.glob("*/cases.py")):
-        yield from _cases_of(f"{__package__}.{path.parent.name}", points, seed)
+    for path in sorted(Path(__file__).parent.glob("*/*/cases.py")):
+        yield from _cases_of(f"{__package__}.{path.parts[-3]}.{path.parts[-2]}", points, seed)
 
 
 def compare_with_reference(kernel: dispatch.Kernel, path: str, device: torch.device) -> None:

@@ -8,11 +8,11 @@ import torch
 
 import torchboost as tb
 from tests.helpers import noisy_table, random_pool, same_result
-from torchboost.boosting.ballots import Ballots
 from torchboost.boosting.driver import Run
 from torchboost.boosting.game import scoreboard
 from torchboost.boosting.game.hedge_player import HedgePlayer
 from torchboost.boosting.game.settings import memory_needed
+from torchboost.boosting.models.ballots import Ballots
 from torchboost.runtime.memo import afresh
 
 COSTS = tb.binary_costs(1, [1, 3])

@@ -10,7 +10,7 @@ import pytest
 
 import torchboost as tb
 from torchboost.cli import main
-from torchboost.tables import csv_file
+from torchboost.data import csv_file
 
 ROWS = np.arange(200)
 LABELS = np.where(ROWS >= 100, "late", "early")

@@ -106,7 +106,7 @@ def test_game_judges_guarantees(run):
 
 def test_check_passes_here_and_fails_on_a_wrong_kernel(run, monkeypatch, capsys):
     from torchboost.cli import main
-    from torchboost_kernels.pool import cpu
+    from torchboost_kernels.pool.sums import cpu
 
     assert {result["path"] for result in run.json("check --device cpu")["results"]} == {"numba"}
     monkeypatch.setattr(cpu, "sums_by_shuffles", lambda bits, weights, sums: sums.fill(0))

@@ -254,7 +254,7 @@ class Card:
 @contextlib.contextmanager
 def installed(card, monkeypatch):
     """Make `card` the GPU, and the place of every estimator that does not ask for the CPU."""
-    from torchboost.estimator import base, settings
+    from torchboost.estimators import base, settings
 
     interpret = InterpretedFunction.run
 

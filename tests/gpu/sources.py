@@ -6,7 +6,9 @@ from pathlib import Path
 import torchboost_kernels
 from torchboost_kernels import check
 
-FOLDERS = sorted(path.parent.name for path in Path(torchboost_kernels.__file__).parent.glob("*/kernels.cu"))
+FOLDERS = sorted(
+    ".".join(path.parts[-3:-1]) for path in Path(torchboost_kernels.__file__).parent.glob("*/*/kernels.cu")
+)
 
 
 def text_of(folder):

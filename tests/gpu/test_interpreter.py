@@ -19,7 +19,7 @@ def test_the_check_command_finds_that_they_agree_with_the_reference():
 
 
 def test_a_planted_bug_is_found(monkeypatch):
-    from torchboost_kernels.pool import triton as pools
+    from torchboost_kernels.pool.sums import triton as pools
 
     monkeypatch.setattr(pools, "signed_limb", lambda value, limb: (value >> (8 * limb)).to(pools.tl.int8))
     case = next(case for case in check.cases(64) if case.name == "pool sums, 7 problems")

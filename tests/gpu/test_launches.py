@@ -6,11 +6,11 @@ import torch
 import torchboost as tb
 from tests.gpu import pretend
 from tests.helpers import noisy_table, random_costs, random_pool
-from torchboost.boosting.forest_player import ForestPlayer, Recipe
+from torchboost.boosting.forest.player import ForestPlayer, Recipe
+from torchboost.boosting.forest.rows import Rows
 from torchboost.boosting.game.hedge_player import HedgePlayer
 from torchboost.boosting.game.problems import Problems
-from torchboost.boosting.rows import Rows
-from torchboost.hypotheses import segments
+from torchboost.hypotheses.pool import segments
 from torchboost.runtime.memo import afresh
 from torchboost.runtime.shards import ALONE
 from torchboost_kernels import dispatch

@@ -12,9 +12,10 @@ from tests.gpu import pretend
 from tests.gpu.sources import planted
 from tests.helpers import noisy_table, random_costs, random_pool, same_result
 from torchboost.cli import main
-from torchboost_kernels import dispatch, pool
-from torchboost_kernels.fixed_point import peak
+from torchboost_kernels import dispatch
+from torchboost_kernels.arithmetic.fixed_point import peak
 from torchboost_kernels.gpu.card import Graph
+from torchboost_kernels.pool import sums as pool
 
 
 def stump_game(device, rounds=3):
@@ -83,7 +84,7 @@ def test_with_no_compiler_there_is_one_warning(install):
 
 def test_with_no_triton_the_next_path_takes_over(install, monkeypatch):
     device = install(trusted=False)
-    monkeypatch.setitem(sys.modules, "torchboost_kernels.pool.triton", None)
+    monkeypatch.setitem(sys.modules, "torchboost_kernels.pool.sums.triton", None)
     monkeypatch.delitem(pool.pool_sums._loaded, "triton", raising=False)
     predictions, y = random_pool(70, 60, 2, 0.1)
     costs = random_costs(2, 5)

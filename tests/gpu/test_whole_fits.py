@@ -10,7 +10,7 @@ import torchboost as tb
 from tests.gpu import pretend
 from tests.helpers import close, noisy_table, random_costs, random_pool, same_result
 from torchboost.boosting.driver import Run
-from torchboost.hypotheses import segments
+from torchboost.hypotheses.pool import segments
 from torchboost.runtime.shards import Shards
 from torchboost_kernels import dispatch
 
@@ -82,7 +82,7 @@ def test_a_pool_of_many_segments_gives_the_cpu_s_bits_wherever_it_lies(
 ):
     device = install(75)
     monkeypatch.setattr(segments, "SEGMENT_HYPOTHESES", 64)
-    monkeypatch.setattr("torchboost.hypotheses.pool.MIN_POOL", 64)
+    monkeypatch.setattr("torchboost.hypotheses.pool.labels.MIN_POOL", 64)
     predictions, y = random_pool(200, 40, classes, 0.1)
     tb.Pool.write(tmp_path / "pool", predictions.split(32))
     costs = random_costs(classes, 2)

@@ -4,6 +4,7 @@ import numba
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
+from tests.helpers import run_python
 from torchboost_kernels.threads import jit
 
 
@@ -35,3 +36,15 @@ def test_a_full_disk_stops_nothing_and_leaves_no_index(folder, monkeypatch):
     monkeypatch.setattr(IndexDataCacheFile, "_save_data", fail)
     assert jit(doubled)(1) == 2
     assert not list(folder.rglob("*.nbi"))
+
+
+def test_a_change_to_a_helper_s_constant_is_compiled(tmp_path):
+    (package := tmp_path / "own").mkdir()
+    (package / "helper.py").write_text("from .constants import FACTOR")
+    (package / "kernel.py").write_text(
+        "from torchboost_kernels.threads import jit\nfrom .helper import FACTOR\nprint(jit(lambda: FACTOR)())"
+    )
+    for factor in "2", "30":
+        (package / "constants.py").write_text(f"FACTOR = {factor}")
+        assert run_python("-m", "own.kernel", cwd=tmp_path).strip() == factor
+    assert list(package.rglob("*.nbc"))

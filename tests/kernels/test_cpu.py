@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import torchboost as tb
 from tests.helpers import cancer, run_python, same_result
 from torchboost_kernels import MAX_WEIGHT, check, dispatch
-from torchboost_kernels.exp2.reference import exp2
-from torchboost_kernels.histogram import histogram
-from torchboost_kernels.pool import pack, pool_sums, unpack
+from torchboost_kernels.arithmetic.exp2.reference import exp2
+from torchboost_kernels.pool.sums import pack, pool_sums, unpack
+from torchboost_kernels.stumps.histogram import histogram
 
 
 @pytest.mark.parametrize(("points", "threads"), [(1, 1), (33, 2), (5003, 1), (70_001, 3)])
@@ -21,7 +21,7 @@ def test_numba_agrees_with_the_reference(points, threads, set_threads):
 
 
 def test_a_wrong_kernel_fails_its_check(monkeypatch):
-    from torchboost_kernels.pool import cpu
+    from torchboost_kernels.pool.sums import cpu
 
     monkeypatch.setattr(cpu, "sums_by_shuffles", lambda bits, weights, sums: sums.fill(1))
     with pytest.raises(AssertionError):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from torchboost_kernels import dispatch, threads
 from torchboost_kernels.check import Case
-from torchboost_kernels.grow import Limits, Rules, Table, channels, grow
+from torchboost_kernels.forest.grow import Limits, Rules, Table, channels, grow
 
 
 def arguments(points, features, width, outputs, depth, least, seed, add_up=None):

@@ -11,14 +11,14 @@ from scipy.optimize import brentq
 
 import torchboost as tb
 from tests.helpers import close, noisy_table, random_costs, same_result
-from torchboost.hypotheses import stumps
+from torchboost.hypotheses.stumps import stumps
 from torchboost_kernels import dispatch
-from torchboost_kernels.binning import bin_features
-from torchboost_kernels.cap import cap
-from torchboost_kernels.elementary.reference import exp, log
-from torchboost_kernels.hedge.reference import COLUMNS, LEVEL, RATE
-from torchboost_kernels.histogram import histogram
-from torchboost_kernels.stump import best_stump, stump_sums
+from torchboost_kernels.arithmetic.elementary.reference import exp, log
+from torchboost_kernels.forest.binning import bin_features
+from torchboost_kernels.hedge.cap import cap
+from torchboost_kernels.hedge.points.reference import COLUMNS, LEVEL, RATE
+from torchboost_kernels.stumps.histogram import histogram
+from torchboost_kernels.stumps.search import best_stump, stump_sums
 
 
 def test_the_exponential_and_the_logarithm_are_accurate():

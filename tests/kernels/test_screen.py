@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 
 import torchboost as tb
 from tests.helpers import close, random_costs, random_pool, run_python
-from torchboost.hypotheses import screens
-from torchboost_kernels import MAX_WEIGHT, dispatch, screen
-from torchboost_kernels.pool import pack
-from torchboost_kernels.screen import cpu_bits
-from torchboost_kernels.screen.cpu_bytes import PricedSums
+from torchboost.hypotheses.pool import screens
+from torchboost_kernels import MAX_WEIGHT, dispatch
+from torchboost_kernels.pool import screen
+from torchboost_kernels.pool.screen import cpu_bits
+from torchboost_kernels.pool.screen.cpu_bytes import PricedSums
+from torchboost_kernels.pool.sums import pack
 
 WEIGHTS = {
     "equal": torch.ones,

@@ -17,7 +17,7 @@ from tests import released
 from tests.helpers import ROOT, noisy_table, same_result
 from torchboost.boosting import driver
 from torchboost.boosting.game.settings import memory_needed
-from torchboost.estimator.error_limits import ErrorLimits
+from torchboost.estimators.error_limits import ErrorLimits
 from torchboost_kernels import dispatch
 
 COSTS = tb.binary_costs(1, [0.5, 1, 3])

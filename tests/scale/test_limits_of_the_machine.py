@@ -6,8 +6,8 @@ import torch
 
 import torchboost as tb
 from tests.helpers import noisy_table, run_python
-from torchboost.cli.benchmarks.peaks import added_memory
 from torchboost.runtime import memory
+from torchboost_bench.peaks import added_memory
 
 
 def peak(work):

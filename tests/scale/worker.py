@@ -13,9 +13,9 @@ import torch.distributed as dist
 import torchboost as tb
 from tests.helpers import noisy_table, random_pool
 from torchboost.boosting.game.hedge_player import HedgePlayer
+from torchboost.forest import binning
 from torchboost.games.costs import class_errors
 from torchboost.runtime import checkpoint as checkpoints
-from torchboost.trees import binning
 
 COSTS = tb.binary_costs(1, [0.5, 3])
 

@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 from tqdm import tqdm
 
-from ..hypotheses.oracle import Oracle
+from ..hypotheses.seam import Oracle
 from ..hypotheses.task import Task
 from ..runtime.checkpoint import Checkpoint, fingerprint
 from ..runtime.files import PathLike

@@ -11,17 +11,17 @@ from torchboost_kernels import MAX_WEIGHT, nested
 
 from ..games.costs import as_objectives, zero_one
 from ..games.solve import solve_game
-from ..hypotheses.learner import WeakLearnerError
-from ..hypotheses.oracle import Oracle, require_oracle
-from ..hypotheses.predictors import one_hot
-from ..hypotheses.seams import Question
+from ..hypotheses.learner.learner import WeakLearnerError
+from ..hypotheses.learner.predictors import one_hot
+from ..hypotheses.questions import Question
+from ..hypotheses.seam import Oracle, require_oracle
 from ..hypotheses.task import Task
 from ..runtime.files import PathLike
 from ..runtime.inputs import ArrayLike, first_true, require_integer
 from ..runtime.memo import Memo, Turn
-from .ballots import WHOLE_VOTE
 from .driver import Run
-from .ensemble import Ensemble
+from .models.ballots import WHOLE_VOTE
+from .models.ensemble import Ensemble
 
 ALLOWANCE = 1e-8  # of an objective's largest entry, by which a limit that counts as met may be exceeded
 

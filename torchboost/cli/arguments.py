@@ -6,8 +6,9 @@ import re
 from functools import partial
 from typing import Any
 
+from torchboost_bench import catalog
+
 from .. import __version__
-from .benchmarks import catalog
 
 
 def _number(text: str) -> float:

@@ -3,9 +3,10 @@
 import argparse
 import dataclasses
 
-from .benchmarks import plan, suites, terminal
-from .benchmarks.catalog import SHORT_REPEATS, SHORT_RUN
-from .benchmarks.compare import compare
+from torchboost_bench import plan, suites, terminal
+from torchboost_bench.catalog import SHORT_REPEATS, SHORT_RUN
+from torchboost_bench.compare import compare
+
 from .report import Report
 
 

@@ -9,10 +9,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..tables.files import TableFile
-from ..tables.parsers import Numbers
-from ..tables.schema import Column, Notation
-from ..tables.targets import TOTAL, axis_role, label_index
+from ..data.files import TableFile
+from ..data.parsers import Numbers
+from ..data.schema import Column, Notation
+from ..data.targets import TOTAL, axis_role, label_index
 
 Matrix: TypeAlias = dict[str, dict[str, float]]
 

@@ -6,16 +6,16 @@ from typing import Literal
 
 from torch.distributed import ProcessGroup
 
-from ..estimator.classifier import BoostClassifier
-from ..estimator.rule_classifier import RuleClassifier
+from ..data.files import Layout
+from ..data.options import OptionNamer, as_argument
+from ..data.schema import Notation
+from ..estimators.classifier import BoostClassifier
+from ..estimators.rule_classifier import RuleClassifier
 from ..runtime.files import PathLike
 from ..runtime.inputs import require_integer
 from ..runtime.shards import Shards
-from ..tables.files import Layout
-from ..tables.options import OptionNamer, as_argument
-from ..tables.schema import Notation
 from .cost_file import cost_matrices
-from .dataset import Dataset
+from .labelled import Dataset
 from .new_rows import NewRows, Training, new_rows
 from .source import Source
 from .training_file import TrainingFile

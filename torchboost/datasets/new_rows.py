@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ..tables.cells import Values, Words, as_word
-from ..tables.columns import Table
-from ..tables.conversion import Unreadable, converted
-from ..tables.files import TableFile, Wanted
-from ..tables.schema import Notation, Schema
-from ..tables.targets import label_index
+from ..data.cells import Values, Words, as_word
+from ..data.columns import Table
+from ..data.conversion import Unreadable, converted
+from ..data.files import TableFile, Wanted
+from ..data.schema import Notation, Schema
+from ..data.targets import label_index
 from .source import Source, numbers_of, places_of, sheet_of
 
 _FIRST_ROWS = range(1000)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from ..data import reader
+from ..data.cells import Sheet
+from ..data.columns import Table, training_table
+from ..data.files import Layout, TableFile, Wanted
+from ..data.options import OptionNamer
+from ..data.schema import Notation
 from ..runtime.shards import ALONE, Shards
-from ..tables import reader
-from ..tables.cells import Sheet
-from ..tables.columns import Table, training_table
-from ..tables.files import Layout, TableFile, Wanted
-from ..tables.options import OptionNamer
-from ..tables.schema import Notation
 
 
 class Source(NamedTuple):

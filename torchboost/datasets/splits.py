@@ -10,12 +10,12 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ..data.cells import plain
+from ..data.columns import Table, training_table
+from ..data.groups import Groups
 from ..runtime.cautions import DataWarning, warn
 from ..runtime.sampling import class_counts, hold_out
 from ..runtime.shards import Shards
-from ..tables.cells import plain
-from ..tables.columns import Table, training_table
-from ..tables.groups import Groups
 
 _OWN_SEEDS = 100  # apart from those of a classifier's own splits
 

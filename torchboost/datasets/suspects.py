@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy import ndarray
 
-from ..tables.cells import factorize
-from ..tables.columns import Table
+from ..data.cells import factorize
+from ..data.columns import Table
 
 _FEWEST_ROWS = 30
 _MOST_ROWS = 20_000  # that are looked at

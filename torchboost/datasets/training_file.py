@@ -9,14 +9,14 @@ from typing import Self
 import numpy as np
 from numpy import ndarray
 
+from ..data.cells import TRUTHS, Sheet, Words, composed, loosely
+from ..data.columns import training_table
+from ..data.conversion import categories_of
+from ..data.files import Wanted
+from ..data.schema import Schema
+from ..data.targets import TOTAL, spelt_alike
 from ..runtime.shards import Shards
-from ..tables.cells import TRUTHS, Sheet, Words, composed, loosely
-from ..tables.columns import training_table
-from ..tables.conversion import categories_of
-from ..tables.files import Wanted
-from ..tables.schema import Schema
-from ..tables.targets import TOTAL, spelt_alike
-from .dataset import Dataset, Labels
+from .labelled import Dataset, Labels
 from .source import Source, numbers_of, places_of, sheet_of
 
 _OF_WORDS = "target", "groups", "by"

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchboost_kernels.smooth import smooth_strategies
+from torchboost_kernels.games.smooth import smooth_strategies
 
 from ..runtime.inputs import first_true, member, refuse_entries
 from . import cone

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchboost_kernels.simplex import normalized, saddle, settle, simplex, two_by_two
-from torchboost_kernels.steepest import steepest_simplex
+from torchboost_kernels.games.simplex import normalized, saddle, settle, simplex, two_by_two
+from torchboost_kernels.games.steepest import steepest_simplex
 
 from ..runtime import memory
 from ..runtime.inputs import ArrayLike, as_tensor, first_true, member, require_number

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from torchboost_kernels.vote_step import Jumps, Metric
+from torchboost_kernels.vote.step import Jumps, Metric
 
 from ..runtime.memo import Memo, Turn
 

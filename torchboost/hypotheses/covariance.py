@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchboost_kernels.vote_step import Metric
+from torchboost_kernels.vote.step import Metric
 
 from ..runtime.sampling import scrambled
 from ..runtime.shards import Shards

@@ -7,7 +7,7 @@ where a hypothesis abstains. Every chance is a multiple of 2**-24, so that sums 
 import torch
 from torch import Tensor
 
-from torchboost_kernels import vote
+from torchboost_kernels.vote import tally as vote
 
 from ..runtime.inputs import MAX_CLASSES, first_true, refuse_entries
 from ..runtime.shards import ALONE

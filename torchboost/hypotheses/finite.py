@@ -12,10 +12,10 @@ from ..runtime.memo import Answer, Memo, Turn, afresh
 from ..runtime.shards import ALONE, Shards
 from ..runtime.sums import exact_sum
 from .limbs import Limbs
-from .mistakes import MistakeMatrix, cheapest, every_loss, least_loss_at_most, rounded_weights
-from .oracle import Oracle, as_losses
+from .matrix import MistakeMatrix, cheapest, every_loss, least_loss_at_most, rounded_weights
+from .questions import Cheapest, Question, Reply, Responder, Shortlist
 from .scans import Block, Leaders, Screened, leaders_by_remainder, leaders_by_stretch
-from .seams import Cheapest, Question, Reply, Responder, Shortlist
+from .seam import Oracle, as_losses
 from .task import Task
 
 BUCKETS = 64

@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchboost_kernels.histogram import histogram
-from torchboost_kernels.joint import joint_histograms
-from torchboost_kernels.rules import Cuts
+from torchboost_kernels.rules.histogram import joint_histograms
+from torchboost_kernels.rules.search import Cuts
+from torchboost_kernels.stumps.histogram import histogram
 
+from ..forest.binning import MAX_BINS, useful_cuts
 from ..runtime.inputs import require_integer
 from ..runtime.memory import BudgetError
 from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum, power_above
-from ..trees.binning import MAX_BINS, useful_cuts
 
 CHANNELS = 8  # that are summed in one pass, unless a single problem has more
 CELLS = 2**21  # of the histograms that are held at a time, unless a single list has more

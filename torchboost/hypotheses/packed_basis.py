@@ -5,14 +5,14 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from torchboost_kernels.vote_step import Metric
+from torchboost_kernels.vote.step import Metric
 
 from ..runtime.memo import Memo, Turn
 from ..runtime.memory import Footprint
 from ..runtime.shards import Shards
 from .basis import Candidates, Encoding, Gradient, as_jumps, by_label, outputs_of, step_functions
 from .covariance import Covariances
-from .seams import Shortlist
+from .questions import Shortlist
 
 _BLOCK = 128  # voters whose covariances are estimated together
 _DIGIT_BITS = 7

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchboost_kernels.leaders import merge_leaders
+from torchboost_kernels.pool.top_k import merge_leaders
 
 from ..runtime.shards import Shards
 

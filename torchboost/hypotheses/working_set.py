@@ -11,16 +11,16 @@ import torch
 from torch import Tensor
 
 from torchboost_kernels import MAX_WEIGHT
-from torchboost_kernels.pool import packed_shape, pool_sums
-from torchboost_kernels.pool_rows import pick
-from torchboost_kernels.priced import priced_sums
+from torchboost_kernels.pool.priced import priced_sums
+from torchboost_kernels.pool.rows import pick
+from torchboost_kernels.pool.sums import packed_shape, pool_sums
 
 from ..runtime.devices import sent
 from ..runtime.memo import Answer, Memo, Turn
 from ..runtime.shards import ALONE
 from .finite import BUCKETS, ScanningResponder, Searchable
+from .questions import Question, Reply
 from .scans import Leaders
-from .seams import Question, Reply
 from .task import Task
 
 WAYS = 8

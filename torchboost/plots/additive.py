@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..boosting.vote.effects import Effect
-from ..boosting.vote.result import Vote
+from ..boosting.models.effects import Effect
+from ..boosting.models.vote import Vote
 from .style import BLUE, GREY
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from .style import BLUE, GREEN, GREY, ORANGE, given_or_new
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ..estimator.deciding import Decider
-    from ..estimator.sweep import CostSweep
+    from ..estimators.deciding import Decider
+    from ..estimators.sweep import CostSweep
 
 
 def trade_off(costs: ArrayLike, confusion: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
@@ -69,7 +69,7 @@ def frontier(model: "Decider", X: Any, y: Any, *, ax: "Axes | None" = None) -> "
     """The two error rates that each threshold gives on held-out rows, and the point that `predict` is at."""
     from sklearn.metrics import roc_curve
 
-    from ..tables.targets import as_labels, position, positions
+    from ..data.targets import as_labels, position, positions
 
     scores = model.decision_function(X)
     if scores.ndim != 1:

@@ -75,7 +75,7 @@ def works_on(device: torch.device) -> bool:
 
 def _trial(device: torch.device) -> None:
     """Two replays of a torch step and a kernel must give what two plain runs give on the CPU."""
-    from ..fixed_point import peak
+    from ..arithmetic.fixed_point import peak
 
     expected = torch.arange(-150, 50, dtype=torch.float32, device="cpu").view(2, 100)
     values = expected.to(device, copy=True)

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from torch import Tensor
 
-from .. import elementary, exp2, gpu
+from .. import gpu
+from ..arithmetic import elementary, exp2
 from .card import Argument, Launch
 
 WARP = 32

@@ -1,11 +1,1 @@
-"""Weighted sums over the rows of a bit-packed pool."""
-
-from ..dispatch import kernel
-from . import reference
-from .reference import BLOCK, packed_shape
-
-pack = kernel(reference.pack, "numba")
-unpack = kernel(reference.unpack, "numba", "cuda")
-pool_sums = kernel(reference.pool_sums, "numba", "triton", "cuda")
-
-__all__ = ["BLOCK", "pack", "packed_shape", "pool_sums", "unpack"]
+"""Searching a pool of hypotheses, which are given by their predictions."""

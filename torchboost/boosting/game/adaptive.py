@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ...games.costs import binary_costs
 from ...games.solve import solve_game
-from ...hypotheses.learner import LearnerResponder, Learnt, WeakLearner, WeakLearnerError
+from ...hypotheses.learner.learner import LearnerResponder, Learnt, WeakLearner, WeakLearnerError
 from ...hypotheses.task import Task
 from ...runtime.inputs import ArrayLike, require_integer
 from ..driver import Interrupted

@@ -6,8 +6,8 @@ from typing import Literal
 
 from torch import Tensor
 
-from ...hypotheses.oracle import Oracle, require_oracle
-from ...hypotheses.stumps import Stumps
+from ...hypotheses.seam import Oracle, require_oracle
+from ...hypotheses.stumps.stumps import Stumps
 from ...hypotheses.task import Task
 from ...runtime.files import PathLike
 from ...runtime.inputs import ArrayLike, as_float64, broadcast_batches, refuse_entries

@@ -10,9 +10,9 @@ from numpy import ndarray
 from torch import Tensor
 
 from ...games.verdict import verdicts
-from ...hypotheses.oracle import Oracle
+from ...hypotheses.seam import Oracle
 from ...runtime.sums import ordered_sum
-from ..ballots import Ballots
+from ..models.ballots import Ballots
 from .problems import Problems
 
 ALLOWANCE = 1e-6  # a lower bound this close to the threshold, relatively, refutes boostability

@@ -14,7 +14,7 @@ from ...games.guarantees import GuaranteeVerdict, decide
 from ...games.solve import solve_game
 from ...games.thresholds import thresholds
 from ...games.verdict import Verdict
-from ...hypotheses.learner import ALLOWANCE, LearnerResponder, Learnt, WeakLearner, WeakLearnerError
+from ...hypotheses.learner.learner import ALLOWANCE, LearnerResponder, Learnt, WeakLearner, WeakLearnerError
 from ...hypotheses.task import Task
 from ...runtime.inputs import ArrayLike, refuse_entries, require_integer
 from ..driver import Interrupted

@@ -9,14 +9,14 @@ from torch import Tensor
 
 from torchboost_kernels import nested
 from torchboost_kernels.gpu.graphs import Repeater
-from torchboost_kernels.hedge import Rounds
+from torchboost_kernels.hedge.points import Rounds
 
 from ...games.verdict import Verdict
-from ...hypotheses.oracle import Oracle
-from ...hypotheses.seams import Question, Responder
+from ...hypotheses.questions import Question, Responder
+from ...hypotheses.seam import Oracle
 from ...runtime.devices import fetched, sent
 from ...runtime.memo import Turn
-from ..ballots import Ballots
+from ..models.ballots import Ballots
 from .certificate import ROUNDING, Outcome, proves_boostable, verdict_of
 from .point_weights import PointWeights, Weights
 from .problems import Problems

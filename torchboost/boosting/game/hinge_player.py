@@ -15,7 +15,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from torchboost_kernels.additive import bin_totals, look_up
+from torchboost_kernels.stumps.additive import bin_totals, look_up
 
 _BALANCED = 1e-10  # the largest edge that counts as none, as a share of the witness's weight
 _FORCING = 1e-2  # conjugate gradients stop when they have cut the squared residual to this share

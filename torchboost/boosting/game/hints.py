@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ...hypotheses.stumps import Stumps
+from ...hypotheses.stumps.stumps import Stumps
 from ...runtime.cautions import DataWarning, warn
 from .result import BoostResult
 

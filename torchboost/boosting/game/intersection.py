@@ -9,7 +9,7 @@ from torch import Tensor
 from ...games.solve import solve_game
 from ...games.thresholds import pair_thresholds
 from ...games.verdict import Verdict
-from ..ensemble import Ensemble
+from ..models.ensemble import Ensemble
 from .certificate import verdict_of
 from .result import BoostResult, History
 

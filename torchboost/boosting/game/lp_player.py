@@ -12,11 +12,11 @@ from numpy import ndarray
 from torch import Tensor
 
 from ...games.verdict import Verdict
-from ...hypotheses.oracle import Oracle
+from ...hypotheses.seam import Oracle
 from ...runtime.cautions import UnfinishedWarning, warn
 from ...runtime.memo import Memo, Turn
 from ...runtime.sums import ordered_sum
-from ..ballots import WHOLE_VOTE, Ballots
+from ..models.ballots import WHOLE_VOTE, Ballots
 from .certificate import EXACT_GAP, ROUNDING, Outcome, mean_of_worst, tightening, uniform_share, verdict_of
 from .problems import Problems
 from .restricted_lp import RestrictedGame

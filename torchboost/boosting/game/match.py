@@ -8,11 +8,11 @@ from torch import Tensor
 
 from ...games.costs import zero_one
 from ...games.verdict import Verdict
-from ...hypotheses.binned import BinnedClass
-from ...hypotheses.learner import WeakLearnerError
-from ...hypotheses.oracle import Oracle
-from ...hypotheses.seams import Responder
-from ...hypotheses.stumps import Stumps
+from ...hypotheses.binned_class import BinnedClass
+from ...hypotheses.learner.learner import WeakLearnerError
+from ...hypotheses.questions import Responder
+from ...hypotheses.seam import Oracle
+from ...hypotheses.stumps.stumps import Stumps
 from ...hypotheses.task import Task
 from ...runtime.checkpoint import fingerprint
 from ..driver import Interrupted, Run

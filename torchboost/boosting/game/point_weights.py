@@ -7,10 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchboost_kernels import fixed_point, hedge
-from torchboost_kernels.cap import cap, count_totals
-from torchboost_kernels.hedge import Points
-from torchboost_kernels.hedge import reference as layout
+from torchboost_kernels.arithmetic import fixed_point
+from torchboost_kernels.hedge import points as hedge
+from torchboost_kernels.hedge.cap import cap, count_totals
+from torchboost_kernels.hedge.points import Points
+from torchboost_kernels.hedge.points import reference as layout
 
 from ...games.costs import priced
 from ...runtime.shards import Shards
@@ -29,7 +30,7 @@ class Weights(NamedTuple):
 class PointWeights:
     """The weights q(x), proportional to exp(eta * cumulative loss), and capped at 1 / (slack * N).
 
-    `torchboost_kernels.hedge.reference` explains totals, sides and units. The distribution that is played
+    `torchboost_kernels.hedge.points.reference` explains totals, sides and units. The distribution that is played
     is the rounded one, so what an oracle proves about the integers holds exactly.
     """
 

@@ -12,7 +12,7 @@ from ...games.verdict import Verdict, in_words
 from ...runtime.files import Saved
 from ...runtime.inputs import require_integer
 from ...runtime.pickling import PickledAsFile
-from ..ensemble import Ensemble
+from ..models.ensemble import Ensemble
 
 _FIGURES = "verdict", "lower", "upper", "threshold", "witness", "rounds"
 

@@ -5,9 +5,9 @@ import weakref
 import torch
 from torch import Tensor
 
-from ...hypotheses.oracle import Oracle
+from ...hypotheses.seam import Oracle
 from ...hypotheses.task import Task
-from ..ensemble import Ensemble
+from ..models.ensemble import Ensemble
 from .certificate import Outcome, require_sound, verdict_of
 from .problems import Problems
 from .result import BoostResult, History

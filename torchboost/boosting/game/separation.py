@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from ...games.solve import solve_game
-from ...hypotheses.stumps import Stumps
+from ...hypotheses.stumps.stumps import Stumps
 from ...runtime.sampling import sample
 from ...runtime.sums import exact_sum, ordered_sum
-from ..ballots import Ballots
 from ..driver import Run
+from ..models.ballots import Ballots
 from .hinge_player import HingePlayer
 
 MOST_ROWS = 2**17  # of each label. A witness on some of the rows is a witness on all

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...hypotheses.oracle import Oracle
+from ...hypotheses.seam import Oracle
 from ...hypotheses.task import Task
 from ...runtime import memory as budgets
 from ...runtime.files import PathLike

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from ...games.solve import solve_game
-from ...hypotheses.stumps import Stumps
+from ...hypotheses.stumps.stumps import Stumps
 from ...hypotheses.task import Task
 from ...runtime.sums import exact_sum
-from ..ballots import Ballots
 from ..driver import Run
+from ..models.ballots import Ballots
 from .certificate import EXACT_GAP, Outcome, lower_bounds, proves_boostable, tightening, upper_bounds
 from .problems import Problems
 from .separation import Refutation, SeparatingVote, separate

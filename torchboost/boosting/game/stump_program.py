@@ -14,7 +14,7 @@ from numpy import ndarray
 from scipy import sparse
 from torch import Tensor
 
-from ...hypotheses.stumps import Stumps
+from ...hypotheses.stumps.stumps import Stumps
 from ...runtime.memo import Answer, Memo, Turn
 from .certificate import Outcome, lower_bounds, upper_bounds
 from .lp_player import as_witness

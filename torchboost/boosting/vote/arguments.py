@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...hypotheses.oracle import Oracle
+from ...hypotheses.seam import Oracle
 from ...hypotheses.task import Task
 from ...runtime.cautions import DataWarning, warn
 from ...runtime.checkpoint import fingerprint

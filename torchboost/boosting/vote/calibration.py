@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ...runtime.sampling import sample
 from ...runtime.shards import Shards
-from ..ensemble import Ensemble
-from .result import Vote, on_grid
+from ..models.ensemble import Ensemble
+from ..models.vote import Vote, on_grid
 
 _MOST_ROWS = 2**16  # of each label; the fit has only k numbers to find
 

@@ -6,19 +6,19 @@ from collections.abc import Mapping, Sequence
 import torch
 
 from ...games.costs import require_some_cost
-from ...hypotheses.oracle import Oracle, require_oracle
+from ...hypotheses.seam import Oracle, require_oracle
 from ...hypotheses.task import Task
 from ...runtime import memory as budgets
 from ...runtime.cautions import UnfinishedWarning, warn
 from ...runtime.files import PathLike
 from ...runtime.inputs import ArrayLike, require_integer
 from ..driver import Run
+from ..models.vote import Vote, on_grid
 from . import arguments
 from .admission import ColumnGeneration
 from .look_ahead import LookAhead
 from .old_checkpoints import logged_voters
 from .penalty import Choice, choose_penalty
-from .result import Vote, on_grid
 from .sample import Sample
 from .short_votes import ShortVotes
 from .solver import Solver, Start

@@ -14,10 +14,10 @@ from torch import Tensor
 from ...hypotheses import dice
 from ...hypotheses.basis import Candidates, by_label
 from ...hypotheses.covariance import Covariances
-from ...hypotheses.oracle import Oracle
+from ...hypotheses.seam import Oracle
 from ...runtime.memo import Turn
 from ...runtime.sums import ordered_sum
-from .result import on_grid
+from ..models.vote import on_grid
 from .solver import Solver
 
 _STEPPED = 32  # of a search's candidates, the best first

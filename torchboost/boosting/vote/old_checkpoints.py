@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ...hypotheses.oracle import Oracle
+from ...hypotheses.seam import Oracle
 from ...hypotheses.task import Task
 from ..driver import Run
 

@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from torchboost_kernels.vote_pass import MOST_TOTAL, MOST_WEIGHT
+from torchboost_kernels.vote.gradient import MOST_TOTAL, MOST_WEIGHT
 
 from ...hypotheses.basis import outputs_of
 from ...runtime.shards import Shards

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ...hypotheses.basis import Candidates
 from ...hypotheses.covariance import Covariances
-from ...hypotheses.oracle import Oracle
+from ...hypotheses.seam import Oracle
 from .solver import Solver
 
 _MOST_COMPARED = 128  # of the voters, the heaviest first, whose weights are taken to adjust to a newcomer

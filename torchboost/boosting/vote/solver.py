@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from torchboost_kernels.gpu.graphs import Repeater
-from torchboost_kernels.vote_pass import LOSS_SCALE, PACK, Rows, gradient_sums, measure
-from torchboost_kernels.vote_step import Descent, proximal_step, score_tables, voter_gradients
+from torchboost_kernels.vote.gradient import LOSS_SCALE, PACK, Rows, gradient_sums, measure
+from torchboost_kernels.vote.step import Descent, proximal_step, score_tables, voter_gradients
 
 from ...hypotheses.basis import Basis, Candidates, Gradient, outputs_of
 from ...runtime import memory

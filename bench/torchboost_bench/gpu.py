@@ -1,0 +1,135 @@
+"""Everything that needs a GPU, from a bare checkout: `python -m bench.gpu`.
+
+Each stage runs in a process of its own with a time limit, so a crash or a hang costs only that stage.
+A stage that is named alone has no limit.
+"""
+
+import argparse
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+import torchboost as tb
+from torchboost.runtime.devices import device_of
+
+from . import agreement, catalog, data, machine, report, suites
+from .measure import Batch, Bench
+from .results import Record, Result
+
+
+class Stage(NamedTuple):
+    suites: list[str]
+    seconds: int  # its time limit, which allows for compiling every kernel
+    is_check: bool = False  # a check's verdicts hold at any size, and one that is missed fails the run
+
+
+def against_the_cpu(bench: Bench) -> Iterator[Result]:
+    X, y = data.table(25 * bench.sizes["rows"])
+    costs = data.costs(64)
+    rounds = max(4, bench.sizes["rounds"] // 8)
+    contenders = {}
+    for name, device in ("torchboost", bench.device), ("torchboost on the CPU", torch.device("cpu")):
+        call = partial(tb.boost, data.stumps_of(X, device), y, costs, rounds=rounds, tol=0)
+        contenders[name] = Batch(call, rounds)
+    result = bench.race(f"stump round, {len(X):,} x 50, 64 costs", contenders, repeats=2)
+    yield result.against("torchboost on the CPU", target=20)
+
+
+# The suites that only a checkout has. The others are in the catalog.
+OWN_SUITES: dict[str, suites.Measure] = {
+    "kernels": agreement.kernels,
+    "fits": agreement.fits,
+    "memcheck": partial(agreement.sanitized, "memcheck"),
+    "racecheck": partial(agreement.sanitized, "racecheck"),
+    "against_the_cpu": against_the_cpu,
+}
+
+STAGES = {
+    "kernels": Stage(["kernels"], 180, is_check=True),
+    "fits": Stage(["fits"], 300, is_check=True),
+    "pool": Stage(["limits", "pool", "pool10"], 120),
+    "stumps": Stage(["limits", "stumps", "stumps10", "hedge", "against_the_cpu"], 240),
+    "vote": Stage(["tall-vote", "long-vote"], 120),
+    "games": Stage(["games"], 90),
+    "fit": Stage(["limits", "forest", "fit"], 180),
+    "deep-trees": Stage(["limits", "deep-trees"], 120),
+    "memcheck": Stage(["memcheck"], 300, is_check=True),
+    "racecheck": Stage(["racecheck"], 300, is_check=True),
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.gpu", description=__doc__)
+    parser.add_argument(
+        "stages", nargs="*", metavar="STAGE", help=f"any of {', '.join(STAGES)} (default: all)"
+    )
+    parser.add_argument("--device", default="cuda", help="default: cuda")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes")
+    parser.add_argument("--output", type=Path, default=Path("bench-results"), metavar="FOLDER")
+    options = parser.parse_args()
+    names = list(dict.fromkeys(options.stages or STAGES))
+    if unknown := [name for name in names if name not in STAGES]:
+        parser.error(f"there is no stage {unknown[0]!r}; choose from {', '.join(STAGES)}")
+    try:
+        device = device_of(options.device)
+    except ValueError as error:
+        parser.error(str(error))
+    if len(names) == 1:
+        return _run_stage(names[0], device, options.quick, options.output)
+
+    outcomes = {}
+    for name in names:
+        start = time.monotonic()
+        outcomes[name] = _run_apart(name, options)
+        print(f"{name}: {outcomes[name]} after {time.monotonic() - start:.0f} s\n", flush=True)
+    print(", ".join(f"{name}: {outcome}" for name, outcome in outcomes.items()))
+    print(f"The results are in {options.output}.")
+    return 0 if set(outcomes.values()) <= {"ok", "skipped"} else 1
+
+
+def _run_apart(name: str, options: argparse.Namespace) -> str:
+    """Run a stage in its own group of processes, so that the time limit also ends those that it starts."""
+    output = options.output.resolve()
+    command = [sys.executable, "-m", "bench.gpu", name, "--device", options.device, "--output", str(output)]
+    if options.quick:
+        command.append("--quick")
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2], process_group=0) as process:
+        try:
+            status = process.wait(STAGES[name].seconds)
+        except subprocess.TimeoutExpired:
+            return "out of time"
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    if status:
+        return "FAILED"
+    results = json.loads((output / name / "results.json").read_text())["results"]
+    return "skipped" if all("skipped" in result["figures"] for result in results) else "ok"
+
+
+def _run_stage(name: str, device: torch.device, quick: bool, output: Path) -> int:
+    stage = STAGES[name]
+    repeats = 1 if quick else 3
+    bench = Bench(
+        device=device,
+        sizes=catalog.default_sizes(quick),
+        repeats=repeats,
+        long_repeats=repeats,
+        quick=quick,
+        judged=stage.is_check or not quick,
+    )
+    record = Record(machine.describe(device), bench.sizes)
+    for suite in stage.suites:
+        suites.run_one(suite, OWN_SUITES.get(suite) or suites.load(suite), bench, record, verbose=True)
+        report.write(output / name, record)
+    disagrees = stage.is_check and any(result.met is False for result in record.results)
+    return 1 if record.failures or disagrees else 0

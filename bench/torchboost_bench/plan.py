@@ -1,0 +1,192 @@
+"""From flags to a run. Whatever can be refused is refused here, before anything is timed."""
+
+import argparse
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import torchboost as tb
+from torchboost.cli.report import LADDER_LABELS
+from torchboost.runtime import memory
+from torchboost.runtime.devices import device_of
+from torchboost.runtime.shards import ALONE
+
+from . import compare, footprints, quality
+from .catalog import SIZES, SUITES, default_sizes, flag
+from .data import PoolFile, Table
+from .measure import Bench
+from .results import Record
+
+_COLUMN_FLAGS = "target", "positive", "label_case", "drop", "text", "numbers"
+_READING_FLAGS = (
+    *_COLUMN_FLAGS,
+    "delimiter",
+    "skip",
+    "encoding",
+    "decimal",
+    "dates",
+    "first_year",
+    "durations",
+    "missing",
+    "not_missing",
+)
+_SIZES_IN_A_FILE = {"table": ("rows", "fit_rows", "features"), "pool": ("hypotheses", "points")}
+_THREADS_A_PROCESSOR = 4
+_LONG_REPEATS = 2
+
+
+@dataclass(frozen=True)
+class Plan:
+    bench: Bench
+    suites: list[str]
+    threads: int
+    inputs: dict[str, str]  # the user's files, by flag
+    output: Path | None
+    old: Record | None  # the run to compare with
+
+
+def from_flags(options: argparse.Namespace, usual_suites: Sequence[str], usual_repeats: int) -> Plan:
+    given = {"table": options.file, "pool": options.pool, "data": options.data}
+    inputs = {name: str(path) for name, path in given.items() if path is not None}
+    own_sizes = {name: getattr(options, name) for name in SIZES if getattr(options, name) is not None}
+    suites = _chosen_suites(options.suites, usual_suites, inputs)
+    _check_reading_flags(options)
+    _check_inputs(inputs, suites)
+    _check_sizes(own_sizes, inputs, suites)
+    threads = _threads(options.threads)
+    device = device_of(options.device)
+    old = None if options.compare is None else compare.read(options.compare)
+
+    repeats = options.repeats or (1 if options.quick else usual_repeats)
+    bench = Bench(
+        device=device,
+        sizes=default_sizes(options.quick) | own_sizes,
+        repeats=repeats,
+        long_repeats=options.repeats or min(repeats, _LONG_REPEATS),
+        longest_repeats=options.repeats or 1,
+        quick=options.quick,
+        judged=not (options.quick or own_sizes or inputs.keys() & _SIZES_IN_A_FILE.keys()),
+        own_sizes=frozenset(own_sizes),
+        own_table=_read_table(options) if "table" in inputs else None,
+        own_pool=_pool_file(Path(options.pool)) if "pool" in inputs else None,
+        data=_data_folder(Path(options.data)) if "data" in inputs else None,
+    )
+    _require_memory(bench, suites)
+    output = None if options.output is None else _writable_folder(Path(options.output))
+    return Plan(bench, suites, threads, inputs, output, old)
+
+
+def _chosen_suites(named: list[str], usual: Sequence[str], inputs: dict[str, str]) -> list[str]:
+    """The machine's limits always come first, since other results are given as shares of them."""
+    if unknown := [name for name in named if name not in (*SUITES, "all")]:
+        raise ValueError(f"there is no suite {unknown[0]!r}; choose from {', '.join(SUITES)}, or all")
+    if "all" in named:
+        return list(SUITES)
+    if not named and inputs.keys() & _SIZES_IN_A_FILE.keys():
+        named = [name for name in usual if SUITES[name].reads in inputs]
+    return [name for name in SUITES if name == "limits" or name in (named or usual)]
+
+
+def _check_reading_flags(options: argparse.Namespace) -> None:
+    if options.file is not None:
+        if options.target is None:
+            raise ValueError("--table needs --target COLUMN, the column of labels")
+        return
+    given = [name for name in _READING_FLAGS if getattr(options, name) not in (None, [])]
+    if given:
+        raise ValueError(f"{flag(given[0])} says how to read a table; pass --table FILE too, or leave it out")
+
+
+def _check_inputs(inputs: dict[str, str], suites: list[str]) -> None:
+    for name in inputs:
+        readers = [suite for suite in SUITES if SUITES[suite].reads == name]
+        if set(readers) & set(suites):
+            continue
+        message = f"none of the chosen suites reads {flag(name)}; those that do are {', '.join(readers)}"
+        if name != "data":
+            raise ValueError(message)
+        warnings.warn(message, tb.UnusedWarning, stacklevel=2)
+
+
+def _data_folder(folder: Path) -> Path:
+    names = [f"{table}.csv.gz" for table in quality.TARGETS]
+    if missing := [name for name in names if not (folder / name).is_file()]:
+        raise FileNotFoundError(
+            f"--data {folder} has no {missing[0]}; expected a folder with {', '.join(names)}"
+        )
+    return folder
+
+
+def _check_sizes(own_sizes: dict[str, int], inputs: dict[str, str], suites: list[str]) -> None:
+    if own_sizes.get("ladder_labels", 0) > LADDER_LABELS:
+        raise ValueError(
+            f"--ladder-labels is {own_sizes['ladder_labels']}; a ladder has at most {LADDER_LABELS}"
+        )
+    for size in own_sizes:
+        for name in inputs:
+            if size in _SIZES_IN_A_FILE.get(name, ()):
+                raise ValueError(
+                    f"{flag(size)} cannot go with {flag(name)}, which sets that size; leave one out"
+                )
+        readers = [suite for suite in SUITES if size in SUITES[suite].sizes]
+        if not set(readers) & set(suites):
+            warnings.warn(
+                f"none of the chosen suites reads {flag(size)}; those that do are {', '.join(readers)}",
+                tb.UnusedWarning,
+                stacklevel=2,
+            )
+
+
+def _threads(wanted: int | None) -> int:
+    if wanted is None:
+        return torch.get_num_threads()
+    processors = os.cpu_count() or 1
+    if wanted > _THREADS_A_PROCESSOR * processors:
+        raise ValueError(
+            f"--threads is {wanted:,}, but this machine has {processors} processor(s); pass fewer"
+        )
+    return wanted
+
+
+def _read_table(options: argparse.Namespace) -> Table:
+    """Every contender gets the same numbers, with categories coded as the classifier codes them."""
+    from torchboost.cli.tables import read_labelled  # it needs DuckDB, which a bare checkout may lack
+
+    labelled = read_labelled(options, ALONE)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        X = labelled.data.encoder()(labelled.data.X).numpy()
+    largest = np.finfo(np.float32).max  # XGBoost refuses anything beyond it
+    y = labelled.data.codes.astype(np.int64)
+    if len(labelled.classes) == 2:
+        y = (y == labelled.positive).astype(np.int64)
+    title = f"{Path(options.file).name}, {X.shape[0]:,} x {X.shape[1]}, {int(y.max()) + 1} classes"
+    return Table(np.ascontiguousarray(X.clip(-largest, largest)), y, title)
+
+
+def _pool_file(path: Path) -> PoolFile:
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {path}; --pool takes a file that Pool.write wrote")
+    hypotheses, points = tb.Pool.open(path).shape
+    return PoolFile(path, hypotheses, points)
+
+
+def _require_memory(bench: Bench, suites: list[str]) -> None:
+    """Inputs are made on the host, so they must fit there as well as on the device."""
+    available = min(memory.budget(None, device) for device in (bench.device, torch.device("cpu")))
+    for suite in suites:
+        advice = f"lower {' or '.join(map(flag, SUITES[suite].sizes))}"
+        memory.require(footprints.bytes_needed(suite, bench), available, f"the suite {suite!r}", advice)
+
+
+def _writable_folder(folder: Path) -> Path:
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"--output is the file {folder}; expected a folder, for results.json and results.md")
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise PermissionError(f"cannot write in {folder}; name another --output")
+    return folder

@@ -1,0 +1,1 @@
+"""Binning a table, and growing, applying and explaining forests."""

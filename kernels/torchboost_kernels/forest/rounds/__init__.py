@@ -1,0 +1,9 @@
+"""Whole rounds of a batch of logistic forests in one call, so that no tree waits for Python."""
+
+from ...dispatch import kernel
+from . import reference
+from .reference import Draws, Members, NewTrees
+
+forest_rounds = kernel(reference.forest_rounds, "numba")
+
+__all__ = ["Draws", "Members", "NewTrees", "forest_rounds"]

@@ -1,0 +1,51 @@
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ... import nested
+from ..grow.reference import Limits, Rules, Table, grow
+from ..logistic.reference import gradients, newton_steps
+
+
+class Members(NamedTuple):
+    """B forests on the same N points. The last tree is added to the scores at the start of the next round."""
+
+    labels: Tensor  # uint8 [B, N]
+    weights: Tensor  # float32 [B, N]
+    scores: Tensor  # float32 [K, B, N]
+    statistics: Tensor  # int32 [B, N, C]: scratch space
+    last_leaves: Tensor  # float32 [B, 2**depth, K]
+    last_places: Tensor  # int16 [B, N]
+
+
+class Draws(NamedTuple):
+    """What chance has decided for some rounds' trees."""
+
+    features: Tensor  # int64 [rounds, B, F]
+    thresholds: Tensor | None  # uint8 [rounds, B, 2**depth - 1, F], as in `Limits`
+
+
+class NewTrees(NamedTuple):
+    """Some rounds' trees. The first two axes are the member and the round, unless they are one member's."""
+
+    splits: Tensor
+    leaves: Tensor
+    sums: Tensor
+
+
+def forest_rounds(members: Members, table: Table, draws: Draws, rules: Rules, rate: float) -> NewTrees:
+    """Each round finds the gradients, grows a tree for each member, and takes a Newton step of this `rate`."""
+    labels, weights, scores, statistics, last_leaves, last_places = members
+    new = []
+    for round, features in enumerate(draws.features):
+        for member in range(len(labels)):
+            points = last_places[member], labels[member], weights[member], statistics[member]
+            gradients(scores[:, member], last_leaves[member], *points)
+        limits = Limits(None, None if draws.thresholds is None else draws.thresholds[round])
+        grown = grow(table, statistics, features, rules, limits, None)
+        leaves = newton_steps(grown.sums, rules.outputs, rules.penalty, rate)
+        last_leaves.copy_(leaves)
+        last_places.copy_(grown.places)
+        new.append(NewTrees(grown.splits, leaves, grown.sums))
+    return nested.joined(lambda parts: torch.stack(parts, 1), new)

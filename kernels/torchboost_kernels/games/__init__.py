@@ -1,0 +1,1 @@
+"""Solving batches of zero-sum games."""

@@ -1,0 +1,10 @@
+"""The simplex method for a batch of small zero-sum games."""
+
+from ...dispatch import kernel
+from . import reference
+from .reference import normalized, saddle, settle
+
+simplex = kernel(reference.simplex, "numba", "triton")
+two_by_two = kernel(reference.two_by_two, "numba")
+
+__all__ = ["normalized", "saddle", "settle", "simplex", "two_by_two"]

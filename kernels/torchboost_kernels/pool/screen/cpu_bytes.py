@@ -1,0 +1,141 @@
+"""Sums over rows of labels, where a nibble is one point's label and its table holds that point's losses."""
+
+import numpy as np
+from numpy import ndarray
+
+from ... import simd
+from ...threads import jit, spread
+from ..sums.cpu_shuffles import TABLE, add_block, store_limbs
+from ..sums.reference import BLOCK
+from .cpu_bounds import COLUMNS, STRIP, TABLES, Tables, add_chunk, round_chunk
+from .cpu_layout import SCRATCH, TILE, lay_out, nibble_of
+from .reference import MAX_CLASSES, QUARTERS
+
+_STAGE = 8 * COLUMNS  # of a strip are laid out at a time: 256 KB, which stay in L2
+
+
+class PricedSums:
+    def __init__(self, rows: ndarray, weights: ndarray, labels: ndarray, costs: ndarray) -> None:
+        problems, classes, _ = costs.shape
+        self._rows = rows
+        self._weights = weights
+        self._labels = labels
+        self._columns = -(-len(labels) // TILE) * TILE // 2
+        self._prices = np.empty((problems, classes, MAX_CLASSES))  # [B, true, predicted]
+        self._prices[...] = costs[:, 0, :, None]  # so that the spare entries widen no table
+        self._prices[..., :classes] = costs.swapaxes(1, 2)
+
+    def lower_bounds(self) -> ndarray:
+        """Float32 `[B, H]`."""
+        count = len(self._rows)
+        problems = len(self._weights)
+        cheapest = self._prices.min(2)
+        surcharges = (self._prices - cheapest[..., None]).astype(np.float32)
+        tables = Tables.empty(self._columns, problems)
+        arguments = self._weights, self._labels, cheapest, surcharges, surcharges.max(2), tables
+        spread(_tabulate, len(tables.units), 10 * self._weights.size, *arguments)
+        strips = -(-count // STRIP)
+        bounds = np.empty((problems, strips * STRIP), np.float32)
+        blocks = np.minimum(np.arange(strips * STRIP), count - 1).reshape(-1, BLOCK)
+        cycles = (problems + 4) * self._rows.size / 32
+        spread(_bound, strips, cycles, self._rows, blocks, tables, bounds)
+        return bounds[:, :count]
+
+    def exact(self, problems: ndarray, hypotheses: ndarray) -> ndarray:
+        """The float64 sums of these pairs, which are in order of problem."""
+        counts = np.bincount(problems)
+        sizes = -(-counts // BLOCK)  # each problem's hypotheses fill blocks of their own, padded with row 0
+        padding = BLOCK * sizes - counts
+        places = np.arange(len(problems)) + (padding.cumsum() - padding)[problems]
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        blocks = np.zeros((len(owners), BLOCK), np.int64)
+        blocks.flat[places] = hypotheses
+        sums = np.zeros_like(blocks)
+        arguments = self._rows, self._weights, self._labels, QUARTERS * self._prices, owners, blocks, sums
+        spread(_exact, len(blocks), blocks.size * self._columns, *arguments)
+        return sums.flat[places] / QUARTERS
+
+
+@jit
+def _tabulate(
+    weights: ndarray,
+    labels: ndarray,
+    cheapest: ndarray,
+    surcharges: ndarray,
+    dearest: ndarray,
+    tables: Tables,
+    start: int,
+    stop: int,
+) -> None:
+    """A cost is the `cheapest` for its true label plus a surcharge, of which `dearest` is the greatest."""
+    rises = np.empty((TABLES, 16), np.float32)
+    spans = np.empty(COLUMNS, np.float64)
+    for chunk in range(start, stop):
+        for problem in range(len(weights)):
+            floor = -TABLES / QUARTERS  # more than rounding the terms can take off
+            for column in range(COLUMNS):
+                spans[column] = 0
+            for place in range(TABLES):
+                point = np.uint64(chunk * TABLES + place)
+                weight = weights[problem, point] if point < len(labels) else np.int32(0)
+                label = labels[point] if point < len(labels) else np.uint8(0)
+                surcharge = simd.load(surcharges, 16 * (problem * cheapest.shape[1] + label), 16)
+                simd.store(rises, 16 * nibble_of(place), simd.multiply(surcharge, weight))
+                spans[nibble_of(place) // 2] += weight * np.float64(dearest[problem, label])
+                floor += weight * cheapest[problem, label]
+            round_chunk(rises, spans, floor, tables, chunk, problem)
+
+
+@jit
+def _bound(rows: ndarray, blocks: ndarray, tables: Tables, bounds: ndarray, start: int, stop: int) -> None:
+    columns = 4 * len(tables.scales)
+    size = _STAGE * BLOCK
+    bits = simd.aligned(4 * size, rows)
+    scratch = simd.aligned(SCRATCH, rows)
+    running = simd.aligned(len(bounds) * STRIP, np.empty(0, np.uint16))
+    for strip in range(start, stop):
+        for left in range(0, columns, _STAGE):
+            right = min(left + _STAGE, columns)
+            for block in range(4):
+                lay_out(rows, blocks[4 * strip + block], left, right, scratch, bits[block * size :])
+            for column in range(left, right, COLUMNS):
+                at = (column - left) * BLOCK
+                offsets = at, at + size, at + 2 * size, at + 3 * size
+                add_chunk(bits, offsets, tables, column // COLUMNS, running, bounds, strip)
+
+
+@jit
+def _exact(
+    rows: ndarray,
+    weights: ndarray,
+    labels: ndarray,
+    prices: ndarray,
+    owners: ndarray,
+    blocks: ndarray,
+    sums: ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """A term is below 2**21 quarters, as the three limbs of `pool.cpu_shuffles` need."""
+    columns = -(-len(labels) // TILE) * TILE // 2
+    tables = simd.aligned(COLUMNS * TABLE, rows)
+    bits = simd.aligned(COLUMNS * BLOCK, rows)
+    scratch = simd.aligned(SCRATCH, rows)
+    first = start
+    while first < stop:
+        problem = owners[first]
+        last = first + 1
+        while last < stop and owners[last] == problem:
+            last += 1
+        for left in range(0, columns, COLUMNS):
+            right = min(left + COLUMNS, columns)
+            for point in range(2 * left, 2 * right):
+                weight = weights[problem, point] if point < len(labels) else np.int32(0)
+                label = labels[point] if point < len(labels) else np.uint8(0)
+                price = simd.load(prices, 16 * (problem * prices.shape[1] + label), 16)
+                terms = simd.to_integers(simd.add(simd.multiply(price, weight), 0.5))
+                store_limbs(tables, nibble_of(point - 2 * left), terms)
+            for block in range(first, last):
+                lay_out(rows, blocks[block], left, right, scratch, bits)
+                add_block(bits, np.int64(0), tables, np.int64(0), right - left, sums, block * BLOCK)
+        first = last

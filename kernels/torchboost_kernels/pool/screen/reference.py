@@ -1,0 +1,42 @@
+"""Both kernels give each problem's least sum `[B]`, and list the sums that are within `reach` of it.
+
+The list is two tensors of one length, the problems and the hypotheses, in ascending order of both.
+"""
+
+import torch
+from torch import Tensor
+
+from ..sums.reference import pool_sums
+
+MAX_CLASSES = 16  # a byte shuffle's table has this many entries
+QUARTERS = 4  # in a unit of weight
+
+
+class Crowded(Exception):
+    """`near_least_signed` may raise this when it can rule out so few hypotheses that a full scan is cheaper."""
+
+
+def near_least_signed(bits: Tensor, count: int, weights: Tensor, reach: int) -> tuple[Tensor, Tensor, Tensor]:
+    """For the first `count` hypotheses of a packed pool. The int64 sums are those of `pool_sums`."""
+    return _near_least(pool_sums(bits[None], weights)[:, :count], reach)
+
+
+def near_least_priced(
+    rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor, reach: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """For uint8 `rows [H, N]`, int32 `weights [B, N]` of at least 0, and float64 `costs [B, k, k]` in [0, 1].
+
+    A row's float64 sum is that of `weights * costs[row, labels]`, with each term rounded to a quarter so that
+    they add exactly. k is at most MAX_CLASSES.
+    """
+    sums = []
+    for some in rows.split(max(1, 2**22 // weights.numel())):
+        terms = QUARTERS * costs[:, some.long(), labels.long()] * weights[:, None]
+        sums.append((terms + 0.5).long().sum(2).double() / QUARTERS)
+    return _near_least(torch.cat(sums, 1), reach)
+
+
+def _near_least(sums: Tensor, reach: int) -> tuple[Tensor, Tensor, Tensor]:
+    least = sums.amin(1)
+    problems, hypotheses = (sums <= least[:, None] + reach).nonzero(as_tuple=True)
+    return least, problems, hypotheses

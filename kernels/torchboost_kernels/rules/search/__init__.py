@@ -1,0 +1,10 @@
+"""The best rules and the best stumps that the joint histograms of some lists of features hold."""
+
+from ...dispatch import kernel
+from . import reference
+from .reference import Cuts, rule_sums
+
+best_rules = kernel(reference.best_rules, "numba", "cuda")
+least_stumps = kernel(reference.least_stumps, "numba", "cuda")
+
+__all__ = ["Cuts", "best_rules", "least_stumps", "rule_sums"]

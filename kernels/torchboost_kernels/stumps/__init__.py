@@ -1,0 +1,1 @@
+"""Searching every stump of a binned table."""

@@ -1,0 +1,181 @@
+"""Histograms with the problems in the vector lanes.
+
+Work goes by slabs of points. A slab's values are transposed once to `[points, 8]`, which stays in L2, and
+then added to int32 histograms of three features at a time, which stay in L1. A lone problem needs neither
+step. A job is some problems, some features and some points, and each span of points has its own output.
+"""
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from ... import fresh, simd
+from ...threads import apart, inline, jit, spread, thread_count
+
+# An int32 sum is moved to int64 once it reaches 2**29, which leaves room for 3,072 * MAX_WEIGHT more.
+_SLAB = 3072
+_FLUSH_BIT = 29
+_LANES = 8
+_NO_GROUPS = np.empty(0, np.uint8)
+_SPAN, _PROBLEM, _LOW, _HIGH = range(4)  # a job's fields
+
+
+def histogram(bins: Tensor, values: Tensor, groups: Tensor | None, shape: tuple[int, int]) -> Tensor:
+    count, width = shape
+    features, points = bins.shape
+    problems = len(values)
+    tiles = range(0, problems, _LANES)
+    cycles = len(tiles) * features * (points + 2 * count * width)
+    threads = thread_count(cycles)
+
+    # Threads take whole tiles of problems if those divide evenly. Otherwise they share each tile: by
+    # points, into copies of the output, if that is small, or else by features.
+    shares = 1 if len(tiles) % threads == 0 else threads
+    spans, parts = (shares, 1) if points > 16 * shares * count * width else (1, shares)
+    jobs = [
+        (span, problem, features * part // parts, features * (part + 1) // parts)
+        for span in range(spans)
+        for part in range(parts)
+        for problem in tiles
+    ]
+    sums = fresh.aligned(np.zeros, (spans, count, features, width, problems))
+    grouping = _NO_GROUPS if groups is None else groups.numpy()
+    function = _one_problem if problems == 1 else _many_problems
+    spread(function, len(jobs), cycles, bins.numpy(), values.numpy(), grouping, np.array(jobs), sums)
+    for copy in sums[1:]:
+        sums[0] += copy
+    return torch.from_numpy(sums[0])
+
+
+@jit
+def _one_problem(
+    bins: ndarray, values: ndarray, groups: ndarray, jobs: ndarray, sums: ndarray, start: int, stop: int
+) -> None:
+    points = bins.shape[1]
+    for job in range(start, stop):
+        span = jobs[job, _SPAN]
+        end = points * (span + 1) // len(sums)
+        for first in range(points * span // len(sums), end, _SLAB):
+            weights = values[0, first : min(first + _SLAB, end)]
+            add_one_problem(bins, weights, groups, first, jobs[job, _LOW], jobs[job, _HIGH], sums[span])
+
+
+@inline
+def add_one_problem(
+    bins: ndarray, weights: ndarray, groups: ndarray, first: int, low: int, high: int, sums: ndarray
+) -> None:
+    """Add the points from `first` on to `sums [G, D, width, 1]`, for the features from `low` up to `high`."""
+    _, features, width, _ = sums.shape
+    for feature in range(low, high, 3):
+        some = bins[feature : min(feature + 3, high)]
+        like = simd.splat(np.int64(0), 1)
+        _add_slab(some, groups, first, len(weights), weights, sums[0, feature:], features * width, like)
+
+
+@jit
+def _many_problems(
+    bins: ndarray, values: ndarray, groups: ndarray, jobs: ndarray, sums: ndarray, start: int, stop: int
+) -> None:
+    spans, count, _, width, _ = sums.shape
+    points = bins.shape[1]
+    plane = count * width * _LANES
+    lanes = simd.aligned(_SLAB * _LANES, values)
+    for job in range(start, stop):
+        span = jobs[job, _SPAN]
+        problem = jobs[job, _PROBLEM]
+        low = jobs[job, _LOW]
+        high = jobs[job, _HIGH]
+        narrow = simd.aligned((high - low) * plane, values).reshape(high - low, plane)
+        tile = values[problem : problem + _LANES]
+        end = points * (span + 1) // spans
+        for first in range(points * span // spans, end, _SLAB):
+            size = min(_SLAB, end - first)
+            _transpose(tile, first, size, lanes)
+            for feature in range(low, high, 3):
+                some = bins[feature : min(feature + 3, high)]
+                like = simd.splat(np.int32(0), 8)
+                _add_slab(some, groups, first, size, lanes, narrow[feature - low :], width, like)
+                for own in range(feature, feature + len(some)):
+                    cells = narrow[own - low]
+                    if first + size == end or _nearly_full(cells):
+                        _flush(cells, sums[span], own, problem, len(tile))
+
+
+@inline
+def _transpose(tile: ndarray, first: int, size: int, lanes: ndarray) -> None:
+    whole = size // 8 * 8 if len(tile) == _LANES else 0
+    for i in range(0, whole, 8):
+        simd.transpose_into(lanes, _LANES * i, tile, first + i, tile.shape[1])
+    for lane in range(_LANES):
+        source = tile[min(lane, len(tile) - 1), first:]  # the spare lanes repeat the last, and are dropped
+        for i in range(whole, size):
+            lanes[np.uint64(_LANES * i + lane)] = source[np.uint64(i)]
+
+
+@apart
+def _add_slab(
+    bins: ndarray,
+    groups: ndarray,
+    first: int,
+    size: int,
+    values: ndarray,
+    sums: ndarray,
+    group_step: int,
+    like: object,
+) -> None:
+    """Add `values [size, lanes]` to the histograms `sums[:3]` of up to three features.
+
+    `like` is a vector of the sums' type, and a group's cells lie `group_step` vectors after the last group's.
+    """
+    a = bins[0, first:]
+    labels = groups[first:] if len(groups) else a
+    if len(bins) == 3:
+        b = bins[1, first:]
+        c = bins[2, first:]
+        three = sums[0], sums[1], sums[2]
+        if len(groups):
+            for i in range(size):
+                start = labels[i] * group_step
+                _add_three(three, start + a[i], start + b[i], start + c[i], simd.load_row(values, i, like))
+        else:
+            for i in range(size):
+                _add_three(three, a[i], b[i], c[i], simd.load_row(values, i, like))
+        return
+    group_step = group_step if len(groups) else 0
+    for feature in range(len(bins)):
+        column = bins[feature, first:]
+        for i in range(size):
+            simd.add_to_row(sums[feature], labels[i] * group_step + column[i], simd.load_row(values, i, like))
+
+
+@inline
+def _add_three(sums: tuple, a: int, b: int, c: int, value: object) -> None:
+    """With a pointer to each histogram, a cell's address takes one shift and no addition."""
+    simd.add_to_row(sums[0], a, value)
+    simd.add_to_row(sums[1], b, value)
+    simd.add_to_row(sums[2], c, value)
+
+
+@inline
+def _nearly_full(narrow: ndarray) -> bool:
+    seen = simd.splat(np.int32(0), 8)
+    for at in range(0, len(narrow), _LANES):
+        seen = simd.either(seen, simd.add(simd.load(narrow, at, 8), 1 << _FLUSH_BIT))
+    return simd.total(simd.to_floats(simd.shift_right(seen, _FLUSH_BIT + 1))) > 0
+
+
+@inline
+def _flush(narrow: ndarray, sums: ndarray, feature: int, problem: int, lanes: int) -> None:
+    """Move one feature's int32 sums `[G, width, 8]` into `sums [G, D, width, B]`."""
+    count, features, width, problems = sums.shape
+    for group in range(count):
+        for cell in range(width):
+            source = (group * width + cell) * _LANES
+            if lanes == _LANES:
+                target = ((group * features + feature) * width + cell) * problems + problem
+                simd.add_to(sums, target, simd.convert(simd.load(narrow, source, 8), np.int64))
+            else:
+                for lane in range(lanes):
+                    sums[group, feature, cell, problem + lane] += narrow[source + lane]
+            simd.store(narrow, source, simd.splat(np.int32(0), 8))

@@ -1,0 +1,10 @@
+"""The best stump in a histogram, and the labels that stumps give."""
+
+from ...dispatch import kernel
+from . import reference
+from .reference import decode, encode, stump_sums
+
+best_stump = kernel(reference.best_stump, "numba", "cuda")
+stump_labels = kernel(reference.stump_labels, "numba", "cuda")
+
+__all__ = ["best_stump", "decode", "encode", "stump_labels", "stump_sums"]

@@ -1,0 +1,19 @@
+"""A pass of `fit_vote` over the rows: look up the scores, take the softmax, and sum the gradient by code."""
+
+from ...dispatch import kernel
+from . import reference
+from .reference import LOSS_SCALE, MOST_TOTAL, MOST_WEIGHT, PACK, Measurement, Rows
+
+gradient_sums = kernel(reference.gradient_sums, "numba", "cuda")
+measure = kernel(reference.measure, "numba", "cuda")
+
+__all__ = [
+    "LOSS_SCALE",
+    "MOST_TOTAL",
+    "MOST_WEIGHT",
+    "PACK",
+    "Measurement",
+    "Rows",
+    "gradient_sums",
+    "measure",
+]

@@ -1,0 +1,1 @@
+"""The player that grows the forests of `BoostClassifier`."""

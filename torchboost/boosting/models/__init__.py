@@ -1,0 +1,1 @@
+"""The weighted votes that boosting returns."""

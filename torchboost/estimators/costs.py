@@ -1,0 +1,284 @@
+"""Costs as people state them: a matrix in the order of the classes, by label, or as the prices of two errors."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from ..data.targets import axis_role
+from ..games.costs import binary_costs, require_some_cost, zero_one
+from ..runtime.cautions import UnusedWarning, warn
+from ..runtime.inputs import as_float64, refuse_entries, require_number
+
+
+class Prices(NamedTuple):
+    """Float64 `matrices [..., a, k]` on the CPU. Their rows are the k classes, and then the other `actions`."""
+
+    matrices: Tensor
+    actions: tuple[Any, ...] = ()
+
+    def choices(self, classes: ndarray) -> ndarray:
+        """What each row of a matrix decides."""
+        if not self.actions:
+            return classes
+        every = [*classes.tolist(), *self.actions]
+        return np.array(every, None if len(set(map(type, every))) == 1 else object)
+
+    def one(self) -> "Prices":
+        if self.matrices.ndim != 2:
+            raise ValueError(
+                f"costs has shape {list(self.matrices.shape)}; expected one matrix here. Pass costs for each row to "
+                "predict and mean_cost, and a batch of settings to sweep"
+            )
+        return self
+
+    def for_rows(self, rows: int) -> "Prices":
+        if self.matrices.shape[:-2] not in ((), (rows,)):
+            raise ValueError(
+                f"costs has shape {list(self.matrices.shape)}; expected one matrix, or one for each of the {rows} rows"
+            )
+        return self
+
+
+def prices_of(
+    costs: Any,
+    classes: ndarray,
+    positive: int = 1,
+    fp_cost: Any = None,
+    fn_cost: Any = None,
+    order: Sequence[Any] = (),
+) -> Prices:
+    """Mistakes that are not priced cost 1. `positive` is a place among the classes, and `order` is the user's own."""
+    if fp_cost is not None or fn_cost is not None:
+        if costs is not None:
+            raise ValueError("pass either costs, or fp_cost and fn_cost")
+        prices = Prices(_of_two_errors(fp_cost, fn_cost, classes, positive))
+    elif _is_a_list_by_label(costs, classes):
+        every = [prices_of(each, classes) for each in costs]
+        if len({each.actions for each in every}) > 1:
+            raise ValueError(
+                "the costs in this list have different actions; give them all the same, in one order"
+            )
+        prices = Prices(torch.stack([each.matrices for each in every]), every[0].actions)
+    elif (labelled := by_label(costs, classes)) is not None:
+        is_table = bool(labelled) and all(isinstance(row, Mapping) for row in labelled.values())
+        prices = (
+            _of_a_table(labelled, classes.tolist()) if is_table else _of_pairs(labelled, classes.tolist())
+        )
+    else:
+        prices = Prices(zero_one(len(classes)) if costs is None else _of_numbers(costs, classes))
+        _refuse_ambiguous_order(prices.matrices, classes, positive, order)
+    if prices.matrices.ndim == 2 or not prices.matrices.any():  # some rows of many may have nothing at stake
+        require_some_cost(prices.matrices.abs())
+    return prices
+
+
+def with_one_price(own: Prices, classes: ndarray, positive: int, fp_cost: Any, fn_cost: Any) -> Prices:
+    """A model's `own` costs, with the one of the two errors that is not None priced anew."""
+    given = _of_two_errors(fp_cost, fn_cost, classes, positive)
+    matrices = own.matrices.expand(*given.shape[:-2], -1, -1).clone()
+    predicted = positive if fn_cost is None else 1 - positive
+    matrices[..., predicted, 1 - predicted] = given[..., predicted, 1 - predicted]
+    return Prices(matrices, own.actions)
+
+
+def _is_a_list_by_label(costs: Any, classes: ndarray) -> bool:
+    is_a_list = isinstance(costs, list | tuple) and bool(costs)
+    return is_a_list and all(by_label(each, classes) is not None for each in costs)
+
+
+def by_label(costs: Any, classes: ndarray | None = None) -> Mapping[Any, Any] | None:
+    """A mapping as it is, and a frame as `{predicted: {true: cost}}`. A frame that names no class is only numbers."""
+    if isinstance(costs, Mapping):
+        return costs
+    frame = nw.from_native(costs, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame) or 0 in frame.shape:
+        return None
+    columns = list(frame.columns)
+    rows = frame.rows()
+    index = nw.maybe_get_index(frame)
+    row_title = getattr(index, "name", None)
+    if not frame.schema[columns[0]].is_numeric():  # the first column names the rows
+        row_title = columns[0]
+        names = [row[0] for row in rows]
+        columns = columns[1:]
+        rows = [row[1:] for row in rows]
+    else:
+        names = columns if index is None else index.tolist()
+    if is_transposed := _has_truth_in_rows(row_title, getattr(costs.columns, "name", None)):
+        names, columns, rows = columns, names, list(zip(*rows))
+    if classes is not None:
+        places = list(range(len(rows)))
+        has_row_names = names != places and any(_place(name, classes.tolist()) is not None for name in names)
+        has_column_names = columns != places and any(
+            _place(name, classes.tolist()) is not None for name in columns
+        )
+        if not (has_row_names or has_column_names):
+            if is_transposed:
+                raise ValueError(
+                    "the titles of costs say that its rows are the truth; name its rows and columns for the classes"
+                )
+            return None
+        if names == places and not set(names) <= set(columns):  # an axis with no names follows the other
+            names = columns
+        elif columns == list(range(len(columns))) and not set(columns) <= set(names):
+            columns = names[: len(columns)]
+    if len(set(names)) != len(rows) or len(set(columns)) != len(columns):
+        raise ValueError(
+            f"costs has the rows {names} and the columns {columns}; each needs a name of its own"
+        )
+    return {name: dict(zip(columns, row)) for name, row in zip(names, rows)}
+
+
+def _has_truth_in_rows(row_title: object, column_title: object) -> bool:
+    """Whether the titles of a frame's axes say that it is `[true, predicted]`."""
+    rows, columns = (axis_role(title) for title in (row_title, column_title))
+    if rows and rows == columns:
+        raise ValueError(
+            f"the rows of costs are titled {row_title!r} and its columns {column_title!r}; one must be the truth"
+        )
+    return rows == "truth" or columns == "prediction"
+
+
+def _refuse_ambiguous_order(matrices: Tensor, classes: ndarray, positive: int, order: Sequence[Any]) -> None:
+    """A matrix follows the sorted classes, but its author may have had `order` in mind, or `pos_label` second."""
+    indices = [classes.tolist().index(label) for label in order if label in classes.tolist()]
+    in_that_order = matrices[..., indices, :][..., indices]
+    if not torch.equal(in_that_order, matrices[..., sorted(indices), :][..., sorted(indices)]):
+        raise ValueError(
+            f"costs is a matrix without labels, which is ambiguous when the labels come in the order {list(order)} "
+            f"and sort as {classes.tolist()}. Pass a frame whose rows (predicted) and columns (true) name the labels"
+        )
+    if len(classes) == 2 and positive == 0 and not torch.equal(matrices, matrices.flip(-2, -1)):
+        first, second = classes.tolist()
+        raise ValueError(
+            f"costs is a matrix without labels, which is ambiguous when pos_label is {first!r} and the classes are in "
+            f"the order {[first, second]}. Pass fp_cost= and fn_cost=, or a frame or mapping that names the labels"
+        )
+
+
+def regrets(matrices: Tensor) -> Tensor:
+    """What each decision costs beyond the best one for that truth. It leaves every decision as it is."""
+    return matrices - matrices.amin(-2, keepdim=True)
+
+
+def cheapest_thresholds(matrices: Tensor, safe: int) -> ndarray:
+    """The log odds `[...]` above which the second of two classes is cheaper. If nothing is at stake, `safe` wins."""
+    regret = regrets(matrices)
+    log_odds = (regret[..., 1, 0] / regret[..., 0, 1]).log()
+    return log_odds.masked_fill(log_odds.isnan(), -torch.inf if safe else torch.inf).numpy()
+
+
+def declared_order(labels: Any) -> list[Any]:
+    """The order that an ordered categorical gives its labels, or nothing."""
+    if getattr(labels, "ordered", False):  # pandas's, outside a Series
+        return list(labels.categories)
+    column = nw.from_native(labels, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(column, nw.DataFrame) and len(column.columns) == 1:
+        column = column[:, 0]
+    is_ordered = isinstance(column, nw.Series) and isinstance(column.dtype, nw.Enum)
+    return list(column.dtype.categories) if is_ordered else []
+
+
+def _of_two_errors(fp_cost: Any, fn_cost: Any, classes: ndarray, positive: int) -> Tensor:
+    if len(classes) != 2:
+        raise ValueError(f"fp_cost and fn_cost need two classes, but there are {len(classes)}; pass costs")
+    prices = []
+    for name, given in ("fp_cost", fp_cost), ("fn_cost", fn_cost):
+        price = as_float64(1 if given is None else given, name).cpu()
+        refuse_entries(
+            price, ~(price.isfinite() & (price >= 0)), name, 1, "it must be finite and not negative"
+        )
+        prices.append(price)
+    return binary_costs(*(prices if positive else reversed(prices)))
+
+
+def _of_numbers(costs: Any, classes: ndarray) -> Tensor:
+    matrices = as_float64(costs, "costs").cpu().clone()
+    if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2] or not matrices.numel():
+        raise ValueError(
+            f"costs has shape {list(matrices.shape)}; expected [..., k, k] indexed [predicted, true]. For actions "
+            "that are not classes, pass a frame with a named row for each"
+        )
+    if (size := matrices.shape[-1]) != len(classes):
+        raise ValueError(
+            f"costs is {size} x {size} but y has {len(classes)} classes, {classes.tolist()}; pass a matrix of that "
+            "size indexed [predicted, true]. If a fold may lack a class, pass classes="
+        )
+    refuse_entries(matrices, ~matrices.isfinite(), "costs", 2, "it must be finite")
+    if any(isinstance(name, str) for name in getattr(costs, "columns", ())):
+        raise ValueError(
+            f"the columns of costs are {list(costs.columns)}, but the classes are {classes.tolist()}. Name them for "
+            "the classes, or pass costs.to_numpy() to read it by position"
+        )
+    return matrices
+
+
+def _of_pairs(costs: Mapping[Any, Any], classes: list[Any]) -> Prices:
+    matrix = zero_one(len(classes))
+    named: set[Any] = set()
+    for pair, cost in costs.items():
+        if not isinstance(pair, tuple) or len(pair) != 2:
+            raise ValueError(f"costs has the key {pair!r}; keys must be pairs (predicted label, true label)")
+        price = _finite(cost, f"costs[{pair!r}]")
+        named.update(pair)
+        if pair[0] in classes and pair[1] in classes:
+            matrix[classes.index(pair[0]), classes.index(pair[1])] = price
+    if unknown := sorted(map(repr, named - set(classes))):
+        message = f"costs names {', '.join(unknown)}, but the classes are {classes}"
+        advice = "For an action that is not a class, pass a frame with a row for it"
+        predicted, true = map(set, zip(*costs))
+        if named - (predicted & true) - set(classes) or not named >= set(
+            classes
+        ):  # or this fold lacks a class
+            raise ValueError(f"{message}. If a fold may lack a class, pass classes=. {advice}")
+        warn(UnusedWarning(f"{message}; those costs are not used"))
+    return Prices(matrix)
+
+
+def _of_a_table(table: Mapping[Any, Mapping[Any, Any]], classes: list[Any]) -> Prices:
+    """A row that is named for no column is an action."""
+    columns = list(dict.fromkeys(true for row in table.values() for true in row))
+    row_of = {_place(name, classes): name for name in table}
+    column_of = {_place(name, classes): name for name in columns}
+    for place, label in enumerate(classes):
+        if place not in row_of or place not in column_of:
+            raise ValueError(
+                f"costs has the rows {list(table)} and the columns {columns}; it needs a row (predicted) and a "
+                f"column (true) for the class {label!r}"
+            )
+    if strangers := [name for name in columns if _place(name, classes) is None]:
+        if not all(name in table for name in strangers):
+            raise ValueError(
+                f"costs has a column for {strangers[0]!r}, which is not among the classes {classes}. Columns are "
+                "true labels, and an action takes a row; transpose it"
+            )
+        warn(
+            UnusedWarning(f"costs names {strangers}, but the classes are {classes}; those costs are not used")
+        )
+    actions = tuple(name for name in table if _place(name, classes) is None and name not in strangers)
+    places = range(len(classes))
+    matrix = [
+        [
+            _finite(table[row].get(column_of[true]), f"the cost of {row!r} for {classes[true]!r}")
+            for true in places
+        ]
+        for row in (*(row_of[place] for place in places), *actions)
+    ]
+    return Prices(torch.tensor(matrix, dtype=torch.float64), actions)
+
+
+def _place(name: Any, classes: list[Any]) -> int | None:
+    """A frame may have a label as text, since some frames' names can be nothing else."""
+    if name in classes:
+        return classes.index(name)
+    words = [str(label) for label in classes]
+    return words.index(name) if isinstance(name, str) and name in words else None
+
+
+def _finite(cost: Any, name: str) -> float:
+    return require_number(cost, name, -np.inf)

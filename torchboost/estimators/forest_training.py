@@ -1,0 +1,189 @@
+"""`algorithm="logistic"`: one forest or a bag of them, and the rows that each trains and stops on."""
+
+import dataclasses
+
+import torch
+from torch import Tensor
+
+from ..boosting.driver import Run
+from ..boosting.forest.player import MOST_LEAVES, FittedForest, ForestPlayer, Recipe, memory_needed
+from ..boosting.forest.rows import Rows
+from ..forest.additive import Additive
+from ..forest.binning import Binning, digest
+from ..runtime import memory
+from ..runtime.cautions import UnusedWarning, warn
+from ..runtime.checkpoint import Checkpoint, chapter, fingerprint, has_a_plain_log
+from ..runtime.shards import ALONE, Shards
+from . import blending, recipes
+from .data import Data
+from .model import Stakes
+from .recipes import Size
+from .rows import CROSS_FITTING_FOLDS, chosen_rows, validation_rows
+from .scorers import ForestScorer, Trained
+from .settings import Settings
+
+_VALIDATION = 0.2
+_LEAST_TOTAL = 200
+_LEAST_CLASS = 5
+_LIGHTEST_MEAN = 0.1  # of sample weights that count as rows
+
+
+def fit_forest(settings: Settings, data: Data, stakes: Stakes) -> Trained:
+    size = Size(sum(data.counts()), float(data.masses().sum()), data.table.shape[1], data.classes)
+    if size.weight < _LIGHTEST_MEAN * size.rows:  # they are shares, and as counts they would allow no split
+        data = dataclasses.replace(data, weights=(data.weights.double() * (size.rows / size.weight)).float())
+        size = size._replace(weight=size.rows)
+    if data.validation is not None and not settings.early_stopping:
+        warn(UnusedWarning("X_val is for early stopping, which is off, so it is not used"))
+        data = dataclasses.replace(data, validation=None)
+    with data.shards.together():
+        is_from_format_1 = data.shards.rank == 0 and has_a_plain_log(settings.checkpoint)
+    if data.shards.share(is_from_format_1)[0]:  # it is finished in the way that it was begun
+        return _fit_one(settings, data, stakes, size, as_in_format_1=True)
+
+    folds = recipes.folds_of_a_bag(settings, size)
+    if folds > 1 and settings.bags is None and not _can_spare_rows(data):
+        folds = 1
+    return (
+        _fit_one(settings, data, stakes, size)
+        if folds == 1
+        else _fit_bag(settings, data, stakes, size, folds)
+    )
+
+
+def _fit_one(
+    settings: Settings, data: Data, stakes: Stakes, size: Size, *, as_in_format_1: bool = False
+) -> Trained:
+    holds_out = settings.early_stopping and data.validation is None and _can_spare_rows(data)
+    wanted = [round(count * _VALIDATION) if holds_out else 0 for count in data.units()]
+    held = data.hold_out(wanted, settings.seed + 1)
+    training = data.without(held)
+    training.require_rows()
+
+    folds = None if as_in_format_1 else training.deal(CROSS_FITTING_FOLDS, settings.seed + 1)
+    binning, bins, _ = training.binned(settings.device, settings.bins, folds=folds)
+    signs = recipes.monotone_signs(settings.monotonic_cst, binning, stakes)
+    family = recipes.single_family(settings, size, sized=not as_in_format_1)
+    recipe = recipes.recipe_of(family, settings, size, signs, None)
+    _require_memory(settings, data.shards, bins, binning, size, recipe, members=1)
+    checkpoint = _checkpoint(settings, data, [recipe], binning, bins, held.long(), as_in_format_1)
+
+    train = chosen_rows(data, bins, training.weights > 0)
+    validations = [chosen_rows(data, bins, held)] if holds_out else validation_rows(data, bins)
+    del bins, _
+    start = _log_prior(data).to(settings.device)
+    with Run(
+        rounds=settings.max_iter, progress=settings.progress, checkpoint=checkpoint, shards=data.shards
+    ) as run:
+        player = ForestPlayer(
+            dataclasses.replace(train, weights=train.weights[None]),
+            validations,
+            width=binning.width,
+            start=start,
+            recipe=recipe,
+            shards=data.shards,
+            memo=run.memo,
+        )
+        (fitted,) = run.play(player, settings.max_iter, stretch="trees")
+    scorer = ForestScorer(binning, Additive(start.cpu(), (fitted.forest,)), fitted.gains, len(fitted.forest))
+    return Trained(scorer, sum(training.counts()), run.should_stop())
+
+
+def _fit_bag(settings: Settings, data: Data, stakes: Stakes, size: Size, count: int) -> Trained:
+    """A member for each fold in each family. The table is small, so every rank trains the whole bag."""
+    if (rarest := min(data.units())) < count:
+        units = "groups" if data.groups else "rows"
+        raise ValueError(f"bags is {count}, but the rarest class has only {rarest} {units}; lower bags")
+    own_folds = data.deal(count, settings.seed + 1)
+    binning, bins, _ = data.binned(settings.device, settings.bins, folds=own_folds)
+    used = data.weights > 0
+    rows = _on_every_rank(chosen_rows(data, bins, used), data.shards)
+    folds = data.shards.join(own_folds[used], data.shards.share(int(used.sum()))).to(settings.device)
+    in_fold = folds == torch.arange(count, device=settings.device)[:, None]
+    train = dataclasses.replace(rows, weights=rows.weights * ~in_fold)
+    validations = [_on_every_rank(own, data.shards) for own in validation_rows(data, bins)] * count
+    validations = validations or [rows.only(mask) for mask in in_fold]
+
+    signs = recipes.monotone_signs(settings.monotonic_cst, binning, stakes)
+    draws = recipes.thresholds_to_draw(binning, rows.bins)
+    families = recipes.families_of_a_bag(settings, size)
+    every_recipe = [recipes.recipe_of(family, settings, size, signs, draws) for family in families]
+    for recipe in every_recipe:
+        _require_memory(settings, data.shards, rows.bins, binning, size, recipe, members=count)
+    checkpoint = _checkpoint(settings, data, every_recipe, binning, bins, own_folds + 1)
+
+    start = _log_prior(data).to(settings.device)
+    members: list[list[FittedForest]] = []
+    with Run(progress=settings.progress, checkpoint=checkpoint, shards=data.shards) as run:
+        for recipe in every_recipe:
+            run.say(recipe.name)
+            player = ForestPlayer(
+                train,
+                validations if settings.early_stopping else [],
+                width=binning.width,
+                start=start,
+                recipe=recipe,
+                shards=ALONE,
+                memo=run.memo,
+            )
+            members.append(run.play(player, settings.max_iter))
+        scorer = blending.blended(binning, start, members, validations)
+    return Trained(scorer, size.rows, run.should_stop())
+
+
+def _on_every_rank(rows: Rows, shards: Shards) -> Rows:
+    sizes = shards.share(len(rows.labels))
+    return Rows(*(shards.join(part, sizes) for part in (rows.bins, rows.labels, rows.weights)))
+
+
+def _can_spare_rows(data: Data) -> bool:
+    """Whether there is enough weight, in all and in each class, to hold some rows out of training."""
+    masses = data.masses()
+    return float(masses.sum()) >= _LEAST_TOTAL and min(float(masses.min()), *data.units()) >= _LEAST_CLASS
+
+
+def _log_prior(data: Data) -> Tensor:
+    logs = data.masses().log()
+    return logs[1:] - logs[:1] if data.classes == 2 else logs - logs.logsumexp(0)
+
+
+def _require_memory(
+    settings: Settings,
+    shards: Shards,
+    bins: Tensor,
+    binning: Binning,
+    size: Size,
+    recipe: Recipe,
+    members: int,
+) -> None:
+    if members * 2**recipe.depth > MOST_LEAVES:
+        most = MOST_LEAVES >> recipe.depth
+        raise ValueError(f"bags is {members}, and the limit at a depth of {recipe.depth} is {most}")
+    with shards.together():
+        needed = memory_needed(bins.shape, binning.width, size.classes, recipe, members)
+        available = memory.budget(None, settings.device)
+        advice = "lower max_depth or max_features" if members == 1 else "pass bags=1"
+        memory.require(needed, available, f"a tree of depth {recipe.depth}", advice)
+
+
+def _checkpoint(
+    settings: Settings,
+    data: Data,
+    every_recipe: list[Recipe],
+    binning: Binning,
+    bins: Tensor,
+    roles: Tensor,
+    as_in_format_1: bool = False,
+) -> Checkpoint:
+    """`roles` tell each row's part in the fit."""
+    if settings.checkpoint is None:
+        return Checkpoint()
+    if data.validation is not None:
+        roles = roles + 2**20 * data.validation
+    weight_bits = data.weights.view(torch.int32).long()
+    marks = data.labels + 256 * (2 * weight_bits + roles)
+    parts = [*every_recipe, binning.edges, digest(bins, marks.to(bins.device), data.shards)]
+    if every_recipe[0].signs is not None:
+        parts.append(every_recipe[0].signs)
+    path = settings.checkpoint if as_in_format_1 else chapter(settings.checkpoint, "forest")
+    return Checkpoint(path, fingerprint(*parts), settings.device, data.shards)

@@ -1,0 +1,150 @@
+"""From a vote of rules to a scorecard: weights become points, and rules that hold on the same rows become one."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torchboost_kernels.forest.predict.reference import goes_right
+
+from ...boosting.forest.rows import Rows
+from ...boosting.models.vote import Vote
+from ...boosting.vote.log_loss import mean_log_loss
+from ...forest.binning import Binning
+from ...forest.trees import Forest, Test
+from ...hypotheses.binned_class import RuleVoters
+from ...runtime.sampling import scrambled
+from ...runtime.shards import Shards
+from ...runtime.sums import exact_sum
+from .card import POINTS, Line, Quality, Scorecard, outputs_of, sway
+
+
+class _Cover(NamedTuple):
+    """The training rows where a rule holds."""
+
+    mark: int  # a hash of them, which adds up over rows
+    masses: Tensor  # [k]
+
+
+def as_scorecard(vote: Vote, rows: Rows, fitted_bins: Tensor, shards: Shards, searched: int) -> Scorecard:
+    """`rows` are the training rows. The vote was fitted on their `fitted_bins`, which may be cross-fitted."""
+    voters = vote._voters
+    assert isinstance(voters, RuleVoters)
+    classes = len(vote.intercept)
+    draft = _Draft(voters.binning, rows, classes, shards)
+    for voter, weight in zip(vote.hypotheses.tolist(), vote.weights.tolist()):
+        rule = voters.rule(voter)
+        draft.add(rule.tests, rule.inside, rule.outside, weight)
+
+    lines = draft.lines()
+    depth = voters.forest.depth
+    points = torch.tensor([line.points for line in lines], dtype=torch.float64).view(-1, draft.outputs)
+    forest = Forest.of_paths([line.tests for line in lines], points, depth)
+    in_leaves = shards.sum(forest.rows_in_leaves(rows.bins)).cpu()
+    card = Scorecard(
+        binning=voters.binning,
+        start=draft.start(vote.intercept.cpu()),
+        forest=Forest.from_leaves(forest.splits, forest.leaves, in_leaves),
+        masses=torch.tensor([line.masses for line in lines], dtype=torch.float64).view(-1, classes),
+        all_masses=draft.everyone.masses,
+        quality=Quality(searched, float(vote.penalty), float(vote.objective), float(vote.gap)),
+    )
+
+    # Rounding has made another vote of the same class, so the lower bound stands, and the gap is measured again.
+    scores = outputs_of(card.in_points.of_bins(fitted_bins)).scores
+    loss = mean_log_loss(scores.T.contiguous(), rows.labels, rows.weights.double(), shards)
+    objective = loss + card.quality.penalty * draft.weight
+    gap = max(objective - float(vote.objective - vote.gap), 0.0)
+    return dataclasses.replace(card, quality=card.quality._replace(objective=objective, gap=gap))
+
+
+class _Draft:
+    """A card in the making. Scores here are in points, for each of the k labels."""
+
+    def __init__(self, binning: Binning, rows: Rows, classes: int, shards: Shards) -> None:
+        self.outputs = 1 if classes == 2 else classes
+        self.weight = 0.0  # of the voters, once rounded
+        self._binning = binning
+        self._bins = rows.bins
+        self._shards = shards
+        device = rows.bins.device
+        self._marks = scrambled(
+            shards.before(len(rows.labels)) + torch.arange(len(rows.labels), device=device), 0
+        )
+        self._weights = (rows.labels == torch.arange(classes, device=device)[:, None]) * rows.weights.double()
+        self._has_blanks = (shards.sum((rows.bins == 0).sum(1)) > 0).tolist()
+        self.everyone = self._cover([])
+
+        self._labels = torch.eye(classes, dtype=torch.float64)
+        self._mean = torch.zeros(classes, dtype=torch.float64)  # of the voters' scores, before rounding
+        self._rules: dict[int, tuple[Sequence[Test], _Cover]] = {}  # these two are keyed by the cover's mark
+        self._scores: dict[int, Tensor] = {}
+
+    def add(self, tests: Sequence[Test], inside: int, outside: int, weight: float) -> None:
+        """A voter that gives the label `inside` where the tests hold, and `outside` elsewhere."""
+        cover = self._cover(tests)
+        swing = self._labels[inside] - self._labels[outside]
+        self._mean += POINTS * weight * (self._labels[outside] + self._share(cover) * swing)
+
+        step = 0.5 if self.outputs == 1 else 1  # of two labels, one gains what the other loses
+        points = step * round(POINTS * weight / step)
+        self.weight += points / POINTS
+        opposite = self.everyone.mark - cover.mark
+        if opposite in self._scores:
+            self._scores[opposite] -= points * swing
+        elif cover.mark in self._scores:
+            self._scores[cover.mark] += points * swing
+        elif len(tests) == 1 and self._share(cover) > 0.5:  # fewer rows have to add its opposite
+            self._open([Test(tests[0].split, not tests[0].right)], -points * swing)
+        elif cover.mark and opposite:
+            self._open(tests, points * swing)
+
+    def lines(self) -> list[Line]:
+        """Those with any points, the most telling first."""
+        lines = [
+            Line(tests, self._for_the_card(self._scores[mark]).long().tolist(), cover.masses.tolist())
+            for mark, (tests, cover) in self._rules.items()
+        ]
+        whole_mass = float(self.everyone.masses.sum())
+        return sorted((line for line in lines if any(line.points)), key=lambda line: -sway(line, whole_mass))
+
+    def start(self, intercept: Tensor) -> Tensor:
+        """The starting points that keep the mean score where the vote has it."""
+        start = POINTS * intercept + self._mean
+        for mark, (_, cover) in self._rules.items():
+            start -= self._share(cover) * self._scores[mark]
+        if self.outputs > 1:
+            start -= start.max().clone()
+        return self._for_the_card(start).round() + 0.0
+
+    def _open(self, tests: Sequence[Test], scores: Tensor) -> None:
+        cover = self._cover(tests)
+        self._rules[cover.mark] = [self._plainly(test) for test in tests], cover
+        self._scores[cover.mark] = scores
+
+    def _plainly(self, test: Test) -> Test:
+        """If training saw no blank in its column, a test treats blanks in the way that takes the fewest words."""
+        split = test.split
+        if self._has_blanks[split.feature]:
+            return test
+        passes = False
+        if categories := self._binning.categories.get(split.feature):  # "is none of" passes a blank
+            on_the_left = int(self._binning.edges[split.feature, split.threshold - 1]) + 1
+            listed = len(categories) - on_the_left if test.right else on_the_left
+            passes = 2 * listed > len(categories)
+        return Test(split._replace(missing_right=int(passes == test.right)), test.right)
+
+    def _cover(self, tests: Sequence[Test]) -> _Cover:
+        holds = torch.ones_like(self._marks, dtype=torch.bool)
+        for split, right in tests:
+            holds &= goes_right(self._bins[split.feature], self._marks.new_tensor(split)) == right
+        mark = self._shards.sum((self._marks * holds).sum()[None])
+        return _Cover(int(mark), exact_sum(self._weights * holds, self._shards).cpu())
+
+    def _share(self, cover: _Cover) -> float:
+        return float(cover.masses.sum() / self.everyone.masses.sum())
+
+    def _for_the_card(self, scores: Tensor) -> Tensor:
+        return scores[1:] - scores[:1] if self.outputs == 1 else scores

@@ -1,0 +1,170 @@
+"""`fit_vote` on a table: on its stumps, trees or rules, or on its columns as a pool."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from torch import Tensor
+
+from ..boosting.driver import Interrupted
+from ..boosting.models.vote import Vote
+from ..boosting.vote.arguments import FOLDS
+from ..boosting.vote.fit import fit_vote
+from ..data.columns import schema_of
+from ..data.voter_columns import VoterColumns, require_one_rank
+from ..hypotheses.binned_class import BinnedTable
+from ..hypotheses.joint import require_searchable
+from ..hypotheses.pool.listed import Listed
+from ..hypotheses.rules.rules import MAX_TESTS, Rules
+from ..hypotheses.seam import Oracle
+from ..runtime.cautions import UnusedWarning, warn
+from ..runtime.checkpoint import chapter
+from ..runtime.inputs import require_integer, require_number
+from .data import Data
+from .model import Stakes
+from .recipes import monotone_signs
+from .rows import CROSS_FITTING_FOLDS, binned_for_voters, chosen_rows, voters_on
+from .scorecard.drafting import as_scorecard
+from .scorers import PoolScorer, Trained, VoteScorer, on_the_cpu, pool_of
+from .settings import Running, Settings
+
+_ROUNDS = 2000
+_FEWEST_ROWS = 64  # below this, folds say little about the penalty
+
+
+class _Search(NamedTuple):
+    rounds: int = _ROUNDS
+    penalty: float | None = None
+    max_voters: int | None = None
+    monotone: list[int] | None = None
+
+
+class _Fitted(NamedTuple):
+    hypotheses: Oracle
+    vote: Vote
+    interrupted: bool
+
+
+@dataclass(frozen=True)
+class RuleSettings(Running):
+    """Those of `RuleClassifier`."""
+
+    max_rules: int | None
+    tests: int
+    bins: int
+    penalty: float | None
+
+    @classmethod
+    def checked(cls, params: dict[str, Any], running: Running) -> Self:
+        most = params["max_rules"]
+        return cls(
+            max_rules=None if most is None else require_integer(most, "max_rules", 1),
+            tests=require_integer(params["tests"], "tests", 1, MAX_TESTS),
+            bins=params["bins"],
+            penalty=None if params["penalty"] is None else require_number(params["penalty"], "penalty", 0),
+            **vars(running),
+        )
+
+
+def fit_table_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
+    binning, bins, _ = binned_for_voters(settings, data, data.deal(CROSS_FITTING_FOLDS, settings.seed))
+
+    def voters(rows: Tensor) -> Oracle:
+        return voters_on(BinnedTable(binning, chosen_rows(data, bins, rows).bins, data.shards), settings)
+
+    signs = monotone_signs(settings.monotonic_cst, binning, stakes)
+    search = _Search(rounds=settings.max_iter, monotone=None if signs is None else signs.tolist())
+    fitted = _fit(voters, data, settings, search)
+    return Trained(on_the_cpu(VoteScorer(fitted.vote)), sum(data.counts()), fitted.interrupted)
+
+
+def warn_if_reversed(columns: VoterColumns, pool: Listed, labels: Tensor) -> None:
+    if not all(columns.gives_labels):
+        balanced = 0.5 / labels.bincount()[labels.long()].double()
+        columns.warn_if_reversed(pool.mistakes(labels).losses(balanced).cpu())
+
+
+def fit_pool_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
+    require_one_rank(data.shards)
+    columns = VoterColumns.fit(data.table, stakes.classes, stakes.positive)
+
+    def pool(rows: Tensor) -> Oracle:
+        voters = pool_of(columns.predictions(data.table, settings.device, rows=rows))
+        warn_if_reversed(columns, voters, data.labels[rows])
+        return voters
+
+    fitted = _fit(pool, data, settings, _Search(rounds=settings.max_iter))
+    scorer = PoolScorer(columns, fitted.vote, schema_of(data.table).notation)
+    return Trained(on_the_cpu(scorer), sum(data.counts()), fitted.interrupted)
+
+
+def fit_scorecard(settings: RuleSettings, data: Data, stakes: Stakes) -> Trained:
+    data.require_rows()
+    require_searchable(data.table.shape, "tests", settings.tests, settings.bins, data.shards)
+    folds = data.deal(CROSS_FITTING_FOLDS, settings.seed)
+    binning, bins, plain_bins = data.binned(settings.device, settings.bins, round_edges=True, folds=folds)
+
+    def rules(rows: Tensor) -> Rules:
+        return Rules._on(
+            BinnedTable(binning, chosen_rows(data, bins, rows).bins, data.shards), settings.tests
+        )
+
+    size = max(sum(data.counts()), float(data.masses().sum()))  # a weight of 2 is two rows
+    is_tiny = size < _FEWEST_ROWS and data.validation is None
+    penalty = settings.penalty or (_chance_edge(size) if is_tiny else None)
+    fitted = _fit(rules, data, settings, _Search(penalty=penalty, max_voters=settings.max_rules))
+    assert isinstance(fitted.hypotheses, Rules)
+    searched = fitted.hypotheses._count(data.classes)
+    rows = chosen_rows(data, plain_bins, data.weights > 0)
+    card = as_scorecard(fitted.vote, rows, fitted.hypotheses._bins, data.shards, searched)
+    return Trained(card, sum(data.counts()), fitted.interrupted)
+
+
+def _fit(hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: Running, search: _Search) -> _Fitted:
+    """`hypotheses_on` makes the class on a mask of the rows."""
+    training = data.weights > 0
+    units = data.units()
+    count = max(2, min(FOLDS, *units))
+
+    def fit(
+        rows: Tensor, weights: Tensor, folds: Tensor | int | None, penalty: float | None, name: str
+    ) -> _Fitted:
+        hypotheses = hypotheses_on(rows)
+        try:
+            vote = fit_vote(
+                hypotheses,
+                data.labels[rows],
+                penalty=penalty,
+                max_voters=search.max_voters,
+                monotone=search.monotone,
+                sample_weight=weights[rows],
+                seed=running.seed,
+                folds=folds[rows] if isinstance(folds, Tensor) else folds,
+                rounds=search.rounds,
+                checkpoint=chapter(running.checkpoint, name),
+                progress=running.progress,
+            )
+        except Interrupted as stop:
+            return _Fitted(hypotheses, stop.result, interrupted=True)
+        return _Fitted(hypotheses, vote, interrupted=False)
+
+    penalty = search.penalty
+    if data.validation is not None and penalty is not None:
+        warn(UnusedWarning("X_val would choose the penalty, which is given, so it is not used"))
+    elif data.validation is not None:
+        only_fold = data.validation.long() - 1
+        chosen = fit(training | data.validation, data.weights + data.validation, only_fold, None, "penalty")
+        if chosen.interrupted:  # that vote has seen the rows of X_val, so it is not the work so far
+            raise KeyboardInterrupt
+        penalty = float(chosen.vote.penalty)
+    elif penalty is None and min(units) == 1:  # that rules out cross-validation
+        penalty = _chance_edge(sum(data.counts()))
+    if data.groups and penalty is None:
+        return fit(training, data.weights, data.deal(count, running.seed), penalty, "vote")
+    return fit(training, data.weights, None if count == FOLDS else count, penalty, "vote")
+
+
+def _chance_edge(rows: float) -> float:
+    """About the edge that chance gives a stump."""
+    return 0.25 / math.sqrt(rows)

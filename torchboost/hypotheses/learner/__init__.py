@@ -1,0 +1,1 @@
+"""Outside learners as a class of hypotheses."""

@@ -1,0 +1,1 @@
+"""Pools: hypotheses that are given by their predictions."""

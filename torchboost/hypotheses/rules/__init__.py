@@ -1,0 +1,1 @@
+"""Every rule of a few threshold tests on a table."""

@@ -1,0 +1,1 @@
+"""Every decision stump on a table."""

@@ -1,0 +1,1 @@
+"""Decision trees on a table, greedy or optimal."""
