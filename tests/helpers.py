@@ -11,6 +11,9 @@ import torch
 from scipy.optimize import linprog
 from sklearn.datasets import load_breast_cancer
 
+import torchboost as tb
+from torchboost.boosting.game import settings
+
 ROOT = Path(__file__).resolve().parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 
@@ -107,3 +110,7 @@ def same_result(first, second):
         assert torch.equal(getattr(first, name).cpu(), getattr(second, name).cpu()), name
     assert torch.equal(first.ensemble.hypotheses.cpu(), second.ensemble.hypotheses.cpu())
     assert torch.equal(first.ensemble.weights.cpu(), second.ensemble.weights.cpu())
+
+
+def memory_needed(hypotheses, y, problems, slack=0):
+    return settings.memory_needed(tb.Search.of(hypotheses, y).with_working_set(), problems, slack)

@@ -6,7 +6,7 @@ The names in `__all__` and the module `torchboost.plots` are public. Every other
 import importlib
 from typing import TYPE_CHECKING
 
-from .runtime import moved
+from .runtime.migrations import pickles as _old_pickles
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,6 +24,8 @@ __all__ = [
     "QualityWarning",
     "RuleClassifier",
     "Rules",
+    "Run",
+    "Search",
     "Stumps",
     "TorchboostWarning",
     "Trees",
@@ -61,7 +63,7 @@ __all__ = [
 # that the command line starts without waiting for torch.
 if TYPE_CHECKING:
     from . import plots as plots
-    from .boosting.driver import Interrupted
+    from .boosting.driver import Interrupted, Run
     from .boosting.game.adaptive import boost_adaptive
     from .boosting.game.boost import boost
     from .boosting.game.guarantee import boost_guarantee
@@ -89,7 +91,7 @@ if TYPE_CHECKING:
     from .hypotheses.learner.learner import WeakLearner, WeakLearnerError
     from .hypotheses.pool.labels import Pool
     from .hypotheses.rules.rules import Rules
-    from .hypotheses.seam import Oracle
+    from .hypotheses.seam import Oracle, Search
     from .hypotheses.stumps.stumps import Stumps
     from .hypotheses.trees.trees import Trees
     from .runtime.cautions import (
@@ -106,7 +108,7 @@ _HOMES = {
     "boosting.models.ensemble": ["Ensemble"],
     "boosting.game.guarantee": ["boost_guarantee"],
     "boosting.limits": ["meet_limits"],
-    "boosting.driver": ["Interrupted"],
+    "boosting.driver": ["Interrupted", "Run"],
     "boosting.game.result": ["BoostResult"],
     "boosting.vote.fit": ["fit_vote"],
     "boosting.models.vote": ["Vote"],
@@ -126,7 +128,7 @@ _HOMES = {
     "hedge": ["Hedge"],
     "hypotheses.learner.guessing": ["coin_learner", "die_learner"],
     "hypotheses.learner.learner": ["WeakLearner", "WeakLearnerError"],
-    "hypotheses.seam": ["Oracle"],
+    "hypotheses.seam": ["Oracle", "Search"],
     "hypotheses.pool.labels": ["Pool"],
     "hypotheses.rules.rules": ["Rules"],
     "hypotheses.stumps.stumps": ["Stumps"],
@@ -157,4 +159,4 @@ def __dir__() -> list[str]:
     return [*__all__, "plots"]
 
 
-moved.install()
+_old_pickles.install()

@@ -12,6 +12,7 @@ from torchboost_kernels import nested
 from torchboost_kernels.hedge.experts import Learners, suffer
 
 from .runtime.inputs import ArrayLike, as_float64, as_tensor, refuse_entries, require_integer, require_number
+from .runtime.migrations import states
 
 _LEAST_SHARE = 1e-290  # of a prior; a smaller one could overflow the ratio of the total to it
 
@@ -149,15 +150,8 @@ class Hedge:
         return vars(self) | {"_learners": self._learners._asdict()}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        own = dict(pickled)  # a subclass may have added attributes
-        if "_learners" in own:
-            self._learners = Learners(**own.pop("_learners"))
-        else:  # a pickle from the time of format 1
-            kept = {name: own.pop(f"_{name}") for name in ("behind", "weights", "regret", "gap")}
-            *batch, n = kept["behind"].shape
-            fresh = Hedge(n, batch, own.pop("_eta"))._learners
-            self._adopt(fresh._replace(**kept), kept["behind"].device)
-        vars(self).update(own)
+        state = states.hedge(pickled)
+        vars(self).update(state, _learners=Learners(**state["_learners"]))
 
     def __repr__(self) -> str:
         *batch, n = self._learners.behind.shape

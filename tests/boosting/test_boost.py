@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import torchboost as tb
 from tests.helpers import cancer, close, lp_value, noisy_table, random_costs, random_pool, same_result
+from torchboost.hypotheses.pool.search import PoolSearch
 
 XOR = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 
@@ -198,8 +199,8 @@ def test_predictions_come_back_coded_like_the_labels(coded):
 def test_the_working_set_keeps_the_bounds_true_and_scans_rarely(classes, monkeypatch):
     predictions, y = random_pool(8300, 60, classes, 0.1)
     scans = []
-    scan = tb.Pool._scan
-    monkeypatch.setattr(tb.Pool, "_scan", lambda *arguments: scans.append(1) or scan(*arguments))
+    scan = PoolSearch.sums
+    monkeypatch.setattr(PoolSearch, "sums", lambda *arguments: scans.append(1) or scan(*arguments))
     result = tb.boost(tb.Pool(predictions), y, rounds=1500, tol=0)
     assert len(scans) < 1500 / 15
     close(((predictions != y).double() @ result.witness).min(), result.lower)

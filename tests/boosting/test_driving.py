@@ -7,11 +7,10 @@ import pytest
 import torch
 
 import torchboost as tb
-from tests.helpers import noisy_table, random_pool, same_result
+from tests.helpers import memory_needed, noisy_table, random_pool, same_result
 from torchboost.boosting.driver import Run
 from torchboost.boosting.game import scoreboard
 from torchboost.boosting.game.hedge_player import HedgePlayer
-from torchboost.boosting.game.settings import memory_needed
 from torchboost.boosting.models.ballots import Ballots
 from torchboost.runtime.memo import afresh
 
@@ -33,7 +32,7 @@ def test_the_callback_gets_the_whole_batch_when_it_is_split_and_changes_nothing(
     predictions, y = random_pool(100, 60, accuracy=0.1)
     pool = tb.Pool(predictions)
     seen = []
-    options = {"rounds": 20, "method": method, "memory": sum(memory_needed(pool, 2, 2, 0, True))}
+    options = {"rounds": 20, "method": method, "memory": sum(memory_needed(pool, y, 2))}
     result = tb.boost(pool, y, COSTS, callback=seen.append, **options)
     assert all((each.lower <= result.upper).all() and (each.upper >= result.lower).all() for each in seen)
     same_result(seen[-1], result)
@@ -46,9 +45,9 @@ def checked(monkeypatch):
     outcomes = []
     require_sound = scoreboard.require_sound
 
-    def spy(oracle, labels, problems, outcome):
+    def spy(search, problems, outcome):
         outcomes.append(outcome)
-        require_sound(oracle, labels, problems, outcome)
+        require_sound(search, problems, outcome)
 
     monkeypatch.setattr(scoreboard, "require_sound", spy)
     return outcomes
@@ -70,7 +69,7 @@ def test_a_lower_bound_that_is_raised_after_the_last_review_is_checked_too(check
 
 
 def test_an_outcome_that_the_separation_test_leaves_alone_is_not_checked_again(checked, monkeypatch):
-    monkeypatch.setattr("torchboost.boosting.game.shortcuts.separate", lambda *_: None)
+    monkeypatch.setattr("torchboost.hypotheses.stumps.shortcuts.StumpShortcuts.separate", lambda *_: None)
     X, y = noisy_table(400, 3)
     result = tb.boost(tb.Stumps(X, bins=16), y, method="auto", rounds=20)
     assert result.verdict == tb.Verdict.UNDECIDED

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 import torchboost as tb
 from tests.helpers import close, lp_value, noisy_table, same_result
-from torchboost.boosting.game import hinge_player, lp_player, separation, shortcuts
+from torchboost.boosting.game import lp_player
+from torchboost.boosting.game.shortcuts import ShortcutProofs
+from torchboost.hypotheses.stumps import hinge, shortcuts
 
 pytestmark = pytest.mark.filterwarnings("ignore:the verdict is about the stumps on 8 bins")
 COSTS = tb.binary_costs(1, [1, 0.02, 7])
@@ -41,8 +43,8 @@ def test_auto_gives_the_linear_program_s_verdict_at_every_cost_after_one_round(r
 def test_the_sparse_program_has_the_dense_program_s_value(rows, seed, blanks, slack):
     stumps, y = table(rows, seed, blanks)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shortcuts.Shortcuts, "_suits_columns", lambda *_: False)
-        patch.setattr(shortcuts.Shortcuts, "separable", lambda _: None)
+        patch.setattr(shortcuts, "_FEW_POINTS", 0)
+        patch.setattr(ShortcutProofs, "separable", lambda _: None)
         patch.setattr(lp_player, "LinearProgramPlayer", None)
         result = tb.boost(stumps, y, COSTS, method="lp", slack=slack)
     values = [lp_value(dense, slack) for dense in stumps.mistakes(y, COSTS).dense()]
@@ -51,7 +53,7 @@ def test_the_sparse_program_has_the_dense_program_s_value(rows, seed, blanks, sl
 
 
 def test_a_refutation_on_a_sample_of_the_rows_holds_for_all_and_closes_the_linear_program(monkeypatch):
-    monkeypatch.setattr(separation, "MOST_ROWS", 200)
+    monkeypatch.setattr(shortcuts, "MOST_ROWS", 200)
     stumps, y = table(3000, 0, True)
     result = tb.boost(stumps, y, COSTS, method="lp")
     assert (result.verdict == tb.Verdict.NOT_BOOSTABLE).all()
@@ -70,7 +72,7 @@ def test_one_confused_pair_refutes_several_labels():
 
 
 def test_when_the_test_s_bound_is_hit_one_game_is_played_for_all(monkeypatch):
-    monkeypatch.setattr(hinge_player, "_MOST_PASSES", 1)
+    monkeypatch.setattr(hinge, "_MOST_PASSES", 1)
     stumps, y = table(600, 0, False)
     result = tb.boost(stumps, y, COSTS, method="auto", rounds=300)
     assert (result.verdict.tolist(), result.rounds.tolist()) == ([0] * 3, [128] * 3)

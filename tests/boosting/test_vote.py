@@ -13,6 +13,7 @@ import torchboost as tb
 from tests import released
 from tests.helpers import FIXTURES, close, noisy_table, random_costs, random_pool
 from torchboost.boosting.vote import solver
+from torchboost.hypotheses.pool.search import PoolSearch
 from torchboost_kernels import dispatch
 
 
@@ -256,8 +257,8 @@ def test_cross_validation_picks_a_penalty_that_does_well_on_new_rows(kind):
 def test_the_folds_share_each_scan_which_runs_on_the_tuned_kernels(monkeypatch):
     predictions, y = random_pool(300, 200, accuracy=0.1)
     batches = []
-    scan = tb.Pool._scan_signed
-    monkeypatch.setattr(tb.Pool, "_scan_signed", lambda pool, w: batches.append(len(w)) or scan(pool, w))
+    scan = PoolSearch.signed_sums
+    monkeypatch.setattr(PoolSearch, "signed_sums", lambda pool, w: batches.append(len(w)) or scan(pool, w))
     dispatch.calls.clear()
     tb.fit_vote(tb.Pool(predictions), y)
     assert set(batches) == {2 * 6, 2}  # two limbs for the five folds and the full fit, and then for the vote

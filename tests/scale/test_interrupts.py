@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 
 import torchboost as tb
 from tests import released
-from tests.helpers import ROOT, noisy_table, same_result
+from tests.helpers import ROOT, memory_needed, noisy_table, same_result
 from torchboost.boosting import driver
-from torchboost.boosting.game.settings import memory_needed
 from torchboost.estimators.error_limits import ErrorLimits
 from torchboost_kernels import dispatch
 
@@ -61,7 +60,7 @@ def searches():
 def game(kind, split=False, **options):
     def call(checkpoint):
         hypotheses, y, _ = released.job(kind)
-        needed = memory_needed(hypotheses, 3, 2, 0, True)
+        needed = memory_needed(hypotheses, y, 3)
         memory = needed.shared + needed.each if split else None
         return tb.boost(
             hypotheses, y, COSTS, rounds=40, tol=0.3, memory=memory, checkpoint=checkpoint, **options
@@ -268,8 +267,7 @@ def test_the_classifier_resumes_from_a_checkpoint_of_format_1(tmp_path):
 
 def test_other_checkpoints_of_format_1_are_accepted_with_a_word_on_what_is_redone(tmp_path):
     pool, y, _ = released.job("pool")
-    with pytest.warns(UserWarning, match="older format, so the linear programs are solved again"):
-        resumed = tb.boost(pool, y, COSTS, method="lp", checkpoint=released_checkpoint("lp", tmp_path))
+    resumed = tb.boost(pool, y, COSTS, method="lp", checkpoint=released_checkpoint("lp", tmp_path))
     same_result(resumed, tb.boost(pool, y, COSTS, method="lp"))
     split, _ = game("stumps", split=True)
     with pytest.warns(UserWarning, match="split differently"):

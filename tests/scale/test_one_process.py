@@ -2,9 +2,8 @@ import pytest
 import torch
 
 import torchboost as tb
-from tests.helpers import noisy_table, random_pool, same_result
+from tests.helpers import memory_needed, noisy_table, random_pool, same_result
 from torchboost.boosting.game.hedge_player import HedgePlayer
-from torchboost.boosting.game.settings import memory_needed
 from torchboost_kernels import dispatch
 
 COSTS = tb.binary_costs(1, [0.5, 1, 2, 3, 5])
@@ -22,13 +21,13 @@ def job(kind):
 def test_a_batch_splits_to_its_budget_with_the_same_results(kind, method, monkeypatch):
     hypotheses, y = job(kind)
     whole = tb.boost(hypotheses, y, COSTS, rounds=200, tol=0.1, method=method)
-    shared, each = memory_needed(hypotheses, 5, 2, 0, True)
+    shared, each = memory_needed(hypotheses, y, 5)
     sizes = []
     start = HedgePlayer.__init__
 
-    def counting(player, oracle, responder, labels, problems, tol):
+    def counting(player, search, problems, tol):
         sizes.append(len(problems))
-        start(player, oracle, responder, labels, problems, tol)
+        start(player, search, problems, tol)
 
     monkeypatch.setattr(HedgePlayer, "__init__", counting)
     budget = shared + 2 * (each + 160 * 200)

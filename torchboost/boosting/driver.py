@@ -10,8 +10,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 from tqdm import tqdm
 
-from ..hypotheses.seam import Oracle
-from ..hypotheses.task import Task
+from ..hypotheses.seam import Search
 from ..runtime.checkpoint import Checkpoint, fingerprint
 from ..runtime.files import PathLike
 from ..runtime.shards import ALONE, Shards
@@ -65,7 +64,7 @@ class Run:
     ) -> None:
         self._checkpoint = checkpoint or Checkpoint()
         self.memo = self._checkpoint.memo
-        self.logged_turns = self._checkpoint.logged_turns
+        self.recalled = self._checkpoint.recalled
         self.interrupted = False
         self.stopped = False  # by Ctrl-C or by a callback
         self._shards = shards
@@ -76,18 +75,18 @@ class Run:
     @classmethod
     def of(
         cls,
-        oracle: Oracle,
-        task: Task,
-        *,
+        search: Search,
         job: tuple[object, ...],
+        *,
         checkpoint: PathLike | None = None,
         progress: bool | None = None,
         rounds: int | None = None,
     ) -> Self:
-        """A run on this class and these labels. `job` has a name, and every setting that shapes the searches."""
-        mark = "" if checkpoint is None else fingerprint(*job, *oracle._digest(task))
-        log = Checkpoint(checkpoint, mark, task.labels.device, oracle._shards)
-        return cls(rounds=rounds, progress=progress, checkpoint=log, shards=oracle._shards)
+        """Start a run whose checkpoint answers this search. `job` has a name, and every setting that shapes it."""
+        mark = "" if checkpoint is None else fingerprint(*job, *search.digest())
+        log = Checkpoint(checkpoint, mark, search.task.labels.device, search.shards)
+        search.memo = log.memo
+        return cls(rounds=rounds, progress=progress, checkpoint=log, shards=search.shards)
 
     def __enter__(self) -> Self:
         in_main_thread = threading.current_thread() is threading.main_thread()
@@ -99,7 +98,7 @@ class Run:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         self._bar.close()
         try:
-            self._close_checkpoint(finished=failure is None)
+            self._checkpoint.close(finished=failure is None)
         finally:
             if self._catching:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -109,16 +108,12 @@ class Run:
         player: Player[Result],
         rounds: int | None = None,
         callback: Callable[[Result], object] | None = None,
-        *,
-        stretch: str | None = None,
     ) -> Result:
         """Play until the game is over, `rounds` are played or the run is stopped, but at least one round.
 
         `callback` gets the result after each review, and stops the run by returning True. If it saw the last
-        review, the very object that it got is returned. `stretch` names these rounds among those of the run.
-        Only a checkpoint of format 1, which filed its answers by stretch, needs the name.
+        review, the very object that it got is returned.
         """
-        self._checkpoint.follow_format_1(stretch)
         stride = 1
         over = False
         while not over:
@@ -126,15 +121,12 @@ class Run:
             due = player.next_review()
             goal = due if rounds is None else min(due, rounds)
             stride = self._advance(player, goal, stride)
-            if player.round < due:  # a review out of turn asks questions that the old log does not expect
-                self._checkpoint.follow_format_1(None)
             over = player.review() or player.round == rounds
             self._checkpoint.save_if_due()
             if callback is not None and not self.stopped:
                 reported = player.result()
                 self.consult(functools.partial(callback, reported))
             over = self.should_stop() or over
-        self._checkpoint.follow_format_1(None)
         return player.result() if reported is None else reported
 
     def consult(self, callback: Callable[[], object]) -> None:
@@ -170,13 +162,6 @@ class Run:
             if self.stopped or (self._signalled and self._shards.count == 1):
                 break  # ranks learn of each other's Ctrl-C only at a review, and so stop in the same round
         return stride
-
-    def _close_checkpoint(self, *, finished: bool) -> None:
-        try:
-            if finished:
-                self._checkpoint.abandon_format_1()
-        finally:  # a filter may have made an error of its warning
-            self._checkpoint.save()
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         # A launcher forwards the terminal's signal, so a rank may see one Ctrl-C twice.

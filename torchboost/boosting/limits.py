@@ -13,12 +13,11 @@ from ..games.costs import as_objectives, zero_one
 from ..games.solve import solve_game
 from ..hypotheses.learner.learner import WeakLearnerError
 from ..hypotheses.learner.predictors import one_hot
-from ..hypotheses.questions import Question
-from ..hypotheses.seam import Oracle, require_oracle
+from ..hypotheses.seam import Oracle, Question, Search
 from ..hypotheses.task import Task
 from ..runtime.files import PathLike
 from ..runtime.inputs import ArrayLike, first_true, require_integer
-from ..runtime.memo import Memo, Turn
+from ..runtime.memo import Turn
 from .driver import Run
 from .models.ballots import WHOLE_VOTE
 from .models.ensemble import Ensemble
@@ -86,13 +85,13 @@ def meet_limits(
     >>> meet_limits(Stumps([[0], [0], [0], [0]]), [0, 0, 0, 1], errors, [0.1, 0.1], within_class=True)
     LimitsResult(infeasible, achieved [0.5, 0.5])
     """
-    shards = require_oracle(hypotheses)._shards
-    with shards.together():
+    search = Search.of(hypotheses, y, objectives, "objectives")
+    with search.shards.together():
         matrices, bounds = as_objectives(objectives, limits, "limits")
         rounds = require_integer(rounds, "rounds", 1)
         if bounds.ndim != 1:
             raise ValueError(f"limits has shape {list(bounds.shape)}; expected [{len(matrices)}]")
-    task = hypotheses._task(y, matrices, "objectives")
+    task = search.task
     device = task.labels.device
     largest = task.costs.amax((1, 2))
     goals = _Goals(
@@ -100,11 +99,10 @@ def meet_limits(
         limits=bounds.to(device),
         scales=torch.where(largest > 0, largest, 1),
     )
-    task = dataclasses.replace(task, costs=zero_one(task.classes, device)[None], batch=torch.Size())
-    oracle = hypotheses._for_run(task)
+    search.task = dataclasses.replace(task, costs=zero_one(task.classes, device)[None], batch=torch.Size())
     job = "limits", goals.objectives, goals.limits, goals.scales
-    with Run.of(oracle, task, job=job, checkpoint=checkpoint, progress=progress) as run:
-        player = LimitsPlayer(oracle, task, goals, run.memo)
+    with Run.of(search, job, checkpoint=checkpoint, progress=progress) as run:
+        player = LimitsPlayer(search, goals)
         try:
             result = run.play(player, rounds)
         except WeakLearnerError as error:
@@ -132,13 +130,11 @@ class _Goals:
 class LimitsPlayer:
     """Weighs the objectives by the exact solution of the game between them and the hypotheses so far."""
 
-    def __init__(self, oracle: Oracle, task: Task, goals: _Goals, memo: Memo) -> None:
+    def __init__(self, search: Search, goals: _Goals) -> None:
         self.round = 0
-        self._oracle = oracle
-        self._task = task
+        self._search = search
+        self._task = search.task
         self._goals = goals
-        self._memo = memo
-        self._responder = oracle._responder(task, memo, False)
         self._weights = torch.full_like(goals.limits, 1 / len(goals.limits))
         self._value = math.inf  # the largest excess of the best mixture so far
         self._best_excess = -math.inf  # the largest weighted excess of the oracle's answer to any weights
@@ -184,30 +180,30 @@ class LimitsPlayer:
         met = (achieved <= allowed).all()
         return LimitsResult(
             met=met,
-            infeasible=~met & (self._oracle.exact and self._best_excess > ALLOWANCE / 100),
+            infeasible=~met & (self._search.exact and self._best_excess > ALLOWANCE / 100),
             achieved=achieved,
             achieved_by_predict=by_predict,
             met_by_predict=(by_predict <= allowed).all(),
             alpha=self._best_alpha / self._best_alpha.sum(),
             excess=self._best_excess / self._best_alpha.sum(),
             rounds=self.round,
-            ensemble=Ensemble._of(self._oracle, self._task, torch.cat(self._ids), self._mixture),
+            ensemble=Ensemble.of(self._search, torch.cat(self._ids), self._mixture),
         )
 
     def _ask(self, costs: Tensor) -> tuple[Tensor, Tensor]:
         """The id `[1]` and the predictions of the oracle's answer to `costs [1, k, k]`, with equal weights."""
         labels = self._task.labels
         turn = Turn("round", (0,), self.round + 1)
-        stakes = costs.new_ones(1, len(labels))
-        if self._oracle.exact:
-            ids = self._oracle._offers(stakes, labels, costs, 0, self._memo, turn).ids[:, 0]
-            return ids, self._oracle._labels(ids, self._task.classes)
+        weights = costs.new_ones(1, len(labels))
+        if self._search.exact:
+            ids = self._search.best(weights, costs, turn=turn).ids[:, 0]
+            return ids, self._search.labels(ids)
         scaled = costs / costs.max().clamp(min=1e-300)
-        if self._responder.signed:
-            stakes = (scaled[:, 1] - scaled[:, 0])[:, labels.long()]
-        question = Question((stakes * MAX_WEIGHT).round().int(), scaled, costs, turn)
-        reply = self._responder.respond(question)
-        ids = self._responder.enrol(nested.joined(torch.stack, [reply.choices]))
+        if self._search.signed:
+            weights = (scaled[:, 1] - scaled[:, 0])[:, labels.long()]
+        question = Question((weights * MAX_WEIGHT).round().int(), scaled, costs, turn)
+        reply = self._search.respond(question)
+        ids = self._search.enrol(nested.joined(torch.stack, [reply.choices]))
         return ids[0], reply.predictions
 
     def _dice(self, predictions: Tensor) -> Tensor:
@@ -216,5 +212,5 @@ class LimitsPlayer:
     def _measure(self, dice: Tensor) -> Tensor:
         """Each objective's mean cost `[r]`. Only labels are ever added across shards, and their counts add exactly."""
         by_truth = dice.new_zeros(self._task.classes, self._task.classes)
-        counts = self._oracle._by_point.sum(by_truth.index_add_(0, self._task.labels.long(), dice))
+        counts = self._search.by_point.sum(by_truth.index_add_(0, self._task.labels.long(), dice))
         return (self._goals.objectives * counts.T).sum((1, 2)) / counts.sum()

@@ -21,7 +21,7 @@ from ..runtime.devices import device_of
 from ..runtime.pickling import Public
 from ..runtime.shards import Shards
 from ..runtime.sums import ordered_sum
-from . import fitting, old_pickles, parameters
+from . import fitting, parameters
 from .deciding import Decider
 from .model import Model
 from .onnx import graph
@@ -161,15 +161,13 @@ class Classifier(Decider):
         # An old pickle lacks the newer settings.
         defaults = inspect.signature(self._public_class()).parameters
         state = {name: parameter.default for name, parameter in defaults.items()} | state
-        if isinstance(state.get("_model"), bytes):
+        if "_model" in state:
             content = files.from_bytes(state["_model"], "the pickle")
             state["_model"] = Model.restored(content.fields, content.tensors)
-        elif "_model" in state:
-            state["_model"] = old_pickles.take_model(state)
         super().__setstate__(state)
 
     @classmethod
-    def _restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+    def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         classifier = cls(**parameters.from_json(fields["settings"]))
         classifier._adopt_with_its_limits(Model.restored(fields, tensors))
         return classifier

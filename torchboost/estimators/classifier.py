@@ -131,7 +131,7 @@ class BoostClassifier(Classifier):
         labels = self._model.labels
         present = labels.present.tolist()
         positive = 0 if present[0] == labels.positive else 1
-        return dataclasses.replace(scorer.vote, _names=self.classes_[present].tolist(), _positive=positive)
+        return dataclasses.replace(scorer.vote, names=self.classes_[present].tolist(), positive=positive)
 
     @staticmethod
     def _trainer(params: dict[str, Any], running: Running) -> fitting.Trainer:

@@ -12,7 +12,8 @@ from ..forest.additive import Additive
 from ..forest.binning import Binning, digest
 from ..runtime import memory
 from ..runtime.cautions import UnusedWarning, warn
-from ..runtime.checkpoint import Checkpoint, chapter, fingerprint, has_a_plain_log
+from ..runtime.checkpoint import Checkpoint, chapter, fingerprint
+from ..runtime.migrations.checkpoints import forest_settings
 from ..runtime.shards import ALONE, Shards
 from . import blending, recipes
 from .data import Data
@@ -37,9 +38,12 @@ def fit_forest(settings: Settings, data: Data, stakes: Stakes) -> Trained:
         warn(UnusedWarning("X_val is for early stopping, which is off, so it is not used"))
         data = dataclasses.replace(data, validation=None)
     with data.shards.together():
-        is_from_format_1 = data.shards.rank == 0 and has_a_plain_log(settings.checkpoint)
-    if data.shards.share(is_from_format_1)[0]:  # it is finished in the way that it was begun
-        return _fit_one(settings, data, stakes, size, as_in_format_1=True)
+        pinned = (
+            forest_settings(settings.checkpoint, settings.max_depth, data.classes)
+            if not data.shards.rank
+            else {}
+        )
+    settings = dataclasses.replace(settings, **data.shards.share(pinned)[0])
 
     folds = recipes.folds_of_a_bag(settings, size)
     if folds > 1 and settings.bags is None and not _can_spare_rows(data):
@@ -51,22 +55,20 @@ def fit_forest(settings: Settings, data: Data, stakes: Stakes) -> Trained:
     )
 
 
-def _fit_one(
-    settings: Settings, data: Data, stakes: Stakes, size: Size, *, as_in_format_1: bool = False
-) -> Trained:
+def _fit_one(settings: Settings, data: Data, stakes: Stakes, size: Size) -> Trained:
     holds_out = settings.early_stopping and data.validation is None and _can_spare_rows(data)
     wanted = [round(count * _VALIDATION) if holds_out else 0 for count in data.units()]
     held = data.hold_out(wanted, settings.seed + 1)
     training = data.without(held)
     training.require_rows()
 
-    folds = None if as_in_format_1 else training.deal(CROSS_FITTING_FOLDS, settings.seed + 1)
+    folds = training.deal(CROSS_FITTING_FOLDS, settings.seed + 1) if settings.cross_fits else None
     binning, bins, _ = training.binned(settings.device, settings.bins, folds=folds)
     signs = recipes.monotone_signs(settings.monotonic_cst, binning, stakes)
-    family = recipes.single_family(settings, size, sized=not as_in_format_1)
+    family = recipes.single_family(settings, size)
     recipe = recipes.recipe_of(family, settings, size, signs, None)
     _require_memory(settings, data.shards, bins, binning, size, recipe, members=1)
-    checkpoint = _checkpoint(settings, data, [recipe], binning, bins, held.long(), as_in_format_1)
+    checkpoint = _checkpoint(settings, data, [recipe], binning, bins, held.long())
 
     train = chosen_rows(data, bins, training.weights > 0)
     validations = [chosen_rows(data, bins, held)] if holds_out else validation_rows(data, bins)
@@ -84,7 +86,7 @@ def _fit_one(
             shards=data.shards,
             memo=run.memo,
         )
-        (fitted,) = run.play(player, settings.max_iter, stretch="trees")
+        (fitted,) = run.play(player, settings.max_iter)
     scorer = ForestScorer(binning, Additive(start.cpu(), (fitted.forest,)), fitted.gains, len(fitted.forest))
     return Trained(scorer, sum(training.counts()), run.should_stop())
 
@@ -173,7 +175,6 @@ def _checkpoint(
     binning: Binning,
     bins: Tensor,
     roles: Tensor,
-    as_in_format_1: bool = False,
 ) -> Checkpoint:
     """`roles` tell each row's part in the fit."""
     if settings.checkpoint is None:
@@ -185,5 +186,5 @@ def _checkpoint(
     parts = [*every_recipe, binning.edges, digest(bins, marks.to(bins.device), data.shards)]
     if every_recipe[0].signs is not None:
         parts.append(every_recipe[0].signs)
-    path = settings.checkpoint if as_in_format_1 else chapter(settings.checkpoint, "forest")
+    path = chapter(settings.checkpoint, settings.chapter)
     return Checkpoint(path, fingerprint(*parts), settings.device, data.shards)

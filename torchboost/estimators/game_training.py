@@ -15,7 +15,8 @@ from ..boosting.models.vote import Vote
 from ..boosting.vote.calibration import calibrated
 from ..forest.binning import Binning
 from ..games.costs import zero_one
-from ..hypotheses.binned_class import BinnedTable, ForestVoters
+from ..hypotheses.binned_class import BinnedTable
+from ..hypotheses.forest_voters import ForestVoters
 from ..runtime.cautions import UnusedWarning, warn
 from ..runtime.checkpoint import chapter
 from ..runtime.shards import Shards
@@ -106,6 +107,6 @@ class _Games:
 def _shares(game: BoostResult, bins: Tensor) -> Tensor:
     """The share of the vote `[n, k]` that each label gets on these binned rows."""
     ensemble = game.ensemble
-    assert isinstance(ensemble._voters, ForestVoters)
-    tally = ensemble._voters.tally_bins(bins, ensemble._ids[None], ensemble._counts[None], len(game._costs))
-    return tally[0] / ensemble._counts.sum()
+    assert isinstance(ensemble.voters, ForestVoters)
+    tally = ensemble.voters.tally_bins(bins, ensemble.ids[None], ensemble.counts[None], len(ensemble.costs))
+    return tally[0] / ensemble.counts.sum()

@@ -9,7 +9,7 @@ from ..boosting.models.ensemble import Ensemble
 from ..boosting.models.vote import Vote
 from ..runtime import files
 
-_KINDS: dict[str, Any] = {model._kind: model for model in (Ensemble, Vote, BoostResult)}
+_KINDS: dict[str, Any] = {model.kind: model for model in (Ensemble, Vote, BoostResult)}
 
 
 def load(path: files.PathLike) -> Any:
@@ -28,7 +28,7 @@ def load(path: files.PathLike) -> Any:
     else:
         raise ValueError(f"{path} is a {content.kind}, not a model")
     with files.damage_reported(path):
-        return model._restored(content.fields, content.tensors)
+        return model.restored(content.fields, content.tensors)
 
 
 def _unpickle(packed: bytes, device: str) -> Any:
@@ -38,4 +38,4 @@ def _unpickle(packed: bytes, device: str) -> Any:
     if home.type == "cuda" and (home.index or 0) >= torch.cuda.device_count():
         home = torch.device("cpu")
     tensors = {name: tensor.to(home) for name, tensor in content.tensors.items()}
-    return _KINDS[content.kind]._restored(content.fields, tensors)
+    return _KINDS[content.kind].restored(content.fields, tensors)

@@ -154,14 +154,12 @@ class Model:
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         classes = np.array(fields["classes"], fields["classes_dtype"])
         return cls(
-            labels=Labels(
-                classes, tensors["classifier.present"], fields["positive"], tuple(fields.get("order", ()))
-            ),
+            labels=Labels(classes, tensors["classifier.present"], fields["positive"], tuple(fields["order"])),
             costs=tensors["classifier.costs"],
             scorer=_SCORERS[fields["algorithm"]].restored(fields["model"], tensors),
             decision=Decision.restored(fields, tensors),
-            actions=tuple(fields.get("actions", ())),
-            training_rows=fields.get("training_rows"),
+            actions=tuple(fields["actions"]),
+            training_rows=fields["training_rows"],
         )
 
 

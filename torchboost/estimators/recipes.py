@@ -55,9 +55,8 @@ def folds_of_a_bag(settings: Settings, size: Size) -> int:
     return _FOLDS if is_small else 1
 
 
-def single_family(settings: Settings, size: Size, *, sized: bool = True) -> Family:
-    """Unless it is `sized`, its depth is the one for a small table."""
-    usual_depth = next(depth for rows, depth in _DEPTHS.items() if size.rows <= rows or not sized)
+def single_family(settings: Settings, size: Size) -> Family:
+    usual_depth = next(depth for rows, depth in _DEPTHS.items() if size.rows <= rows)
     depth = settings.max_depth or (usual_depth if size.classes == 2 else 8)
     penalty = 30 if size.classes == 2 else 3
     return Family("tree", depth, step=0.1, penalty=0 if depth == 1 else penalty)  # stumps need no penalty

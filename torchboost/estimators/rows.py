@@ -36,4 +36,4 @@ def binned_for_voters(settings: Settings, data: Data, folds: Tensor | None = Non
 
 def voters_on(table: BinnedTable, settings: Settings) -> Stumps | Trees:
     depth = settings.max_depth or 1
-    return Stumps._on(table) if depth == 1 else Trees._on(table, depth, settings.exact)
+    return Stumps.on(table) if depth == 1 else Trees.on(table, depth, settings.exact)

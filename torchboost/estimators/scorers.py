@@ -20,10 +20,10 @@ from ..data.voter_columns import Predictions, VoterColumns, require_predictions
 from ..forest.additive import Additive
 from ..forest.binning import Binning
 from ..forest.trees import Forest
-from ..hypotheses.binned_class import ForestVoters
+from ..hypotheses.forest_voters import ForestVoters
 from ..hypotheses.pool.labels import Pool
 from ..hypotheses.pool.listed import Listed
-from ..hypotheses.questions import Voters
+from ..hypotheses.seam import Voters
 from ..runtime.files import Saved
 
 
@@ -137,7 +137,7 @@ class ForestScorer(BinnedScorer):
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         binning = Binning.restored(fields, tensors)
         additive = Additive.restored(Saved(fields, tensors), len(binning.edges))
-        return cls(binning, additive, tensors["gains"], fields.get("rounds", len(additive.forests[0])))
+        return cls(binning, additive, tensors["gains"], fields["rounds"])
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ class VoteScorer(BinnedScorer):
 
     @property
     def binning(self) -> Binning:
-        return _forest_voters(self.vote._voters).binning
+        return _forest_voters(self.vote.voters).binning
 
     @property
     def rounds(self) -> int:
@@ -159,11 +159,11 @@ class VoteScorer(BinnedScorer):
 
     @property
     def gains(self) -> Tensor:
-        return _forest_voters(self.vote._voters).feature_weights(self.vote.hypotheses, self.vote.weights)
+        return _forest_voters(self.vote.voters).feature_weights(self.vote.hypotheses, self.vote.weights)
 
     @property
     def additive(self) -> Additive:
-        trees = _forest_voters(self.vote._voters).trees(self.vote.hypotheses)
+        trees = _forest_voters(self.vote.voters).trees(self.vote.hypotheses)
         start = self.vote.intercept
         leaves = (trees.leaves == torch.arange(len(start))) * self.vote.weights[:, None, None]
         if len(start) == 2:
@@ -172,14 +172,14 @@ class VoteScorer(BinnedScorer):
         return Additive(start, (Forest(trees.splits, leaves, trees.weights),))
 
     def outputs(self, features: Tensor) -> Outputs:
-        return Outputs.of_log_odds(self.vote._scores(features))
+        return Outputs.of_log_odds(self.vote.scores(features))
 
     def saved(self) -> Saved:
-        return self.vote._saved()
+        return self.vote.saved()
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
-        return cls(Vote._restored(fields, tensors))
+        return cls(Vote.restored(fields, tensors))
 
 
 @dataclass(frozen=True)
@@ -201,7 +201,7 @@ class GameScorer(BinnedScorer):
 
     @property
     def binning(self) -> Binning:
-        return _forest_voters(self.certificate.ensemble._voters).binning
+        return _forest_voters(self.certificate.ensemble.voters).binning
 
     @property
     def rounds(self) -> int:
@@ -212,7 +212,7 @@ class GameScorer(BinnedScorer):
         if self.calibrated is not None and self.calibrated.weights.any():
             return VoteScorer(self.calibrated).gains
         ensemble = self.certificate.ensemble
-        return _forest_voters(ensemble._voters).feature_weights(ensemble.hypotheses, ensemble.weights)
+        return _forest_voters(ensemble.voters).feature_weights(ensemble.hypotheses, ensemble.weights)
 
     @property
     def additive(self) -> Additive:
@@ -225,20 +225,20 @@ class GameScorer(BinnedScorer):
 
     def outputs(self, features: Tensor) -> Outputs:
         if self.calibrated is not None:
-            return Outputs.of_log_odds(self.calibrated._scores(features))
+            return Outputs.of_log_odds(self.calibrated.scores(features))
         ensemble = self.certificate.ensemble
         return Outputs(-ensemble.scores(features), ensemble.votes(features))
 
     def saved(self) -> Saved:
-        certificate = self.certificate._saved()
+        certificate = self.certificate.saved()
         if self.calibrated is None:
             return certificate
-        return certificate.with_part("calibrated", self.calibrated._saved())
+        return certificate.with_part("calibrated", self.calibrated.saved())
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         calibrated = Saved(fields, tensors).part("calibrated")
-        return cls(BoostResult._restored(fields, tensors), calibrated and Vote._restored(*calibrated))
+        return cls(BoostResult.restored(fields, tensors), calibrated and Vote.restored(*calibrated))
 
 
 @dataclass(frozen=True)
@@ -283,10 +283,10 @@ class PoolScorer(OwnScorer):
         if not self.rounds:
             return Outputs.of_log_odds(self.vote.intercept.to(device).expand(len(table), -1))
         pool = pool_of(self.voters.predictions(table, device, voters=self.vote.hypotheses.tolist()))
-        return Outputs.of_log_odds(self.vote._scores(pool))
+        return Outputs.of_log_odds(self.vote.scores(pool))
 
     def saved(self) -> Saved:
-        fields, tensors = self.vote._saved()
+        fields, tensors = self.vote.saved()
         return Saved(
             fields
             | {"columns": dataclasses.asdict(self.voters), "notation": dataclasses.asdict(self.notation)},
@@ -295,8 +295,8 @@ class PoolScorer(OwnScorer):
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
-        notation = Notation.restored(fields.get("notation", {}))
-        return cls(VoterColumns(**fields["columns"]), Vote._restored(fields, tensors), notation)
+        notation = Notation.restored(fields["notation"])
+        return cls(VoterColumns(**fields["columns"]), Vote.restored(fields, tensors), notation)
 
 
 class Trained(NamedTuple):

@@ -65,6 +65,8 @@ class Settings(Running):
     bins: int
     bags: int | None  # None is "auto"
     monotonic_cst: Any
+    cross_fits: bool = True  # the columns of many categories
+    chapter: str = "forest"  # of the checkpoint
 
     @classmethod
     def checked(cls, params: dict[str, Any], running: Running) -> Self:

@@ -106,18 +106,18 @@ def fit_scorecard(settings: RuleSettings, data: Data, stakes: Stakes) -> Trained
     binning, bins, plain_bins = data.binned(settings.device, settings.bins, round_edges=True, folds=folds)
 
     def rules(rows: Tensor) -> Rules:
-        return Rules._on(
-            BinnedTable(binning, chosen_rows(data, bins, rows).bins, data.shards), settings.tests
-        )
+        return Rules.on(BinnedTable(binning, chosen_rows(data, bins, rows).bins, data.shards), settings.tests)
 
     size = max(sum(data.counts()), float(data.masses().sum()))  # a weight of 2 is two rows
     is_tiny = size < _FEWEST_ROWS and data.validation is None
     penalty = settings.penalty or (_chance_edge(size) if is_tiny else None)
     fitted = _fit(rules, data, settings, _Search(penalty=penalty, max_voters=settings.max_rules))
-    assert isinstance(fitted.hypotheses, Rules)
-    searched = fitted.hypotheses._count(data.classes)
     rows = chosen_rows(data, plain_bins, data.weights > 0)
-    card = as_scorecard(fitted.vote, rows, fitted.hypotheses._bins, data.shards, searched)
+    assert isinstance(fitted.hypotheses, Rules)
+    searched = fitted.hypotheses.mistakes(rows.labels).shape[0]
+    card = as_scorecard(
+        fitted.vote, rows, chosen_rows(data, bins, data.weights > 0).bins, data.shards, searched
+    )
     return Trained(card, sum(data.counts()), fitted.interrupted)
 
 

@@ -38,8 +38,7 @@ class Additive:
         """`[n, K, D + 1]`: each feature's SHAP value, and last the mean score of the training rows."""
         if any(forest.weights.isnan().any() for forest in self.forests):
             raise ValueError(
-                "this model comes from a format 1 file, which did not keep the training weight at each node, so it "
-                "must be refitted to give contributions"
+                "this model's file does not have the training weight at each node; fit it again for contributions"
             )
         values = torch.zeros(bins.shape[1], len(self.start), len(bins) + 1, dtype=torch.float64)
         values[..., -1] = self.start
@@ -61,7 +60,7 @@ class Additive:
     def restored(cls, saved: Saved, features: int) -> Self:
         parts = [
             saved,
-            *(saved.part(f"forest {number}") for number in range(1, saved.fields.get("forests", 1))),
+            *(saved.part(f"forest {number}") for number in range(1, saved.fields["forests"])),
         ]
         forests = tuple(Forest.restored(part.tensors, features) for part in parts if part)
         start = saved.tensors["start"]

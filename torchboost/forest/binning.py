@@ -46,7 +46,7 @@ class Binning:
     names: list[str] | None = None
     categories: dict[int, list[str]] = field(default_factory=dict)  # of the columns that hold their codes
     units: tuple[Unit, ...] = ()  # of each column, unless all are plain numbers
-    own_schema: Schema | None = None  # a format 1 file has none
+    own_schema: Schema | None = None  # None if the names and the categories imply it
 
     coarse: bool = False  # whether some bin holds several of the training values; files do not keep it
 
@@ -176,7 +176,7 @@ class Binning:
             raise ValueError("its bin edges are malformed")
         categories = {int(column): words for column, words in fields["categories"].items()}
         schema = Schema.restored(fields["schema"]) if "schema" in fields else None
-        return cls(edges, fields["names"], categories, tuple(fields.get("units", ())), schema)
+        return cls(edges, fields["names"], categories, tuple(fields["units"]), schema)
 
 
 def digest(bins: Tensor, labels: Tensor, shards: Shards) -> Tensor:

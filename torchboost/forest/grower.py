@@ -44,7 +44,7 @@ class Grower:
         return fresh.zeros(shape, torch.int32, self.table.bins.device)
 
     def grow(
-        self, statistics: Tensor, features: Tensor, memo: Memo, turn: Turn, limits: Limits = _FREE
+        self, statistics: Tensor, features: Tensor, memo: Memo, turn: Turn | None, limits: Limits = _FREE
     ) -> Trees:
         """A tree for each of `statistics [B, N, C]`, which may test only its own ascending `features [B, F]`."""
         grown = None

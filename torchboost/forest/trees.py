@@ -28,7 +28,7 @@ class Forest:
         splits: int32 `[T, 2**d - 1, 3]`, each row the fields of a `Split`.
         leaves: `[T, 2**d, K]`. A voter's leaf holds one uint8 label, and a classifier's leaf holds scores.
         weights: float64 `[T, 2**(d + 1) - 1]`, the weight of the training rows that reach each node. It is
-            NaN in a model from a format 1 file, which did not keep it.
+            NaN if it is not known.
     """
 
     splits: Tensor
@@ -150,9 +150,7 @@ class Forest:
     def restored(cls, tensors: dict[str, Tensor], features: int) -> Self:
         """The kernels trust their indices, so those that come from a file are checked."""
         splits = tensors["splits"]
-        leaves = (
-            tensors["labels"][..., None] if "labels" in tensors else tensors["leaves"]
-        )  # format 1's voters
+        leaves = tensors["leaves"]
         trees, leaf_count, _ = leaves.shape
         complete = (
             leaf_count > 1 and leaf_count.bit_count() == 1 and splits.shape == (trees, leaf_count - 1, 3)
@@ -161,11 +159,10 @@ class Forest:
             raise ValueError("its trees are malformed")
         if ((splits[..., 0] < 0) | (splits[..., 0] >= features)).any():
             raise ValueError("its trees test features that it does not have")
-        unknown = torch.full((trees, 2 * leaf_count - 1), torch.nan, dtype=torch.float64)
-        return cls(splits, leaves, tensors.get("node_weights", unknown))
+        return cls(splits, leaves, tensors["node_weights"])
 
 
-class Nursery:
+class TreeStore:
     """A forest that grows. Its arrays double when they are full, so adding trees seldom copies."""
 
     def __init__(self) -> None:

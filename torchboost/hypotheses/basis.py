@@ -11,7 +11,7 @@ from torch import Tensor
 
 from torchboost_kernels.vote.step import Jumps, Metric
 
-from ..runtime.memo import Memo, Turn
+from ..runtime.memo import Turn
 
 
 class Encoding(NamedTuple):
@@ -53,7 +53,7 @@ class Basis(Protocol):
     def metric(self, curvature: Tensor) -> Metric:
         """Model how the active voters interact, when the loss has this `curvature [K, N]` in the scores."""
 
-    def search(self, gradient: Gradient, count: int, memo: Memo, turn: Turn) -> Candidates:
+    def search(self, gradient: Gradient, count: int, turn: Turn) -> Candidates:
         """Find hypotheses of large edge, for fits that could each use about `count` more."""
 
     def bytes_needed(self, voters: int, fits: int) -> int:

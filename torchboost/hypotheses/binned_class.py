@@ -1,25 +1,23 @@
-"""What stumps, rules and trees share: a binned table, and the votes of a forest."""
+"""What stumps, rules and trees share: a binned table."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
-
-from torchboost_kernels.forest.predict import forest_sums
 
 from ..data.columns import Table, require_exact, schema_of, training_table, units_of
 from ..data.conversion import Unreadable
 from ..data.encoding import Encoder
 from ..data.frames import as_matrix, has_columns
 from ..forest.binning import MAX_BINS, Binning, digest
-from ..forest.trees import Forest, Test
-from ..runtime.files import Saved
-from ..runtime.inputs import MAX_CLASSES, require_integer
+from ..runtime.inputs import MAX_CLASSES, ArrayLike, require_integer
 from ..runtime.shards import Shards
-from .seam import Oracle, as_ids
+from .built_in import as_ids, as_losses
+from .matrix import Numbered
+from .seam import Oracle
 from .task import Task
 
 
@@ -81,13 +79,7 @@ class BinnedClass(Oracle):
         self._bins = table.bins
         self._width = table.binning.width
         self._device = table.bins.device
-        self._features = torch.arange(len(table.bins), device=self._device)
         self._shards = self._by_point = table.shards
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        if "points" not in state:  # a pickle from the time of format 1
-            self._adopt(BinnedTable(self._binning, self._bins, self._shards))
 
     def _bins_of(self, X: Any) -> Tensor:
         return self._bins if X is None else self._binning.apply(X)
@@ -96,22 +88,43 @@ class BinnedClass(Oracle):
         return type(self).__name__, self._binning.edges, digest(self._bins, task.labels, self._shards)
 
 
-class NumberedByLabels(BinnedClass):
+class NumberedByLabels(BinnedClass, Numbered):
     """A class whose ids mean different hypotheses for different numbers of labels."""
 
+    def argmin(self, losses: ArrayLike) -> Tensor:
+        """Return the first hypothesis `[B]` of least total loss under `losses [B, N, k]`, to float64 accuracy."""
+        values = as_losses(losses, self)
+        self._searched_with.add(values.shape[2])
+        return self._unlabelled(values.shape[2]).argmin(values)
+
+    def predict(self, ids: ArrayLike, X: Any = None, *, classes: int | None = None) -> Tensor:
+        """Return the labels `[len(ids), n]` that hypotheses give to `X [n, D]`, or to the training points.
+
+        What an id means depends on the number of `classes`. By default that is the number with which the class
+        has been searched, or 2.
+        """
+        search = self._unlabelled(self._numbering(classes))
+        chosen = as_ids(ids, search.count, self._device)
+        bins = self._bins_of(X)
+        return self._labels(bins, chosen.to(bins.device), search.task.classes).long()
+
     def describe(self, id: int, *, classes: int | None = None) -> str:
-        """One hypothesis in words. `classes` is as for `predict`."""
-        classes = self._numbering(classes)
-        chosen = as_ids([id], self._count(classes), self._device)
-        return self._voters(chosen, classes).describe(int(chosen), [str(label) for label in range(classes)])
+        """Return one hypothesis in words. `classes` is as for `predict`."""
+        search = self._unlabelled(self._numbering(classes))
+        chosen = as_ids([id], search.count, self._device)
+        return search.keep(chosen).describe(int(chosen), [str(label) for label in range(search.task.classes)])
 
     @abstractmethod
-    def _count(self, classes: int) -> int:
-        """How many hypotheses there are."""
+    def _labels(self, bins: Tensor, ids: Tensor, classes: int) -> Tensor: ...
 
     def _adopt(self, table: BinnedTable) -> None:
         super()._adopt(table)
         self._searched_with: set[int] = set()  # numbers of labels
+
+    def _checked_task(self, y: ArrayLike, costs: ArrayLike | None, name: str) -> Task:
+        task = super()._checked_task(y, costs, name)
+        self._searched_with.add(task.classes)
+        return task
 
     def _numbering(self, classes: int | None) -> int:
         if classes is not None:
@@ -122,86 +135,3 @@ class NumberedByLabels(BinnedClass):
                 f"{sorted(self._searched_with)} labels, which number them differently; pass classes="
             )
         return max(self._searched_with, default=2)
-
-    def _for_run(self, task: Task) -> Self:
-        self._searched_with.add(task.classes)
-        return self
-
-
-@dataclass(frozen=True)
-class ForestVoters:
-    """The trees of `forest`, whose leaves hold labels, under their ascending `ids`."""
-
-    binning: Binning
-    ids: Tensor
-    forest: Forest
-
-    def trees(self, ids: Tensor) -> Forest:
-        return self.forest[torch.searchsorted(self.ids, ids.to(self.ids.device).contiguous())]
-
-    def tally(self, X: Any, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
-        return self.tally_bins(self.binning.apply(X), ids, counts, classes)
-
-    def tally_bins(self, bins: Tensor, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
-        if not ids.numel():
-            return counts.new_zeros((len(ids), bins.shape[1], classes), device=bins.device)
-        trees = self.trees(ids).to(bins.device)  # a forest for each member of the batch
-        chosen = trees.leaves == torch.arange(classes, device=bins.device)
-        return forest_sums(bins, trees.splits, chosen * counts.to(bins.device)[..., None, None])
-
-    def feature_weights(self, ids: Tensor, weights: Tensor) -> Tensor:
-        """Each feature's splits `[D]`, weighted by the votes of their trees."""
-        trees = self.trees(ids)
-        gives_one_label = trees.leaves.amin(1) == trees.leaves.amax(1)
-        votes = (trees.is_split & ~gives_one_label) * weights[:, None]
-        return trees.features.flatten().bincount(votes.flatten(), minlength=len(self.binning.edges)).double()
-
-    def describe(self, index: int, labels: list[str]) -> str:
-        return self.trees(torch.tensor([index])).in_words(0, self.binning, labels)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from the time of format 1 has the forest's arrays loose."""
-        forest = state["forest"] if "forest" in state else Forest.restored(state, len(state["binning"].edges))
-        self.__dict__.update(binning=state["binning"], ids=state["ids"], forest=forest)
-
-    def saved(self) -> Saved:
-        binning = self.binning.saved()
-        tensors = {"tree_ids": self.ids, **self.forest.saved(), **binning.tensors}
-        return Saved({"voters": "forest", **binning.fields}, tensors)
-
-    @classmethod
-    def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
-        binning = Binning.restored(fields, tensors)
-        return cls(binning, tensors["tree_ids"], Forest.restored(tensors, len(binning.edges)))
-
-
-class Rule(NamedTuple):
-    """It gives the label `inside` where all the tests hold, and `outside` elsewhere. A constant has no tests."""
-
-    tests: list[Test]
-    inside: int
-    outside: int
-
-
-class RuleVoters(ForestVoters):
-    """Trees with one path of tests, which are put in words as an "and"."""
-
-    def rule(self, index: int) -> Rule:
-        tree = self.trees(torch.tensor([index]))
-        leaves = tree.leaves[0, :, 0].tolist()
-        inside = min(leaves, key=leaves.count)
-        outside = next((label for label in leaves if label != inside), inside)
-        return Rule([] if inside == outside else tree.path(0, leaves.index(inside)), inside, outside)
-
-    def describe(self, index: int, labels: list[str]) -> str:
-        rule = self.rule(index)
-        if not rule.tests:
-            return f"always {labels[rule.inside]}"
-        tests = [self.binning.condition(split, right=right) for split, right in rule.tests]
-        if len(tests) > 1:
-            tests = [f"({test})" if test.endswith(" or missing") else test for test in tests]
-        return f"{labels[rule.inside]} if {' and '.join(tests)}, else {labels[rule.outside]}"
-
-    def saved(self) -> Saved:
-        fields, tensors = super().saved()
-        return Saved(fields | {"voters": "rules"}, tensors)

@@ -1,180 +1,203 @@
-"""Classes whose hypotheses are numbered, so that a scan finds the best one exactly."""
+"""The search of a class whose kernels give every hypothesis's sum of integer weights: a pool of labels, or stumps.
 
+Float weights are rounded, or split into limbs, so every answer is exact or comes with a bound on its error.
+"""
+
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Protocol
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..runtime.inputs import ArrayLike
-from ..runtime.memo import Answer, Memo, Turn, afresh
+from torchboost_kernels.arithmetic.fixed_point import peak, quantize, row_losses
+
+from ..runtime.memo import Answer
 from ..runtime.shards import ALONE, Shards
-from ..runtime.sums import exact_sum
+from ..runtime.sums import exact_sum, power_above
 from .limbs import Limbs
-from .matrix import MistakeMatrix, cheapest, every_loss, least_loss_at_most, rounded_weights
-from .questions import Cheapest, Question, Reply, Responder, Shortlist
-from .scans import Block, Leaders, Screened, leaders_by_remainder, leaders_by_stretch
-from .seam import Oracle, as_losses
-from .task import Task
+from .numbered import NumberedSearch, with_runners_up
+from .scans import BUCKETS, Block, Screened, TopK, top_by_remainder, top_by_stretch
+from .seam import Question
 
-BUCKETS = 64
-SHORTLIST = 512
 _STRETCHES = 1024
+_NEAR_TIES = 32  # with more than this for each problem, a precise scan is the cheaper way
+_ROUNDING = 0.7  # the most that a rounded weight is off: half a unit, and float32's errors on the way
+_PRICING = 0.25  # the most by which a screen's rounding of two terms changes their difference
+_TIE = 1e-14  # losses this close, relatively, differ only by rounding
+_ENTRIES = 2**22  # of the matrix that are held at a time
 
 
-class FiniteClass(Oracle):
-    """A subclass says how to scan its hypotheses. `seams.Question` explains what a hypothesis's sum is."""
+class _Contenders(NamedTuple):
+    """Hypothesis `ids[i]` may be the cheapest for `problems[i]`."""
 
-    exact = True
-    _device: torch.device
-    _by_hypothesis: Shards = ALONE  # the ranks, if each holds some of the hypotheses
-    _first = 0  # the id of this rank's first hypothesis
+    problems: Tensor
+    ids: Tensor
 
-    def mistakes(self, y: ArrayLike, costs: ArrayLike | None = None) -> MistakeMatrix:
-        """The matrix `[..., H, N]` of what each hypothesis costs on each point. It is never formed."""
-        task = self._task(y, costs)
-        return MistakeMatrix(self._for_run(task), task, costs)
 
-    def argmin(self, losses: ArrayLike) -> Tensor:
-        """The first hypothesis `[B]` of least total loss under `losses [B, N, k]`, to float64 accuracy."""
-        totals, _ = self._scan_totals(as_losses(losses, self), limbs=3)
-        return leaders_by_remainder(totals, 1, self._by_hypothesis).ids[:, 0]
+class FiniteSearch(NumberedSearch):
+    """A subclass gives the three kinds of sums, for this rank's hypotheses and a block at a time."""
 
-    @property
-    def _resident(self) -> bool:
-        """Whether all of this rank's hypotheses are on its device, so that a scan never waits for the host."""
-        return True
+    by_hypothesis: Shards = ALONE  # the ranks, if each holds some of the hypotheses
 
     @abstractmethod
-    def _count(self, classes: int) -> int:
-        """How many hypotheses this rank holds."""
+    def signed_sums(self, weights: Tensor) -> Iterator[Block]:
+        """For two labels, sum int32 `weights [B, N]` over the points that are labelled 1."""
 
     @abstractmethod
-    def _scan_signed(self, weights: Tensor) -> Iterator[Block]:
-        """For two labels, this rank's sums of int32 `weights [B, N]` over the points that are labelled 1."""
+    def priced_sums(self, weights: Tensor, costs: Tensor) -> Iterator[Block]:
+        """For more labels, sum int32 `weights [B, N]` times the cost at each point."""
 
     @abstractmethod
-    def _scan_priced(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Block]:
-        """For more labels, this rank's sums of int32 `weights [B, N]` times the cost at each point."""
+    def sums_by_label(self, values: Tensor) -> Iterator[Block]:
+        """For more labels, sum int32 `values [B, k, N]` at the labels that are given."""
 
-    @abstractmethod
-    def _scan_by_label(self, values: Tensor) -> Iterator[Block]:
-        """For more labels, this rank's sums of int32 `values [B, k, N]` at the labels that are given."""
+    def sums(self, weights: Tensor, costs: Tensor) -> Iterator[Block]:
+        return self.signed_sums(weights) if self.signed else self.priced_sums(weights, costs)
 
-    @abstractmethod
-    def _own_labels(self, ids: Tensor, classes: int) -> Tensor:
-        """The uint8 `[len(ids), N]` labels of hypotheses that this rank holds."""
+    def screened_sums(self, weights: Tensor, costs: Tensor, reach: int) -> Iterator[Block | Screened]:
+        """Like `sums`, but it may leave out any hypothesis whose sum is more than `reach` above the least."""
+        return self.sums(weights, costs)
 
-    def _responder(self, task: Task, memo: Memo, working_set: bool) -> Responder:
-        return ScanningResponder(self, task, memo)
+    def top_sums(self, question: Question, buckets: int) -> TopK:
+        return top_by_remainder(self.sums(question.weights, question.costs), buckets, self.by_hypothesis)
 
-    def _shortlist(self, losses: Tensor, memo: Memo, turn: Turn) -> Shortlist:
-        def search() -> Answer:
-            count = sum(self._by_hypothesis.share(self._count(losses.shape[2])))
-            totals, error = self._scan_totals(losses, limbs=2)
-            leaders = leaders_by_stretch(totals, count, _STRETCHES, self._by_hypothesis)
-            totals_in_order = leaders.sums.sort().values
-            return leaders.best(SHORTLIST), totals_in_order[:, 0] - error, totals_in_order[:, :SHORTLIST]
+    def argmin(self, losses: Tensor) -> Tensor:
+        totals, _ = self._totals(losses, limbs=3)
+        return top_by_remainder(totals, 1, self.by_hypothesis).ids[:, 0]
 
-        return Shortlist(*memo(turn, search))
+    def every_total(self, losses: Tensor) -> Tensor:
+        totals, _ = self._totals(losses, limbs=3)
+        return torch.cat([block.sums for block in totals], 1)
 
-    def _cheapest(self, q: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
-        return cheapest(self, q, labels, costs)
+    def every_loss(self, weights: Tensor, costs: Tensor) -> Tensor:
+        losses, _ = self._precise_losses(weights, costs)
+        return torch.cat([block.sums for block in losses], 1)
 
-    def _every_loss(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
-        return every_loss(self, q, labels, costs)
+    def scan(self, losses: Tensor, count: int) -> Answer:
+        totals, error = self._totals(losses, limbs=2)
+        top = top_by_stretch(
+            totals, sum(self.by_hypothesis.share(self.count)), _STRETCHES, self.by_hypothesis
+        )
+        in_order = top.sums.sort().values
+        return in_order[:, 0] - error, top.best(count), in_order[:, :count]
 
-    def _every_total(self, values: Tensor) -> Tensor:
-        blocks, _ = self._scan_totals(values, limbs=3)
-        return torch.cat([block.sums for block in blocks], 1)
+    def scan_at_costs(self, weights: Tensor, costs: Tensor, count: int) -> Answer:
+        """One scan in fixed point, and then a closer look at whatever its rounding could not tell apart."""
+        weight_unit = power_above(self.by_point.max(weights.amax(1)))
+        cost_unit = power_above(costs.amax((1, 2)))
+        q = weights / weight_unit[:, None]  # exact, and now all below 1
+        scaled = costs / cost_unit[:, None, None]
 
-    def _least_cost_at_most(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
-        return least_loss_at_most(self, q, labels, costs)
+        problems, ids = self._near_ties(q, scaled) or self._precise_contenders(q, scaled)
+        step = max(1, _ENTRIES // max(self.by_point.share(self.points)))
+        fine_costs = scaled * 2**31
+        parts = [
+            row_losses(self.own_labels(some), self.task.labels, fine_costs, q, own_problems)
+            for some, own_problems in zip(ids.split(step), problems.split(step))
+        ]
+        whole, fraction = self.by_point.sum(torch.cat(parts, 1)).double()  # so that the order cannot matter
+        losses = (whole + fraction / 2**31) / 2**31
+        if self.by_hypothesis.count > 1:
+            sizes = self.by_hypothesis.share(len(losses))
+            losses, problems, ids = (self.by_hypothesis.join(part, sizes) for part in (losses, problems, ids))
 
-    def _runners_up(self, q: Tensor, labels: Tensor, costs: Tensor, count: int) -> Tensor:
-        weights = rounded_weights(q, labels, costs, self._by_point)
-        return self._leaders(weights, labels, costs, BUCKETS).best(count)
+        if len(ids) > len(q):
+            least = losses.new_full((len(q),), torch.inf).scatter_reduce_(0, problems, losses, "amin")
+            tied = losses <= least[problems] * (1 + _TIE)
+            ids = ids.new_zeros(len(q)).scatter_reduce_(
+                0, problems[tied], ids[tied], "amin", include_self=False
+            )
+            losses = least
+        least = losses * weight_unit * cost_unit
+        if count == 1:
+            return least, ids[:, None]
+        top = top_by_remainder(self.sums(self._rounded(weights, costs), costs), BUCKETS, self.by_hypothesis)
+        return least, with_runners_up(ids, top.best(count), count)
 
-    def _labels(self, ids: Tensor, classes: int) -> Tensor:
-        if self._by_hypothesis.count == 1:
-            return self._own_labels(ids, classes)
-        nearest = ids.clamp(self._first, self._first + self._count(classes) - 1)
-        owned = nearest == ids
-        return self._by_hypothesis.sum(self._own_labels(nearest, classes) * owned[:, None])
+    def least_at_most(self, weights: Tensor, costs: Tensor) -> Tensor:
+        """One scan of two limbs, plus the most that their rounding can hide."""
+        limbs = self._in_limbs(weights, costs, 2)
+        least = self._least_sum_of_limbs(limbs, costs)
+        if self.signed:  # signed sums leave out the loss of saying 0 everywhere
+            ones = self.by_point.sum(weights @ self.task.labels.double())
+            zeros = self.by_point.sum(weights.sum(1)) - ones
+            least += zeros * costs[:, 0, 0] + ones * costs[:, 0, 1]
+        error = limbs.resolution * costs.amax((1, 2)).clamp(min=1) * sum(self.by_point.share(self.points))
+        return -self.by_hypothesis.max(-least) + error
 
-    def _scan(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Block]:
-        if costs.shape[-1] == 2:
-            return self._scan_signed(weights)
-        return self._scan_priced(weights, labels, costs)
-
-    def _screen(
-        self, weights: Tensor, labels: Tensor, costs: Tensor, reach: int
-    ) -> Iterator[Block | Screened]:
-        """A scan that may leave out any hypothesis whose sum is more than `reach` above the least."""
-        return self._scan(weights, labels, costs)
-
-    def _best(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
-        """The least sum `[B]` on any rank, and the first hypothesis that has it."""
-        leaders = self._leaders(weights, labels, costs, 1)
-        return Cheapest(leaders.sums[:, 0], leaders.ids[:, 0])
-
-    def _least_sum(self, limbs: Limbs, labels: Tensor, costs: Tensor) -> Tensor:
-        """The least sum `[B]` on this rank, under weights of several limbs."""
-        blocks = self._scan(limbs.digits, labels, costs.repeat(limbs.count, 1, 1))
+    def _least_sum_of_limbs(self, limbs: Limbs, costs: Tensor) -> Tensor:
+        blocks = self.sums(limbs.digits, costs.repeat(limbs.count, 1, 1))
         return torch.stack([limbs.combined(block.sums).amin(1) for block in blocks]).amin(0)
 
-    def _leaders(self, weights: Tensor, labels: Tensor, costs: Tensor, buckets: int) -> Leaders:
-        return leaders_by_remainder(self._scan(weights, labels, costs), buckets, self._by_hypothesis)
-
-    def _scan_totals(self, losses: Tensor, limbs: int) -> tuple[Iterator[Block], Tensor]:
-        """Every hypothesis's total of `losses [B, N, k]`, and the most `[B]` by which one may be off."""
-        base = exact_sum(losses[..., 0], self._by_point)[:, None]  # of giving every point the label 0
-        if losses.shape[2] == 2:
-            rises = Limbs.of((losses[..., 1] - losses[..., 0]).contiguous(), limbs, self._by_point)
-            blocks = self._scan_signed(rises.digits)
+    def _totals(self, losses: Tensor, limbs: int) -> tuple[Iterator[Block], Tensor]:
+        """Return every hypothesis's total of `losses [B, N, k]`, and the most `[B]` by which one may be off."""
+        base = exact_sum(losses[..., 0], self.by_point)[:, None]  # of giving every point the label 0
+        if self.signed:
+            rises = Limbs.of((losses[..., 1] - losses[..., 0]).contiguous(), limbs, self.by_point)
+            blocks = self.signed_sums(rises.digits)
         else:
-            rises = Limbs.of((losses - losses[..., :1]).mT.contiguous(), limbs, self._by_point)
-            blocks = self._scan_by_label(rises.digits)
+            rises = Limbs.of((losses - losses[..., :1]).mT.contiguous(), limbs, self.by_point)
+            blocks = self.sums_by_label(rises.digits)
         totals = (Block(block.first, base + rises.combined(block.sums)) for block in blocks)
-        return totals, rises.resolution * sum(self._by_point.share(self.points))
+        return totals, rises.resolution * sum(self.by_point.share(self.points))
 
+    def _rounded(self, q: Tensor, costs: Tensor) -> Tensor:
+        """Return the kernels' weights for a `q` of at most 1. Each is within `_ROUNDING` of its true value."""
+        labels = self.task.labels
+        values = q.float()
+        if self.signed:
+            rises = (costs[:, 1] - costs[:, 0]).float()  # of saying 1 rather than 0, for each true label
+            values *= torch.where(labels.bool(), rises[:, 1:], rises[:, :1])
+        weights, _ = quantize(values, labels, self.by_point.max(peak(values)).clamp(min=1e-30))
+        return weights
 
-class Searchable(Protocol):
-    """What a responder needs of a class that can be scanned."""
+    def _near_ties(self, q: Tensor, costs: Tensor) -> _Contenders | None:
+        """Return every hypothesis whose rounded sum is close enough to the least to win, or None if they are many."""
+        error = _ROUNDING if self.signed else _ROUNDING + _PRICING
+        reach = math.ceil(error * sum(self.by_point.share(self.points)))
+        least = None
+        found = []
+        count = 0
+        for part in self.screened_sums(self._rounded(q, costs), costs, reach):
+            own = part.sums.amin(1) if isinstance(part, Block) else part.least
+            least = own if least is None else torch.minimum(least, own)
+            if isinstance(part, Block):
+                problems, index = (part.sums <= least[:, None] + reach).nonzero(as_tuple=True)
+                found.append(_Contenders(problems, part.first + index))
+            elif found:
+                in_reach = (own <= least + reach)[part.problems]
+                found.append(_Contenders(part.problems[in_reach], part.ids[in_reach]))
+            else:
+                found.append(_Contenders(part.problems, part.ids))
+            count += found[-1].ids.numel()
+            if count > _NEAR_TIES * len(q):
+                return None
+        return found[0] if len(found) == 1 else _Contenders(*(torch.cat(parts) for parts in zip(*found)))
 
-    points: int
-    _shards: Shards
+    def _precise_contenders(self, q: Tensor, costs: Tensor) -> _Contenders:
+        """Return the best hypothesis of each block, and the first that may tie with it."""
+        blocks, noise = self._precise_losses(q, costs)
+        ids = []
+        for block in blocks:
+            least, best = block.sums.min(1, keepdim=True)
+            first_tie = (block.sums <= least * (1 + _TIE) + noise).byte().argmax(1)
+            ids += [block.first + best[:, 0], block.first + first_tie]
+        return _Contenders(torch.arange(len(q), device=q.device).repeat(len(ids)), torch.cat(ids))
 
-    @property
-    def _resident(self) -> bool: ...
+    def _precise_losses(self, q: Tensor, costs: Tensor) -> tuple[Iterator[Block], Tensor]:
+        """Return the losses in blocks, from 57 bits of the weights, and a bound `[B, 1]` on their rounding."""
+        limbs = self._in_limbs(q, costs, 3)
+        base = torch.zeros_like(limbs.unit)
+        if self.signed:  # signed sums leave out the loss of saying 0 everywhere
+            base = exact_sum(q * costs[:, 0, self.task.labels.long()], self.by_point)[:, None]
+        blocks = self.sums(limbs.digits, costs.repeat(3, 1, 1))
+        losses = (Block(block.first, (limbs.combined(block.sums) + base).clamp_(min=0)) for block in blocks)
+        return losses, base * 2.0**-50
 
-    def _best(self, weights: Tensor, labels: Tensor, costs: Tensor) -> Cheapest: ...
-
-    def _leaders(self, weights: Tensor, labels: Tensor, costs: Tensor, buckets: int) -> Leaders: ...
-
-    def _labels(self, ids: Tensor, classes: int) -> Tensor: ...
-
-
-class ScanningResponder(Responder):
-    """Scans the whole class every round."""
-
-    def __init__(self, source: Searchable, task: Task, memo: Memo) -> None:
-        self._source = source
-        self._task = task
-        self._memo = memo
-        self.signed = task.classes == 2
-        self.repeatable = memo is afresh and source._shards.count == 1 and source._resident
-
-    def respond(self, question: Question) -> Reply:
-        best = self._search(question)
-        return Reply(best.ids, self._source._labels(best.ids, self._task.classes), best.loss)
-
-    def least(self, question: Question) -> Tensor:
-        return self._search(question).loss
-
-    def _search(self, question: Question) -> Cheapest:
-        def search() -> Answer:
-            return self._source._best(question.weights, self._task.labels, question.costs)
-
-        return Cheapest(*self._memo(question.turn, search))
+    def _in_limbs(self, q: Tensor, costs: Tensor, count: int) -> Limbs:
+        if not self.signed:
+            return Limbs.of(q.clone(), count, self.by_point)
+        rises = (costs[:, 1] - costs[:, 0]).gather(1, self.task.labels.long().expand(len(q), -1))
+        return Limbs.of(rises.mul_(q), count, self.by_point)

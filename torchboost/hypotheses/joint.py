@@ -18,6 +18,7 @@ from ..runtime.inputs import require_integer
 from ..runtime.memory import BudgetError
 from ..runtime.shards import Shards
 from ..runtime.sums import exact_sum, power_above
+from .task import Task
 
 CHANNELS = 8  # that are summed in one pass, unless a single problem has more
 CELLS = 2**21  # of the histograms that are held at a time, unless a single list has more
@@ -54,15 +55,14 @@ class WholeLosses(NamedTuple):
         return (self.base + sums) * self.unit
 
 
-def priced_losses(q: Tensor, labels: Tensor, costs: Tensor) -> Iterator[Tensor]:
-    """What each label costs at each point, `[b, N, k]`, for as many problems at a time as one pass serves."""
-    step = max(1, CHANNELS // (costs.shape[-1] - 1))
-    for some, own_costs in zip(q.split(step), costs.split(step)):
-        yield some[..., None] * own_costs.mT[:, labels.long()]
+def losses_in_lots(task: Task, weights: Tensor, costs: Tensor) -> Iterator[Tensor]:
+    """Yield `task.losses`, for as many problems at a time as one pass serves."""
+    step = max(1, CHANNELS // (task.classes - 1))
+    return map(task.losses, weights.split(step), costs.split(step))
 
 
 def most_hidden(q: Tensor, costs: Tensor, shards: Shards) -> Tensor:
-    """`[B]`: more than `WholeLosses` can take off any total of the `priced_losses`."""
+    """Return a bound `[B]` on what `WholeLosses` can take off any total, under these weights and costs."""
     dearest = shards.sum(q.sum(1)) * costs.amax((1, 2))
     return dearest * (sum(shards.share(q.shape[1])) * 2.0**-58)
 

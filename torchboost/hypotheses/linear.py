@@ -26,11 +26,11 @@ def apply_class(values: Tensor, source: Tensor, transposed: bool, shape: list[in
     own = SOURCES[int(source)]
     result = _empty(values, source, transposed, shape)
     if not transposed:
-        return result.copy_(own._every_total(values.reshape(-1, points, classes)).view_as(result))
+        return result.copy_(own.every_total(values.reshape(-1, points, classes)).view_as(result))
     weights = values.reshape(-1, hypotheses)
     votes = result.zero_().view(-1, points, classes)
     for ids in weights.any(0).nonzero()[:, 0].split(max(1, _ENTRIES // (points * classes))):
-        predictions = own._own_labels(ids, classes)
+        predictions = own.own_labels(ids)
         votes += torch.einsum("bh,hxl->bxl", weights[:, ids], dice.one_hot(predictions, classes).double())
     return result
 

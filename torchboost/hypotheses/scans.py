@@ -10,6 +10,8 @@ from torchboost_kernels.pool.top_k import merge_leaders
 
 from ..runtime.shards import Shards
 
+BUCKETS = 64  # into which a scan deals the hypotheses, to offer the best of each
+
 
 class Block(NamedTuple):
     first: int  # the id of its first hypothesis
@@ -24,7 +26,7 @@ class Screened(NamedTuple):
     ids: Tensor
 
 
-class Leaders(NamedTuple):
+class TopK(NamedTuple):
     """The least sum `[B, G]` in each of G groups of hypotheses, and the first id that has it.
 
     An empty group has the sum inf. Taking the best of each group stands in for a top-k search: it needs one
@@ -41,33 +43,33 @@ class Leaders(NamedTuple):
         return torch.where(sums[:, :count].isfinite(), ids, ids[:, :1])
 
 
-def leaders_by_remainder(blocks: Iterable[Block], groups: int, shards: Shards) -> Leaders:
+def top_by_remainder(blocks: Iterable[Block], groups: int, shards: Shards) -> TopK:
     """The groups are the remainders of the ids. `shards` are the ranks that hold different hypotheses."""
-    leaders = None
+    top = None
     for block in blocks:
-        if leaders is None:
+        if top is None:
             least = block.sums.new_full((len(block.sums), groups), torch.inf, dtype=torch.float64)
-            leaders = Leaders(least, torch.zeros_like(least, dtype=torch.int64))
-        merge_leaders(block.sums.contiguous(), block.first, *leaders)
-    assert leaders is not None
-    return _across(leaders, shards)
+            top = TopK(least, torch.zeros_like(least, dtype=torch.int64))
+        merge_leaders(block.sums.contiguous(), block.first, *top)
+    assert top is not None
+    return _across(top, shards)
 
 
-def leaders_by_stretch(blocks: Iterable[Block], total: int, groups: int, shards: Shards) -> Leaders:
+def top_by_stretch(blocks: Iterable[Block], total: int, groups: int, shards: Shards) -> TopK:
     """The groups are equal stretches of the `total` ids, so that neighbours do not crowd out the rest."""
     length = -(-total // groups)
-    leaders = None
+    top = None
     for block in blocks:
         start, table = _in_rows(block, length)
         sums, column = table.min(2)
         ids = start + length * torch.arange(sums.shape[1], device=sums.device) + column
         padding = start // length, groups - start // length - sums.shape[1]
-        found = Leaders(
+        found = TopK(
             torch.nn.functional.pad(sums, padding, value=torch.inf), torch.nn.functional.pad(ids, padding)
         )
-        leaders = found if leaders is None else _better(leaders, found)
-    assert leaders is not None
-    return _across(leaders, shards)
+        top = found if top is None else _better(top, found)
+    assert top is not None
+    return _across(top, shards)
 
 
 def _in_rows(block: Block, length: int) -> tuple[int, Tensor]:
@@ -85,14 +87,14 @@ def _in_rows(block: Block, length: int) -> tuple[int, Tensor]:
     return block.first - before, table.view(problems, rows, length)
 
 
-def _better(earlier: Leaders, later: Leaders) -> Leaders:
+def _better(earlier: TopK, later: TopK) -> TopK:
     ids = torch.where(later.sums < earlier.sums, later.ids, earlier.ids)
-    return Leaders(torch.minimum(earlier.sums, later.sums), ids)
+    return TopK(torch.minimum(earlier.sums, later.sums), ids)
 
 
-def _across(leaders: Leaders, shards: Shards) -> Leaders:
+def _across(top: TopK, shards: Shards) -> TopK:
     if shards.count == 1:
-        return leaders
-    sums, ids = shards.stack(torch.stack([leaders.sums, leaders.ids.double()])).unbind(1)
+        return top
+    sums, ids = shards.stack(torch.stack([top.sums, top.ids.double()])).unbind(1)
     least, rank = sums.min(0)
-    return Leaders(least, ids.gather(0, rank[None])[0].long())
+    return TopK(least, ids.gather(0, rank[None])[0].long())

@@ -1,17 +1,24 @@
-"""`Oracle`: a class of hypotheses, given by a search and a way to predict."""
+"""The seam between players and classes of hypotheses.
 
-import functools
+An `Oracle` is a class as users see it. For one run it is bound to labels and costs, which gives a `Search`. A player
+talks to that alone, and never learns which class it has.
+"""
+
 from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
+from torchboost_kernels.hedge.points import Points, Rounds
+
 from ..games.costs import as_costs
 from ..runtime.files import Saved
-from ..runtime.inputs import MAX_CLASSES, ArrayLike, as_codes, as_float64, as_tensor, refuse_entries
-from ..runtime.memo import Answer, Memo, Turn
+from ..runtime.inputs import MAX_CLASSES, ArrayLike, as_codes, as_tensor
+from ..runtime.memo import Answer, Memo, Turn, afresh
 from ..runtime.memory import Footprint
 from ..runtime.pickling import NotSaveable
 from ..runtime.sampling import scrambled
@@ -19,8 +26,6 @@ from ..runtime.shards import ALONE, Shards
 from ..runtime.sums import exact_sum, ordered_sum
 from . import dice
 from .basis import Basis
-from .packed_basis import PackedBasis
-from .questions import Cheapest, Question, Reply, Responder, Shortlist, Voters
 from .task import Task, coding_of, fitting_costs
 
 _LABELS_AT_A_TIME = 2**21
@@ -50,31 +55,31 @@ class Oracle(ABC):
     exact: bool = False
     """Whether `argmin` really finds the least loss. Only then are lower bounds and gaps claimed."""
 
+    _device: torch.device | None = None
+    _classes = 2  # the least number of labels that its hypotheses imply
+    _shards: Shards = ALONE  # the ranks that take part
+    _by_point: Shards = ALONE  # the same, if each holds some of the points
+
     @abstractmethod
     def argmin(self, losses: Tensor) -> ArrayLike:
-        """The ids `[B]` of the hypotheses of least total loss, one for each of B problems.
+        """Return the ids `[B]` of the hypotheses of least total loss, one for each of B problems.
 
         `losses` is float64 `[B, N, k]`: what giving each label to each point costs. It may have any sign.
         """
 
     @abstractmethod
     def predict(self, ids: Tensor, X: Any = None) -> ArrayLike:
-        """The labels `[len(ids), n]` that these hypotheses give to `X`, or by default to the training points."""
+        """Return the labels `[len(ids), n]` that hypotheses give to `X`, or by default to the training points."""
 
     def describe(self, id: int) -> str:
-        """One hypothesis in words."""
+        """Return one hypothesis in words."""
         return f"hypothesis {id}"
 
-    # The rest is what the players call. It is all written here in terms of the three methods above, and the
-    # built-in classes replace parts of it with their kernels.
+    def bind(self, task: Task) -> "Search":
+        """Return the `Search` for one run. Override this to bring a faster one than `argmin` and `predict` make."""
+        return Search(self, task)
 
-    _device: torch.device | None = None
-    _classes = 2  # the least number of labels that its hypotheses imply
-    _shards: Shards = ALONE  # the ranks that take part
-    _by_point: Shards = ALONE  # the same, if each holds some of the points
-    _costly = False  # whether a round costs so much that the bounds may as well be reviewed after each
-
-    def _task(self, y: ArrayLike, costs: ArrayLike | None, name: str = "costs") -> Task:
+    def _checked_task(self, y: ArrayLike, costs: ArrayLike | None, name: str) -> Task:
         with self._shards.together():
             given = as_tensor(y, "y").to(device=self._device)
             if given.shape != (self.points,):
@@ -95,89 +100,250 @@ class Oracle(ABC):
             counts=counts[: matrices.shape[-1]].tolist(),
         )
 
-    def _for_run(self, task: Task) -> Self:
-        """The oracle that one call uses. A class that keeps the hypotheses it has made starts afresh."""
+
+class Best(NamedTuple):
+    """Good hypotheses for each of B problems, the best first."""
+
+    least: (
+        Tensor  # [B]: no loss in the class is below this or, if the search is not exact, none of those listed
+    )
+    ids: Tensor  # [B, c]
+    losses: Tensor | None = None  # [B, c], if the search ranked them all
+
+
+class Question(NamedTuple):
+    """Hedge's integer weights in one round, as `torchboost_kernels.hedge.points.reference` describes them.
+
+    A hypothesis's *sum* is its loss under these weights, up to a constant. With signed weights it runs over
+    the points that the hypothesis labels 1. Otherwise each weight is multiplied by the cost of the label.
+    """
+
+    weights: Tensor  # int32 [B, N]
+    costs: Tensor  # [B, k, k], each scaled to a maximum of 1
+    stated_costs: Tensor  # the same, in the user's units
+    turn: Turn
+
+
+class Reply(NamedTuple):
+    """A good hypothesis for each problem of a `Question`."""
+
+    choices: Any  # their ids [B], or tensors from which `Search.enrol` makes those
+    predictions: Tensor  # their labels [B, N] or dice [B, N, k]
+    least: Tensor | None  # [B]: the least sum in the whole class, if the search found it
+
+
+class Voters(Protocol):
+    """The hypotheses of a finished vote, cut loose from the training data."""
+
+    def tally(self, X: Any, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
+        """Return the float64 votes `[B, n, k]` for each label when `ids[b, t]` has `counts[b, t]` votes."""
+
+    def describe(self, index: int, labels: list[str]) -> str:
+        """Return one hypothesis in words."""
+
+    def saved(self) -> Saved:
+        """Return the fields and tensors for a model file."""
+
+
+class Separation(NamedTuple):
+    """Whether any vote tells a pair of labels apart. Just one field is set, and it serves any `costs [k, k]`."""
+
+    witness: Callable[[Tensor], Tensor] | None = (
+        None  # gives weights [N] under which no hypothesis beats a die
+    )
+    vote: Callable[[Tensor], Tensor] | None = (
+        None  # gives each hypothesis's share [H] of a vote that is right
+    )
+
+
+class Shortcuts(Protocol):
+    """What the structure of a class allows beyond searching it. Its ids 0..k-1 are the constants."""
+
+    def separate(self, pair: tuple[int, int], play: Callable[[Any], Any]) -> Separation | None:
+        """Test a pair of labels by bounded work, or return None if that does not suffice. `play` is `Run.play`."""
+
+    def solve(
+        self, costs: Tensor, slack: float, witness: Tensor, turn: Turn, cancelled: Callable[[], bool]
+    ) -> tuple[Tensor, Tensor] | None:
+        """For two labels, return the optimal shares `[H]` and prices `[N]`, or None to leave it to column generation.
+
+        `costs [k, k]` are in units of the threshold, and `witness [N]` is the best so far.
+        """
+
+    def inspect(self, witness: Tensor) -> None:
+        """Warn if a `witness [N]` that blocks every vote is the work of how the class was built."""
+
+
+class Search:
+    """A class of hypotheses bound to the labels and costs of one run. It has all that a player may ask.
+
+    Most players need only `best`, `labels` and `keep`. This class builds everything from an oracle's `argmin` and
+    `predict`, and a faster one overrides the parts that it can do better, first of all `scan`.
+
+    >>> from torchboost import Pool
+    >>> search = Search.of(Pool([[1, 1, 0], [0, 1, 1]]), [0, 1, 1])
+    >>> best = search.best(torch.ones(1, 3, dtype=torch.float64), search.task.costs)
+    >>> best.least, search.labels(best.ids[:, 0])
+    (tensor([0.], dtype=torch.float64), tensor([[0, 1, 1]], dtype=torch.uint8))
+
+    Attributes:
+        task: The `labels`, as uint8 codes `[N]`; their number, `classes`; and the `costs [B, k, k]`.
+        points, exact: The oracle's.
+        shards: The ranks that take part.
+        by_point: The same, if each holds some of the points. Sums over the points go through it.
+        memo: Answers a search from the checkpoint, if there is one.
+    """
+
+    costly = False  # whether a round costs so much that the bounds may as well be reviewed after each
+    has_constants = False
+    prediction_bytes = 1  # of one entry of `labels`
+
+    def __init__(self, hypotheses: Oracle, task: Task) -> None:
+        self.hypotheses = hypotheses
+        self.task = task
+        self.points = hypotheses.points
+        self.exact = hypotheses.exact
+        self.shards = hypotheses._shards
+        self.by_point = hypotheses._by_point
+        self.memo: Memo = afresh
+        self._turns: Counter[str] = Counter()
+
+    @staticmethod
+    def of(hypotheses: Oracle, y: ArrayLike, costs: ArrayLike | None = None, name: str = "costs") -> "Search":
+        """Check a class, its labels `y [N]` and `costs [..., k, k]`, and bind it. Errors call the costs `name`."""
+        if not isinstance(hypotheses, Oracle):
+            raise TypeError(
+                f"hypotheses is a {type(hypotheses).__name__}; wrap predictions in Pool(...), features in "
+                "Stumps(...), Rules(...) or Trees(...), or a learner in WeakLearner(...), or subclass Oracle"
+            )
+        points = getattr(hypotheses, "points", None)
+        if not hasattr(points, "__index__") or hypotheses.points < 1:
+            raise ValueError(
+                f"{type(hypotheses).__name__}.points is {points!r}; set it to the number of training points"
+            )
+        return hypotheses.bind(hypotheses._checked_task(y, costs, name))
+
+    def best(
+        self, weights: Tensor, costs: Tensor | None = None, *, count: int = 1, turn: Turn | None = None
+    ) -> Best:
+        """Find up to `count` good hypotheses for each of B problems. With a `turn`, a checkpoint keeps the answer.
+
+        The float64 `weights` are `[B, N]` on the points, with `costs [B, k, k]`. Without costs they are `[B, N, k]`:
+        the loss, of any sign, of each label at each point.
+        """
+
+        def search() -> Answer:
+            return self.scan(weights, count) if costs is None else self.scan_at_costs(weights, costs, count)
+
+        return Best(*self.memo(turn, search))
+
+    def labels(self, ids: Tensor) -> Tensor:
+        """Return the uint8 labels `[m, N]` of the training points. A pool of probabilities gives dice `[m, N, k]`."""
+        return _checked_labels(self.hypotheses, ids, None, self.task.classes).to(ids.device)
+
+    def keep(self, ids: Tensor) -> Voters:
+        """Return what a model needs to predict with the hypotheses `ids`, which are distinct and ascending."""
+        return OracleVoters(self.hypotheses)
+
+    def turn(self, question: str, problems: int = 1) -> Turn:
+        """Name the next search of a series, for `best`."""
+        self._turns[question] += 1
+        return Turn(question, tuple(range(problems)), self._turns[question])
+
+    # What a faster class overrides.
+
+    def scan(self, losses: Tensor, count: int) -> Answer:
+        """Return the fields of `Best` for `losses [B, N, k]`. The shapes must be the same at every call."""
+        ids = self._argmin(losses)
+        return self.totals(ids, losses), ids[:, None]
+
+    def scan_at_costs(self, weights: Tensor, costs: Tensor, count: int) -> Answer:
+        """Do the same for `weights [B, N]` and `costs [B, k, k]`, perhaps without forming the losses."""
+        return self.scan(self.task.losses(weights, costs), count)[:2]
+
+    def least_at_most(self, weights: Tensor, costs: Tensor) -> Tensor:
+        """Return a figure `[B]` that is no less than the least loss, and hardly more. It may be quicker to find."""
+        return self.best(weights, costs).least
+
+    def totals(self, ids: Tensor, losses: Tensor) -> Tensor:
+        """Return the total `[B]` of `losses[b]` at the labels that hypothesis `ids[b]` gives."""
+        return exact_sum(losses.gather(2, self.labels(ids).long()[..., None])[..., 0], self.by_point)
+
+    def tally(self, ids: Tensor, counts: Tensor) -> Tensor:
+        """Return the votes `[k, N]` on the training points, when hypothesis `ids[t]` has `counts[t]` of them."""
+        step = max(16, _LABELS_AT_A_TIME // self.points)  # so many labels take no more room than their tally
+        votes = counts.new_zeros(self.task.classes, self.points)
+        for some, shares in zip(ids.split(step), counts.split(step)):
+            votes += dice.tally(self.labels(some), shares, self.task.classes)
+        return votes
+
+    def footprint(self) -> Footprint:
+        """Return the memory that searching takes."""
+        return Footprint(shared=0, each=(16 * self.task.classes + 16) * self.points)
+
+    def digest(self) -> tuple[object, ...]:
+        """Return values by which a checkpoint knows this class and its data. They are the same under any sharding."""
+        cells = torch.arange(self.points * self.task.classes, device=self.task.labels.device)
+        probe = self._argmin(scrambled(cells, 0).double().view(1, self.points, -1))
+        return type(self.hypotheses).__qualname__, probe, self.labels(probe), self.task.labels
+
+    def basis(self, monotone: Any) -> Basis | None:
+        """Return a way for `fit_vote` to do without its voters' predictions, under its constraints, if there is one."""
+        if monotone is not None:
+            name = type(self.hypotheses).__name__
+            raise ValueError(f"monotone= constrains the features of Stumps, but the class is a {name}")
+        return None
+
+    def shortcuts(self) -> Shortcuts | None:
+        return None
+
+    def with_working_set(self) -> "Search":
+        """Return a search that gives Hedge good hypotheses from a cache between its reviews, if that pays."""
         return self
 
-    def _responder(self, task: Task, memo: Memo, working_set: bool) -> Responder:
-        return _ArgminResponder(self, task, memo)
+    # Hedge's rounds. Its weights are integers, and on a GPU it never waits for an answer.
 
-    def _basis(self, task: Task, monotone: Any) -> Basis:
-        """The class as `fit_vote` uses it, with the constraints that were given to it."""
-        if monotone is not None:
-            raise ValueError(
-                f"monotone= constrains the features of Stumps, but the class is a {type(self).__name__}"
-            )
-        return PackedBasis(self, task.classes, task.labels.device)
+    repeatable = False  # whether `respond` only launches kernels, so that a GPU can replay it as a graph
+    caches = (
+        False  # whether `respond` sees only what `least` has cached, so that a review must ask `least` first
+    )
+    halted = False  # set to end the game at the next review
 
-    def _shortlist(self, losses: Tensor, memo: Memo, turn: Turn) -> Shortlist:
-        """Hypotheses of low total loss under `losses [B, N, k]`."""
+    @property
+    def signed(self) -> bool:
+        """Whether it takes signed weights, which needs two labels and hypotheses that give no dice."""
+        return self.task.classes == 2
 
-        def search() -> Answer:
-            ids = self._checked_argmin(losses)
-            return ids[:, None], self._total_losses(ids, losses)
+    def respond(self, question: Question) -> Reply:
+        """Answer one round. An exact class must give the least sum too, unless it `caches`."""
+        weights = question.weights.double()
+        if self.signed:
+            losses = torch.stack([-weights, weights], 2).clamp(min=0)
+        else:
+            losses = self.task.losses(weights, question.costs)
+        (ids,) = self.memo(question.turn, lambda: (self.best(losses).ids[:, 0],))
+        labels = self.labels(ids)
+        if not self.exact:
+            return Reply(ids, labels, None)
+        if self.signed:
+            return Reply(ids, labels, (question.weights.long() * labels).sum(1).double())
+        return Reply(ids, labels, ordered_sum(losses.gather(2, labels.long()[..., None])[..., 0]))
 
-        return Shortlist(*memo(turn, search))
+    def least(self, question: Question) -> Tensor | None:
+        """Return the least sum `[B]` of any hypothesis, or None if the class is not searched exactly."""
+        return self.respond(question).least if self.exact else None
 
-    def _cheapest(self, q: Tensor, labels: Tensor, costs: Tensor) -> Cheapest:
-        """The least expected cost under the weights `q [B, N]` and `costs [B, k, k]`. The class is exact."""
-        losses = q[..., None] * costs.mT[:, labels.long()]
-        ids = self._checked_argmin(losses)
-        return Cheapest(self._total_losses(ids, losses), ids)
+    def enrol(self, choices: Any) -> Tensor:
+        """Return the ids `[R, B]` of some rounds' choices, stacked. It is called before `least` is next asked."""
+        return choices
 
-    def _least_cost_at_most(self, q: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
-        """A figure `[B]` that is no less than `_cheapest`'s loss, and hardly more. It may be quicker to find."""
-        return self._cheapest(q, labels, costs).loss
+    def play_alone(self, points: Points, rounds: int) -> Rounds | None:
+        """Play both sides of some rounds, if one kernel can do that sooner."""
+        return None
 
-    def _runners_up(self, q: Tensor, labels: Tensor, costs: Tensor, count: int) -> Tensor:
-        """Up to `count` ids `[B, c]` that are nearly as cheap, if the class can find them as quickly."""
-        return q.new_empty((len(q), 0), dtype=torch.int64)
-
-    def _offers(
-        self, q: Tensor, labels: Tensor, costs: Tensor, count: int, memo: Memo, turn: Turn
-    ) -> Shortlist:
-        """The cheapest hypothesis and up to `count` runners-up, through the checkpoint. The class is exact."""
-
-        def search() -> Answer:
-            best = self._cheapest(q, labels, costs)
-            others = [self._runners_up(q, labels, costs, count)] if count else []
-            return best.loss, torch.cat([best.ids[:, None], *others], 1)
-
-        least, ids = memo(turn, search)
-        return Shortlist(ids, least)
-
-    def _labels(self, ids: Tensor, classes: int) -> Tensor:
-        """The uint8 `[len(ids), N]` labels of the training points. A pool of probabilities gives dice instead."""
-        return _checked_labels(self, ids, None, classes).to(ids.device)
-
-    def _bytes_a_prediction(self, classes: int) -> int:
-        """What one entry of `_labels` takes."""
-        return 1
-
-    def _tally(self, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
-        """The votes `[k, N]` on the training points, when hypothesis `ids[t]` has `counts[t]` of them."""
-        step = max(16, _LABELS_AT_A_TIME // self.points)  # so many labels take no more room than their tally
-        lots = zip(ids.split(step), counts.split(step))
-        tallies = (dice.tally(self._labels(some, classes), shares, classes) for some, shares in lots)
-        return functools.reduce(Tensor.add_, tallies)
-
-    def _voters(self, ids: Tensor, classes: int) -> Voters:
-        """What a vote of the hypotheses `ids`, distinct and ascending, has to keep."""
-        return _OracleVoters(self)
-
-    def _footprint(self, classes: int, working_set: bool) -> Footprint:
-        """The memory that searching takes."""
-        return Footprint(shared=0, each=(16 * classes + 16) * self.points)
-
-    def _digest(self, task: Task) -> tuple[object, ...]:
-        """Values that tell this class and its data from others, and are the same under any sharding."""
-        cells = torch.arange(self.points * task.classes, device=task.labels.device)
-        probe = self._checked_argmin(scrambled(cells, 0).double().view(1, self.points, task.classes))
-        return type(self).__qualname__, probe, self._labels(probe, task.classes), task.labels
-
-    def _checked_argmin(self, losses: Tensor) -> Tensor:
-        source = f"the result of {type(self).__name__}.argmin"
-        ids = as_tensor(self.argmin(losses.clone()), source)
+    def _argmin(self, losses: Tensor) -> Tensor:
+        source = f"the result of {type(self.hypotheses).__name__}.argmin"
+        ids = as_tensor(self.hypotheses.argmin(losses.clone()), source)
         if ids.shape != (len(losses),) or ids.is_floating_point():
             raise ValueError(
                 f"{source} is {ids.dtype} of shape {list(ids.shape)}; expected [{len(losses)}] whole numbers, "
@@ -185,50 +351,27 @@ class Oracle(ABC):
             )
         return ids.to(losses.device, torch.int64, copy=True)
 
-    def _total_losses(self, ids: Tensor, losses: Tensor) -> Tensor:
-        labels = self._labels(ids, losses.shape[2])
-        return exact_sum(losses.gather(2, labels.long()[..., None])[..., 0], self._by_point)
 
+@dataclass(frozen=True)
+class OracleVoters:
+    """Voters that only their own oracle can apply."""
 
-def require_oracle(hypotheses: object) -> Oracle:
-    if not isinstance(hypotheses, Oracle):
-        raise TypeError(
-            f"hypotheses is a {type(hypotheses).__name__}; wrap predictions in Pool(...), features in "
-            "Stumps(...), Rules(...) or Trees(...), or a learner in WeakLearner(...), or subclass Oracle"
+    oracle: Oracle
+
+    def tally(self, X: Any, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
+        used, index = ids.unique(return_inverse=True)
+        labels = _checked_labels(self.oracle, used, X, classes)
+        shares = counts.new_zeros(len(ids), len(used)).scatter_add_(1, index, counts).to(labels.device)
+        return torch.stack([dice.tally(labels, own, classes).T for own in shares])
+
+    def describe(self, index: int, labels: list[str]) -> str:
+        return self.oracle.describe(index)
+
+    def saved(self) -> Saved:
+        raise NotSaveable(
+            f"this vote's hypotheses belong to {type(self.oracle).__name__}, so it cannot be saved: a model file "
+            "holds only data, never code. Keep its .hypotheses and .weights yourself"
         )
-    points = getattr(hypotheses, "points", None)
-    if not hasattr(points, "__index__") or hypotheses.points < 1:
-        raise ValueError(
-            f"{type(hypotheses).__name__}.points is {points!r}; set it to the number of training points"
-        )
-    return hypotheses
-
-
-def as_losses(losses: ArrayLike, oracle: Oracle) -> Tensor:
-    """The argument of a built-in class's `argmin`, checked."""
-    with oracle._shards.together():
-        values = as_float64(losses, "losses", oracle._device)
-        shaped = values.ndim == 3 and len(values) > 0 and values.shape[1] == oracle.points
-        if not shaped or not oracle._classes <= values.shape[2] <= MAX_CLASSES:
-            raise ValueError(
-                f"losses has shape {list(values.shape)}; expected [problems, {oracle.points}, k], for k from "
-                f"{oracle._classes} to {MAX_CLASSES} labels"
-            )
-        if not values.sum().isfinite():  # a quick test, which huge losses may fail too
-            refuse_entries(values, ~values.isfinite(), "losses", 2, "it must be finite")
-    return values
-
-
-def as_ids(ids: ArrayLike, count: int, device: torch.device | None) -> Tensor:
-    """The argument of a built-in class's `predict`, checked against its `count` of hypotheses."""
-    values = as_tensor(ids, "ids")
-    if values.ndim != 1 or (len(values) and (values.is_floating_point() or values.dtype == torch.bool)):
-        raise ValueError(
-            f"ids is {values.dtype} of shape {list(values.shape)}; expected a list of whole numbers"
-        )
-    values = values.to(device=device, dtype=torch.int64).contiguous()
-    refuse_entries(values, (values < 0) | (values >= count), "ids", 1, f"the class has {count:,} hypotheses")
-    return values
 
 
 def _checked_labels(oracle: Oracle, ids: Tensor, X: Any, classes: int) -> Tensor:
@@ -243,52 +386,3 @@ def _checked_labels(oracle: Oracle, ids: Tensor, X: Any, classes: int) -> Tensor
     if codes.greatest >= classes:
         raise ValueError(f"{source} holds the label {codes.greatest}, but there are {classes} classes")
     return codes.labels.clone()
-
-
-class _ArgminResponder(Responder):
-    """Puts Hedge's questions to `argmin`, and measures the answers itself."""
-
-    def __init__(self, oracle: Oracle, task: Task, memo: Memo) -> None:
-        self._oracle = oracle
-        self._task = task
-        self._memo = memo
-        self.signed = task.classes == 2
-
-    def respond(self, question: Question) -> Reply:
-        losses = self._losses(question)
-        (ids,) = self._memo(question.turn, lambda: (self._oracle._checked_argmin(losses),))
-        labels = self._oracle._labels(ids, self._task.classes)
-        if not self._oracle.exact:
-            return Reply(ids, labels, None)
-        if self.signed:
-            return Reply(ids, labels, (question.weights.long() * labels).sum(1).double())
-        return Reply(ids, labels, ordered_sum(losses.gather(2, labels.long()[..., None])[..., 0]))
-
-    def least(self, question: Question) -> Tensor | None:
-        return self.respond(question).least if self._oracle.exact else None
-
-    def _losses(self, question: Question) -> Tensor:
-        weights = question.weights.double()
-        if self.signed:
-            return torch.stack([-weights, weights], 2).clamp(min=0)
-        return weights[..., None] * question.costs.mT[:, self._task.labels.long()]
-
-
-@dataclass(frozen=True)
-class _OracleVoters:
-    oracle: Oracle
-
-    def tally(self, X: Any, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
-        used, places = ids.unique(return_inverse=True)
-        labels = _checked_labels(self.oracle, used, X, classes)
-        shares = counts.new_zeros(len(ids), len(used)).scatter_add_(1, places, counts).to(labels.device)
-        return torch.stack([dice.tally(labels, own, classes).T for own in shares])
-
-    def describe(self, index: int, labels: list[str]) -> str:
-        return self.oracle.describe(index)
-
-    def saved(self) -> Saved:
-        raise NotSaveable(
-            f"this vote's hypotheses belong to {type(self.oracle).__name__}, so it cannot be saved: a model file "
-            "holds only data, never code. Keep its .hypotheses and .weights yourself"
-        )

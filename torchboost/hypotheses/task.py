@@ -19,6 +19,14 @@ class Task:
     batch: torch.Size
     counts: list[int]  # of each label, on all ranks
 
+    @classmethod
+    def unlabelled(cls, points: int, classes: int, device: torch.device) -> "Task":
+        """Return a task for the searches that are given losses, and so need only the number of labels."""
+        zero = torch.zeros((), dtype=torch.uint8, device=device)
+        return cls(
+            zero.expand(points), Coding(), zero.expand(1, classes, classes), torch.Size(), [1] * classes
+        )
+
     @property
     def classes(self) -> int:
         return self.costs.shape[-1]
@@ -27,6 +35,10 @@ class Task:
     def batched_costs(self) -> Tensor:
         """The costs as the user gave them, `[..., k, k]`."""
         return self.costs.view(*self.batch, self.classes, self.classes)
+
+    def losses(self, weights: Tensor, costs: Tensor) -> Tensor:
+        """Return the loss `[B, N, k]` of each label at each point, for `weights [B, N]` and `costs [B, k, k]`."""
+        return weights[..., None] * costs.mT[:, self.labels.long()]
 
     def require_two_classes(self) -> None:
         present = [label for label, count in enumerate(self.counts) if count]

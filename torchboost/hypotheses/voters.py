@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from ..runtime.inputs import Coding, require_integer
-from .binned_class import ForestVoters, RuleVoters
+from .forest_voters import ForestVoters, RuleVoters
 from .pool.listed import PoolVoters
-from .questions import Voters
+from .seam import Voters
 
 
 def restored_voters(fields: dict[str, Any], tensors: dict[str, Tensor]) -> Voters:

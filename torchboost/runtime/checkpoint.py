@@ -7,7 +7,6 @@ is split, how the data is sharded, or where earlier runs were interrupted.
 
 import hashlib
 import time
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,8 +16,8 @@ import torch
 from torch import Tensor
 
 from . import files
-from .cautions import UnusedWarning, warn
 from .memo import Answer, Memo, Turn, afresh
+from .migrations.checkpoints import Sequences, upgraded_answer
 from .shards import ALONE, Shards
 
 SECONDS_BETWEEN_SAVES = 30.0
@@ -74,11 +73,11 @@ class _Answers:
 
 @dataclass
 class _Log:
-    """One job's answers, by question and round. Format 1 had only `queues`: answers in the order asked."""
+    """One job's answers, by question and round, and any that an earlier release kept in another way."""
 
     job: str
     answers: dict[tuple[str, int], _Answers] = field(default_factory=dict)
-    queues: dict[str, deque[Answer]] = field(default_factory=dict)
+    inherited: Sequences = field(default_factory=lambda: Sequences({}, {}))
 
 
 class Checkpoint:
@@ -96,8 +95,6 @@ class Checkpoint:
         self._shards = shards
         self._name = path.name if isinstance(path, Chapter) else ""
         self._logs: dict[str, _Log] = {}
-        self._queue: deque[Answer] = deque()  # what is left of the format 1 section that is being followed
-        self._followed: list[str] = []
         self._saved_at = time.monotonic()
         if path is not None:
             with shards.together():
@@ -111,42 +108,10 @@ class Checkpoint:
     def memo(self) -> Memo:
         return afresh if self._path is None else self._recall
 
-    def logged_turns(self) -> list[Turn]:
-        return [Turn(question, each.problems, round) for (question, round), each in self._log.answers.items()]
-
-    def _recall(self, turn: Turn, search: Callable[[], Answer]) -> Answer:
-        """The logged answer for this turn, or else that of `search`, which is then logged."""
-        logged = self._log.answers.get((turn.question, turn.round))
-        queued = self._next_in_queue(turn)  # first, so that the queue keeps in step
-        if logged and (answer := logged.of(turn.problems)):
-            return tuple(part.to(self._device) for part in answer)
-        answer = queued or search()
-        if logged:
-            logged.add(turn.problems, answer)
-        else:
-            self._log.answers[turn.question, turn.round] = _Answers(turn.problems, answer)
-        return answer
-
-    def follow_format_1(self, section: str | None) -> None:
-        """Take the next answers from this section of a format 1 checkpoint, or with None stop doing so.
-
-        Such a log is only a sequence, so it serves only while the questions come in their regular order.
-        """
-        self._queue = deque(self._log.queues.get(section or "", ()))
-        if section:
-            self._followed.append(section)
-
-    def abandon_format_1(self) -> None:
-        """At the end of a run, drop the sections of a format 1 checkpoint that it never followed, and say so."""
-        unused = [section for section in self._log.queues if section not in self._followed]
-        dropped = [self._log.queues.pop(section) for section in unused]
-        if not any(dropped):
-            return
-        if self._followed:
-            redone = "this batch, which is split differently, was searched again"
-        else:  # of the methods that wrote format 1, only this one follows no section
-            redone = "the linear programs are solved again from the start"
-        warn(UnusedWarning(f"{Path(self._path or '')} is in an older format, so {redone}"))
+    def recalled(self, question: str) -> list[Turn]:
+        """Return the turns in which a question has been answered."""
+        answers = self._log.answers
+        return [Turn(question, answers[key].problems, key[1]) for key in answers if key[0] == question]
 
     def save_if_due(self) -> None:
         if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
@@ -157,23 +122,28 @@ class Checkpoint:
             files.write(self._path, _as_content(self._logs))
         self._saved_at = time.monotonic()
 
-    def _next_in_queue(self, turn: Turn) -> Answer | None:
-        """The section stays in the file until it is used up, so that a run which stops early loses none of it."""
-        # Each problem's tree was logged by itself.
-        needed = len(turn.problems) if turn.question == "tree" else 1
-        if len(self._queue) < needed:
-            self._queue.clear()
-            return None
-        entries = [self._queue.popleft() for _ in range(needed)]
-        if not self._queue:
-            del self._log.queues[self._followed[-1]]
-        parts = [torch.stack(part) for part in zip(*entries)] if turn.question == "tree" else entries[0]
-        return tuple(part.to(self._device) for part in parts)
+    def close(self, *, finished: bool) -> None:
+        """Save the log at the end of a run, which has `finished` or failed."""
+        try:
+            if finished and self._path is not None:
+                self._log.inherited.drop_unused(self._path)
+        finally:  # a filter may have made an error of its warning
+            self.save()
 
-
-def has_a_plain_log(path: files.PathLike | None) -> bool:
-    """Whether the file has a log in no chapter, as every file of format 1 has."""
-    return path is not None and "" in _read(path)
+    def _recall(self, turn: Turn | None, search: Callable[[], Answer]) -> Answer:
+        """Return the logged answer for this turn, or else that of `search`, which is then logged."""
+        if turn is None:
+            return search()
+        logged = self._log.answers.get((turn.question, turn.round))
+        inherited = self._log.inherited.answer(turn)  # first, so that it keeps in step
+        if logged and (answer := logged.of(turn.problems)):
+            return tuple(part.to(self._device) for part in answer)
+        answer = tuple(part.to(self._device) for part in inherited) if inherited else search()
+        if logged:
+            logged.add(turn.problems, answer)
+        else:
+            self._log.answers[turn.question, turn.round] = _Answers(turn.problems, answer)
+        return answer
 
 
 def _another_job(path: files.PathLike | None) -> ValueError:
@@ -195,14 +165,10 @@ def _as_content(logs: dict[str, _Log]) -> files.Content:
         for question, blocks in by_question.items():
             for index, parts in enumerate(zip(*blocks)):
                 tensors[f"{name}/{question}/{index}"] = torch.cat([part.cpu() for part in parts])
-        for section, queue in log.queues.items():
-            for position, answer in enumerate(queue):
-                tensors |= {f"{section}/{position}/{index}": part for index, part in enumerate(answer)}
-        chapters[name] = {
-            "job": log.job,
-            "questions": {question: len(blocks[0]) for question, blocks in by_question.items()},
-            "layout": {section: [len(answer) for answer in queue] for section, queue in log.queues.items()},
-        }
+        inherited = log.inherited.saved()
+        tensors |= inherited.tensors
+        questions = {question: len(blocks[0]) for question, blocks in by_question.items()}
+        chapters[name] = {"job": log.job, "questions": questions, **inherited.fields}
     return files.Content("checkpoint", {"chapters": chapters}, tensors)
 
 
@@ -214,21 +180,19 @@ def _read(path: files.PathLike) -> dict[str, _Log]:
     if content.kind != "checkpoint":
         raise _another_job(path)
     with files.damage_reported(Path(path)):
-        chapters = content.fields.get("chapters", {"": content.fields})  # format 1 was a single chapter
-        return {name: _read_log(name, fields, content.tensors) for name, fields in chapters.items()}
+        return {
+            name: _read_log(name, fields, content.tensors)
+            for name, fields in content.fields["chapters"].items()
+        }
 
 
 def _read_log(name: str, fields: dict[str, Any], tensors: dict[str, Tensor]) -> _Log:
-    log = _Log(fields["job"])
-    for question, count in fields.get("questions", {}).items():
-        keys, *parts = (tensors[f"{name}/{question}/{index}"] for index in range(count))
+    log = _Log(fields["job"], inherited=Sequences(fields, tensors))
+    for stored, count in fields["questions"].items():
+        keys, *columns = (tensors[f"{name}/{stored}/{index}"] for index in range(count))
+        question, parts = upgraded_answer(stored, tuple(columns))
         rounds, sizes = keys[:, 0].unique_consecutive(return_counts=True)
         blocks = zip(*(column.split(sizes.tolist()) for column in (keys[:, 1], *parts)))
         for round, (problems, *answer) in zip(rounds.tolist(), blocks):
             log.answers[question, round] = _Answers(tuple(problems.tolist()), tuple(answer))
-    for section, sizes in fields["layout"].items():
-        log.queues[section] = deque(
-            tuple(tensors[f"{section}/{position}/{index}"] for index in range(size))
-            for position, size in enumerate(sizes)
-        )
     return log

@@ -1,9 +1,8 @@
 """Versioned files of tensors and JSON, written atomically. Nothing in them is ever executed.
 
 A file is safetensors. Its metadata has, under the key "torchboost", a small JSON header with the format
-version, the kind of content and a checksum. From format 2 on, the content's own fields are JSON in a tensor of
-bytes, so their size has no limit, and the checksum covers the kind and every tensor's name, type, shape and
-bytes. Format 1 had the fields in the header, and its checksum covered the tensors' bytes alone.
+version, the kind of content and a checksum. The content's own fields are JSON in a tensor of bytes, so their size has
+no limit. The checksum covers the kind and every tensor's name, type, shape and bytes.
 """
 
 import fcntl
@@ -23,6 +22,8 @@ import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
+
+from .migrations import models as older
 
 PathLike: TypeAlias = str | os.PathLike[str]
 FORMAT_VERSION = 3
@@ -154,10 +155,14 @@ def _checked(path: PathLike, metadata: dict[str, str], tensors: dict[str, Tensor
     require_known_version(path, version, FORMAT_VERSION)
     with damage_reported(path):
         kind = header["kind"]
-        expected = _checksum_of_bytes(tensors) if version == 1 else _checksum(kind, tensors)
-        if version < 1 or header["checksum"] != expected:
+        if version == 1:
+            fields = older.fields_of_format_1(header, _checksum_of_bytes(tensors))
+        elif version < 1 or header["checksum"] != _checksum(kind, tensors):
             raise ValueError("its checksum does not match")
-        fields = header["fields"] if version == 1 else json.loads(tensors.pop(_FIELDS).numpy().tobytes())
+        else:
+            fields = json.loads(tensors.pop(_FIELDS).numpy().tobytes())
+        if version < FORMAT_VERSION:
+            older.upgrade(kind, fields, tensors)
         return Content(kind, fields, tensors)
 
 

@@ -17,10 +17,10 @@ class Turn(NamedTuple):
     round: int
 
 
-Memo: TypeAlias = Callable[[Turn, Callable[[], Answer]], Answer]
-"""Gives the answer of a search, which must depend on nothing but the job and the turn."""
+Memo: TypeAlias = Callable[[Turn | None, Callable[[], Answer]], Answer]
+"""Gives the answer of a search, which must depend on nothing but the job and the turn. Without one it is not kept."""
 
 
-def afresh(turn: Turn, search: Callable[[], Answer]) -> Answer:
+def afresh(turn: Turn | None, search: Callable[[], Answer]) -> Answer:
     """The memo that remembers nothing."""
     return search()

@@ -29,17 +29,17 @@ class NotSaveable(ValueError):
 class PickledAsFile:
     """A model that is pickled as its file, if it can have one."""
 
-    _kind: ClassVar[str]
+    kind: ClassVar[str]
 
-    def _saved(self) -> files.Saved:
+    def saved(self) -> files.Saved:
         raise NotImplementedError
 
-    def _device(self) -> torch.device:
+    def home(self) -> torch.device:
         raise NotImplementedError
 
     def __reduce__(self) -> Any:
         try:
-            packed = files.as_bytes(files.Content(self._kind, *self._saved()))
+            packed = files.as_bytes(files.Content(self.kind, *self.saved()))
         except NotSaveable:
             return super().__reduce__()
-        return Public("_unpickle"), (packed, str(self._device()))
+        return Public("_unpickle"), (packed, str(self.home()))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ...games.costs import binary_costs
 from ...games.solve import solve_game
-from ...hypotheses.learner.learner import LearnerResponder, Learnt, WeakLearner, WeakLearnerError
+from ...hypotheses.learner.learner import LearnerSearch, Learnt, WeakLearner, WeakLearnerError
 from ...hypotheses.task import Task
 from ...runtime.inputs import ArrayLike, require_integer
 from ..driver import Interrupted
@@ -46,24 +46,24 @@ def boost_adaptive(
     task = binary_task(require_learner(weak_learner), y)
     repeats = require_integer(repeats, "repeats", 1, 200)
     max_calls = require_integer(max_calls, "max_calls", repeats)
-    responder = _WatchingResponder(weak_learner, task, repeats)
-    search = _Bisection()
+    search = _WatchingSearch(weak_learner, task, repeats)
+    guess = _Bisection()
     best = None
-    while search.margin > _LAST_MARGIN and responder.calls + repeats <= max_calls:
-        responder.aim(search.alpha, search.margin)
-        threshold = task.costs.new_tensor([search.alpha * (1 - search.alpha)])
-        settings = Settings(rounds=(max_calls - responder.calls) // repeats, progress=progress)
+    while guess.margin > _LAST_MARGIN and search.calls + repeats <= max_calls:
+        search.aim(guess.alpha, guess.margin)
+        threshold = task.costs.new_tensor([guess.alpha * (1 - guess.alpha)])
+        settings = Settings(rounds=(max_calls - search.calls) // repeats, progress=progress)
         try:
-            best = _better(best, run_game(responder.learner, responder.task, threshold, settings, responder))
+            best = _better(best, run_game(search, threshold, settings))
         except (WeakLearnerError, Interrupted) as stop:
             best = _better(best, stop.result) if stop.result else best
-            stop.result = best and _finished(best, responder.calls)
+            stop.result = best and _finished(best, search.calls)
             raise
         if best.boostable:
             break
-        search.move_on(responder.false_positives, responder.false_negatives)
+        guess.move_on(search.false_positives, search.false_negatives)
     assert best is not None
-    return _finished(best, responder.calls)
+    return _finished(best, search.calls)
 
 
 def _better(best: BoostResult | None, attempt: BoostResult) -> BoostResult:
@@ -104,7 +104,7 @@ class _Bisection:
             self.failures = 0
 
 
-class _WatchingResponder(LearnerResponder):
+class _WatchingSearch(LearnerSearch):
     """Halts the run when a round's errors have less than the guessed margin."""
 
     def __init__(self, learner: WeakLearner, task: Task, repeats: int) -> None:
@@ -115,7 +115,7 @@ class _WatchingResponder(LearnerResponder):
         """Start a new attempt."""
         costs = binary_costs(alpha, 1 - alpha).to(self.task.costs.device)
         self.task = dataclasses.replace(self.task, costs=costs[None])
-        self.learner = self.learner._for_run(self.task)
+        self.forget()
         self.halted = False
         self._alpha = alpha
         self._margin = margin

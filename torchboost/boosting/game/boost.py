@@ -6,12 +6,10 @@ from typing import Literal
 
 from torch import Tensor
 
-from ...hypotheses.seam import Oracle, require_oracle
-from ...hypotheses.stumps.stumps import Stumps
+from ...hypotheses.seam import Oracle, Search
 from ...hypotheses.task import Task
 from ...runtime.files import PathLike
 from ...runtime.inputs import ArrayLike, as_float64, broadcast_batches, refuse_entries
-from .hints import warn_of_shared_bins
 from .match import run_game
 from .problems import checked_threshold
 from .result import BoostResult
@@ -55,13 +53,14 @@ def boost(
         callback: Called with the result so far whenever the bounds are reviewed. If it returns True, the run
             stops there.
 
+    >>> from torchboost import Stumps
     >>> result = boost(Stumps([[0], [1], [2], [3], [4], [5]]), [0, 0, 1, 1, 0, 0], method="lp")
     >>> result.boostable, round(float(result.upper), 6)
     (tensor(True), 0.333333)
     """
-    task = require_oracle(hypotheses)._task(y, costs)
-    with hypotheses._shards.together():
-        task, shares = _with_slack(task, slack)
+    search = Search.of(hypotheses, y, costs)
+    with search.shards.together():
+        search.task, shares = _with_slack(search.task, slack)
         settings = Settings(
             rounds=rounds,
             tol=tol,
@@ -73,15 +72,16 @@ def boost(
             progress=progress,
             callback=callback,
         )
-        threshold = checked_threshold(task)
-        if method == "lp" and (not hypotheses.exact or hypotheses._by_point.count > 1):
+        threshold = checked_threshold(search.task)
+        if method == "lp" and (not search.exact or search.by_point.count > 1):
             raise ValueError(
                 "method='lp' needs an exact search of all the points: a Pool, an exact Oracle, or Stumps, "
                 "Rules or exact Trees that are not sharded"
             )
-    result = run_game(hypotheses._for_run(task), task, threshold, settings)
-    if isinstance(hypotheses, Stumps):
-        warn_of_shared_bins(hypotheses, task.labels, result)
+    result = run_game(search, threshold, settings)
+    if (shortcuts := search.shortcuts()) and not result.boostable.all():
+        first_blocked = (~result.boostable).flatten().nonzero()[0, 0]
+        shortcuts.inspect(result.witness.reshape(-1, search.points)[first_blocked])
     return result
 
 

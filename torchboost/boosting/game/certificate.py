@@ -10,7 +10,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ...games.verdict import verdicts
-from ...hypotheses.seam import Oracle
+from ...hypotheses.seam import Search
 from ...runtime.sums import ordered_sum
 from ..models.ballots import Ballots
 from .problems import Problems
@@ -94,30 +94,40 @@ def uniform_share(peak: Tensor, slack: Tensor | float, points: int) -> Tensor:
     return torch.where(excess > 0, excess / (excess + cap - 1), 0)
 
 
-def lower_bounds(oracle: Oracle, labels: Tensor, costs: Tensor, witness: Tensor) -> Tensor:
+def as_witness(prices: Tensor, slack: float) -> Tensor:
+    """Return a solver's prices `[N]`, which keep their constraints only roughly, as a distribution within the cap."""
+    witness = prices.clamp(min=0) if prices.max() > 0 else torch.ones_like(prices)
+    witness = witness / ordered_sum(witness)
+    if not slack:
+        return witness
+    uniform = uniform_share(witness.max(), slack, len(witness))
+    return (1 - uniform) * witness + uniform / len(witness)
+
+
+def lower_bounds(search: Search, costs: Tensor, witness: Tensor) -> Tensor:
     """What each of the distributions `witness [B, N]` proves about an exact class."""
     members = zip(witness.split(_WITNESSES_AT_A_TIME), costs.split(_WITNESSES_AT_A_TIME))
-    return torch.cat([oracle._cheapest(q, labels, own).loss for q, own in members]) * (1 - ROUNDING)
+    return torch.cat([search.best(q, own).least for q, own in members]) * (1 - ROUNDING)
 
 
-def upper_bounds(oracle: Oracle, labels: Tensor, problems: Problems, ballots: Ballots) -> Tensor:
+def upper_bounds(search: Search, problems: Problems, ballots: Ballots) -> Tensor:
     """What each vote proves: its worst training point's score or, with slack, the mean of the worst few."""
-    shards = oracle._by_point
+    shards, labels = search.by_point, search.task.labels
     sizes = shards.share(len(labels))
     truth = labels.long()
     is_mistake = torch.stack([labels == 1, labels == 0]).double()  # for each of two labels
     uppers = []
     for ids, counts, costs, slack in zip(ballots.ids, ballots.counts, problems.costs, problems.slack):
         voting = counts > 0
-        tally = oracle._tally(ids[voting], counts[voting], len(costs))
-        prices = costs / ordered_sum(counts)
+        tally = search.tally(ids[voting], counts[voting])
+        shares = costs / ordered_sum(counts)
         given_up = slack * sum(sizes)
         if given_up > 1:
-            scores = _paid(tally, prices, truth, is_mistake)
+            scores = _paid(tally, shares, truth, is_mistake)
             worst = shards.join(scores, sizes).topk(math.floor(given_up) + 1).values
             upper = mean_of_worst(worst[None], scores.new_tensor([given_up]))[0]
         else:
-            upper = shards.max(_most_paid(tally, prices, truth, is_mistake))
+            upper = shards.max(_most_paid(tally, shares, truth, is_mistake))
         uppers.append(upper * (1 + ROUNDING + given_up * 2.0**-52))
     return torch.stack(uppers)
 
@@ -137,25 +147,25 @@ def _most_paid(tally: Tensor, costs: Tensor, truth: Tensor, is_mistake: Tensor) 
     return _paid(tally, costs, truth, is_mistake).max()
 
 
-def require_sound(oracle: Oracle, labels: Tensor, problems: Problems, outcome: Outcome) -> None:
+def require_sound(search: Search, problems: Problems, outcome: Outcome) -> None:
     """Compute both bounds again from the witness and the vote alone, and refuse any that was overstated."""
-    points = sum(oracle._by_point.share(len(labels)))
-    drift = 1e-5 if oracle._costly else 1e-13  # outside learners' dice may come from float32
-    upper = upper_bounds(oracle, labels, problems, outcome.ballots)
+    points = sum(search.task.counts)
+    drift = 1e-5 if search.costly else 1e-13  # outside learners' dice may come from float32
+    upper = upper_bounds(search, problems, outcome.ballots)
     _refuse(
         ~(upper <= outcome.upper * (1 + 1e-9) + drift), "its vote does not achieve its upper bound", problems
     )
     _refuse(outcome.lower > outcome.upper + drift, "its lower bound is above its upper bound", problems)
-    if not oracle._by_point.max(outcome.lower.max()) > 0:
+    if not search.by_point.max(outcome.lower.max()) > 0:
         return
 
     witness = outcome.witness
-    total = oracle._by_point.sum(witness.sum(1))
-    negative = oracle._by_point.max(-witness.amin(1)) > 0
-    too_heavy = oracle._by_point.max(witness.amax(1)) * points * witness.new_tensor(problems.slack) > 1 + 1e-9
+    total = search.by_point.sum(witness.sum(1))
+    negative = search.by_point.max(-witness.amin(1)) > 0
+    too_heavy = search.by_point.max(witness.amax(1)) * points * witness.new_tensor(problems.slack) > 1 + 1e-9
     _refuse(((total - 1).abs() > 1e-9) | negative | too_heavy, "its witness is not a distribution", problems)
     members = zip(witness.split(_WITNESSES_AT_A_TIME), problems.costs.split(_WITNESSES_AT_A_TIME))
-    lower = torch.cat([oracle._least_cost_at_most(q, labels, costs) for q, costs in members])
+    lower = torch.cat([search.least_at_most(q, costs) for q, costs in members])
     _refuse(
         ~(lower >= outcome.lower * (1 - 1e-9) - drift), "its witness does not prove its lower bound", problems
     )

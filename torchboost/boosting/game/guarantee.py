@@ -14,7 +14,8 @@ from ...games.guarantees import GuaranteeVerdict, decide
 from ...games.solve import solve_game
 from ...games.thresholds import thresholds
 from ...games.verdict import Verdict
-from ...hypotheses.learner.learner import ALLOWANCE, LearnerResponder, Learnt, WeakLearner, WeakLearnerError
+from ...hypotheses.learner.learner import ALLOWANCE, LearnerSearch, Learnt, WeakLearner, WeakLearnerError
+from ...hypotheses.seam import Search
 from ...hypotheses.task import Task
 from ...runtime.inputs import ArrayLike, refuse_entries, require_integer
 from ..driver import Interrupted
@@ -79,15 +80,15 @@ def boost_guarantee(
     >>> boost_guarantee(WeakLearner(fit, X), [0, 0, 1], [0.6, 0.01]).ensemble.predict(X)
     tensor([0, 0, 1])
     """
-    device = require_learner(weak_learner)._device
+    require_learner(weak_learner)
     if objectives is None:
-        region = torch.atleast_2d(as_points(z)).to(device)
+        region = torch.atleast_2d(as_points(z))
         task = binary_task(weak_learner, y, "; for more classes pass objectives=")
-        plan = _plan_for_region(region)
+        plan = _plan_for_region(region.to(task.labels.device))
     else:
-        matrices, limits = as_objectives(objectives, z, "z", device)
-        task = weak_learner._task(y, matrices, "objectives")
-        plan = _plan_for_objectives(matrices, limits)
+        matrices, limits = as_objectives(objectives, z, "z")
+        task = Search.of(weak_learner, y, matrices, "objectives").task
+        plan = _plan_for_objectives(matrices.to(task.labels.device), limits.to(task.labels.device))
     task.require_two_classes()
     intersected = len(plan.sets) > 1 or task.classes > 2
     task = dataclasses.replace(
@@ -96,20 +97,15 @@ def boost_guarantee(
     if rounds is None:
         margin = float((plan.margin / plan.costs.amax((1, 2))).min())
         rounds = min(_MOST_ROUNDS, enough_rounds(weak_learner.points, margin))
-    learner = weak_learner._for_run(task)
-    responder = _PromiseResponder(learner, task, plan, require_integer(attempts, "attempts", 1))
+    search = _PromiseSearch(weak_learner, task, plan, require_integer(attempts, "attempts", 1))
 
     def finished(runs: BoostResult) -> GuaranteeResult:
         ruled_out = tuple(labels for labels, reached in zip(plan.sets, runs.boostable.flatten()) if reached)
         whole = intersect(runs, plan.objectives - plan.region[0, :, None, None]) if intersected else runs
-        return GuaranteeResult(
-            **whole._fields(), alpha=plan.alpha, calls=responder.calls, ruled_out=ruled_out
-        )
+        return GuaranteeResult(**whole._fields(), alpha=plan.alpha, calls=search.calls, ruled_out=ruled_out)
 
     try:
-        return finished(
-            run_game(learner, task, plan.threshold, Settings(rounds, progress=progress), responder)
-        )
+        return finished(run_game(search, plan.threshold, Settings(rounds, progress=progress)))
     except (WeakLearnerError, Interrupted) as stop:
         stop.result = stop.result and finished(stop.result)
         raise
@@ -129,7 +125,7 @@ def require_learner(weak_learner: object) -> WeakLearner:
 
 
 def binary_task(weak_learner: WeakLearner, y: ArrayLike, advice: str = "") -> Task:
-    task = weak_learner._task(y, None)
+    task = Search.of(weak_learner, y).task
     if task.classes > 2:
         raise ValueError(f"y has {task.classes} classes, but false positives and negatives need two{advice}")
     task.require_two_classes()
@@ -204,7 +200,7 @@ def _require_boostable(objectives: Tensor, limits: Tensor) -> None:
         )
 
 
-class _PromiseResponder(LearnerResponder):
+class _PromiseSearch(LearnerSearch):
     """Holds the learner to its guarantee in every round."""
 
     def __init__(self, learner: WeakLearner, task: Task, plan: _Plan, attempts: int) -> None:

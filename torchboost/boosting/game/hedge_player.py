@@ -1,204 +1,195 @@
-"""Hedge as the player of the points. It keeps the best bounds, and retires each problem when it is done."""
+"""Hedge as the player of the points: weigh the points, ask for a hypothesis, and charge each point its cost.
 
-from typing import NamedTuple
+The weights q(x) are proportional to exp(eta * cumulative cost), and capped at 1 / (slack * N). The step eta is
+AdaHedge's. `torchboost_kernels.hedge.points.reference` explains totals, sides and units. The distribution that is
+played is the one rounded to integers, so what a search proves about those holds exactly.
+"""
 
-import numpy as np
+import math
+from functools import partial
+
 import torch
-from numpy import ndarray
 from torch import Tensor
 
 from torchboost_kernels import nested
+from torchboost_kernels.arithmetic import fixed_point
 from torchboost_kernels.gpu.graphs import Repeater
-from torchboost_kernels.hedge.points import Rounds
+from torchboost_kernels.hedge import points as kernels
+from torchboost_kernels.hedge.cap import cap, count_totals
+from torchboost_kernels.hedge.points import Points, Rounds
+from torchboost_kernels.hedge.points import reference as layout
 
-from ...games.verdict import Verdict
-from ...hypotheses.questions import Question, Responder
-from ...hypotheses.seam import Oracle
+from ...games.costs import priced
+from ...hypotheses.seam import Question, Search
 from ...runtime.devices import fetched, sent
 from ...runtime.memo import Turn
-from ..models.ballots import Ballots
-from .certificate import ROUNDING, Outcome, proves_boostable, verdict_of
-from .point_weights import PointWeights, Weights
+from .bounds import Bounds, Evidence
+from .certificate import Outcome
 from .problems import Problems
-from .witnesses import Evidence, Witnesses
 
 _EARLY_REVIEWS = 1, 4, 16
 _SHORTEST_PERIOD = 32
 _REVIEWS_PER_DOUBLING = 8
 _LONGEST_GRAPH = 256  # rounds
-
-
-def review_after(round: int) -> int:
-    """The next round with a review: a few early ones, then every 32nd, and from 512 on eight to a doubling."""
-    for early in _EARLY_REVIEWS:
-        if round < early:
-            return early
-    last_doubling = 2 ** (round.bit_length() - 1)
-    period = max(_SHORTEST_PERIOD, last_doubling // _REVIEWS_PER_DOUBLING)
-    return (round // period + 1) * period
-
-
-class _Candidate(NamedTuple):
-    """Weights that a review tries as witnesses, and the least sum under them if that is known."""
-
-    weights: Weights
-    least: Tensor | None
+_NARROW_ROUNDS = 2**15 - 1  # so many mistakes can be counted in int16, which spares memory traffic
+_LEAST_ROOM = 256
 
 
 class HedgePlayer:
-    """Plays a batch of problems until each is decided to within `tol`.
+    """Plays a batch of problems, and retires each when it is decided to within `tol`.
 
-    Once a vote is below the threshold, the ensemble is the prefix of the rounds with the least upper bound.
-    Until then it is all of them: on noisy data the least bound is that of a few constants that tie
-    everywhere. Witnesses are tried at reviews: the round's own weights, and the average so far.
-
-    Rounds run on the device and never wait for it. A review fetches what they left, and keeps the books in NumPy.
+    Rounds run on the device and never wait for it. A review fetches what they left, and tries two witnesses: the last
+    round's weights, and the average so far.
     """
 
-    def __init__(
-        self, oracle: Oracle, responder: Responder, labels: Tensor, problems: Problems, tol: float
-    ) -> None:
+    def __init__(self, search: Search, problems: Problems, tol: float) -> None:
         self.round = 0
-        self._oracle = oracle
-        self._responder = responder
-        self._device = labels.device
-        self._tol = tol
-        self._threshold = problems.threshold.cpu().numpy()
-        self._points = PointWeights(
-            labels, problems.costs, responder.signed, problems.slack, oracle._by_point
-        )
-        self._witnesses = Witnesses(self._points, problems)
-        self._repeat = Repeater(labels.device, repeatable=responder.repeatable)
-
-        self._playing = problems  # those that are not yet retired,
-        self._rows = np.arange(len(problems))  # and their rows in the batch
-        self._rounds = np.zeros_like(self._rows)
-        self._upper = np.full_like(self._threshold, np.inf)
-
-        self._new_ids: list[Tensor] = []  # these two have the blocks [rounds, B] since the last review
-        self._new_worst: list[Tensor] = []
-        self._ids: list[ndarray] = []  # these three grow by a block [B, rounds] at each review
-        self._lowers: list[ndarray] = []
-        self._uppers: list[ndarray] = []
+        self._search = search
+        self._shards = search.by_point
+        self._sizes = self._shards.share(search.points)
+        self._playing = problems  # those that are not yet retired
+        self._has_slack = any(problems.slack)
+        count = sum(self._sizes)
+        self._given_up = (
+            problems.costs.new_tensor(problems.slack) * count
+        )  # [B]: the points that the slack lets go
+        self._room = 0  # every count of mistakes is below this
+        diameters = [math.log(min(count, 1 / share) if share else count) for share in problems.slack]
+        self._points = Points.uniform(search.task.labels, problems.costs, search.signed, diameters)
+        self._bounds = Bounds(search, problems, tol, self._unit)
+        self._repeat = Repeater(search.task.labels.device, repeatable=search.repeatable)
+        self._played: list[Rounds] = []  # since the last review, with ids for choices
 
     def next_review(self) -> int:
-        return self.round + 1 if self._oracle._costly else review_after(self.round)
+        """There are a few early reviews, then one every 32 rounds, and from 512 on eight to a doubling."""
+        if self._search.costly:
+            return self.round + 1
+        if self.round < _EARLY_REVIEWS[-1]:
+            return min(early for early in _EARLY_REVIEWS if early > self.round)
+        period = max(_SHORTEST_PERIOD, 2 ** (self.round.bit_length() - 1) // _REVIEWS_PER_DOUBLING)
+        return (self.round // period + 1) * period
 
     def advance(self, rounds: int) -> None:
-        if self._points.make_room(self.next_review()):
-            self._repeat.forget()
+        search = self._search
+        self._make_room(self.next_review())
         goal = self.round + rounds
-        must_scan = self._responder.caches and goal == self.next_review()
-        last_plain_round = goal - 1 if must_scan else goal
-        while self.round < last_plain_round:
-            self._record(self._play_quickly(min(_LONGEST_GRAPH, last_plain_round - self.round)))
-        if must_scan:
-            self._record(self._play(1, scanning=True))
-
-    def review(self) -> bool:
-        candidates = self._candidates()
-        evidence = tuple(Evidence.of(self._points, *candidate) for candidate in candidates)
-        ids, worst, evidence = fetched((torch.cat(self._new_ids), torch.cat(self._new_worst), evidence))
-        self._new_ids = []
-        self._new_worst = []
-        lower_before = self._witnesses.lower.copy()
-        for candidate, its_evidence in zip(candidates, evidence):
-            self._witnesses.offer(self._rows, candidate.weights.values, its_evidence)
-        self._extend_history(ids.numpy(), worst.numpy(), lower_before)
-
-        (going,) = (~self._finished()).nonzero()
-        if 0 < len(going) < len(self._playing):
-            self._playing = self._playing.select(going.tolist())
-            self._rows = self._rows[going]
-            self._points.keep(sent(torch.from_numpy(going), self._device))
-            self._repeat.forget()
-        return not len(going) or self._responder.halted
-
-    def result(self) -> Outcome:
-        ids, lowers, uppers = (
-            np.concatenate(blocks, 1) for blocks in (self._ids, self._lowers, self._uppers)
-        )
-        boostable = proves_boostable(self._upper, self._threshold)
-        last_voter = np.where(boostable, uppers.argmin(1), self._rounds - 1)
-        voting = np.arange(ids.shape[1]) <= last_voter[:, None]
-        ballots = Ballots.merged(torch.from_numpy(ids), torch.from_numpy(voting).double())
-        return Outcome(
-            ballots=sent(ballots, self._device),
-            witness=self._witnesses.distributions(),
-            rounds=sent(torch.tensor(self._rounds), self._device),
-            lowers=sent(torch.from_numpy(lowers), self._device),
-            uppers=sent(torch.from_numpy(uppers), self._device),
-        )
-
-    def _play_quickly(self, count: int) -> Rounds:
-        played = None if self._points.has_slack else self._responder.play_alone(self._points.points, count)
-        return played or self._repeat(count, lambda: self._play(count))
+        scans_last = search.caches and goal == self.next_review()
+        while self.round < goal:
+            count = min(_LONGEST_GRAPH, goal - scans_last - self.round)
+            played = search.play_alone(self._points, count) if count and not self._has_slack else None
+            if played is None:
+                played = (
+                    self._repeat(count, partial(self._play, count)) if count else self._play(1, scanning=True)
+                )
+            self._played.append(played._replace(choices=search.enrol(played.choices)))
+            self.round += len(played.worst)
 
     def _play(self, count: int, *, scanning: bool = False) -> Rounds:
-        """Without `scanning` it changes nothing but tensors in place, so a GPU can replay it as a graph."""
+        """Play some rounds. Unless it is `scanning`, it only changes tensors in place, so a GPU can replay it."""
+        points, search, shards = self._points, self._search, self._shards
         choices = []
-        worst = []
-        last = self.round + count
-        for round in range(self.round + 1, last + 1):
-            weights = self._points.weigh()
-            question = self._question("round", round, weights)
-            scanned = self._responder.least(question) if scanning else None
-            reply = self._responder.respond(question)
-            if round == last:
-                mass = weights.mass.clone()
+        worsts = []
+        for round in range(self.round + 1, self.round + count + 1):
+            kernels.weigh(points)
+            if shards.count > 1:
+                points.mass.copy_(shards.sum(points.mass))
+            if round == self.round + count:
+                mass = points.mass.clone()
+
+            question = self._question("round", round, points.weights)
+            scanned = search.least(question) if scanning else None
+            reply = search.respond(question)
+
+            if reply.predictions.ndim == 3:
+                worst = self._charge_dice(reply.predictions)
+            else:
+                kernels.charge(points, reply.predictions)
+                if shards.count > 1:
+                    points.confusion.copy_(shards.sum(points.confusion))
+                    points.top.copy_(shards.max(points.top))
+                worst = kernels.adapt(points)  # the step, and the greatest cumulative cost
+            if self._has_slack:
+                cap(*self._all_costs(), self._given_up, points.state, worst)
             choices.append(reply.choices)
-            worst.append(self._points.update(reply.predictions))
+            worsts.append(worst)
         least = scanned if scanning else reply.least
-        return Rounds(nested.joined(torch.stack, choices), torch.stack(worst), mass, least)
+        return Rounds(nested.joined(torch.stack, choices), torch.stack(worsts), mass, least)
 
-    def _record(self, played: Rounds) -> None:
-        self._new_ids.append(self._responder.enrol(played.choices))
-        self._new_worst.append(played.worst)
-        self._last_round = _Candidate(Weights(self._points.points.weights, played.mass), played.least)
-        self.round += len(played.worst)
+    def review(self) -> bool:
+        points, last = self._points, self._played[-1]
+        tried: list[tuple[Tensor, Tensor, Tensor | None]] = []
+        if last.least is not None:
+            tried.append((points.weights, last.mass, last.least))
+        if not tried or self.round > 1:  # after one round, the average is that round's weights
+            peak = self._shards.max(fixed_point.peak(points.average))
+            average, mass = fixed_point.quantize(points.average, points.labels, peak)
+            least = self._search.least(self._question("average", self.round, average))
+            tried.append((average, self._shards.sum(mass), least))
 
-    def _question(self, name: str, round: int, weights: Weights) -> Question:
-        turn = Turn(name, self._playing.numbers, round)
-        return Question(weights.values, self._playing.costs, self._playing.stated_costs, turn)
+        evidence = tuple(Evidence(mass, least, self._heaviest(weights)) for weights, mass, least in tried)
+        ids = torch.cat([played.choices for played in self._played])
+        worst = torch.cat([played.worst for played in self._played])
+        ids, worst, evidence = fetched((ids, worst, evidence))
+        self._played = []
+        witnesses = [(weights, own) for (weights, _, _), own in zip(tried, evidence)]
+        going = self._bounds.update(self.round, ids.numpy(), worst.numpy(), witnesses)
 
-    def _candidates(self) -> list[_Candidate]:
-        own = [] if self._last_round.least is None else [self._last_round]
-        if own and self.round == 1:  # the average is that round's weights
-            return own
-        average = self._points.average()
-        least = self._responder.least(self._question("average", self.round, average))
-        return [*own, _Candidate(average, least)]
+        if 0 < len(going) < len(self._playing):
+            rows = sent(torch.from_numpy(going), points.labels.device)
+            self._playing = self._playing.select(going.tolist())
+            self._points = Points(points.labels, *(tensor[rows] for tensor in points[1:]))
+            self._given_up = self._given_up[rows]
+            self._repeat.forget()
+        return not len(going) or self._search.halted
 
-    def _extend_history(self, new_ids: ndarray, worst: ndarray, lower_before: ndarray) -> None:
-        count = len(worst)
-        rounds = np.arange(self.round - count + 1.0, self.round + 1)
+    def result(self) -> Outcome:
+        return self._bounds.outcome()
 
-        # A float sum can round at each addition: of the points given up, and of the rounds unless they are counted.
-        additions = self._witnesses.slack[self._rows, None] * self._points.count
-        if not self._points.signed:
-            additions = rounds + additions
-        uppers = self._upper[:, None].repeat(count, 1)
-        uppers[self._rows] = worst.T / rounds * (1 + ROUNDING + additions * 2.0**-52)
-        best = np.minimum(np.minimum.accumulate(uppers, 1), self._upper[:, None])
-        uppers = np.where(proves_boostable(best, self._threshold[:, None]), best, uppers)
+    @property
+    def _unit(self) -> Tensor:
+        return self._points.state[:, layout.UNIT : layout.UNIT + 2]
 
-        lowers = lower_before[:, None].repeat(count, 1)
-        lowers[:, -1] = self._witnesses.lower
-        ids = np.zeros(uppers.shape, np.int64)
-        ids[self._rows] = new_ids.T
-        self._uppers.append(uppers)
-        self._lowers.append(lowers)
-        self._ids.append(ids)
-        self._upper = uppers[:, -1]
-        self._rounds[self._rows] = self.round
+    def _question(self, name: str, round: int, weights: Tensor) -> Question:
+        playing = self._playing
+        return Question(weights, playing.costs, playing.stated_costs, Turn(name, playing.numbers, round))
 
-    def _finished(self) -> ndarray:
-        lower = self._witnesses.lower[self._rows]
-        upper = self._upper[self._rows]
-        threshold = self._threshold[self._rows]
-        if self._tol == 0:
-            return upper == 0
-        verdict = verdict_of(*map(torch.from_numpy, (lower, upper, threshold))).numpy()
-        if not self._oracle.exact:
-            return verdict == Verdict.BOOSTABLE
-        return (verdict != Verdict.UNDECIDED) & (upper - lower <= self._tol * threshold)
+    def _make_room(self, round: int) -> None:
+        """Get ready to count the mistakes up to this round."""
+        before = self._points.totals.dtype, self._room
+        if self._search.signed and round > _NARROW_ROUNDS:
+            self._points = self._points._replace(totals=self._points.totals.int())
+        if self._search.signed and self._has_slack:
+            self._room = max(_LEAST_ROOM, 1 << round.bit_length())
+        if (self._points.totals.dtype, self._room) != before:  # that changes a round's launches
+            self._repeat.forget()
+
+    def _charge_dice(self, dice: Tensor) -> Tensor:
+        """Charge `dice [B, N, k]`. Each point is a cell of the confusion matrix by itself."""
+        points = self._points
+        truth = points.labels.long().expand(len(dice), -1)[..., None]
+        losses = priced(points.costs.mT, dice).gather(2, truth)[..., 0]
+        points.totals.add_(losses)
+        layout.accumulate(points)
+        top = layout.tops(points.totals, points.labels)
+        return kernels.adapt(points._replace(costs=losses, confusion=points.weights.long(), top=top))
+
+    def _all_costs(self) -> tuple[Tensor, Tensor | None]:
+        """Return the cumulative costs of all ranks' points or, if that is shorter, each value and how many have it."""
+        totals, labels, unit = self._points.totals, self._points.labels, self._unit
+        if not self._search.signed:
+            return self._shards.join(totals, self._sizes), None
+        if 2 * self._room > sum(self._sizes):
+            return self._shards.join(
+                totals * torch.where(labels > 0, unit[:, 1:], unit[:, :1]), self._sizes
+            ), None
+        counts = self._shards.sum(count_totals(totals, labels, self._room))
+        values = torch.arange(self._room, device=totals.device) * unit[..., None]
+        return values.flatten(1), counts.flatten(1)
+
+    def _heaviest(self, weights: Tensor) -> Tensor | None:
+        """Return the largest of the weights' magnitudes over their units, if there is a cap to respect."""
+        if not self._has_slack:
+            return None
+        positive = weights.amax(1) / self._unit[:, 0]
+        negative = -weights.amin(1) / self._unit[:, 1]
+        return self._shards.max(torch.maximum(positive, negative))

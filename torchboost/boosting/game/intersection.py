@@ -16,16 +16,16 @@ from .result import BoostResult, History
 
 @dataclass(frozen=True, repr=False, eq=False)
 class _Intersection(Ensemble):
-    _excess: Tensor  # the objectives less their limits
+    excess: Tensor  # the objectives less their limits
 
     def votes(self, X: Any) -> Tensor:
         return super().votes(X).mean(0)
 
     def scores(self, X: Any) -> Tensor:
         """How far each label's score is above `upper` in the run that likes it least."""
-        assert self._upper is not None
+        assert self.upper is not None
         scores = super().scores(X)
-        return (scores - self._upper.to(scores.device)[:, None, None]).amax(0)
+        return (scores - self.upper.to(scores.device)[:, None, None]).amax(0)
 
     def predict_list(self, X: Any) -> Tensor:
         scores = self.scores(X)
@@ -33,20 +33,19 @@ class _Intersection(Ensemble):
 
     def predict_die(self, X: Any) -> Tensor:
         """For each list, the die that exceeds the limits least, whichever of its labels is true."""
-        lists, places = self.predict_list(X).unique(dim=0, return_inverse=True)
-        excess = self._excess.to(lists.device)
+        lists, index = self.predict_list(X).unique(dim=0, return_inverse=True)
+        excess = self.excess.to(lists.device)
         dice = lists.double()
         for die, labels in zip(dice, lists):
             if labels.sum() > 1:
                 die[:] = solve_game(excess[..., labels].transpose(0, 1).flatten(1)).row
-        return dice[places]
+        return dice[index]
 
 
 def intersect(runs: BoostResult, excess: Tensor) -> BoostResult:
     """The bounds are those of the run that best separates the hardest pair of labels."""
-    pair_values, _ = pair_thresholds(
-        runs._costs
-    )  # [runs, pairs]: a run separates a pair when its upper is below
+    # A run separates a pair of labels when its upper bound is below the pair's value.
+    pair_values, _ = pair_thresholds(runs._costs)  # [runs, pairs]
     ratios, best_runs = torch.where(pair_values > 0, runs.upper[:, None] / pair_values, torch.inf).min(0)
     hardest_pair = ratios.argmax()
     run = best_runs[hardest_pair]
@@ -59,6 +58,6 @@ def intersect(runs: BoostResult, excess: Tensor) -> BoostResult:
         witness=runs.witness[run],
         rounds=runs.rounds.max(),
         history=History(runs.history.lower[run], runs.history.upper[run]),
-        ensemble=_Intersection(**vars(runs.ensemble), _excess=excess),
+        ensemble=_Intersection(**vars(runs.ensemble), excess=excess),
         _costs=runs._costs[run],
     )

@@ -12,12 +12,19 @@ from numpy import ndarray
 from torch import Tensor
 
 from ...games.verdict import Verdict
-from ...hypotheses.seam import Oracle
+from ...hypotheses.seam import Search
 from ...runtime.cautions import UnfinishedWarning, warn
-from ...runtime.memo import Memo, Turn
-from ...runtime.sums import ordered_sum
+from ...runtime.memo import Turn
 from ..models.ballots import WHOLE_VOTE, Ballots
-from .certificate import EXACT_GAP, ROUNDING, Outcome, mean_of_worst, tightening, uniform_share, verdict_of
+from .certificate import (
+    EXACT_GAP,
+    ROUNDING,
+    Outcome,
+    as_witness,
+    mean_of_worst,
+    tightening,
+    verdict_of,
+)
 from .problems import Problems
 from .restricted_lp import RestrictedGame
 
@@ -31,12 +38,11 @@ _NEW_POINTS = 64
 class LinearProgramPlayer:
     """Plays one problem, from where Hedge left it. Losses here are in units of the threshold."""
 
-    def __init__(self, oracle: Oracle, labels: Tensor, problem: Problems, start: Outcome, memo: Memo) -> None:
+    def __init__(self, search: Search, problem: Problems, start: Outcome) -> None:
         self.round = 0
-        self._oracle = oracle
-        self._labels = labels
+        labels = search.task.labels
+        self._search = search
         self._problem = problem
-        self._memo = memo
         self._threshold = float(problem.threshold)
         self._costs = problem.costs / self._threshold
         self._cost_table = self._costs[0].cpu().numpy()
@@ -113,9 +119,7 @@ class LinearProgramPlayer:
         """Ask the oracle for hypotheses that beat the restricted game. Its answer may raise the lower bound."""
         q = self._prices
         turn = Turn("prices", self._problem.numbers, self.round)
-        offered, least, _ = self._oracle._offers(
-            q[None], self._labels, self._costs, _NEW_HYPOTHESES, self._memo, turn
-        )
+        least, offered, _ = self._search.best(q[None], self._costs, count=1 + _NEW_HYPOTHESES, turn=turn)
         lower = float(least) * (1 - ROUNDING)
         if lower >= self._lower:
             self._lower = lower
@@ -164,7 +168,7 @@ class LinearProgramPlayer:
         fresh = np.setdiff1d(ids.cpu().numpy(), self._ids)
         if not len(fresh):
             return fresh, self._predictions[:0]
-        predictions = self._oracle._labels(torch.from_numpy(fresh).to(ids.device), len(self._cost_table))
+        predictions = self._search.labels(torch.from_numpy(fresh).to(ids.device))
         return fresh, predictions.cpu().numpy()
 
     def _losses(self, predictions: ndarray, points: ndarray | slice) -> ndarray:
@@ -181,13 +185,3 @@ class LinearProgramPlayer:
     def _add_points(self, points: ndarray) -> None:
         self._program.add_points(self._losses(self._predictions, points).T)
         self._points = np.append(self._points, points)
-
-
-def as_witness(prices: Tensor, slack: float) -> Tensor:
-    """A solver's prices `[N]`, which keep their constraints only roughly, as a distribution within the cap."""
-    witness = prices.clamp(min=0) if prices.max() > 0 else torch.ones_like(prices)
-    witness = witness / ordered_sum(witness)
-    if not slack:
-        return witness
-    uniform = uniform_share(witness.max(), slack, len(witness))
-    return (1 - uniform) * witness + uniform / len(witness)

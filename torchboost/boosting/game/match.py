@@ -8,12 +8,8 @@ from torch import Tensor
 
 from ...games.costs import zero_one
 from ...games.verdict import Verdict
-from ...hypotheses.binned_class import BinnedClass
 from ...hypotheses.learner.learner import WeakLearnerError
-from ...hypotheses.questions import Responder
-from ...hypotheses.seam import Oracle
-from ...hypotheses.stumps.stumps import Stumps
-from ...hypotheses.task import Task
+from ...hypotheses.seam import Search
 from ...runtime.checkpoint import fingerprint
 from ..driver import Interrupted, Run
 from .certificate import Outcome, lower_bounds, proves_boostable, verdict_of
@@ -22,17 +18,15 @@ from .problems import Problems
 from .result import BoostResult
 from .scoreboard import Scoreboard
 from .settings import Settings, problems_at_a_time
-from .shortcuts import Shortcuts
+from .shortcuts import ShortcutProofs
 
 WARM_UP_ROUNDS = 128  # of Hedge, before the linear program, or in a game that is known to be hopeless
 _SCOUT = -1  # the number of a problem that is not in the batch
 
 
-def run_game(
-    oracle: Oracle, task: Task, threshold: Tensor, settings: Settings, responder: Responder | None = None
-) -> BoostResult:
-    """`oracle` is this call's own, from `_for_run`. `responder` takes the place of its usual one."""
-    shards = oracle._shards
+def run_game(search: Search, threshold: Tensor, settings: Settings) -> BoostResult:
+    """Play the problems of the search's task, against their `threshold [B]`."""
+    task, shards = search.task, search.shards
     agreed = (
         settings.rounds,
         settings.method,
@@ -41,41 +35,31 @@ def run_game(
         not settings.callback,
     )
     shards.require_same(agreed, "rounds, tol, method, slack, working_set, checkpoint and callback")
-    shared_labels = None if oracle._by_point is shards else task.labels
+    shared_labels = None if search.by_point is shards else task.labels
     shards.require_same(
         fingerprint(task.costs, shared_labels)[:12], "costs (and, for a pool, labels), by checksum"
     )
+    if settings.working_set and settings.method != "lp":  # a warm-up would not repay filling it
+        search = search.with_working_set()
 
     rounds = WARM_UP_ROUNDS if settings.method == "lp" else settings.rounds
     problems = Problems.of(task.costs, threshold, settings.slack or [0.0] * len(threshold))
-    parts = problems.split(problems_at_a_time(oracle, task, settings, rounds))
+    parts = problems.split(problems_at_a_time(search, settings, rounds))
     total = rounds * len(parts) if settings.method == "hedge" else None
     job = task.costs, settings.rules()
-    with Run.of(
-        oracle, task, job=job, checkpoint=settings.checkpoint, progress=settings.progress, rounds=total
-    ) as run:
-        result = _Match(oracle, task, threshold, settings, run, responder).play(parts, rounds)
+    with Run.of(search, job, checkpoint=settings.checkpoint, progress=settings.progress, rounds=total) as run:
+        result = _Match(search, threshold, settings, run).play(parts, rounds)
     return run.deliver(result)
 
 
 class _Match:
-    def __init__(
-        self,
-        oracle: Oracle,
-        task: Task,
-        threshold: Tensor,
-        settings: Settings,
-        run: Run,
-        responder: Responder | None,
-    ) -> None:
-        self._oracle = oracle
-        self._task = task
+    def __init__(self, search: Search, threshold: Tensor, settings: Settings, run: Run) -> None:
+        self._search = search
         self._settings = settings
         self._run = run
-        working_set = settings.working_set and settings.method != "lp"  # a warm-up would not repay filling it
-        self._responder = responder or oracle._responder(task, run.memo, working_set)
-        self._board = Scoreboard(oracle, task, threshold)
-        self._shortcuts = Shortcuts(oracle, task, run) if isinstance(oracle, Stumps) else None
+        self._board = Scoreboard(search, threshold)
+        shortcuts = search.shortcuts()
+        self._shortcuts = ShortcutProofs(search, shortcuts, run) if shortcuts else None
 
     def play(self, parts: list[Problems], rounds: int) -> BoostResult:
         method = self._settings.method
@@ -94,16 +78,14 @@ class _Match:
 
     def _hedge(self, problems: Problems) -> HedgePlayer:
         tol = 0.01 if self._settings.method == "lp" else self._settings.tol
-        return HedgePlayer(self._oracle, self._responder, self._task.labels, problems, tol)
+        return HedgePlayer(self._search, problems, tol)
 
     def _play_hedge(self, problems: Problems, rounds: int) -> Outcome:
         player = self._hedge(problems)
-        is_warm_up = self._settings.method == "lp"
-        stretch = None if is_warm_up else f"{problems.numbers[0]}+{len(problems)}"
         try:
-            outcome = self._run.play(player, rounds, self._reporter(problems), stretch=stretch)
+            outcome = self._run.play(player, rounds, self._reporter(problems))
         except (WeakLearnerError, KeyboardInterrupt) as error:
-            if not (self._oracle._costly and player.round):
+            if not (self._search.costly and player.round):
                 raise
             # An outside learner's earlier rounds still stand, and it is not asked for anything more.
             self._board.record_unchecked(problems, player.result())
@@ -111,13 +93,13 @@ class _Match:
                 error.result = self._board.result()
                 raise
             raise Interrupted(self._board.result()) from None
-        if any(problems.slack) and self._oracle.exact:
+        if any(problems.slack) and self._search.exact:
             return self._with_all_that_the_witness_proves(problems, outcome)
         return outcome
 
     def _with_all_that_the_witness_proves(self, problems: Problems, outcome: Outcome) -> Outcome:
         """The uniform weight that was mixed in to respect the cap proves a little too, which Hedge left out."""
-        lower = lower_bounds(self._oracle, self._task.labels, problems.costs, outcome.witness)
+        lower = lower_bounds(self._search, problems.costs, outcome.witness)
         has_slack = lower.new_tensor(problems.slack) > 0
         same_witness = (outcome.lowers == outcome.lowers[:, -1:]) & has_slack[:, None]
         lowers = torch.where(same_witness, lower[:, None], outcome.lowers)
@@ -139,15 +121,14 @@ class _Match:
 
     def _hopeless(self) -> bool:
         """With two labels, no slack and the constants at hand, one game at equal costs speaks for all costs."""
-        has_constants = isinstance(self._oracle, BinnedClass)
-        if self._task.classes > 2 or any(self._settings.slack) or not has_constants:
+        if self._search.task.classes > 2 or any(self._settings.slack) or not self._search.has_constants:
             return False
         separable = self._shortcuts.separable() if self._shortcuts else None
         if separable is not None:
             return not separable
-        costs = zero_one(2, self._task.labels.device)[None]
+        costs = zero_one(2, self._search.task.labels.device)[None]
         scout = dataclasses.replace(Problems.of(costs, costs.new_tensor([0.5]), [0.0]), numbers=(_SCOUT,))
-        player = HedgePlayer(self._oracle, self._responder, self._task.labels, scout, tol=1.0)
+        player = HedgePlayer(self._search, scout, tol=1.0)
         return not proves_boostable(self._run.play(player, self._settings.rounds).upper, scout.threshold)
 
     def _finish_each(self, part: Problems, outcome: Outcome) -> None:
@@ -180,5 +161,5 @@ class _Match:
             return solved
         if self._run.should_stop():
             return start
-        player = LinearProgramPlayer(self._oracle, self._task.labels, problem, start, self._run.memo)
+        player = LinearProgramPlayer(self._search, problem, start)
         return self._run.play(player, None, self._reporter(problem))

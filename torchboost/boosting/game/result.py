@@ -42,7 +42,7 @@ class BoostResult(PickledAsFile):
     ensemble: Ensemble
     _costs: Tensor
 
-    _kind = "result"
+    kind = "result"
 
     @property
     def boostable(self) -> Tensor:
@@ -68,22 +68,22 @@ class BoostResult(PickledAsFile):
     def _fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(BoostResult)}
 
-    def _device(self) -> torch.device:
+    def home(self) -> torch.device:
         return self._costs.device
 
-    def _saved(self) -> Saved:
-        fields, tensors = self.ensemble._saved()
+    def saved(self) -> Saved:
+        fields, tensors = self.ensemble.saved()
         tensors |= {f"certificate.{name}": getattr(self, name) for name in _FIGURES}
         return Saved(
             fields, tensors | {"history.lower": self.history.lower, "history.upper": self.history.upper}
         )
 
     @classmethod
-    def _restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+    def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         return cls(
             **{name: tensors[f"certificate.{name}"] for name in _FIGURES},
             history=History(tensors["history.lower"], tensors["history.upper"]),
-            ensemble=Ensemble._restored(fields, tensors),
+            ensemble=Ensemble.restored(fields, tensors),
             _costs=tensors["costs"],
         )
 

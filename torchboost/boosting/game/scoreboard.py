@@ -5,8 +5,7 @@ import weakref
 import torch
 from torch import Tensor
 
-from ...hypotheses.seam import Oracle
-from ...hypotheses.task import Task
+from ...hypotheses.seam import Search
 from ..models.ensemble import Ensemble
 from .certificate import Outcome, require_sound, verdict_of
 from .problems import Problems
@@ -16,9 +15,9 @@ from .result import BoostResult, History
 class Scoreboard:
     """It takes no outcome that fails its check. Bounds are kept in the user's units."""
 
-    def __init__(self, oracle: Oracle, task: Task, threshold: Tensor) -> None:
-        self._oracle = oracle
-        self._task = task
+    def __init__(self, search: Search, threshold: Tensor) -> None:
+        self._search = search
+        self._task = task = search.task
         self._threshold = threshold
         self._largest_cost = task.costs.amax((1, 2))
         self._rounds = torch.zeros_like(threshold, dtype=torch.int64)
@@ -36,7 +35,7 @@ class Scoreboard:
         """
         if self._latest is not None and self._latest() is outcome:
             return
-        require_sound(self._oracle, self._task.labels, problems, outcome)
+        require_sound(self._search, problems, outcome)
         self.record_unchecked(problems, outcome)
         self._latest = weakref.ref(outcome)
 
@@ -71,12 +70,12 @@ class Scoreboard:
         upper = batched(self._uppers[:, -1].clone())
         threshold = batched(self._threshold)
         ensemble = Ensemble(
-            _voters=self._oracle._voters(used, self._task.classes),
-            _ids=batched(ids),
-            _counts=batched(self._counts[:, :voters].contiguous()),
-            _costs=batched(self._task.costs),
-            _upper=upper.clone(),
-            _coding=self._task.coding,
+            voters=self._search.keep(used),
+            ids=batched(ids),
+            counts=batched(self._counts[:, :voters].contiguous()),
+            costs=batched(self._task.costs),
+            upper=upper.clone(),
+            coding=self._task.coding,
         )
         return BoostResult(
             verdict=verdict_of(lower, upper, threshold, batched(self._largest_cost)),

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...hypotheses.seam import Oracle
-from ...hypotheses.task import Task
+from ...hypotheses.seam import Search
 from ...runtime import memory as budgets
 from ...runtime.files import PathLike
 from ...runtime.inputs import require_integer, require_number
@@ -43,30 +42,28 @@ class Settings:
         return self.tol, "lp" if self.method == "lp" else "hedge", slack, self.working_set
 
 
-def memory_needed(
-    oracle: Oracle, problems: int, classes: int, slack: float, working_set: bool
-) -> budgets.Footprint:
-    """docs/scale.md has these as formulas."""
-    search = oracle._footprint(classes, working_set)
-    witnesses = 8 * problems * oracle.points
-    state = (34 if classes == 2 else 38) * oracle.points
-    capping = 48 * sum(oracle._by_point.share(oracle.points)) if slack else 0
-    return budgets.Footprint(search.shared + witnesses, search.each + state + capping)
+def memory_needed(search: Search, problems: int, has_slack: bool) -> budgets.Footprint:
+    """Return the bytes that a batch takes, and those of each problem in play. docs/scale.md has the formulas."""
+    shared, each = search.footprint()
+    witnesses = 8 * problems * search.points
+    state = (34 if search.task.classes == 2 else 38) * search.points
+    capping = 48 * sum(search.task.counts) if has_slack else 0
+    return budgets.Footprint(shared + witnesses, each + state + capping)
 
 
-def problems_at_a_time(oracle: Oracle, task: Task, settings: Settings, rounds: int) -> int:
-    """The size of the equal parts in which the batch is played."""
+def problems_at_a_time(search: Search, settings: Settings, rounds: int) -> int:
+    """Return the size of the equal parts in which the batch fits in memory."""
+    task = search.task
     problems = len(task.costs)
-    needed = memory_needed(
-        oracle, problems, task.classes, max(settings.slack, default=0), settings.working_set
-    )
+    shared, each = memory_needed(search, problems, any(settings.slack))
     available = budgets.budget(settings.memory, task.labels.device)
-    least = problems if oracle._costly else 1  # an outside learner's run is never split
-    with oracle._shards.together():
-        job = f"boosting {problems} cost setting(s) on {oracle.points:,} points"
-        advice = "raise memory=, pass fewer costs, or shard the data"
-        budgets.require(needed.shared + least * needed.each, available, job, advice)
-    fitting = (available - needed.shared) // (needed.each + _BYTES_PER_ROUND * rounds)
-    most = max(least, min(oracle._shards.share(fitting)))
+    least = problems if search.costly else 1  # an outside learner's run is never split
+    with search.shards.together():
+        job = f"boosting {problems} cost setting(s) on {search.points:,} points"
+        budgets.require(
+            shared + least * each, available, job, "raise memory=, pass fewer costs, or shard the data"
+        )
+    fitting = (available - shared) // (each + _BYTES_PER_ROUND * rounds)
+    most = max(least, min(search.shards.share(fitting)))
     parts = -(-problems // most)
     return -(-problems // parts)

@@ -12,8 +12,8 @@ from torchboost_kernels.vote.step import GRID
 from ...forest.binning import Binning
 from ...forest.trees import Forest
 from ...games.costs import as_costs, cheapest_labels, require_some_cost
-from ...hypotheses.binned_class import ForestVoters
-from ...hypotheses.questions import Voters
+from ...hypotheses.forest_voters import ForestVoters
+from ...hypotheses.seam import Voters
 from ...hypotheses.voters import label_names, listed, restored_voters
 from ...runtime import files
 from ...runtime.inputs import ArrayLike, Coding
@@ -55,18 +55,18 @@ class Vote(PickledAsFile):
     penalty: Tensor
     objective: Tensor
     gap: Tensor
-    _voters: Voters
-    _costs: Tensor  # [..., k, k]
-    _coding: Coding
-    _names: list[object] | None = None  # of the labels, if a classifier knows them
-    _positive: int = 1  # of two labels, the one that effects are about
+    voters: Voters
+    costs: Tensor  # [..., k, k]
+    coding: Coding
+    names: list[object] | None = None  # of the labels, if a classifier knows them
+    positive: int = 1  # of two labels, the one that effects are about
     converged: bool = True
 
-    _kind = "vote"
+    kind = "vote"
 
     def predict_proba(self, X: Any) -> Tensor:
         """The probabilities `[n, k]` of the labels, which do not depend on the costs."""
-        chances, _ = softmax(self._scores(X).T)
+        chances, _ = softmax(self.scores(X).T)
         return chances.T.contiguous()
 
     def predict(self, X: Any, costs: ArrayLike | None = None) -> Tensor:
@@ -74,7 +74,7 @@ class Vote(PickledAsFile):
 
         By default the costs are those given to `fit_vote`. Labels are coded as in training; ties go to the lowest.
         """
-        matrices = self._costs if costs is None else require_some_cost(as_costs(costs))
+        matrices = self.costs if costs is None else require_some_cost(as_costs(costs))
         if matrices.shape[-1] != len(self.intercept):
             raise ValueError(
                 f"costs has shape {list(matrices.shape)}, but the vote has {len(self.intercept)} classes"
@@ -83,22 +83,22 @@ class Vote(PickledAsFile):
         flat = matrices.to(chances.device).reshape(-1, *matrices.shape[-2:])
         step = max(1, 2**22 // max(1, chances.numel()))
         decisions = torch.cat([cheapest_labels(some, chances) for some in flat.split(step)])
-        return self._coding.decode(decisions.view(*matrices.shape[:-2], len(chances)))
+        return self.coding.decode(decisions.view(*matrices.shape[:-2], len(chances)))
 
     def describe(self, *, top: int | None = None, labels: Sequence[object] | None = None) -> str:
         """The intercepts, and the `top` voters with their weights. `labels` names the classes, in ascending order."""
-        names = label_names(self._names if labels is None else labels, self._coding, len(self.intercept))
+        names = label_names(self.names if labels is None else labels, self.coding, len(self.intercept))
         starts = [
             f"{start:7.3f}  always {name} (the intercept)"
             for start, name in zip(self.intercept.tolist(), names)
             if start
         ]
-        return "\n".join([*listed(self._voters, self.hypotheses, self.weights, names, top, "7.3f"), *starts])
+        return "\n".join([*listed(self.voters, self.hypotheses, self.weights, names, top, "7.3f"), *starts])
 
     @property
     def has_shapes(self) -> bool:
         """Whether it is a vote of stumps, whose scores are a sum over the features."""
-        return isinstance(self._voters, ForestVoters) and self._voters.forest.depth == 1
+        return isinstance(self.voters, ForestVoters) and self.voters.forest.depth == 1
 
     def shapes(self) -> dict[str | int, Shape]:
         """For a vote of stumps, each feature's step function, by its name or else its position.
@@ -125,9 +125,9 @@ class Vote(PickledAsFile):
         the second, or of a classifier's `pos_label`.
         """
         binning = self._binning()
-        labels = label_names(self._names, self._coding, len(self.intercept))
+        labels = label_names(self.names, self.coding, len(self.intercept))
         effects = [
-            Effect.of(shape, stumps, binning, feature, labels, self._positive)
+            Effect.of(shape, stumps, binning, feature, labels, self.positive)
             for feature, (shape, stumps) in enumerate(self._by_feature())
         ]
         if features is None:
@@ -139,7 +139,7 @@ class Vote(PickledAsFile):
 
     def save(self, path: files.PathLike) -> None:
         """Write a model file for `torchboost.load`. An interrupted save leaves the old file whole."""
-        files.write(path, files.Content(self._kind, *self._saved()))
+        files.write(path, files.Content(self.kind, *self.saved()))
 
     def __repr__(self) -> str:
         gap = f", gap {self.gap:.2g}" if self.gap.isfinite() else ""
@@ -150,48 +150,48 @@ class Vote(PickledAsFile):
         )
 
     def _binning(self) -> Binning:
-        if not isinstance(self._voters, ForestVoters) or not self.has_shapes:
+        if not isinstance(self.voters, ForestVoters) or not self.has_shapes:
             raise ValueError(
                 "only a vote of stumps has shapes, since only its scores are a sum over the features"
             )
-        return self._voters.binning
+        return self.voters.binning
 
     def _by_feature(self) -> Iterator[tuple[Shape, Forest]]:
         """Each feature's shape, and its stumps."""
-        assert isinstance(self._voters, ForestVoters)
-        binning = self._voters.binning
-        stumps = self._voters.trees(self.hypotheses).to("cpu")
+        assert isinstance(self.voters, ForestVoters)
+        binning = self.voters.binning
+        stumps = self.voters.trees(self.hypotheses).to("cpu")
         weights = self.weights.cpu()
         for feature in range(len(binning.edges)):
             own = stumps.features[:, 0] == feature
             yield shape_of(stumps[own], weights[own], len(self.intercept), binning, feature), stumps[own]
 
-    def _scores(self, X: Any) -> Tensor:
-        tally = self._voters.tally(X, self.hypotheses[None], self.weights[None], len(self.intercept))[0]
+    def scores(self, X: Any) -> Tensor:
+        tally = self.voters.tally(X, self.hypotheses[None], self.weights[None], len(self.intercept))[0]
         return tally + self.intercept.to(tally.device)
 
-    def _device(self) -> torch.device:
-        return self._costs.device
+    def home(self) -> torch.device:
+        return self.costs.device
 
-    def _saved(self) -> files.Saved:
-        voters = self._voters.saved()
-        names = self._names and [str(name) for name in self._names]
+    def saved(self) -> files.Saved:
+        voters = self.voters.saved()
+        names = self.names and [str(name) for name in self.names]
         fields = (
             voters.fields
-            | self._coding.saved()
-            | {"label_names": names, "positive": self._positive, "converged": self.converged}
+            | self.coding.saved()
+            | {"label_names": names, "positive": self.positive, "converged": self.converged}
         )
         figures = {name: getattr(self, name) for name in _FIGURES}
-        return files.Saved(fields, voters.tensors | figures | {"costs": self._costs})
+        return files.Saved(fields, voters.tensors | figures | {"costs": self.costs})
 
     @classmethod
-    def _restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+    def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         return cls(
             **{name: tensors[name] for name in _FIGURES},
-            _names=fields.get("label_names"),
-            _positive=fields.get("positive", 1),
-            converged=fields.get("converged", True),
-            _voters=restored_voters(fields, tensors),
-            _costs=tensors["costs"],
-            _coding=Coding.restored(fields),
+            names=fields["label_names"],
+            positive=fields["positive"],
+            converged=fields["converged"],
+            voters=restored_voters(fields, tensors),
+            costs=tensors["costs"],
+            coding=Coding.restored(fields),
         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...hypotheses.seam import Oracle
+from ...hypotheses.seam import Search
 from ...hypotheses.task import Task
 from ...runtime.cautions import DataWarning, warn
 from ...runtime.checkpoint import fingerprint
@@ -43,8 +43,7 @@ class Arguments(NamedTuple):
 
 
 def checked(
-    oracle: Oracle,
-    task: Task,
+    search: Search,
     *,
     penalty: float | None,
     max_voters: int | None,
@@ -53,7 +52,7 @@ def checked(
     folds: int | ArrayLike | None,
     tol: float,
 ) -> Arguments:
-    ranks, shards = oracle._shards, oracle._by_point
+    task, ranks, shards = search.task, search.shards, search.by_point
     with ranks.together():
         own_folds = _as_folds(folds, task.labels)
         weights = _as_weights(sample_weight, task.labels)

@@ -35,9 +35,9 @@ def calibrated(ensemble: Ensemble, shares: Tensor, labels: Tensor, weights: Tens
         penalty=unknown,
         objective=unknown,
         gap=unknown,
-        _voters=ensemble._voters,
-        _costs=ensemble._costs,
-        _coding=ensemble._coding,
+        voters=ensemble.voters,
+        costs=ensemble.costs,
+        coding=ensemble.coding,
     )
 
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 
 import torch
+from torch import Tensor
 
 from ...games.costs import require_some_cost
-from ...hypotheses.seam import Oracle, require_oracle
-from ...hypotheses.task import Task
+from ...hypotheses.seam import Oracle, Search
 from ...runtime import memory as budgets
 from ...runtime.cautions import UnfinishedWarning, warn
 from ...runtime.files import PathLike
@@ -17,12 +17,14 @@ from ..models.vote import Vote, on_grid
 from . import arguments
 from .admission import ColumnGeneration
 from .look_ahead import LookAhead
-from .old_checkpoints import logged_voters
+from .packed_basis import PackedBasis
 from .penalty import Choice, choose_penalty
 from .sample import Sample
 from .short_votes import ShortVotes
 from .solver import Solver, Start
 from .vote_player import Standing, VotePlayer
+
+_HINTS = 64  # that are taken from each such list
 
 
 def fit_vote(
@@ -72,19 +74,17 @@ def fit_vote(
             [0, 1],
             [1, 1]])
     """
-    task = require_oracle(hypotheses)._task(y, costs)
-    oracle = hypotheses._for_run(task)
-    with oracle._shards.together():
-        require_some_cost(task.batched_costs)
+    search = Search.of(hypotheses, y, costs)
+    with search.shards.together():
+        require_some_cost(search.task.batched_costs)
         rounds = require_integer(rounds, "rounds", 1)
-        budget = budgets.budget(memory, task.labels.device)
-    basis = oracle._basis(task, monotone)
-    oracle._shards.require_same(
+        budget = budgets.budget(memory, search.task.labels.device)
+    basis = search.basis(monotone) or PackedBasis(search)
+    search.shards.require_same(
         (rounds, basis.constraints, checkpoint is None), "rounds, monotone and checkpoint"
     )
     settings, sample, job = arguments.checked(
-        oracle,
-        task,
+        search,
         penalty=penalty,
         max_voters=max_voters,
         sample_weight=sample_weight,
@@ -92,10 +92,9 @@ def fit_vote(
         folds=folds,
         tol=tol,
     )
-    device = task.labels.device
-    short = None if settings.max_voters is None else ShortVotes(oracle, settings.max_voters, device)
-    look_ahead = LookAhead(oracle, device) if basis.needs_rows and not short else None
-    run = Run.of(oracle, task, job=(*job, *basis.constraints), checkpoint=checkpoint, progress=progress)
+    short = None if settings.max_voters is None else ShortVotes(search, settings.max_voters)
+    look_ahead = LookAhead(search) if basis.needs_rows and not short else None
+    run = Run.of(search, (*job, *basis.constraints), checkpoint=checkpoint, progress=progress)
 
     def generation(fits: int, start: Start, stage: str) -> ColumnGeneration:
         solver = Solver(basis, sample, fits, start, run.memo, budget, every_probability=short is not None)
@@ -106,28 +105,40 @@ def fit_vote(
         if settings.penalty is None:
             fits = len(sample.masses)
             choice = choose_penalty(
-                run, generation(fits, start, f"path of {fits}"), rounds, exact=oracle.exact
+                run, generation(fits, start, f"path of {fits}"), rounds, exact=search.exact
             )
         else:
             choice = Choice(settings.penalty, settled=True, start=start, stage="fit")
 
         run.say("fitting the vote")
-        start = choice.start if short else choice.start.with_idle_voters(logged_voters(run, oracle, task))
+        start = choice.start
+        if not short:
+            start = start.with_idle_voters(_hinted_voters(run, search))
         player = VotePlayer(
-            generation(1, start, choice.stage), choice.penalty, settings.tol, exact=oracle.exact
+            generation(1, start, choice.stage), choice.penalty, settings.tol, exact=search.exact
         )
         standing = run.play(player, rounds)
 
     converged = choice.settled and standing.state == "converged"
-    vote = _as_vote(oracle, task, standing, choice.penalty, sample, converged=converged)
+    vote = _as_vote(search, standing, choice.penalty, sample, converged=converged)
     if not run.stopped:
         _warn_if_unfinished(standing, settings.tol)
     return run.deliver(vote)
 
 
-def _as_vote(
-    oracle: Oracle, task: Task, standing: Standing, penalty: float, sample: Sample, *, converged: bool
-) -> Vote:
+def _hinted_voters(run: Run, search: Search) -> Tensor:
+    """Return the hypotheses that the checkpoint lists as good voters to start from, if it lists any."""
+    found = [search.task.labels.new_empty(0, dtype=torch.int64)]
+    for turn in run.recalled("voters"):
+        unused = search.task.costs.new_zeros(
+            1, search.points, search.task.classes
+        )  # the log gives the answer
+        found.append(search.best(unused, turn=turn).ids[0, :_HINTS])
+    return torch.cat(found)
+
+
+def _as_vote(search: Search, standing: Standing, penalty: float, sample: Sample, *, converged: bool) -> Vote:
+    task = search.task
     ids, all_weights = standing.vote
     intercept, weights = on_grid(all_weights).split([len(all_weights) - len(ids), len(ids)])
     if task.classes == 2:
@@ -141,11 +152,11 @@ def _as_vote(
         intercept=intercept.masked_fill(sample.prior == 0, -math.inf),
         penalty=task.costs.new_tensor(penalty),
         objective=task.costs.new_tensor(standing.objective),
-        gap=task.costs.new_tensor(max(standing.objective - standing.lower, 0) if oracle.exact else math.inf),
+        gap=task.costs.new_tensor(max(standing.objective - standing.lower, 0) if search.exact else math.inf),
         converged=converged,
-        _voters=oracle._voters(ids, task.classes),
-        _costs=task.batched_costs,
-        _coding=task.coding,
+        voters=search.keep(ids),
+        costs=task.batched_costs,
+        coding=task.coding,
     )
 
 

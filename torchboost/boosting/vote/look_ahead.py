@@ -13,11 +13,10 @@ from torch import Tensor
 
 from ...hypotheses import dice
 from ...hypotheses.basis import Candidates, by_label
-from ...hypotheses.covariance import Covariances
-from ...hypotheses.seam import Oracle
-from ...runtime.memo import Turn
+from ...hypotheses.seam import Search
 from ...runtime.sums import ordered_sum
 from ..models.vote import on_grid
+from .covariance import Covariances
 from .solver import Solver
 
 _STEPPED = 32  # of a search's candidates, the best first
@@ -33,10 +32,9 @@ class Finds(NamedTuple):
 
 
 class LookAhead:
-    def __init__(self, oracle: Oracle, device: torch.device) -> None:
-        self._oracle = oracle
-        self._covariances = Covariances(oracle.points, oracle._by_point, device)
-        self._searches = 0
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self._covariances = Covariances(search)
 
     def search_on(self, solver: Solver, found: Candidates, penalty: float, stage: str) -> Finds:
         """Step and search in turn, from what the round's first search `found`, until the vote has enough."""
@@ -50,12 +48,11 @@ class LookAhead:
         while True:
             ids = found.ids[:, :count]
             steps, change = self._step(ids, found.edges[:, :count] - penalty, curvature, sample.classes)
-            finds.append((ids, steps > 0, -self._oracle._total_losses(ids[:, 0], losses)))
+            finds.append((ids, steps > 0, -self._search.totals(ids[:, 0], losses)))
             if len(finds) == searches or not steps.any():
                 return Finds(*(torch.stack(part, 1) for part in zip(*finds)))
             gradient += change.mul_(curvature)
-            self._searches += 1
-            turn = Turn(f"{stage}: further search", tuple(range(len(gradient))), self._searches)
+            turn = self._search.turn(f"{stage}: further search", len(gradient))
             found = solver.search(count, turn, gradient)
 
     def _step(self, ids: Tensor, excess: Tensor, curvature: Tensor, classes: int) -> tuple[Tensor, Tensor]:
@@ -63,7 +60,7 @@ class LookAhead:
 
         Returns their weights, and the change `[F, K, N]` in the scores once the intercepts have made up for it.
         """
-        predictions = self._oracle._labels(ids.flatten(), classes).unflatten(0, ids.shape)
+        predictions = self._search.labels(ids.flatten()).unflatten(0, ids.shape)
         metrics = [
             self._covariances.metric(own.unbind(), own_curvature, len(own))
             for own, own_curvature in zip(predictions, curvature)

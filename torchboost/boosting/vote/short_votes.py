@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from ...hypotheses.basis import Candidates
-from ...hypotheses.covariance import Covariances
-from ...hypotheses.seam import Oracle
+from ...hypotheses.seam import Search
+from .covariance import Covariances
 from .solver import Solver
 
 _MOST_COMPARED = 128  # of the voters, the heaviest first, whose weights are taken to adjust to a newcomer
@@ -14,10 +14,10 @@ _TIE = 1e-6  # gains this close, relatively, differ only by the linear solver's 
 
 
 class ShortVotes:
-    def __init__(self, oracle: Oracle, max_voters: int, device: torch.device) -> None:
-        self._oracle = oracle
+    def __init__(self, search: Search, max_voters: int) -> None:
+        self._search = search
         self._max_voters = max_voters
-        self._covariances = Covariances(oracle.points, oracle._by_point, device)
+        self._covariances = Covariances(search)
 
     def have_room(self, solver: Solver) -> Tensor:
         """Whether each fit `[F]` may take another voter."""
@@ -30,9 +30,7 @@ class ShortVotes:
             weights, order = solver.weights[fit, solver.outputs :].sort(descending=True, stable=True)
             voters = solver.ids[order[weights > 0][:_MOST_COMPARED]]
             index = eligible[fit].nonzero()[:_MOST_CANDIDATES, 0]
-            predictions = self._oracle._labels(
-                torch.cat([voters, found.ids[fit, index]]), solver.sample.classes
-            )
+            predictions = self._search.labels(torch.cat([voters, found.ids[fit, index]]))
             curvature = solver.sample.curvature(solver.probabilities[fit], fit)
             gram = self._covariances.metric(predictions.unbind(), curvature, len(predictions)).gram.cpu()
 

@@ -106,7 +106,7 @@ class Solver:
         if by_row is None and self._basis.needs_rows:
             by_row = self.sample.residuals(self.probabilities)
         by_code = self._sums.movedim(4, 1).flatten(0, 1)[: len(self._masses)]
-        return self._basis.search(Gradient(by_code, self._masses, by_row), count, self._memo, turn)
+        return self._basis.search(Gradient(by_code, self._masses, by_row), count, turn)
 
     def admit(self, ids: Tensor, chosen: Tensor, penalty: float, *, keep_idle: bool) -> None:
         """Let each fit use the `chosen [F, c]` of its `ids [F, c]`, and drop the voters that no fit wants."""

@@ -14,7 +14,7 @@ from ...boosting.models.vote import Vote
 from ...boosting.vote.log_loss import mean_log_loss
 from ...forest.binning import Binning
 from ...forest.trees import Forest, Test
-from ...hypotheses.binned_class import RuleVoters
+from ...hypotheses.forest_voters import RuleVoters
 from ...runtime.sampling import scrambled
 from ...runtime.shards import Shards
 from ...runtime.sums import exact_sum
@@ -30,7 +30,7 @@ class _Cover(NamedTuple):
 
 def as_scorecard(vote: Vote, rows: Rows, fitted_bins: Tensor, shards: Shards, searched: int) -> Scorecard:
     """`rows` are the training rows. The vote was fitted on their `fitted_bins`, which may be cross-fitted."""
-    voters = vote._voters
+    voters = vote.voters
     assert isinstance(voters, RuleVoters)
     classes = len(vote.intercept)
     draft = _Draft(voters.binning, rows, classes, shards)
@@ -80,7 +80,7 @@ class _Draft:
         self._labels = torch.eye(classes, dtype=torch.float64)
         self._mean = torch.zeros(classes, dtype=torch.float64)  # of the voters' scores, before rounding
         self._rules: dict[int, tuple[Sequence[Test], _Cover]] = {}  # these two are keyed by the cover's mark
-        self._scores: dict[int, Tensor] = {}
+        self.scores: dict[int, Tensor] = {}
 
     def add(self, tests: Sequence[Test], inside: int, outside: int, weight: float) -> None:
         """A voter that gives the label `inside` where the tests hold, and `outside` elsewhere."""
@@ -92,10 +92,10 @@ class _Draft:
         points = step * round(POINTS * weight / step)
         self.weight += points / POINTS
         opposite = self.everyone.mark - cover.mark
-        if opposite in self._scores:
-            self._scores[opposite] -= points * swing
-        elif cover.mark in self._scores:
-            self._scores[cover.mark] += points * swing
+        if opposite in self.scores:
+            self.scores[opposite] -= points * swing
+        elif cover.mark in self.scores:
+            self.scores[cover.mark] += points * swing
         elif len(tests) == 1 and self._share(cover) > 0.5:  # fewer rows have to add its opposite
             self._open([Test(tests[0].split, not tests[0].right)], -points * swing)
         elif cover.mark and opposite:
@@ -104,7 +104,7 @@ class _Draft:
     def lines(self) -> list[Line]:
         """Those with any points, the most telling first."""
         lines = [
-            Line(tests, self._for_the_card(self._scores[mark]).long().tolist(), cover.masses.tolist())
+            Line(tests, self._for_the_card(self.scores[mark]).long().tolist(), cover.masses.tolist())
             for mark, (tests, cover) in self._rules.items()
         ]
         whole_mass = float(self.everyone.masses.sum())
@@ -114,7 +114,7 @@ class _Draft:
         """The starting points that keep the mean score where the vote has it."""
         start = POINTS * intercept + self._mean
         for mark, (_, cover) in self._rules.items():
-            start -= self._share(cover) * self._scores[mark]
+            start -= self._share(cover) * self.scores[mark]
         if self.outputs > 1:
             start -= start.max().clone()
         return self._for_the_card(start).round() + 0.0
@@ -122,7 +122,7 @@ class _Draft:
     def _open(self, tests: Sequence[Test], scores: Tensor) -> None:
         cover = self._cover(tests)
         self._rules[cover.mark] = [self._plainly(test) for test in tests], cover
-        self._scores[cover.mark] = scores
+        self.scores[cover.mark] = scores
 
     def _plainly(self, test: Test) -> Test:
         """If training saw no blank in its column, a test treats blanks in the way that takes the fewest words."""

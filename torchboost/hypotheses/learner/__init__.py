@@ -1,1 +1,5 @@
 """Outside learners as a class of hypotheses."""
+
+from ...runtime.migrations.pickles import old_names
+
+__getattr__ = old_names(__name__)  # for the pickles of earlier releases

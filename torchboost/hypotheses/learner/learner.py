@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,11 +13,10 @@ from torch import Tensor
 from ...games.costs import zero_one
 from ...runtime.files import Saved
 from ...runtime.inputs import ArrayLike, Coding, member, require_integer, require_number
-from ...runtime.memo import Memo
 from ...runtime.memory import Footprint
 from ...runtime.pickling import NotSaveable
-from ..questions import Question, Reply, Responder
-from ..seam import Oracle, as_ids, as_losses
+from ..built_in import as_ids, as_losses
+from ..seam import Oracle, Question, Reply, Search
 from ..task import Task
 from .predictors import Predictor, as_dice, fit_classifier, one_hot, row_count
 
@@ -58,8 +57,6 @@ class WeakLearner(Oracle):
     tensor(True)
     """
 
-    _costly = True
-
     def __init__(
         self, learner: Any, X: Any, *, guarantee: float | None = None, resample: bool = False, seed: int = 0
     ) -> None:
@@ -92,8 +89,8 @@ class WeakLearner(Oracle):
         first = len(self._predictors)
         for own in values:
             least, cheapest = own.min(1)
-            stakes = (own - least[:, None]).sum(1)
-            q = stakes / stakes.sum() if stakes.any() else torch.full_like(stakes, 1 / len(stakes))
+            regrets = (own - least[:, None]).sum(1)
+            q = regrets / regrets.sum() if regrets.any() else torch.full_like(regrets, 1 / len(regrets))
             predictor = self._fit(cheapest.byte(), q, zero_one(classes, q.device), self._generator)
             self._predictors.append(_hardened(predictor, classes))
         return torch.arange(first, len(self._predictors), device=self._device)
@@ -105,41 +102,16 @@ class WeakLearner(Oracle):
         rows = [self._predictors[index](features).argmax(1) for index in chosen]
         return torch.stack(rows) if rows else torch.empty(0, row_count(features), dtype=torch.int64)
 
+    def bind(self, task: Task) -> "LearnerSearch":
+        return LearnerSearch(self, task)
+
     def __repr__(self) -> str:
         return f"WeakLearner({self._learner!r}, {self.points} rows)"
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        if "points" not in state:  # a pickle from the time of format 1
-            self.points = row_count(self._X)
-            self._start(Coding())
 
     def _start(self, coding: Coding) -> None:
         self._coding = coding
         self._predictors: list[Predictor] = []  # by id
         self._generator = np.random.default_rng(self._seed)
-
-    def _for_run(self, task: Task) -> Self:
-        learner = copy.copy(self)
-        learner._start(task.coding)
-        return learner
-
-    def _responder(self, task: Task, memo: Memo, working_set: bool) -> "LearnerResponder":
-        return LearnerResponder(self, task)
-
-    def _tally(self, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
-        return self._voters(ids, classes).tally(self._X, ids[None], counts[None], classes)[0].T
-
-    def _voters(self, ids: Tensor, classes: int) -> "LearnerVoters":
-        return LearnerVoters({index: self._predictors[index] for index in ids.tolist()})
-
-    def _footprint(self, classes: int, working_set: bool) -> Footprint:
-        return Footprint(shared=0, each=(16 * classes + 32) * self.points)
-
-    def _digest(self, task: Task) -> tuple[object, ...]:
-        raise ValueError(
-            "a run with a WeakLearner cannot have a checkpoint, because outside learners cannot be saved"
-        )
 
     def _fit(self, labels: Tensor, q: Tensor, costs: Tensor, generator: np.random.Generator) -> Predictor:
         if self._is_classifier:
@@ -173,20 +145,40 @@ class Learnt(NamedTuple):
     dice: Tensor
 
 
-class LearnerResponder(Responder):
+class LearnerSearch(Search):
     """Calls the learner once a round for each problem. A subclass may hold it to more, in `answer`."""
 
+    hypotheses: WeakLearner
+    costly = True
     signed = False
 
     def __init__(self, learner: WeakLearner, task: Task) -> None:
-        self.learner = learner
-        self.task = task
+        super().__init__(copy.copy(learner), task)
         self.calls = 0
         self._rounds: Counter[int] = Counter()  # by problem
         self._generators: dict[int, np.random.Generator] = {}
+        self.forget()
+
+    def forget(self) -> None:
+        """Start again with no hypotheses."""
+        self.hypotheses._start(self.task.coding)
+
+    def tally(self, ids: Tensor, counts: Tensor) -> Tensor:
+        return self.keep(ids).tally(self.hypotheses._X, ids[None], counts[None], self.task.classes)[0].T
+
+    def keep(self, ids: Tensor) -> "LearnerVoters":
+        return LearnerVoters({index: self.hypotheses._predictors[index] for index in ids.tolist()})
+
+    def footprint(self) -> Footprint:
+        return Footprint(shared=0, each=(16 * self.task.classes + 32) * self.points)
+
+    def digest(self) -> tuple[object, ...]:
+        raise ValueError(
+            "a run with a WeakLearner cannot have a checkpoint, because outside learners cannot be saved"
+        )
 
     def respond(self, question: Question) -> Reply:
-        predictors = self.learner._predictors
+        predictors = self.hypotheses._predictors
         first = len(predictors)
         dice = []
         for problem, weights, costs in zip(question.turn.problems, question.weights, question.stated_costs):
@@ -205,7 +197,7 @@ class LearnerResponder(Responder):
         """The round's hypothesis."""
         learnt = self.call(problem, q, costs)
         loss = float((self.confusion(q, learnt.dice) * costs).sum())
-        promised = self.learner._guarantee
+        promised = self.hypotheses._guarantee
         if promised is not None and loss > promised + ALLOWANCE * float(costs.max()):
             raise self.failure(
                 problem, f"broke its guarantee: it promised a cost of {promised:g} and had {loss:.6g}"
@@ -214,10 +206,10 @@ class LearnerResponder(Responder):
 
     def call(self, problem: int, q: Tensor, costs: Tensor) -> Learnt:
         self.calls += 1
-        generator = self._generators.setdefault(problem, np.random.default_rng(self.learner._seed))
+        generator = self._generators.setdefault(problem, np.random.default_rng(self.hypotheses._seed))
         try:
-            predictor = self.learner._fit(self.task.labels, q, costs, generator)
-            return Learnt(predictor, predictor(self.learner._X).to(q.device))
+            predictor = self.hypotheses._fit(self.task.labels, q, costs, generator)
+            return Learnt(predictor, predictor(self.hypotheses._X).to(q.device))
         except Exception as error:
             raise self.failure(problem, f"failed with {type(error).__name__}: {error}") from error
 
@@ -233,7 +225,7 @@ class LearnerResponder(Responder):
 
     def _require_fresh_models(self, problem: int) -> None:
         """A learner that refits one shared model would otherwise play on, with votes that it no longer has."""
-        now = self._first.predictor(self.learner._X).to(self._first.dice)
+        now = self._first.predictor(self.hypotheses._X).to(self._first.dice)
         if not torch.allclose(now, self._first.dice, atol=1e-5):
             raise self.failure(
                 problem, "changed an earlier predictor's answers; each call must fit a fresh model"

@@ -12,8 +12,8 @@ from torch import Tensor
 from ...runtime import files
 from ...runtime.inputs import ArrayLike, as_codes, as_tensor
 from .. import dice
-from ..matrix import MistakeMatrix
-from ..seam import Oracle, as_ids
+from ..built_in import as_ids
+from ..matrix import Numbered
 from ..task import Task
 from .sparse_rows import SparseRows, is_sparse
 
@@ -21,10 +21,9 @@ _TRANSPOSE = "A pool has a row for each hypothesis, so transpose a table that ha
 _ENTRIES = 2**22  # of the voters' predictions that are unpacked at a time
 
 
-class Listed(Oracle):
+class Listed(Numbered):
     """A class that is given by its predictions."""
 
-    _device: torch.device
     _total: int  # of the hypotheses on all ranks
     _names: list[str] | None = None
 
@@ -33,21 +32,18 @@ class Listed(Oracle):
         """`[H, N]`, counting the hypotheses of all ranks."""
         return torch.Size([self._total, self.points])
 
-    @abstractmethod
-    def mistakes(self, y: ArrayLike, costs: ArrayLike | None = None) -> MistakeMatrix: ...
-
     def describe(self, id: int) -> str:
         """One hypothesis's name, or its number if the pool has no names."""
         (number,) = as_ids([id], self._total, None).tolist()
         return super().describe(number) if self._names is None else self._names[number]
 
-    def _task(self, y: ArrayLike, costs: ArrayLike | None, name: str = "costs") -> Task:
+    def _checked_task(self, y: ArrayLike, costs: ArrayLike | None, name: str) -> Task:
         with self._shards.together():
             if as_tensor(y, "y").shape == (self._total,) != (self.points,):
                 raise ValueError(
                     f"y has shape [{self._total}]; expected [{self.points}], one label for each point. {_TRANSPOSE}"
                 )
-        task = super()._task(y, costs, name)
+        task = super()._checked_task(y, costs, name)
         if (
             len(task.counts) > self._classes
             and not task.counts[0]
@@ -156,8 +152,8 @@ class PoolVoters:
 
     @classmethod
     def restored(cls, fields: dict[str, Any]) -> Self:
-        names = fields.get("names")
-        return cls(fields["size"], None if names is None else dict(names), fields.get("faces"))
+        names = fields["names"]
+        return cls(fields["size"], None if names is None else dict(names), fields["faces"])
 
     def _from_pool(self, pool: Listed, wanted: Tensor) -> NewPoints:
         if self.names is None or pool._names is None:

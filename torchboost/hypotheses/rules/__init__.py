@@ -1,1 +1,5 @@
 """Every rule of a few threshold tests on a table."""
+
+from ...runtime.migrations.pickles import old_names
+
+__getattr__ = old_names(__name__)  # for the pickles of earlier releases

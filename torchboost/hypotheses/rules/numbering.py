@@ -12,14 +12,14 @@ from ...forest.trees import Forest
 from ..joint import by_feature, lists_of
 
 
-class Chapter(NamedTuple):
+class Lists(NamedTuple):
     """The rules of one number of tests."""
 
     features: Tensor  # [P, tests]: every list of features that does not descend
     firsts: Tensor  # [P]: how many ways to choose the tests come before each list, in the whole book
 
 
-class RuleBook:
+class Numbering:
     """The k constants come first, then the rules of one test, and so on. So the lowest id has the fewest tests.
 
     Within a list of features, `torchboost_kernels.rules.search.reference` gives the order.
@@ -28,18 +28,18 @@ class RuleBook:
     def __init__(self, splits: Tensor, features: int, width: int, tests: int) -> None:
         self.cuts = by_feature(splits, features, width)
         counts = self.cuts.starts.diff()
-        self.chapters: list[Chapter] = []
+        self.by_size: list[Lists] = []
         self.choices = 0  # of the tests of a rule
         for size in range(1, tests + 1):
             lists = lists_of(self.cuts, size)
             sizes = (2 * counts[lists]).prod(1)
             firsts = self.choices + sizes.cumsum(0) - sizes
-            self.chapters.append(Chapter(lists, firsts))
+            self.by_size.append(Lists(lists, firsts))
             self.choices += int(sizes.sum())
 
     @property
     def lists(self) -> int:
-        return sum(len(chapter.firsts) for chapter in self.chapters)
+        return sum(len(chapter.firsts) for chapter in self.by_size)
 
     def count(self, classes: int) -> int:
         return classes + self.choices * classes * (classes - 1)
@@ -57,7 +57,7 @@ class RuleBook:
         inner = torch.where(ids < classes, ids, inner)
         tests = self._tests(torch.where(ids < classes, -1, rank // (classes * (classes - 1))))
 
-        leaves = 2 ** len(self.chapters)
+        leaves = 2 ** len(self.by_size)
         splits = self.cuts.splits.new_zeros(len(ids), leaves - 1, 3)
         splits[..., 1] = NO_SPLIT
         rule = torch.arange(len(ids), device=ids.device)
@@ -74,8 +74,8 @@ class RuleBook:
 
     def _tests(self, choices: Tensor) -> Tensor:
         """`[n, tests]`: twice the row of each test's cut, plus its side, and then -1. The choice -1 has no test."""
-        tests = choices.new_full((len(choices), len(self.chapters)), -1)
-        for chapter in self.chapters:  # a later one overwrites what an earlier made of its choices
+        tests = choices.new_full((len(choices), len(self.by_size)), -1)
+        for chapter in self.by_size:  # a later one overwrites what an earlier made of its choices
             place = torch.searchsorted(chapter.firsts, choices, right=True) - 1
             rest = choices - chapter.firsts[place]
             for position in reversed(range(chapter.features.shape[1])):

@@ -8,7 +8,7 @@ from torchboost_kernels.stumps.histogram import histogram
 from torchboost_kernels.stumps.search import decode, encode
 from torchboost_kernels.vote.step import LARGEST_BLOCK, Metric
 
-from ...runtime.memo import Memo, Turn
+from ...runtime.memo import Turn
 from ...runtime.shards import Shards
 from ..basis import Candidates, Encoding, Gradient, by_label, label_effects, outputs_of, step_functions
 
@@ -84,7 +84,7 @@ class StumpBasis:
         gram[voters, voters - starts[block]] += _LEAST_VARIANCE * totals.max()
         return Metric(starts, gram, effects[left] + rise * share, totals)
 
-    def search(self, gradient: Gradient, count: int, memo: Memo, turn: Turn) -> Candidates:
+    def search(self, gradient: Gradient, count: int, turn: Turn) -> Candidates:
         """Offer the best rising stump and the best falling stump of each stretch of cuts, the best first."""
         running = gradient.by_code.cumsum(3).flatten(2)
         fits, outputs, _ = running.shape

@@ -31,7 +31,7 @@ class Optimal(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TreeSearch:
+class TreeScan:
     bins: Tensor
     cuts: Cuts
     features: Tensor  # [D, 1]: those with a cut

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from torchboost_kernels.vote.step import Metric
 
-from ..runtime.sampling import scrambled
-from ..runtime.shards import Shards
-from ..runtime.sums import exact_sum
+from ...hypotheses.seam import Search
+from ...runtime.sampling import scrambled
+from ...runtime.sums import exact_sum
 
 _SAMPLE = 4096  # rows, over all outputs
 _LEAST_SAMPLE = 512  # for each output
@@ -22,9 +22,10 @@ _DAMPING = 0.3  # of one sampled row, so that a direction which the sample misse
 
 
 class Covariances:
-    """Estimates for this rank's `points` rows. Each row has a fixed draw, which decides whether it is sampled."""
+    """Estimates for a search's points. Each row has a fixed draw, which decides whether it is sampled."""
 
-    def __init__(self, points: int, shards: Shards, device: torch.device) -> None:
+    def __init__(self, search: Search) -> None:
+        shards, points, device = search.by_point, search.points, search.task.labels.device
         positions = shards.before(points) + torch.arange(points, device=device)
         self._draws = (scrambled(positions, 0).double() + 0.5) / 2**31
         self._shards = shards

@@ -9,17 +9,8 @@ from typing import Any, NamedTuple
 
 import highspy
 import numpy as np
-import torch
 from numpy import ndarray
 from scipy import sparse
-from torch import Tensor
-
-from ...hypotheses.stumps.stumps import Stumps
-from ...runtime.memo import Answer, Memo, Turn
-from .certificate import Outcome, lower_bounds, upper_bounds
-from .lp_player import as_witness
-from .problems import Problems
-from .separation import stump_ballots
 
 
 class Unsolved(Exception):
@@ -38,41 +29,29 @@ class _Columns(NamedTuple):
     excesses: Any  # except by these, if there is slack
 
 
-def solve_stump_program(
-    stumps: Stumps, labels: Tensor, problem: Problems, memo: Memo, cancelled: Callable[[], bool]
-) -> Outcome:
-    """One problem's optimum. The bounds are computed from its vote and its witness, not taken from HiGHS."""
+def solve(
+    bins: ndarray,
+    cuts: ndarray,
+    rows_in_bin: ndarray,
+    labels: ndarray,
+    *,
+    costs: list[list[float]],
+    slack: float,
+    cancelled: Callable[[], bool],
+) -> tuple[ndarray, ndarray]:
+    """Return the weights of the constants, the rising stumps and the falling ones, and the points' prices.
 
-    def search() -> Answer:
-        weights, prices = _solve(_program(stumps, labels, problem), cancelled)
-        kept = weights[: stumps._count(2)], prices[: len(labels)]
-        return tuple(torch.from_numpy(part).to(labels.device)[None] for part in kept)
-
-    weights, prices = memo(Turn("program", problem.numbers, 1), search)
-    cuts = len(stumps._cuts)
-    ballots = stump_ballots(*weights[0].clamp(min=0).split([2, cuts, cuts]))
-    witness = as_witness(prices[0], problem.slack[0])[None]
-    return Outcome(
-        ballots=ballots,
-        witness=witness,
-        rounds=ballots.ids.new_ones(1),
-        lowers=lower_bounds(stumps, labels, problem.costs, witness)[None],
-        uppers=upper_bounds(stumps, labels, problem, ballots)[None],
-    )
-
-
-def _program(stumps: Stumps, labels: Tensor, problem: Problems) -> highspy.HighsLp:
-    """Minimise the level, plus the excesses over the number of rows given up, in units of the threshold."""
-    occupied = stumps._rows_in_bin.cpu().numpy() > 0
+    It minimises the level, plus the excesses over the number of rows given up, in units of the threshold.
+    """
+    occupied = rows_in_bin > 0
     cell_of = occupied.cumsum().reshape(occupied.shape) - 1
-    bins = stumps._bins.cpu().numpy()
     features, points = bins.shape
-    given_up = problem.slack[0] * points
+    given_up = slack * points
     excesses = points if given_up > 1 else 0
 
     # A negative row scores fp * share, and a positive row fn * (1 - share).
-    (_, miss), (alarm, _) = (problem.costs[0] / problem.threshold).tolist()
-    positive = labels.cpu().numpy() > 0
+    (_, miss), (alarm, _) = costs
+    positive = labels > 0
     slopes = np.where(positive, -miss, alarm)
     cells = np.take_along_axis(cell_of, bins, 1).T.ravel()
     scores = _Columns(
@@ -86,8 +65,8 @@ def _program(stumps: Stumps, labels: Tensor, problem: Problems) -> highspy.Highs
         level=-np.ones((points, 1)),
         excesses=-sparse.eye_array(points).tocsc()[:, :excesses],
     )
-    differences, steps = _steps(stumps._cuts.cpu().numpy(), occupied, cell_of)
-    ones = np.ones((1, len(stumps._cuts)))
+    differences, steps = _steps(cuts, occupied, cell_of)
+    ones = np.ones((1, len(cuts)))
     heights = _Columns(None, -steps, steps, differences, None, None, None)
     base = _Columns([[0, -1]], None, -ones, None, [[1]], None, None)
     whole_vote = _Columns([[1, 1]], ones, ones, None, None, None, None)
@@ -97,7 +76,7 @@ def _program(stumps: Stumps, labels: Tensor, problem: Problems) -> highspy.Highs
         format="csc",
     )
 
-    weights = stumps._count(2)
+    weights = 2 + 2 * len(cuts)
     free = occupied.sum() + 2  # the heights, the base and the level
     equalities = np.append(np.zeros(occupied.sum() + 1), 1)
     program = highspy.HighsLp()
@@ -112,7 +91,8 @@ def _program(stumps: Stumps, labels: Tensor, problem: Problems) -> highspy.Highs
     program.a_matrix_.start_ = matrix.indptr
     program.a_matrix_.index_ = matrix.indices
     program.a_matrix_.value_ = matrix.data
-    return program
+    variables, prices = _solve(program, cancelled)
+    return variables[:weights], prices[:points]
 
 
 def _steps(cuts: ndarray, occupied: ndarray, cell_of: ndarray) -> tuple[Any, Any]:
@@ -130,10 +110,8 @@ def _steps(cuts: ndarray, occupied: ndarray, cell_of: ndarray) -> tuple[Any, Any
 
     cut_feature, threshold, missing_right = cuts.T
     after = cell_of[cut_feature, threshold] + 1
-    is_real = (
-        feature[after.clip(max=count - 1)] == cut_feature
-    )  # a constant table has a cut with nothing after
-    is_real &= after < count
+    # A constant table has a cut with nothing after it.
+    is_real = (feature[after.clip(max=count - 1)] == cut_feature) & (after < count)
     moves_missing = (missing_right > 0) & occupied[cut_feature, 0]
     rows = np.append(after[is_real], cell_of[cut_feature, 0][moves_missing])
     columns = np.append(np.flatnonzero(is_real), np.flatnonzero(moves_missing))

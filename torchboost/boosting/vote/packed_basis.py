@@ -1,37 +1,19 @@
 """Any class in `fit_vote`: the active voters' predictions are packed into bytes, eight binary voters to a byte."""
 
-from typing import Protocol
-
 import torch
 from torch import Tensor
 
 from torchboost_kernels.vote.step import Metric
 
-from ..runtime.memo import Memo, Turn
-from ..runtime.memory import Footprint
-from ..runtime.shards import Shards
-from .basis import Candidates, Encoding, Gradient, as_jumps, by_label, outputs_of, step_functions
+from ...hypotheses.basis import Candidates, Encoding, Gradient, as_jumps, by_label, outputs_of, step_functions
+from ...hypotheses.seam import Search
+from ...runtime.memo import Turn
 from .covariance import Covariances
-from .questions import Shortlist
 
+_MOST_CANDIDATES = 512  # of one search
 _BLOCK = 128  # voters whose covariances are estimated together
 _DIGIT_BITS = 7
 _DIGITS = 4  # hold a die's probability exactly: it is a multiple of 2**-24, from 0 to 1
-
-
-class Packable(Protocol):
-    """What packing needs of an `Oracle`."""
-
-    points: int
-    _by_point: Shards
-
-    def _shortlist(self, losses: Tensor, memo: Memo, turn: Turn) -> Shortlist: ...
-
-    def _labels(self, ids: Tensor, classes: int) -> Tensor: ...
-
-    def _bytes_a_prediction(self, classes: int) -> int: ...
-
-    def _footprint(self, classes: int, working_set: bool) -> Footprint: ...
 
 
 class PackedBasis:
@@ -40,38 +22,40 @@ class PackedBasis:
     needs_rows = True
     constraints: tuple[int, ...] = ()
 
-    def __init__(self, oracle: Packable, classes: int, device: torch.device) -> None:
-        self._oracle = oracle
-        self._classes = classes
-        self._covariances = Covariances(oracle.points, oracle._by_point, device)
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self._classes = search.task.classes
+        self._covariances = Covariances(search)
         self._predictions: dict[int, Tensor] = {}  # of the active voters, in order: labels [N] or dice [N, k]
 
     def encode(self, ids: Tensor) -> Encoding:
         known = self._predictions
         new = [id for id in ids.tolist() if id not in known]
         for some in ids.new_tensor(new).split(_BLOCK) if new else ():
-            known.update(zip(some.tolist(), map(Tensor.clone, self._oracle._labels(some, self._classes))))
+            known.update(zip(some.tolist(), map(Tensor.clone, self._search.labels(some))))
         self._predictions = {id: known[id] for id in ids.tolist()}
 
         predictions = list(self._predictions.values())
         if predictions and predictions[0].ndim == 2:
             return _encode_dice(torch.stack(predictions))
-        return _encode_labels(predictions, self._classes, self._oracle.points, ids.device)
+        return _encode_labels(predictions, self._classes, self._search.points, ids.device)
 
     def metric(self, curvature: Tensor) -> Metric:
         return self._covariances.metric(list(self._predictions.values()), curvature, _BLOCK)
 
-    def search(self, gradient: Gradient, count: int, memo: Memo, turn: Turn) -> Candidates:
+    def search(self, gradient: Gradient, count: int, turn: Turn) -> Candidates:
         assert gradient.by_row is not None
-        ids, least, losses = self._oracle._shortlist(by_label(gradient.by_row).mT, memo, turn)
+        least, ids, losses = self._search.best(
+            by_label(gradient.by_row).mT, count=_MOST_CANDIDATES, turn=turn
+        )
         edges = -(least[:, None] if losses is None else losses[:, :count])
         return Candidates(ids[:, :count], edges.contiguous(), -least)
 
     def bytes_needed(self, voters: int, fits: int) -> int:
-        search = self._oracle._footprint(self._classes, False)
-        predictions = 2 * (voters + _BLOCK) * self._oracle._bytes_a_prediction(self._classes)
+        search = self._search.footprint()
+        predictions = 2 * (voters + _BLOCK) * self._search.prediction_bytes
         return (
-            (predictions + 64 * fits * self._classes) * self._oracle.points
+            (predictions + 64 * fits * self._classes) * self._search.points
             + search.shared
             + 2 * fits * search.each
         )

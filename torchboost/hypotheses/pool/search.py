@@ -1,0 +1,156 @@
+"""The search of a pool of labels, which scans its segments in turn."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from torchboost_kernels.pool.priced import priced_sums
+from torchboost_kernels.pool.rows import copy_bits, copy_labels, pick
+from torchboost_kernels.pool.sums import BLOCK, packed_shape, pool_sums
+
+from ...runtime.memory import Footprint
+from ...runtime.sampling import scrambled
+from ..finite import FiniteSearch
+from ..scans import Block, Screened
+from ..seam import Question, Reply, Search
+from ..task import Task
+from ..working_set import SLOTS, WorkingSet
+from . import byte_rows, screens
+from .listed import Listed, PoolVoters
+from .segments import Segment, stream
+
+MIN_CACHED = 16 * SLOTS  # hypotheses. A smaller pool is scanned in every round
+_HISTOGRAM_CELLS = 2**17  # for one problem, when there are more than two labels
+
+
+class PoolSearch(FiniteSearch):
+    hypotheses: Listed
+
+    def __init__(self, pool: Listed, task: Task, segments: list[Segment]) -> None:
+        super().__init__(pool, task)
+        self.by_hypothesis = self.shards
+        self.first = segments[0].first
+        self.count = sum(segment.count for segment in segments)
+        self.resident = all(segment.is_on(pool._device) for segment in segments)
+        self._segments = segments
+        self._device = pool._device
+        data = segments[0].data
+        self._home = data.device if isinstance(data, Tensor) else torch.device("cpu")  # between scans
+
+    def signed_sums(self, weights: Tensor) -> Iterator[Block]:
+        for segment in self._loaded():
+            yield _signed_block(segment, weights)
+
+    def priced_sums(self, weights: Tensor, costs: Tensor) -> Iterator[Block]:
+        for segment in self._loaded():
+            yield from self._priced_blocks(segment, weights, costs)
+
+    def sums_by_label(self, values: Tensor) -> Iterator[Block]:
+        for segment in self._loaded():
+            for first, rows in self._in_bytes(segment):
+                yield Block(first, byte_rows.sums_by_label(rows, values))
+
+    def screened_sums(self, weights: Tensor, costs: Tensor, reach: int) -> Iterator[Block | Screened]:
+        for segment in self._loaded():
+            screened = screens.screened(segment, weights, self.task.labels, costs, reach)
+            if screened is not None:
+                yield screened
+            elif self.signed:
+                yield _signed_block(segment, weights)
+            else:
+                yield from self._priced_blocks(segment, weights, costs)
+
+    def respond(self, question: Question) -> Reply:
+        """A pool of one packed segment takes two kernels a round."""
+        segment, *others = self._segments
+        if others or not (self.signed and self.repeatable):
+            return super().respond(question)
+        bits = segment.load()[None]
+        least, ids, labels = pick(bits, pool_sums(bits, question.weights), segment.count, segment.points)
+        return Reply(ids, labels, least)
+
+    def labels(self, ids: Tensor) -> Tensor:
+        if self.shards.count == 1:
+            return self.own_labels(ids)
+        nearest = ids.clamp(self.first, self.first + self.count - 1)
+        return self.shards.sum(self.own_labels(nearest) * (nearest == ids)[:, None])
+
+    def own_labels(self, ids: Tensor) -> Tensor:
+        if len(self._segments) == 1:
+            rows = ids - self.first if self.first else ids
+            return self._segments[0].labels(rows).to(self._device)
+        ids = ids.to(self._home)
+        labels = ids.new_empty((len(ids), self.points), dtype=torch.uint8)
+        for segment in self._holders(ids):
+            copy_labels(segment.load(), segment.ids, ids, labels)
+        return labels.to(self._device)
+
+    def keep(self, ids: Tensor) -> PoolVoters:
+        return PoolVoters(self.hypotheses.shape[0], self.hypotheses._names_of(ids))
+
+    def with_working_set(self) -> Search:
+        is_large = self.hypotheses.shape[0] >= MIN_CACHED
+        return _CachedPoolSearch(self.hypotheses, self.task, self._segments) if is_large else self
+
+    def footprint(self) -> Footprint:
+        widest = max(segment.count for segment in self._segments) + BLOCK
+        mapped = [segment.nbytes for segment in self._segments if not isinstance(segment.data, Tensor)]
+        shared = 2 * max(mapped, default=0)
+        if self.signed:  # the check of the certificates takes a few problems at a time
+            return Footprint(shared + 200 * widest, each=12 * self.points + 24 * widest)
+        return Footprint(shared, each=24 * min(_HISTOGRAM_CELLS, widest * self.task.classes**2))
+
+    def digest(self) -> tuple[object, ...]:
+        weights = (scrambled(torch.arange(self.points, device=self._device), 0) >> 13).int()[None]
+        total = torch.zeros(1, dtype=torch.int64, device=self._device)
+        for block in self.sums(weights, self.task.costs[:1] / self.task.costs[0].max()):
+            ids = block.first + torch.arange(block.sums.shape[1], device=self._device)
+            total += (block.sums[0].long() * scrambled(ids, 1)).sum()
+        return "pool", tuple(self.hypotheses.shape), self.shards.sum(total), self.task.labels
+
+    def _loaded(self) -> Iterator[Segment]:
+        """Yield this rank's segments in turn, each on the pool's device."""
+        for segment, data in stream(self._segments, self._device):
+            yield dataclasses.replace(segment, data=data)
+
+    def _holders(self, ids: Tensor) -> list[Segment]:
+        """Return the segments that may hold any of these. A GPU visits all, which is quicker than waiting to learn."""
+        if not ids.is_cpu:
+            return self._segments
+        firsts = ids.new_tensor([segment.first for segment in self._segments])
+        owners = torch.bucketize(ids, firsts, right=True).unique().tolist()
+        return [self._segments[owner - 1] for owner in owners if owner]
+
+    def _priced_blocks(self, segment: Segment, weights: Tensor, costs: Tensor) -> Iterator[Block]:
+        for first, rows in self._in_bytes(segment):
+            yield Block(first, priced_sums(rows[None], weights, self.task.labels, costs))
+
+    def _in_bytes(self, segment: Segment) -> Iterator[tuple[int, Tensor]]:
+        """Yield a segment's hypotheses as uint8 rows, a few at a time, each lot with its first id."""
+        hypotheses = max(1, _HISTOGRAM_CELLS // self.task.classes**2)
+        for piece in segment.split(hypotheses * segment.points // (8 if segment.packed else 1)):
+            rows = piece.load()
+            if piece.packed:
+                rows = piece.labels(torch.arange(piece.count, device=rows.device))
+            yield piece.first, rows
+
+
+class _CachedPoolSearch(WorkingSet, PoolSearch):
+    def copy_bits(self, ids: Tensor, target: Tensor, slots: Tensor) -> None:
+        if self._home == self._device and self.shards.count == 1:
+            for segment in self._holders(ids):
+                copy_bits(segment.load(), segment.ids, ids, target, slots)
+            return
+        wanted = ids.to(self._home)
+        gathered = wanted.new_zeros(packed_shape(len(ids), self.points), dtype=torch.uint8)
+        order = torch.arange(len(ids), device=self._home)
+        for segment in self._holders(wanted):
+            copy_bits(segment.load(), segment.ids, wanted, gathered, order)
+        gathered = self.shards.sum(gathered.to(self._device))
+        copy_bits(gathered, range(len(ids)), torch.where(ids < 0, -1, order.to(ids.device)), target, slots)
+
+
+def _signed_block(segment: Segment, weights: Tensor) -> Block:
+    return Block(segment.first, pool_sums(segment.load()[None], weights)[:, : segment.count])

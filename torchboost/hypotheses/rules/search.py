@@ -1,0 +1,156 @@
+"""The exact search of every rule, through the joint histograms of each list of features."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from torchboost_kernels.pool.rows import copy_bits
+from torchboost_kernels.pool.sums import pack
+from torchboost_kernels.rules.search import best_rules, rule_sums
+
+from ...forest.trees import Forest
+from ...runtime.memo import Answer
+from ...runtime.memory import Footprint
+from ..binned_class import BinnedClass
+from ..forest_voters import RuleVoters
+from ..joint import CHANNELS, WholeLosses, histograms, losses_in_lots, most_hidden, scan_bytes
+from ..numbered import NumberedSearch, with_runners_up
+from ..scans import BUCKETS, TopK
+from ..seam import Question, Search
+from ..task import Task
+from ..working_set import WorkingSet
+from .numbering import Lists, Numbering
+
+
+class RuleSearch(NumberedSearch):
+    hypotheses: BinnedClass
+    has_constants = True
+
+    def __init__(self, rules: BinnedClass, task: Task, numbering: Numbering, tests: int) -> None:
+        super().__init__(rules, task)
+        self.count = numbering.count(task.classes)
+        self._bins = rules._bins
+        self._numbering = numbering
+        self._tests = tests
+
+    def argmin(self, losses: Tensor) -> Tensor:
+        return self._ranked(losses, 1).ids[:, 0]
+
+    def scan(self, losses: Tensor, count: int) -> Answer:
+        totals, ids = self._ranked(losses, count)
+        return totals[:, 0], ids, totals
+
+    def scan_at_costs(self, weights: Tensor, costs: Tensor, count: int) -> Answer:
+        totals, ids = _joined([self._ranked(lot, count) for lot in losses_in_lots(self.task, weights, costs)])
+        return totals[:, 0], with_runners_up(ids[:, 0], ids, count)
+
+    def least_at_most(self, weights: Tensor, costs: Tensor) -> Tensor:
+        return self.best(weights, costs).least + most_hidden(weights, costs, self.shards)
+
+    def every_loss(self, weights: Tensor, costs: Tensor) -> Tensor:
+        return torch.cat([self.every_total(lot) for lot in losses_in_lots(self.task, weights, costs)])
+
+    def every_total(self, losses: Tensor) -> Tensor:
+        whole = WholeLosses.of(losses, self.shards)
+        sums = [self._constants(whole.rises)]
+        for lists, joint in self._histograms(whole.rises):
+            sums += [
+                rule_sums(*pair, self._numbering.cuts, self.task.classes)
+                for pair in zip(joint, lists.features)
+            ]
+        return whole.total(torch.cat(sums, 1))
+
+    def top_sums(self, question: Question, buckets: int) -> TopK:
+        """The lists are dealt into the buckets in turn."""
+        if self.signed:
+            sums, ids = _top_of_buckets(self._top_of_lists(question.weights.long()[..., None]), buckets)
+            return TopK(sums.double(), ids)
+        parts = []
+        for lot in losses_in_lots(self.task, question.weights, question.costs):
+            whole = WholeLosses.of(lot, self.shards)
+            sums, ids = _top_of_buckets(self._top_of_lists(whole.rises), buckets)
+            parts.append(TopK(whole.total(sums), ids))
+        return _joined(parts)
+
+    def labels(self, ids: Tensor) -> Tensor:
+        return self._numbering.forest(ids, self.task.classes).labels(self._bins)
+
+    def keep(self, ids: Tensor) -> RuleVoters:
+        rules = self._numbering.forest(ids, self.task.classes)
+        rows_in_leaf = self.shards.sum(rules.rows_in_leaves(self._bins))
+        forest = Forest.from_leaves(rules.splits, rules.leaves, rows_in_leaf)
+        return RuleVoters(self.hypotheses._binning, ids, forest)
+
+    def with_working_set(self) -> Search:
+        if self._numbering.lists < BUCKETS:
+            return self
+        return _CachedRuleSearch(self.hypotheses, self.task, self._numbering, self._tests)
+
+    def footprint(self) -> Footprint:
+        shared = scan_bytes(self.points, self._numbering.cuts.width, self._tests, self.task.classes)
+        return Footprint(shared, each=8 * self.points + 64 * self._numbering.lists)
+
+    def digest(self) -> tuple[object, ...]:
+        return self._tests, *self.hypotheses._digest(self.task)
+
+    def _ranked(self, losses: Tensor, count: int) -> TopK:
+        """Return up to `count` of the lists' best rules, the best first, with their losses."""
+        whole = WholeLosses.of(losses, self.shards)
+        top = self._top_of_lists(whole.rises)
+        sums, order = top.sums.sort(dim=1, stable=True)
+        return TopK(whole.total(sums[:, :count]), top.ids.gather(1, order[:, :count]))
+
+    def _top_of_lists(self, rises: Tensor) -> TopK:
+        """For `rises [B, N, k - 1]`, return the int64 sums and the ids of the best constant and each list's best rule.
+
+        They are in the order of their ids, but a list that has nothing better gives the best constant again.
+        """
+        classes = self.task.classes
+        parts = []
+        for some in rises.split(max(1, CHANNELS // (classes - 1))):
+            least, constant = self._constants(some).min(1)
+            sums = [least[None]]
+            ids = [constant[None]]
+            for lists, joint in self._histograms(some):
+                least, rules = best_rules(joint, lists.features, self._numbering.cuts, classes)
+                sums.append(least)
+                ids.append(
+                    torch.where(rules < 0, constant, self._numbering.ids(lists.firsts, rules, classes))
+                )
+            parts.append(TopK(torch.cat(sums).T, torch.cat(ids).T))
+        return _joined(parts)
+
+    def _constants(self, rises: Tensor) -> Tensor:
+        return torch.nn.functional.pad(self.shards.sum(rises.sum(1)), (1, 0))
+
+    def _histograms(self, rises: Tensor) -> Iterator[tuple[Lists, Tensor]]:
+        """Yield a few lists at a time, with their histograms on all ranks."""
+        for features, firsts in self._numbering.by_size:
+            for some, sums in histograms(
+                self._bins, rises, features, self._numbering.cuts.width, self.shards
+            ):
+                yield Lists(features[some], firsts[some]), sums
+
+
+class _CachedRuleSearch(WorkingSet, RuleSearch):
+    may_shard_rows = True
+
+    def copy_bits(self, ids: Tensor, target: Tensor, slots: Tensor) -> None:
+        for some, own_slots in zip(ids.split(BUCKETS), slots.split(BUCKETS)):
+            rows = torch.where(some < 0, -1, torch.arange(len(some), device=ids.device))
+            copy_bits(pack(self.labels(some.clamp(min=0))), range(len(some)), rows, target, own_slots)
+
+
+def _joined(parts: list[TopK]) -> TopK:
+    return TopK(torch.cat([part.sums for part in parts]), torch.cat([part.ids for part in parts]))
+
+
+def _top_of_buckets(top: TopK, buckets: int) -> TopK:
+    """The last row of buckets is filled up with the best constant, which comes first."""
+    spare = -top.sums.shape[1] % buckets
+    sums, ids = (
+        torch.cat([part, part[:, :1].expand(-1, spare)], 1).unflatten(1, (-1, buckets)) for part in top
+    )
+    least, row = sums.min(1)
+    return TopK(least, ids.gather(1, row[:, None])[:, 0])

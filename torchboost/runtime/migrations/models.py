@@ -1,0 +1,49 @@
+"""The contents of files of formats 1 and 2, as those of today."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def fields_of_format_1(header: dict[str, Any], checksum: int) -> dict[str, Any]:
+    """Return the fields, which were in the header. The `checksum` covered only the tensors' bytes."""
+    if header["checksum"] != checksum:
+        raise ValueError("its checksum does not match")
+    return header["fields"]
+
+
+def upgrade(kind: str, fields: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Add, in place, whatever today's files of this `kind` have and an older one lacks."""
+    if kind == "checkpoint":
+        if "chapters" not in fields:  # format 1 had a single job
+            fields["chapters"] = {
+                "": {"job": fields.pop("job"), "questions": {}, "layout": fields.pop("layout")}
+            }
+        return
+
+    if "labels" in tensors:  # format 1's voters
+        tensors["leaves"] = tensors.pop("labels")[..., None]
+    if "leaves" in tensors and "node_weights" not in tensors:
+        trees, leaves, _ = tensors["leaves"].shape
+        tensors["node_weights"] = torch.full((trees, 2 * leaves - 1), torch.nan, dtype=torch.float64)
+
+    model = fields
+    if "classifier" in kind:
+        model = fields["model"]
+        _fill(fields, order=[], actions=[], training_rows=None)
+        if fields["algorithm"] == "logistic":
+            _fill(model, forests=1, rounds=len(tensors["splits"]))
+        if fields["algorithm"] == "pool":
+            _fill(model, notation={})
+    for part in model, model.get("calibrated", {}):
+        if "categories" in part:
+            _fill(part, units=[])
+        if part.get("voters") == "pool":
+            _fill(part, names=None, faces=None)
+        if "voters" in part:
+            _fill(part, label_names=None, positive=1, converged=True)
+
+
+def _fill(fields: dict[str, Any], **defaults: Any) -> None:
+    fields.update(defaults | fields)

@@ -1,0 +1,110 @@
+"""Pickles of earlier releases, which name classes by modules that have since moved, and hold their attributes.
+
+Each old name leads to today's class or, if the attributes have changed, to a stand-in that converts them and then
+becomes that class. This module imports nothing heavy, since `import torchboost` installs it.
+"""
+
+import pkgutil
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeAlias
+
+State: TypeAlias = dict[str, Any]
+
+# For each old module, each name's place today, as "module:name", and after a space the function of its state.
+_MOVED = {
+    "boosting.ensemble": {"Ensemble": "boosting.models.ensemble:Ensemble states:vote"},
+    "boosting.result": {
+        "BoostResult": "boosting.game.result:BoostResult",
+        "History": "boosting.game.result:History",
+    },
+    "boosting.vote.result": {"Vote": "boosting.models.vote:Vote states:vote"},
+    "datasets.dataset": {"Dataset": "datasets.labelled:Dataset", "Labels": "datasets.labelled:Labels"},
+    "datasets.encoders": {
+        "NumberEncoder": "datasets.encoder:NumberEncoder",
+        "PoolEncoder": "datasets.encoder:PoolEncoder",
+    },
+    "hypotheses.base": {"Task": "hypotheses.task:Task"},
+    "hypotheses.binned": {"ForestVoters": "hypotheses.forest_voters:ForestVoters states:forest_voters"},
+    "hypotheses.binning": {"Binning": "forest.binning:Binning"},
+    "hypotheses.dice_pool": {"DicePool": "hypotheses.pool.probabilities:DicePool"},
+    "hypotheses.learner": {"WeakLearner": "hypotheses.learner.learner:WeakLearner states:learner"},
+    "hypotheses.mistakes": {"MistakeMatrix": "hypotheses.matrix:MistakeMatrix states:matrix"},
+    "hypotheses.oracle": {"_OracleVoters": "hypotheses.seam:OracleVoters"},
+    "hypotheses.pool": {
+        "Pool": "hypotheses.pool.labels:Pool states:pool",
+        "PoolVoters": "hypotheses.pool.listed:PoolVoters",
+    },
+    "hypotheses.rules": {"Rules": "hypotheses.rules.rules:Rules"},
+    "hypotheses.segments": {"Segment": "hypotheses.pool.segments:Segment"},
+    "hypotheses.stumps": {"Stumps": "hypotheses.stumps.stumps:Stumps states:binned_class"},
+    "hypotheses.trees": {"Trees": "hypotheses.trees.trees:Trees states:binned_class"},
+    "inputs": {"Coding": "runtime.inputs:Coding"},
+    "shards": {"Shards": "runtime.shards:Shards"},
+    "tables.columns": {"Table": "data.columns:Table"},
+    "tables.encoding": {"Encoder": "data.encoding:Encoder"},
+    "tables.groups": {"Groups": "data.groups:Groups"},
+    "tables.schema": {name: f"data.schema:{name}" for name in ("Column", "Notation", "Schema")},
+    "tables.voter_columns": {"VoterColumns": "data.voter_columns:VoterColumns"},
+    "trees.binning": {"Binning": "forest.binning:Binning"},
+    "trees.forest": {"Nursery": "forest.trees:TreeStore"},
+    # The classifiers.
+    "estimator.class_limits": {"ClassLimits": "estimators.class_limits:ClassLimits"},
+    "estimator.classifier": {"BoostClassifier": "estimators.classifier:BoostClassifier classifiers:format_1"},
+    "estimator.cost_classifier": {
+        "CostClassifier": "estimators.cost_classifier:CostClassifier",
+        "_Wrapped": "estimators.cost_classifier:_Wrapped",
+    },
+    "estimator.costs": {"_CostScorer": "estimators.scoring:_CostScorer"},
+    "estimator.decision": {
+        name: f"estimators.decision:{name}" for name in ("BayesRule", "CertifiedThreshold", "TunedWeights")
+    },
+    "estimator.model": {"Labels": "estimators.model:Labels", "Model": "estimators.model:Model"},
+    "estimator.models": dict.fromkeys(("LogisticModel", "GameModel"), "runtime.migrations.classifiers:Loose"),
+    "estimator.operating": {"OperatingPoint": "estimators.operating:OperatingPoint"},
+    "estimator.scoring": {"_CostScorer": "estimators.scoring:_CostScorer"},
+    "estimator.sweep": {"CostSweep": "estimators.sweep:CostSweep"},
+}
+_FOLDERS_TODAY = {f"hypotheses.{name}" for name in ("learner", "pool", "rules", "stumps", "trees")}
+
+
+def today(name: str) -> Any:
+    """Return what is at "module:name" in the library."""
+    return pkgutil.resolve_name(f"torchboost.{name}")
+
+
+def old_names(module: str) -> Callable[[str], Any]:
+    """Return the `__getattr__` of an old module. A folder that has taken the module's name must install it."""
+
+    def find(name: str) -> Any:
+        entry = _MOVED[module.removeprefix("torchboost.")].get(name)
+        if entry is None:
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        home, _, function = entry.partition(" ")
+        return _stand_in(today(home), today(f"runtime.migrations.{function}")) if function else today(home)
+
+    return find
+
+
+def install() -> None:
+    """Make the old modules importable."""
+    for old in _MOVED.keys() - _FOLDERS_TODAY:
+        module = sys.modules[f"torchboost.{old}"] = ModuleType(f"torchboost.{old}")
+        vars(module)["__getattr__"] = old_names(module.__name__)
+
+
+def _stand_in(current: Any, convert: Callable[[State], State]) -> type:
+    class StandIn(current):
+        def __new__(cls, *arguments: Any) -> Any:
+            return current(*arguments) if arguments else object.__new__(cls)
+
+        def __setstate__(self, old: State) -> None:
+            state = convert(old)
+            object.__setattr__(self, "__class__", current)
+            if hasattr(current, "__setstate__"):
+                current.__setstate__(self, state)
+            else:
+                vars(self).update(state)
+
+    return StandIn

@@ -1,0 +1,55 @@
+"""The attributes of earlier releases' pickled votes and classes of hypotheses, as today's."""
+
+from typing import Any
+
+from . import models
+from .pickles import State, today
+
+
+def vote(state: State) -> State:
+    """Convert an `Ensemble` or a `Vote`, whose fields had private names."""
+    return {name.removeprefix("_"): value for name, value in state.items()}
+
+
+def forest_voters(state: State) -> State:
+    """Convert format 1's, whose forest's arrays were loose."""
+    tensors = {"splits": state["splits"], "labels": state["labels"]}
+    models.upgrade("ensemble", {}, tensors)
+    forest = today("forest.trees:Forest").restored(tensors, len(state["binning"].edges))
+    return {"binning": state["binning"], "ids": state["ids"], "forest": forest}
+
+
+def binned_class(state: State) -> State:
+    """Convert `Stumps` or `Trees`, which in format 1 kept only the binned table and the depth."""
+    if "points" in state:
+        return state
+    table = today("hypotheses.binned_class:BinnedTable")(state["_binning"], state["_bins"], state["_shards"])
+    if "_depth" in state:
+        return vars(today("hypotheses.trees.trees:Trees").on(table, state["_depth"]))
+    return vars(today("hypotheses.stumps.stumps:Stumps").on(table))
+
+
+def pool(state: State) -> State:
+    return state | {"points": state["_segments"][0].points}
+
+
+def learner(state: State) -> State:
+    if "points" in state:
+        return state
+    settings = {name: state[f"_{name}"] for name in ("guarantee", "resample", "seed")}
+    return vars(today("hypotheses.learner.learner:WeakLearner")(state["_learner"], state["_X"], **settings))
+
+
+def matrix(state: State) -> State:
+    return vars(today("hypotheses.matrix:MistakeMatrix")(state["_source"], state["_task"]))
+
+
+def hedge(state: State) -> State:
+    """Convert a `Hedge` of format 1, which had four loose tensors and one step. Any other stays as it is."""
+    if "_learners" in state:
+        return state
+    own: dict[str, Any] = dict(state)  # a subclass may have added attributes
+    kept = {name: own.pop(f"_{name}") for name in ("behind", "weights", "regret", "gap")}
+    *batch, experts = kept["behind"].shape
+    fresh = today("hedge:Hedge")(experts, batch, own.pop("_eta"), device=kept["behind"].device).__getstate__()
+    return own | fresh | {"_learners": fresh["_learners"] | kept}
