@@ -127,7 +127,7 @@ def test_without_the_game_the_decisions_are_the_same(run, loans):
 
 @pytest.mark.parametrize(("noise", "verdict"), [(1, "NOT_BOOSTABLE"), (0, "UNDECIDED")])
 def test_a_game_on_a_sample_of_a_large_table_can_refute_but_not_prove(noise, verdict, run, monkeypatch):
-    monkeypatch.setattr("torchboost.cli.proof._CELLS", 2000)
+    monkeypatch.setattr("torchboost.cli.sweep_game._CELLS", 2000)
     generator = np.random.default_rng(0)
     x = generator.integers(20, size=12_000)
     pd.DataFrame({"x": x, "y": x + noise * generator.normal(0, 5, len(x)) > 9}).to_csv(

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .. import binary_costs
 from ..runtime.shards import Shards
-from .cost_files import Costs, oriented
+from .costs import Costs, oriented
 from .tables import Labelled
 
 _RATIOS = 17

@@ -3,9 +3,9 @@
 import argparse
 
 from .. import load
-from .cost_files import costs_in_words, new_costs
+from .costs import costs_in_words, new_costs
 from .report import Report, limits_in_words, require_outputs
-from .voters import Model
+from .hypothesis_class import Model
 
 
 def run(options: argparse.Namespace) -> Report:

@@ -9,11 +9,11 @@ from numpy import ndarray
 
 from .. import BoostClassifier, DataWarning, TorchboostWarning, plots
 from . import columns_report, fit_report
-from .cost_files import cost_cells, cost_columns, costs_of_rows, given_matrix
+from .costs import cost_cells, cost_columns, costs_of_rows, given_matrix
 from .ranks import ranks
 from .report import Report, plot_format, require_outputs, save_plot
 from .tables import Labelled, find_label, read_labelled
-from .voters import Model, Voters
+from .hypothesis_class import Model, Voters
 
 _TO_STOP_ON = 0.2
 _FOR_LIMITS = 0.25

@@ -9,11 +9,11 @@ from numpy import ndarray
 
 from .. import BoostClassifier, RuleClassifier, Verdict
 from . import columns_report
-from .cost_files import MOST_SENTENCES, cost_columns, costs_in_words, oriented
+from .costs import MOST_SENTENCES, cost_columns, costs_in_words, oriented
 from .report import Report, cost_in_words
 from .sweep_tables import sweep_facts, tell_parts
 from .tables import Labelled
-from .voters import Model
+from .hypothesis_class import Model
 
 _TEST_FIGURES = "cost", "interval", "confusion", "error", "error_interval", "constant_cost", "beats_constant"
 

@@ -16,7 +16,7 @@ from .. import (
     solve_game,
     thresholds,
 )
-from .cost_files import read_costs
+from .costs import read_costs
 from .report import LADDER_LABELS, Report, plot_format, require_outputs, save_plot
 
 _NO_MARGIN = 1e-12  # a margin this small is rounding

@@ -13,10 +13,10 @@ from numpy import ndarray
 
 from .. import DataWarning, load
 from ..runtime import files
-from .cost_files import cost_columns, costs_in_words, costs_of_rows, new_costs, oriented, positive_of
+from .costs import cost_columns, costs_in_words, costs_of_rows, new_costs, oriented, positive_of
 from .report import Report, limits_in_words, require_outputs
 from .tables import column_named, data_file
-from .voters import Model
+from .hypothesis_class import Model
 
 _CONTRIBUTIONS_AT_A_TIME = 2**21
 

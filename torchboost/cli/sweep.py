@@ -4,14 +4,16 @@ import argparse
 
 import torch
 
-from . import columns_report, decisions, proof
-from .cost_files import Costs, costs_in_words, given_costs
+from . import columns_report
+from . import sweep_game as proof
+from . import sweep_report as decisions
+from .costs import Costs, costs_in_words, given_costs
 from .default_costs import equal_costs
 from .ranks import ranks
 from .report import Report, plot_format, require_outputs, save_plot
 from .sweep_job import Sweep
 from .tables import Labelled, read_labelled
-from .voters import Voters
+from .hypothesis_class import Voters
 
 _MATRICES_IN_WORDS = 8
 

@@ -9,10 +9,10 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from .cost_files import Costs, oriented
+from .costs import Costs, oriented
 from .report import cost_in_words
 from .tables import Labelled
-from .voters import Voters
+from .hypothesis_class import Voters
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .. import binary_costs
 from .tables import column_named, data_file, find_label
-from .voters import Model
+from .hypothesis_class import Model
 
 MOST_SENTENCES = 6
 

@@ -11,12 +11,12 @@ import torch
 
 from .. import RuleClassifier, TorchboostWarning, plots
 from . import features_report
-from .cost_files import oriented
+from .costs import oriented
 from .default_costs import spanning_costs
 from .report import Report
 from .sweep_job import Sweep
 from .sweep_tables import sweep_facts, tell_sweep
-from .voters import Model
+from .hypothesis_class import Model
 
 _FEATURES_SHOWN = 5
 _RULES_SHOWN = 10
