@@ -26,6 +26,12 @@ def test_the_ladder_shows_the_level_reached(ax):
     close(line(tb.plots.ladder(1 - torch.eye(3), 0.6, ax=ax), "a learner"), [[0.6, 0.5]])
 
 
+def test_the_trade_off_follows_the_positive_class(ax):
+    confusion = [[[9, 1], [4, 6]], [[8, 2], [3, 7]]]
+    tb.plots.trade_off(tb.binary_costs(1, [2, 4]), confusion, positive=0, ax=ax)
+    close(line(ax, "false positives"), [[2, 1], [4, 2]])
+
+
 def test_the_bounds_are_the_history(ax):
     X, y = noisy_table(100)
     result = tb.boost(tb.Stumps(X), y, tb.binary_costs(1, [1, 2]), rounds=40)

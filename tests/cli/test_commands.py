@@ -8,14 +8,30 @@ import pytest
 
 import torchboost as tb
 from tests.helpers import close, noisy_table, run_python
+from torchboost.cli import main
 
 
-def test_help_loads_nothing_heavy():
-    script = (
-        "import sys; from torchboost.cli import parser; parser().format_help(); print({'torch', 'numpy'} & "
-        "set(sys.modules))"
-    )
-    assert run_python("-c", script).strip() == "set()"
+def test_help_and_bad_flags_are_answered_without_torch_or_the_benchmarks():
+    script = """
+import contextlib, sys
+from torchboost.cli.arguments import COMMANDS, parser
+for line in [[], *([name] for name in COMMANDS if name != "bench")]:
+    for flag in "--help", "--no-such-flag":
+        with contextlib.suppress(SystemExit):
+            parser().parse_args([*line, flag])
+print("Loaded:", {"torch", "sklearn", "torchboost_bench"} & set(sys.modules))
+"""
+    printed = run_python("-c", script)
+    assert "--max-fpr" in printed
+    assert "Loaded: set()" in printed
+
+
+@pytest.mark.filterwarnings("always::torchboost.DataWarning")
+def test_a_warning_that_several_calls_give_is_printed_once(run, loans, capsys):
+    run.text("fit loans.csv --target late --rounds 5 --bags 1 -o model")
+    loans.assign(job="pilot").to_csv("new.csv", index=False)
+    assert main(["predict", "model", "new.csv", "--reasons", "1"]) == 0
+    assert capsys.readouterr().err.count("torchboost: warning: categories that were not seen") == 1
 
 
 def test_the_positive_label_decides_which_error_a_cost_prices(run, loans):
@@ -105,7 +121,6 @@ def test_game_judges_guarantees(run):
 
 
 def test_check_passes_here_and_fails_on_a_wrong_kernel(run, monkeypatch, capsys):
-    from torchboost.cli import main
     from torchboost_kernels.pool.sums import cpu
 
     assert {result["path"] for result in run.json("check --device cpu")["results"]} == {"numba"}

@@ -1,6 +1,5 @@
 """Each flag has its effect."""
 
-import argparse
 import re
 from pathlib import Path
 
@@ -9,7 +8,8 @@ import pytest
 
 import torchboost as tb
 from tests.helpers import ROOT, close
-from torchboost.cli import main, parser, ranks
+from torchboost.cli import main, ranks
+from torchboost.cli.arguments import COMMANDS
 
 FIT = "fit loans.csv --target late --rounds 15"
 SWEEP = "sweep loans.csv --target late --fn 2 --rounds 40"
@@ -19,16 +19,21 @@ def game(run, *flags):
     return run.json(SWEEP, *flags)["results"][0]
 
 
-def test_every_flag_is_used_in_some_test():
-    commands = next(action for action in parser()._actions if isinstance(action, argparse._SubParsersAction))
-    flags = {
-        action.option_strings[-1]
-        for each in commands.choices.values()
-        for action in each._actions
-        if action.option_strings
-    }
+@pytest.mark.parametrize("command", [name for name in COMMANDS if name != "bench"])
+def test_every_flag_is_used_in_some_test(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    flags = set(re.findall(r"--\w[\w-]*\w\b(?!-)", capsys.readouterr().out))
     tests = "".join(path.read_text() for path in (ROOT / "tests" / "cli").glob("*.py"))
     assert [flag for flag in flags if not re.search(rf"{flag}\b(?!-)", tests)] == []
+
+
+@pytest.mark.parametrize("command", [FIT, SWEEP, "predict model loans.csv", "export model"])
+@pytest.mark.parametrize(("cost", "advice"), [("5%", "pass --max-fpr"), ("$5", "not a finite")])
+def test_a_miswritten_cost_is_not_taken_for_a_column(command, cost, advice, capsys):
+    with pytest.raises(SystemExit):
+        main([*command.split(), "--fp", cost])
+    assert advice in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("flag", "shown"), [("--version", tb.__version__), ("--help", "sweep")])
@@ -50,7 +55,7 @@ def test_the_game_s_flags_change_the_game_and_not_the_decisions(run, loans):
     assert "the budget is 1 kB" in run.error(SWEEP, "--memory", "1kB")
 
 
-@pytest.mark.parametrize("command", [SWEEP, FIT, "demo --rounds 4"])
+@pytest.mark.parametrize("command", [SWEEP, FIT])
 def test_the_split_follows_its_size_and_its_seed(command, run, loans):
     def held_out(*flags):
         report = run.json(command, *flags)
@@ -60,7 +65,7 @@ def test_the_split_follows_its_size_and_its_seed(command, run, loans):
 
     first = held_out("--test-size", "0.5")
     other = held_out("--test-size", "50%", "--seed", "1")
-    close(first.sum(), 284 if "demo" in command else 200, 1)
+    close(first.sum(), 200, 1)
     assert not np.array_equal(first, other)
 
 

@@ -1,3 +1,4 @@
+import re
 import shutil
 import textwrap
 from pathlib import Path
@@ -12,7 +13,8 @@ from hypothesis import strategies as st
 
 import torchboost as tb
 from tests.helpers import FIXTURES, close
-from torchboost.cli.default_costs import spanning_costs
+from torchboost.cli import main
+from torchboost.cli.default_costs import spanning_ratios
 from torchboost.runtime.shards import ALONE
 
 NOISY = "sweep loans.csv --target late --drop income"
@@ -67,6 +69,26 @@ def test_the_decisions_come_first_and_each_verdict_is_said_once(run, loans):
     assert "--method lp always does" in undecided
 
 
+def test_rows_that_share_their_bins_are_named_by_their_numbers_in_the_file(run, loans):
+    said = run.text("sweep loans.csv --target late --drop job years --bins 2 --method lp --fn 2")
+    rows = [
+        int(row) - 1 for row in re.search(r"data rows ([\d, ]+) share all their bins", said)[1].split(",")
+    ]
+    assert (loans["income"][rows] > loans["income"].median()).nunique() == 1
+
+
+def test_the_command_prints_the_table_of_the_model_s_sweep(run, loans):
+    said = run.text("sweep loans.csv --target late --fn 1 4 --no-game -o vote")
+    test = loans[tb.DataFile("loans.csv").labelled("late").held_out(0.25)]
+    assert tb.load("vote").sweep(test.drop(columns="late"), test["late"], fn_cost=[1, 4]).table() in said
+
+
+def test_as_many_held_out_rows_as_costs_give_no_warning(run, loans):
+    assert main([*NOISY.split(), "--no-game", "--test-size", "0.0425", "--json"]) == 0
+    printed = run.capsys.readouterr()
+    assert ('"test_rows": 17' in printed.out, printed.err) == (True, "")
+
+
 def test_hopeless_games_on_trees_are_cut_short(run, loans):
     results = run.json(NOISY, "--depth", "2", "--rounds", "200", "--fn", "1", "2")["results"]
     assert {(entry["verdict"], entry["rounds"]) for entry in results} == {("UNDECIDED", 128)}
@@ -108,7 +130,8 @@ def test_default_costs_span_the_decisions_and_the_saved_vote_decides_at_equal_on
 
 
 @pytest.mark.parametrize(
-    "flags", ["", "--slack 0.05", "--method hedge --rounds 30", "--rules 2", "--depth 2"]
+    "flags",
+    ["", "--slack 0.05 --fn 1 2 3", "--method hedge --rounds 30", "--rules 2 --fn 1 2 3", "--depth 2"],
 )
 def test_the_verdict_takes_two_lines(flags, run, loans):
     (verdict,) = [line for line in run.text(NOISY, *flags.split()).splitlines() if "game" in line]
@@ -188,8 +211,7 @@ def test_a_cost_file_whose_corner_names_the_truth_has_it_in_its_rows(corner, run
 @settings(max_examples=300)
 def test_default_costs_are_17_different_ratios_of_which_one_is_equal(prior, spread):
     data = SimpleNamespace(counts=lambda: [round(1e4 * (1 - prior)), round(1e4 * prior)])
-    table = SimpleNamespace(data=data, positive=1, shards=ALONE, classes=np.arange(2))
+    table = SimpleNamespace(data=data, positive=1, shards=ALONE)
     log_odds = np.log(prior / (1 - prior)) + spread * torch.linspace(-1, 1, 99, dtype=torch.float64)
-    costs = spanning_costs(table, log_odds.sigmoid()).matrices
-    ratios = (costs[:, 1, 0] / costs[:, 0, 1]).tolist()
+    ratios = [fp / fn for fp, fn in spanning_ratios(table, log_odds.sigmoid().numpy())]
     assert (len(ratios), ratios.count(1), sorted(set(ratios))) == (17, 1, ratios)

@@ -83,7 +83,8 @@ def test_a_pool_may_hold_truth_values_and_says_when_it_points_the_wrong_way(run,
 
 
 def test_the_demo_ends_with_a_scorecard(run):
-    text = run.text("demo --rounds 20")
+    text = run.text("demo --no-game --test-size 50% --seed 1")
+    assert re.search(r"and (28\d) held out.*of the \1 held-out rows wrong", text, re.DOTALL)
     assert text.index("The plot is in") < text.index("A scorecard for 'malignant'")
 
 

@@ -1,5 +1,11 @@
-"""The `torchboost` command. Nothing heavy is imported until the arguments are known to be good."""
+"""The `torchboost` command.
 
+Each command is a module with `add_flags(parser)` and `run(options)`, which returns a `Report`. Help and bad flags are
+answered without torch, so these modules reach the library as `tb.NAME`, which loads on first use, and import what needs
+torch inside their functions.
+"""
+
+import argparse
 import importlib
 import os
 import re
@@ -11,36 +17,43 @@ from .arguments import parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, print its report and each distinct warning once, and return the exit status."""
     options = parser().parse_args(arguments)
-    speaks = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+    is_first_rank = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
     shown: set[str] = set()
 
-    def show(message: object, *_: object) -> None:
-        if speaks and str(message) not in shown:
+    def show_once(message: object, *_: object) -> None:
+        if is_first_rank and str(message) not in shown:
             shown.add(str(message))
-            print(f"torchboost: warning: {_printable(message)}", file=sys.stderr)
+            print(f"torchboost: warning: {_escaped(message)}", file=sys.stderr)
 
-    with warnings.catch_warnings():
-        warnings.showwarning = show  # type: ignore[assignment]
+    with warnings.catch_warnings():  # only to restore `showwarning`
+        warnings.showwarning = show_once  # type: ignore[assignment]
         try:
-            report = importlib.import_module(f".{options.command}", __name__).run(options)
-            if speaks:
-                text = report.as_json() if options.json else report.as_text()
-                print(text if report.is_data and not sys.stdout.isatty() else _printable(text), flush=True)
-            return report.status
+            return _run(options, is_first_rank)
         except BrokenPipeError:  # the reader, such as `head`, has all it wants
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 0
         except (ValueError, OSError, MemoryError, ArithmeticError) as error:
-            print(f"torchboost: error: {_printable(error)}", file=sys.stderr)
+            print(f"torchboost: error: {_escaped(error)}", file=sys.stderr)
             return 2
         except KeyboardInterrupt:
-            kept = getattr(options, "checkpoint", None)
-            advice = f"; the same command resumes from {kept}" if kept else ""
+            checkpoint = getattr(options, "checkpoint", None)
+            advice = f"; the same command resumes from {checkpoint}" if checkpoint else ""
             print(f"torchboost: interrupted{advice}", file=sys.stderr)
             return 130
 
 
-def _printable(text: object) -> str:
-    """The text with its control characters escaped, since a label or a name from a file could command the terminal."""
+def _run(options: argparse.Namespace, is_first_rank: bool) -> int:
+    if options.command == "bench":  # the benchmarks are a package of their own, and print for themselves
+        return importlib.import_module("torchboost_bench.command").run(options)
+    report = importlib.import_module(f".{options.command}", __name__).run(options)
+    if is_first_rank:
+        text = report.as_json() if options.json else report.as_text()
+        print(text if report.is_data and not sys.stdout.isatty() else _escaped(text), flush=True)
+    return report.status
+
+
+def _escaped(text: object) -> str:
+    """Escape control characters, with which a label or a name from a file could command the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], str(text))

@@ -17,8 +17,8 @@ from .report import Report
 def run(options: argparse.Namespace) -> Report:
     device = device_of(options.device)
     on_gpu = device.type == gpu.DEVICE_TYPE
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", dispatch.SlowerPathWarning)  # the report says more
+    # The report lists every path that was given up, and why.
+    with warnings.catch_warnings(action="ignore", category=dispatch.SlowerPathWarning):
         results = [_outcome(case, device) for case in cases()]
         if on_gpu and dispatch.forced_path(device) is None:
             path = graphs.NAME if graphs.works_on(device) else "plain launches"
@@ -56,7 +56,7 @@ def _outcome(case: Case, device: torch.device) -> dict[str, Any]:
 
 
 def _reasons(given_up: list[dict[str, str]]) -> list[str]:
-    """A missing compiler fails many kernels alike, so those share a line."""
+    """Return a line for each reason to give up a path. A missing compiler fails many kernels alike."""
     kernels: dict[tuple[str, str], list[str]] = {}
     for each in given_up:
         kernels.setdefault((each["path"], each["error"]), []).append(each["kernel"])

@@ -2,38 +2,46 @@
 
 import argparse
 
-from sklearn.datasets import load_breast_cancer
+import torchboost as tb
 
-from .. import Dataset, RuleClassifier
-from ..runtime.devices import device_of
+from . import sweep
 from .report import Report, require_outputs
-from .sweep import checked_voters, planned, sweep
-from .sweep_job import Sweep
 from .tables import Labelled
 
 _RULES = 4
 
 
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--plot", default="torchboost-demo.png", metavar="FILE", help="default: torchboost-demo.png"
+    )
+    sweep.add_vote_and_game_flags(parser, pool=False)
+    parser.set_defaults(pool=False, group=None, time=None, by=None, checkpoint=None)  # the rest of a sweep's
+
+
 def run(options: argparse.Namespace) -> Report:
+    from sklearn.datasets import load_breast_cancer
+
+    from ..runtime.devices import device_of
+    from ..runtime.shards import Shards
+
     require_outputs([options.plot, options.output], [])
-    voters = checked_voters(options)
+    hypotheses = sweep.check_flags(options)
+    device = device_of(options.device)
     cancer = load_breast_cancer()
     columns = dict(zip(cancer.feature_names.tolist(), cancer.data.T))
-    table = Labelled(Dataset(columns, cancer.target_names[cancer.target]), positive=1)  # that is, malignant
-    job = planned(table, voters, None, device_of(options.device), options)
-    report = sweep("Breast cancer", job)
-    _add_scorecard(report, job)
-    return report
+    data = tb.Dataset(columns, cancer.target_names[cancer.target])
+    table = Labelled(data, positive=1, shards=Shards())  # the positive label is "malignant"
+    report = sweep.sweep_table("Breast cancer", table, hypotheses, [], device, options)
 
-
-def _add_scorecard(report: Report, job: Sweep) -> None:
-    table = job.table
-    card = RuleClassifier(max_rules=_RULES, random_state=job.options.seed, device=str(job.device))
-    card.fit(table.data.X, table.data.y, table.weights_without(job.test))
+    test = data.held_out(options.test_size, options.seed)  # the same rows as the sweep's
+    card = tb.RuleClassifier(max_rules=_RULES, random_state=options.seed, device=str(device))
+    card.fit(data.X, data.y, table.weights_without(test))
     sentences = [f"Last, a vote that is short enough to read: {card.n_iter_} rules, at equal costs."]
-    if job.test_rows:
-        errors = (card.predict(table.data.X[job.test]) != table.data.y[job.test]).sum()
-        sentences.append(f"It gets {errors} of the {job.test_rows} held-out rows wrong.")
+    if test.any():
+        errors = (card.predict(data.X[test]) != data.y[test]).sum()
+        sentences.append(f"It gets {errors} of the {test.sum()} held-out rows wrong.")
     report.say(*sentences)
     report.facts["short_vote"] = card.describe()
-    report.blocks.append(card.describe())
+    report.blocks.append(report.facts["short_vote"])
+    return report

@@ -1,20 +1,20 @@
-"""A vote's features, from the most important down."""
+"""The table of a vote's features, which `sweep` and `describe` print."""
 
 from typing import Any
 
-from .. import BoostClassifier, Vote
+import torchboost as tb
+
 from .report import Report
 
 _WIDEST_CELL = 40
 
 
-def tell(report: Report, model: BoostClassifier | Vote, top: int | None = None) -> None:
-    """List the features that vote, or the `top` ones, of a vote of stumps or of a classifier's vote of trees."""
-    vote = model if isinstance(model, Vote) else model.vote_
-    assert vote is not None
-    if isinstance(model, Vote) or vote.has_shapes:
+def report_features(report: Report, model: Any, top: int | None = None) -> None:
+    """List the features that vote, or the `top` ones, of a `Vote` of stumps or of a classifier that holds a vote."""
+    vote = model if isinstance(model, tb.Vote) else model.vote_
+    if vote.has_shapes:
         effects = vote.effects()
-        features = [_facts(effect) for effect in effects]
+        features = [_effect_facts(effect) for effect in effects]
         labels = effects[0].labels if effects else []
         moved = f"the log odds of {labels[0]!r}" if len(labels) == 1 else "a label's score"
         meaning = f"how far a feature moves {moved} on average, and swing is its whole range"
@@ -24,7 +24,9 @@ def tell(report: Report, model: BoostClassifier | Vote, top: int | None = None) 
         features = [{"name": str(name), "importance": share} for name, share in shares if share > 0]
         meaning = "a feature's share of the trees' splits, each counted by its tree's weight"
     report.facts["features"] = features
-    _tell_constraints(report, model)
+    constraints = getattr(model, "monotonic_cst", None)
+    if isinstance(constraints, dict) and any(constraints.values()):
+        _report_constraints(report, vote, {name: sign for name, sign in constraints.items() if sign})
     if not features:
         report.say("No feature votes, so every row gets the same probabilities.")
         return
@@ -38,34 +40,23 @@ def tell(report: Report, model: BoostClassifier | Vote, top: int | None = None) 
         report.say("`torchboost describe` lists them all, for a vote that -o has saved.")
 
 
-def _facts(effect: Any) -> dict[str, Any]:
-    facts = {
-        "name": effect.name,
-        "importance": effect.importance,
-        "swing": effect.swing,
-        "stumps": effect.stumps,
-    }
+def _effect_facts(effect: Any) -> dict[str, Any]:
+    facts = {name: getattr(effect, name) for name in ("name", "importance", "swing", "stumps")}
     if len(effect.labels) == 1:
         facts["lowest_at"], facts["highest_at"] = effect.extremes()
     return facts
 
 
-def _tell_constraints(report: Report, model: BoostClassifier | Vote) -> None:
-    """A constraint that goes against the data leaves its column with no effect, which would otherwise be a puzzle."""
-    constraints = getattr(model, "monotonic_cst", None)
-    if not isinstance(constraints, dict) or isinstance(model, Vote) or model.vote_ is None:
-        return
+def _report_constraints(report: Report, vote: Any, directions: dict[Any, int]) -> None:
+    """State each monotone constraint, and whether it goes against the data and so leaves its column no effect."""
     sentences = []
-    for column, direction in constraints.items():
-        if direction:
-            (effect,) = model.vote_.effects([column])
-            never = "fall" if direction > 0 else "rise"
-            outcome = "" if len(effect.edges) else ", so its values have no effect"
-            sentences.append(
-                f"The probability of {effect.labels[0]!r} may not {never} as {effect.name!r} rises{outcome}."
-            )
-    if sentences:
-        report.say(*sentences)
+    for effect, direction in zip(vote.effects(list(directions)), directions.values()):
+        never = "fall" if direction > 0 else "rise"
+        outcome = "" if len(effect.edges) else ", so its values have no effect"
+        sentences.append(
+            f"The probability of {effect.labels[0]!r} may not {never} as {effect.name!r} rises{outcome}."
+        )
+    report.say(*sentences)
 
 
 def _cell(value: object) -> str:

@@ -1,5 +1,7 @@
 """`torchboost fit`: a table in, a model and a report out."""
 
+from __future__ import annotations
+
 import argparse
 import warnings
 from typing import Any
@@ -7,55 +9,111 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .. import BoostClassifier, DataWarning, TorchboostWarning, plots
-from . import columns_report, fit_report
-from .costs import cost_cells, cost_columns, costs_of_rows, given_matrix
-from .ranks import ranks
-from .report import Report, plot_format, require_outputs, save_plot
-from .tables import Labelled, find_label, read_labelled
-from .hypothesis_class import Model, Voters
+import torchboost as tb
 
-_TO_STOP_ON = 0.2
-_FOR_LIMITS = 0.25
+from . import costs, fit_report, flags
+from .hypothesis_class import Classifier, HypothesisClass
+from .report import Report, plot_format, require_outputs, save_panels
+from .tables import Labelled, find_label, read_labelled
+
+_SHARE_TO_STOP_ON = 0.2
+_SHARE_FOR_LIMITS = 0.25
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    flags.add_training_flags(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        default="model.safetensors",
+        metavar="FILE",
+        help="the model (default: model.safetensors)",
+    )
+    for flag, error in ("--fp", "false positive"), ("--fn", "false negative"):
+        meaning = f"the cost of a {error}, or a column of them (default: 1)"
+        parser.add_argument(flag, type=flags.cost_or_column, metavar="COST", help=meaning)
+    for flag, rate in ("--max-fpr", "false-positive rate"), ("--max-fnr", "false-negative rate"):
+        parser.add_argument(flag, type=flags.share, metavar="RATE", help=f"a {rate} to hold on new data")
+    flags.add_list(
+        parser, "--max-error", "LABEL=RATE", "limits on the error of each class", type=_class_limit
+    )
+    parser.add_argument(
+        "--confidence", type=flags.share, default=0.95, help="of limits and intervals (default: 0.95)"
+    )
+    parser.add_argument(
+        "--holdout",
+        type=flags.share,
+        metavar="SHARE",
+        help="training rows kept for the limits (default: 0.25, or up to 0.6 if needed)",
+    )
+    parser.add_argument("--weight", metavar="COLUMN", help="a column of sample weights")
+    parser.add_argument(
+        "--algorithm",
+        choices=["logistic", "vote", "hedge"],
+        help="boosted trees (default), a penalised vote of stumps, or the pure game, calibrated",
+    )
+    parser.add_argument("--rounds", type=flags.whole, help="the most trees of a forest (default: 1000)")
+    parser.add_argument(
+        "--bags",
+        type=flags.count,
+        metavar="N",
+        help="folds of a bag of forests (default: 5 on a small table, or 1)",
+    )
+    parser.add_argument(
+        "--plot",
+        metavar="FILE",
+        help="save plots of cost against ratio and of the error frontier (two classes)",
+    )
+    flags.add_split_flags(parser, test_size=0.2)
+    depth_help = "of a single forest (default: a bag of forests, or a depth that suits the table)"
+    flags.add_hypothesis_flags(parser, depth_help, pool=True)
+
+
+def _class_limit(text: str) -> tuple[str, float]:
+    label, _, rate = text.rpartition("=")
+    if not label:
+        raise argparse.ArgumentTypeError(f"{text!r} is not LABEL=RATE")
+    return label, flags.share(rate)
 
 
 def run(options: argparse.Namespace) -> Report:
+    from .ranks import ranks
+
     with ranks(options) as (shards, device):
         with shards.together():
-            plot_format(options.plot)
-            voters = _chosen_voters(options)
+            hypotheses = _check_flags(options)
             if shards.rank == 0:
                 require_outputs(
                     [options.output, options.plot, options.checkpoint], [options.file, options.costs]
                 )
         table = read_labelled(options, shards, pool=options.pool)
-        voters = voters.for_columns_of(table)
-        columns_report.warn_of_suspects(table)
-        means = _mean_costs(table, options)
+        hypotheses = hypotheses.for_columns_of(table)
+        table.warn_of_suspects()
+        column_means = _column_means(table, options)
         with shards.together():
-            model = _classifier(options, voters, table, means, str(device))
+            model = _classifier(options, hypotheses, table, column_means, str(device))
         test = table.data.held_out(options.test_size, options.seed)
-        test_rows = sum(shards.share(int(test.sum())))
-        if options.plot and (len(table.classes) != 2 or not test_rows):
+        test_rows = table.count(test)
+        if options.plot and not (table.is_binary and test_rows):
             raise ValueError("--plot needs two classes, and a --test-size above 0")
         if options.by and not test_rows:
             raise ValueError("--by is about the test rows, so it needs a --test-size above 0")
-        _fit(model, table, test, options)
+
+        _train(model, table, test, options)
         with shards.together():
             if shards.rank == 0:
                 model.save(options.output)
 
-        report = fit_report.describe(model, table, test_rows, options)
+        report = fit_report.describe_model(model, table, test_rows, options)
         if options.exact or options.pool:
-            searched = voters.count_on(table, test, device)
+            searched: int | None = table.data.X.shape[1]
+            if not options.pool:
+                features = hypotheses.encoder(table, test, device)(~test)
+                searched = hypotheses.count(table, features, hypotheses.oracle(table, features))
             report.facts["hypotheses"] = searched
-            report.say(f"The voters were chosen from {voters.counted(searched or 0)}.")
-        X = table.data.X[test]
-        y = table.data.y[test]
+            report.say(f"The voters were chosen from {hypotheses.in_words(searched or 0)}.")
         if test_rows:
-            by = None if table.data.by is None else table.data.by[test]
-            fit_report.assess(report, model.sweep(X, y, by=by, group=shards.group), model.confidence, options)
-            _assess_otherwise(report, model, table, test, options)
+            fit_report.report_test_rows(report, model, table, test, options)
         if options.plot:
             X, y = table.data.gathered(test)
             if shards.rank == 0:
@@ -64,10 +122,12 @@ def run(options: argparse.Namespace) -> Report:
         return report
 
 
-def _chosen_voters(options: argparse.Namespace) -> Voters:
-    voters = Voters.of(options)
-    if voters.kind in ("rules", "pool"):
-        chosen = "--pool" if voters.kind == "pool" else "a scorecard"
+def _check_flags(options: argparse.Namespace) -> HypothesisClass:
+    """Refuse flags that contradict each other, and return the class of hypotheses that they choose."""
+    plot_format(options.plot)
+    hypotheses = HypothesisClass.from_flags(options)
+    if hypotheses.kind in ("rules", "pool"):
+        chosen = "--pool" if options.pool else "a scorecard"
         for flag in "algorithm", "rounds", "bags":
             if getattr(options, flag) is not None:
                 raise ValueError(f"--{flag} does not apply to {chosen}; leave it out")
@@ -75,32 +135,32 @@ def _chosen_voters(options: argparse.Namespace) -> Voters:
         raise ValueError(
             "--exact needs --algorithm vote or --algorithm hedge; boosted trees are grown greedily"
         )
-    return voters
+    return hypotheses
 
 
-def _mean_costs(table: Labelled, options: argparse.Namespace) -> dict[str, float]:
-    """Of the columns that --fp and --fn name, over the rows on which that error can be made."""
+def _column_means(table: Labelled, options: argparse.Namespace) -> dict[str, float]:
+    """Return the mean of each column that --fp or --fn names, over the rows on which that error can be made."""
     with table.shards.together():
-        costs_of_rows(options, table.data)
-    columns = cost_cells(table.data)
+        of_rows = costs.of_rows(options, table.data)
     is_positive = table.data.codes == table.positive
-    counts = table.data.sample_weight > 0
-    rows = {"--fp": counts & ~is_positive, "--fn": counts & is_positive}
-    return {
-        flag: float(np.concatenate(table.shards.share(columns[flag][rows[flag]])).mean())
-        for flag in cost_columns(options)
-    }
+    means = {}
+    for flag in costs.columns(options):
+        argument, can_err = ("fp_cost", ~is_positive) if flag == "--fp" else ("fn_cost", is_positive)
+        cells = of_rows[argument][can_err & (table.data.sample_weight > 0)]
+        means[flag] = float(np.concatenate(table.shards.share(cells)).mean())
+    return means
 
 
 def _classifier(
-    options: argparse.Namespace, voters: Voters, table: Labelled, means: dict[str, float], device: str
-) -> Model:
+    options: argparse.Namespace,
+    hypotheses: HypothesisClass,
+    table: Labelled,
+    column_means: dict[str, float],
+    device: str,
+) -> Classifier:
     labels = table.classes.tolist()
-    limits = {
-        labels[find_label(word, table.classes, "--max-error")]: rate for word, rate in options.max_error
-    }
-    given = given_matrix(options, table.classes, table.positive, means)
-    costs = given and given.by_label(0)
+    limits = {find_label(word, labels, "--max-error"): rate for word, rate in options.max_error}
+    given = costs.one_from_flags(options, costs.zero_one(labels), table.positive_label, column_means)
     shared = {
         "max_fpr": options.max_fpr,
         "max_fnr": options.max_fnr,
@@ -111,17 +171,17 @@ def _classifier(
         "random_state": options.seed,
         "device": device,
     }
-    if voters.kind in ("rules", "pool"):
-        return voters.classifier(costs, **shared)
-    return BoostClassifier(
-        costs,
+    if hypotheses.kind in ("rules", "pool"):
+        return hypotheses.classifier(given, **shared)
+    return tb.BoostClassifier(
+        given,
         algorithm=options.algorithm or "logistic",
         max_iter=1000 if options.rounds is None else options.rounds,
         max_depth=options.depth,
         exact=options.exact,
         bins=options.bins,
         bags=options.bags or "auto",
-        monotonic_cst=voters.monotone,
+        monotonic_cst=hypotheses.monotone,
         **shared,
     )
 
@@ -130,74 +190,43 @@ def _has_limits(options: argparse.Namespace) -> bool:
     return options.max_fpr is not None or options.max_fnr is not None or bool(options.max_error)
 
 
-def _fit(model: Model, table: Labelled, test: ndarray, options: argparse.Namespace) -> None:
-    """With --time, the latest of the rows that are left are the model's own held-out ones."""
-    own_split: dict[str, Any] = {}
-    unused = test
-    has_limits = _has_limits(options)
-    if options.time and (has_limits or options.algorithm != "hedge"):
-        share = (options.holdout or _FOR_LIMITS) if has_limits else _TO_STOP_ON
-        latest = table.data.held_out(share, options.seed, without=test)
-        own_split = {"X_val": table.data.X[latest], "y_val": table.data.y[latest]}
-        if table.data.groups is not None:
-            own_split["groups_val"] = table.data.groups[latest]
-        unused = test | latest
-    if options.time:
-        _require_every_label(table, unused)
+def _train(model: Classifier, table: Labelled, test: ndarray, options: argparse.Namespace) -> None:
+    """Fit on the rows outside `test`. With --time, the latest of them are the model's validation rows."""
+    data = table.data
+    validation: dict[str, Any] = {}
+    held_out = test
+    if options.time and (_has_limits(options) or options.algorithm != "hedge"):
+        share = (options.holdout or _SHARE_FOR_LIMITS) if _has_limits(options) else _SHARE_TO_STOP_ON
+        latest = data.held_out(share, options.seed, without=test)
+        validation = {"X_val": data.X[latest], "y_val": data.y[latest]}
+        if data.groups is not None:
+            validation["groups_val"] = data.groups[latest]
+        held_out = test | latest
+    if options.time and 0 in (counts := data.counts(~held_out)):
+        raise ValueError(
+            f"the label {table.classes.tolist()[counts.index(0)]!r} occurs only in the latest rows, which --time "
+            "holds out, so it cannot be learnt; leave out --time, or those rows"
+        )
     model.fit(
-        table.data.X,
-        table.data.y,
-        table.weights_without(unused),
-        groups=table.data.groups,
+        data.X,
+        data.y,
+        table.weights_without(held_out),
+        groups=data.groups,
         group=table.shards.group,
         checkpoint=options.checkpoint,
-        **own_split,
+        **validation,
     )
 
 
-def _require_every_label(table: Labelled, held: ndarray) -> None:
-    earlier = table.data.counts(~held)
-    if 0 in earlier:
-        raise ValueError(
-            f"the label {table.classes.tolist()[earlier.index(0)]!r} occurs only in the latest rows, which --time "
-            "holds out, so it cannot be learnt; leave out --time, or those rows"
-        )
-
-
-def _assess_otherwise(
-    report: Report, model: Model, table: Labelled, test: ndarray, options: argparse.Namespace
-) -> None:
-    """The mean cost by the sample weights, and by each row's own costs, if there are any."""
-    of_rows = costs_of_rows(options, table.data)
-    own_costs = {name: cost[test] if isinstance(cost, np.ndarray) else cost for name, cost in of_rows.items()}
-    measures: dict[str, tuple[str, dict[str, Any]]] = {}
-    if options.weight:
-        measures["weighted_cost"] = (
-            f"Weighted by {options.weight!r}",
-            {"sample_weight": table.data.sample_weight[test]},
-        )
-    if own_costs:
-        words = "Decided and priced by each row's own costs, and not weighted"
-        if model.class_limits_:
-            words, own_costs["drop_limits"] = f"{words}, without the limits", True
-        measures["cost_by_row"] = words, own_costs
-    for key, (words, arguments) in measures.items():
-        mass = float(arguments["sample_weight"].sum()) if "sample_weight" in arguments else int(test.sum())
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DataWarning)  # the sweep has given them
-            cost = model.mean_cost(table.data.X[test], table.data.y[test], **arguments) if mass else 0
-        paid, masses = zip(*table.shards.share((cost * mass, mass)))
-        report.facts["test"][key] = sum(paid) / sum(masses)
-        report.say(f"{words}, the mean cost is {report.facts['test'][key]:.4g}.")
-
-
-def _plot(report: Report, model: Model, X: Any, y: ndarray, path: str) -> None:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", TorchboostWarning)  # the report has said them, or the plot shows them
-        curve = model.sweep(X, y, fp_cost=1, fn_cost=np.geomspace(1 / 32, 32, 41), drop_limits=True)
-        save_plot(
-            report,
-            path,
-            lambda ax: plots.cost_curve(curve, ax=ax),
-            lambda ax: plots.frontier(model, X, y, ax=ax),
-        )
+def _plot(report: Report, model: Classifier, X: Any, y: ndarray, path: str) -> None:
+    fn_costs = np.geomspace(1 / 32, 32, 41)
+    with warnings.catch_warnings(action="ignore", category=tb.QualityWarning):  # the plot shows the constant
+        if len(fn_costs) == len(y):  # by chance, but `sweep` would suspect costs for each row
+            warnings.simplefilter("ignore", tb.DataWarning)
+        curve = model.sweep(X, y, fp_cost=1, fn_cost=fn_costs, drop_limits=True)
+    save_panels(
+        report,
+        path,
+        lambda ax: tb.plots.cost_curve(curve, ax=ax),
+        lambda ax: tb.plots.frontier(model, X, y, ax=ax),
+    )

@@ -3,28 +3,43 @@
 import argparse
 import itertools
 
-from torch import Tensor
+import numpy as np
+from numpy import ndarray
 
-from .. import (
-    Verdict,
-    Zone,
-    best_scalarization,
-    binary_costs,
-    coin_zone,
-    guarantee_verdict,
-    plots,
-    solve_game,
-    thresholds,
-)
-from .costs import read_costs
-from .report import LADDER_LABELS, Report, plot_format, require_outputs, save_plot
+import torchboost as tb
+
+from . import flags
+from .report import LADDER_LABELS, Report, plot_format, require_outputs, save_panels
+from .tables import data_file
 
 _NO_MARGIN = 1e-12  # a margin this small is rounding
 _ZONES = {
-    Zone.COIN: "A coin attains it, since sqrt(FP) + sqrt(FN) >= 1.",
-    Zone.BOTH_BOUNDS: "Its total error is 1/2 or more, so boosting has to use the two bounds separately.",
-    Zone.TOTAL_ERROR: "Its total error is below 1/2, so plain boosting works too.",
+    "COIN": "A coin attains it, since sqrt(FP) + sqrt(FN) >= 1.",
+    "BOTH_BOUNDS": "Its total error is 1/2 or more, so boosting has to use the two bounds separately.",
+    "TOTAL_ERROR": "Its total error is below 1/2, so plain boosting works too.",
 }
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", help=flags.COST_FILE_HELP)
+    parser.add_argument(
+        "--z",
+        type=flags.number,
+        nargs="+",
+        help="a learner's promised cost; or a limit for each matrix, taken as objectives",
+    )
+    parser.add_argument(
+        "--guarantee",
+        type=flags.number,
+        nargs=2,
+        action="append",
+        metavar=("FP", "FN"),
+        help="joint error probabilities; repeat it for a region",
+    )
+    parser.add_argument(
+        "--plot", metavar="FILE", help="save a plot of the ladder, or of the guarantee and the coins"
+    )
+    flags.add_layout_flags(parser)
 
 
 def run(options: argparse.Namespace) -> Report:
@@ -34,31 +49,34 @@ def run(options: argparse.Namespace) -> Report:
     require_outputs([options.plot], [options.file])
     report = Report()
     if options.guarantee:
-        _two_errors(report, options.guarantee)
+        _judge_guarantee(report, options.guarantee)
         if options.plot:
-            save_plot(report, options.plot, lambda ax: plots.coin_region(options.guarantee, ax=ax))
+            save_panels(report, options.plot, lambda ax: tb.plots.coin_region(options.guarantee, ax=ax))
         return report
-    matrices, labels, actions = read_costs(options.file, options)
-    if actions:
+    by_label = data_file(options.file, options).costs()
+    labels = list(by_label[0])
+    if actions := [label for label in labels if label not in by_label[0][label]]:
         raise ValueError(
             f"{options.file} has a row for {actions[0]!r} but no column; a game's matrix is square"
         )
+    matrices = np.array([[list(row.values()) for row in matrix.values()] for matrix in by_label])
     if len(options.z or [0]) != len(matrices):
         raise ValueError(f"{options.file} holds {len(matrices)} matrices; pass --z with a limit for each")
     if len(matrices) == 1:
         costs = matrices[0]
         z = options.z and options.z[0]
-        _describe(report, costs, labels)
-        _judge(report, costs, z)
+        _report_game(report, costs, labels)
+        _judge_cost(report, costs, z)
     else:
-        costs, z = _objectives(report, matrices, options.z, labels)
+        costs, z = _judge_limits(report, matrices, options.z, labels)
     if options.plot:
-        save_plot(report, options.plot, lambda ax: plots.ladder(costs, z, labels=labels, ax=ax))
+        save_panels(report, options.plot, lambda ax: tb.plots.ladder(costs, z, labels=labels, ax=ax))
     return report
 
 
-def _describe(report: Report, costs: Tensor, labels: list[str]) -> None:
-    solution = solve_game(costs)
+def _report_game(report: Report, costs: ndarray, labels: list[str]) -> None:
+    """Report a matrix with its value, its best die and its ladder."""
+    solution = tb.solve_game(costs)
     report.facts |= {
         "labels": labels,
         "costs": costs,
@@ -67,11 +85,7 @@ def _describe(report: Report, costs: Tensor, labels: list[str]) -> None:
         "worst_labels": solution.column,
         "ladder": None,
     }
-    report.table(
-        ["predicted \\ true", *labels],
-        [[label, *row] for label, row in zip(labels, costs.tolist())],
-        "Costs:",
-    )
+    report.matrix("Costs:", costs, labels)
     report.say(
         f"The value is {solution.value:.6g}: the best die pays no more than that, whatever the true labels are."
     )
@@ -81,7 +95,7 @@ def _describe(report: Report, costs: Tensor, labels: list[str]) -> None:
     if len(labels) > LADDER_LABELS:
         report.say(f"The ladder is left out above {LADDER_LABELS} labels.")
         return
-    ladder = thresholds(costs)
+    ladder = tb.thresholds(costs)
     levels = ladder.levels.tolist()
     report.facts["ladder"] = levels
 
@@ -94,8 +108,9 @@ def _describe(report: Report, costs: Tensor, labels: list[str]) -> None:
     report.table(["level", "for example, the truth is in"], shown, f"The ladder has {len(levels)} levels:")
 
 
-def _judge(report: Report, costs: Tensor, z: float | None) -> None:
-    threshold = float(thresholds(costs, subsets=itertools.combinations(range(len(costs)), 2)).values.min())
+def _judge_cost(report: Report, costs: ndarray, z: float | None) -> None:
+    """Report whether a learner of cost `z` can be boosted."""
+    threshold = float(tb.thresholds(costs, subsets=itertools.combinations(range(len(costs)), 2)).values.min())
     value = float(report.facts["value"])
     report.facts |= {"threshold": threshold, "verdict": None}
     if z is None:
@@ -104,9 +119,9 @@ def _judge(report: Report, costs: Tensor, z: float | None) -> None:
         )
         return
     boostable = z < value * (1 - 1e-10)
-    level = float(thresholds(costs).floor(z)) if costs.shape[-1] <= LADDER_LABELS else None
+    level = float(tb.thresholds(costs).floor(z)) if costs.shape[-1] <= LADDER_LABELS else None
     report.facts |= {
-        "verdict": (Verdict.BOOSTABLE if boostable else Verdict.NOT_BOOSTABLE).name,
+        "verdict": (tb.Verdict.BOOSTABLE if boostable else tb.Verdict.NOT_BOOSTABLE).name,
         "level": level,
     }
     if not boostable:
@@ -123,10 +138,11 @@ def _judge(report: Report, costs: Tensor, z: float | None) -> None:
         )
 
 
-def _two_errors(report: Report, region: list[list[float]]) -> None:
-    alpha, margin = map(float, best_scalarization(region))
-    verdict = Verdict.BOOSTABLE if margin > _NO_MARGIN else Verdict.NOT_BOOSTABLE
-    zones = [Zone(code) for code in coin_zone(region).tolist()]
+def _judge_guarantee(report: Report, region: list[list[float]]) -> None:
+    """Report whether a guarantee on the two errors, a point or a region, can be boosted."""
+    alpha, margin = map(float, tb.best_scalarization(region))
+    verdict = tb.Verdict.BOOSTABLE if margin > _NO_MARGIN else tb.Verdict.NOT_BOOSTABLE
+    zones = [tb.Zone(code) for code in tb.coin_zone(region).tolist()]
     report.facts |= {
         "verdict": verdict.name,
         "alpha": alpha,
@@ -136,18 +152,22 @@ def _two_errors(report: Report, region: list[list[float]]) -> None:
     report.say(
         f"The guarantee is best played with a false positive costing {alpha:.6g} and a false negative {1 - alpha:.6g}."
     )
-    _describe(report, binary_costs(alpha, 1 - alpha), ["negative", "positive"])
+    _report_game(report, tb.binary_costs(alpha, 1 - alpha).numpy(), ["negative", "positive"])
     if len(zones) == 1:
-        reason = _ZONES[zones[0]]
+        reason = _ZONES[zones[0].name]
     else:
-        reason = f"{'No' if verdict == Verdict.BOOSTABLE else 'A'} coin attains a mixture of its points."
+        reason = f"{'No' if verdict == tb.Verdict.BOOSTABLE else 'A'} coin attains a mixture of its points."
     report.say(f"{verdict.name}: the margin under these costs is {margin:.6g}.", reason)
 
 
-def _objectives(report: Report, matrices: Tensor, z: list[float], labels: list[str]) -> tuple[Tensor, float]:
-    found = guarantee_verdict(matrices, z)
-    verdict = Verdict(int(found.verdict))
-    costs = (found.alpha[:, None, None] * matrices).sum(0)
+def _judge_limits(
+    report: Report, matrices: ndarray, z: list[float], labels: list[str]
+) -> tuple[ndarray, float]:
+    """Report whether limits on several objectives can be boosted, and return their best mixture and its limit."""
+    found = tb.guarantee_verdict(matrices, z)
+    verdict = tb.Verdict(int(found.verdict))
+    weights = found.alpha.numpy()
+    costs = (weights[:, None, None] * matrices).sum(0)
     report.facts |= {
         "verdict": verdict.name,
         "alpha": found.alpha,
@@ -157,14 +177,14 @@ def _objectives(report: Report, matrices: Tensor, z: list[float], labels: list[s
     report.say(
         f"The best weights found for the objectives are {', '.join(f'{weight:.4g}' for weight in found.alpha)}."
     )
-    _describe(report, costs, labels)
+    _report_game(report, costs, labels)
     meaning = {
-        Verdict.BOOSTABLE: "No die attains these limits, so they can be boosted, if perhaps only to lists of labels.",
-        Verdict.NOT_BOOSTABLE: "Against each label distribution, some die attains these limits.",
-        Verdict.UNDECIDED: "The limits are too close to those that a die attains for the search to tell.",
+        "BOOSTABLE": "No die attains these limits, so they can be boosted, if perhaps only to lists of labels.",
+        "NOT_BOOSTABLE": "Against each label distribution, some die attains these limits.",
+        "UNDECIDED": "The limits are too close to those that a die attains for the search to tell.",
     }
     report.say(
         f"{verdict.name}: the best margin lies between {found.lower:.4g} and {found.upper:.4g}.",
-        meaning[verdict],
+        meaning[verdict.name],
     )
-    return costs, float(found.alpha @ matrices.new_tensor(z))
+    return costs, float(weights @ z)

@@ -1,23 +1,24 @@
 """The class of hypotheses that the flags of `sweep` and `fit` choose: its classifier, its search and its name."""
 
+from __future__ import annotations
+
 import argparse
 import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias
 
-import torch
+import numpy as np
 from numpy import ndarray
-from torch.distributed import ProcessGroup
 
-from .. import BoostClassifier, DataWarning, Oracle, RuleClassifier, Rules, Stumps, Trees
+import torchboost as tb
+
 from .tables import Labelled
 
-Model: TypeAlias = BoostClassifier | RuleClassifier
+Classifier: TypeAlias = "tb.BoostClassifier | tb.RuleClassifier"
 
-_USUAL_TESTS = 2
-_ONLY_ONE = [  # of the flags in each pair may be given
+_DEFAULT_TESTS = 2
+_EXCLUSIVE_FLAGS = [
     ("--pool", "--depth"),
     ("--pool", "--rules"),
     ("--pool", "--max-rules"),
@@ -28,47 +29,77 @@ _ONLY_ONE = [  # of the flags in each pair may be given
 
 
 @dataclass(frozen=True)
-class Voters:
+class HypothesisClass:
     kind: Literal["stumps", "trees", "rules", "pool"]
     size: int  # the trees' depth, or the rules' tests
     exact: bool  # whether the whole class is searched
     bins: int
     max_rules: int | None = None
-    monotone: dict[str, int] | None = None
+    monotone: dict[str, int] | None = None  # 1 for an increasing column, and -1 for a decreasing one
 
     @classmethod
-    def of(cls, options: argparse.Namespace) -> Self:
-        given = {flag for pair in _ONLY_ONE for flag in pair if _is_given(options, flag)}
-        for pair in _ONLY_ONE:
-            if given.issuperset(pair):
-                raise ValueError(f"{pair[0]} cannot go with {pair[1]}; leave one out")
+    def from_flags(cls, options: argparse.Namespace) -> Self:
+        """Return the class that the flags choose, or refuse flags that contradict each other."""
+        values = {
+            "--pool": options.pool or None,
+            "--depth": options.depth,
+            "--rules": options.rules,
+            "--max-rules": options.max_rules,
+            "--bins": options.bins,
+        }
+        for first, second in _EXCLUSIVE_FLAGS:
+            if values[first] is not None and values[second] is not None:
+                raise ValueError(f"{first} cannot go with {second}; leave one out")
         if options.exact and options.depth is None:
             raise ValueError(
                 "--exact is about trees, so pass --depth too. Stumps, rules and pools are always exact"
             )
-        monotone = _directions(options)
-        if monotone and given & {"--pool", "--rules", "--max-rules"}:
+        if both := set(options.increasing) & set(options.decreasing):
+            raise ValueError(f"{both.pop()!r} is both --increasing and --decreasing; choose one")
+        monotone = dict.fromkeys(options.increasing, 1) | dict.fromkeys(options.decreasing, -1) or None
+        is_scorecard = options.rules or options.max_rules
+        if monotone and (options.pool or is_scorecard):
             flag = "--increasing" if options.increasing else "--decreasing"
             raise ValueError(
-                f"{flag} does not apply to {'--pool' if '--pool' in given else 'a scorecard'}; leave it out"
+                f"{flag} does not apply to {'--pool' if options.pool else 'a scorecard'}; leave it out"
             )
-        if "--pool" in given:
+
+        if options.pool:
             return cls("pool", size=1, exact=True, bins=0)
-        if given & {"--rules", "--max-rules"}:
-            tests = options.rules or _USUAL_TESTS
+        if is_scorecard:
+            tests = options.rules or _DEFAULT_TESTS
             return cls("rules", size=tests, exact=True, bins=options.bins or 32, max_rules=options.max_rules)
         if options.depth in (None, 1):
             return cls("stumps", size=1, exact=True, bins=options.bins or 255, monotone=monotone)
         bins = options.bins or (32 if options.exact else 255)
         return cls("trees", size=options.depth, exact=options.exact, bins=bins, monotone=monotone)
 
-    def classifier(self, costs: Any, **shared: Any) -> Model:
-        """Their penalised vote."""
+    def for_columns_of(self, table: Labelled) -> Self:
+        """Match the constraints to the table's features, and refuse in the words of the flags those it cannot take."""
+        monotone: dict[str, int] = {}
+        for name, direction in (self.monotone or {}).items():
+            column = table.feature_named(name)
+            if monotone.setdefault(column, direction) != direction:
+                raise ValueError(f"--increasing and --decreasing both name {column!r}; leave one out")
+            flag = "--increasing" if direction > 0 else "--decreasing"
+            if not table.is_binary:
+                raise ValueError(f"{flag} needs two classes, but the target has {len(table.classes)}")
+            if column not in (names := table.data.X.names or []):
+                raise ValueError(
+                    f"{flag} names the column {column!r}, but the features are {names[:40]}. The columns of --target, "
+                    "--drop, --group and --time are not features"
+                )
+        return replace(self, monotone=monotone or None)
+
+    def classifier(self, costs: Any, **shared: Any) -> Classifier:
+        """Return the classifier that fits a penalised vote of these hypotheses."""
         if self.kind == "rules":
-            return RuleClassifier(costs, max_rules=self.max_rules, tests=self.size, bins=self.bins, **shared)
+            return tb.RuleClassifier(
+                costs, max_rules=self.max_rules, tests=self.size, bins=self.bins, **shared
+            )
         if self.kind == "pool":
-            return BoostClassifier(costs, algorithm="pool", max_iter=2000, **shared)
-        return BoostClassifier(
+            return tb.BoostClassifier(costs, algorithm="pool", max_iter=2000, **shared)
+        return tb.BoostClassifier(
             costs,
             algorithm="vote",
             max_depth=self.size,
@@ -79,60 +110,44 @@ class Voters:
             **shared,
         )
 
-    def for_columns_of(self, table: Labelled) -> Self:
-        """Match the constraints to the table's features, and refuse in the words of the flags those it cannot take."""
-        monotone: dict[str, int] = {}
-        for name, direction in (self.monotone or {}).items():
-            column = table.feature_named(name)
-            if monotone.setdefault(column, direction) != direction:
-                raise ValueError(f"--increasing and --decreasing both name {column!r}; leave one out")
-            flag = "--increasing" if direction > 0 else "--decreasing"
-            if len(table.classes) != 2:
-                raise ValueError(f"{flag} needs two classes, but the target has {len(table.classes)}")
-            if column not in (names := table.data.X.names or []):
-                raise ValueError(
-                    f"{flag} names the column {column!r}, but the features are {names[:40]}. The columns of --target, "
-                    "--drop, --group and --time are no features"
-                )
-        return replace(self, monotone=monotone or None)
-
-    def numbering(self, table: Labelled, test: ndarray, device: torch.device) -> Callable[[ndarray], Any]:
-        """A function from some rows to the numbers, or the pool, that the hypotheses take.
+    def encoder(self, table: Labelled, test: ndarray, device: Any) -> Callable[[ndarray], Any]:
+        """Return a function from some training rows to the numbers, or the pool, that the hypotheses take.
 
         Categories are learnt outside the mask `test`, as the classifier learns them, so both read the table alike.
         """
         is_pool = self.kind == "pool"
         if is_pool and table.shards.count > 1:
             raise ValueError("--pool cannot share the rows among ranks; run one process")
-        with _quietly():
-            encode = table.data.encoder(
-                test, pos_label=table.positive_label if is_pool else None, device=device
-            )
+        encode = table.data.encoder(test, pos_label=table.positive_label if is_pool else None, device=device)
 
-        def encoded(rows: ndarray) -> Any:
-            with _quietly():
+        def encode_rows(rows: ndarray) -> Any:
+            # The rarest of very many categories count as blanks, which making the encoder has already said.
+            with warnings.catch_warnings(action="ignore", category=tb.DataWarning):
                 return encode(table.data.X[rows])
 
-        return encoded
+        return encode_rows
 
-    def hypotheses(self, features: Any, group: ProcessGroup | None) -> Oracle:
-        """`features` are numbers, or the pool itself."""
+    def oracle(self, table: Labelled, features: Any) -> tb.Oracle:
+        """Return the hypotheses on `features`, which come from `encoder`."""
+        group = table.shards.group
         if self.kind == "pool":
             return features
         if self.kind == "rules":
-            return Rules(features, self.size, self.bins, group=group)
+            return tb.Rules(features, self.size, self.bins, group=group)
         if self.kind == "trees":
-            return Trees(features, self.size, bins=self.bins, exact=self.exact, group=group)
-        return Stumps(features, bins=self.bins, group=group)
+            return tb.Trees(features, self.size, bins=self.bins, exact=self.exact, group=group)
+        return tb.Stumps(features, bins=self.bins, group=group)
 
-    def count(self, hypotheses: Any, features: Any, classes: int, group: ProcessGroup | None) -> int | None:
-        """How many hypotheses a search covers, or None if it is greedy."""
+    def count(self, table: Labelled, features: Any, oracle: Any) -> int | None:
+        """Return how many hypotheses a search by the `oracle` covers, or None if it is greedy."""
         if not self.exact:
             return None
         if self.kind == "pool":
-            return hypotheses.shape[0]
-        listed = Stumps(features, bins=self.bins, group=group) if self.kind == "trees" else hypotheses
-        count = listed.mistakes(torch.zeros(listed.points), 1 - torch.eye(classes)).shape[0]
+            return oracle.shape[0]
+        classes = len(table.classes)
+        if self.kind == "trees":
+            oracle = tb.Stumps(features, bins=self.bins, group=table.shards.group)
+        count = oracle.mistakes(np.zeros(oracle.points, int), 1 - np.eye(classes)).shape[0]
         if self.kind != "trees":
             return count
         # Beside the constants, there is a stump for each cut and each ordered pair of labels.
@@ -140,41 +155,13 @@ class Voters:
         leaves = 2**self.size
         return cuts ** (leaves - 1) * classes**leaves
 
-    def count_on(self, table: Labelled, test: ndarray, device: torch.device) -> int | None:
-        """The same, for the rows of a table outside the mask `test`."""
-        if self.kind == "pool":
-            return table.data.X.shape[1]
-        features = self.numbering(table, test, device)(~test)
-        group = table.shards.group
-        return self.count(self.hypotheses(features, group), features, len(table.classes), group)
-
-    @property
-    def plain_noun(self) -> str:
-        return "columns" if self.kind == "pool" else self.kind
-
-    def noun(self, count: int = 2) -> str:
+    def in_words(self, count: int) -> str:
+        """Return words such as "3 stumps" or "1 tree of depth 2"."""
         plural = "" if count == 1 else "s"
-        if self.kind == "trees":
-            return f"tree{plural} of depth {self.size}"
-        if self.kind == "rules":
-            return f"rule{plural} of {'1 test' if self.size == 1 else f'up to {self.size} tests'}"
-        return f"column{plural}" if self.kind == "pool" else f"stump{plural}"
-
-    def counted(self, count: int) -> str:
-        return f"{count:,} {self.noun(count)}" if count < 10**15 else f"{count:.1e} {self.noun()}"
-
-
-def _directions(options: argparse.Namespace) -> dict[str, int] | None:
-    if both := set(options.increasing) & set(options.decreasing):
-        raise ValueError(f"{both.pop()!r} is both --increasing and --decreasing; choose one")
-    return dict.fromkeys(options.increasing, 1) | dict.fromkeys(options.decreasing, -1) or None
-
-
-def _quietly() -> AbstractContextManager[None]:
-    """The classifier gives the same warnings."""
-    return warnings.catch_warnings(action="ignore", category=DataWarning)
-
-
-def _is_given(options: argparse.Namespace, flag: str) -> bool:
-    value = getattr(options, flag.removeprefix("--").replace("-", "_"), None)
-    return value is not None and value is not False
+        noun = {
+            "stumps": f"stump{plural}",
+            "trees": f"tree{plural} of depth {self.size}",
+            "rules": f"rule{plural} of {'1 test' if self.size == 1 else f'up to {self.size} tests'}",
+            "pool": f"column{plural}",
+        }[self.kind]
+        return f"{count:,} {noun}" if count < 10**15 else f"{count:.1e} {noun}"

@@ -15,7 +15,7 @@ from ..runtime.shards import Shards
 
 @contextmanager
 def ranks(options: argparse.Namespace) -> Iterator[tuple[Shards, torch.device]]:
-    """The process group that torchrun describes, if it started this process, and the device to use."""
+    """Join the process group of torchrun, if that started this process, and yield the shards and the device."""
     device = device_of(options.device)
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield Shards(), device

@@ -1,6 +1,5 @@
-"""What a command prints: the same facts as words or as JSON."""
+"""What a command puts out: the same facts as words or as JSON, and its files and plots."""
 
-import argparse
 import json
 import math
 import textwrap
@@ -9,20 +8,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..runtime import files
-
 WIDTH = 100  # of a paragraph
 LADDER_LABELS = 20  # the most for which `thresholds` gives the whole ladder
 
 
 @dataclass
 class Report:
+    """A command's result: `facts` for --json, `blocks` of text for a person, and the exit `status`."""
+
     facts: dict[str, Any] = field(default_factory=dict)
     blocks: list[str] = field(default_factory=list)
     status: int = 0
-    is_data: bool = False  # whether the text is a file's content, which only a terminal gets escaped
+    is_data: bool = False  # whether the text is a file's content, which is escaped only for a terminal
 
     def say(self, *sentences: str) -> None:
+        """Add a paragraph of the sentences that are not empty."""
         text = " ".join(filter(None, sentences))
         self.blocks.append(textwrap.fill(text, WIDTH, break_on_hyphens=False, break_long_words=False))
 
@@ -35,29 +35,32 @@ class Report:
         lines = ["  ".join(cell.rjust(width) for cell, width in zip(row, widths)) for row in cells]
         self.blocks.append("\n".join([title, *lines] if title else lines))
 
+    def matrix(self, title: str, matrix: Any, choices: list[Any], *footer: list[str]) -> None:
+        """Add a table of a `[predicted, true]` array, whose rows are the labels and then any other actions."""
+        rows = [[choice, *row] for choice, row in zip(choices, matrix.tolist())]
+        self.table(["predicted \\ true", *choices[: matrix.shape[1]]], [*rows, *footer], title)
+
     def as_text(self) -> str:
         return "\n\n".join(self.blocks)
 
     def as_json(self) -> str:
-        return json.dumps(_plain(self.facts), allow_nan=False)
+        return json.dumps(_json_value(self.facts), allow_nan=False)
 
 
-def cost_in_words(cost: float) -> str:
-    """Three significant digits, or a whole number with its thousands parted."""
-    return f"{cost:,.0f}" if 100 <= abs(cost) < 1e15 else f"{cost:.3g}"
-
-
-def _plain(value: Any) -> Any:
+def _json_value(value: Any) -> Any:
+    """Turn arrays into lists, and NaN and infinities into None, and leave out private keys."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items() if not key.startswith("_")}
+        return {key: _json_value(item) for key, item in value.items() if not key.startswith("_")}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_json_value(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def require_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
     """Refuse, before any work, a file that cannot be written or that the command also uses."""
+    from ..runtime import files
+
     taken = {Path(path).resolve() for path in inputs if path}
     for path in filter(None, outputs):
         files.require_writable(path)
@@ -69,14 +72,15 @@ def require_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None])
 
 
 def plot_format(path: str | None) -> str:
+    """Return the format that a plot's suffix names, or refuse the suffix."""
     suffix = Path(path or "").suffix.lower().lstrip(".") or "png"
     if suffix not in ("png", "svg", "pdf", "jpg", "jpeg"):
         raise ValueError(f"cannot save a plot as {path}; use .png, .svg, .pdf or .jpg")
     return suffix
 
 
-def save_plot(report: Report, path: str, *panels: Callable[[Any], object]) -> None:
-    """Each panel draws on the axes that it is given."""
+def save_panels(report: Report, path: str, *panels: Callable[[Any], object]) -> None:
+    """Save plots side by side. Each of the `panels` draws on the axes that it is given."""
 
     def draw(figure: Any) -> None:
         figure.set_size_inches(6.4 * len(panels), 4.8)
@@ -87,7 +91,10 @@ def save_plot(report: Report, path: str, *panels: Callable[[Any], object]) -> No
 
 
 def save_figure(report: Report, path: str, draw: Callable[[Any], object]) -> None:
+    """Save what `draw` puts on a new figure, and say so in the report."""
     from matplotlib.figure import Figure
+
+    from ..runtime import files
 
     figure = Figure(layout="constrained")
     draw(figure)
@@ -95,12 +102,3 @@ def save_figure(report: Report, path: str, draw: Callable[[Any], object]) -> Non
         figure.savefig(file, format=plot_format(path), dpi=130)
     report.facts["plot"] = path
     report.say(f"The plot is in {path}.")
-
-
-def limits_in_words(model: Any, options: argparse.Namespace) -> str:
-    """What `predict` or `export` does with a model's error limits, or nothing if it has none or drops them."""
-    if options.drop_limits or not (model.operating_point_ or model.class_limits_):
-        return ""
-    if options.costs or options.fp is not None or options.fn is not None:
-        return "The model's error limit caps these costs' decisions; with --drop-limits it would not."
-    return "The decisions keep the model's error limits."

@@ -1,107 +1,167 @@
-"""`torchboost sweep`: a vote's decisions for a batch of costs, and then the game's proof."""
+"""`torchboost sweep`: a vote's decisions for a batch of costs, and then the game's verdict."""
 
 import argparse
+import itertools
+import re
+import warnings
+from typing import Any
 
-import torch
+import torchboost as tb
 
-from . import columns_report
-from . import sweep_game as proof
-from . import sweep_report as decisions
-from .costs import Costs, costs_in_words, given_costs
-from .default_costs import equal_costs
-from .ranks import ranks
-from .report import Report, plot_format, require_outputs, save_plot
-from .sweep_job import Sweep
+from . import costs, flags
+from .hypothesis_class import HypothesisClass
+from .report import Report, plot_format, require_outputs
+from .sweep_report import Findings
 from .tables import Labelled, read_labelled
-from .hypothesis_class import Voters
 
-_MATRICES_IN_WORDS = 8
-
-
-def checked_voters(options: argparse.Namespace) -> Voters:
-    """What the flags say should vote. Flags that contradict each other are refused here, before any work."""
-    plot_format(options.plot)
-    voters = Voters.of(options)
-    if voters.monotone and voters.kind == "trees":
-        raise ValueError("--increasing and --decreasing are for a vote of stumps; leave out --depth")
-    if options.no_game and (flags := proof.given_flags(options)):
-        raise ValueError(f"--{next(iter(flags))} is a setting of the game, which --no-game leaves out")
-    return voters
+_GAME_FLAGS = "rounds", "tol", "method", "slack", "memory"
 
 
-def planned(
-    table: Labelled, voters: Voters, costs: Costs | None, device: torch.device, options: argparse.Namespace
-) -> Sweep:
-    voters = voters.for_columns_of(table)
-    test = table.data.held_out(options.test_size, options.seed)
-    return Sweep(
-        table, voters, costs or equal_costs(table), test, device, options, has_default_costs=costs is None
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    flags.add_training_flags(parser)
+    parser.add_argument("--fp", type=flags.cost, nargs="+", metavar="COST", help="costs of a false positive")
+    parser.add_argument(
+        "--fn",
+        type=flags.cost,
+        nargs="+",
+        metavar="COST",
+        help="costs of a false negative (default: 17 ratios that span the range where the decisions change)",
+    )
+    parser.add_argument("--plot", metavar="FILE", help="save plots of the held-out errors and costs")
+    add_vote_and_game_flags(parser, pool=True)
+
+
+def add_vote_and_game_flags(parser: argparse.ArgumentParser, *, pool: bool) -> None:
+    """Add the flags that `demo` takes too."""
+    flags.add_split_flags(parser, test_size=0.25)
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="save the vote that decides, for `torchboost predict`"
+    )
+    flags.add_hypothesis_flags(parser, "1 for stumps (default), or more for trees", pool=pool)
+    group = parser.add_argument_group(
+        "the game, which gives the proof",
+        "With none of these flags, a large table gets few rounds, on a sample of its rows.",
+    )
+    group.add_argument("--no-game", action="store_true", help="leave the game out")
+    group.add_argument("--rounds", type=flags.whole, help="the most rounds (default: 2000)")
+    group.add_argument(
+        "--tol", type=flags.number, help="the gap to stop at, as a share of the threshold (default: 0.01)"
+    )
+    group.add_argument(
+        "--method",
+        choices=["auto", "hedge", "lp"],
+        help="'auto' (default) is Hedge with a quick test that decides noisy tables; 'lp' is exact",
+    )
+    group.add_argument(
+        "--slack", type=flags.share, metavar="SHARE", help="training rows that may be given up"
+    )
+    group.add_argument(
+        "--memory", type=_bytes, metavar="SIZE", help="a budget, such as 8GB, to which the batch is split"
     )
 
 
+def _bytes(text: str) -> float:
+    if not (found := re.fullmatch(r"([\d.e]+) ?([kmgt]?)b?", text.lower())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 500MB or 8GB")
+    return flags.number(found[1]) * 1000 ** " kmgt".index(found[2] or " ")
+
+
 def run(options: argparse.Namespace) -> Report:
+    from .ranks import ranks
+
     with ranks(options) as (shards, device):
         with shards.together():
-            voters = checked_voters(options)
+            hypotheses = check_flags(options)
             if shards.rank == 0:
                 require_outputs(
                     [options.plot, options.checkpoint, options.output], [options.file, options.costs]
                 )
         table = read_labelled(options, shards, pool=options.pool)
-        columns_report.warn_of_suspects(table)
+        table.warn_of_suspects()
         with shards.together():
-            costs = given_costs(options, table.classes, table.positive)
-        return sweep(options.file, planned(table, voters, costs, device, options))
+            equal = costs.zero_one(table.classes.tolist())
+            given = costs.from_flags(options, equal, table.positive_label, _error_pairs(options))
+        return sweep_table(options.file, table, hypotheses, given, device, options)
 
 
-def sweep(name: str, job: Sweep) -> Report:
-    table = job.table
-    options = job.options
-    if options.plot and not job.test_rows:
+def check_flags(options: argparse.Namespace) -> HypothesisClass:
+    """Refuse flags that contradict each other, and return the class of hypotheses that they choose."""
+    plot_format(options.plot)
+    hypotheses = HypothesisClass.from_flags(options)
+    if hypotheses.monotone and hypotheses.kind == "trees":
+        raise ValueError("--increasing and --decreasing are for a vote of stumps; leave out --depth")
+    if options.no_game and (given := _game_settings(options)):
+        raise ValueError(f"--{next(iter(given))} is a setting of the game, which --no-game leaves out")
+    return hypotheses
+
+
+def _game_settings(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in _GAME_FLAGS if getattr(options, name) is not None}
+
+
+def _error_pairs(options: argparse.Namespace) -> list[tuple[float, float]]:
+    fp, fn = options.fp or [1.0], options.fn or [1.0]
+    if 1 in (len(fp), len(fn)):
+        return list(itertools.product(fp, fn))
+    if len(fp) != len(fn):
+        raise ValueError(
+            f"--fp has {len(fp)} costs and --fn has {len(fn)}; give as many of each, or just one of either"
+        )
+    return list(zip(fp, fn))
+
+
+def sweep_table(
+    name: str,
+    table: Labelled,
+    hypotheses: HypothesisClass,
+    given: list[costs.Costs],
+    device: Any,
+    options: argparse.Namespace,
+) -> Report:
+    """Fit one vote, measure its decisions at each of the `given` costs or at default ones, and play the game."""
+    from .default_costs import spanning_ratios
+    from .sweep_game import Game
+
+    data = table.data
+    hypotheses = hypotheses.for_columns_of(table)
+    test = data.held_out(options.test_size, options.seed)
+    test_rows = table.count(test)
+    if options.plot and not test_rows:
         raise ValueError("the plot shows held-out errors, so it needs a --test-size that holds out some rows")
+    game = None if options.no_game else Game(table, test, hypotheses, _game_settings(options), device)
+
     # Given costs go to the game first, since it refuses those that make no sense. Default ones depend on the vote.
-    game = None if options.no_game or job.has_default_costs else proof.play(job)
-    decided = decisions.fit(job)
-    job = decided.job
-    costs = job.stated.matrices
-    if game is None and not options.no_game:
-        game = proof.play(job)
-
-    report = Report(
-        {
-            "classes": table.classes.tolist(),
-            "positive": table.positive_label,
-            "training_rows": job.training_rows,
-            "test_rows": job.test_rows,
-            **({"hypotheses": game.searched, "game_rows": game.rows} if game else {}),
-            "results": [
-                job.cost_facts(i) | (game.facts(i) if game else {}) | {"decision": decided.facts(i)}
-                for i in range(len(costs))
-            ],
-        }
+    outcome = game.play(given, options.checkpoint) if game and given else None
+    settings = given or [costs.zero_one(table.classes.tolist())]
+    saved = len(settings) // 2  # the setting at which the saved vote decides
+    model = hypotheses.classifier(
+        settings[saved], pos_label=table.positive_label, random_state=options.seed, device=str(device)
     )
-    report.facts |= decided.rates()
-    report.say(
-        f"{name}: {job.training_rows:,} training rows x {table.data.X.shape[1]:,} features, and "
-        f"{job.test_rows:,} held out.",
-        table.classes_in_words(),
-        columns_report.split_in_words(options),
-    )
-    columns_report.tell(report, table)
-    if not job.binary or job.stated.actions or not torch.equal(costs, job.costs):
-        for number, matrix in enumerate(costs[:_MATRICES_IN_WORDS], 1):
-            report.say(
-                f"Matrix {number}:",
-                *costs_in_words(matrix.numpy(), [*job.stated.labels, *job.stated.actions], more="..."),
-            )
-    decided.tell(report)
-    if game:
-        game.tell(report)
+    group = table.shards.group
+    weights = table.weights_without(test)
+    model.fit(data.X, data.y, weights, groups=data.groups, group=group, checkpoint=options.checkpoint)
 
-    shards = table.shards
-    with shards.together():
-        if options.output and shards.rank == 0:
-            decided.save(report, options.output)
-        if options.plot and shards.rank == 0:
-            save_plot(report, options.plot, *decided.panels())
+    # With no held-out rows, the training rows choose the default costs, and their figures are not reported.
+    measured = test if test_rows else slice(None)
+    X = data.X[measured]
+    if not given and table.is_binary:
+        ratios = spanning_ratios(table, model.predict_proba(X)[:, table.positive])
+        settings = [costs.with_errors(settings[0], table.positive_label, fp, fn) for fp, fn in ratios]
+        saved = ratios.index((1, 1))
+    by = data.by[test] if data.by is not None and test_rows else None
+    with warnings.catch_warnings(action="ignore", category=tb.QualityWarning):  # the table shows the constant
+        if len(settings) == len(X):  # by chance, but `sweep` would suspect costs for each row
+            warnings.simplefilter("ignore", tb.DataWarning)
+        sweep = model.sweep(X, data.y[measured], settings, by=by, group=group)
+    if game and not given:
+        outcome = game.play(settings, options.checkpoint, costs_follow_the_vote=table.is_binary)
+
+    found = Findings(table, test_rows, table.count(~test), hypotheses, model, settings, saved, sweep, outcome)
+    report = found.report(name, options)
+    with table.shards.together():
+        if options.output and table.shards.rank == 0:
+            model.save(options.output)
+            found.report_saved_vote(report, options.output, has_given_costs=bool(given))
+        if options.plot and table.shards.rank == 0:
+            found.plot(report, options.plot)
     return report

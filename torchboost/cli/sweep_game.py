@@ -1,6 +1,5 @@
-"""The second half of a sweep: whether any vote gets every training row right."""
+"""The game of a sweep, which says whether any vote gets every training row right."""
 
-import argparse
 import warnings
 from collections import Counter
 from collections.abc import Callable
@@ -12,13 +11,14 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from .. import BoostResult, Verdict, boost
+from .. import BoostResult, DataWarning, Verdict, boost
 from ..runtime.checkpoint import chapter, fingerprint
-from ..runtime.files import PathLike
+from .costs import Costs, for_the_game
+from .hypothesis_class import HypothesisClass
 from .report import LADDER_LABELS, Report
-from .sweep_job import Sweep
+from .tables import Labelled
 
-_USUAL: dict[str, Any] = {"rounds": 2000, "tol": 0.01, "method": "auto", "slack": 0.0, "memory": None}
+_DEFAULTS: dict[str, Any] = {"rounds": 2000, "tol": 0.01, "method": "auto", "slack": 0.0, "memory": None}
 _BLAMED = 5
 _THIN_MARGIN = 0.005  # of the threshold
 
@@ -30,166 +30,161 @@ _ROWS_OF_A_CLASS = 1000  # that a sample has at least, if there are so many
 _WORK = 3 * 10**8  # cells times costs times rounds
 
 
-def given_flags(options: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in _USUAL if getattr(options, name) is not None}
+@dataclass(frozen=True)
+class Game:
+    """The boosting game on the rows of a table outside the mask `test`."""
+
+    table: Labelled
+    test: ndarray
+    hypotheses: HypothesisClass
+    flags: dict[str, Any]  # the arguments of `boost` that the user gave
+    device: torch.device
+
+    def play(self, settings: list[Costs], checkpoint: Any, costs_follow_the_vote: bool = False) -> "Outcome":
+        table = self.table
+        matrices = torch.from_numpy(for_the_game(settings))
+        arguments = _DEFAULTS | self.flags
+        played = ~self.test
+        training_rows = table.count(played)
+        if self.flags.keys() <= {"memory"}:
+            played, arguments["rounds"] = self._sample_and_rounds(training_rows, len(settings))
+        rows = table.count(played)
+        if costs_follow_the_vote or rows < training_rows:  # the flags alone do not fix this game
+            checkpoint = chapter(checkpoint, f"game on {rows} rows at {fingerprint(matrices)[:12]}")
+
+        encode = self.hypotheses.encoder(table, self.test, self.device)
+        features = encode(played)
+        oracle = self.hypotheses.oracle(table, features)
+        searched = self.hypotheses.count(table, features, oracle)
+        del features
+        result, in_one_bin = _boost(oracle, table.data.codes[played], matrices, checkpoint, arguments)
+
+        shards = table.shards
+        row_numbers = shards.before(len(played)) + 1 + torch.from_numpy(np.flatnonzero(played))
+        points, weights = (part.cpu() for part in result.blamed(_BLAMED))
+        sizes = shards.share(points.shape[1])
+        heaviest = shards.join(weights, sizes).argsort(dim=1, descending=True, stable=True)[:, :_BLAMED]
+        return Outcome(
+            game=self,
+            result=result,
+            rows=rows,
+            searched=searched,
+            training_errors=self._training_errors(result, encode) if rows == training_rows else None,
+            blamed_rows=shards.join(row_numbers[points], sizes).gather(1, heaviest).tolist(),
+            rows_in_one_bin=row_numbers[in_one_bin].tolist(),
+        )
+
+    def _sample_and_rounds(self, training_rows: int, settings: int) -> tuple[ndarray, int]:
+        """Return a mask of the rows to play on, with every class among them, and the rounds that bound the work."""
+        data = self.table.data
+        features = data.X.shape[1]
+        share = max(_SHARE_OF_ROWS, max(_CELLS / features, _ROWS_A_FEATURE * features) / training_rows)
+        played = np.zeros_like(self.test)
+        for label, count in enumerate(data.counts(~self.test)):
+            rows = np.flatnonzero(~self.test & (data.codes == label))
+            step = max(1, min(int(1 / share), count // _ROWS_OF_A_CLASS))
+            played[rows[-self.table.shards.before(len(rows)) % step :: step]] = True
+        work_of_a_round = min(1, share) * training_rows * features * settings
+        return played, max(1, min(_DEFAULTS["rounds"], int(_WORK / work_of_a_round)))
+
+    def _training_errors(self, result: BoostResult, encode: Callable[[ndarray], Any]) -> list[int]:
+        """Count the training rows that the game's own vote gets wrong at each setting, a block at a time."""
+        errors = torch.zeros(len(result.threshold), dtype=torch.int64)
+        rows = np.flatnonzero(~self.test)
+        step = max(1, 2**24 // (len(errors) * len(self.table.classes)))
+        for start in range(0, len(rows), step):
+            block = rows[start : start + step]
+            predicted = result.ensemble.scores(encode(block)).argmin(-1).cpu()
+            errors += (predicted != torch.from_numpy(self.table.data.codes[block])).sum(-1)
+        return self.table.shards.sum(errors).tolist()
 
 
-def play(job: Sweep) -> "Proof":
-    table = job.table
-    settings = _USUAL | given_flags(job.options)
-    played = ~job.test
-    if given_flags(job.options).keys() <= {"memory"}:
-        played, settings["rounds"] = _affordable(job)
-    rows = sum(table.shards.share(int(played.sum())))
+def _boost(
+    oracle: Any, y: ndarray, matrices: Tensor, checkpoint: Any, arguments: dict[str, Any]
+) -> tuple[BoostResult, list[int]]:
+    """Return the game's result, and the indices of rows that block every vote because they share their bins.
 
-    numbered = job.voters.numbering(table, job.test, job.device)
-    features = numbered(played)
-    hypotheses = job.voters.hypotheses(features, table.shards.group)
-    searched = job.voters.count(hypotheses, features, len(table.classes), table.shards.group)
-    del features
-    log: PathLike | None = job.checkpoint
-    costs_follow_the_vote = job.has_default_costs and job.binary
-    if costs_follow_the_vote or rows < job.training_rows:  # the flags alone do not fix this game
-        log = chapter(log, f"game on {rows} rows at {fingerprint(job.costs)[:12]}")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        result = boost(hypotheses, table.data.codes[played], job.costs, checkpoint=log, **settings)
-    sharing = []
+    `boost` gives those indices in a warning, but the user knows rows by their numbers in the file, so the report names
+    them instead. Every other warning is passed on.
+    """
+    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
+        result = boost(oracle, y, matrices, checkpoint=checkpoint, **arguments)
+    in_one_bin = []
     for warning in caught:
-        if twins := getattr(warning.message, "rows", None):  # they are counted among the played rows
-            sharing = _data_rows(job, played)[twins].tolist()
+        if rows := getattr(warning.message, "rows", None):
+            in_one_bin = rows
         else:
             warnings.warn(warning.message, stacklevel=1)
-    return Proof(
-        job=job,
-        result=result,
-        rows=rows,
-        searched=searched,
-        trained=_confusions(job, result, numbered, played) if rows == job.training_rows else None,
-        blamed=_blamed_rows(job, result, played),
-        sharing=sharing,
-    )
-
-
-def _affordable(job: Sweep) -> tuple[ndarray, int]:
-    """A mask of the training rows to play on, with every class among them, and the rounds to play."""
-    data = job.table.data
-    features = data.X.shape[1]
-    share = max(_SHARE_OF_ROWS, max(_CELLS / features, _ROWS_A_FEATURE * features) / job.training_rows)
-    played = np.zeros_like(job.test)
-    for label, count in enumerate(data.counts(~job.test)):
-        rows = np.flatnonzero(~job.test & (data.codes == label))
-        step = max(1, min(int(1 / share), count // _ROWS_OF_A_CLASS))
-        played[rows[-job.table.shards.before(len(rows)) % step :: step]] = True
-    work_of_a_round = min(1, share) * job.training_rows * features * len(job.costs)
-    return played, max(1, min(_USUAL["rounds"], int(_WORK / work_of_a_round)))
+    return result, in_one_bin
 
 
 @dataclass(frozen=True)
-class Proof:
-    """The game's result, with its vote's counts `[B, predicted, true]` on the training rows.
+class Outcome:
+    """A game's result at each setting. Rows are named by their numbers in the file, from 1."""
 
-    A witness on some of the training rows is a witness on all. A vote that gets only those right proves nothing.
-    """
-
-    job: Sweep
+    game: Game
     result: BoostResult
-    rows: int  # of the training rows, that it was played on
+    rows: int  # how many training rows it was played on
     searched: int | None  # how many hypotheses a search covers, unless it is greedy
-    trained: Tensor | None  # None if it was played on a sample
-    blamed: list[list[int]]
-    sharing: list[int]  # data rows that block every vote because they share their bins
+    training_errors: list[int] | None  # None if it was played on a sample
+    blamed_rows: list[list[int]]  # those that weigh most in each witness
+    rows_in_one_bin: list[int]
 
-    def verdict(self, number: int) -> Verdict:
-        verdict = Verdict(int(self.result.verdict[number]))
-        return Verdict.UNDECIDED if verdict == Verdict.BOOSTABLE and self.trained is None else verdict
+    def verdict(self, index: int) -> Verdict:
+        """Return the verdict for all the training rows: a witness on a sample holds for them, but a vote does not."""
+        verdict = Verdict(int(self.result.verdict[index]))
+        return Verdict.UNDECIDED if verdict == Verdict.BOOSTABLE and self.training_errors is None else verdict
 
-    def facts(self, number: int) -> dict[str, Any]:
-        job = self.job
+    def facts(self, index: int) -> dict[str, Any]:
         result = self.result
-        trained = self.trained
+        errors = self.training_errors
         facts = {
-            "verdict": self.verdict(number).name,
-            "threshold": result.threshold[number],
-            "lower": result.lower[number],
-            "upper": None if trained is None else result.upper[number],
-            "rounds": result.rounds[number],
-            "training_errors": None if trained is None else job.training_rows - int(trained[number].trace()),
-            "blamed_rows": self.blamed[number],
+            "verdict": self.verdict(index).name,
+            "threshold": result.threshold[index],
+            "lower": result.lower[index],
+            "upper": None if errors is None else result.upper[index],
+            "rounds": result.rounds[index],
+            "training_errors": None if errors is None else errors[index],
+            "blamed_rows": self.blamed_rows[index],
         }
-        if 2 < len(job.table.classes) <= LADDER_LABELS:
-            facts["level"] = None if trained is None else result.level[number]
+        if 2 < len(self.game.table.classes) <= LADDER_LABELS:
+            facts["level"] = None if errors is None else result.level[index]
         return facts
 
-    def tell(self, report: Report) -> None:
-        """Two lines at most: the verdicts, and what the one at the saved vote's setting means."""
-        job = self.job
-        total = len(job.costs)
-        counts = Counter(self.verdict(number).name for number in range(total))
-        verdict = self.verdict(job.middle)
+    def report_verdicts(self, report: Report, index: int, setting: str) -> None:
+        """Say in two lines what the verdicts are, and what the one at `index`, called `setting`, means."""
+        total = len(self.result.verdict)
+        counts = Counter(self.verdict(each).name for each in range(total))
+        verdict = self.verdict(index)
         if len(counts) > 1:
             parts = ", ".join(f"{name} at {count}" for name, count in counts.most_common())
-            report.say(
-                f"The game is {parts} of the costs. At {job.setting(job.middle)}, {self._meaning(verdict)}."
-            )
+            report.say(f"The game is {parts} of the costs. At {setting}, {self._meaning(verdict)}.")
             return
         where = {1: "", 2: " at both costs"}.get(total, f" at all {total} costs")
-        report.say(f"The game is {verdict.name}{where}: {self._meaning(verdict)}.", self._advice(verdict))
+        report.say(f"The game is {verdict.name}{where}: {self._meaning(verdict)}.", self._advice(index))
 
     def _meaning(self, verdict: Verdict) -> str:
-        job = self.job
-        slack = job.options.slack
+        slack = self.game.flags.get("slack")
         goal = f"under {100 * slack:g}% of the training rows wrong" if slack else "every training row right"
-        vote = f"vote of {job.voters.plain_noun}"
+        kind = self.game.hypotheses.kind
+        vote = f"vote of {'columns' if kind == 'pool' else kind}"
         if verdict == Verdict.BOOSTABLE:
             return f"a {vote} gets {goal}"
         if verdict == Verdict.UNDECIDED:
             return f"no {vote} that gets {goal} was found, or ruled out"
-        return f"no {vote} {'gets' if job.binary and not slack else 'can be proved to get'} {goal}"
+        return f"no {vote} {'gets' if self.game.table.is_binary and not slack else 'can be proved to get'} {goal}"
 
-    def _advice(self, verdict: Verdict) -> str:
-        job = self.job
-        rows = ", ".join(map(str, self.blamed[job.middle]))
-        if self.sharing:
-            rows = ", ".join(map(str, self.sharing[:3]))
+    def _advice(self, index: int) -> str:
+        if self.rows_in_one_bin:
+            rows = ", ".join(map(str, self.rows_in_one_bin[:3]))
             return f"The data rows {rows} share all their bins; see --bins."
-        if verdict == Verdict.NOT_BOOSTABLE:
-            return f"Most to blame are the data rows {rows}."
-        if verdict == Verdict.BOOSTABLE:
-            is_thin = self.result.upper[job.middle] > (1 - _THIN_MARGIN) * self.result.threshold[job.middle]
+        if self.verdict(index) == Verdict.NOT_BOOSTABLE:
+            return f"Most to blame are the data rows {', '.join(map(str, self.blamed_rows[index]))}."
+        if self.verdict(index) == Verdict.BOOSTABLE:
+            is_thin = self.result.upper[index] > (1 - _THIN_MARGIN) * self.result.threshold[index]
             return "Its margin is so thin that it may have learnt noisy labels by heart." if is_thin else ""
-        if self.trained is None:
+        if self.training_errors is None:
             return f"It played on {self.rows:,} rows; with --rounds it plays on all."
-        if not job.voters.exact:
+        if not self.game.hypotheses.exact:
             return "Greedy trees rule nothing out, but more --rounds may find one."
         return "The rounds ran out; more --rounds may settle it, and --method lp always does."
-
-
-def _confusions(job: Sweep, result: BoostResult, numbered: Callable[[ndarray], Any], rows: ndarray) -> Tensor:
-    classes = len(job.table.classes)
-    counts = torch.zeros(len(job.costs), classes**2, dtype=torch.int64)
-    chosen = np.flatnonzero(rows)
-    step = max(1, 2**24 // (len(job.costs) * classes))
-    for start in range(0, len(chosen), step):
-        part = chosen[start : start + step]
-        decoded = result.ensemble.scores(numbered(part)).argmin(-1)
-        cells = decoded.cpu() * classes + torch.from_numpy(job.table.data.codes[part])
-        counts.scatter_add_(1, cells, torch.ones_like(cells))
-    return job.table.shards.sum(counts).view(job.costs.shape)
-
-
-def _data_rows(job: Sweep, played: ndarray) -> Tensor:
-    """The place in the file, from 1, of each of this rank's `played` rows."""
-    shards = job.table.shards
-    before = shards.before(len(job.test))
-    return before + 1 + torch.from_numpy(np.flatnonzero(played))
-
-
-def _blamed_rows(job: Sweep, result: BoostResult, played: ndarray) -> list[list[int]]:
-    """For each cost, the data rows (from 1) that weigh most in the witness, on any rank."""
-    shards = job.table.shards
-    numbers = _data_rows(job, played)
-    points, weights = (part.cpu() for part in result.blamed(_BLAMED))
-    sizes = shards.share(points.shape[1])
-    heaviest = shards.join(weights, sizes).argsort(dim=1, descending=True, stable=True)[:, :_BLAMED]
-    return shards.join(numbers[points], sizes).gather(1, heaviest).tolist()

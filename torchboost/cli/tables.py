@@ -1,86 +1,127 @@
 """The files, columns and labels that flags name."""
 
+from __future__ import annotations
+
 import argparse
 import re
 import shlex
 import unicodedata
+import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy import ndarray
 
-from .. import DataFile, Dataset
-from ..runtime.shards import Shards
+import torchboost as tb
 
-_FLAGS = {"sample_weight": "weight", "groups": "group", "times": "time", "fp_cost": "fp", "fn_cost": "fn"}
-"""By the argument that each stands for, where their names differ."""
+from .report import Report
+
+if TYPE_CHECKING:
+    from ..runtime.shards import Shards
+
+_FLAG_OF_ARGUMENT = {
+    "sample_weight": "weight",
+    "groups": "group",
+    "times": "time",
+    "fp_cost": "fp",
+    "fn_cost": "fn",
+}
+_READING_OPTIONS = "encoding delimiter skip decimal dates first_year durations missing not_missing"
+_FEWEST_ROWS = 30  # among which a class of one row stands out
+_SUSPICIONS = {
+    "copy": "a copy of the target: alone, it gives nearly every label. If it is not known until the label is, "
+    "leave it out with --drop",
+    "identifier": "an identifier: nearly every row has a value of its own. It can tell nothing of new rows, so "
+    "leave it out with --drop",
+}
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """This rank's rows, and the place of the positive label among their classes."""
+    """This rank's rows of a labelled table, and the index of the positive label among its classes."""
 
-    data: Dataset
+    data: tb.Dataset
     positive: int
-
-    @property
-    def shards(self) -> Shards:
-        return Shards(self.data.group)
+    shards: Shards
 
     @property
     def classes(self) -> ndarray:
         return self.data.classes
 
     @property
+    def is_binary(self) -> bool:
+        return len(self.classes) == 2
+
+    @property
     def positive_label(self) -> Any:
-        return self.classes.tolist()[self.positive] if len(self.classes) == 2 else None
+        return self.classes.tolist()[self.positive] if self.is_binary else None
 
-    def classes_in_words(self) -> str:
-        if len(self.classes) == 2:
-            return f"Positive is {self.positive_label!r}."
-        return f"The classes are {self.classes.tolist()}."
-
-    def feature_named(self, name: str) -> str:
-        """Return the only feature whose name differs from this one in case or spaces, and otherwise the name."""
-        matches = [own for own in self.data.X.names or () if _loosely(own) == _loosely(name)]
-        return matches[0] if len(matches) == 1 else name
+    def count(self, rows: ndarray) -> int:
+        """Return how many rows a mask chooses, on all ranks."""
+        return sum(self.shards.share(int(rows.sum())))
 
     def weights_without(self, rows: ndarray) -> ndarray:
         return self.data.sample_weight * ~rows
 
+    def feature_named(self, name: str) -> str:
+        """Return the only feature whose name differs from this one in case or spaces, and otherwise the name."""
+        matches = [own for own in self.data.X.names or () if _folded(own) == _folded(name)]
+        return matches[0] if len(matches) == 1 else name
 
-def data_file(path: str, options: argparse.Namespace) -> DataFile:
-    """A command need not have all of the flags."""
-    flags = vars(options)
-    return DataFile(
-        path,
-        encoding=flags.get("encoding"),
-        delimiter=flags.get("delimiter"),
-        skip=flags.get("skip"),
-        decimal=flags.get("decimal"),
-        dates=flags.get("dates"),
-        first_year=flags.get("first_year"),
-        durations=flags.get("durations"),
-        missing=flags.get("missing", ()),
-        not_missing=flags.get("not_missing", ()),
-        option_namer=as_flag,
-    )
+    def warn_of_suspects(self) -> None:
+        """Warn of a last row that may be a footer, and of columns that should not be trained on."""
+        data = self.data
+        is_alone = (data.codes == data.codes[-1]).sum() == 1 and data.sample_weight[-1]
+        if is_alone and self.shards.count == 1 and np.count_nonzero(data.sample_weight) >= _FEWEST_ROWS:
+            found = f"only the last row has the label {data.y[-1].item()!r}"
+            warnings.warn(f"{found}; remove it if it is a total or a footer", tb.DataWarning, stacklevel=1)
+        for name, suspicion in data.suspects().items():
+            message = f"the column {name!r} looks like {_SUSPICIONS[suspicion]}"
+            warnings.warn(message, tb.DataWarning, stacklevel=1)
+
+    def introduce(self, report: Report, opening: str, options: argparse.Namespace) -> None:
+        """Report the `opening` sentence, the labels, how the rows were split and how the columns were read."""
+        group, time = options.group, options.time
+        split = ""
+        if time and group:
+            split = (
+                f"Held-out rows are those of the values of {group!r} that first appear latest in {time!r}."
+            )
+        elif time:
+            split = f"Held-out rows are the latest by {time!r}."
+        elif group:
+            split = f"Rows with one value of {group!r} stay on one side of every split."
+        if self.is_binary:
+            report.say(opening, f"Positive is {self.positive_label!r}.", split)
+        else:
+            report.say(opening, f"The classes are {self.classes.tolist()}.", split)
+        kinds = self.data.X.schema.kinds
+        report.facts["columns"] = [{"name": name, "kind": kind} for name, kind in kinds.items()]
+        report.blocks.append(str(self.data))
 
 
-def as_flag(name: str, value: str | None = None, /) -> str:
-    flag = "--" + _FLAGS.get(name, name).replace("_", "-")
+def data_file(path: str, options: argparse.Namespace) -> tb.DataFile:
+    """Return the file as the command's reading flags describe it. Its errors name flags, not arguments."""
+    given = {name: getattr(options, name) for name in _READING_OPTIONS.split() if name in options}
+    return tb.DataFile(path, option_namer=_as_flag, **given)
+
+
+def _as_flag(name: str, value: str | None = None, /) -> str:
+    flag = "--" + _FLAG_OF_ARGUMENT.get(name, name).replace("_", "-")
     if value is None:
         return flag
     return f"{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
 
 
 def column_named(options: argparse.Namespace, flag: str) -> str | None:
-    """Unless the command lacks the flag, or it was given a number."""
+    """Return the column that a flag names, or None if the command lacks the flag or it was given a number."""
     name = getattr(options, flag.removeprefix("--"), None)
     return name if isinstance(name, str) else None
 
 
 def read_labelled(options: argparse.Namespace, shards: Shards, *, pool: bool = False) -> Labelled:
+    """Read this rank's rows of `options.file`, as the reading flags and the column flags say."""
     data = data_file(options.file, options).labelled(
         options.target,
         drop=options.drop,
@@ -97,32 +138,34 @@ def read_labelled(options: argparse.Namespace, shards: Shards, *, pool: bool = F
         group=shards.group,
     )
     if options.positive is None:
-        return Labelled(data, positive=1)
-    if len(data.classes) != 2:
+        return Labelled(data, 1, shards)
+    labels = data.classes.tolist()
+    if len(labels) != 2:
         raise ValueError(
-            f"--positive needs two classes, but {options.target!r} has {len(data.classes)}: "
-            f"{data.classes.tolist()[:20]}"
+            f"--positive needs two classes, but {options.target!r} has {len(labels)}: {labels[:20]}"
         )
-    return Labelled(data, positive=find_label(options.positive, data.classes, "--positive"))
+    return Labelled(data, labels.index(find_label(options.positive, labels, "--positive")), shards)
 
 
-def find_label(word: str, classes: ndarray, source: str) -> int:
-    """A whole number may be written as +2 or 2.0. Case and accents count only where they tell two labels apart."""
-    labels: list[Any] = classes.tolist()
+def find_label(word: str, labels: list[Any], source: str) -> Any:
+    """Return the label that a word from `source`, a flag or a file, stands for.
+
+    A whole number may be written as +2 or 2.0. Case and accents count only where they tell two labels apart.
+    """
     text = word.strip()
     if text in labels:
-        return labels.index(text)
+        return text
     number = re.fullmatch(r"([-+]?(?:0|[1-9]\d*))(?:[.,]0+)?", text)
     if number and int(number[1]) in labels:
-        return labels.index(int(number[1]))
-    for key in _composed, _loosely:
-        matches = [place for place, label in enumerate(labels) if key(str(label)) == key(text)]
+        return labels[labels.index(int(number[1]))]
+    for key in _composed, _folded:
+        matches = [label for label in labels if key(str(label)) == key(text)]
         if len(matches) == 1:
             return matches[0]
     raise ValueError(f"{source} names the label {word!r}, but the labels are {labels}")
 
 
-def _loosely(text: str) -> str:
+def _folded(text: str) -> str:
     return " ".join(_composed(text).casefold().split())
 
 

@@ -1,6 +1,7 @@
 """What decisions cost on held-out rows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from .costs import Prices
 
-_LINES = 40  # of a table, beyond which its middle is left out
+_LINES = 40  # of a table in `repr`, beyond which its middle is left out
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -23,8 +24,8 @@ class CostSweep:
         interval: `[..., 2]`, Student's, for the mean cost.
         error: `[..., k]`, the share of each class that is given another class's label.
         error_interval: `[..., k, 2]`, Clopper and Pearson's.
-        constant_cost: That of always deciding `constant_label`, the best constant on these rows.
-        positive: For two classes, the place of the one that `alert_rate`, `precision` and `recall` are about.
+        constant_cost: The mean cost of always deciding `constant_label`, the best constant on these rows.
+        positive: For two classes, the index of the one that `alert_rate`, `precision` and `recall` are about.
         threshold: `[...]`, the probability of that class above which it is predicted, if the rule is of that kind.
         by: If it was asked for, a sweep of the rows that have each value. The values are text, or None for a blank.
     """
@@ -54,7 +55,7 @@ class CostSweep:
 
     @property
     def precision(self) -> ndarray:
-        """The share `[...]` of those that are positive, or NaN if there are none."""
+        """The share `[...]` of the alerts that are right, or NaN if there are no alerts."""
         return _share(self._alerts[..., self.positive], self._alerts.sum(-1))
 
     @property
@@ -70,55 +71,88 @@ class CostSweep:
             )
         return self.confusion[..., self.positive, :]
 
-    def __repr__(self) -> str:
-        parts = [f"CostSweep of {self._table()}"]
-        for value, part in (self.by or {}).items():
-            parts.append(f"{'Blank' if value is None else repr(value)}, {part._table()}")
-        return "\n\n".join(parts)
+    @property
+    def rows(self) -> int:
+        """How many rows were decided at each setting."""
+        return int(self.confusion.sum() // self.cost.size)
 
-    def _table(self) -> str:
-        columns = self._columns()
-        rows = [list(columns), *zip(*columns.values())]
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
-        if len(lines) > _LINES:
-            lines = [*lines[: _LINES // 2], "...", *lines[-_LINES // 2 :]]
-        count = int(self.confusion.sum() // self.cost.size)
+    @property
+    def settings(self) -> list[str]:
+        """A name for each setting: for two classes, the costs FP:FN beyond those of being right, such as "1:4"."""
+        if len(self.classes) != 2:
+            return [f"matrix {index + 1}" for index in range(self.cost.size)] if self.cost.ndim else ["given"]
+        positive, negative = self.positive, 1 - self.positive
+        fp = self.costs[..., positive, negative] - self.costs[..., negative, negative]
+        fn = self.costs[..., negative, positive] - self.costs[..., positive, positive]
+        return [":".join(map(format_cost, pair)) for pair in zip(np.ravel(fp), np.ravel(fn))]
+
+    def table(self, *, interval: bool = False) -> str:
+        """Return a table with a line for each setting, as the commands print it, and optionally the `interval`."""
+        classes = len(self.classes)
+        confusion = self.confusion.reshape(self.cost.size, -1, classes)
+        columns: dict[str, Any] = {}
+        if classes == 2:
+            columns["FP:FN cost"] = self.settings
+            if self.threshold is not None:
+                columns["threshold"] = _formatted(self.threshold, f".{_decimals(self.threshold)}f")
+            columns["false positives"] = confusion[:, self.positive, 1 - self.positive]
+            columns["false negatives"] = confusion[:, 1 - self.positive, self.positive]
+            columns["alert rate"] = _formatted(self.alert_rate, ".1%")
+            columns["precision"] = _formatted(self.precision, ".1%")
+            columns["recall"] = _formatted(self.recall, ".1%")
+        else:
+            columns["costs"] = self.settings
+            columns["errors"] = confusion[:, :classes].sum((1, 2)) - confusion.trace(0, 1, 2)
+        for index in range(classes, confusion.shape[1]):
+            assert self.actions is not None
+            columns[repr(self.actions.tolist()[index])] = confusion[:, index].sum(1)
+        columns["mean cost"] = _mean_costs(self.cost)
+        if interval:
+            columns["interval"] = [" to ".join(_mean_costs(ends)) for ends in self.interval.reshape(-1, 2)]
+        columns["best constant"] = _mean_costs(self.constant_cost)
+
+        lines = [[str(cell) for cell in line] for line in (columns, *zip(*columns.values()))]
+        widths = [max(map(len, column)) for column in zip(*lines)]
+        return "\n".join("  ".join(map(str.rjust, line, widths)) for line in lines)
+
+    def __repr__(self) -> str:
+        parts = {"CostSweep of": self}
+        for value, part in (self.by or {}).items():
+            parts["Blank," if value is None else f"{value!r},"] = part
         about = (
             f", with {self.classes.tolist()[self.positive]!r} as positive" if len(self.classes) == 2 else ""
         )
-        return "\n".join([f"{count:,} rows{about}:", *lines])
+        tables = []
+        for title, part in parts.items():
+            lines = part.table(interval=True).splitlines()
+            if len(lines) > _LINES:
+                lines = [*lines[: _LINES // 2], "...", *lines[-_LINES // 2 :]]
+            tables.append("\n".join([f"{title} {part.rows:,} rows{about}:", *lines]))
+        return "\n\n".join(tables)
 
-    def _columns(self) -> dict[str, list[str]]:
-        columns = {}
-        if len(self.classes) == 2:
-            columns["FP cost"] = _written(self.costs[..., self.positive, 1 - self.positive], ".4g")
-            columns["FN cost"] = _written(self.costs[..., 1 - self.positive, self.positive], ".4g")
-            if self.threshold is not None:
-                columns["threshold"] = _written(self.threshold, ".3g")
-            columns["alert rate"] = _written(self.alert_rate, ".1%")
-            columns["precision"] = _written(self.precision, ".1%")
-            columns["recall"] = _written(self.recall, ".1%")
-        else:
-            columns["setting"] = [str(number + 1) for number in range(self.cost.size)]
-            right = self.confusion.diagonal(0, -2, -1).sum(-1)
-            columns["accuracy"] = _written(_share(right, self.confusion.sum((-2, -1))), ".1%")
-        for place in range(len(self.classes), self.confusion.shape[-2]):
-            assert self.actions is not None
-            share = _share(self.confusion[..., place, :].sum(-1), self.confusion.sum((-2, -1)))
-            columns[repr(self.actions.tolist()[place])] = _written(share, ".1%")
-        columns["mean cost"] = _written(self.cost, ".4g")
-        columns["interval"] = [f"{low:.4g} to {high:.4g}" for low, high in self.interval.reshape(-1, 2)]
-        columns["best constant"] = _written(self.constant_cost, ".4g")
-        return columns
+
+def format_cost(cost: float) -> str:
+    """Write a cost to three significant digits, or as a whole number with separators of thousands."""
+    return f"{cost:,.0f}" if 100 <= abs(cost) < 1e15 else f"{cost:.3g}"
+
+
+def _mean_costs(costs: ndarray) -> list[str]:
+    """Write costs of ordinary size with four decimals, which keep a column straight."""
+    return [f"{cost:.4f}" if 1e-3 <= abs(cost) < 1e3 else format_cost(cost) for cost in np.ravel(costs)]
+
+
+def _decimals(thresholds: ndarray) -> int:
+    """Return how many decimals give two digits of the threshold that is nearest to 0 or 1."""
+    distances = np.minimum(thresholds, 1 - thresholds)
+    return int(np.clip(1 - np.floor(np.log10(np.min(distances, initial=1, where=distances > 0))), 3, 9))
+
+
+def _formatted(values: ndarray, style: str) -> list[str]:
+    return ["-" if np.isnan(value) else f"{value:{style}}" for value in np.ravel(values)]
 
 
 def _share(part: ndarray, whole: ndarray) -> ndarray:
     return np.where(whole > 0, part / np.maximum(whole, 1), np.nan)
-
-
-def _written(values: ndarray, style: str) -> list[str]:
-    return ["-" if np.isnan(value) else f"{value:{style}}" for value in values.ravel()]
 
 
 def confusion_of(predicted: Tensor, truth: Tensor, classes: int) -> Tensor:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_USUAL_FEATURES = 12
+_DEFAULT_FEATURES = 12
 _COLUMNS = 3
 _PANEL_INCHES = 4.2, 3.0
 _MOST_CATEGORIES = 16  # beyond which the middle ones are left out
@@ -37,7 +37,7 @@ def shapes(
         raise ValueError("shapes needs a Vote of stumps, or a fitted BoostClassifier(algorithm='vote')")
     effects = vote.effects(features)
     if features is None:
-        effects = effects[:_USUAL_FEATURES]
+        effects = effects[:_DEFAULT_FEATURES]
     if not effects:
         raise ValueError(
             f"there is no shape to draw: {'no stump votes' if features is None else 'features is empty'}"
@@ -71,7 +71,7 @@ def shapes(
 
 
 def _draw_steps(ax: "Axes", effect: Effect, colours: list[str]) -> None:
-    """Each bin is one unit wide, and the blank has a place of its own on their right."""
+    """Draw a numeric feature. Each bin is one unit wide, and the blank has a mark of its own on their right."""
     bins = len(effect.cuts) + 1
     corners = [0, *(np.searchsorted(effect.cuts.numpy(), effect.edges.numpy()) + 1), bins]
     for scores, colour in zip(effect.scores.T.numpy(), colours):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .style import BLUE, GREY, ORANGE, given_or_new
+from .style import BLUE, GREY, ORANGE, axes_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 def bounds(
     result: "BoostResult", member: int | tuple[int, ...] | None = None, *, ax: "Axes | None" = None
 ) -> "Axes":
-    """The bounds closing round by round, for one `member` of the batch or, as shares of the threshold, for all."""
-    ax = given_or_new(ax)
+    """Draw a game's bounds by round, for one `member` of the batch or, as shares of the threshold, for all."""
+    ax = axes_or_new(ax)
     index = ... if member is None else member
     thresholds = result.threshold[index].cpu().numpy().reshape(-1, 1)
     rounds = result.rounds[index].reshape(-1).tolist()

@@ -7,9 +7,9 @@ import numpy as np
 from numpy import ndarray
 
 from ..games.costs import as_costs
-from ..runtime.cautions import TorchboostWarning
+from ..runtime.cautions import QualityWarning
 from ..runtime.inputs import ArrayLike, as_float64
-from .style import BLUE, GREEN, GREY, ORANGE, given_or_new
+from .style import BLUE, GREEN, GREY, ORANGE, axes_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,22 +18,27 @@ if TYPE_CHECKING:
     from ..estimators.sweep import CostSweep
 
 
-def trade_off(costs: ArrayLike, confusion: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
-    """False positives and negatives against the cost ratio, from `[B, 2, 2]` matrices indexed `[predicted, true]`."""
-    prices = as_costs(costs).cpu().numpy()
+def trade_off(
+    costs: ArrayLike, confusion: ArrayLike, *, positive: int = 1, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw the false positives and the false negatives against the cost ratio.
+
+    `costs` and `confusion` are `[B, 2, 2]`, indexed `[predicted, true]`, and `positive` is 0 or 1.
+    """
+    matrices = as_costs(costs).cpu().numpy()
     counts = as_float64(confusion, "confusion").cpu().numpy()
-    if prices.shape[-1] != 2 or counts.shape != prices.shape:
+    if matrices.shape[-1] != 2 or counts.shape != matrices.shape:
         raise ValueError(
-            f"costs has shape {list(prices.shape)} and confusion {list(counts.shape)}; both must be [B, 2, 2]"
+            f"costs has shape {list(matrices.shape)} and confusion {list(counts.shape)}; both must be [B, 2, 2]"
         )
-    ax = given_or_new(ax)
-    ratios, order = _sorted_ratios(prices, positive=1)
-    ax.plot(
-        ratios, counts[..., 1, 0].ravel()[order], "o-", color=BLUE, clip_on=False, label="false positives"
-    )
-    ax.plot(
-        ratios, counts[..., 0, 1].ravel()[order], "s-", color=ORANGE, clip_on=False, label="false negatives"
-    )
+    if positive not in (0, 1):
+        raise ValueError(f"positive is {positive!r}; expected 0 or 1, the index of the positive class")
+    ax = axes_or_new(ax)
+    ratios, order = _sorted_ratios(matrices, positive)
+    false_positives = counts[..., positive, 1 - positive].ravel()[order]
+    false_negatives = counts[..., 1 - positive, positive].ravel()[order]
+    ax.plot(ratios, false_positives, "o-", color=BLUE, clip_on=False, label="false positives")
+    ax.plot(ratios, false_negatives, "s-", color=ORANGE, clip_on=False, label="false negatives")
     _ratio_axis(ax, ratios)
     ax.set(ylabel="held-out rows", ylim=(0, None), title="Errors against the cost ratio")
     ax.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
@@ -42,12 +47,15 @@ def trade_off(costs: ArrayLike, confusion: ArrayLike, *, ax: "Axes | None" = Non
 
 
 def cost_curve(sweep: "CostSweep", *, positive: Any = None, ax: "Axes | None" = None) -> "Axes":
-    """A two-class `BoostClassifier.sweep`: its cost as a share of the best constant's, against the cost ratio."""
+    """Draw the cost of a two-class sweep, as a share of the best constant's, against the cost ratio.
+
+    `sweep` comes from a classifier's `sweep`. `positive` is a label, by default the classifier's `pos_label`.
+    """
     if len(sweep.classes) != 2:
         raise ValueError(f"a cost ratio needs two classes, but the sweep has {len(sweep.classes)}")
     if sweep.costs.shape[-2] != 2 or sweep.costs.min() < 0:
         raise ValueError("a cost ratio needs costs with no profits and no other actions")
-    ax = given_or_new(ax)
+    ax = axes_or_new(ax)
     ratios, order = _sorted_ratios(
         sweep.costs, sweep.positive if positive is None else sweep.classes.tolist().index(positive)
     )
@@ -66,7 +74,7 @@ def cost_curve(sweep: "CostSweep", *, positive: Any = None, ax: "Axes | None" = 
 
 
 def frontier(model: "Decider", X: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes":
-    """The two error rates that each threshold gives on held-out rows, and the point that `predict` is at."""
+    """Draw the two error rates that each threshold gives on held-out rows, and mark those of `predict`."""
     from sklearn.metrics import roc_curve
 
     from ..data.targets import as_labels, position, positions
@@ -74,7 +82,7 @@ def frontier(model: "Decider", X: Any, y: Any, *, ax: "Axes | None" = None) -> "
     scores = model.decision_function(X)
     if scores.ndim != 1:
         raise ValueError(f"the frontier needs two classes, but the model has {len(model.classes_)}")
-    ax = given_or_new(ax)
+    ax = axes_or_new(ax)
     positive = 1 if model.pos_label is None else position(model.pos_label, model.classes_, "pos_label")
     is_positive = positions(as_labels(y, len(scores)), model.classes_) == positive
     fpr, recall, _ = roc_curve(is_positive, scores if positive else -scores)
@@ -83,7 +91,7 @@ def frontier(model: "Decider", X: Any, y: Any, *, ax: "Axes | None" = None) -> "
     if point := model.operating_point_:
         draw_limit = ax.axvline if point.rate == "fpr" else ax.axhline
         draw_limit(point.limit, color=GREEN, ls="--", label=f"limit {100 * point.limit:g}%")
-    with warnings.catch_warnings(action="ignore", category=TorchboostWarning):  # the plot shows what they say
+    with warnings.catch_warnings(action="ignore", category=QualityWarning):  # the plot shows the coins
         confusion = model.sweep(X, y).confusion
     flagged = confusion[positive] / confusion.sum(0)
     chosen_fpr = flagged[1 - positive]
@@ -97,20 +105,18 @@ def frontier(model: "Decider", X: Any, y: Any, *, ax: "Axes | None" = None) -> "
 
 
 def _sorted_ratios(costs: ndarray, positive: int) -> tuple[ndarray, ndarray]:
-    """The cost of a false positive over that of a false negative, ascending, and the order that sorts them."""
+    """Return the cost of a false positive over that of a false negative, ascending, and the order that sorts them."""
     ratios = (costs[..., positive, 1 - positive] / costs[..., 1 - positive, positive]).ravel()
     return np.sort(ratios), np.argsort(ratios)
 
 
 def _ratio_axis(ax: "Axes", ratios: ndarray) -> None:
+    from ..estimators.sweep import format_cost  # on use, since it loads SciPy
+
     ax.set_xscale("log", base=2)
     if len(ratios) <= 5:
         ax.set_xticks(ratios[(ratios > 0) & np.isfinite(ratios)])
     ax.xaxis.set_major_formatter(
-        lambda ratio, _: f"{_price(ratio)}:1" if ratio >= 1 else f"1:{_price(1 / ratio)}"
+        lambda ratio, _: f"{format_cost(ratio)}:1" if ratio >= 1 else f"1:{format_cost(1 / ratio)}"
     )
     ax.set_xlabel("cost of a false positive : cost of a false negative")
-
-
-def _price(cost: float) -> str:
-    return f"{cost:,.0f}" if cost >= 100 else f"{cost:.3g}"

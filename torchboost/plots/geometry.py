@@ -9,7 +9,7 @@ from ..games.coins import as_points, best_scalarization
 from ..games.costs import as_costs
 from ..games.thresholds import thresholds
 from ..runtime.inputs import ArrayLike
-from .style import BLUE, GREEN, GREY, ORANGE, given_or_new
+from .style import BLUE, GREEN, GREY, ORANGE, axes_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,8 +18,8 @@ _MOST_NAMED_RUNGS = 10
 
 
 def coin_region(z: ArrayLike | None = None, *, ax: "Axes | None" = None) -> "Axes":
-    """The three zones of the (FP, FN) plane, with a guarantee `z` (a point or a region) and its best costs."""
-    ax = given_or_new(ax)
+    """Draw the three zones of the (FP, FN) plane, with a guarantee `z` (a point or a region) and its best costs."""
+    ax = axes_or_new(ax)
     fp = np.linspace(0, 1, 401) ** 2
     coins = (1 - np.sqrt(fp)) ** 2
     half_total = (0.5 - fp).clip(min=0)
@@ -50,11 +50,14 @@ def ladder(
     labels: Sequence[object] | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The level to which each learner's cost can be boosted, under one matrix of `costs`."""
+    """Draw the level to which a learner of each cost can be boosted, under one matrix of `costs [k, k]`.
+
+    `z` marks one learner's cost, and `labels` are names for the k classes.
+    """
     matrix = as_costs(costs).cpu()
     if matrix.ndim != 2:
         raise ValueError(f"costs has shape {list(matrix.shape)}; the plot takes one matrix")
-    ax = given_or_new(ax)
+    ax = axes_or_new(ax)
     found = thresholds(matrix)
     levels = found.levels.tolist()
     end = 1.15 * max(levels[-1], z or 0) or 1

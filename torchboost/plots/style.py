@@ -11,7 +11,7 @@ GREEN = "#009e73"
 GREY = "#666666"
 
 
-def given_or_new(ax: "Axes | None") -> "Axes":
+def axes_or_new(ax: "Axes | None") -> "Axes":
     if ax is not None:
         return ax
     from matplotlib import pyplot
