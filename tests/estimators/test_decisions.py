@@ -143,18 +143,9 @@ def test_a_sweep_gives_rates_in_all_and_by_a_column():
             [part.precision[1], part.recall[1], part.alert_rate[1]], [*expected, (predicted == "bad").mean()]
         )
     header, _, second = repr(sweep).splitlines()[1:4]
-    assert header.split()[:9] == [
-        "FP",
-        "cost",
-        "FN",
-        "cost",
-        "threshold",
-        "alert",
-        "rate",
-        "precision",
-        "recall",
-    ]
-    assert second.split()[:4] == ["1", "4", "0.2", f"{sweep.alert_rate[1]:.1%}"]
+    assert header.split()[:3] == ["FP:FN", "cost", "threshold"]
+    assert second.split()[:2] == ["1:4", "0.200"]
+    assert f"{sweep.alert_rate[1]:.1%}" in second.split()
     assert "'south', 400 rows" in repr(sweep)
 
 
