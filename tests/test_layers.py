@@ -118,3 +118,46 @@ def test_a_type_checker_sees_every_public_name(tmp_path):
     ]
     assert len(revealed) == len(names)
     assert all('Revealed type is "def (' in line for line in revealed)
+
+
+def private_uses(sources):
+    """Each use of an underscored attribute that only other folders define."""
+    nodes = {module: list(ast.walk(ast.parse(source))) for module, source in sources.items()}
+    defined = {}
+    for module, own in nodes.items():
+        for node in own:
+            name = getattr(node, "name", None) if isinstance(node, ast.FunctionDef) else None
+            if isinstance(getattr(node, "ctx", None), ast.Store):
+                name = getattr(node, "attr", getattr(node, "id", None))
+            defined.setdefault(name, set()).add(folder(module))
+    return [
+        (module, node.attr)
+        for module, own in nodes.items()
+        for node in own
+        if isinstance(node, ast.Attribute)
+        and re.match(r"_[a-z]", node.attr)
+        and folder(module) not in defined.get(node.attr, {folder(module)})
+    ]
+
+
+def folder(module):
+    return ".".join(module.split(".")[:2]) if module.startswith("torchboost.") else module.split(".")[0]
+
+
+def test_no_module_uses_a_private_member_of_another_folder_s_class():
+    sources = {module: path.read_text() for module, path in PATHS.items()}
+    sources |= {f"bench.{path.name}": path.read_text() for path in (ROOT / "bench").rglob("*.py")}
+    assert private_uses(sources) == []
+    assert private_uses(sources | {"torchboost.boosting.new": "stumps._cuts"}) == [
+        ("torchboost.boosting.new", "_cuts")
+    ]
+
+
+def test_no_player_imports_a_class_of_hypotheses():
+    """Only the boosters of a `WeakLearner` know theirs, and a finished vote of stumps can be read as shapes."""
+    classes = tuple(f"torchboost.hypotheses.{name}." for name in ("pool", "stumps", "rules", "trees"))
+    players = [module for module in PATHS if module.startswith("torchboost.boosting")]
+    edges = graph()
+    assert [
+        (module, target) for module in players for target in edges[module] if target.startswith(classes)
+    ] == []
