@@ -42,7 +42,7 @@ def test_triton_compiles_and_fits(architecture):
 
 
 def test_planted_bugs_are_found():
-    text = text_of("pool")
+    text = text_of("pool.sums")
     assert misfits(planted(text, "partial[0]);", "partial[points % 16]);"), 90) == ["pool_sums"]
     assert misfits(planted(text, "DYNAMIC_SHARED(int, tables);", "__shared__ int tables[8192];"), 90) == [
         "pool_sums"

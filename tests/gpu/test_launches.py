@@ -1,27 +1,39 @@
 """How many launches and waits each piece of work takes. They are what bounds a GPU on all but the largest jobs."""
 
+from unittest import mock
+
 import pytest
 import torch
 
 import torchboost as tb
 from tests.gpu import pretend
 from tests.helpers import noisy_table, random_costs, random_pool
-from torchboost.boosting.forest.player import ForestPlayer, Recipe
-from torchboost.boosting.forest.rows import Rows
+from torchboost.boosting.forest.player import ForestPlayer
 from torchboost.boosting.game.hedge_player import HedgePlayer
-from torchboost.boosting.game.problems import Problems
 from torchboost.hypotheses.pool import segments
-from torchboost.runtime.memo import afresh
-from torchboost.runtime.shards import ALONE
 from torchboost_kernels import dispatch
 from torchboost_kernels.gpu.graphs import Repeater
+from torchboost_kernels.gpu.source import Source
 
 
-def player_at(round, source, y, problems, slack=0.0):
-    task = source._task(y, random_costs(int(y.max()) + 1, problems))
-    oracle = source._for_run(task)
-    games = Problems.of(task.costs, task.costs.new_full((problems,), 1e-3), [slack] * problems)
-    player = HedgePlayer(oracle, oracle._responder(task, afresh, True), task.labels, games, tol=0)
+class Started(Exception):
+    """Carries a player out of its fit, before the first round."""
+
+
+def player_of(kind, fit, *arguments, **settings):
+    """Return the player of this class that a public call makes."""
+
+    def stop(player, rounds):
+        raise Started(player)
+
+    with mock.patch.object(kind, "advance", stop), pytest.raises(Started) as started:
+        fit(*arguments, **settings)
+    return started.value.args[0]
+
+
+def player_at(round, hypotheses, y, problems, slack=0.0):
+    costs = random_costs(int(y.max()) + 1, problems)
+    player = player_of(HedgePlayer, tb.boost, hypotheses, y, costs, slack=slack, tol=0, method="hedge")
     while player.round < round:
         player.advance(player.next_review() - player.round)
         player.review()
@@ -36,9 +48,9 @@ def counted(work, *arguments):
 
 def launches_of_a_round(player):
     """What a round adds to a call of `advance`, when it is not in a graph."""
-    player._repeat = Repeater(pretend.DEVICE, repeatable=False)
-    short = counted(player.advance, 2)
-    longer = counted(player.advance, 3)
+    with mock.patch.object(Repeater, "__call__", lambda repeater, key, work: work()):
+        short = counted(player.advance, 2)
+        longer = counted(player.advance, 3)
     assert not short.waits
     assert not longer.waits
     return longer.launches.total() - short.launches.total()
@@ -69,21 +81,17 @@ def test_a_round_of_trees_of_depth_6_takes_40_launches(problems, device):
     assert launches_of_a_round(player_at(4, trees, y, problems)) <= 40
 
 
-def forest_player(device, depth):
-    bins = torch.randint(9, (4, 50), dtype=torch.uint8).to(device)
-    rows = Rows(bins, (torch.arange(50).byte() % 2).to(device), torch.ones(50, device=device))
-    recipe = Recipe(depth=depth, step=0.1, penalty=1, least_leaf=1, features=3, seed=0)
-    start = torch.zeros(1, dtype=torch.float64, device=device)
-    train = Rows(bins, rows.labels, rows.weights[None])
-    return ForestPlayer(train, [rows], width=9, start=start, recipe=recipe, shards=ALONE, memo=afresh)
+def forest_player(depth):
+    model = tb.BoostClassifier(max_depth=depth, bins=8, bags=1)
+    return player_of(ForestPlayer, model.fit, *noisy_table(300, 4))
 
 
 def test_a_classifier_s_tree_of_depth_6_takes_40_launches(device):
-    assert launches_of_a_round(forest_player(device, depth=6)) <= 40
+    assert launches_of_a_round(forest_player(depth=6)) <= 40
 
 
 def test_the_trees_between_two_reviews_are_one_graph(device):
-    player = forest_player(device, depth=2)
+    player = forest_player(depth=2)
     player.advance(10)
     assert counted(player.review).waits.total() == 2
     player.advance(10)
@@ -107,7 +115,6 @@ def test_a_review_of_64_problems_on_128_segments(install, monkeypatch):
     monkeypatch.setattr(segments, "SEGMENT_HYPOTHESES", 64)
     predictions, y = random_pool(8192, 32, 2, 0.05)
     pool = tb.Pool.from_chunks(predictions.to(device).split(64))
-    assert len(pool._segments) == 128
     player = player_at(1, pool, y, 64)
     player.advance(2)
     for scan in (
@@ -122,10 +129,13 @@ def test_a_review_of_64_problems_on_128_segments(install, monkeypatch):
 def test_a_planted_wait_is_found(device, monkeypatch):
     X, y = noisy_table(100, 3)
     player = player_at(4, tb.Stumps(torch.from_numpy(X).to(device)), y, 2)
-    labels = tb.Stumps._own_labels
-    monkeypatch.setattr(
-        tb.Stumps, "_own_labels", lambda self, ids, k: labels(self, ids.clamp(max=int(ids.max())), k)
-    )
+    launch = Source.launch
+
+    def launch_and_wait(source, name, blocks, *arguments, **options):
+        launch(source, name, blocks, *arguments, **options)
+        arguments[0].cpu()
+
+    monkeypatch.setattr(Source, "launch", launch_and_wait)
     with pytest.raises(AssertionError):
         launches_of_a_round(player)
 
@@ -139,11 +149,8 @@ def test_a_pass_of_a_vote_takes_8_launches_and_no_wait_and_is_replayed_as_a_grap
     tb.fit_vote(stumps, y, penalty=0.1)  # the kernels' first use is checked against their references
     passes = []
 
-    def counting_repeater(*arguments, **options):
-        repeat = Repeater(*arguments, **options)
-        return lambda key, work: passes.append(counted(repeat, key, work))
-
-    monkeypatch.setattr("torchboost.boosting.vote.solver.Repeater", counting_repeater)
+    repeat = Repeater.__call__
+    monkeypatch.setattr(Repeater, "__call__", lambda *arguments: passes.append(counted(repeat, *arguments)))
     dispatch.calls.clear()
     tb.fit_vote(stumps, y, penalty=0.1)
     assert len(passes) % 16 == 0

@@ -3,14 +3,12 @@
 import pytest
 
 from tests.gpu import host
-from tests.gpu.pretend import CARDS
 from tests.gpu.sources import FOLDERS, cases_of, planted, text_of
 from torchboost_kernels import dispatch
 
 
 @pytest.mark.parametrize(("architecture", "points"), [(75, 5003), (80, 1), (90, 20_011), (120, 33)])
 def test_every_kernel_gives_the_reference_s_bits(architecture, points, install):
-    assert architecture in CARDS
     launched = set()
     device = install(architecture, lambda launch: launched.add(launch.name))
     with dispatch.forced("cuda"):
@@ -50,5 +48,5 @@ def test_the_sanitizers_find_nothing(folder, sanitizer, install):
     ids=["no barrier", "no atomic", "no bounds check", "a thread that leaves early"],
 )
 def test_planted_bugs_are_found(right, wrong, sanitizer, words, install):
-    text = planted(text_of("histogram"), right, wrong)
-    assert words in host.complaint(text, sanitizer, launches_of("histogram", install))
+    text = planted(text_of("stumps.histogram"), right, wrong)
+    assert words in host.complaint(text, sanitizer, launches_of("stumps.histogram", install))

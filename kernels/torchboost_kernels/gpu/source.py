@@ -12,6 +12,7 @@ WARP = 32
 THREADS = 256  # of a block, unless its kernel says otherwise
 WIDE_BLOCK = 1024  # for kernels that have few blocks, or one to a processor
 
+_PACKAGE = Path(__file__).parents[1]
 _COMMON_CONSTANTS = {
     "WARP": WARP,
     "THREADS": THREADS,
@@ -35,7 +36,7 @@ class Source:
         ]
         lines += [f"#define {name} {', '.join(map(repr, terms))}" for name, terms in _COEFFICIENTS.items()]
         for path in Path(__file__).with_name("common.cuh"), Path(beside).with_name("kernels.cu"):
-            lines += [f'#line 1 "{path.parent.name}/{path.name}"', path.read_text()]
+            lines += [f'#line 1 "{path.relative_to(_PACKAGE).as_posix()}"', path.read_text()]
         self.text = "\n".join(lines)
 
     def launch(
