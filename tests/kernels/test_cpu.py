@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import torchboost as tb
 from tests.helpers import cancer, run_python, same_result
 from torchboost_kernels import MAX_WEIGHT, check, dispatch
-from torchboost_kernels.arithmetic.exp2.reference import exp2
+from torchboost_kernels.arithmetic.reference import exp2
 from torchboost_kernels.pool.sums import pack, pool_sums, unpack
 from torchboost_kernels.stumps.histogram import histogram
 

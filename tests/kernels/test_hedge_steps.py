@@ -13,7 +13,7 @@ import torchboost as tb
 from tests.helpers import close, noisy_table, random_costs, same_result
 from torchboost.hypotheses.stumps import stumps
 from torchboost_kernels import dispatch
-from torchboost_kernels.arithmetic.elementary.reference import exp, log
+from torchboost_kernels.arithmetic.reference import exp, log
 from torchboost_kernels.forest.binning import bin_features
 from torchboost_kernels.hedge.cap import cap
 from torchboost_kernels.hedge.points.reference import COLUMNS, LEVEL, RATE

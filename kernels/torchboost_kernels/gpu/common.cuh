@@ -123,7 +123,7 @@ HELPER Least block_least(Least own) {
   return {value, block_min(own.value == value ? own.index : Least::NONE)};
 }
 
-// ---- Functions that give the same bits on every path. `exp2` and `elementary` explain them.
+// ---- Functions that give the same bits on every path. arithmetic/reference.py explains them.
 
 HELPER float plain_exp2(float exponent) {
   constexpr double terms[] = {EXP2_TERMS};

@@ -5,7 +5,7 @@ from pathlib import Path
 from torch import Tensor
 
 from .. import gpu
-from ..arithmetic import elementary, exp2
+from ..arithmetic import reference as arithmetic
 from .card import Argument, Launch
 
 WARP = 32
@@ -13,18 +13,9 @@ THREADS = 256  # of a block, unless its kernel says otherwise
 WIDE_BLOCK = 1024  # for kernels that have few blocks, or one to a processor
 
 _PACKAGE = Path(__file__).parents[1]
-_COMMON_CONSTANTS = {
-    "WARP": WARP,
-    "THREADS": THREADS,
-    "WIDE_BLOCK": WIDE_BLOCK,
-    "LOG2_E": exp2.LOG2_E,
-    "EXP2_FLOOR": exp2.FLOOR,
-    "EXP_LIMIT": elementary.LIMIT,
-    "LN2_HIGH": elementary.LN2_HIGH,
-    "LN2_LOW": elementary.LN2_LOW,
-    "ROOT_2": elementary.ROOT_2,
+_CONSTANTS = {"WARP": WARP, "THREADS": THREADS, "WIDE_BLOCK": WIDE_BLOCK} | {
+    name: value for name, value in vars(arithmetic).items() if name.isupper()
 }
-_COEFFICIENTS = {"EXP2_TERMS": exp2.COEFFICIENTS, "EXP_TERMS": elementary.EXP, "LOG_TERMS": elementary.LOG}
 
 
 class Source:
@@ -32,9 +23,11 @@ class Source:
 
     def __init__(self, beside: str, **constants: float) -> None:
         lines = [
-            f"constexpr auto {name} = {value!r};" for name, value in (_COMMON_CONSTANTS | constants).items()
+            f"#define {name} {', '.join(map(repr, value))}"
+            if isinstance(value, tuple)  # the terms of a series
+            else f"constexpr auto {name} = {value!r};"
+            for name, value in (_CONSTANTS | constants).items()
         ]
-        lines += [f"#define {name} {', '.join(map(repr, terms))}" for name, terms in _COEFFICIENTS.items()]
         for path in Path(__file__).with_name("common.cuh"), Path(beside).with_name("kernels.cu"):
             lines += [f'#line 1 "{path.relative_to(_PACKAGE).as_posix()}"', path.read_text()]
         self.text = "\n".join(lines)

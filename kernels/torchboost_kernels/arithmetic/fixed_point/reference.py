@@ -2,6 +2,7 @@ import torch
 from torch import Tensor
 
 from ... import MAX_WEIGHT
+from ..reference import fixed_sums
 
 
 def peak(values: Tensor) -> Tensor:
@@ -27,7 +28,7 @@ def row_losses(
         costs.flatten(1)[problems].gather(1, predictions.long() * costs.shape[-1] + labels)
         * weights[problems]
     )
-    return torch.stack([paid.long().sum(1), (paid.frac() * 2**31).long().sum(1)])
+    return fixed_sums(paid)
 
 
 def by_side(sizes: Tensor, side: Tensor) -> Tensor:

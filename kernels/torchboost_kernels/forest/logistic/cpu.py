@@ -4,9 +4,8 @@ from numpy import ndarray
 from torch import Tensor
 
 from ... import simd
-from ...arithmetic.elementary.cpu import exp, log
-from ...arithmetic.exp2 import LOG2_E
-from ...arithmetic.exp2.cpu import exp2
+from ...arithmetic.cpu import exp, exp2, log
+from ...arithmetic.reference import LOG2_E
 from ...threads import inline, jit, spread, thread_count
 from .reference import LARGEST_STEP, MOST_LOSS, ONE
 

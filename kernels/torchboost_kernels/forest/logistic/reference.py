@@ -1,9 +1,7 @@
 import torch
 from torch import Tensor
 
-from ...arithmetic.elementary.reference import exp, log
-from ...arithmetic.exp2 import LOG2_E
-from ...arithmetic.exp2.reference import exp2
+from ...arithmetic.reference import LOG2_E, exp, exp2, fixed_sums, log
 
 ONE = 2**20  # with sample weights up to 2**10, every statistic fits an int32
 LARGEST_STEP = 4.0  # of a leaf, before the learning rate
@@ -45,8 +43,7 @@ def log_losses(scores: Tensor, steps: Tensor, labels: Tensor, weights: Tensor) -
         every = every - every.amax(1, keepdim=True)
         powers = exp(every).unbind(1)
         losses = log(sum(powers[1:], powers[0])) - every.gather(1, labels.long()[:, None])[:, 0]
-        paid = losses.clamp(max=MOST_LOSS) * weights
-        sums.append(torch.stack([paid.long().sum(), (paid.frac() * 2**31).long().sum()]))
+        sums.append(fixed_sums(losses.clamp(max=MOST_LOSS) * weights))
     return torch.stack(sums, 1)
 
 

@@ -5,7 +5,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ...arithmetic.elementary.cpu import exp
+from ...arithmetic.cpu import exp
 from ...dispatch import Unsuited
 from ...threads import inline, jit, spread
 from .reference import COOLING, FIRST_RANGE, HALVINGS, LONGEST_SETTLED, NEAR, NOISE, SETTLED, STEPS

@@ -5,7 +5,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ...arithmetic.elementary.cpu import exp, log
+from ...arithmetic.cpu import exp, log
 from ...threads import inline, jit, spread
 from ..points.reference import LEVEL, RATE
 from .reference import SCALE

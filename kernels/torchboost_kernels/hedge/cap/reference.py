@@ -10,7 +10,7 @@ Terms of at most 1 are added in fixed point, with 61 bits, so that their order c
 import torch
 from torch import Tensor
 
-from ...arithmetic.elementary.reference import exp, log
+from ...arithmetic.reference import exp, log
 from ..points.reference import LEVEL, RATE
 
 SCALE = 2.0**30

@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 from numpy import ndarray
 from torch import Tensor
 
-from ...arithmetic.ordered.cpu import ordered_sum
+from ...arithmetic.cpu import ordered_sum
 from ...dispatch import Unsuited
 from ...threads import inline, jit, spread
 from .reference import Learners

@@ -4,7 +4,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...arithmetic.ordered import ordered_sum
+from ...arithmetic.reference import ordered_sum
 
 
 class Learners(NamedTuple):

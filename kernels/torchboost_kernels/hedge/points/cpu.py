@@ -11,9 +11,8 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ...arithmetic.elementary.cpu import exp, log
-from ...arithmetic.exp2 import LOG2_E
-from ...arithmetic.exp2.cpu import exp2
+from ...arithmetic.cpu import exp, exp2, log
+from ...arithmetic.reference import LOG2_E
 from ...threads import inline, jit, spread, thread_count
 from .reference import DIAMETER, GAP, LEVEL, LOG_UNIT, MAX_RATE, PEAK, RATE, ROUND, TOP, UNIT, Points
 

@@ -17,10 +17,8 @@ import torch
 from torch import Tensor
 
 from ... import fresh
-from ...arithmetic.elementary.reference import exp, log
-from ...arithmetic.exp2 import LOG2_E
-from ...arithmetic.exp2.reference import exp2
 from ...arithmetic.fixed_point.reference import by_side
+from ...arithmetic.reference import LOG2_E, exp, exp2, log
 
 RATE = 0  # eta
 GAP = 1  # the sum of the mixability gaps

@@ -5,7 +5,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ...arithmetic.ordered.cpu import ordered_sum
+from ...arithmetic.cpu import ordered_sum
 from ...stumps.histogram.cpu import add_one_problem, histogram
 from ...threads import jit, spread
 

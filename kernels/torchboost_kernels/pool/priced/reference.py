@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from ...arithmetic.ordered import ordered_sum
+from ...arithmetic.reference import ordered_sum
 from ...stumps.histogram.reference import histogram
 
 

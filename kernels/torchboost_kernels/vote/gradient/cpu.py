@@ -13,8 +13,8 @@ from numpy import ndarray
 from torch import Tensor
 
 from ... import simd
-from ...arithmetic.elementary import LIMIT
-from ...arithmetic.elementary.cpu import ROUNDER, log, vector_exp
+from ...arithmetic.cpu import ROUNDER, log, vector_exp
+from ...arithmetic.reference import EXP_LIMIT
 from ...threads import apart, inline, jit, spread, thread_count
 from .reference import LOSS_SCALE, PACK, Measurement, Rows
 
@@ -82,7 +82,7 @@ def _softmax(scores: ndarray, labels: ndarray, totals: ndarray, lags: ndarray, c
         top = simd.load(scores, at, _LANES)
         if outputs == 1:
             true_score = simd.multiply(top, label)
-            top = simd.choose_less(top, -LIMIT, -LIMIT, top)
+            top = simd.choose_less(top, -EXP_LIMIT, -EXP_LIMIT, top)
             total = simd.add(vector_exp(simd.multiply(top, -1.0)), one)
             simd.store(scores, at, simd.divide(one, total))
         else:

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...arithmetic.elementary import LIMIT
-from ...arithmetic.elementary.reference import exp, log
+from ...arithmetic.reference import EXP_LIMIT, exp, log
 
 PACK = 4  # float64 values in a vector register
 MOST_WEIGHT = 2.0**50  # of a row, so that adding 1.5 * 2**52 rounds its terms
@@ -49,7 +48,7 @@ def measure(rows: Rows, tables: Tensor, fits: int) -> Measurement:
 
     if outputs == 1:
         truth = rows.labels.view(1, 1, points, 1).double()
-        top = scores[0].clamp(min=-LIMIT)  # as the exponential does, or the loss would fall below 0
+        top = scores[0].clamp(min=-EXP_LIMIT)  # as the exponential does, or the loss would fall below 0
         powers = torch.ones_like(scores)
         total = 1 + exp(-top)
     else:
