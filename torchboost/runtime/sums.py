@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torchboost_kernels.arithmetic.ordered import ordered_sum
+from torchboost_kernels.arithmetic.reference import ordered_sum
 
 from .shards import Shards
 
