@@ -21,7 +21,7 @@ import torch
 from . import gpu
 
 VARIABLE = "TORCHBOOST_KERNELS"
-_MODULES = {"reference": "reference", "numba": "cpu", "triton": "triton", "cuda": "cuda"}
+_MODULES = {"numba": "cpu", "triton": "triton", "cuda": "cuda"}
 _forced: ContextVar[str | None] = ContextVar("forced", default=None)
 _trials = threading.RLock()
 
@@ -114,10 +114,13 @@ class Kernel:
                     yield path
 
     def _run(self, path: str, device: torch.device, arguments: tuple[Any, ...]) -> Any:
+        if path not in self._loaded:
+            module = importlib.import_module(f"{self.package}.{_MODULES[path]}")
+            self._loaded[path] = getattr(module, self.name)
         if path == "triton" and device.type == gpu.DEVICE_TYPE:
             with gpu.card_of(device).current():  # which is where Triton launches
-                return self._on(path)(*arguments)
-        return self._on(path)(*arguments)
+                return self._loaded[path](*arguments)
+        return self._loaded[path](*arguments)
 
     def _is_trusted(self, path: str, device: torch.device) -> bool:
         def compare() -> None:
@@ -126,12 +129,6 @@ class Kernel:
             compare_with_reference(self, path, device)
 
         return passes_trial(self.name, path, device, compare)
-
-    def _on(self, path: str) -> Callable[..., Any]:
-        if path not in self._loaded:
-            module = importlib.import_module(f"{self.package}.{_MODULES[path]}")
-            self._loaded[path] = getattr(module, self.name)
-        return self._loaded[path]
 
 
 def kernel(reference: Function, *paths: str) -> Function:

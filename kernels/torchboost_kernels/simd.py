@@ -3,7 +3,6 @@
 Everything is generic LLVM IR except `lookup`, `average` and `multiply_high`, which name x86 instructions where
 there are any, since LLVM does not reliably find them.
 Offsets count elements from the start of a contiguous array, and nothing is bounds-checked.
-Numba's cache does not watch this file: delete `__pycache__` after changing it.
 """
 
 from collections.abc import Callable
@@ -219,7 +218,9 @@ def count_below(_: Any, vector: Any, value: Any) -> Any:
     return types.int64(vector, value), emit
 
 
-def _extreme(comparison: str) -> Callable[..., Any]:
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
+    """Make an operation that folds a vector of floats in halves, by `combine(builder, low, high)`."""
+
     def operation(_: Any, vector: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
             value = args[0]
@@ -227,7 +228,7 @@ def _extreme(comparison: str) -> Callable[..., Any]:
             while half:
                 low = _shuffle(builder, value, value, list(range(half)))
                 high = _shuffle(builder, value, value, list(range(half, 2 * half)))
-                value = builder.select(builder.fcmp_ordered(comparison, low, high), low, high)
+                value = combine(builder, low, high)
                 half //= 2
             return builder.extract_element(value, _I32(0))
 
@@ -236,24 +237,9 @@ def _extreme(comparison: str) -> Callable[..., Any]:
     return intrinsic(operation)
 
 
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of float lanes, by halves."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        value = args[0]
-        half = vector.lanes // 2
-        while half:
-            halves = (_shuffle(builder, value, value, [*range(start, start + half)]) for start in (0, half))
-            value = builder.fadd(*halves)
-            half //= 2
-        return builder.extract_element(value, _I32(0))
-
-    return vector.dtype(vector), emit
-
-
-least = _extreme("<")
-greatest = _extreme(">")
+total = _reduction(lambda builder, a, b: builder.fadd(a, b))
+least = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+greatest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
 @intrinsic

@@ -86,7 +86,7 @@ def grow(
     histograms = _histograms(table, statistics, features, places, 1, add_up)  # [nodes, B, F, width, C]
     levels = []
     for level in range(rules.depth):
-        splits, children = _split_all(histograms, _choices(features, limits, level), rules)
+        splits, children = _split_level(histograms, features, limits, level, rules)
         levels.append(splits)
         own = splits[tree, places]
         places = 2 * places + goes_right(table.bins.gather(0, own[..., 0].long()), own)
@@ -95,7 +95,12 @@ def grow(
             in_smaller = right_is_smaller[tree, places // 2] == places % 2
             parents = torch.where(in_smaller, places // 2, 2**level)
             smaller = _histograms(table, statistics, features, parents, 2**level, add_up)
-            histograms = _with_siblings(smaller, histograms, right_is_smaller)
+            larger = histograms.sub_(smaller)
+            swapped = right_is_smaller.T[..., None, None, None]
+            pairs = smaller.new_empty((len(smaller), 2, *smaller.shape[1:]))
+            torch.where(swapped, larger, smaller, out=pairs[:, 0])
+            torch.where(swapped, smaller, larger, out=pairs[:, 1])
+            histograms = pairs.flatten(0, 1)
     rows = places.new_zeros(trees, 2**rules.depth).scatter_add_(1, places, torch.ones_like(places))
     return Trees(torch.cat(levels, 1), children.flatten(1, 2), rows, places.short())
 
@@ -114,15 +119,6 @@ def _histograms(
     return add_up(sums[:count]) if add_up else sums[:count]
 
 
-def _with_siblings(smaller: Tensor, parents: Tensor, right_is_smaller: Tensor) -> Tensor:
-    larger = parents.sub_(smaller)
-    swapped = right_is_smaller.T[..., None, None, None]
-    children = smaller.new_empty((len(smaller), 2, *smaller.shape[1:]))
-    torch.where(swapped, larger, smaller, out=children[:, 0])
-    torch.where(swapped, smaller, larger, out=children[:, 1])
-    return children.flatten(0, 1)
-
-
 class _Choices(NamedTuple):
     """Each is `[n, F]`, for n nodes."""
 
@@ -131,17 +127,16 @@ class _Choices(NamedTuple):
     thresholds: Tensor | None
 
 
-def _choices(features: Tensor, limits: Limits, level: int) -> _Choices:
-    """For a level's nodes, each in every tree."""
+def _split_level(
+    histograms: Tensor, features: Tensor, limits: Limits, level: int, rules: Rules
+) -> tuple[Tensor, Tensor]:
+    """Return a level's splits `[B, nodes, 3]`, and the sums `[B, nodes, 2, C]` on their two sides."""
     repeated = features.repeat(2**level, 1)
     thresholds = limits.thresholds
     if thresholds is not None:
         thresholds = thresholds[:, 2**level - 1 : 2 ** (level + 1) - 1].transpose(0, 1).flatten(0, 1)
-    return _Choices(repeated, None if limits.signs is None else limits.signs[repeated], thresholds)
+    choices = _Choices(repeated, None if limits.signs is None else limits.signs[repeated], thresholds)
 
-
-def _split_all(histograms: Tensor, choices: _Choices, rules: Rules) -> tuple[Tensor, Tensor]:
-    """A level's splits `[B, nodes, 3]`, and the sums `[B, nodes, 2, C]` on their two sides."""
     nodes, trees = histograms.shape[:2]
     step = max(1, _CELLS // histograms[0, 0].numel())
     lots = [slice(start, start + step) for start in range(0, nodes * trees, step)]
@@ -170,9 +165,8 @@ def _best_splits(histograms: Tensor, choices: _Choices, rules: Rules) -> tuple[T
         allowed &= (thresholds == choices.thresholds[..., None]).flatten(1)
     if choices.signs is not None:
         signs = (choices.signs[..., None] * (thresholds > 0)).flatten(1)
-        left_step = left[..., 0].double() * (
-            right[..., 1].double() + rules.penalty
-        )  # times both denominators
+        # Each step is multiplied by both denominators.
+        left_step = left[..., 0].double() * (right[..., 1].double() + rules.penalty)
         right_step = right[..., 0].double() * (left[..., 1].double() + rules.penalty)
         allowed &= signs * left_step <= signs * right_step
     best, position = torch.where(allowed, _merit(left, rules) + _merit(right, rules), -1).max(1)

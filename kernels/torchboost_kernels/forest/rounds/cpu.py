@@ -1,7 +1,4 @@
-"""A thread takes whole members, whose points then stay in its cache. Those that are left over share all the threads.
-
-Numba's cache does not watch the files that this one calls into: delete `__pycache__` after changing them.
-"""
+"""A thread takes whole members, whose points then stay in its cache. Those that are left over share all the threads."""
 
 import numpy as np
 import torch

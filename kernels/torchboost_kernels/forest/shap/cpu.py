@@ -52,9 +52,8 @@ def _add_values(
     live = np.empty(nodes, np.int64)  # the nodes that a point can reach, the root first
     earlier = np.empty(nodes, np.int64)  # the last node above whose test was of the same feature
     shares = np.empty(nodes)  # z, of the feature whose test leads to the node
-    ratios = np.empty(
-        (nodes, len(t), 2)
-    )  # these two are for a point that passes the test, and that first fails it
+    # The last axis of these two is for a point that passes the test, and for one that first fails it.
+    ratios = np.empty((nodes, len(t), 2))
     credits = np.empty((nodes, len(t), 2))
     passes = np.ones((nodes, _BLOCK))  # o
     products = np.ones((nodes, len(t), _BLOCK))

@@ -10,9 +10,7 @@ from ...arithmetic.reference import ordered_sum
 class Learners(NamedTuple):
     """All are float64 and contiguous. The first four change in place."""
 
-    behind: (
-        Tensor  # [..., n]: each expert's cumulative loss less the leader's, so that no run costs precision
-    )
+    behind: Tensor  # [..., n]: each expert's cumulative loss less the least, which keeps it precise
     weights: Tensor  # [..., n]: what is played next
     regret: Tensor  # [...]
     gap: Tensor  # [...]: the sum of the mixability gaps
@@ -46,9 +44,7 @@ def _suffer_one(learners: Learners, losses: Tensor) -> None:
     lead = behind.add_(losses).amin(-1)
     behind -= lead[..., None]
     regret += expected - lead
-    mix = (
-        lead + softness - _softness(behind, temperature, prior)
-    )  # the rise of the soft minimum of the totals
+    mix = lead + softness - _softness(behind, temperature, prior)  # the rise of the soft minimum
     gap += (expected - mix).clamp(min=0) * ~is_fixed
     powers = _powers(behind, torch.where(is_fixed, 1 / eta, gap / diameter), prior)
     torch.div(powers, ordered_sum(powers)[..., None], out=weights)

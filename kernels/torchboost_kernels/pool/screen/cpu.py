@@ -1,8 +1,9 @@
 """A coarse scan bounds every sum from below. Only the hypotheses that can still win are added up exactly."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
-from numpy import ndarray
 from torch import Tensor
 
 from .cpu_bits import SignedSums
@@ -12,38 +13,34 @@ _PROBLEMS = 32  # at a time, so that their running sums stay in L1
 
 
 def near_least_signed(bits: Tensor, count: int, weights: Tensor, reach: int) -> tuple[Tensor, Tensor, Tensor]:
-    found = []
-    for first in range(0, len(weights), _PROBLEMS):
-        sums = SignedSums(bits.numpy(), count, weights.numpy()[first : first + _PROBLEMS])
-        found.append(_near_least(sums, first, reach))
-    return _joined(found)
+    return _near_least(
+        lambda some: SignedSums(bits.numpy(), count, weights.numpy()[some]), len(weights), reach
+    )
 
 
 def near_least_priced(
     rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor, reach: int
 ) -> tuple[Tensor, Tensor, Tensor]:
+    def sums_of(some: slice) -> PricedSums:
+        return PricedSums(rows.numpy(), weights.numpy()[some], labels.numpy(), costs.numpy()[some])
+
+    return _near_least(sums_of, len(weights), reach)
+
+
+def _near_least(
+    sums_of: Callable[[slice], SignedSums | PricedSums], batch: int, reach: int
+) -> tuple[Tensor, Tensor, Tensor]:
     found = []
-    for first in range(0, len(weights), _PROBLEMS):
-        some = slice(first, first + _PROBLEMS)
-        sums = PricedSums(rows.numpy(), weights.numpy()[some], labels.numpy(), costs.numpy()[some])
-        found.append(_near_least(sums, first, reach))
-    return _joined(found)
-
-
-def _near_least(sums: SignedSums | PricedSums, first: int, reach: int) -> tuple[ndarray, ndarray, ndarray]:
-    """The answer for the problems from number `first` on."""
-    bounds = sums.lower_bounds()
-    batch, count = bounds.shape
-    least = sums.exact(np.arange(batch), bounds.argmin(1))  # so far
-    ceilings = (least + reach).astype(np.float32)  # rounding cannot take one below a float32 bound
-    survivors = np.flatnonzero(bounds <= ceilings[:, None])
-    problems, hypotheses = np.divmod(survivors, count)
-    exact = sums.exact(problems, hypotheses)
-    np.minimum.at(least, problems, exact)
-    near = exact <= least[problems] + reach
-    return least, first + problems[near], hypotheses[near]
-
-
-def _joined(found: list[tuple[ndarray, ndarray, ndarray]]) -> tuple[Tensor, Tensor, Tensor]:
+    for first in range(0, batch, _PROBLEMS):
+        sums = sums_of(slice(first, first + _PROBLEMS))
+        bounds = sums.lower_bounds()
+        least = sums.exact(np.arange(len(bounds)), bounds.argmin(1))  # so far
+        ceilings = (least + reach).astype(np.float32)  # rounding cannot take one below a float32 bound
+        survivors = np.flatnonzero(bounds <= ceilings[:, None])
+        problems, hypotheses = np.divmod(survivors, bounds.shape[1])
+        exact = sums.exact(problems, hypotheses)
+        np.minimum.at(least, problems, exact)
+        near = exact <= least[problems] + reach
+        found.append((least, first + problems[near], hypotheses[near]))
     least, problems, hypotheses = found[0] if len(found) == 1 else map(np.concatenate, zip(*found))
     return torch.from_numpy(least), torch.from_numpy(problems), torch.from_numpy(hypotheses)

@@ -13,9 +13,8 @@ from ... import simd
 from ...threads import inline, jit, spread, thread_count
 from .reference import Cuts
 
-_EVERYTHING = np.zeros(
-    (1, 3), np.int32
-)  # the cut of a feature with a single bin, of which only the left is a test
+# The cut of a feature with a single bin, of which only the left is a test.
+_EVERYTHING = np.zeros((1, 3), np.int32)
 
 
 def best_rules(sums: Tensor, features: Tensor, cuts: Cuts, classes: int) -> tuple[Tensor, Tensor]:
