@@ -19,7 +19,7 @@ POINTS = 5003
 
 @dataclass(frozen=True)
 class Case:
-    """A call of a kernel. Its results, and the arguments it changes, must agree within `tolerance`."""
+    """A call of a kernel, whose results and changed arguments must match the reference's within `tolerance`."""
 
     name: str
     kernel: Callable[..., Any]

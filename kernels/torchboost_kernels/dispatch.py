@@ -41,11 +41,14 @@ class SlowerPathWarning(RuntimeWarning):
 
 
 class Unsuited(Exception):
-    """A path raises this, before it changes anything, to leave a call to the next path."""
+    """Raised by a path, before it changes anything, to leave a call to the next path."""
 
 
 def forced_path(device: torch.device) -> str | None:
-    """The variable's "triton" is for Triton's interpreter. A GPU takes Triton's kernels anyway."""
+    """Return the path that `forced` or the environment variable asks for, if any.
+
+    The variable's "triton" is meant for Triton's interpreter, so it is ignored on a GPU.
+    """
     if path := _forced.get():
         return path
     path = os.environ.get(VARIABLE) or None
@@ -70,10 +73,10 @@ def count(name: str, path: str) -> None:
 
 
 @contextmanager
-def counting(*, apart: bool = False) -> Iterator[Counter[tuple[str, str]]]:
-    """The calls that this thread makes meanwhile. Those made `apart` are counted nowhere else."""
+def counting(*, isolated: bool = False) -> Iterator[Counter[tuple[str, str]]]:
+    """Count the calls that this thread makes in the block. If `isolated`, no other counter sees them."""
     own: Counter[tuple[str, str]] = Counter()
-    token = _counters.set((own,) if apart else (own, *_counters.get()))
+    token = _counters.set((own,) if isolated else (own, *_counters.get()))
     try:
         yield own
     finally:
@@ -81,7 +84,7 @@ def counting(*, apart: bool = False) -> Iterator[Counter[tuple[str, str]]]:
 
 
 class Kernel:
-    """Runs the namesake of `reference` from the first of `paths` that serves the device."""
+    """A function that runs the first of `paths` that serves its device, and otherwise its `reference`."""
 
     def __init__(self, reference: Callable[..., Any], paths: tuple[str, ...]) -> None:
         functools.update_wrapper(self, reference)
@@ -141,7 +144,7 @@ def passes_trial(name: str, path: str, device: torch.device, trial: Callable[[],
     with _trials:
         if (name, path, device) not in faults:
             try:
-                with counting(apart=True):
+                with counting(isolated=True):
                     trial()
             except torch.OutOfMemoryError:  # that says nothing about the path
                 raise

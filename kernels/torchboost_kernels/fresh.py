@@ -1,4 +1,4 @@
-"""Large new tensors. On the CPU they come from NumPy, which asks Linux for huge pages where torch does not.
+"""Allocation of large tensors. On the CPU it uses NumPy, which asks Linux for huge pages where torch does not.
 
 Touching a large tensor's small pages for the first time takes longer than several passes over it.
 """
@@ -19,7 +19,7 @@ def zeros(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> T
 
 
 def aligned(make: Callable[..., ndarray], shape: tuple[int, ...]) -> ndarray:
-    """An int64 array from `np.zeros` or `np.empty` that starts on a cache line, so that no vector straddles two."""
+    """Return an int64 array from `np.zeros` or `np.empty` that starts on a cache line."""
     size = math.prod(shape)
     raw = make(size + 8, np.int64)
     start = -raw.ctypes.data % 64 // 8

@@ -1,4 +1,4 @@
-"""Kernels take and return tensors, which may sit in tuples, named or not."""
+"""Helpers for tensors that sit in nested tuples, named or not."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -17,7 +17,7 @@ def tensors(value: Any) -> Iterator[Tensor]:
 
 
 def mapped(function: Callable[[Tensor], Any], value: Any) -> Any:
-    """`value` with `function` applied to each of its tensors."""
+    """Return `value` with `function` applied to each of its tensors."""
     if isinstance(value, Tensor):
         return function(value)
     if not isinstance(value, tuple):
@@ -27,6 +27,6 @@ def mapped(function: Callable[[Tensor], Any], value: Any) -> Any:
 
 
 def joined(join: Callable[[list[Tensor]], Tensor], values: Sequence[Value]) -> Value:
-    """Values of one structure as a single one, in which `join` has made each tensor from its namesakes."""
-    parts = iter([join(list(namesakes)) for namesakes in zip(*map(tensors, values))])
+    """Merge values of one structure into a single value, calling `join` on each list of matching tensors."""
+    parts = iter([join(list(matching)) for matching in zip(*map(tensors, values))])
     return mapped(lambda _: next(parts), values[0])

@@ -35,7 +35,7 @@ class _VectorModel(models.PrimitiveModel):
 
 @allocating
 def aligned(size: int, like: np.ndarray) -> np.ndarray:
-    """Zeros of the dtype of `like` that start on a cache line, so that no vector straddles two."""
+    """Return zeros of the dtype of `like` that start on a cache line, so that no vector straddles two."""
     raw = np.zeros(size + 64, like.dtype)
     start = -np.int64(raw.ctypes.data) % 64 // raw.itemsize
     return raw[start : start + size]
@@ -93,7 +93,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic
 def load_row(_: Any, array: Any, row: Any, like: Any) -> Any:
-    """One row of signed integers, with as many lanes as `like`, and widened to its type."""
+    """Load one row of signed integers, with as many lanes as `like`, and widen it to that type."""
     stored = Vector(array.dtype, like.lanes)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -107,7 +107,7 @@ def load_row(_: Any, array: Any, row: Any, like: Any) -> Any:
 
 @intrinsic
 def add_to_row(_: Any, array: Any, row: Any, vector: Any) -> Any:
-    """As `add_to`, with the offset counted in vectors."""
+    """Add an integer vector to the array in place, at an offset that is counted in vectors."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         offset = builder.mul(args[1], args[1].type(vector.lanes))
@@ -148,7 +148,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def splat(_: Any, value: Any, lanes: Any) -> Any:
-    """`value` in every lane."""
+    """Return a vector with `value` in every lane."""
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     vector = Vector(types.unliteral(value), lanes.literal_value)
@@ -158,7 +158,7 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
 
 
 def _lanewise(on_integers: str, on_floats: str = "") -> Callable[..., Any]:
-    """An operation between a vector and a vector or scalar."""
+    """Make an operation between a vector and a vector or scalar, from the names of LLVM's instructions."""
 
     def operation(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -174,14 +174,14 @@ add = _lanewise("add", "fadd")
 subtract = _lanewise("sub", "fsub")
 multiply = _lanewise("mul", "fmul")
 divide = _lanewise("sdiv", "fdiv")
-both = _lanewise("and_")
-either = _lanewise("or_")
+bit_and = _lanewise("and_")
+bit_or = _lanewise("or_")
 shift_left = _lanewise("shl")
 shift_right = _lanewise("lshr")
 
 
 def _lanewise_choice(comparison: str) -> Callable[..., Any]:
-    """Of two vectors of signed integers."""
+    """Make an operation that keeps the winner of `comparison` in each lane of signed integers."""
 
     def operation(_: Any, left: Any, right: Any) -> Any:
         return left(left, right), lambda _, builder, __, args: builder.select(
@@ -197,7 +197,7 @@ maximum = _lanewise_choice(">")
 
 @intrinsic
 def choose_less(_: Any, left: Any, right: Any, yes: Any, no: Any) -> Any:
-    """`yes if left < right else no` in each float lane; all but `left` may be scalars."""
+    """Return `yes if left < right else no` in each float lane. All but `left` may be scalars."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         a, b, c, d = (_splat(context, builder, *pair, left) for pair in zip(args, signature.args))
@@ -208,7 +208,7 @@ def choose_less(_: Any, left: Any, right: Any, yes: Any, no: Any) -> Any:
 
 @intrinsic
 def count_below(_: Any, vector: Any, value: Any) -> Any:
-    """How many float lanes are less than `value`."""
+    """Return how many float lanes are less than `value`."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         below = builder.fcmp_ordered("<", args[0], _splat(context, builder, args[1], value, vector))
@@ -257,7 +257,7 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
 
 @intrinsic
 def to_floats(_: Any, vector: Any) -> Any:
-    """Int32 lanes as float32."""
+    """Convert int32 lanes to float32."""
     result = Vector(types.float32, vector.lanes)
     return result(vector), lambda context, builder, _, args: builder.sitofp(
         args[0], context.get_value_type(result)
@@ -266,7 +266,7 @@ def to_floats(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def to_integers(_: Any, vector: Any) -> Any:
-    """Float lanes as int32, rounded towards zero."""
+    """Convert float lanes to int32, rounding towards zero."""
     result = Vector(types.int32, vector.lanes)
     return result(vector), lambda context, builder, _, args: builder.fptosi(
         args[0], context.get_value_type(result)
@@ -275,14 +275,14 @@ def to_integers(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def join(_: Any, first: Any, second: Any) -> Any:
-    """Two vectors of one type, end to end."""
+    """Concatenate two vectors of one type."""
     result = Vector(first.dtype, 2 * first.lanes)
     return result(first, second), lambda context, builder, _, args: _joined(builder, *args)
 
 
 @intrinsic
 def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
-    """The same bits as lanes of another width."""
+    """Return the same bits as lanes of another width."""
     result = Vector(dtype.dtype, vector.lanes * vector.dtype.bitwidth // dtype.dtype.bitwidth)
     return result(vector, dtype), lambda context, builder, _, args: builder.bitcast(
         args[0], context.get_value_type(result)
@@ -361,7 +361,7 @@ def transpose_bytes(_: Any, target: Any, at: Any, source: Any, offset: Any) -> A
 
 
 def _register_bytes(context: Any, vector: Vector) -> int:
-    """64 with AVX-512, if the vector is that long, 32 with AVX2, and otherwise 16."""
+    """Return the register size to use: 64 with AVX-512 and a vector that long, 32 with AVX2, or 16."""
     features = context.codegen().magic_tuple()[2].split(",")
     if "+avx512bw" in features and vector.lanes * vector.dtype.bitwidth >= 512:
         return 64
@@ -392,7 +392,7 @@ def _by_register(
 
 @intrinsic
 def lookup(_: Any, table: Any, nibbles: Any) -> Any:
-    """`table[nibbles]` for a table of 16 bytes, and 32, 64 or 128 byte indices below 16."""
+    """Return `table[nibbles]` for a table of 16 bytes, and 32, 64 or 128 byte indices below 16."""
 
     def portable(builder: Any, entries: Any, indices: Any) -> Any:
         found = entries.type(ir.Undefined)
@@ -410,7 +410,7 @@ def lookup(_: Any, table: Any, nibbles: Any) -> Any:
 
 @intrinsic
 def average(_: Any, left: Any, right: Any) -> Any:
-    """The means of uint8 lanes, rounded up."""
+    """Return the means of uint8 lanes, rounded up."""
 
     def portable(builder: Any, first: Any, second: Any) -> Any:
         half_difference = builder.lshr(builder.xor(first, second), first.type([1] * 16))
@@ -423,7 +423,7 @@ def average(_: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def multiply_high(_: Any, left: Any, right: Any) -> Any:
-    """The upper halves of the products of uint16 lanes."""
+    """Return the upper halves of the products of uint16 lanes."""
 
     def portable(builder: Any, first: Any, second: Any) -> Any:
         wide = ir.VectorType(_I32, 8)

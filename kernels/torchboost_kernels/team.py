@@ -43,7 +43,7 @@ def _start_in_the_pool(worker: Callable[[int], None], data: int, size: int, _: i
 
 
 def in_parallel(body: Any) -> Any:
-    """For compiled code, a function `(team, shares, arguments)` that calls `body(*arguments, share)` for each share."""
+    """Make a compiled function `(team, shares, arguments)` that calls `body(*arguments, share)` in parallel."""
 
     def run(context: Any, team: Any, shares: Any, arguments: Any) -> Any:
         signature = context.resolve_function_type(types.Dispatcher(body), (*arguments, types.intp), {})
@@ -75,7 +75,7 @@ def in_parallel(body: Any) -> Any:
 
 
 def _worker(context: Any, module: Any, compiled: Any, data_type: Any) -> Any:
-    """A C function that takes shares until none are left."""
+    """Emit a C function that takes shares until none are left."""
     worker = ir.Function(module, _WORKER, module.get_unique_name("worker"))
     worker.linkage = "internal"
     worker.attributes.add("noinline")

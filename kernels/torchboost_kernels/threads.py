@@ -3,8 +3,8 @@
 They run on torch's own OpenMP threads where those can be reached. After each parallel torch operation
 those threads spin for milliseconds, so threads of our own would have to fight them for the cores. Where they
 cannot be reached, a thread pool stands in. A forked child cannot use OpenMP again, and runs on one thread.
-Numba's `prange` is no option: it kills forked
-children under OpenMP, and aborts on concurrent callers under its workqueue.
+Numba's `prange` is no option: it kills forked children under OpenMP, and aborts on concurrent callers under its
+workqueue.
 """
 
 import ctypes
@@ -24,7 +24,7 @@ from .code_cache import CodeCache
 
 
 class _WithoutCollecting(Compiler):
-    """The compiler makes so many objects that the collector would walk all of torch's again and again."""
+    """Numba's compiler with garbage collection paused, which would walk torch's objects again and again."""
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         was_enabled = gc.isenabled()
@@ -43,10 +43,10 @@ _OPTIONS: dict[str, Any] = {
 }
 
 # These three are for functions that only compiled code calls, so they need no wrapper for Python. The first two
-# count no references, so they may neither allocate nor return an array. A hot loop is best kept `apart`, since
-# inside a large function it spills its registers.
+# count no references, so they may neither allocate nor return an array. A hot loop is best kept `out_of_line`,
+# since inside a large function it spills its registers.
 inline = njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)
-apart = njit(forceinline=False, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)
+out_of_line = njit(forceinline=False, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)
 allocating = njit(_nrt=True, no_cpython_wrapper=True, **_OPTIONS)
 
 # Handing work to another thread takes about as long as this many cycles of it.
@@ -67,7 +67,7 @@ def jit(function: Callable[..., Any]) -> Any:
 
 
 def _after_fork() -> None:
-    """The parent's OpenMP threads are gone, and torch would wait for them for ever in its next parallel step."""
+    """Go to one thread in a forked child, where torch would wait for ever for the parent's OpenMP threads."""
     global openmp
     openmp = None
     torch.set_num_threads(1)
@@ -79,7 +79,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count(cycles: float) -> int:
-    """How many threads a job of roughly this many processor cycles can use."""
+    """Return how many threads a job of roughly this many processor cycles can use."""
     if cycles < 2 * _CYCLES_PER_THREAD:
         return 1
     return min(torch.get_num_threads(), int(cycles // _CYCLES_PER_THREAD))

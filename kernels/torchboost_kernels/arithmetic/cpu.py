@@ -37,7 +37,7 @@ def exp(exponent: float) -> float:
 
 @inline
 def vector_exp(exponents: Any) -> Any:
-    """`exp` of each lane. The series is one long chain, so a vector of several registers runs much faster."""
+    """Return `exp` of each lane. The series is one long chain, so a vector of several registers is much faster."""
     exponents = simd.choose_less(exponents, -EXP_LIMIT, -EXP_LIMIT, exponents)
     exponents = simd.choose_less(exponents, EXP_LIMIT, exponents, EXP_LIMIT)
     shifted = simd.add(simd.multiply(exponents, LOG2_E), ROUNDER)
@@ -73,7 +73,7 @@ def exp2(exponent: np.float32) -> np.float32:
 
 @inline
 def ordered_sum(values: ndarray) -> float:
-    """It overwrites `values`."""
+    """Add up `values` in the reference's order, and overwrite them."""
     size = len(values)
     while size > 1:
         half = size // 2

@@ -33,7 +33,7 @@ def exp(exponent: Tensor) -> Tensor:
 
 
 def log(value: Tensor) -> Tensor:
-    """For positive values that are not near the ends of float64's range."""
+    """Return the logarithm of positive values that are not near the ends of float64's range."""
     whole = ((value * ROOT_2).view(torch.int64) >> 52) - 1023
     near_one = value * _power_of_two(-whole)
     ratio = (near_one - 1) / (near_one + 1)
@@ -58,7 +58,7 @@ def exp2(exponent: Tensor) -> Tensor:
 
 
 def ordered_sum(values: Tensor, dim: int = -1) -> Tensor:
-    """A pairwise sum, whose order is fixed by the length alone."""
+    """Add up an axis in pairs, in an order that depends only on its length."""
     while (size := values.shape[dim]) > 1:
         half = size // 2
         folded = values.narrow(dim, 0, half) + values.narrow(dim, half, half)

@@ -27,7 +27,7 @@ class Launch(NamedTuple):
     arguments: Sequence[Argument]
 
     def words(self) -> np.ndarray:
-        """The arguments as eight bytes each: a pointer, an int64 or a float64."""
+        """Return the arguments as eight bytes each: a pointer, an int64 or a float64."""
         values = [each.data_ptr() if isinstance(each, Tensor) else each for each in self.arguments]
         layout = "".join("d" if isinstance(value, float) else "q" for value in values)
         return np.frombuffer(
@@ -55,7 +55,7 @@ class Card:
         self._functions: dict[tuple[str, str], Any] = {}
 
     def current(self) -> Any:
-        """A context in which this is the current device."""
+        """Return a context in which this is the current device."""
         return torch.cuda.device(self._device)
 
     def launch(self, launch: Launch) -> None:
@@ -83,7 +83,7 @@ class Card:
 
     @functools.cached_property
     def _capture_stream(self) -> Any:
-        """Graphs share memory only if they were captured on one stream."""
+        """The stream of every capture, since graphs share memory only if they were captured on one."""
         return torch.cuda.Stream(self._device)
 
     def _function(self, text: str, name: str) -> Any:
@@ -115,7 +115,7 @@ class Compiled(NamedTuple):
 
 
 def compiled(text: str, architecture: int) -> Compiled:
-    """NVRTC needs no driver. Fused multiply-adds are off, so that floats have the same bits as on the CPU."""
+    """Compile CUDA C++ with NVRTC, which needs no driver. Multiply-adds are not fused, to keep the CPU's bits."""
     from cuda.bindings import nvrtc
 
     options = [
@@ -140,7 +140,7 @@ def compiled(text: str, architecture: int) -> Compiled:
 
 
 def _checked(returned: tuple[Any, ...]) -> Any:
-    """The bindings return a status, and then the value if there is one."""
+    """Raise if a CUDA binding returned a failing status, and otherwise return its value."""
     if returned[0]:
         raise RuntimeError(f"a CUDA call failed with {returned[0].name}")
     return returned[-1]

@@ -25,16 +25,16 @@ class Repeater:
     def __init__(self, device: torch.device, *, repeatable: bool) -> None:
         self._device = device
         self._recording = repeatable and device.type == gpu.DEVICE_TYPE
-        self._rehearsed: set[Hashable] = set()
+        self._warmed_up: set[Hashable] = set()
         self._graphs: dict[Hashable, Graph] = {}
 
     def __call__(self, key: Hashable, work: Callable[[], Result]) -> Result:
-        if self._recording and key in self._rehearsed and key not in self._graphs:
+        if self._recording and key in self._warmed_up and key not in self._graphs:
             self._record(key, work)
         if not self._recording:
             return work()
         if key not in self._graphs:
-            return self._rehearse(key, work)
+            return self._warm_up(key, work)
         graph = self._graphs[key]
         with gpu.card_of(self._device).current():
             graph.handle.replay()
@@ -43,15 +43,18 @@ class Repeater:
 
     def forget(self) -> None:
         """Drop the graphs, because the work's buffers or launches have changed."""
-        self._rehearsed.clear()
+        self._warmed_up.clear()
         self._graphs.clear()
 
-    def _rehearse(self, key: Hashable, work: Callable[[], Result]) -> Result:
-        """This builds and tries every kernel. A reference may wait for the device, so its work is not recorded."""
+    def _warm_up(self, key: Hashable, work: Callable[[], Result]) -> Result:
+        """Run the work plainly, which builds and tries every kernel.
+
+        Work that runs a reference is never recorded, since a reference may wait for the device.
+        """
         with dispatch.counting() as calls:
             result = work()
         if all(path != "reference" for _, path in calls):
-            self._rehearsed.add(key)
+            self._warmed_up.add(key)
         return result
 
     def _record(self, key: Hashable, work: Callable[[], object]) -> None:
@@ -74,7 +77,7 @@ def works_on(device: torch.device) -> bool:
 
 
 def _trial(device: torch.device) -> None:
-    """Two replays of a torch step and a kernel must give what two plain runs give on the CPU."""
+    """Raise unless two replays of a torch step and a kernel give what two plain runs give on the CPU."""
     from ..arithmetic.fixed_point import peak
 
     expected = torch.arange(-150, 50, dtype=torch.float32, device="cpu").view(2, 100)

@@ -45,5 +45,5 @@ class Source:
 
 
 def tiles(size: int, tile: int) -> int:
-    """How many tiles cover `size` items."""
+    """Return how many tiles cover `size` items."""
     return -(-size // tile)

@@ -1,4 +1,4 @@
-"""Float weights to the kernels' integers, and float losses summed so that order cannot matter."""
+"""Rounding of float weights to the kernels' integers, and sums of float losses in fixed point."""
 
 from ...dispatch import kernel
 from . import reference

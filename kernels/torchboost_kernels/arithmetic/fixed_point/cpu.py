@@ -58,12 +58,12 @@ def _row_losses(
     stop: int,
 ) -> None:
     for row in range(start, stop):
-        prices = costs[problems[row]]
+        own_costs = costs[problems[row]]
         weight = weights[problems[row]]
         wholes = 0
         fractions = 0
         for i in range(len(labels)):
-            paid = prices[predictions[row, i], labels[i]] * weight[i]
+            paid = own_costs[predictions[row, i], labels[i]] * weight[i]
             whole = np.int32(paid)
             wholes += whole
             fractions += np.int32((paid - whole) * 2.0**31)

@@ -1,4 +1,5 @@
-// A block takes SPAN points of one row.
+// Values lie as [row][point], and a block takes SPAN points of one row. A term is below 2**31, so the 64-bit sums
+// hold 2**32 points.
 
 // Magnitudes of floats are in the order of their bits.
 KERNEL(THREADS) peak(const int* bits, int* peaks, i64 points) {

@@ -6,12 +6,15 @@ from ..reference import fixed_sums
 
 
 def peak(values: Tensor) -> Tensor:
-    """The largest magnitude in each row of float32 `values [B, N]`."""
+    """Return the largest magnitude in each row of float32 `values [B, N]`."""
     return torch.maximum(values.amax(1).abs(), values.amin(1).abs())
 
 
 def quantize(values: Tensor, labels: Tensor, peak: Tensor) -> tuple[Tensor, Tensor]:
-    """Float32 `values` as int32 weights, in which the positive `peak [B]` is MAX_WEIGHT, and `by_side` of those."""
+    """Round float32 `values [B, N]` to int32 weights, scaled so that the positive `peak [B]` is MAX_WEIGHT.
+
+    Also return the sums `[B, 2]` of their magnitudes on label 0, and on the other labels.
+    """
     weights = (values * (torch.full_like(peak, MAX_WEIGHT) / peak)[:, None]).round().int()
     return weights, by_side(weights.abs(), labels > 0)
 
@@ -19,7 +22,7 @@ def quantize(values: Tensor, labels: Tensor, peak: Tensor) -> tuple[Tensor, Tens
 def row_losses(
     predictions: Tensor, labels: Tensor, costs: Tensor, weights: Tensor, problems: Tensor
 ) -> Tensor:
-    """Each row of uint8 `predictions [R, N]`, priced by the float64 costs and weights of `problems [R]`.
+    """Return the loss of each row of uint8 `predictions [R, N]`, under the costs and weights of `problems [R]`.
 
     Every product of a cost and a weight must be below 2**31. The result is int64 `[2, R]`: the sums of the
     products' whole parts, and of their fractions times 2**31.
@@ -32,5 +35,5 @@ def row_losses(
 
 
 def by_side(sizes: Tensor, side: Tensor) -> Tensor:
-    """The int64 `[B, 2]` sums off and on the points of the mask `side`."""
+    """Return the int64 `[B, 2]` sums off and on the points of the mask `side`."""
     return torch.stack([(sizes * ~side).sum(1), (sizes * side).sum(1)], 1)

@@ -1,4 +1,4 @@
-"""Features to bins."""
+"""Conversion of features to bins."""
 
 from ...dispatch import kernel
 from . import reference

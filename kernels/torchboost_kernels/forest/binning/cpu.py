@@ -11,7 +11,7 @@ _ROWS = 256
 
 @jit
 def _bin(features: ndarray, edges: ndarray, pivots: ndarray, bins: ndarray, start: int, stop: int) -> None:
-    """A column's 256 edges are 16 runs, and its `pivots` are the last of each. So a search is two comparisons."""
+    """Bin some rows by two vector comparisons each. A column's 256 edges are 16 runs, which end at its `pivots`."""
     for first in range(start, stop, _ROWS):
         rows = features[first : min(first + _ROWS, stop)]
         for column in range(len(edges)):

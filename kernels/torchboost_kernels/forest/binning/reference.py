@@ -3,7 +3,7 @@ from torch import Tensor
 
 
 def bin_features(features: Tensor, edges: Tensor) -> Tensor:
-    """The uint8 `[D, N]` bins of float32 or float64 `features [N, D]`, which may be strided.
+    """Return the uint8 `[D, N]` bins of float32 or float64 `features [N, D]`, which may be strided.
 
     NaN is bin 0. A number's bin is 1 plus the count of its column's `edges` below it. These are float64
     `[D, 255]`: at most 254 ascending values, and then infinity.

@@ -51,5 +51,5 @@ def _statistics(draw: Draw, trees: int, points: int, outputs: int) -> Tensor:
 
 
 def _twice(sums: Tensor) -> Tensor:
-    """As if another rank held the same points."""
+    """Double the sums, as if another rank held the same points."""
     return 2 * sums

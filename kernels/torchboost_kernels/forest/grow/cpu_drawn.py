@@ -10,13 +10,13 @@ from numpy import ndarray
 from torch import Tensor
 
 from ... import simd
-from ...threads import apart, inline, jit, spread
+from ...threads import inline, jit, out_of_line, spread
 from ..predict.reference import NO_SPLIT
-from .cpu_rows import part
-from .cpu_splits import is_against, term
+from .cpu_rows import split_points
+from .cpu_splits import breaks_monotonicity, leaf_gain
 from .reference import TIE, Rules, Table, Trees
 
-_LOT = 4  # tests in a pass
+_TESTS_PER_PASS = 4
 
 
 def grow_drawn(
@@ -31,12 +31,14 @@ def grow_drawn(
         np.empty((trees, points), np.int16),
     )
     inputs = table.bins.numpy(), statistics.numpy(), features.numpy(), rules, signs, thresholds.numpy()
-    spread(grow_some, trees, statistics.numel() * features.shape[1] * rules.depth // 2, *inputs, *grown)
+    spread(
+        grow_drawn_range, trees, statistics.numel() * features.shape[1] * rules.depth // 2, *inputs, *grown
+    )
     return Trees(*map(torch.from_numpy, grown))
 
 
 @jit
-def grow_some(
+def grow_drawn_range(
     bins: ndarray,
     statistics: ndarray,
     features: ndarray,
@@ -57,13 +59,13 @@ def grow_some(
     spare = np.empty(points, np.uint32)
     spans = np.empty((2 * leaves, 2), np.int64)  # of each node in `order`. Nodes are numbered from 1
     sums = np.empty((2 * leaves, channels), np.int64)
-    tests = np.zeros((2 * chosen + _LOT, 2), np.int64)  # a feature and a threshold
+    tests = np.zeros((2 * chosen + _TESTS_PER_PASS, 2), np.int64)  # a feature and a threshold
     passed = np.empty((len(tests), channels), np.int64)
-    of_blanks = np.empty(chosen, np.int64)  # each feature's test of its missing values, or -1
+    missing_tests = np.empty(chosen, np.int64)  # each feature's test of its missing values, or -1
     left = np.empty(channels, np.int64)
     for tree in range(start, stop):
-        count = _list_tests(bins, features[tree], tests, of_blanks)
-        _take_every_point(statistics[tree], order, spans, sums)
+        count = _list_tests(bins, features[tree], tests, missing_tests)
+        _start_at_root(statistics[tree], order, spans, sums)
         for node in range(1, leaves):
             members = order[spans[node, 0] : spans[node, 1]]
             split = splits[tree, node - 1]
@@ -73,12 +75,14 @@ def grow_some(
             if sums[node, 2 * rules.outputs] >= 2 * rules.least:
                 for position in range(chosen):
                     tests[position, 1] = thresholds[tree, node - 1, position]
-                for first in range(0, count, _LOT):
-                    _add_lot(bins, statistics[tree], members, tests[first:], passed[first:])
-                _choose(tests, passed, of_blanks, sums[node], rules, signs, left, split, sums[2 * node])
+                for first in range(0, count, _TESTS_PER_PASS):
+                    _add_four_tests(bins, statistics[tree], members, tests[first:], passed[first:])
+                _choose(tests, passed, missing_tests, sums[node], rules, signs, left, split, sums[2 * node])
             for channel in range(channels):
                 sums[2 * node + 1, channel] = sums[node, channel] - sums[2 * node, channel]
-            lefts = len(members) if split[1] == NO_SPLIT else part(members, bins[split[0]], split, spare)
+            lefts = (
+                len(members) if split[1] == NO_SPLIT else split_points(members, bins[split[0]], split, spare)
+            )
             spans[2 * node, 0] = spans[node, 0]
             spans[2 * node, 1] = spans[2 * node + 1, 0] = spans[node, 0] + lefts
             spans[2 * node + 1, 1] = spans[node, 1]
@@ -92,7 +96,7 @@ def grow_some(
 
 
 @inline
-def _list_tests(bins: ndarray, features: ndarray, tests: ndarray, of_blanks: ndarray) -> int:
+def _list_tests(bins: ndarray, features: ndarray, tests: ndarray, missing_tests: ndarray) -> int:
     count = len(features)
     for position in range(len(features)):
         tests[position, 0] = features[position]
@@ -100,9 +104,9 @@ def _list_tests(bins: ndarray, features: ndarray, tests: ndarray, of_blanks: nda
         lowest = np.uint8(1)
         for i in range(len(column)):
             lowest = min(lowest, column[i])
-        of_blanks[position] = -1
+        missing_tests[position] = -1
         if lowest == 0:
-            of_blanks[position] = count
+            missing_tests[position] = count
             tests[count, 0] = features[position]
             tests[count, 1] = 0
             count += 1
@@ -110,7 +114,7 @@ def _list_tests(bins: ndarray, features: ndarray, tests: ndarray, of_blanks: nda
 
 
 @inline
-def _take_every_point(statistics: ndarray, order: ndarray, spans: ndarray, sums: ndarray) -> None:
+def _start_at_root(statistics: ndarray, order: ndarray, spans: ndarray, sums: ndarray) -> None:
     points, channels = statistics.shape
     spans[1, 0] = 0
     spans[1, 1] = points
@@ -123,9 +127,11 @@ def _take_every_point(statistics: ndarray, order: ndarray, spans: ndarray, sums:
         simd.store(sums, channels + channel, total)
 
 
-@apart
-def _add_lot(bins: ndarray, statistics: ndarray, members: ndarray, tests: ndarray, passed: ndarray) -> None:
-    """The sums of the points at or below the thresholds of the first four tests."""
+@out_of_line
+def _add_four_tests(
+    bins: ndarray, statistics: ndarray, members: ndarray, tests: ndarray, passed: ndarray
+) -> None:
+    """Write to `passed` the sums of the points at or below the thresholds of the first four tests."""
     points, channels = statistics.shape
     starts = tests[0, 0] * points, tests[1, 0] * points, tests[2, 0] * points, tests[3, 0] * points
     above = tests[0, 1] + 1, tests[1, 1] + 1, tests[2, 1] + 1, tests[3, 1] + 1
@@ -134,10 +140,10 @@ def _add_lot(bins: ndarray, statistics: ndarray, members: ndarray, tests: ndarra
         for i in range(len(members)):
             row = np.int64(members[i])
             value = simd.convert(simd.load(statistics, row * channels + channel, 4), np.int64)
-            a = simd.add(a, simd.both(value, _mask(bins, starts[0] + row, above[0])))
-            b = simd.add(b, simd.both(value, _mask(bins, starts[1] + row, above[1])))
-            c = simd.add(c, simd.both(value, _mask(bins, starts[2] + row, above[2])))
-            d = simd.add(d, simd.both(value, _mask(bins, starts[3] + row, above[3])))
+            a = simd.add(a, simd.bit_and(value, _mask(bins, starts[0] + row, above[0])))
+            b = simd.add(b, simd.bit_and(value, _mask(bins, starts[1] + row, above[1])))
+            c = simd.add(c, simd.bit_and(value, _mask(bins, starts[2] + row, above[2])))
+            d = simd.add(d, simd.bit_and(value, _mask(bins, starts[3] + row, above[3])))
         simd.store(passed, channel, a)
         simd.store(passed, channels + channel, b)
         simd.store(passed, 2 * channels + channel, c)
@@ -146,7 +152,7 @@ def _add_lot(bins: ndarray, statistics: ndarray, members: ndarray, tests: ndarra
 
 @inline
 def _mask(bins: ndarray, cell: int, above: int) -> np.int64:
-    """All ones if the cell's bin is below `above`."""
+    """Return all ones if the cell's bin is below `above`, and otherwise 0."""
     return (np.int64(simd.item(bins, cell)) - above) >> 63
 
 
@@ -154,7 +160,7 @@ def _mask(bins: ndarray, cell: int, above: int) -> np.int64:
 def _choose(
     tests: ndarray,
     passed: ndarray,
-    of_blanks: ndarray,
+    missing_tests: ndarray,
     total: ndarray,
     rules: Rules,
     signs: ndarray,
@@ -167,26 +173,28 @@ def _choose(
     size = 2 * outputs
     needed = 0.0
     for output in range(outputs):
-        needed += term(total[output], total[outputs + output], rules)
+        needed += leaf_gain(total[output], total[outputs + output], rules)
     best = -1.0
-    for position in range(len(of_blanks)):
-        blanks = of_blanks[position]
-        some_missing = blanks >= 0 and passed[blanks, size] != 0
+    for position in range(len(missing_tests)):
+        missing = missing_tests[position]
+        some_missing = missing >= 0 and passed[missing, size] != 0
         feature = tests[position, 0]
         threshold = tests[position, 1]
         for side in range(1 + some_missing):
             for channel in range(size + 1):
-                left[channel] = passed[position, channel] - (passed[blanks, channel] if side else 0)
+                left[channel] = passed[position, channel] - (passed[missing, channel] if side else 0)
             if left[size] < rules.least or total[size] - left[size] < rules.least:
                 continue
-            if threshold and is_against(signs[feature], left[0], left[1], total[0], total[1], rules):
+            if threshold and breaks_monotonicity(signs[feature], left[0], left[1], total[0], total[1], rules):
                 continue
             on_left = 0.0
             on_right = 0.0
             for output in range(outputs):
                 curvature = left[outputs + output]
-                on_left += term(left[output], curvature, rules)
-                on_right += term(total[output] - left[output], total[outputs + output] - curvature, rules)
+                on_left += leaf_gain(left[output], curvature, rules)
+                on_right += leaf_gain(
+                    total[output] - left[output], total[outputs + output] - curvature, rules
+                )
             if on_left + on_right > best and on_left + on_right >= needed * TIE:
                 best = on_left + on_right
                 split[0] = feature

@@ -1,4 +1,4 @@
-"""Each level is a list of jobs. A job sums one node's points, and searches each histogram while it is in L1.
+"""The jobs of a tree's level. A job sums one node's points, and searches each histogram while it is in L1.
 
 A node of more than FEW_POINTS keeps its histograms in a slot. Then only its smaller child is summed,
 and the larger takes the slot over, by subtraction. Smaller nodes are summed into scratch space, and leave
@@ -18,7 +18,7 @@ from ...threads import allocating, inline
 from ..predict.reference import NO_SPLIT
 from . import cpu_rows, cpu_splits, cpu_sums
 from .cpu_rows import Partition
-from .cpu_splits import Best, Scratch
+from .cpu_splits import BestSplits, Scratch
 from .cpu_sums import GROUP, SLAB, STREAM, Slab
 from .reference import Rules
 
@@ -33,7 +33,7 @@ _TREE, _NODE, _SIBLING, _POINTS, _SLOT = range(JOB_FIELDS)
 FILL, SEARCH, BOTH = range(3)  # what a pass over the jobs does with their slots
 
 
-class Work(NamedTuple):
+class Workspace(NamedTuple):
     """The inputs, and all that lasts from level to level. Nodes are numbered as in `cpu_rows`."""
 
     bins: ndarray  # flat
@@ -49,7 +49,7 @@ class Work(NamedTuple):
 
 
 @inline
-def plan(work: Work, partition: Partition, level: int, rules: Rules, sharded: bool) -> int:
+def plan(work: Workspace, partition: Partition, level: int, rules: Rules, sharded: bool) -> int:
     """Write a level's jobs and give out slots. Returns how many jobs there are."""
     trees, nodes = work.slots.shape
     sizes = work.sums[:, :, 2 * rules.outputs]
@@ -89,7 +89,7 @@ def plan(work: Work, partition: Partition, level: int, rules: Rules, sharded: bo
 
 
 class _Buffers(NamedTuple):
-    """One thread's own."""
+    """The scratch arrays of one thread."""
 
     rows: ndarray
     words: ndarray
@@ -100,25 +100,25 @@ class _Buffers(NamedTuple):
 
 
 @inline
-def _cost(job: ndarray, duty: int, width: int) -> int:
-    """Of one feature, in additions of a point."""
+def _cost(job: ndarray, phase: int, width: int) -> int:
+    """Estimate a job's work on one feature, in additions of a point."""
     has_slot = job[_SLOT] != NONE
-    if duty == FILL:
+    if phase == FILL:
         return job[_POINTS] + 1 if has_slot else 0
     searching = _SEARCH_COST * width * (1 if job[_SIBLING] == NONE else 2)
-    return searching if has_slot and duty == SEARCH else searching + job[_POINTS]
+    return searching if has_slot and phase == SEARCH else searching + job[_POINTS]
 
 
 @inline
-def cost(work: Work, count: int, duty: int) -> int:
+def cost(work: Workspace, count: int, phase: int) -> int:
     total = 0
     for position in range(count):
-        total += _cost(work.jobs[position], duty, work.histograms.shape[2])
+        total += _cost(work.jobs[position], phase, work.histograms.shape[2])
     return total
 
 
 @inline
-def merge(work: Work, count: int, shares: int) -> None:
+def merge(work: Workspace, count: int, shares: int) -> None:
     """After a pass that fills, add each spare slot to that of the job in which its share started."""
     total = cost(work, count, np.int64(FILL))
     before = 0
@@ -147,9 +147,9 @@ class _Part(NamedTuple):
 
 @allocating
 def run(
-    work: Work, partition: Partition, count: int, duty: int, rules: Rules, best: Best, share: int
+    work: Workspace, partition: Partition, count: int, phase: int, rules: Rules, best: BestSplits, share: int
 ) -> None:
-    """One share of a pass over a level's `count` jobs."""
+    """Run one share of a pass over a level's `count` jobs."""
     _, features, width, channels = work.histograms.shape
     words = np.empty(work.by_row.shape[1] * STREAM, np.uint64)
     buffers = _Buffers(
@@ -160,18 +160,18 @@ def run(
         simd.aligned(GROUP * width * channels, work.sums).reshape(GROUP, width, channels),
         Scratch(np.empty((channels, 256), np.int64), np.empty((2, 256)), np.empty(256)),
     )
-    shares, trees, nodes = best.merits.shape
+    shares, trees, nodes = best.gains.shape
     for tree in range(trees):
-        for place in range(nodes):
-            best.merits[share, tree, place] = -1
-    total = cost(work, count, duty)
+        for offset in range(nodes):
+            best.gains[share, tree, offset] = -1
+    total = cost(work, count, phase)
     start = total * share // shares  # of this share, counted from the start of the job in hand
     stop = total * (share + 1) // shares
     for position in range(count):
         job = work.jobs[position]
-        whole = _cost(job, duty, width)
+        whole = _cost(job, phase, width)
         slot = job[_SLOT]
-        if duty == FILL:
+        if phase == FILL:
             low = 0
             high = features if max(start, 0) < min(stop, whole) else 0
             begin = max(start, 0)
@@ -182,19 +182,19 @@ def run(
             high = _features_within(stop, whole, features)
             begin = 0
             end = job[_POINTS]
-        adding = duty != SEARCH or slot == NONE
+        adding = phase != SEARCH or slot == NONE
         for first in range(low, high, _CHUNK):
             part = _Part(
-                first, min(first + _CHUNK, high), begin, end if adding else 0, slot, adding, duty != FILL
+                first, min(first + _CHUNK, high), begin, end if adding else 0, slot, adding, phase != FILL
             )
-            _do(work, partition, job, part, rules, buffers, best, share)
+            _run_part(work, partition, job, part, rules, buffers, best, share)
         start -= whole
         stop -= whole
 
 
 @inline
 def _features_within(cost: int, whole_cost: int, features: int) -> int:
-    """How many of a job's features lie within this much of its cost. Where there are many, in whole groups."""
+    """Return how many of a job's features lie within this much of its cost. Where there are many, in whole groups."""
     step = GROUP if features >= 4 * GROUP else 1
     if cost >= whole_cost:
         return features
@@ -202,14 +202,14 @@ def _features_within(cost: int, whole_cost: int, features: int) -> int:
 
 
 @inline
-def _do(
-    work: Work,
+def _run_part(
+    work: Workspace,
     partition: Partition,
     job: ndarray,
     part: _Part,
     rules: Rules,
     buffers: _Buffers,
-    best: Best,
+    best: BestSplits,
     share: int,
 ) -> None:
     low, high, begin, end, slot, adding, searching = part
@@ -251,13 +251,13 @@ def _do(
 
 @inline
 def _search(
-    work: Work,
+    work: Workspace,
     job: ndarray,
     position: int,
     sums: ndarray,
     rules: Rules,
     scratch: Scratch,
-    best: Best,
+    best: BestSplits,
     share: int,
 ) -> None:
     """Search a job's node, whose histogram for one feature is `sums`, and then its sibling."""
@@ -275,6 +275,6 @@ def _search(
                 simd.store(parent, at, simd.subtract(simd.load(parent, at, 4), simd.load(sums, at, 4)))
             sums = parent
         if node == 1 or work.sums[tree, node, 2 * rules.outputs] >= 2 * rules.least:
-            place = node - best.merits.shape[2]
+            offset = node - best.gains.shape[2]
             feature = work.features[tree, position]
-            cpu_splits.search(sums, feature, work.signs[feature], rules, scratch, best, share, tree, place)
+            cpu_splits.search(sums, feature, work.signs[feature], rules, scratch, best, share, tree, offset)

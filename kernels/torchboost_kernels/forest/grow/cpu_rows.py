@@ -1,8 +1,8 @@
-"""Which points are in which node.
+"""The partition of the points among a tree's nodes.
 
 The points come in blocks of BLOCK, and each block is partitioned by itself, so that the work stays in the
 cache and divides among the threads at every level. Nodes are numbered from 1 here: i has the children 2i and
-2i + 1, and a leaf's place is its number less 2**depth.
+2i + 1, and a leaf's index is its number less 2**depth.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ...threads import allocating, apart, inline
+from ...threads import allocating, inline, out_of_line
 from ..predict.reference import NO_SPLIT
 
 BLOCK = 2**13
@@ -21,8 +21,8 @@ class Partition(NamedTuple):
     bounds: ndarray  # int32 [B, blocks, 2**depth + 1]: where each leaf starts in its block's order
 
 
-def whole(trees: int, points: int, depth: int) -> Partition:
-    """Every point in its root. `descend` writes the first order."""
+def root_partition(trees: int, points: int, depth: int) -> Partition:
+    """Return the partition that has every point in its tree's root. `descend` writes the first order."""
     blocks = -(-points // BLOCK)
     bounds = np.zeros((trees, blocks, 2**depth + 1), np.int32)
     bounds[:, :, -1] = BLOCK
@@ -32,7 +32,7 @@ def whole(trees: int, points: int, depth: int) -> Partition:
 
 @inline
 def leaves_under(node: int, leaves: int) -> tuple[int, int]:
-    """The places of a node's first leaf, and of the first one beyond it."""
+    """Return the index of a node's first leaf, and of the first leaf beyond it."""
     span = 1
     while node < leaves:
         node *= 2
@@ -54,7 +54,7 @@ def count(partition: Partition, tree: int, node: int) -> int:
 def take(
     partition: Partition, tree: int, node: int, block: int, taken: int, rows: ndarray
 ) -> tuple[int, int]:
-    """Fill `rows` with a node's points, after passing `taken` from the start of `block`. Returns those two anew."""
+    """Fill `rows` with a node's points, skipping `taken` from the start of `block`. Return where to go on."""
     bounds = partition.bounds[tree]
     low, high = leaves_under(node, bounds.shape[1] - 1)
     filled = 0
@@ -74,8 +74,8 @@ def take(
     return block, taken
 
 
-@apart
-def part(order: ndarray, column: ndarray, split: ndarray, spare: ndarray) -> np.int64:
+@out_of_line
+def split_points(order: ndarray, column: ndarray, split: ndarray, spare: ndarray) -> np.int64:
     """Put the points that go left first, keep the order on each side, and return how many go left."""
     # Taking 1 from every bin sends the missing ones, in bin 0, to the top.
     shift = np.uint8(split[2])
@@ -97,9 +97,9 @@ def part(order: ndarray, column: ndarray, split: ndarray, spare: ndarray) -> np.
 
 @allocating
 def descend(
-    bins: ndarray, partition: Partition, splits: ndarray, level: int, places: ndarray, item: int
+    bins: ndarray, partition: Partition, splits: ndarray, level: int, leaf_ids: ndarray, item: int
 ) -> None:
-    """Apply a level's splits to one block of one tree. After the last level, write the points' `places`."""
+    """Apply a level's splits to one block of one tree. After the last level, write the points' `leaf_ids`."""
     _, blocks, edges = partition.bounds.shape
     leaves = edges - 1
     spare = np.empty(BLOCK, np.uint16)
@@ -116,11 +116,11 @@ def descend(
         members = order[bounds[low] : bounds[high]]
         lefts = len(members)
         if split[1] != NO_SPLIT:
-            lefts = part(members, bins[split[0] * places.shape[1] + first :], split, spare)
+            lefts = split_points(members, bins[split[0] * leaf_ids.shape[1] + first :], split, spare)
         bounds[(low + high) // 2] = bounds[low] + lefts
     if 2 << level == leaves:
-        own_places = places[tree, first:]
+        own_leaf_ids = leaf_ids[tree, first:]
         for leaf in range(leaves):
             members = order[bounds[leaf] : bounds[leaf + 1]]
             for i in range(len(members)):
-                own_places[members[i]] = leaf
+                own_leaf_ids[members[i]] = leaf

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from ... import simd
-from ...threads import apart, inline
+from ...threads import inline, out_of_line
 
 SLAB = 4096  # points
 GROUP = 3  # features whose histograms are added to at a time
@@ -42,7 +42,7 @@ def gather_values(statistics: ndarray, rows: ndarray, values: ndarray) -> None:
             simd.store(values, i * channels + channel, simd.load(statistics, rows[i] * channels + channel, 4))
 
 
-@apart
+@out_of_line
 def gather_words(by_row: ndarray, rows: ndarray, features: ndarray, words: ndarray) -> None:
     """Copy the words that hold some rows' `features` to `words [D / 8, STREAM]`, and turn `rows` into offsets there."""
     low = features[0] // 8
@@ -57,7 +57,7 @@ def gather_words(by_row: ndarray, rows: ndarray, features: ndarray, words: ndarr
         rows[i] = 8 * i
 
 
-@apart
+@out_of_line
 def add(slab: Slab, features: ndarray, sums: ndarray) -> None:
     """Add a slab to the histograms `sums [:len(features)]` of up to GROUP features."""
     points, channels = slab.values.shape

@@ -8,10 +8,10 @@ from ..predict.reference import NO_SPLIT
 from .reference import TIE, AddUp, Limits, Rules, Table, Trees
 
 _CHANNELS = 3  # that a block holds: all of them, with one output
-_LEAST_SPAN = 512  # points. Fewer would not repay clearing and flushing a tile
+_MIN_SPAN = 512  # points. Fewer would not repay clearing and flushing a tile
 _EACH = 8
 _NODE_FIELDS = 4
-SOURCE = Source(__file__, CHANNELS=_CHANNELS, LEAST_SPAN=_LEAST_SPAN, EACH=_EACH, TIE=TIE, NO_SPLIT=NO_SPLIT)
+SOURCE = Source(__file__, CHANNELS=_CHANNELS, MIN_SPAN=_MIN_SPAN, EACH=_EACH, TIE=TIE, NO_SPLIT=NO_SPLIT)
 
 
 def grow(
@@ -41,7 +41,7 @@ def grow(
     while 4 * _CHANNELS * table.width * lanes > card.shared_bytes:
         lanes //= 2
     parts = trees * tiles(chosen, lanes) * tiles(used, _CHANNELS)
-    shares = min(tiles(2 * card.processors, parts), tiles(points, _LEAST_SPAN))
+    shares = min(tiles(2 * card.processors, parts), tiles(points, _MIN_SPAN))
 
     signs = features.new_empty(0, dtype=torch.int8) if limits.signs is None else limits.signs
     thresholds = table.bins.new_empty(0) if limits.thresholds is None else limits.thresholds

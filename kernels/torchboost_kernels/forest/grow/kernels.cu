@@ -4,6 +4,7 @@
 // Only each parent's smaller child is summed, into the slot `parent` of `histograms [slots, B, F, width, C]`.
 // The larger takes its parent's slot over, by subtraction. The root counts as the smaller child of node 0.
 // `descend` lists the points of the smaller child in `order`, in the room that its parent's points would take.
+// A statistic is an int32 and there are under 2**31 points, so every sum fits 64 bits.
 
 struct Node {
   i64 points;  // on this rank
@@ -41,7 +42,7 @@ KERNEL(WIDE_BLOCK) add_points(const u8* by_row, const int* statistics, const i64
   i64 total = 0;
   for (int parent = first_parent + threadIdx.x; parent < 1 << level; parent += WIDE_BLOCK) total += listed(parent);
   total = block_sum(total);
-  const i64 span = greater<i64>(tiles(total, shares), LEAST_SPAN);
+  const i64 span = greater<i64>(tiles(total, shares), MIN_SPAN);
   if (share * span >= total) return;
 
   for (int cell = threadIdx.x; cell < CHANNELS * width * lanes; cell += WIDE_BLOCK) tile[cell] = 0;
@@ -52,19 +53,19 @@ KERNEL(WIDE_BLOCK) add_points(const u8* by_row, const int* statistics, const i64
     before += listed(parent);
     if (before <= share * span || begin >= end) continue;
     const int* list = order + tree * points + nodes[parent].start;
-    const auto row_at = [&](int place) { return i64(parent ? list[place] : place); };
+    const auto row_at = [&](int offset) { return i64(parent ? list[offset] : offset); };
     i64* sums = histograms + ((parent * trees + tree) * chosen + first_feature) * width * channels + first_channel;
 
     // Low bits that are zero in every point are dropped, so that carries are rarer.
     int seen = 1 << 30;
-    for (int place = begin + threadIdx.x; place < end; place += WIDE_BLOCK) {
-      for (int channel = 0; channel < own_channels; ++channel) seen |= statistics[row_at(place) * channels + channel];
+    for (int offset = begin + threadIdx.x; offset < end; offset += WIDE_BLOCK) {
+      for (int channel = 0; channel < own_channels; ++channel) seen |= statistics[row_at(offset) * channels + channel];
     }
     const int shift = __ffs(across_block(seen, [](int a, int b) { return a | b; })) - 1;
     const i64 unit = 1LL << shift;
 
-    for (int place = begin + threadIdx.x / lanes; has_feature && place < end; place += WIDE_BLOCK / lanes) {
-      const i64 row = row_at(place);
+    for (int offset = begin + threadIdx.x / lanes; has_feature && offset < end; offset += WIDE_BLOCK / lanes) {
+      const i64 row = row_at(offset);
       const int bin = column[row * row_bytes];
 #pragma unroll
       for (int channel = 0; channel < CHANNELS; ++channel) {
@@ -88,38 +89,38 @@ KERNEL(WIDE_BLOCK) add_points(const u8* by_row, const int* statistics, const i64
 
 // ---- Splits
 
-HELPER double term(i64 gradient, i64 curvature, double penalty) {
+HELPER double leaf_gain(i64 gradient, i64 curvature, double penalty) {
   return double(gradient) * double(gradient) / (double(curvature) + penalty);
 }
 
 // One channel of a histogram, as the thread of one bin sees it.
-struct Running {
+struct RunningSum {
   i64 below, missing, total;
   HELPER i64 left(int missing_right) const { return below - missing_right * missing; }
   HELPER i64 right(int missing_right) const { return total - left(missing_right); }
 };
 
-HELPER Running running(const i64* channel, int width, int channels) {
+HELPER RunningSum running(const i64* channel, int width, int channels) {
   const i64 own = int(threadIdx.x) < width ? channel[threadIdx.x * channels] : 0;
   return {block_running_sum(own), channel[0], block_sum(own)};
 }
 
-// The negated merit of a histogram's best split, and 2 * threshold + missing_right. Every thread gets it.
+// The negated gain of a histogram's best split, and 2 * threshold + missing_right. Every thread gets it.
 // `sign` and `may_try` are about this thread's own threshold.
 HELPER Least best_split(const i64* sums, int width, int channels, int outputs, double penalty, i64 least, int sign,
                         bool may_try) {
-  const Running size = running(sums + 2 * outputs, width, channels);
+  const RunningSum size = running(sums + 2 * outputs, width, channels);
   if (size.total < 2 * least) return {};
   double on_left[2] = {0, 0};
   double on_right[2] = {0, 0};
   bool allowed[2] = {may_try, may_try};
   for (int output = 0; output < outputs; ++output) {
-    const Running gradient = running(sums + output, width, channels);
-    const Running curvature = running(sums + outputs + output, width, channels);
+    const RunningSum gradient = running(sums + output, width, channels);
+    const RunningSum curvature = running(sums + outputs + output, width, channels);
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      on_left[side] += term(gradient.left(side), curvature.left(side), penalty);
-      on_right[side] += term(gradient.right(side), curvature.right(side), penalty);
+      on_left[side] += leaf_gain(gradient.left(side), curvature.left(side), penalty);
+      on_right[side] += leaf_gain(gradient.right(side), curvature.right(side), penalty);
       const double left_step = double(gradient.left(side)) * (double(curvature.right(side)) + penalty);
       const double right_step = double(gradient.right(side)) * (double(curvature.left(side)) + penalty);
       if (sign * left_step > sign * right_step) allowed[side] = false;
@@ -153,12 +154,12 @@ KERNEL(THREADS, 1) search_features(i64* histograms, const Node* nodes, Least* fo
   const int sign = has_signs && threadIdx.x ? signs[features[tree * chosen + position]] : 0;
   for (int larger = 0; larger < (parent ? 2 : 1); ++larger) {
     const i64 node = parent ? above.smaller ^ larger : 1;
-    const i64 place = node - (1 << level);
+    const i64 offset = node - (1 << level);
     const i64 draw = (tree * ((1 << depth) - 1) + node - 1) * chosen + position;
     const bool may_try = !has_thresholds || thresholds[draw] == threadIdx.x;
     const i64* sums = in_slot(larger ? above.slot : parent);
     const Least best = best_split(sums, width, channels, outputs, penalty, least, sign, may_try);
-    if (threadIdx.x == 0) found[((tree << level) + place) * chosen + position] = best;
+    if (threadIdx.x == 0) found[((tree << level) + offset) * chosen + position] = best;
   }
 }
 
@@ -167,9 +168,9 @@ KERNEL(THREADS) choose_splits(const i64* histograms, const Least* found, const i
                               int* splits, i64* leaf_sums, i64 level, i64 depth, i64 trees, i64 chosen, i64 width,
                               i64 channels, i64 outputs, double penalty) {
   BlockNumber block;
-  const i64 place = block.take(1 << level);
+  const i64 offset = block.take(1 << level);
   const i64 tree = block.rest;
-  const i64 node = (1 << level) + place;
+  const i64 node = (1 << level) + offset;
   nodes += tree * (2 << depth);
   Least best;
   for (i64 position = threadIdx.x; position < chosen; position += THREADS) {
@@ -185,7 +186,7 @@ KERNEL(THREADS) choose_splits(const i64* histograms, const Least* found, const i
   double needed = 0;
   for (int output = 0; output < outputs; ++output) {
     const i64 gradient = sum_of(output, true);
-    needed += term(gradient, sum_of(outputs + output, true), penalty);
+    needed += leaf_gain(gradient, sum_of(outputs + output, true), penalty);
   }
   const bool made = -best.value >= needed * TIE;
   int split[] = {0, NO_SPLIT, 0};
@@ -239,9 +240,9 @@ KERNEL(THREADS) descend(const u8* bins, const int* splits, Node* nodes, short* p
   for (int i = 0; i < EACH; ++i) {
     const i64 point = first + i * THREADS;
     if (point >= points) break;
-    const int place = level ? places[tree * points + point] : 0;
-    const int* split = splits + 3 * place;
-    child[i] = 2 * place + goes_right(bins[split[0] * points + point], split);
+    const int offset = level ? places[tree * points + point] : 0;
+    const int* split = splits + 3 * offset;
+    child[i] = 2 * offset + goes_right(bins[split[0] * points + point], split);
     places[tree * points + point] = child[i];
     rank[i] = atomicAdd(counts + child[i], 1);
   }

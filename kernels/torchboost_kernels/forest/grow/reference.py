@@ -1,6 +1,9 @@
-"""A point's statistics are int32: `outputs` gradients G, as many curvatures H, a size, and then padding.
+"""Growth of a batch of trees from each point's statistics.
 
-A point of size 0 has no gradient and no curvature. `tree.reference` describes splits and complete trees.
+The statistics are int32: `outputs` gradients G, as many curvatures H, a size, and then padding. A point of size 0 has
+no gradient and no curvature. `forest.predict.reference` describes splits and complete trees.
+
+A point of size 0 has no gradient and no curvature. `forest.predict.reference` describes splits and complete trees.
 """
 
 from collections.abc import Callable
@@ -40,7 +43,10 @@ class Table(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """A split has the greatest sum of G**2 / (H + penalty) among those that leave each side a size of `least`."""
+    """The settings of a tree.
+
+    A split has the greatest sum of G**2 / (H + penalty) among those that leave each side a size of `least`.
+    """
 
     depth: int
     outputs: int
@@ -49,7 +55,7 @@ class Rules(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """Which splits may be made.
+    """Constraints on the splits that a tree may make.
 
     Attributes:
         signs: int8 `[D]`, for one output. With 1, a split on that feature may not leave the larger step
@@ -69,14 +75,14 @@ class Trees(NamedTuple):
 
 
 def channels(outputs: int) -> int:
-    """How many statistics a point has, with the zeros that pad them to whole vectors."""
+    """Return how many statistics a point has, with the zeros that pad them to whole vectors."""
     return (2 * outputs + 4) // 4 * 4
 
 
 def grow(
     table: Table, statistics: Tensor, features: Tensor, rules: Rules, limits: Limits, add_up: AddUp
 ) -> Trees:
-    """A tree for each of `statistics [B, N, C]`, which may test only its own ascending `features [B, F]`.
+    """Grow a tree for each of `statistics [B, N, C]`, which may test only its own ascending `features [B, F]`.
 
     Of equal splits it takes the first. Where no value is missing, missing ones go to the larger side.
     """
@@ -108,7 +114,7 @@ def grow(
 def _histograms(
     table: Table, statistics: Tensor, features: Tensor, groups: Tensor, count: int, add_up: AddUp
 ) -> Tensor:
-    """The sums `[count, B, F, width, C]` of the points in each group. Those of group `count` are left out."""
+    """Return the sums `[count, B, F, width, C]` of the points in each group. Those of group `count` are left out."""
     trees, chosen = features.shape
     values = statistics.flatten(0, 1).long()
     sums = values.new_zeros(count + 1, trees, chosen, table.width, values.shape[1])
@@ -120,7 +126,7 @@ def _histograms(
 
 
 class _Choices(NamedTuple):
-    """Each is `[n, F]`, for n nodes."""
+    """The features `[n, F]` that each of n nodes may test, with their signs and drawn thresholds."""
 
     features: Tensor
     signs: Tensor | None
@@ -139,10 +145,10 @@ def _split_level(
 
     nodes, trees = histograms.shape[:2]
     step = max(1, _CELLS // histograms[0, 0].numel())
-    lots = [slice(start, start + step) for start in range(0, nodes * trees, step)]
+    chunks = [slice(start, start + step) for start in range(0, nodes * trees, step)]
     every = histograms.flatten(0, 1)
     splits, sides = zip(
-        *(_best_splits(every[lot], nested.mapped(itemgetter(lot), choices), rules) for lot in lots)
+        *(_best_splits(every[chunk], nested.mapped(itemgetter(chunk), choices), rules) for chunk in chunks)
     )
     return (
         torch.cat(splits).unflatten(0, (nodes, trees)).transpose(0, 1),
@@ -151,7 +157,7 @@ def _split_level(
 
 
 def _best_splits(histograms: Tensor, choices: _Choices, rules: Rules) -> tuple[Tensor, Tensor]:
-    """For `histograms [n, F, width, C]`, the splits `[n, 3]` and the sums `[n, 2, C]` on their two sides."""
+    """Return the best splits `[n, 3]` of `histograms [n, F, width, C]`, and their sides' sums `[n, 2, C]`."""
     width = histograms.shape[2]
     size = 2 * rules.outputs
     node = torch.arange(len(histograms), device=histograms.device)
@@ -169,9 +175,9 @@ def _best_splits(histograms: Tensor, choices: _Choices, rules: Rules) -> tuple[T
         left_step = left[..., 0].double() * (right[..., 1].double() + rules.penalty)
         right_step = right[..., 0].double() * (left[..., 1].double() + rules.penalty)
         allowed &= signs * left_step <= signs * right_step
-    best, position = torch.where(allowed, _merit(left, rules) + _merit(right, rules), -1).max(1)
+    best, position = torch.where(allowed, _gain(left, rules) + _gain(right, rules), -1).max(1)
 
-    made = best >= _merit(total, rules) * TIE
+    made = best >= _gain(total, rules) * TIE
     chosen = position // (2 * width)
     left = torch.where(made[:, None], left[node, position], total)
     none_missing = histograms[node, chosen, 0, size] == 0
@@ -181,7 +187,7 @@ def _best_splits(histograms: Tensor, choices: _Choices, rules: Rules) -> tuple[T
     return splits.int(), torch.stack([left, total - left], 1)
 
 
-def _merit(sums: Tensor, rules: Rules) -> Tensor:
+def _gain(sums: Tensor, rules: Rules) -> Tensor:
     gradients = sums[..., : rules.outputs].double()
     curvatures = sums[..., rules.outputs : 2 * rules.outputs].double()
     terms = gradients.square() / (curvatures + rules.penalty)

@@ -7,7 +7,7 @@ from ... import simd
 from ...arithmetic.cpu import exp, exp2, log
 from ...arithmetic.reference import LOG2_E
 from ...threads import inline, jit, spread, thread_count
-from .reference import LARGEST_STEP, MOST_LOSS, ONE
+from .reference import MAX_LOSS, MAX_STEP, ONE
 
 _SLAB = 1024
 
@@ -18,14 +18,14 @@ def _fixed(value: np.float32, weight: np.float32) -> np.int32:
 
 
 @inline
-def _softmax(scores: ndarray, first: int, size: int, chances: ndarray, scratch: ndarray) -> None:
+def _softmax(scores: ndarray, first: int, size: int, probabilities: ndarray, scratch: ndarray) -> None:
     one = np.float32(1)
     log2_e = np.float32(LOG2_E)
     if len(scores) == 1:
         score = scores[0, first:]
         for i in range(size):
             odds = exp2(-abs(score[i]) * log2_e)
-            chances[0, i] = (odds if score[i] < 0 else one) / (odds + one)
+            probabilities[0, i] = (odds if score[i] < 0 else one) / (odds + one)
         return
     for i in range(size):
         scratch[0, i] = -np.inf
@@ -37,11 +37,11 @@ def _softmax(scores: ndarray, first: int, size: int, chances: ndarray, scratch: 
     for output in range(len(scores)):
         score = scores[output, first:]
         for i in range(size):
-            chances[output, i] = exp2((score[i] - scratch[0, i]) * log2_e)
-            scratch[1, i] += chances[output, i]
+            probabilities[output, i] = exp2((score[i] - scratch[0, i]) * log2_e)
+            scratch[1, i] += probabilities[output, i]
     for output in range(len(scores)):
         for i in range(size):
-            chances[output, i] /= scratch[1, i]
+            probabilities[output, i] /= scratch[1, i]
 
 
 @jit
@@ -57,7 +57,7 @@ def write_gradients(
 ) -> None:
     outputs = len(scores)
     one = np.float32(1)
-    chances = np.empty((outputs, _SLAB), np.float32)
+    probabilities = np.empty((outputs, _SLAB), np.float32)
     scratch = np.empty((2, _SLAB), np.float32)
     flat = out.reshape(-1)
     for first in range(start, stop, _SLAB):
@@ -69,21 +69,21 @@ def write_gradients(
             score = scores[output, first:]
             for i in range(size):
                 score[i] += leaves[np.uint16(node[i]), output]
-        _softmax(scores, first, size, chances, scratch)
+        _softmax(scores, first, size, probabilities, scratch)
         rows = out[first:]
         if outputs == 1:  # with a known stride, the stores are made in vectors
             for i in range(size):
-                chance = chances[0, i]
-                flat[np.uint64(4 * (first + i))] = _fixed(np.float32(label[i]) - chance, weight[i])
-                flat[np.uint64(4 * (first + i) + 1)] = _fixed(chance * (one - chance), weight[i])
+                probability = probabilities[0, i]
+                flat[np.uint64(4 * (first + i))] = _fixed(np.float32(label[i]) - probability, weight[i])
+                flat[np.uint64(4 * (first + i) + 1)] = _fixed(probability * (one - probability), weight[i])
                 flat[np.uint64(4 * (first + i) + 2)] = _fixed(one, weight[i])
                 flat[np.uint64(4 * (first + i) + 3)] = 0
             continue
         for i in range(size):
             for output in range(outputs):
-                chance = chances[output, i]
-                rows[i, output] = _fixed(np.float32(label[i] == output) - chance, weight[i])
-                rows[i, outputs + output] = _fixed(chance * (one - chance), weight[i])
+                probability = probabilities[output, i]
+                rows[i, output] = _fixed(np.float32(label[i] == output) - probability, weight[i])
+                rows[i, outputs + output] = _fixed(probability * (one - probability), weight[i])
             rows[i, 2 * outputs] = _fixed(one, weight[i])
 
 
@@ -96,13 +96,13 @@ def gradients(
 
 @inline
 def _losses(scores: ndarray, labels: ndarray, losses: ndarray, powers: ndarray) -> None:
-    """Each loop that takes an exponential or a logarithm runs along the points, so that it is made in vectors."""
+    """Write each point's log loss. Exponentials and logarithms run along the points, so that they vectorise."""
     size, outputs = scores.shape
     if outputs == 1:  # the likelier label's power is 1
         for i in range(size):
             score = simd.item(scores, i)
             against = -score if labels[i] else score
-            losses[i] = min(log(1 + exp(-abs(score))) + max(against, 0.0), MOST_LOSS)
+            losses[i] = min(log(1 + exp(-abs(score))) + max(against, 0.0), MAX_LOSS)
         return
     for i in range(size):
         top = -np.inf
@@ -119,7 +119,7 @@ def _losses(scores: ndarray, labels: ndarray, losses: ndarray, powers: ndarray) 
         for i in range(size):
             total[i] += exp(own[i])
     for i in range(size):
-        losses[i] = min(log(total[i]) - losses[i], MOST_LOSS)
+        losses[i] = min(log(total[i]) - losses[i], MAX_LOSS)
 
 
 @jit
@@ -159,8 +159,8 @@ def log_losses(scores: Tensor, steps: Tensor, labels: Tensor, weights: Tensor) -
 
 
 def newton_steps(sums: Tensor, outputs: int, penalty: float, rate: float) -> Tensor:
-    """There are so few leaves that NumPy is as quick as compiled code."""
+    """Compute the leaves' values in NumPy, which for so few is as quick as compiled code."""
     array = sums.numpy()
     steps = array[..., :outputs] / (array[..., outputs : 2 * outputs] + float(penalty))
-    clamped = np.minimum(np.maximum(steps, -LARGEST_STEP), LARGEST_STEP)
+    clamped = np.minimum(np.maximum(steps, -MAX_STEP), MAX_STEP)
     return torch.from_numpy((clamped * rate).astype(np.float32))

@@ -2,9 +2,9 @@ import torch
 from torch import Tensor
 
 from ...gpu.source import THREADS, Source, tiles
-from .reference import LARGEST_STEP, MOST_LOSS, ONE
+from .reference import MAX_LOSS, MAX_STEP, ONE
 
-SOURCE = Source(__file__, ONE=ONE, MOST_LOSS=MOST_LOSS, LARGEST_STEP=LARGEST_STEP)
+SOURCE = Source(__file__, ONE=ONE, MAX_LOSS=MAX_LOSS, MAX_STEP=MAX_STEP)
 
 
 def gradients(

@@ -1,4 +1,6 @@
 // A thread takes one point. One output stands for two labels, and holds the log odds of label 1.
+// `gradients` reads scores as [output][point] and writes [point][channel]; `log_losses` reads [point][output].
+// Weights are at most 2**10, and ONE and MAX_LOSS are 2**20, so every term fits an int32.
 
 HELPER int fixed(float value, float weight) { return int(rint(double(rintf(value * float(ONE))) * weight)); }
 
@@ -15,9 +17,9 @@ KERNEL(THREADS) gradients(float* scores, const float* leaves, const short* nodes
 
   const float weight = weights[point];
   out += point * channels;
-  const auto write = [&](int output, bool is_true, float chance) {
-    out[output] = fixed(float(is_true) - chance, weight);
-    out[outputs + output] = fixed(chance * (1 - chance), weight);
+  const auto write = [&](int output, bool is_true, float probability) {
+    out[output] = fixed(float(is_true) - probability, weight);
+    out[outputs + output] = fixed(probability * (1 - probability), weight);
   };
   out[2 * outputs] = fixed(1, weight);
   if (outputs == 1) {
@@ -38,7 +40,7 @@ HELPER double log_loss(const double* scores, int outputs, int label) {
   for (int which = 0; which < classes; ++which) top = greater(top, score(which));
   double total = 0;
   for (int which = 0; which < classes; ++which) total += plain_exp(score(which) - top);
-  return lesser(plain_log(total) - (score(label) - top), MOST_LOSS);
+  return lesser(plain_log(total) - (score(label) - top), MAX_LOSS);
 }
 
 KERNEL(THREADS) log_losses(double* scores, const double* steps, const u8* labels, const float* weights, i64* sums,
@@ -66,5 +68,5 @@ KERNEL(THREADS) newton_steps(const i64* sums, float* steps, i64 count, i64 outpu
   if (own >= count) return;
   const i64* gradient = sums + own / outputs * channels + own % outputs;
   const double step = double(gradient[0]) / (double(gradient[outputs]) + penalty);
-  steps[own] = lesser(greater(step, -LARGEST_STEP), LARGEST_STEP) * rate;
+  steps[own] = lesser(greater(step, -MAX_STEP), MAX_STEP) * rate;
 }

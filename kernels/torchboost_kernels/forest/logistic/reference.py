@@ -4,8 +4,8 @@ from torch import Tensor
 from ...arithmetic.reference import LOG2_E, exp, exp2, fixed_sums, log
 
 ONE = 2**20  # with sample weights up to 2**10, every statistic fits an int32
-LARGEST_STEP = 4.0  # of a leaf, before the learning rate
-MOST_LOSS = 2.0**20  # of one point. With weights up to 2**10, its weighted loss fits too
+MAX_STEP = 4.0  # of a leaf, before the learning rate
+MAX_LOSS = 2.0**20  # of one point. With weights up to 2**10, its weighted loss fits too
 
 
 def gradients(
@@ -21,13 +21,15 @@ def gradients(
     scores += leaves[nodes.long()].T
     if outputs == 1:
         odds = exp2(-scores.abs() * LOG2_E)
-        chances = torch.where(scores < 0, odds, 1) / (odds + 1)
+        probabilities = torch.where(scores < 0, odds, 1) / (odds + 1)
         truth = labels[None]
     else:
         powers = exp2((scores - scores.amax(0)) * LOG2_E)
-        chances = powers / sum(powers.unbind()[1:], powers[0])  # in a fixed order
+        probabilities = powers / sum(powers.unbind()[1:], powers[0])  # in a fixed order
         truth = labels == torch.arange(outputs, device=labels.device)[:, None]
-    plain = torch.cat([truth.float() - chances, chances * (1 - chances), torch.ones_like(weights)[None]])
+    plain = torch.cat(
+        [truth.float() - probabilities, probabilities * (1 - probabilities), torch.ones_like(weights)[None]]
+    )
     out[:, : 2 * outputs + 1] = ((plain * ONE).round().double() * weights).round().T
 
 
@@ -43,11 +45,11 @@ def log_losses(scores: Tensor, steps: Tensor, labels: Tensor, weights: Tensor) -
         every = every - every.amax(1, keepdim=True)
         powers = exp(every).unbind(1)
         losses = log(sum(powers[1:], powers[0])) - every.gather(1, labels.long()[:, None])[:, 0]
-        sums.append(fixed_sums(losses.clamp(max=MOST_LOSS) * weights))
+        sums.append(fixed_sums(losses.clamp(max=MAX_LOSS) * weights))
     return torch.stack(sums, 1)
 
 
 def newton_steps(sums: Tensor, outputs: int, penalty: float, rate: float) -> Tensor:
-    """The float32 values `[..., K]` of leaves whose statistics add up to `sums [..., C]`."""
+    """Return the float32 values `[..., K]` of leaves whose statistics add up to `sums [..., C]`."""
     steps = sums[..., :outputs] / (sums[..., outputs : 2 * outputs].double() + penalty)
-    return (steps.clamp(-LARGEST_STEP, LARGEST_STEP) * rate).float()
+    return (steps.clamp(-MAX_STEP, MAX_STEP) * rate).float()

@@ -7,7 +7,7 @@ from ...threads import inline, jit, spread
 
 _ROWS = 2048  # a forest is applied to this many points at a time, whose bins stay in L2
 _BYTES = 1024
-_MOST_LEAVES = 256  # a larger tree is quicker to walk point by point
+_MAX_LEAVES = 256  # a larger tree is quicker to walk point by point
 
 
 @inline
@@ -56,7 +56,7 @@ def forest_sums(bins: Tensor, splits: Tensor, leaves: Tensor) -> Tensor:
 def _tree_labels(
     bins: ndarray, splits: ndarray, labels: ndarray, found: ndarray, start: int, stop: int
 ) -> None:
-    """Each split, from the last to the root, chooses between its children's labels, a vector of bytes at a time."""
+    """Write some trees' labels. Each split, from the last to the root, selects between its children's."""
     count = labels.shape[1]
     below = np.empty((2 * count - 1, _BYTES), np.uint8)
     for tree in range(start, stop):
@@ -78,7 +78,7 @@ def _tree_labels(
 def tree_labels(bins: Tensor, splits: Tensor, labels: Tensor) -> Tensor:
     trees, count = labels.shape
     found = np.empty((trees, bins.shape[1]), np.uint8)
-    if count <= _MOST_LEAVES:
+    if count <= _MAX_LEAVES:
         spread(
             _tree_labels, trees, found.size * count / 8, bins.numpy(), splits.numpy(), labels.numpy(), found
         )
@@ -93,7 +93,7 @@ def tree_labels(bins: Tensor, splits: Tensor, labels: Tensor) -> Tensor:
 def _row_sums(
     features: ndarray, edges: ndarray, splits: ndarray, leaves: ndarray, shapes: ndarray
 ) -> ndarray:
-    """All of a forest's trees go down a level together, so that no walk waits for another's loads."""
+    """Return the rows' sums. A forest's trees go down a level together, so that their loads overlap."""
     outputs = leaves.shape[1]
     sums = np.zeros((len(features), outputs))
     bins = np.empty((len(edges), 1), np.uint8)

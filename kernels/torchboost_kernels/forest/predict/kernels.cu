@@ -1,3 +1,5 @@
+// Bins lie as [feature][point], splits as [tree][node][3], and leaves as [tree][leaf][output].
+
 // The leaf that a point reaches in one of some trees of `count` leaves, counted over all the trees.
 HELPER i64 leaf_of(const u8* bins, const int* splits, i64 points, i64 point, i64 tree, i64 count) {
   int node = 1;  // numbered from 1, so that i has the children 2i and 2i + 1

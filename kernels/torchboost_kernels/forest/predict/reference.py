@@ -17,7 +17,7 @@ def goes_right(bins: Tensor, splits: Tensor) -> Tensor:
 
 
 def forest_sums(bins: Tensor, splits: Tensor, leaves: Tensor) -> Tensor:
-    """The float64 `[B, N, K]` sums, in order, of `leaves [B, T, 2**d, K]` under `splits [B, T, 2**d - 1, 3]`."""
+    """Return the float64 `[B, N, K]` sums, in order, of `leaves [B, T, 2**d, K]` under `splits [B, T, 2**d - 1, 3]`."""
     forests, trees, count, outputs = leaves.shape
     forest = torch.arange(forests, device=bins.device)[:, None]
     sums = leaves.new_zeros(forests, bins.shape[1], outputs)
@@ -31,7 +31,7 @@ def forest_sums(bins: Tensor, splits: Tensor, leaves: Tensor) -> Tensor:
 
 
 def tree_labels(bins: Tensor, splits: Tensor, labels: Tensor) -> Tensor:
-    """The uint8 `[T, N]` entry of `labels [T, 2**d]` at the leaf that each point reaches in each tree."""
+    """Return the uint8 `[T, N]` entry of `labels [T, 2**d]` at the leaf that each point reaches in each tree."""
     found = labels.new_empty(len(labels), bins.shape[1])
     for tree, (own_splits, own_labels) in enumerate(zip(splits, labels)):
         found[tree] = forest_sums(
@@ -41,7 +41,7 @@ def tree_labels(bins: Tensor, splits: Tensor, labels: Tensor) -> Tensor:
 
 
 def row_sums(features: Tensor, edges: Tensor, splits: Tensor, leaves: Tensor, shapes: Tensor) -> Tensor:
-    """Bins a few rows of float64 `features [n, D]`, and gives the sums `[n, K]` of some forests, each in turn.
+    """Bin a few rows of float64 `features [n, D]`, and return the sums `[n, K]` of some forests, added in turn.
 
     The forests' `splits [S, 3]` and float64 `leaves [L, K]` lie end to end. `shapes [F, 2]` has each one's number
     of trees, and their depth.

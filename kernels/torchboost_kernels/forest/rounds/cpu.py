@@ -1,4 +1,4 @@
-"""A thread takes whole members, whose points then stay in its cache. Those that are left over share all the threads."""
+"""A thread takes whole forests, whose points then stay in its cache. Those left over share all the threads."""
 
 import numpy as np
 import torch
@@ -8,13 +8,13 @@ from ... import nested
 from ...team import Team, in_parallel, team
 from ...threads import allocating, inline, jit, spread
 from ..grow import cpu_rows
-from ..grow.cpu import new_work, take_steps
-from ..grow.cpu_drawn import grow_some
-from ..grow.cpu_jobs import BOTH, NONE, Work
+from ..grow.cpu import grow_levels, new_workspace
+from ..grow.cpu_drawn import grow_drawn_range
+from ..grow.cpu_jobs import BOTH, NONE, Workspace
 from ..grow.cpu_rows import Partition
 from ..grow.reference import Rules, Table
 from ..logistic.cpu import write_gradients
-from ..logistic.reference import LARGEST_STEP
+from ..logistic.reference import MAX_STEP
 from .reference import Draws, Members, NewTrees
 
 _POINTS_PER_SHARE = 4096  # of the gradients
@@ -37,8 +37,10 @@ def forest_rounds(members: Members, table: Table, draws: Draws, rules: Rules, ra
 
     def play(own_team: Team, start: int, stop: int) -> None:
         statistics = arrays.statistics[start:stop]
-        work = new_work(table, statistics, features[0, start:stop].copy(), signs, rules.depth, own_team.size)
-        partition = cpu_rows.whole(stop - start, points, rules.depth)
+        work = new_workspace(
+            table, statistics, features[0, start:stop].copy(), signs, rules.depth, own_team.size
+        )
+        partition = cpu_rows.root_partition(stop - start, points, rules.depth)
         _play_greedy(own_team, arrays, work, partition, features, rules, rate, new, start, stop)
 
     def play_each(start: int, stop: int) -> None:
@@ -60,7 +62,7 @@ def forest_rounds(members: Members, table: Table, draws: Draws, rules: Rules, ra
 
 @allocating
 def _gradients(members: Members, member: int, shares: int, share: int) -> None:
-    """To the gradient kernel, the members are one long list of points."""
+    """Write one share of a forest's gradients. The kernel sees the whole batch as one long list of points."""
     count, points, channels = members.statistics.shape
     write_gradients(
         members.scores.reshape(len(members.scores), count * points),
@@ -81,7 +83,7 @@ _shared_gradients = in_parallel(_gradients)
 def _play_greedy(
     team: Team,
     members: Members,
-    work: Work,
+    work: Workspace,
     partition: Partition,
     features: ndarray,
     rules: Rules,
@@ -103,7 +105,7 @@ def _play_greedy(
                 work.features[member - start, position] = features[round, member, position]
         work.slots.fill(NONE)
         work.sums.fill(0)
-        take_steps(
+        grow_levels(
             team, work, partition, rules, is_sharded, places, rows, first_level, rules.depth, np.int64(BOTH)
         )
         for member in range(start, stop):
@@ -132,7 +134,7 @@ def _play_drawn(
             _gradients(members, member, np.int64(1), np.int64(0))
             splits = np.zeros((count, leaves - 1, 3), np.int32)
             inputs = bins, members.statistics, features[round], rules, signs, thresholds[round]
-            grow_some(*inputs, splits, sums, rows, members.last_places, member, member + 1)
+            grow_drawn_range(*inputs, splits, sums, rows, members.last_places, member, member + 1)
             _record(splits[member], sums[member], rules, rate, members, new, member, round)
 
 
@@ -156,6 +158,6 @@ def _record(
             new.sums[member, round, leaf, channel] = sums[leaf, channel]
         for output in range(rules.outputs):
             step = sums[leaf, output] / (sums[leaf, rules.outputs + output] + rules.penalty)
-            value = np.float32(min(max(step, -LARGEST_STEP), LARGEST_STEP) * rate)
+            value = np.float32(min(max(step, -MAX_STEP), MAX_STEP) * rate)
             new.leaves[member, round, leaf, output] = value
             members.last_leaves[member, leaf, output] = value

@@ -20,7 +20,7 @@ class Members(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """What chance has decided for some rounds' trees."""
+    """The random features and thresholds of some rounds' trees."""
 
     features: Tensor  # int64 [rounds, B, F]
     thresholds: Tensor | None  # uint8 [rounds, B, 2**depth - 1, F], as in `Limits`
@@ -35,7 +35,7 @@ class NewTrees(NamedTuple):
 
 
 def forest_rounds(members: Members, table: Table, draws: Draws, rules: Rules, rate: float) -> NewTrees:
-    """Each round finds the gradients, grows a tree for each member, and takes a Newton step of this `rate`."""
+    """Play rounds that each find the gradients, grow a tree for each forest, and take a Newton step."""
     labels, weights, scores, statistics, last_leaves, last_places = members
     new = []
     for round, features in enumerate(draws.features):

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ...threads import inline, jit, spread
 from ..predict.reference import NO_SPLIT
-from .reference import LEAST_SHARE, quadrature
+from .reference import MIN_SHARE, quadrature
 
 _BLOCK = 32
 _ROOT = 0  # as a node's earlier test of its feature: there is none
@@ -85,7 +85,7 @@ def _prepare(
     ratios: ndarray,
     credits: ndarray,
 ) -> int:
-    """All that does not depend on the point. Returns how many nodes are `live`."""
+    """Tabulate the factors of one tree that do not depend on the point. Return how many nodes are `live`."""
     live[0] = _ROOT
     shares[_ROOT] = 1
     reached = 1
@@ -103,7 +103,7 @@ def _prepare(
             share = weights[node] / weights[parent] if weights[parent] else 1.0 - side
             earlier[node] = above
             before = shares[above]
-            after = shares[node] = before * max(share, LEAST_SHARE)
+            after = shares[node] = before * max(share, MIN_SHARE)
             for i in range(len(t)):
                 old = before + t[i] * (1 - before)
                 new = after + t[i] * (1 - after)

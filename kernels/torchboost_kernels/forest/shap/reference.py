@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..predict.reference import goes_right
 
-LEAST_SHARE = 1e-20  # stands for that of a side which no training row took
+MIN_SHARE = 1e-20  # stands for that of a side which no training row took
 
 
 def quadrature(depth: int) -> tuple[np.ndarray, np.ndarray]:
@@ -22,9 +22,9 @@ def quadrature(depth: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def shapley_values(bins: Tensor, splits: Tensor, leaves: Tensor, weights: Tensor) -> Tensor:
-    """The float64 values `[N, K, D]` of the points `bins [D, N]`, summed over the trees.
+    """Return the float64 values `[N, K, D]` of the points `bins [D, N]`, summed over the trees.
 
-    `splits [T, 2**d - 1, 3]` are as in `tree.reference`, `leaves` is float64 `[T, 2**d, K]`, and `weights` is
+    `splits [T, 2**d - 1, 3]` are as in `forest.predict.reference`, `leaves` is float64 `[T, 2**d, K]`, and `weights` is
     float64 `[T, 2**(d + 1) - 1]`, the training weight at each node.
     """
     trees, count, outputs = leaves.shape
@@ -41,7 +41,7 @@ def shapley_values(bins: Tensor, splits: Tensor, leaves: Tensor, weights: Tensor
                 share = (weights[tree, node] / weights[tree, parent]).nan_to_num(1.0 - side)
                 own = (goes_right(bins[feature], splits[tree, parent]) == side).double()
                 passes[feature] = passes.get(feature, 1) * own
-                shares[feature] = shares.get(feature, 1) * share.clamp(min=LEAST_SHARE)
+                shares[feature] = shares.get(feature, 1) * share.clamp(min=MIN_SHARE)
                 node = parent
             factors = {f: shares[f] + t * (passes[f] - shares[f])[:, None] for f in passes}
             product = torch.stack(list(factors.values())).prod(0)

@@ -20,13 +20,13 @@ def _normalize(game: ndarray, unit: ndarray) -> tuple[float, float]:
     """Write the game into `unit`, moved into [0, 1]; return its least entry and half its range."""
     m, n = game.shape
     lows = highs = simd.splat(game[0, 0], 4)
-    poisons = simd.splat(0.0, 4)  # x * 0 is NaN unless x is finite
+    nan_if_not_finite = simd.splat(0.0, 4)  # x * 0 is NaN unless x is finite
     for at in range(0, m * n, 4):
         four = simd.load(game, min(at, m * n - 4), 4)
         lows = simd.choose_less(four, lows, four, lows)
         highs = simd.choose_less(highs, four, four, highs)
-        poisons = simd.add(poisons, simd.multiply(four, 0.0))
-    finite = simd.least(simd.choose_less(poisons, 1.0, 1.0, 0.0))
+        nan_if_not_finite = simd.add(nan_if_not_finite, simd.multiply(four, 0.0))
+    finite = simd.least(simd.choose_less(nan_if_not_finite, 1.0, 1.0, 0.0))
     low = simd.least(lows)
     half = simd.greatest(highs) / 2 - low / 2 if finite else np.nan
     lift = 2.0**200 if half < 1e-200 else 1.0  # or the reciprocal would overflow
@@ -39,7 +39,7 @@ def _normalize(game: ndarray, unit: ndarray) -> tuple[float, float]:
 
 @inline
 def _leaving(tableau: ndarray, entering: int, smallest_pivot: float, slack: float, work: ndarray) -> int:
-    """Harris's ratio test: the column that leaves, or -1. Also copies the entering row."""
+    """Return the column that leaves by Harris's ratio test, or -1. Also copy the entering row to `work`."""
     width = tableau.shape[1]
     span = work.shape[1]
     bounds = simd.splat(1e300, 4)
@@ -55,12 +55,12 @@ def _leaving(tableau: ndarray, entering: int, smallest_pivot: float, slack: floa
         simd.store(work, _RATIO * span + j, ratio)
     limit = simd.splat(simd.least(bounds), 4)
     sizes = simd.splat(0.0, 4)
-    places = simd.splat(-1.0, 4)
+    indices = simd.splat(-1.0, 4)
     for j in range(0, width, 4):
         size = simd.choose_less(limit, simd.load(work, _RATIO * span + j, 4), 0.0, simd.load(work, j, 4))
-        places = simd.choose_less(sizes, size, simd.load(work, _INDEX * span + j, 4), places)
+        indices = simd.choose_less(sizes, size, simd.load(work, _INDEX * span + j, 4), indices)
         sizes = simd.choose_less(sizes, size, size, sizes)
-    return int(simd.least(simd.choose_less(sizes, simd.greatest(sizes), np.inf, places)))
+    return int(simd.least(simd.choose_less(sizes, simd.greatest(sizes), np.inf, indices)))
 
 
 @inline
@@ -96,7 +96,7 @@ def _pivot(tableau: ndarray, entering: int, leaving: int, work: ndarray) -> int:
 
 @inline
 def _bounds(unit: ndarray, row: ndarray, column: ndarray) -> tuple[float, float]:
-    """What the column strategy gains at least, and the row strategy pays at most."""
+    """Return what the column strategy gains at least, and the row strategy pays at most."""
     m, width = unit.shape
     uppers = simd.splat(0.0, 4)
     lower = np.inf
@@ -114,7 +114,7 @@ def _bounds(unit: ndarray, row: ndarray, column: ndarray) -> tuple[float, float]
 
 
 @inline
-def _share(weights: ndarray, strategy: ndarray) -> None:
+def _write_strategy(weights: ndarray, strategy: ndarray) -> None:
     total = 0.0
     for i in range(len(strategy)):
         total += weights[i]
@@ -129,7 +129,7 @@ def _solve(
     slack: float,
     rows: ndarray,
     columns: ndarray,
-    figures: ndarray,
+    results: ndarray,
     start: int,
     stop: int,
 ) -> None:
@@ -176,33 +176,33 @@ def _solve(
             weights[0, variables[m + j]] = max(tableau[m, j], 0.0)
         for i in range(m):
             weights[1, variables[i]] = max(work[_PRICE, i], 0.0)
-        _share(weights[0], rows[game])
-        _share(weights[1, m:], columns[game])
+        _write_strategy(weights[0], rows[game])
+        _write_strategy(weights[1, m:], columns[game])
         lower, upper = _bounds(unit, rows[game], columns[game])
         middle = (upper + lower) / 2 * half
         error = abs(upper - lower)
-        figures[0, game] = low + middle + middle
-        figures[1, game] = 2 * error * half
-        figures[2, game] = error
+        results[0, game] = low + middle + middle
+        results[1, game] = 2 * error * half
+        results[2, game] = error
 
 
 def simplex(
     games: Tensor, smallest_pivot: float, slack: float
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """As the reference, for games of at least four entries."""
+    """Solve games of at least four entries, as the reference does."""
     count, m, n = games.shape
     rows = np.empty((count, m))
     columns = np.empty((count, n))
-    figures = np.empty((3, count))
+    results = np.empty((3, count))
     cycles = count * (300 + m * n * min(m, n))
-    spread(_solve, count, cycles, games.numpy(), smallest_pivot, slack, rows, columns, figures)
-    value, gap, error = map(torch.from_numpy, figures)
+    spread(_solve, count, cycles, games.numpy(), smallest_pivot, slack, rows, columns, results)
+    value, gap, error = map(torch.from_numpy, results)
     return value, torch.from_numpy(rows), torch.from_numpy(columns), gap, error
 
 
 @jit
-def _two_by_two(games: ndarray, rows: ndarray, columns: ndarray, figures: ndarray) -> None:
-    """The reference's operations, in its order."""
+def _two_by_two(games: ndarray, rows: ndarray, columns: ndarray, results: ndarray) -> None:
+    """Solve 2 x 2 games by the reference's operations, in the same order."""
     for game in range(len(games)):
         entries = games[game, 0, 0], games[game, 0, 1], games[game, 1, 0], games[game, 1, 1]
         low = min(entries)
@@ -225,15 +225,15 @@ def _two_by_two(games: ndarray, rows: ndarray, columns: ndarray, figures: ndarra
         lower = min(a * columns[game, 0] + b * columns[game, 1], c * columns[game, 0] + d * columns[game, 1])
         middle = (upper + lower) / 2 * half
         error = max(upper - lower, 0.0) + 0 * (a + b + c + d)  # NaN unless every entry is finite
-        figures[0, game] = low + middle + middle
-        figures[1, game] = 2 * error * half
-        figures[2, game] = error
+        results[0, game] = low + middle + middle
+        results[1, game] = 2 * error * half
+        results[2, game] = error
 
 
 def two_by_two(games: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     rows = np.empty((len(games), 2))
     columns = np.empty((len(games), 2))
-    figures = np.empty((3, len(games)))
-    _two_by_two(games.numpy(), rows, columns, figures)
-    value, gap, error = map(torch.from_numpy, figures)
+    results = np.empty((3, len(games)))
+    _two_by_two(games.numpy(), rows, columns, results)
+    value, gap, error = map(torch.from_numpy, results)
     return value, torch.from_numpy(rows), torch.from_numpy(columns), gap, error

@@ -13,7 +13,10 @@ PIVOTS = 20  # for each row and column; a game that cycles shows as a large gap
 
 
 def normalized(games: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Games `[G, m, n]` moved into [0, 1], their least entries, and half their ranges (which cannot overflow)."""
+    """Return games `[G, m, n]` moved into [0, 1], their least entries, and half their ranges.
+
+    A whole range could overflow.
+    """
     low = games.amin((1, 2), keepdim=True)
     high = games.amax((1, 2), keepdim=True)
     half = high / 2 - low / 2
@@ -78,7 +81,7 @@ def simplex(
 
 
 def saddle(games: Tensor) -> tuple[Tensor, Tensor]:
-    """Each player's safest pure strategy."""
+    """Return each player's safest pure strategy."""
     row = torch.zeros_like(games[:, :, 0])
     column = torch.zeros_like(games[:, 0])
     row.scatter_(1, games.amax(2).argmin(1, keepdim=True), 1)
@@ -87,7 +90,10 @@ def saddle(games: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def two_by_two(games: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """As `simplex`, in closed form. Without a saddle point, each player mixes so that the other is indifferent."""
+    """Solve 2 x 2 games in closed form, and return what `simplex` does.
+
+    Without a saddle point, each player mixes so that the other is indifferent.
+    """
     unit = normalized(games)[0]
     minimax = unit.amax(2).amin(1)
     maximin = unit.amin(1).amax(1)

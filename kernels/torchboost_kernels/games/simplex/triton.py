@@ -9,12 +9,12 @@ from . import reference
 
 _OPTIMAL = tl.constexpr(reference.OPTIMAL)
 _PIVOTS = tl.constexpr(reference.PIVOTS)
-_MOST_ENTRIES = 4096
+_MAX_ENTRIES = 4096
 
 
 @triton.jit
 def _simplex(
-    games, rows, columns, figures, count, m, n, smallest_pivot, slack, M: tl.constexpr, N: tl.constexpr
+    games, rows, columns, results, count, m, n, smallest_pivot, slack, M: tl.constexpr, N: tl.constexpr
 ):
     game = tl.program_id(0).to(tl.int64)
     i = tl.arange(0, M)
@@ -68,9 +68,9 @@ def _simplex(
     error = tl.abs(upper - lower) + (half + tl.sum(row) + tl.sum(column)) * 0
     tl.store(rows + game * m + i, row, i < m)
     tl.store(columns + game * n + j, column, j < n)
-    tl.store(figures + game, low + middle + middle)
-    tl.store(figures + game + count, 2 * error * half)
-    tl.store(figures + game + count + count, error)
+    tl.store(results + game, low + middle + middle)
+    tl.store(results + game + count, 2 * error * half)
+    tl.store(results + game + count + count, error)
 
 
 def simplex(
@@ -79,17 +79,17 @@ def simplex(
     count, m, n = games.shape
     height = triton.next_power_of_2(m)
     width = triton.next_power_of_2(n)
-    if height * width > _MOST_ENTRIES or max(height, width) > 256:
+    if height * width > _MAX_ENTRIES or max(height, width) > 256:
         raise Unsuited
     rows = games.new_empty((count, m))
     columns = games.new_empty((count, n))
-    figures = games.new_empty((3, count))
+    results = games.new_empty((3, count))
     warps = max(1, height * width // 256)
     _simplex[(count,)](
         games,
         rows,
         columns,
-        figures,
+        results,
         count,
         m,
         n,
@@ -100,4 +100,4 @@ def simplex(
         num_warps=warps,
         enable_fp_fusion=True,
     )
-    return figures[0], rows, columns, figures[1], figures[2]
+    return results[0], rows, columns, results[1], results[2]

@@ -1,4 +1,4 @@
-"""One game at a time, which stays in L1. A point holds u and then w, and so do its chances, residuals and steps."""
+"""One game at a time, which stays in L1. Every vector holds the row player's part and then the column player's."""
 
 import numpy as np
 import torch
@@ -8,27 +8,27 @@ from torch import Tensor
 from ...arithmetic.cpu import exp
 from ...dispatch import Unsuited
 from ...threads import inline, jit, spread
-from .reference import COOLING, FIRST_RANGE, HALVINGS, LONGEST_SETTLED, NEAR, NOISE, SETTLED, STEPS
+from .reference import COOLING, FIRST_RANGE, HALVINGS, MAX_SETTLED, NEAR, NOISE, SETTLED, STEPS
 
-_MOST_ROWS = 96  # beyond this, torch's products and factorisations are the quicker
+_MAX_ROWS = 96  # beyond this, torch's products and factorisations are the quicker
 
 
 def smooth_strategies(games: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     count, m, n = games.shape
-    if m > _MOST_ROWS:
+    if m > _MAX_ROWS:
         raise Unsuited
-    chances = np.empty((count, m + n))
+    probabilities = np.empty((count, m + n))
     found = np.zeros(count, bool)
-    spread(_solve, count, 20 * count * m * m * n, games.numpy(), chances, found)
+    spread(_solve, count, 20 * count * m * m * n, games.numpy(), probabilities, found)
     return (
-        torch.from_numpy(chances[:, :m].copy()),
-        torch.from_numpy(chances[:, m:].copy()),
+        torch.from_numpy(probabilities[:, :m].copy()),
+        torch.from_numpy(probabilities[:, m:].copy()),
         torch.from_numpy(found),
     )
 
 
 @jit
-def _solve(games: ndarray, all_chances: ndarray, found: ndarray, start: int, stop: int) -> None:
+def _solve(games: ndarray, all_probabilities: ndarray, found: ndarray, start: int, stop: int) -> None:
     _, m, n = games.shape
     point = np.empty(m + n)
     trial = np.empty(m + n)
@@ -39,25 +39,25 @@ def _solve(games: ndarray, all_chances: ndarray, found: ndarray, start: int, sto
     system = np.empty((m, m + 1))
     for number in range(start, stop):
         game = games[number]
-        chances = all_chances[number]
+        probabilities = all_probabilities[number]
         largest = _largest(game.reshape(-1))
         scale = min(1.0, FIRST_RANGE / 2 / largest)
-        short = min(max(NOISE * largest**2, SETTLED), LONGEST_SETTLED)
+        short = min(max(NOISE * largest**2, SETTLED), MAX_SETTLED)
         for i in range(m + n):
             point[i] = 0
-        _play(game, point, chances, payoffs)
+        _evaluate(game, point, probabilities, payoffs)
         for _ in range(STEPS):
             size = _residuals(point, payoffs, scale, m, residuals)
             if _largest(residuals) < NEAR:
                 scale = min(1.0, COOLING * scale)
                 size = _residuals(point, payoffs, scale, m, residuals)
-            _newton_step(game, scale, chances, payoffs, residuals, through_p, system, step)
+            _newton_step(game, scale, probabilities, payoffs, residuals, through_p, system, step)
             settled = _largest(step) < short
             length = 1.0
             for _ in range(HALVINGS):
                 for i in range(m + n):
                     trial[i] = point[i] + length * step[i]
-                _play(game, trial, chances, payoffs)
+                _evaluate(game, trial, probabilities, payoffs)
                 if settled or _residuals(trial, payoffs, scale, m, residuals) < size:
                     break
                 length /= 2
@@ -70,7 +70,7 @@ def _solve(games: ndarray, all_chances: ndarray, found: ndarray, start: int, sto
 
 @inline
 def _largest(values: ndarray) -> float:
-    """NaN counts as infinite."""
+    """Return the largest magnitude, counting NaN as infinite."""
     largest = 0.0
     for value in values:
         largest = max(largest, abs(value) if value == value else np.inf)
@@ -78,25 +78,25 @@ def _largest(values: ndarray) -> float:
 
 
 @inline
-def _softmax(logits: ndarray, chances: ndarray) -> None:
+def _softmax(logits: ndarray, probabilities: ndarray) -> None:
     top = logits[0]
     for logit in logits:
         top = max(top, logit)
     for i in range(len(logits)):
-        chances[i] = exp(logits[i] - top) if logits[i] - top > -600 else 0.0
+        probabilities[i] = exp(logits[i] - top) if logits[i] - top > -600 else 0.0
     total = 0.0
-    for chance in chances:
-        total += chance
+    for probability in probabilities:
+        total += probability
     for i in range(len(logits)):
-        chances[i] /= total
+        probabilities[i] /= total
 
 
 @inline
-def _play(game: ndarray, point: ndarray, chances: ndarray, payoffs: ndarray) -> None:
+def _evaluate(game: ndarray, point: ndarray, probabilities: ndarray, payoffs: ndarray) -> None:
     m, n = game.shape
-    _softmax(point[:m], chances[:m])
-    _softmax(point[m:], chances[m:])
-    q = chances[m:]
+    _softmax(point[:m], probabilities[:m])
+    _softmax(point[m:], probabilities[m:])
+    q = probabilities[m:]
     of_columns = payoffs[m:]
     for j in range(n):
         of_columns[j] = 0
@@ -104,13 +104,13 @@ def _play(game: ndarray, point: ndarray, chances: ndarray, payoffs: ndarray) -> 
         total = 0.0
         for j in range(n):
             total += game[i, j] * q[j]
-            of_columns[j] += game[i, j] * chances[i]
+            of_columns[j] += game[i, j] * probabilities[i]
         payoffs[i] = total
 
 
 @inline
 def _residuals(point: ndarray, payoffs: ndarray, scale: float, m: int, residuals: ndarray) -> float:
-    """Write them, and return the sum of their squares."""
+    """Write each player's centred residuals, and return the sum of their squares."""
     size = 0.0
     for low, high, sign in (0, m, scale), (m, len(point), -scale):
         mean = 0.0
@@ -128,7 +128,7 @@ def _residuals(point: ndarray, payoffs: ndarray, scale: float, m: int, residuals
 def _newton_step(
     game: ndarray,
     scale: float,
-    chances: ndarray,
+    probabilities: ndarray,
     payoffs: ndarray,
     residuals: ndarray,
     through_p: ndarray,
@@ -138,14 +138,14 @@ def _newton_step(
     m, n = game.shape
     for j in range(n):
         for i in range(m):
-            through_p[j, i] = scale * (game[i, j] - payoffs[m + j]) * chances[i]
+            through_p[j, i] = scale * (game[i, j] - payoffs[m + j]) * probabilities[i]
     for i in range(m):
         row = system[i]
         for other in range(m):
             row[other] = other == i
         row[m] = -residuals[i]
         for j in range(n):
-            through_q = scale * (game[i, j] - payoffs[i]) * chances[m + j]
+            through_q = scale * (game[i, j] - payoffs[i]) * probabilities[m + j]
             row[m] += through_q * residuals[m + j]
             for other in range(m):
                 row[other] += through_q * through_p[j, other]
@@ -159,7 +159,7 @@ def _newton_step(
 
 @inline
 def _eliminate(system: ndarray, solution: ndarray) -> None:
-    """Gauss's method with partial pivoting. The last column is the right-hand side."""
+    """Solve a system, whose last column is the right-hand side, by elimination with partial pivoting."""
     m = len(system)
     for column in range(m):
         best = column

@@ -13,20 +13,20 @@ COOLING = 3.0  # from one stage to the next
 NEAR = 1.0  # a residual below this ends a stage
 SETTLED = 1e-7  # after a step this short, the next would be lost in rounding
 NOISE = 2e-15  # times the square of the largest entry, this is the rounding in a step
-LONGEST_SETTLED = 0.1
+MAX_SETTLED = 0.1
 STEPS = 400
 HALVINGS = 30
 
 
 def smooth_strategies(games: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For float64 `games [G, m, n]` at the temperature 1: p `[G, m]`, q `[G, n]`, and whether each was found.
+    """Return p `[G, m]`, q `[G, n]` and whether each was found, for `games [G, m, n]` at temperature 1.
 
     The games are centred on 0. It is quickest with m <= n.
     """
     count, m, n = games.shape
     largest = games.abs().amax((1, 2), keepdim=True)
     scale = (FIRST_RANGE / 2 / largest).clamp(max=1)
-    short = (NOISE * largest**2).clamp(SETTLED, LONGEST_SETTLED)
+    short = (NOISE * largest**2).clamp(SETTLED, MAX_SETTLED)
     u = games.new_zeros(count, m, 1)
     w = games.new_zeros(count, n, 1)
     found = torch.zeros_like(scale, dtype=torch.bool)
@@ -53,7 +53,7 @@ def smooth_strategies(games: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _residuals(games: Tensor, u: Tensor, w: Tensor) -> Tensor:
-    """`[G, m + n, 1]`. Each player's are centred, since a softmax ignores a shift."""
+    """Return the residuals `[G, m + n, 1]`. Each player's are centred, since a softmax ignores a shift."""
     parts = u + games @ w.softmax(1), w - games.mT @ u.softmax(1)
     return torch.cat([part - part.mean(1, keepdim=True) for part in parts], 1)
 

@@ -1,4 +1,4 @@
-"""The tableau is that of `simplex.reference`, with two differences.
+"""The tableau is that of `games.simplex.reference`, with two differences.
 
 The entering variable is the one whose edge is steepest: its price squared, over the squared length of its row. That
 takes a few times fewer pivots than Dantzig's rule. And the tableau carries a second row of values, a little perturbed,
@@ -17,7 +17,7 @@ GOLDEN = 0.6180339887498949  # its multiples spread evenly over the fractions
 
 
 def steepest_simplex(games: Tensor) -> tuple[Tensor, Tensor]:
-    """Weights `[G, m]` and `[G, n]` in proportion to the strategies of float64 `games [G, m, n]` in [0, 1].
+    """Return unnormalised strategies `[G, m]` and `[G, n]` for float64 `games [G, m, n]` in [0, 1].
 
     It is quickest with m >= n.
     """

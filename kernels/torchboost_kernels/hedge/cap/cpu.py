@@ -28,7 +28,7 @@ def count_totals(totals: Tensor, labels: Tensor, room: int) -> Tensor:
 
 @inline
 def _select(bits: ndarray, counts: ndarray, rank: int, tally: ndarray) -> float:
-    """The `rank`-th largest loss, a byte at a time from the top. Losses are in the order of their `bits`."""
+    """Return the `rank`-th largest loss, a byte at a time from the top. Losses are in the order of their `bits`."""
     found = 0
     for shift in range(56, -1, -8):
         for digit in range(256):

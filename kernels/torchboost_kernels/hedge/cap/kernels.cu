@@ -60,7 +60,7 @@ HELPER double select(Losses losses, i64 rank, i64* tally) {
   return __longlong_as_double(found);
 }
 
-// A block takes one problem.
+// A block takes one problem. A term is at most SCALE = 2**30, so the fixed-point sums hold 2**32 points.
 KERNEL(WIDE_BLOCK) cap(const double* values, const i64* counts, const double* given_up, double* state, double* worst,
                        i64 size) {
   DYNAMIC_SHARED(i64, tally);

@@ -17,7 +17,7 @@ SCALE = 2.0**30
 
 
 def count_totals(totals: Tensor, labels: Tensor, room: int) -> Tensor:
-    """How many points `[B, 2, room]` of each label, 0 or 1, have each of the integer `totals [B, N]`."""
+    """Return how many points `[B, 2, room]` of each label, 0 or 1, have each of the integer `totals [B, N]`."""
     cells = totals + room * labels.long()
     return (
         cells.new_zeros(len(totals), 2 * room)

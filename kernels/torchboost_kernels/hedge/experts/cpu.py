@@ -27,7 +27,7 @@ def _pointer(_: Any, address: Any) -> Any:
 
 @jit
 def _floats(address: int, first: int, count: int) -> ndarray:
-    """Part of a contiguous float64 tensor."""
+    """Return an array that views part of the contiguous float64 tensor at `address`."""
     return carray(_pointer(address + 8 * first), count)
 
 
@@ -38,7 +38,7 @@ def _fill_powers(behind: ndarray, temperature: float, prior: ndarray, powers: nd
 
 
 @inline
-def _softness(behind: ndarray, temperature: float, prior: ndarray, scratch: ndarray) -> float:
+def _softmin_gap(behind: ndarray, temperature: float, prior: ndarray, scratch: ndarray) -> float:
     _fill_powers(behind, temperature, prior, scratch)
     return temperature * math.log(ordered_sum(scratch))
 
@@ -52,7 +52,7 @@ def _all_finite(address: int, count: int) -> bool:
 
 
 @jit
-def _suffer(
+def _update(
     state_at: tuple[int, ...],
     losses_at: int,
     played_at: int,
@@ -61,7 +61,10 @@ def _suffer(
     start: int,
     stop: int,
 ) -> None:
-    """`strides` are those of the priors and of the losses between learners, and of the losses between rounds."""
+    """Play the rounds of some learners.
+
+    `strides` are those of the priors and of the losses between learners, and of the losses between rounds.
+    """
     behind_at, weights_at, regret_at, gap_at, prior_at, eta_at, diameter_at = state_at
     rounds, learners, experts = sizes
     regret = _floats(regret_at, 0, stop)
@@ -80,7 +83,7 @@ def _suffer(
                     played[i] = weights[i]
             losses = _floats(losses_at, learner * strides[1] + turn * strides[2], experts)
             temperature = gap[learner] / diameter
-            softness = 0.0 if eta else _softness(behind, temperature, prior, scratch)
+            softmin_gap = 0.0 if eta else _softmin_gap(behind, temperature, prior, scratch)
             lead = math.inf
             for i in range(experts):
                 scratch[i] = weights[i] * losses[i]
@@ -91,7 +94,7 @@ def _suffer(
             for i in range(experts):
                 behind[i] -= lead
             if not eta:
-                excess = expected - (lead + softness - _softness(behind, temperature, prior, scratch))
+                excess = expected - (lead + softmin_gap - _softmin_gap(behind, temperature, prior, scratch))
                 gap[learner] += 0.0 if excess < 0 else excess
             _fill_powers(behind, 1 / eta if eta else gap[learner] / diameter, prior, weights)
             for i in range(experts):
@@ -113,5 +116,5 @@ def suffer(learners: Learners, losses: Tensor, played: Tensor | None) -> bool:
     in_a_round = losses.numel() // rounds
     strides = experts * (learners.prior.ndim > 1), experts * (in_a_round > experts), in_a_round
     addresses = tuple(map(Tensor.data_ptr, learners)), losses_at, 0 if played is None else played.data_ptr()
-    spread(_suffer, count, 50 * rounds * count * experts, *addresses, (rounds, count, experts), strides)
+    spread(_update, count, 50 * rounds * count * experts, *addresses, (rounds, count, experts), strides)
     return True

@@ -8,7 +8,7 @@ from ...arithmetic.reference import ordered_sum
 
 
 class Learners(NamedTuple):
-    """All are float64 and contiguous. The first four change in place."""
+    """The state of a batch of learners, as contiguous float64 tensors. The first four change in place."""
 
     behind: Tensor  # [..., n]: each expert's cumulative loss less the least, which keeps it precise
     weights: Tensor  # [..., n]: what is played next
@@ -20,41 +20,43 @@ class Learners(NamedTuple):
 
 
 def suffer(learners: Learners, losses: Tensor, played: Tensor | None) -> bool:
-    """Suffer float64 `losses [..., n]` or `[n]`. With `played [T, ..., n]`, which gets the weights, they are T rounds.
+    """Update the learners with float64 `losses [..., n]` or `[n]`.
+
+    If `played [T, ..., n]` is given, the losses have a leading axis of T rounds, and it receives each round's weights.
 
     Returns False, and changes nothing, if a loss is not finite.
     """
     if not math.isfinite(losses.sum()) and not losses.isfinite().all():  # the sum is the quicker test
         return False
     if played is None:
-        _suffer_one(learners, losses)
+        _update_once(learners, losses)
         return True
     for own_losses, weights in zip(losses, played):
         weights.copy_(learners.weights)
-        _suffer_one(learners, own_losses)
+        _update_once(learners, own_losses)
     return True
 
 
-def _suffer_one(learners: Learners, losses: Tensor) -> None:
+def _update_once(learners: Learners, losses: Tensor) -> None:
     behind, weights, regret, gap, prior, eta, diameter = learners
     is_fixed = eta > 0
     expected = ordered_sum(weights * losses)
     temperature = gap / diameter
-    softness = _softness(behind, temperature, prior)
+    softmin_gap = _softmin_gap(behind, temperature, prior)
     lead = behind.add_(losses).amin(-1)
     behind -= lead[..., None]
     regret += expected - lead
-    mix = lead + softness - _softness(behind, temperature, prior)  # the rise of the soft minimum
+    mix = lead + softmin_gap - _softmin_gap(behind, temperature, prior)  # the rise of the soft minimum
     gap += (expected - mix).clamp(min=0) * ~is_fixed
     powers = _powers(behind, torch.where(is_fixed, 1 / eta, gap / diameter), prior)
     torch.div(powers, ordered_sum(powers)[..., None], out=weights)
 
 
 def _powers(behind: Tensor, temperature: Tensor, prior: Tensor) -> Tensor:
-    """At the temperature 0 a leader's exponent is 0 / 0, which stands for 0."""
+    """Return the unnormalised weights. At temperature 0 the best expert's exponent is 0 / 0, which counts as 0."""
     return (behind / -temperature[..., None]).nan_to_num_(0, neginf=-math.inf).exp_().mul_(prior)
 
 
-def _softness(behind: Tensor, temperature: Tensor, prior: Tensor) -> Tensor:
-    """How far the soft minimum of the cumulative losses is below the least of them."""
+def _softmin_gap(behind: Tensor, temperature: Tensor, prior: Tensor) -> Tensor:
+    """Return how far the soft minimum of the cumulative losses is below the least of them."""
     return temperature * ordered_sum(_powers(behind, temperature, prior)).log()

@@ -6,8 +6,8 @@ from . import reference
 from .reference import Points
 
 _SPAN = 4096  # weights, whose sum fits an int32
-_MOST_CELLS = 4096  # of the confusion matrix, in shared memory
-_MOST_CELLS_IN_A_THREAD = 8192  # with dice each point is a cell, and then the reference is quicker
+_MAX_CELLS = 4096  # of the confusion matrix, in shared memory
+_MAX_CELLS_IN_A_THREAD = 8192  # with dice each point is a cell, and then the reference is quicker
 _NAMES = "RATE GAP LEVEL TOP UNIT LOG_UNIT DIAMETER ROUND COLUMNS MAX_RATE PEAK"
 SOURCE = Source(__file__, SPAN=_SPAN, **{name: getattr(reference, name) for name in _NAMES.split()})
 
@@ -25,7 +25,7 @@ def weigh(points: Points) -> None:
 def charge(points: Points, predictions: Tensor) -> None:
     problems, size = points.totals.shape
     cells = points.confusion.shape[1]
-    copies = min(32, _MOST_CELLS // cells)
+    copies = min(32, _MAX_CELLS // cells)
     SOURCE.launch(
         "charge",
         problems * tiles(size, _SPAN),
@@ -38,7 +38,7 @@ def charge(points: Points, predictions: Tensor) -> None:
 
 def adapt(points: Points) -> Tensor:
     problems, cells = points.confusion.shape
-    if cells > _MOST_CELLS_IN_A_THREAD:
+    if cells > _MAX_CELLS_IN_A_THREAD:
         raise Unsuited
     levels = points.state.new_empty(problems)
     tensors = points.state, points.mass, points.confusion, points.costs, points.top, levels

@@ -1,4 +1,5 @@
 // reference.py explains totals, sides and units. In `weigh` and `charge`, a block takes SPAN points of one problem.
+// Arrays lie as [problem][point]. A weight is below 2**19 and SPAN is 2**12, so a block's sums fit an int32.
 
 // Totals of 2 or 4 bytes count mistakes, and those of 8 are float64.
 struct Totals {

@@ -30,12 +30,12 @@ DIAMETER = 9  # ln N, the most relative entropy between the weights and the unif
 ROUND = 10  # how many have been played
 COLUMNS = 11
 
-MAX_RATE = 1e30  # stands for infinity: all weight goes to the leaders
+MAX_RATE = 1e30  # stands for infinity: all weight goes to the points of largest loss
 PEAK = 18.999  # log2 of the largest weight, just under MAX_WEIGHT
 
 
 class Points(NamedTuple):
-    """All that Hedge keeps. The kernels change it in place, so that a graph can replay their launches."""
+    """Hedge's state over the points. The kernels change it in place, so that a graph can replay their launches."""
 
     labels: Tensor  # uint8 [N]
     costs: Tensor  # [B, k, k]
@@ -73,7 +73,7 @@ class Points(NamedTuple):
 
 
 class Rounds(NamedTuple):
-    """What R rounds leave for the next review."""
+    """The record of R rounds, which the next review reads."""
 
     choices: Any  # [R, B], or a tuple of tensors with those leading dimensions: the hypotheses played
     worst: Tensor  # [R, B]: the worst cumulative loss after each round
@@ -140,10 +140,12 @@ def adapt(points: Points) -> Tensor:
 
 
 def accumulate(points: Points) -> None:
+    """Add the round's distribution to `average`, weighted by the round's number."""
     emphasis = points.state[:, ROUND] + 1
     points.average.add_(points.weights.float() * (emphasis / points.mass.sum(1)).float()[:, None])
 
 
 def tops(totals: Tensor, labels: Tensor) -> Tensor:
+    """Return the largest total `[B, 2]` on each side."""
     sides = labels == 0, labels > 0
     return torch.stack([torch.where(side, totals.double(), -torch.inf).amax(1) for side in sides], 1)

@@ -1,4 +1,4 @@
-"""What hypotheses of more than two labels cost."""
+"""The weighted costs of hypotheses with more than two labels."""
 
 from ...dispatch import kernel
 from . import reference

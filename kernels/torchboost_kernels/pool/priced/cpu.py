@@ -13,7 +13,7 @@ _ROWS = 48  # of a problem's own, that are summed at a time
 
 
 @jit
-def _price(confusion: ndarray, costs: ndarray, sums: ndarray, start: int, stop: int) -> None:
+def _apply_costs(confusion: ndarray, costs: ndarray, sums: ndarray, start: int, stop: int) -> None:
     """Write some rows' `sums [B, h]` from `confusion [true, h, predicted, B]`."""
     classes = len(confusion)
     by_truth = np.empty(classes)
@@ -35,27 +35,27 @@ def _own_rows(
 ) -> None:
     _, count, _ = rows.shape
     classes = costs.shape[1]
-    lots = -(-count // _ROWS)
+    chunks = -(-count // _ROWS)
     zero = np.int64(0)  # with a literal, Numba would compile each function a second time
     for item in range(start, stop):
-        problem = item // lots
-        first = item % lots * _ROWS
+        problem = item // chunks
+        first = item % chunks * _ROWS
         some = rows[problem, first : first + _ROWS]
         confusion = np.zeros((classes, len(some), classes, 1), np.int64)
         add_one_problem(some, weights[problem], labels, zero, zero, len(some), confusion)
         own_sums = sums[problem, first : first + len(some)].reshape(1, len(some))
-        _price(confusion, costs[problem : problem + 1], own_sums, zero, len(some))
+        _apply_costs(confusion, costs[problem : problem + 1], own_sums, zero, len(some))
 
 
 def priced_sums(rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
     pools, count, _ = rows.shape
     classes = costs.shape[-1]
-    prices = costs.contiguous().numpy()
+    cost_array = costs.contiguous().numpy()
     sums = np.empty((len(weights), count))
     if pools == 1:
         confusion = histogram(rows[0], weights, labels, (classes, classes)).numpy()
-        spread(_price, count, 3 * confusion.size, confusion, prices, sums)
+        spread(_apply_costs, count, 3 * confusion.size, confusion, cost_array, sums)
     else:
-        arrays = rows.numpy(), weights.numpy(), labels.numpy(), prices, sums
+        arrays = rows.numpy(), weights.numpy(), labels.numpy(), cost_array, sums
         spread(_own_rows, pools * -(-count // _ROWS), rows.numel(), *arrays)
     return torch.from_numpy(sums)

@@ -3,7 +3,7 @@ from torch import Tensor
 from ...dispatch import Unsuited
 from ...gpu.source import Source
 
-_MOST_CELLS = 4096  # in shared memory, at 12 bytes each
+_MAX_CELLS = 4096  # in shared memory, at 12 bytes each
 SOURCE = Source(__file__)
 
 
@@ -11,7 +11,7 @@ def priced_sums(rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor) ->
     pools, count, points = rows.shape
     problems, classes, _ = costs.shape
     cells = classes**2
-    copies = min(32, _MOST_CELLS // cells)
+    copies = min(32, _MAX_CELLS // cells)
     if not copies:
         raise Unsuited
     sums = costs.new_empty((problems, count))

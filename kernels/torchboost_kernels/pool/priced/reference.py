@@ -6,7 +6,7 @@ from ...stumps.histogram.reference import histogram
 
 
 def priced_sums(rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
-    """Each row's cost `[B, h]`: its exact confusion matrix under `weights [B, N]`, priced by `costs [B, k, k]`.
+    """Return each row's cost `[B, h]`: its confusion matrix under `weights [B, N]`, times `costs [B, k, k]`.
 
     `rows` is uint8 `[1, h, N]` if the problems share them, and otherwise `[B, h, N]`.
     """

@@ -15,17 +15,19 @@ def pick(bits: Tensor, sums: Tensor, count: int, points: int) -> tuple[Tensor, T
 
 
 @jit
-def _copy_bits(bits: ndarray, rows: ndarray, target: ndarray, places: ndarray, start: int, stop: int) -> None:
+def _copy_bits(
+    bits: ndarray, rows: ndarray, target: ndarray, target_rows: ndarray, start: int, stop: int
+) -> None:
     for i in range(start, stop):
         source = bits[rows[i] // BLOCK, :, rows[i] % BLOCK]
-        copy = target[places[i] // BLOCK, :, places[i] % BLOCK]
+        copy = target[target_rows[i] // BLOCK, :, target_rows[i] % BLOCK]
         for column in range(len(source)):
             copy[column] = source[column]
 
 
-def copy_bits(bits: Tensor, held: range, ids: Tensor, target: Tensor, places: Tensor) -> None:
+def copy_bits(bits: Tensor, held: range, ids: Tensor, target: Tensor, target_rows: Tensor) -> None:
     chosen, rows = _held(held, ids)
-    arrays = bits.numpy(), rows, target.numpy(), places.numpy()[chosen]
+    arrays = bits.numpy(), rows, target.numpy(), target_rows.numpy()[chosen]
     spread(_copy_bits, len(rows), 4 * len(rows) * bits.shape[1], *arrays)
 
 
@@ -38,7 +40,7 @@ def copy_labels(segment: Tensor, held: range, ids: Tensor, labels: Tensor) -> No
 
 
 def _held(held: range, ids: Tensor) -> tuple[ndarray, ndarray]:
-    """Which of the ids a segment holds, and its rows for them."""
+    """Return which of the ids a segment holds, and its rows for them."""
     rows = ids.numpy() - held.start
     chosen = np.flatnonzero((rows >= 0) & (rows < len(held)))
     return chosen, rows[chosen]

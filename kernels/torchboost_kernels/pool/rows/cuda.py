@@ -18,9 +18,9 @@ def pick(bits: Tensor, sums: Tensor, count: int, points: int) -> tuple[Tensor, T
     return least, index, labels
 
 
-def copy_bits(bits: Tensor, held: range, ids: Tensor, target: Tensor, places: Tensor) -> None:
+def copy_bits(bits: Tensor, held: range, ids: Tensor, target: Tensor, target_rows: Tensor) -> None:
     columns = bits.shape[1]
-    arguments = bits, ids, target, places, held.start, held.stop, columns
+    arguments = bits, ids, target, target_rows, held.start, held.stop, columns
     SOURCE.launch("copy_bits", len(ids) * tiles(columns, _SPAN), *arguments)
 
 

@@ -1,4 +1,4 @@
-// A block takes SPAN points or columns of one hypothesis.
+// A block takes SPAN points or columns of one hypothesis. Packed bits lie as [hypothesis / 32][point / 8][32].
 
 // Every block of a problem finds its least sum afresh, which is quicker than another launch.
 KERNEL(THREADS) pick(const u8* bits, const i64* sums, double* least, i64* index, u8* labels, i64 pools, i64 blocks,
@@ -15,12 +15,12 @@ KERNEL(THREADS) pick(const u8* bits, const i64* sums, double* least, i64* index,
   for (i64 point = share.begin; point < share.end; point += THREADS) labels[share.row * points + point] = packed_label(row, point);
 }
 
-KERNEL(THREADS) copy_bits(const u8* bits, const i64* ids, u8* target, const i64* places, i64 first, i64 stop, i64 columns) {
+KERNEL(THREADS) copy_bits(const u8* bits, const i64* ids, u8* target, const i64* target_rows, i64 first, i64 stop, i64 columns) {
   const Share share = own_share(columns, SPAN);
   const i64 id = ids[share.row];
   if (id < first || id >= stop) return;
   const u8* row = packed_row(bits, id - first, columns);
-  u8* copy = packed_row(target, places[share.row], columns);
+  u8* copy = packed_row(target, target_rows[share.row], columns);
   for (i64 column = share.begin; column < share.end; column += THREADS) copy[32 * column] = row[32 * column];
 }
 

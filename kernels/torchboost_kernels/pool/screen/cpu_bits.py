@@ -23,7 +23,7 @@ class SignedSums:
         self._weights = np.pad(weights, ((0, 0), (0, padding))) if padding else weights
 
     def lower_bounds(self) -> ndarray:
-        """Float32 `[B, H]`."""
+        """Return a float32 lower bound `[B, H]` on every sum."""
         problems = len(self._weights)
         tables = Tables.empty(self._bits.shape[1], problems)
         spread(_tabulate, len(tables.units), 4 * self._weights.size, self._weights, _SUBSETS, tables)
@@ -34,7 +34,7 @@ class SignedSums:
         return bounds[:, : self._count]
 
     def exact(self, problems: ndarray, hypotheses: ndarray) -> ndarray:
-        """The int64 sums of these pairs."""
+        """Return the int64 sums of these pairs."""
         if len(problems) > len(self._weights) * (BLOCK + self._count // _CROWD):
             raise Crowded
         sums = np.empty(len(problems), np.int64)
@@ -48,7 +48,7 @@ class SignedSums:
 
 @jit
 def _tabulate(weights: ndarray, subsets: ndarray, tables: Tables, start: int, stop: int) -> None:
-    """Four weights add up to less than 2**21, which float32 holds exactly."""
+    """Write some chunks' tables. Four weights add up to less than 2**21, which float32 holds exactly."""
     rises = np.empty((TABLES, 16), np.float32)
     spans = np.empty(COLUMNS, np.float64)
     for chunk in range(start, stop):
@@ -111,7 +111,7 @@ def _exact(
             for column in range(first, min(first + _FLUSH, columns)):
                 simd.prefetch(bits, (block * columns + column) * BLOCK + 2048)
                 mask = simd.load(masks, 8 * np.int64(bits[block, np.uint64(column), lane]), 8)
-                total = simd.add(total, simd.both(mask, simd.load(weights, row + 8 * column, 8)))
+                total = simd.add(total, simd.bit_and(mask, simd.load(weights, row + 8 * column, 8)))
             simd.store(lanes, 0, total)
             for bit in range(8):
                 sums[pair] += lanes[bit]

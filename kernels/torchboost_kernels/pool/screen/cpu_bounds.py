@@ -72,10 +72,10 @@ def round_chunk(
         scale = np.int64(spans[group] * scale_per_span) + 1
         step = scale * np.float64(unit) / 1024
         floor -= 4 * step  # two rounds of averaging gain up to 1
-        place = (chunk * GROUPS + group) * problems + problem
+        position = (chunk * GROUPS + group) * problems + problem
         tables.scales[chunk * GROUPS + group, problem] = scale << 16 | scale
         steps = simd.multiply(simd.load(rises, 128 * group, 128), np.float32(_SHRINK / step))
-        simd.store(tables.entries, 128 * place, simd.convert(simd.to_integers(steps), np.uint8))
+        simd.store(tables.entries, 128 * position, simd.convert(simd.to_integers(steps), np.uint8))
     float32_errors = (len(tables.units) + 3) * 2.0**-23 * (abs(floor) + 2.0**16 * unit)
     tables.units[chunk, problem] = unit
     tables.floors[chunk, problem] = floor - float32_errors
@@ -83,11 +83,11 @@ def round_chunk(
 
 @inline
 def _nibbles(bits: ndarray, blocks: tuple, at: int) -> tuple:
-    """The low and the high nibbles of one column of a strip."""
+    """Return the low and the high nibbles of one column of a strip."""
     first = simd.join(simd.load(bits, blocks[0] + at, 32), simd.load(bits, blocks[1] + at, 32))
     second = simd.join(simd.load(bits, blocks[2] + at, 32), simd.load(bits, blocks[3] + at, 32))
     column = simd.join(first, second)
-    return simd.both(column, 15), simd.shift_right(column, 4)
+    return simd.bit_and(column, 15), simd.shift_right(column, 4)
 
 
 @inline
@@ -120,16 +120,16 @@ def add_chunk(
         column2 = _nibbles(bits, blocks, at + 2 * BLOCK)
         column3 = _nibbles(bits, blocks, at + 3 * BLOCK)
         for problem in range(problems):
-            place = (first + group) * problems + problem
-            sums0 = _column_sums(entries, 128 * place, column0)
-            sums1 = _column_sums(entries, 128 * place + 32, column1)
-            sums2 = _column_sums(entries, 128 * place + 64, column2)
-            sums3 = _column_sums(entries, 128 * place + 96, column3)
+            position = (first + group) * problems + problem
+            sums0 = _column_sums(entries, 128 * position, column0)
+            sums1 = _column_sums(entries, 128 * position + 32, column1)
+            sums2 = _column_sums(entries, 128 * position + 64, column2)
+            sums3 = _column_sums(entries, 128 * position + 96, column3)
             mean = simd.average(simd.average(sums0, sums1), simd.average(sums2, sums3))
             means = simd.reinterpret(mean, np.uint16)
             scale = simd.reinterpret(simd.splat(scales[np.uint64(first + group), problem], 32), np.uint16)
             simd.add_to(running, STRIP * problem, simd.multiply_high(simd.shift_left(means, 8), scale))
-            simd.add_to(running, STRIP * problem + 64, simd.multiply_high(simd.both(means, 0xFF00), scale))
+            simd.add_to(running, STRIP * problem + 64, simd.multiply_high(simd.bit_and(means, 0xFF00), scale))
     for problem in range(problems):
         even = simd.load(running, STRIP * problem, 64)
         odd = simd.load(running, STRIP * problem + 64, 64)

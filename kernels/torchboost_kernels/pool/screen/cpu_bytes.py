@@ -21,18 +21,18 @@ class PricedSums:
         self._weights = weights
         self._labels = labels
         self._columns = -(-len(labels) // TILE) * TILE // 2
-        self._prices = np.empty((problems, classes, MAX_CLASSES))  # [B, true, predicted]
-        self._prices[...] = costs[:, 0, :, None]  # so that the spare entries widen no table
-        self._prices[..., :classes] = costs.swapaxes(1, 2)
+        self._costs = np.empty((problems, classes, MAX_CLASSES))  # [B, true, predicted]
+        self._costs[...] = costs[:, 0, :, None]  # so that the spare entries widen no table
+        self._costs[..., :classes] = costs.swapaxes(1, 2)
 
     def lower_bounds(self) -> ndarray:
-        """Float32 `[B, H]`."""
+        """Return a float32 lower bound `[B, H]` on every sum."""
         count = len(self._rows)
         problems = len(self._weights)
-        cheapest = self._prices.min(2)
-        surcharges = (self._prices - cheapest[..., None]).astype(np.float32)
+        min_cost = self._costs.min(2)
+        excesses = (self._costs - min_cost[..., None]).astype(np.float32)
         tables = Tables.empty(self._columns, problems)
-        arguments = self._weights, self._labels, cheapest, surcharges, surcharges.max(2), tables
+        arguments = self._weights, self._labels, min_cost, excesses, excesses.max(2), tables
         spread(_tabulate, len(tables.units), 10 * self._weights.size, *arguments)
         strips = -(-count // STRIP)
         bounds = np.empty((problems, strips * STRIP), np.float32)
@@ -42,32 +42,32 @@ class PricedSums:
         return bounds[:, :count]
 
     def exact(self, problems: ndarray, hypotheses: ndarray) -> ndarray:
-        """The float64 sums of these pairs, which are in order of problem."""
+        """Return the float64 sums of these pairs, which are in order of problem."""
         counts = np.bincount(problems)
         sizes = -(-counts // BLOCK)  # each problem's hypotheses fill blocks of their own, padded with row 0
         padding = BLOCK * sizes - counts
-        places = np.arange(len(problems)) + (padding.cumsum() - padding)[problems]
+        positions = np.arange(len(problems)) + (padding.cumsum() - padding)[problems]
         owners = np.repeat(np.arange(len(sizes)), sizes)
         blocks = np.zeros((len(owners), BLOCK), np.int64)
-        blocks.flat[places] = hypotheses
+        blocks.flat[positions] = hypotheses
         sums = np.zeros_like(blocks)
-        arguments = self._rows, self._weights, self._labels, QUARTERS * self._prices, owners, blocks, sums
+        arguments = self._rows, self._weights, self._labels, QUARTERS * self._costs, owners, blocks, sums
         spread(_exact, len(blocks), blocks.size * self._columns, *arguments)
-        return sums.flat[places] / QUARTERS
+        return sums.flat[positions] / QUARTERS
 
 
 @jit
 def _tabulate(
     weights: ndarray,
     labels: ndarray,
-    cheapest: ndarray,
-    surcharges: ndarray,
-    dearest: ndarray,
+    min_cost: ndarray,
+    excesses: ndarray,
+    max_excess: ndarray,
     tables: Tables,
     start: int,
     stop: int,
 ) -> None:
-    """A cost is the `cheapest` for its true label plus a surcharge, of which `dearest` is the greatest."""
+    """Write some chunks' tables. A cost is the `min_cost` of its true label plus an excess."""
     rises = np.empty((TABLES, 16), np.float32)
     spans = np.empty(COLUMNS, np.float64)
     for chunk in range(start, stop):
@@ -75,14 +75,14 @@ def _tabulate(
             floor = -TABLES / QUARTERS  # more than rounding the terms can take off
             for column in range(COLUMNS):
                 spans[column] = 0
-            for place in range(TABLES):
-                point = np.uint64(chunk * TABLES + place)
+            for position in range(TABLES):
+                point = np.uint64(chunk * TABLES + position)
                 weight = weights[problem, point] if point < len(labels) else np.int32(0)
                 label = labels[point] if point < len(labels) else np.uint8(0)
-                surcharge = simd.load(surcharges, 16 * (problem * cheapest.shape[1] + label), 16)
-                simd.store(rises, 16 * nibble_of(place), simd.multiply(surcharge, weight))
-                spans[nibble_of(place) // 2] += weight * np.float64(dearest[problem, label])
-                floor += weight * cheapest[problem, label]
+                excess = simd.load(excesses, 16 * (problem * min_cost.shape[1] + label), 16)
+                simd.store(rises, 16 * nibble_of(position), simd.multiply(excess, weight))
+                spans[nibble_of(position) // 2] += weight * np.float64(max_excess[problem, label])
+                floor += weight * min_cost[problem, label]
             round_chunk(rises, spans, floor, tables, chunk, problem)
 
 
@@ -109,14 +109,14 @@ def _exact(
     rows: ndarray,
     weights: ndarray,
     labels: ndarray,
-    prices: ndarray,
+    quarter_costs: ndarray,
     owners: ndarray,
     blocks: ndarray,
     sums: ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """A term is below 2**21 quarters, as the three limbs of `pool.cpu_shuffles` need."""
+    """Add up some blocks exactly. A term is below 2**21 quarters, as the limbs of `pool.sums.cpu_shuffles` need."""
     columns = -(-len(labels) // TILE) * TILE // 2
     tables = simd.aligned(COLUMNS * TABLE, rows)
     bits = simd.aligned(COLUMNS * BLOCK, rows)
@@ -132,8 +132,8 @@ def _exact(
             for point in range(2 * left, 2 * right):
                 weight = weights[problem, point] if point < len(labels) else np.int32(0)
                 label = labels[point] if point < len(labels) else np.uint8(0)
-                price = simd.load(prices, 16 * (problem * prices.shape[1] + label), 16)
-                terms = simd.to_integers(simd.add(simd.multiply(price, weight), 0.5))
+                cost = simd.load(quarter_costs, 16 * (problem * quarter_costs.shape[1] + label), 16)
+                terms = simd.to_integers(simd.add(simd.multiply(cost, weight), 0.5))
                 store_limbs(tables, nibble_of(point - 2 * left), terms)
             for block in range(first, last):
                 lay_out(rows, blocks[block], left, right, scratch, bits)

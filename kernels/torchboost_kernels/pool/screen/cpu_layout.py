@@ -18,17 +18,17 @@ SCRATCH = _TILES * 16 * BLOCK
 
 @inline
 def nibble_of(point: int) -> int:
-    """A point's place in a hypothesis's string of nibbles."""
+    """Return a point's index in a hypothesis's string of nibbles."""
     return point // TILE * TILE + point % 16 * 2 + point // 16 % 2
 
 
 @inline
 def _two_rows(rows: ndarray, upper: int, lower: int) -> object:
-    """The 16 columns of each of two rows of a tile, which start at these offsets."""
+    """Return the 16 columns of each of two rows of a tile, which start at these offsets."""
     low = simd.join(simd.load(rows, upper, 16), simd.load(rows, lower, 16))
     high = simd.join(simd.load(rows, upper + 16, 16), simd.load(rows, lower + 16, 16))
     shifted = simd.shift_left(simd.reinterpret(high, np.uint16), 4)  # labels are below 16, so none spills
-    return simd.either(low, simd.reinterpret(shifted, np.uint8))
+    return simd.bit_or(low, simd.reinterpret(shifted, np.uint8))
 
 
 @jit

@@ -13,18 +13,18 @@ QUARTERS = 4  # in a unit of weight
 
 
 class Crowded(Exception):
-    """`near_least_signed` may raise this when it can rule out so few hypotheses that a full scan is cheaper."""
+    """Raised by `near_least_signed` when it rules out so few hypotheses that a full scan is cheaper."""
 
 
 def near_least_signed(bits: Tensor, count: int, weights: Tensor, reach: int) -> tuple[Tensor, Tensor, Tensor]:
-    """For the first `count` hypotheses of a packed pool. The int64 sums are those of `pool_sums`."""
+    """Screen the first `count` hypotheses of a packed pool, by the int64 sums of `pool_sums`."""
     return _near_least(pool_sums(bits[None], weights)[:, :count], reach)
 
 
 def near_least_priced(
     rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor, reach: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """For uint8 `rows [H, N]`, int32 `weights [B, N]` of at least 0, and float64 `costs [B, k, k]` in [0, 1].
+    """Screen uint8 `rows [H, N]`, under int32 `weights [B, N]` >= 0 and `costs [B, k, k]` in [0, 1].
 
     A row's float64 sum is that of `weights * costs[row, labels]`, with each term rounded to a quarter so that
     they add exactly. k is at most MAX_CLASSES.

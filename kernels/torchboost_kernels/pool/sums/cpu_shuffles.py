@@ -21,7 +21,7 @@ _SUBSETS = -(np.arange(16, dtype=np.int32) >> np.arange(4, dtype=np.int32)[:, No
 def store_limbs(tables: ndarray, nibble: int, entries: object) -> None:
     """Write one nibble's 16 int32 entries."""
     for limb in range(3):
-        digits = simd.both(simd.shift_right(entries, 7 * limb), 127)
+        digits = simd.bit_and(simd.shift_right(entries, 7 * limb), 127)
         simd.store(tables, 48 * nibble + 16 * limb, simd.convert(digits, np.uint8))
 
 
@@ -38,7 +38,7 @@ def _tabulate(
             for bit in range(4):
                 point = 4 * nibble + bit
                 weight = weights[problem, point] if point < points else np.int32(0)
-                sums = simd.add(sums, simd.both(simd.load(subsets, 16 * bit, 16), weight))
+                sums = simd.add(sums, simd.bit_and(simd.load(subsets, 16 * bit, 16), weight))
                 smallest += min(weight, 0)
             sums = simd.subtract(sums, smallest)
             floor += smallest
@@ -69,7 +69,7 @@ def add_block(
     for column in range(columns):
         simd.prefetch(bits, source + BLOCK * column + 4096)
         byte = simd.load(bits, source + BLOCK * column, 32)
-        low = simd.both(byte, 15)
+        low = simd.bit_and(byte, 15)
         high = simd.shift_right(byte, 4)
         entry = table + TABLE * column
         pairs0, odd0 = _accumulate(pairs0, odd0, tables, entry, low, high)

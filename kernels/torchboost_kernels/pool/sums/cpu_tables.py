@@ -44,7 +44,7 @@ def _apply(
 def _sums(
     bits: ndarray, weights: ndarray, sums: ndarray, scratch: tuple, like: object, start: int, stop: int
 ) -> None:
-    """`weights` is `[points, lanes]` for the problems of `sums`. Entry 0 of each table stays zero."""
+    """Write some blocks' `sums` under `weights [points, lanes]`. Entry 0 of each table stays zero."""
     tile, tables, narrow = scratch
     columns = bits.shape[1]
     lanes = weights.shape[1]

@@ -2,6 +2,7 @@
 // Then a warp reads 16 columns of 32 hypotheses at a time, which are 512 bytes in a row. Its lane l has 16
 // hypotheses of column l / 2, and looks their nibbles up in the tables, which lie as [step][nibble's value][32].
 // An even lane takes the low nibbles first and an odd one the high, so each lane stays in a bank of its own.
+// A block's 8 * COLUMNS weights are each below 2**19, so its sums fit an int32.
 
 struct alignas(16) SixteenBytes {
   unsigned words[4];

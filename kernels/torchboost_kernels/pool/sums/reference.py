@@ -26,13 +26,13 @@ def pack(labels: Tensor) -> Tensor:
 
 
 def unpack(bits: Tensor, index: Tensor, points: int) -> Tensor:
-    """The labels `[B, N]` of the hypotheses `index [B]`."""
+    """Return the labels `[B, N]` of the hypotheses `index [B]`."""
     owner = torch.arange(len(index), device=bits.device) % len(bits)
     return _bits_of(bits[owner, index // BLOCK, :, index % BLOCK])[:, :points].contiguous()
 
 
 def pool_sums(bits: Tensor, weights: Tensor) -> Tensor:
-    """Exact int64 `[B, 32 * blocks]` sums of int32 `weights [B, N]` over each hypothesis's set bits."""
+    """Return the exact int64 sums `[B, 32 * blocks]` of int32 `weights [B, N]` over each hypothesis's set bits."""
     problems, points = weights.shape
     columns = weights.double().view(len(bits), -1, points).mT  # float64 holds these integers exactly
     sums = []

@@ -17,13 +17,13 @@ from .reference import BLOCK
 _SPAN = tl.constexpr(512)  # columns of eight points for one program
 _HYPOTHESES = 128
 _POINTS = 1024
-_FEWEST_PROBLEMS = 4  # to a pool. With fewer, most of a tile would be padding
+_MIN_PROBLEMS = 4  # to a pool. With fewer, most of a tile would be padding
 _OLDEST_CARD = 80  # before it, Triton has no int8 product
 
 
 @triton.jit
 def signed_limb(value, limb):
-    """Digit `limb` of `value` in base 256, with digits from -128 to 127."""
+    """Return digit `limb` of `value` in base 256, with digits from -128 to 127."""
     return ((((value + 0x808080) >> (8 * limb)) & 255) - 128).to(tl.int8)
 
 
@@ -32,11 +32,13 @@ def _prepare(weights, limbs, sums, points, padded, hypotheses, POINTS: tl.conste
     """Split the weights into limbs, and clear the sums."""
     tiles = tl.cdiv(tl.maximum(padded, hypotheses), POINTS)
     problem = (tl.program_id(0) // tiles).to(tl.int64)
-    place = (tl.program_id(0) % tiles).to(tl.int64) * POINTS + tl.arange(0, POINTS)
-    value = tl.load(weights + problem * points + place, place < points, 0)
+    position = (tl.program_id(0) % tiles).to(tl.int64) * POINTS + tl.arange(0, POINTS)
+    value = tl.load(weights + problem * points + position, position < points, 0)
     for limb in tl.static_range(3):
-        tl.store(limbs + (3 * problem + limb) * padded + place, signed_limb(value, limb), place < padded)
-    tl.store(sums + problem * hypotheses + place, 0, place < hypotheses)
+        tl.store(
+            limbs + (3 * problem + limb) * padded + position, signed_limb(value, limb), position < padded
+        )
+    tl.store(sums + problem * hypotheses + position, 0, position < hypotheses)
 
 
 @triton.jit
@@ -51,7 +53,7 @@ def _pool_sums(
     LIMBS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ):
-    """`rows` is three times the number of problems that share a pool."""
+    """Add one tile's products to `sums`. `rows` is three times the number of problems that share a pool."""
     program = tl.program_id(0).to(tl.int64)
     row_tiles = tl.cdiv(rows, LIMBS)
     spans = tl.cdiv(columns, _SPAN)
@@ -89,7 +91,7 @@ def pool_sums(bits: Tensor, weights: Tensor) -> Tensor:
     problems, points = weights.shape
     if bits.device.type == gpu.DEVICE_TYPE:
         is_old = gpu.card_of(bits.device).architecture < _OLDEST_CARD
-        if is_old or problems < _FEWEST_PROBLEMS * pools:
+        if is_old or problems < _MIN_PROBLEMS * pools:
             raise Unsuited
     hypotheses = blocks * BLOCK
     padded = 8 * columns

@@ -13,9 +13,9 @@ KERNEL(WIDE_BLOCK) merge_leaders(const i64* sums, double* least, i64* ids, i64 a
     __syncthreads();
     if (own < half) best.offer(by_thread[own + half].value, by_thread[own + half].index);
   }
-  const i64 place = blockIdx.x * groups + (first + own) % groups;
-  if (own < groups && best.value < least[place]) {
-    least[place] = best.value;
-    ids[place] = best.index;
+  const i64 position = blockIdx.x * groups + (first + own) % groups;
+  if (own < groups && best.value < least[position]) {
+    least[position] = best.value;
+    ids[position] = best.index;
   }
 }

@@ -8,7 +8,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ... import fresh, simd
-from ...threads import apart, inline, jit, spread
+from ...threads import inline, jit, out_of_line, spread
 
 _SLAB = 2**14
 _RUN = 24  # lists at most, so that their histograms stay in L2
@@ -40,8 +40,8 @@ def _add_lists(
             cells = room[: points - first]
             for i in range(len(cells)):
                 cells[i] = 0
-            for place in range(last):
-                column = bins[features[low, place], first:]
+            for position in range(last):
+                column = bins[features[low, position], first:]
                 for i in range(len(cells)):
                     cells[i] = (cells[i] + column[i]) * width
             for own in range(low, high, 3):
@@ -57,13 +57,13 @@ def _add_lists(
 @inline
 def _end_of_run(features: ndarray, low: int, stop: int) -> int:
     for high in range(low + 1, stop):
-        for place in range(features.shape[1] - 1):
-            if features[high, place] != features[low, place]:
+        for position in range(features.shape[1] - 1):
+            if features[high, position] != features[low, position]:
                 return high
     return stop
 
 
-@apart
+@out_of_line
 def _add_three(
     bins: ndarray, lasts: ndarray, first: int, cells: ndarray, values: ndarray, sums: ndarray
 ) -> None:
@@ -81,7 +81,7 @@ def _add_three(
         simd.add_to(of_c, cell + c[i], value)
 
 
-@apart
+@out_of_line
 def _add_one(column: ndarray, cells: ndarray, values: ndarray, sums: ndarray) -> None:
     channels = values.shape[1]
     whole = channels // 4 * 4

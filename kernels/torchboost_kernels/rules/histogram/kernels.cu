@@ -22,7 +22,7 @@ KERNEL(WIDE_BLOCK) joint_histograms(const u8* bins, const i64* values, const i64
   const bool has_work = int(threadIdx.x) < together * lanes && first_channel + lane < channels;
   for (i64 point = begin + threadIdx.x / lanes; has_work && point < end; point += together) {
     int cell = 0;
-    for (int place = 0; place < size; ++place) cell = cell * width + bins[features[list * size + place] * points + point];
+    for (int position = 0; position < size; ++position) cell = cell * width + bins[features[list * size + position] * points + point];
     cell -= first_cell;
     if (cell < 0 || cell >= held) continue;
     const u64 value = values[point * channels + first_channel + lane];

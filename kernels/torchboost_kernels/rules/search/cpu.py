@@ -105,7 +105,7 @@ def _lower(
     start: int,
     stop: int,
 ) -> None:
-    """The features of a region decide which share takes it, so no two threads write to one entry."""
+    """Lower some shares of `table`. A region's features decide its share, so no two threads write to one entry."""
     lists, size = features.shape
     rises = classes - 1
     first_bins = width if size == 3 else 1
@@ -143,7 +143,7 @@ def _lower(
 
 @inline
 def _least_stump(rows: ndarray, tests: int) -> int:
-    """A stump's sides are a row's tests 2c and 2c + 1. The first row is overwritten."""
+    """Return the least sum of a stump, whose sides are the tests 2c and 2c + 1. This overwrites `rows[0]`."""
     cheapest = rows[0]
     for rise in range(1, len(rows)):
         row = rows[rise]
@@ -200,7 +200,10 @@ def _apply(running: ndarray, bins: int, length: int, cuts: ndarray, test: int, o
 
 @inline
 def _least_of_row(rows: ndarray, totals: ndarray, tests: int) -> int:
-    """The last two of `rows` become what the cheapest label costs inside each rule, and outside it."""
+    """Return the least sum of a row of rules.
+
+    The last two of `rows` become what the cheapest label costs inside each rule, and outside it.
+    """
     inside = rows[len(totals)]
     outside = rows[len(totals) + 1]
     for rise in range(len(totals)):
@@ -217,7 +220,7 @@ def _least_of_row(rows: ndarray, totals: ndarray, tests: int) -> int:
 
 @inline
 def _first_with(value: int, rows: ndarray, totals: ndarray) -> int:
-    """The number, within its row, of the first rule with this sum."""
+    """Return the number, within its row, of the first rule with this sum."""
     rises = len(totals)
     test = 0
     while rows[rises, test] + rows[rises + 1, test] != value:

@@ -1,5 +1,6 @@
 // `running [P, B, k - 1, width**s]` has running sums along every feature. A list is taken as three features, with
-// leading ones of a single bin and a single test to make up the number.
+// leading ones of a single bin and a single test to make up the number. A channel's magnitudes add up to under
+// 2**62, so a sum over any set of cells fits 64 bits.
 
 struct Axis {
   int first_cut, tests, bins;
@@ -25,9 +26,9 @@ struct List {
   Axis first, second, last;
   int cells;
   HELPER List(const i64* features, const i64* starts, int size, int width) {
-    const auto axis_at = [&](int place) -> Axis {
-      if (place < 0) return {0, 1, 1};
-      const i64* start = starts + features[place];
+    const auto axis_at = [&](int position) -> Axis {
+      if (position < 0) return {0, 1, 1};
+      const i64* start = starts + features[position];
       return {int(start[0]), int(2 * (start[1] - start[0])), width};
     };
     first = axis_at(size - 3);
@@ -122,10 +123,10 @@ KERNEL(BLOCK, 1) best_rules(const i64* running, const i64* features, const int* 
       found = (tests * classes + inner) * (classes - 1) + outer - (outer > inner);
     }
   }
-  const i64 everyone_s = block_min(best);
-  found = block_min(best == everyone_s ? found : Least::NONE);
+  const i64 block_best = block_min(best);
+  found = block_min(best == block_best ? found : Least::NONE);
   if (threadIdx.x == 0) {
-    least[blockIdx.x] = everyone_s;
+    least[blockIdx.x] = block_best;
     index[blockIdx.x] = found;
   }
 }

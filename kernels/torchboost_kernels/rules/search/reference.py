@@ -1,7 +1,7 @@
 """A rule has one test on each feature of a list. It gives one label if all of them hold, and another if not.
 
 A feature's test 2c holds on the left of its cut c, and 2c + 1 on the right. A list's rules are numbered by
-their tests, the last moving fastest, and then by their pair of labels, as `stump.reference` numbers those.
+their tests, the last moving fastest, and then by their pair of labels, as `stumps.search.reference` numbers those.
 
 `sums [P, width**s, B * (k - 1)]` are joint histograms. For each problem they have a channel for every label but
 0, with what that label costs beyond label 0. So a rule's sum leaves out the cost of saying 0 everywhere.
@@ -14,13 +14,13 @@ from torch import Tensor
 
 
 class Cuts(NamedTuple):
-    splits: Tensor  # int32 [n, 3], as in `tree.reference`, sorted by feature
+    splits: Tensor  # int32 [n, 3], as in `forest.predict.reference`, sorted by feature
     starts: Tensor  # int64 [D + 1]: where each feature's are
     width: int
 
 
 def best_rules(sums: Tensor, features: Tensor, cuts: Cuts, classes: int) -> tuple[Tensor, Tensor]:
-    """For each list `features [P, s]`, the least sum `[P, B]` and the first rule that has it.
+    """Return the least sum `[P, B]` on each list of `features [P, s]`, and the first rule that has it.
 
     If no rule on a list is better than the best constant, the sum is the constant's and the rule is -1.
     """
@@ -49,20 +49,20 @@ def least_stumps(sums: Tensor, features: Tensor, cuts: Cuts, classes: int, table
         tests = [slice(2 * int(cuts.starts[each]), 2 * int(cuts.starts[each + 1])) for each in own_features]
         inside, _ = _inside(own_sums, own_features, cuts, classes)
         cheapest = inside.amin(2).T.unflatten(1, [each.stop - each.start for each in tests])
-        for place in range(len(tests)):
-            stumps = cheapest.movedim(1 + place, -1).unflatten(-1, (-1, 2)).sum(-1).amin(-1)
-            table[:, *tests[:place], *tests[place + 1 :]].clamp_(max=stumps)
+        for position in range(len(tests)):
+            stumps = cheapest.movedim(1 + position, -1).unflatten(-1, (-1, 2)).sum(-1).amin(-1)
+            table[:, *tests[:position], *tests[position + 1 :]].clamp_(max=stumps)
 
 
 def rule_sums(sums: Tensor, features: Tensor, cuts: Cuts, classes: int) -> Tensor:
-    """For one list, the sum `[B, rules]` of every rule."""
+    """Return the sum `[B, rules]` of every rule on one list."""
     inside, total = _inside(sums, features, cuts, classes)
     inner, outer = (~torch.eye(classes, dtype=torch.bool, device=sums.device)).nonzero().unbind(1)
     return (inside[..., inner] + (total - inside)[..., outer]).transpose(0, 1).flatten(1)
 
 
 def _inside(sums: Tensor, features: Tensor, cuts: Cuts, classes: int) -> tuple[Tensor, Tensor]:
-    """What each label costs `[tests, B, k]` where all of a rule's tests hold, and `[B, k]` everywhere."""
+    """Return what each label costs `[tests, B, k]` where all of a rule's tests hold, and `[B, k]` everywhere."""
     inside = sums.view(*[cuts.width] * len(features), -1)
     for axis, feature in enumerate(features.tolist()):
         _, threshold, missing_right = (

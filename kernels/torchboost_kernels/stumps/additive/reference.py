@@ -4,7 +4,7 @@ from torch import Tensor
 
 
 def look_up(bins: Tensor, table: Tensor) -> Tensor:
-    """Each point's sum `[N]` of its bins' values, added in the order of the features."""
+    """Return each point's sum `[N]` of its bins' values, added in the order of the features."""
     sums = table.new_zeros(bins.shape[1])
     for column, values in zip(bins, table):
         sums += values[column.long()]
@@ -12,7 +12,7 @@ def look_up(bins: Tensor, table: Tensor) -> Tensor:
 
 
 def bin_totals(bins: Tensor, values: Tensor, width: int) -> Tensor:
-    """The table of the sums of float64 `values [N]` in each bin, added in the order of the points."""
+    """Return the table of the sums of float64 `values [N]` in each bin, added in the order of the points."""
     table = values.new_zeros(len(bins), width)
     for column, totals in zip(bins, table):
         totals.index_add_(0, column.long(), values)

@@ -11,7 +11,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ... import fresh, simd
-from ...threads import apart, inline, jit, spread, thread_count
+from ...threads import inline, jit, out_of_line, spread, thread_count
 
 # An int32 sum is moved to int64 once it reaches 2**29, which leaves room for 3,072 * MAX_WEIGHT more.
 _SLAB = 3072
@@ -113,7 +113,7 @@ def _transpose(tile: ndarray, first: int, size: int, lanes: ndarray) -> None:
             lanes[np.uint64(_LANES * i + lane)] = source[np.uint64(i)]
 
 
-@apart
+@out_of_line
 def _add_slab(
     bins: ndarray,
     groups: ndarray,
@@ -151,7 +151,7 @@ def _add_slab(
 
 @inline
 def _add_three(sums: tuple, a: int, b: int, c: int, value: object) -> None:
-    """With a pointer to each histogram, a cell's address takes one shift and no addition."""
+    """Add a value to three histograms. With a pointer to each, an address takes one shift and no addition."""
     simd.add_to_row(sums[0], a, value)
     simd.add_to_row(sums[1], b, value)
     simd.add_to_row(sums[2], c, value)
@@ -161,7 +161,7 @@ def _add_three(sums: tuple, a: int, b: int, c: int, value: object) -> None:
 def _nearly_full(narrow: ndarray) -> bool:
     seen = simd.splat(np.int32(0), 8)
     for at in range(0, len(narrow), _LANES):
-        seen = simd.either(seen, simd.add(simd.load(narrow, at, 8), 1 << _FLUSH_BIT))
+        seen = simd.bit_or(seen, simd.add(simd.load(narrow, at, 8), 1 << _FLUSH_BIT))
     return simd.total(simd.to_floats(simd.shift_right(seen, _FLUSH_BIT + 1))) > 0
 
 

@@ -7,8 +7,8 @@ from ... import gpu
 from ...gpu.source import WIDE_BLOCK, Source, tiles
 
 _STAGED = 4 * WIDE_BLOCK
-_SHORTEST_SPAN = 2 * _STAGED  # fewer points would not repay flushing a tile
-_LONGEST_SPAN = 2**30  # a block counts its points in int32
+_MIN_SPAN = 2 * _STAGED  # fewer points would not repay flushing a tile
+_MAX_SPAN = 2**30  # a block counts its points in int32
 SOURCE = Source(__file__, STAGED=_STAGED)
 
 
@@ -28,7 +28,7 @@ def histogram(bins: Tensor, values: Tensor, groups: Tensor | None, shape: tuple[
     tile = _largest_tile(card.shared_bytes // 4 - _STAGED - 32, problems, features, count, width)
     parts = tiles(features, tile.features) * tiles(count, tile.groups) * tiles(problems, tile.lanes)
     spans = max(1, 2 * card.processors // parts)  # a processor holds one block, so these make two whole waves
-    span = min(max(_STAGED * tiles(points, _STAGED * spans), _SHORTEST_SPAN), _LONGEST_SPAN)
+    span = min(max(_STAGED * tiles(points, _STAGED * spans), _MIN_SPAN), _MAX_SPAN)
 
     sums = values.new_zeros((count, features, width, problems), dtype=torch.int64)
     SOURCE.launch(
@@ -44,7 +44,10 @@ def histogram(bins: Tensor, values: Tensor, groups: Tensor | None, shape: tuple[
 
 
 def _largest_tile(cells: int, problems: int, features: int, count: int, width: int) -> _Tile:
-    """Fewer lanes cost bank conflicts, but fewer groups cost whole passes over the points, so lanes go first."""
+    """Return the largest tile that fits in `cells`.
+
+    Fewer lanes cost bank conflicts, but fewer groups cost whole passes over the points, so lanes are given up first.
+    """
     lanes = min(32, 1 << (problems - 1).bit_length())
     while lanes > 1 and count * width * lanes > cells:
         lanes //= 2

@@ -1,8 +1,9 @@
 // A block adds a span of points to a tile of the histogram, which it keeps in shared memory as 32-bit
 // [feature][group][bin][lane]. A lane is a problem, so with 32 lanes no two threads of a warp share a bank.
+// A cell that wraps around sends its carry to the 64-bit sum in global memory.
 //
 // The values lie problem by problem. They pass through shared memory STAGED at a time, so that they are read
-// in long runs, and the next lot is on its way while the last is added. A thread adds four points of one lane.
+// in long runs, and the next batch is on its way while the last is added. A thread adds four points of one lane.
 
 constexpr int EACH = STAGED / WIDE_BLOCK;
 static_assert(EACH == 4, "a thread reads its points' bins as one word");
@@ -69,13 +70,13 @@ KERNEL(WIDE_BLOCK) histogram(const u8* bins, const int* values, const u8* groups
     const int left = own_points - first - offset;
     const unsigned own_labels = groups ? four_bytes(groups + point, left) : 0;
     int value[EACH];
-    int place[EACH];
+    int position[EACH];
 #pragma unroll
     for (int i = 0; i < EACH; ++i) {
       const int group = int(own_labels >> (8 * i) & 255) - first_group;
       const bool is_held = group >= 0 && group < own_groups;
       value[i] = is_held ? staged[lane * (run + 1) + offset + i] : 0;
-      place[i] = (is_held ? group * width * lanes : 0) + lane;
+      position[i] = (is_held ? group * width * lanes : 0) + lane;
     }
     const u8* column = bins + first_feature * points + point;
 #pragma unroll 1
@@ -84,7 +85,7 @@ KERNEL(WIDE_BLOCK) histogram(const u8* bins, const int* values, const u8* groups
 #pragma unroll
       for (int i = 0; i < EACH; ++i) {
         if (!value[i]) continue;
-        const int cell = start + place[i] + int(own_bins >> (8 * i) & 255) * lanes;
+        const int cell = start + position[i] + int(own_bins >> (8 * i) & 255) * lanes;
         if (const i64 carry = add_and_carry(tile + cell, value[i])) add_to(total_of(cell), carry);
       }
     }

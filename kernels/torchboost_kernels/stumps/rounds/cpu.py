@@ -1,4 +1,4 @@
-"""Numba's cache does not watch the files that this one calls into: delete `__pycache__` after changing them."""
+"""The rounds call the same compiled loops as the separate kernels do, so they give the same bits."""
 
 import numpy as np
 import torch

@@ -7,7 +7,7 @@ from ..search.reference import best_stump, stump_labels
 
 
 def stump_rounds(points: Points, bins: Tensor, cuts: Tensor, width: int, rounds: int) -> Rounds:
-    """Rounds with two labels and no slack."""
+    """Play rounds of Hedge against the best stump, with two labels and no slack."""
     choices = []
     worst = []
     for _ in range(rounds):

@@ -13,31 +13,34 @@ _TOTAL, _LOW, _HIGH = range(3)
 def best_of_two(
     histogram: ndarray, cuts: ndarray, costs: ndarray, least: ndarray, index: ndarray, start: int, stop: int
 ) -> None:
-    """Two labels, in integers. The most promising feature is looked into first, and then any that could still win."""
+    """Find the best stumps for two labels, in integers.
+
+    The feature of least bound is searched first, and then any that could still win.
+    """
     _, features, width, problems = histogram.shape
-    reach = np.empty((3, problems), np.int64)
+    extremes = np.empty((3, problems), np.int64)
     bounds = np.empty((features, problems), np.int64)
     below = np.empty(width, np.int64)
     for feature in range(features):
         sums = histogram[0, feature]
-        _reach(sums, reach, start, stop)
+        _running_extremes(sums, extremes, start, stop)
         for problem in range(start, stop):
             missing = sums[0, problem]
-            on_left = reach[_LOW, problem] - max(missing, 0)
-            on_right = reach[_TOTAL, problem] - reach[_HIGH, problem] + min(missing, 0)
+            on_left = extremes[_LOW, problem] - max(missing, 0)
+            on_right = extremes[_TOTAL, problem] - extremes[_HIGH, problem] + min(missing, 0)
             bounds[feature, problem] = min(on_left, on_right)
 
     for problem in range(start, stop):
-        total = reach[_TOTAL, problem]
+        total = extremes[_TOTAL, problem]
         best = min(total, 0)
         found = np.int64(total < 0)
-        favourite = 0
+        likeliest = 0
         for feature in range(features):
-            if bounds[feature, problem] < bounds[favourite, problem]:
-                favourite = feature
+            if bounds[feature, problem] < bounds[likeliest, problem]:
+                likeliest = feature
         for turn in range(-1, features):
-            feature = favourite if turn < 0 else turn
-            if turn == favourite or bounds[feature, problem] > best:
+            feature = likeliest if turn < 0 else turn
+            if turn == likeliest or bounds[feature, problem] > best:
                 continue
             running = 0
             for cell in range(width):
@@ -69,7 +72,7 @@ def _first_cut(cuts: ndarray, feature: int) -> int:
 
 
 @inline
-def _reach(sums: ndarray, reach: ndarray, start: int, stop: int) -> None:
+def _running_extremes(sums: ndarray, extremes: ndarray, start: int, stop: int) -> None:
     """Write each problem's last, least and greatest running sum over the bins."""
     for first in range(start, stop - 7, 8):
         running = low = high = simd.splat(np.int64(0), 8)
@@ -77,33 +80,33 @@ def _reach(sums: ndarray, reach: ndarray, start: int, stop: int) -> None:
             running = simd.add(running, simd.load(sums, cell * sums.shape[1] + first, 8))
             low = simd.minimum(low, running)
             high = simd.maximum(high, running)
-        simd.store(reach[_TOTAL], first, running)
-        simd.store(reach[_LOW], first, low)
-        simd.store(reach[_HIGH], first, high)
+        simd.store(extremes[_TOTAL], first, running)
+        simd.store(extremes[_LOW], first, low)
+        simd.store(extremes[_HIGH], first, high)
     for problem in range(stop - (stop - start) % 8, stop):
         total = least = most = 0
         for cell in range(len(sums)):
             total += sums[cell, np.uint64(problem)]
             least = min(least, total)
             most = max(most, total)
-        reach[_TOTAL, problem] = total
-        reach[_LOW, problem] = least
-        reach[_HIGH, problem] = most
+        extremes[_TOTAL, problem] = total
+        extremes[_LOW, problem] = least
+        extremes[_HIGH, problem] = most
 
 
 @inline
 def _cheapest_labels(
     costs: ndarray, mass: ndarray, count: int, cost: ndarray, least: ndarray, labels: ndarray
 ) -> None:
-    """For each of `count` columns of `mass [k, columns]`. The loops run along those, and so are made in vectors."""
+    """Write the cheapest label, and its cost, for each of the first `count` columns of `mass [k, columns]`."""
     for label in range(len(costs)):
         for i in range(count):
             cost[i] = 0
         for truth in range(len(costs)):
-            price = costs[label, truth]
+            unit_cost = costs[label, truth]
             own = mass[truth]
             for i in range(count):
-                cost[i] += own[i] * price
+                cost[i] += own[i] * unit_cost
         for i in range(count):
             is_cheaper = (cost[i] < least[i]) | (label == 0)
             labels[i] = label if is_cheaper else labels[i]
@@ -114,7 +117,10 @@ def _cheapest_labels(
 def _best_of_many(
     histogram: ndarray, cuts: ndarray, costs: ndarray, least: ndarray, index: ndarray, start: int, stop: int
 ) -> None:
-    """The columns of `mass` are the left and the right side of each of a feature's cuts in turn, and then the whole."""
+    """Find the best stumps for more than two labels.
+
+    The columns of `mass` are the left and the right side of each of a feature's cuts in turn, and then the whole.
+    """
     classes, features, width, _ = histogram.shape
     columns = 4 * width + 1
     mass = np.empty((classes, columns))

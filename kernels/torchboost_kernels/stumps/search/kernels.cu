@@ -1,4 +1,5 @@
 // Stumps are numbered as reference.py says. With two labels there is one group, whose sums are signed.
+// The histogram lies as [group][feature][bin][problem]. Under 2**34 points, its sums are exact as doubles.
 
 // The first label of least cost for the points whose sum in each group is `mass(group)`.
 template <class Mass> HELPER Least cheapest_label(const double* costs, int groups, Mass mass) {

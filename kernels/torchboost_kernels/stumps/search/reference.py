@@ -1,6 +1,6 @@
 """Stumps are numbered: the k constants, then for each cut every pair of different (left, right) labels.
 
-`cuts` is int32 `[n, 3]`, with rows as in `tree.reference`, sorted by feature, and n is at least 1.
+`cuts` is int32 `[n, 3]`, with rows as in `forest.predict.reference`, sorted by feature, and n is at least 1.
 `histogram` is `[G, F, width, B]`. With two labels G is 1 and the weights are signed, so a sum leaves out
 the constant cost of labelling every point 0. Otherwise the groups are the classes, and `costs [B, k, k]`
 prices them.
@@ -15,7 +15,7 @@ _CELLS = 2**19  # of the histogram that are searched at a time, which takes many
 
 
 def decode(index: Tensor, classes: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The cut, left label and right label of each stump."""
+    """Return the cut, left label and right label of each stump."""
     constant = index < classes
     rank = (index - classes).clamp(min=0)
     left = rank // (classes - 1) % classes
@@ -26,12 +26,12 @@ def decode(index: Tensor, classes: int) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def encode(cut: Tensor, left: Tensor, right: Tensor, classes: int) -> Tensor:
-    """The number of the stump that gives these different labels to the two sides of each cut."""
+    """Return the number of the stump that gives these different labels to the two sides of each cut."""
     return classes + (cut * classes + left) * (classes - 1) + right - (right > left).long()
 
 
 def stump_labels(bins: Tensor, cuts: Tensor, index: Tensor, classes: int) -> Tensor:
-    """The uint8 `[B, N]` labels that the stumps `index [B]` give."""
+    """Return the uint8 `[B, N]` labels that the stumps `index [B]` give."""
     cut, left, right = decode(index, classes)
     split = cuts[cut]
     side = goes_right(bins[split[:, 0]], split[:, None])
@@ -39,7 +39,7 @@ def stump_labels(bins: Tensor, cuts: Tensor, index: Tensor, classes: int) -> Ten
 
 
 def stump_sums(histogram: Tensor, cuts: Tensor, costs: Tensor) -> Tensor:
-    """The float64 `[B, H]` weighted loss of every stump."""
+    """Return the float64 `[B, H]` weighted loss of every stump."""
     constants, left, right = _side_costs(histogram, cuts, costs)
     classes = costs.shape[1]
     _, left_label, right_label = decode(torch.arange(classes, classes**2, device=cuts.device), classes)
@@ -47,7 +47,7 @@ def stump_sums(histogram: Tensor, cuts: Tensor, costs: Tensor) -> Tensor:
 
 
 def best_stump(histogram: Tensor, cuts: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
-    """The least of `stump_sums` for each problem, and the first stump that attains it."""
+    """Return the least of `stump_sums` for each problem, and the first stump that attains it."""
     step = max(1, _CELLS // histogram[..., 0].numel())
     parts = [
         _best(some, cuts, own_costs) for some, own_costs in zip(histogram.split(step, 3), costs.split(step))
@@ -70,12 +70,12 @@ def _best(histogram: Tensor, cuts: Tensor, costs: Tensor) -> tuple[Tensor, Tenso
 
 
 def _side_costs(histogram: Tensor, cuts: Tensor, costs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """What each label costs on all points `[B, k]`, and on the left and the right of each cut `[B, n, k]`."""
+    """Return what each label costs on all points `[B, k]`, and on the left and the right of each cut `[B, n, k]`."""
     feature, threshold, missing_right = cuts.long().unbind(1)
     left = histogram.cumsum(2)[:, feature, threshold] - missing_right[:, None] * histogram[:, feature, 0]
     total = histogram[:, :1].sum(2)
 
-    def priced(mass: Tensor) -> Tensor:
+    def label_costs(mass: Tensor) -> Tensor:
         mass = mass.permute(0, 2, 1)[..., None].double()
         if len(mass) == 1:
             return torch.cat([torch.zeros_like(mass[0]), mass[0]], -1)
@@ -84,4 +84,4 @@ def _side_costs(histogram: Tensor, cuts: Tensor, costs: Tensor) -> tuple[Tensor,
             cost += mass[label] * costs[:, None, :, label]
         return cost
 
-    return priced(total)[:, 0], priced(left), priced(total - left)
+    return label_costs(total)[:, 0], label_costs(left), label_costs(total - left)

@@ -15,7 +15,7 @@ from torch import Tensor
 from ... import simd
 from ...arithmetic.cpu import ROUNDER, log, vector_exp
 from ...arithmetic.reference import EXP_LIMIT
-from ...threads import apart, inline, jit, spread, thread_count
+from ...threads import inline, jit, out_of_line, spread, thread_count
 from .reference import LOSS_SCALE, PACK, Measurement, Rows
 
 _SLAB = 2048
@@ -25,7 +25,7 @@ _ROUNDER_BITS = int(np.float64(ROUNDER).view(np.int64))
 
 @inline
 def _rounded(values: Any) -> Any:
-    """The nearest int64s. Unlike a conversion, this takes vector instructions that every processor has."""
+    """Round to int64 by addition, for which every processor has vector instructions, unlike a conversion."""
     return simd.subtract(simd.reinterpret(simd.add(values, ROUNDER), np.int64), _ROUNDER_BITS)
 
 
@@ -40,7 +40,7 @@ def _cell(codes: ndarray, column: int, row: int, width: int) -> int:
     return (column * width + simd.item(codes, column * codes.shape[1] + row)) * PACK
 
 
-@apart
+@out_of_line
 def _look_up(codes: ndarray, table: ndarray, scores: ndarray, first: int, count: int) -> None:
     columns, width, _ = table.shape
     for i in range(count * PACK):
@@ -59,7 +59,7 @@ def _look_up(codes: ndarray, table: ndarray, scores: ndarray, first: int, count:
             simd.store(scores, i * PACK, simd.add(simd.load(scores, i * PACK, PACK), term))
 
 
-@apart
+@out_of_line
 def _scatter(codes: ndarray, residuals: ndarray, sums: ndarray, first: int, count: int) -> None:
     columns, width, _ = sums.shape
     for column in range(0, columns - 3, 4):
@@ -72,7 +72,7 @@ def _scatter(codes: ndarray, residuals: ndarray, sums: ndarray, first: int, coun
             simd.add_to(sums, _cell(codes, column, first + i, width), simd.load(residuals, i * PACK, PACK))
 
 
-@apart
+@out_of_line
 def _softmax(scores: ndarray, labels: ndarray, totals: ndarray, lags: ndarray, count: int) -> None:
     """Turn `scores` into probabilities. The log loss is then log(totals) + lags."""
     outputs, room = scores.shape
@@ -117,7 +117,7 @@ def _pass(
     start: int,
     stop: int,
 ) -> None:
-    """`sums` and `losses` have a leading axis, for the shares of the rows."""
+    """Make a pass for some items, each a pack and a share of the rows. `sums` and `losses` have a row per share."""
     packs, outputs = tables.shape[:2]
     points = len(labels)
     room = _SLAB * PACK

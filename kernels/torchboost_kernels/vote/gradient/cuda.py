@@ -6,7 +6,7 @@ from ...gpu.source import THREADS, Source, tiles
 from .reference import LOSS_SCALE, PACK, Measurement, Rows
 
 _TILE = 4  # columns, whose sums take 32 kB
-_SHORTEST_SPAN = 4096  # fewer points would not repay flushing a tile
+_MIN_SPAN = 4096  # fewer points would not repay flushing a tile
 SOURCE = Source(__file__, PACK=PACK, LOSS_SCALE=LOSS_SCALE, TILE=_TILE)
 
 
@@ -42,7 +42,7 @@ def _pass(rows: Rows, tables: Tensor, losses: Tensor | None, probabilities: Tens
 
     parts = packs * outputs * tiles(columns, _TILE)
     spans = max(1, 8 * gpu.card_of(tables.device).processors // parts)
-    span = max(tiles(points, spans), _SHORTEST_SPAN)
+    span = max(tiles(points, spans), _MIN_SPAN)
     sums = torch.zeros_like(tables, dtype=torch.int64)
     SOURCE.launch(
         "sum_by_code",

@@ -37,7 +37,7 @@ def gradient_sums(rows: Rows, tables: Tensor) -> Tensor:
 
 
 def measure(rows: Rows, tables: Tensor, fits: int) -> Measurement:
-    """The gradient's sums, the log losses, and the probabilities that the first `fits` fits give to every row."""
+    """Return the gradient's sums, the log losses, and every row's probabilities under the first `fits` fits."""
     packs, outputs, columns, _, _ = tables.shape
     points = len(rows.labels)
     codes = rows.codes.expand(outputs, -1, -1)

@@ -5,15 +5,15 @@ from numpy import ndarray
 from torch import Tensor
 
 from ... import simd
-from ...threads import apart, inline, jit, spread
+from ...threads import inline, jit, out_of_line, spread
 from ..gradient import PACK
 from .reference import (
-    CAUTION,
     GRID,
     LAG,
-    LEAST_STIFFNESS,
-    MOST_SWEEPS,
+    MAX_SWEEPS,
+    MIN_STIFFNESS,
     RELAXATION,
+    SAFETY_FACTOR,
     SWEEP_PRECISION,
     Descent,
     Jumps,
@@ -91,7 +91,7 @@ def _add_row(totals: ndarray, first: int, count: int, gram: ndarray, voter: int,
         totals[np.uint64(first) + position] += factor * gram[np.uint64(voter), position]
 
 
-@apart
+@out_of_line
 def _times_gram(values: ndarray, blocks: ndarray, gram: ndarray, product: ndarray) -> None:
     for voter in range(len(product)):
         product[voter] = 0
@@ -102,7 +102,7 @@ def _times_gram(values: ndarray, blocks: ndarray, gram: ndarray, product: ndarra
                 _add_row(product, first, end - first, gram, voter, values[voter])
 
 
-@apart
+@out_of_line
 def _mean_changes(changes: ndarray, means: ndarray, totals: ndarray) -> None:
     for output in range(len(totals)):
         totals[output] = 0
@@ -111,11 +111,11 @@ def _mean_changes(changes: ndarray, means: ndarray, totals: ndarray) -> None:
             totals[output] += changes[voter] * means[voter, output]
 
 
-@apart
+@out_of_line
 def _sweep_block(
     weights: ndarray, slopes: ndarray, gram: ndarray, first: int, end: int, enough: float
 ) -> None:
-    for _ in range(MOST_SWEEPS):
+    for _ in range(MAX_SWEEPS):
         largest = 0.0
         for voter in range(np.uint64(first), np.uint64(end)):
             if weights[voter] == 0 and slopes[voter] >= 0:
@@ -174,9 +174,9 @@ def _proximal_step(
             predicted += shift * shift * totals[output]
         for voter in range(voters):
             predicted += move[outputs + voter] * slopes[voter]
-        stiffness = max(all_stiffness[fit] * RELAXATION, LEAST_STIFFNESS)
+        stiffness = max(all_stiffness[fit] * RELAXATION, MIN_STIFFNESS)
         if predicted > 0:
-            stiffness = max(stiffness, CAUTION * met / predicted)
+            stiffness = max(stiffness, SAFETY_FACTOR * met / predicted)
         all_stiffness[fit] = stiffness
 
         for i in range(count):

@@ -6,7 +6,7 @@ from ..gradient import PACK
 from . import reference
 from .reference import Descent, Jumps, Metric
 
-_CONSTANTS = "GRID", "MOST_SWEEPS", "SWEEP_PRECISION", "LEAST_STIFFNESS", "RELAXATION", "CAUTION", "LAG"
+_CONSTANTS = "GRID", "MAX_SWEEPS", "SWEEP_PRECISION", "MIN_STIFFNESS", "RELAXATION", "SAFETY_FACTOR", "LAG"
 SOURCE = Source(__file__, PACK=PACK, **{name: getattr(reference, name) for name in _CONSTANTS})
 assert reference.LARGEST_BLOCK <= THREADS, "a block of voters has a thread for each"
 

@@ -71,8 +71,8 @@ KERNEL(THREADS) set_stiffness(const double* ahead, const double* last_ahead, con
   const i64 count = outputs + voters;
   const double met = sum_in_order(0, count, [&](i64 i) { return move(i) * (gradient[own + i] - last_gradient[own + i]); });
   const double predicted = sum_in_order(0, count, [&](i64 i) { return work[own + i]; });
-  const double relaxed = greater(stiffness[fit] * RELAXATION, LEAST_STIFFNESS);
-  stiffness[fit] = predicted > 0 ? greater(relaxed, CAUTION * met / predicted) : relaxed;
+  const double relaxed = greater(stiffness[fit] * RELAXATION, MIN_STIFFNESS);
+  stiffness[fit] = predicted > 0 ? greater(relaxed, SAFETY_FACTOR * met / predicted) : relaxed;
 }
 
 // A block takes one block of voters for one fit, and a thread holds one voter's weight and slope.
@@ -99,7 +99,7 @@ KERNEL(THREADS, 1) sweep_blocks(const double* ahead, const double* stiffness, co
 
   const double enough = SWEEP_PRECISION * tolerance[fit] / stiffness[fit];
   int turn = 0;
-  for (int sweep = 0; sweep < MOST_SWEEPS; ++sweep) {
+  for (int sweep = 0; sweep < MAX_SWEEPS; ++sweep) {
     double largest = 0;
     for (i64 v = first; v < end; ++v, turn ^= 1) {
       const double curvature = gram[v * row + v - first];

@@ -1,6 +1,6 @@
 """F fits have n = K + m weights each: an intercept for each of K outputs, and then a weight for each of m voters.
 
-Tables are laid out as in `vote_pass`. Float sums run from the first term to the last, on every path.
+Tables are laid out as in `vote.gradient.reference`. Float sums run from the first term to the last, on every path.
 """
 
 from typing import NamedTuple
@@ -12,16 +12,16 @@ from ..gradient import PACK
 
 GRID = 2.0**40  # a table's jumps are multiples of one over this, so that their sums are exact
 LARGEST_BLOCK = 256  # voters
-MOST_SWEEPS = 32  # of coordinate descent over a block, in one step
+MAX_SWEEPS = 32  # of coordinate descent over a block, in one step
 SWEEP_PRECISION = 0.05  # the sweeps end once no slope changes by more than this share of the tolerance
-LEAST_STIFFNESS = 0.5
+MIN_STIFFNESS = 0.5
 RELAXATION = 0.9  # of the stiffness, in a step
-CAUTION = 1.5  # the stiffness is at least this many times what the last move met with
+SAFETY_FACTOR = 1.5  # the stiffness is at least this many times what the last move met with
 LAG = 0.5  # the momentum is age / (age + LAG)
 
 
 class Jumps(NamedTuple):
-    """What a unit of each weight does to the tables: it adds `sizes[j]` to cell `cells[j]` and to all higher codes."""
+    """The effect of a unit of each weight on the tables: it adds `sizes[j]` to `cells[j]` and all higher codes."""
 
     starts: Tensor  # int64 [n + 1]: the jumps of weight v are those from starts[v] to starts[v + 1]
     cells: Tensor  # int64: indices into the flattened [K, C, width]
@@ -50,7 +50,7 @@ class Descent(NamedTuple):
 
 
 def score_tables(weights: Tensor, jumps: Jumps, shape: tuple[int, int, int]) -> Tensor:
-    """The tables of the votes with these `weights [F, n]`, for `shape` = (K, C, width). Spare fits get zeros."""
+    """Return the tables of the votes with these `weights [F, n]`, for `shape` = (K, C, width). Spare fits get zeros."""
     padded = torch.nn.functional.pad(weights, (0, 0, 0, -len(weights) % PACK))
     rises = (padded[:, _owners(jumps.starts)] * jumps.sizes * GRID).round() / GRID
     cells = weights.new_zeros(len(padded), *shape)
@@ -59,7 +59,7 @@ def score_tables(weights: Tensor, jumps: Jumps, shape: tuple[int, int, int]) -> 
 
 
 def voter_gradients(sums: Tensor, jumps: Jumps, masses: Tensor) -> Tensor:
-    """The gradient `[F, n]` of the mean log loss, from a pass's `sums` and the fits' total row weights `[F]`."""
+    """Return the gradient `[F, n]` of the mean log loss, from a pass's `sums` and the fits' total row weights `[F]`."""
     by_fit = sums.movedim(4, 1).flatten(0, 1)[: len(masses)]
     from_code_on = by_fit.flip(3).cumsum(3).flip(3).flatten(1)
     gradient = masses.new_zeros(len(masses), len(jumps.starts) - 1)
@@ -84,8 +84,10 @@ def proximal_step(
     shifts = move[:, :outputs] + _sum(move[:, None, outputs:] * metric.means.T)
     bends = _times_gram(move[:, outputs:], metric)
     predicted = _sum(torch.cat([shifts * shifts * metric.totals, move[:, outputs:] * bends], 1))
-    stiffness = (descent.stiffness * RELAXATION).clamp(min=LEAST_STIFFNESS)
-    stiffness = torch.where(predicted > 0, torch.maximum(stiffness, CAUTION * met / predicted), stiffness)
+    stiffness = (descent.stiffness * RELAXATION).clamp(min=MIN_STIFFNESS)
+    stiffness = torch.where(
+        predicted > 0, torch.maximum(stiffness, SAFETY_FACTOR * met / predicted), stiffness
+    )
 
     # Each block minimises its own quadratic model. The intercepts then make up for the change in the mean scores.
     slopes = gradient[:, outputs:] + penalties
@@ -121,7 +123,7 @@ def _block_minima(ahead: Tensor, slopes: Tensor, metric: Metric, enough: Tensor)
     weights = start[:, members]
     slopes = (slopes + _times_gram(start - ahead, metric))[:, members]
     sweeping = torch.ones_like(weights[..., 0], dtype=torch.bool)  # [F, blocks]
-    for _ in range(MOST_SWEEPS):
+    for _ in range(MAX_SWEEPS):
         largest = torch.zeros_like(weights[..., 0])
         for position in range(members.shape[1]):
             row = metric.gram[members[:, position]]
@@ -144,7 +146,7 @@ def _times_gram(values: Tensor, metric: Metric) -> Tensor:
 
 
 def _members(metric: Metric) -> tuple[Tensor, Tensor]:
-    """Each block's voters `[blocks, B]`, padded with voter 0, and a mask of those that are not padding."""
+    """Return each block's voters `[blocks, B]`, padded with voter 0, and a mask of those that are not padding."""
     members = metric.blocks[:-1, None] + torch.arange(metric.gram.shape[1], device=metric.blocks.device)
     inside = members < metric.blocks[1:, None]
     return members * inside, inside

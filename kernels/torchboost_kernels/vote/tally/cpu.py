@@ -12,9 +12,9 @@ _SLAB = 2048
 
 @jit
 def _tally_two(labels: ndarray, weights: ndarray, totals: ndarray, start: int, stop: int) -> None:
-    everyone = 0.0
+    total_weight = 0.0
     for voter in range(len(weights)):
-        everyone += weights[voter]
+        total_weight += weights[voter]
     for first in range(start, stop, _SLAB):
         ones = totals[1, first : min(first + _SLAB, stop)]
         for voter in range(len(weights)):
@@ -24,7 +24,7 @@ def _tally_two(labels: ndarray, weights: ndarray, totals: ndarray, start: int, s
                 ones[i] += weight * given[i]
         zeros = totals[0, first:]
         for i in range(len(ones)):
-            zeros[i] = everyone - ones[i]
+            zeros[i] = total_weight - ones[i]
 
 
 @jit

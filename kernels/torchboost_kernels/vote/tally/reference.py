@@ -6,7 +6,7 @@ _ENTRIES = 2**22  # converted to 64 bits at a time
 
 
 def tally(labels: Tensor, weights: Tensor, classes: int) -> Tensor:
-    """The float64 `[k, N]` total of the float64 `weights [m]` of the voters that give each label.
+    """Return the float64 `[k, N]` total of the float64 `weights [m]` of the voters that give each label.
 
     The weights are multiples of one power of two, and their magnitudes add up to under 2**53 of it. Every
     sum is then exact, in any order.
