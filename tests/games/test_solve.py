@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import torchboost as tb
 from tests.helpers import cancer, close, lp_value, random_costs
-from torchboost.games import careful, first_order
+from torchboost.games import fallback, first_order
 from torchboost_kernels import dispatch
 
 
@@ -67,8 +67,8 @@ def test_a_batch_member_is_the_game_alone(set_threads):
     assert tb.solve_game(games[:0]).row.shape == (0, 20_000, 9)
 
 
-@pytest.mark.parametrize("solver", [careful.in_integers, careful.by_highs])
-def test_the_careful_solvers_close_the_gap(solver):
+@pytest.mark.parametrize("solver", [fallback.in_integers, fallback.by_highs])
+def test_the_fallback_solvers_close_the_gap(solver):
     for game in torch.rand(20, 6, 8, dtype=torch.float64).mul(3).round() / 3:
         row, column = solver(game)
         assert gap_of(game, row / row.sum(), column / column.sum()) < 1e-12

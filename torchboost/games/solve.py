@@ -15,7 +15,7 @@ from torchboost_kernels.games.steepest import steepest_simplex
 from ..runtime import memory
 from ..runtime.inputs import ArrayLike, as_tensor, first_true, member, require_number
 from ..runtime.tracing import is_transformed
-from . import careful, first_order
+from . import fallback, first_order
 
 SMALL_TOLERANCE = 1e-8
 LARGE_TOLERANCE = 1e-6
@@ -185,7 +185,7 @@ def _methods(games: Tensor, tolerance: float) -> Iterator[Callable[[Tensor], Sol
             # Near-ties tempt the first pass into tiny pivots. A wider ratio test steps over them.
             yield lambda games: Solved(*simplex(games, 1e-11, tolerance / 5))
             yield lambda games: Solved(*simplex(games, 1e-7, tolerance / 10))
-    yield _one_by_one(careful.in_integers if m * n <= 4096 else careful.by_highs)
+    yield _one_by_one(fallback.in_integers if m * n <= 4096 else fallback.by_highs)
 
 
 def _methods_for_huge_games(games: Tensor, tolerance: float) -> Iterator[Callable[[Tensor], Solved]]:
