@@ -42,7 +42,8 @@ class Hedge:
         device: torch.device | str | None = None,
     ) -> None:
         n = require_integer(n, "n", 1)
-        batch = _batch(batch_shape)
+        sizes = batch_shape if isinstance(batch_shape, Iterable) else [batch_shape]
+        batch = tuple(require_integer(size, "a size in batch_shape", 0) for size in sizes)
         shares = _shares(prior, batch, n)
         total = shares.sum(-1, keepdim=True)
         learners = Learners(
@@ -76,7 +77,8 @@ class Hedge:
                 f"losses has shape {list(given.shape)}; expected {list(shape)}, one for each expert. For a sequence "
                 "of rounds, use play"
             )
-        if not suffer(self._placed_with(given, 1), self._plain(given), None):
+        moved = self._on_device(given, 1)
+        if not suffer(self._learners, moved, None):
             _require_finite(given, 1)
 
     def play(self, losses: ArrayLike) -> Tensor:
@@ -92,9 +94,9 @@ class Hedge:
             raise ValueError(
                 f"losses has shape {list(given.shape)}; expected [rounds, {', '.join(map(str, shape))}]"
             )
-        learners = self._placed_with(given, given.ndim)
-        played = learners.weights.new_empty(len(given), *shape)
-        if not suffer(learners, self._plain(given), played):
+        moved = self._on_device(given, given.ndim)
+        played = self._learners.weights.new_empty(len(given), *shape)
+        if not suffer(self._learners, moved, played):
             _require_finite(given, given.ndim)
         return played
 
@@ -130,13 +132,10 @@ class Hedge:
 
         self._learners = nested.mapped(own, learners)
 
-    def _placed_with(self, losses: Tensor, dimensions: int) -> Learners:
+    def _on_device(self, losses: Tensor, dimensions: int) -> Tensor:
         if not self._placed:
             _require_finite(losses, dimensions)
             self.to(losses.device)
-        return self._learners
-
-    def _plain(self, losses: Tensor) -> Tensor:
         device = self._learners.behind.device
         return (losses if losses.device == device else losses.to(device)).resolve_neg().contiguous()
 
@@ -164,11 +163,6 @@ class Hedge:
         rates = self._learners.eta.unique().tolist()
         eta = (rates[0] or None) if len(rates) == 1 else "by member"
         return f"Hedge(n={n}, batch_shape={tuple(batch)}, eta={eta})"
-
-
-def _batch(batch_shape: int | Sequence[int]) -> tuple[int, ...]:
-    sizes = batch_shape if isinstance(batch_shape, Iterable) else [batch_shape]
-    return tuple(require_integer(size, "a size in batch_shape", 0) for size in sizes)
 
 
 def _shares(prior: ArrayLike | None, batch: tuple[int, ...], n: int) -> Tensor:

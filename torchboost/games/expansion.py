@@ -72,44 +72,37 @@ def value_of(games: Tensor, solution: GameSolution, secured: bool) -> Tensor:
     return ordered_sum(games * solution.column[..., None, :]).amin(-1) if secured else solution.value
 
 
-def of(games: Tensor, secured: bool) -> Expansion:
-    """For float64 `games [..., m, n]`."""
-    solution = _exact_solution(games)
+def expand(games: Tensor, secured: bool) -> Expansion:
+    """Solve float64 `games [..., m, n]` exactly, and expand their values around the solutions."""
     *batch, m, n = games.shape
-    size = min(m, n)
-    row_weights, rows = solution.row.topk(size)
-    column_weights, columns = solution.column.topk(size)
-    inner = games.take_along_dim(rows[..., None], -2).take_along_dim(columns[..., None, :], -1)
-    scale = (games.amax((-2, -1)) - games.amin((-2, -1))).clamp(1e-300, 1e300)
-    centred = (inner - solution.value[..., None, None]) / scale[..., None, None]
-    flat = math.prod(batch), size
-    inverse = _inverse(
-        centred.reshape(*flat, size), *_in_use(row_weights.view(flat), column_weights.view(flat))
-    )
-    value = value_of(games, solution, secured)
-    return Expansion(value, solution.row, solution.column, rows, columns, inverse.reshape(inner.shape), scale)
-
-
-def _exact_solution(games: Tensor) -> GameSolution:
-    """Strategies that are only near the optimum may use other rows and columns, and so give another curvature."""
-    m, n = games.shape[-2:]
-    try:
-        return solve_game(games, tol=min(_GAP_FOR_AN_ENTRY * m * n, _WIDEST_GAP))
+    try:  # strategies that are only near the optimum may use other rows and columns, and give another curvature
+        solution = solve_game(games, tol=min(_GAP_FOR_AN_ENTRY * m * n, _WIDEST_GAP))
     except ArithmeticError as error:
         raise ArithmeticError(
             "a game could not be solved exactly, which second derivatives, torch.func and torch.compile need; "
             "plain autograd still gives its gradient"
         ) from error
 
+    size = min(m, n)
+    row_weights, rows = solution.row.topk(size)
+    column_weights, columns = solution.column.topk(size)
+    inner = games.take_along_dim(rows[..., None], -2).take_along_dim(columns[..., None, :], -1)
+    scale = (games.amax((-2, -1)) - games.amin((-2, -1))).clamp(1e-300, 1e300)
+    centred = (inner - solution.value[..., None, None]) / scale[..., None, None]
 
-def _in_use(row: Tensor, column: Tensor) -> tuple[Tensor, Tensor]:
-    """Away from a kink both players use as many strategies. Tiny weights count only where they keep it so."""
+    # Away from a kink both players use as many strategies. Tiny weights count only where they keep it so.
+    flat = math.prod(batch), size
+    row = row_weights.view(flat)
+    column = column_weights.view(flat)
     is_square = (row > _LEAST_IN_USE).sum(1, keepdim=True) == (column > _LEAST_IN_USE).sum(1, keepdim=True)
     least = torch.where(is_square, _LEAST_IN_USE, _SURELY_IN_USE)
-    return row > least, column > least
+    inverse = _bordered_inverse(centred.reshape(*flat, size), row > least, column > least)
+
+    value = value_of(games, solution, secured)
+    return Expansion(value, solution.row, solution.column, rows, columns, inverse.reshape(inner.shape), scale)
 
 
-def _inverse(games: Tensor, rows_in_use: Tensor, columns_in_use: Tensor) -> Tensor:
+def _bordered_inverse(games: Tensor, rows_in_use: Tensor, columns_in_use: Tensor) -> Tensor:
     """At a kink the system is singular and there is no second derivative. It then gives that of the least change."""
     count, size, _ = games.shape
     in_use = rows_in_use[:, :, None] & columns_in_use[:, None]

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from numpy import ndarray
 from torch import Tensor
 
 
@@ -10,13 +9,11 @@ def in_integers(game: Tensor) -> tuple[Tensor, Tensor]:
     """The simplex method with no rounding at all: fraction-free pivots on Python's integers.
 
     As in the simplex kernel, the tableau has a row for each nonbasic variable and a column for each basic one.
-    Its last row holds their values, and its last column the prices. Every entry is over one common `divisor`.
+    Its last row holds their values, and its last column the reduced costs. Every entry is over one `divisor`.
     """
     m, n = game.shape
     tableau = np.ones((m + 1, n + 1), dtype=object)
-    tableau[:m, :n] = (
-        (game * 2**60).long() + 2**60
-    ).tolist()  # shifted into [1, 2], so that its value is positive
+    tableau[:m, :n] = ((game * 2**60).long() + 2**60).tolist()  # in [1, 2], so that the value is positive
     tableau[:m, n] = -1
     tableau[m, n] = 0
     nonbasic = list(range(m))
@@ -28,40 +25,29 @@ def in_integers(game: Tensor) -> tuple[Tensor, Tensor]:
             entering = min(improving, key=tableau[:, n].__getitem__)
         else:  # and Bland's cannot cycle
             entering = min(improving, key=nonbasic.__getitem__)
-        leaving = _first_to_reach_zero(tableau[m], tableau[entering], basic)
-        pivot = tableau[entering, leaving]
-        tableau = _pivoted(tableau, entering, leaving, divisor)
-        divisor = pivot
+
+        # The ratio test. Ties go to the lowest variable, as Bland's rule needs.
+        row = tableau[entering]
+        leaving, *others = sorted((j for j in range(n) if row[j] > 0), key=basic.__getitem__)
+        for j in others:
+            if tableau[m, j] * row[leaving] < tableau[m, leaving] * row[j]:
+                leaving = j
+
+        column = tableau[:, leaving]
+        tableau = (tableau * row[leaving] - np.outer(column, row)) // divisor  # which leaves no remainder
+        tableau[:, leaving] = column
+        tableau[entering] = -row
+        tableau[entering, leaving] = divisor
+        divisor = row[leaving]
         nonbasic[entering], basic[leaving] = basic[leaving], nonbasic[entering]
         pivots += 1
 
-    # The first m variables are the row player's weights. The prices of the others are the column player's.
+    # The first m variables are the row player's weights. The duals of the others are the column player's.
     values = np.zeros(m + n)
     values[basic] = tableau[m, :n] / divisor
-    prices = np.zeros(m + n)
-    prices[nonbasic] = tableau[:m, n] / divisor
-    return game.new_tensor(values[:m]), game.new_tensor(prices[m:])
-
-
-def _first_to_reach_zero(values: ndarray, rates: ndarray, basic: list[int]) -> int:
-    """The ratio test: the column of least value over rate. Ties go to the lowest variable, as Bland's rule needs."""
-    falling = [j for j in range(len(basic)) if rates[j] > 0]
-    first, *others = sorted(falling, key=basic.__getitem__)
-    for j in others:
-        if values[j] * rates[first] < values[first] * rates[j]:
-            first = j
-    return first
-
-
-def _pivoted(tableau: ndarray, entering: int, leaving: int, divisor: int) -> ndarray:
-    """The tableau with the two variables exchanged, over the pivot as its new divisor."""
-    row = tableau[entering]
-    column = tableau[:, leaving]
-    result = (tableau * row[leaving] - np.outer(column, row)) // divisor  # which leaves no remainder
-    result[:, leaving] = column
-    result[entering] = -row
-    result[entering, leaving] = divisor
-    return result
+    duals = np.zeros(m + n)
+    duals[nonbasic] = tableau[:m, n] / divisor
+    return game.new_tensor(values[:m]), game.new_tensor(duals[m:])
 
 
 def by_highs(game: Tensor) -> tuple[Tensor, Tensor]:

@@ -72,7 +72,7 @@ class _Value(_Solved):
         games, row, column = context.saved_tensors
         slope = row[..., :, None] * column[..., None, :]
         if torch.is_grad_enabled():  # the gradient will be differentiated in its turn
-            value = expansion.of(games.detach(), secured=False).at(games)
+            value = expansion.expand(games.detach(), secured=False).at(games)
             (slope,) = torch.autograd.grad(value.sum(), games, create_graph=True)
         return gradient[..., None, None] * slope, None, None, None
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.library import custom_op
 
 from ..runtime.inputs import require_non_negative
-from . import expansion, ladder, smooth
+from . import expansion, smooth
 
 
 def _batched(operator: Any) -> Callable[..., Any]:
@@ -41,7 +41,7 @@ def expand_games(
     games: Tensor, secured: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
     value, row, column, rows, columns, inverse, scale = (
-        part.contiguous().clone() for part in expansion.of(games, secured)
+        part.contiguous().clone() for part in expansion.expand(games, secured)
     )
     return value, row, column, rows, columns, inverse, scale
 
@@ -126,16 +126,18 @@ def refusing_cold_derivatives(logits: Tensor) -> Tensor:
     return logits + _ColdCheck.apply(logits)
 
 
-@custom_op("torchboost::rung_numbers", mutates_args=())
-def rung_numbers(counts: Tensor) -> Tensor:
-    return ladder.rung_numbers(counts)
+@custom_op("torchboost::level_indices", mutates_args=())
+def level_indices(counts: Tensor) -> Tensor:
+    return torch.arange(int(counts.max()), device=counts.device)
 
 
-@rung_numbers.register_fake
+@level_indices.register_fake
 def _(counts: Tensor) -> Tensor:
     return counts.new_empty(torch.library.get_ctx().new_dynamic_size(min=1))
 
 
-rung_numbers.register_vmap(lambda info, places, counts: (rung_numbers(counts), None))  # one length serves all
+level_indices.register_vmap(
+    lambda info, places, counts: (level_indices(counts), None)
+)  # one length serves all
 for _operator in expand_games, smooth_strategies, zeros_if_non_negative, zeros_if_warm:
     _operator.register_vmap(_batched(_operator))

@@ -3,6 +3,9 @@
 Here *logits* are games over their temperature, and p and q are the strategies. S(p) is the slope of a softmax at p.
 """
 
+import functools
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,7 +13,6 @@ from torch import Tensor
 from torchboost_kernels.games.smooth import smooth_strategies
 
 from ..runtime.inputs import first_true, member, refuse_entries
-from . import cone
 from .expansion import inverse_of
 
 _WHOLE_SIDE = 100  # strategies
@@ -18,6 +20,7 @@ _POLISHING_STEPS = 40  # a tiny weight settles slowly, and in a game with ties t
 # Temperatures, over the game's range, below which rounding can spoil a derivative. Games with ties fail first.
 _COLDEST = 1e-7
 _COLDEST_OBLONG = 1e-6
+_CLARABEL = {"solve_method": "Clarabel", "tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
 
 
 def strategies(games: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
@@ -113,7 +116,11 @@ def _times(matrix: Tensor, vector: Tensor) -> Tensor:
 def _by_a_cone_program(logits: Tensor, where: str) -> tuple[Tensor, Tensor]:
     failure = ArithmeticError(f"the smooth equilibrium{where} was not found; raise the temperature")
     try:
-        p, q = (part[0].to(logits.device) for part in cone.strategies(logits[None].cpu()))
+        # Each player has a program of its own, since the softmax of the other would magnify the solver's error.
+        p, q = (
+            _row_program(*game.shape)(game[None].cpu(), solver_args=dict(_CLARABEL))[0][0].to(logits.device)
+            for game in (logits, -logits.mT)
+        )
     except Exception as error:  # its solvers have no base class for their errors
         raise failure from error
     for _ in range(_POLISHING_STEPS):
@@ -122,3 +129,16 @@ def _by_a_cone_program(logits: Tensor, where: str) -> tuple[Tensor, Tensor]:
     if not (p - before).abs().max() <= 1e-8:  # so that NaN fails too
         raise failure
     return p.clamp(min=0), q.clamp(min=0)
+
+
+@functools.lru_cache(maxsize=32)
+def _row_program(m: int, n: int) -> Any:
+    import cvxpy as cp
+    from cvxpylayers.torch import CvxpyLayer
+
+    logits = cp.Parameter((m, n))
+    row = cp.Variable(m)
+    smooth_worst_case = cp.log_sum_exp(row @ logits)
+    entropy = cp.sum(cp.entr(row))
+    problem = cp.Problem(cp.Minimize(smooth_worst_case - entropy), [cp.sum(row) == 1])
+    return CvxpyLayer(problem, parameters=[logits], variables=[row])

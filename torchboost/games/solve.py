@@ -177,7 +177,13 @@ def _methods(games: Tensor, tolerance: float) -> Iterator[Callable[[Tensor], Sol
         yield lambda games: Solved(*two_by_two(games))
     else:
         if m * n > _MOST_FOR_A_TABLEAU and min(m, n) > _NARROW:
-            yield from _methods_for_huge_games(games, tolerance)
+            # The first-order method is the quicker on random games, and far the slower where strategies are alike.
+            if _TABLEAU_BYTES * m * n > memory.budget(None, torch.device("cpu")):
+                yield _one_by_one(lambda game: first_order.strategies(game, tolerance))
+            else:
+                max_steps = min(m, n) * (_STEPS_ON_THE_CPU if games.is_cpu else _STEPS_ON_A_GPU)
+                yield _one_by_one(lambda game: first_order.strategies(game, tolerance, max_steps))
+                yield _by_the_steepest_edge
         elif _is_large(m, n) or (games.is_cpu and m * n >= _FEWEST_FOR_STEEPEST):
             yield _by_the_steepest_edge
         if not _is_large(m, n):
@@ -186,17 +192,6 @@ def _methods(games: Tensor, tolerance: float) -> Iterator[Callable[[Tensor], Sol
             yield lambda games: Solved(*simplex(games, 1e-11, tolerance / 5))
             yield lambda games: Solved(*simplex(games, 1e-7, tolerance / 10))
     yield _one_by_one(fallback.in_integers if m * n <= 4096 else fallback.by_highs)
-
-
-def _methods_for_huge_games(games: Tensor, tolerance: float) -> Iterator[Callable[[Tensor], Solved]]:
-    """The first-order method is the quicker on random games, and far the slower where many strategies are alike."""
-    _, m, n = games.shape
-    if _TABLEAU_BYTES * m * n > memory.budget(None, torch.device("cpu")):
-        yield _one_by_one(lambda game: first_order.strategies(game, tolerance))
-        return
-    most_steps = min(m, n) * (_STEPS_ON_THE_CPU if games.is_cpu else _STEPS_ON_A_GPU)
-    yield _one_by_one(lambda game: first_order.strategies(game, tolerance, most_steps))
-    yield _by_the_steepest_edge
 
 
 def _by_the_steepest_edge(games: Tensor) -> Solved:

@@ -12,9 +12,9 @@ from ..runtime.inputs import ArrayLike, as_float64, require_integer, require_non
 from ..runtime.tracing import is_traced
 from .costs import as_differentiable_costs
 from .gradients import values
-from .ladder import SAME, levels_of
 from .solve import solve_game
 
+SAME = 1e-10  # values this close, as a share of the largest cost, are one level
 MAX_LABELS = 20
 MAX_VALUES = 2**27
 _CHUNK = 2**23  # entries of costs at a time, which bounds the scratch memory
@@ -33,7 +33,14 @@ class Thresholds:
 
     def floor(self, z: ArrayLike) -> Tensor:
         """The level to which a learner of cost `z` can be boosted: the highest that is not above `z`."""
-        cost = _as_cost(z, self.levels)
+        if is_traced(z, self.levels):
+            from . import operators
+
+            cost = torch.as_tensor(z, dtype=torch.float64, device=self.levels.device).detach()
+            cost = cost + operators.zeros_if_non_negative(cost, "z", 0)
+        else:
+            cost = as_float64(z, "z", self.levels.device)
+            require_non_negative(cost, "z", 0)
         reached = self.levels <= cost[..., None] + SAME * self.levels[..., -1:]
         return torch.where(reached, self.levels, 0).amax(-1)
 
@@ -53,17 +60,6 @@ class Thresholds:
 torch.export.register_dataclass(Thresholds)  # so that `vmap` and `torch.func` can return one
 
 
-def _as_cost(z: ArrayLike, levels: Tensor) -> Tensor:
-    if not is_traced(z, levels):
-        cost = as_float64(z, "z", levels.device)
-        require_non_negative(cost, "z", 0)
-        return cost
-    from . import operators
-
-    cost = torch.as_tensor(z, dtype=torch.float64, device=levels.device).detach()
-    return cost + operators.zeros_if_non_negative(cost, "z", 0)
-
-
 def thresholds(costs: ArrayLike, *, subsets: Iterable[Iterable[int]] | None = None) -> Thresholds:
     """V_J for every set J of labels, and their ladder, for `costs [..., k, k]` with k up to 20.
 
@@ -80,30 +76,40 @@ def thresholds(costs: ArrayLike, *, subsets: Iterable[Iterable[int]] | None = No
     classes = operator.index(matrices.shape[-1])  # so that a compiler does not make it a symbol
     if subsets is None:
         _require_small_ladders(matrices)
-        lots, order = _every_subset(classes)
+        groups, order = _every_subset(classes)
     else:
-        lots, order = _by_size(_chosen_subsets(subsets, classes))
+        groups, order = _chosen_subsets(subsets, classes)
     found = [matrices[..., 0, :1] * 0]  # for the empty set
-    for labels in lots:  # the games of sets of one size make a batch
-        found += [
-            _values_on(matrices, chunk)
-            for chunk in labels.to(matrices.device).split(_sets_at_a_time(matrices))
-        ]
+    for labels in groups:  # the games of sets of one size make a batch
+        found += _values_on(matrices, labels.to(matrices.device))
     every_value = torch.cat(found, -1)[..., order.to(matrices.device)]
-    scale = matrices.detach().amax((-2, -1))
-    if not is_traced(matrices):
-        return Thresholds(every_value, levels_of(every_value, scale))
-    from . import operators
+    return Thresholds(every_value, _levels(every_value, matrices))
 
-    return Thresholds(every_value, levels_of(every_value, scale, operators.rung_numbers))
+
+def _levels(set_values: Tensor, costs: Tensor) -> Tensor:
+    """Return 0 and the distinct values, ascending. A run of nearly equal values stands as its least."""
+    scale = costs.detach().amax((-2, -1))
+    ascending = torch.nn.functional.pad(set_values, (1, 0)).sort(dim=-1, stable=True).values
+    steps_up = ascending.detach().diff() > SAME * scale[..., None]
+    is_repeat = torch.nn.functional.pad(1 - steps_up.long(), (1, 0))
+    firsts = is_repeat.argsort(dim=-1, stable=True)
+    counts = 1 + steps_up.sum(-1, keepdim=True)
+    if is_traced(costs):
+        from . import operators
+
+        indices = operators.level_indices(counts)
+    else:
+        indices = torch.arange(int(counts.max()), device=counts.device)
+    return ascending.gather(
+        -1, firsts.gather(-1, torch.minimum(indices, counts - 1))
+    )  # repeats a short ladder's top
 
 
 def pair_thresholds(costs: Tensor) -> tuple[Tensor, Tensor]:
     """V_J `[..., pairs]` for every pair of labels, and the pairs `[pairs, 2]`."""
     classes = costs.shape[-1]
     pairs = torch.triu_indices(classes, classes, 1, device=costs.device).T
-    values = [_values_on(costs, chunk) for chunk in pairs.split(_sets_at_a_time(costs))]
-    return torch.cat(values, -1), pairs
+    return torch.cat(_values_on(costs, pairs), -1), pairs
 
 
 def best_dice(costs: Tensor, lists: Tensor) -> Tensor:
@@ -112,14 +118,11 @@ def best_dice(costs: Tensor, lists: Tensor) -> Tensor:
     return solve_game(costs * distinct[:, None]).row[position]
 
 
-def _sets_at_a_time(costs: Tensor) -> int:
-    return max(1, _CHUNK // costs.numel())
-
-
-def _values_on(costs: Tensor, labels: Tensor) -> Tensor:
-    """V_J `[..., S]` for the sets `labels [S, size]`."""
-    games = costs[..., labels.long()].transpose(-3, -2)  # [..., set, predicted, true]
-    return values(games, secured=True)
+def _values_on(costs: Tensor, labels: Tensor) -> list[Tensor]:
+    """Return V_J for the sets `labels [S, size]`, in chunks `[..., sets]`."""
+    chunks = labels.split(max(1, _CHUNK // costs.numel()))
+    # The games lie as [..., set, predicted, true].
+    return [values(costs[..., chunk.long()].transpose(-3, -2), secured=True) for chunk in chunks]
 
 
 def _require_small_ladders(costs: Tensor) -> None:
@@ -141,26 +144,18 @@ def _every_subset(classes: int) -> tuple[list[Tensor], Tensor]:
     masks = torch.arange(2**classes, dtype=torch.int32)[:, None]
     is_absent = 1 - ((masks >> torch.arange(classes, dtype=torch.int32)) & 1).byte()
     by_size = (classes - is_absent.sum(1)).argsort(stable=True)
-    _, *lots = by_size.split([math.comb(classes, size) for size in range(classes + 1)])
-    labels = [is_absent[lot].argsort(dim=1, stable=True)[:, :size].byte() for size, lot in enumerate(lots, 1)]
+    _, *groups = by_size.split([math.comb(classes, size) for size in range(classes + 1)])
+    labels = [
+        is_absent[group].argsort(dim=1, stable=True)[:, :size].byte() for size, group in enumerate(groups, 1)
+    ]
     return labels, by_size.argsort()
 
 
-def _by_size(sets: list[list[int]]) -> tuple[list[Tensor], Tensor]:
-    """The labels `[S, size]` of the sets of each size, and each set's place among them all. The empty set's is 0."""
-    lots = []
-    places = [0] * len(sets)
-    count = 0
-    for size in sorted({len(labels) for labels in sets} - {0}):
-        chosen = [position for position, labels in enumerate(sets) if len(labels) == size]
-        lots.append(torch.tensor([sets[position] for position in chosen]))
-        for position in chosen:
-            count += 1
-            places[position] = count
-    return lots, torch.tensor(places, dtype=torch.int64)
+def _chosen_subsets(subsets: Iterable[Iterable[int]], classes: int) -> tuple[list[Tensor], Tensor]:
+    """Return the labels `[S, size]` of the sets of each size, and each set's index among them, counted from 1.
 
-
-def _chosen_subsets(subsets: Iterable[Iterable[int]], classes: int) -> list[list[int]]:
+    The empty set has the index 0.
+    """
     sets = []
     for position, labels in enumerate(subsets):
         if not isinstance(labels, Iterable):
@@ -168,4 +163,14 @@ def _chosen_subsets(subsets: Iterable[Iterable[int]], classes: int) -> list[list
         listed = labels.tolist() if isinstance(labels, Tensor) else labels
         name = f"a label in subsets[{position}]"
         sets.append(sorted({require_integer(label, name, 0, classes - 1) for label in listed}))
-    return sets
+
+    groups = []
+    indices = [0] * len(sets)
+    count = 0
+    for size in sorted({len(members) for members in sets} - {0}):
+        chosen = [position for position, members in enumerate(sets) if len(members) == size]
+        groups.append(torch.tensor([sets[position] for position in chosen]))
+        for position in chosen:
+            count += 1
+            indices[position] = count
+    return groups, torch.tensor(indices, dtype=torch.int64)
