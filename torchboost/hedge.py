@@ -13,11 +13,11 @@ from torchboost_kernels.hedge.experts import Learners, suffer
 
 from .runtime.inputs import ArrayLike, as_float64, as_tensor, refuse_entries, require_integer, require_number
 
-_LEAST_SHARE = 1e-290  # of a prior; a smaller one could overflow the ratio of the total to it
+_MIN_SHARE = 1e-290  # of a prior; a smaller one could overflow the ratio of the total to it
 
 
 class Hedge:
-    """A batch of learners, each spreading its weight over `n` experts.
+    """Online learning with exponential weights: a batch of learners, each spreading its weight over `n` experts.
 
     The weights are proportional to prior * exp(-eta * cumulative loss). With `eta=None` the rate is AdaHedge's,
     which needs neither a horizon nor the scale of the losses. `eta` may be `[...]`, and the positive `prior` is
@@ -44,7 +44,7 @@ class Hedge:
         n = require_integer(n, "n", 1)
         sizes = batch_shape if isinstance(batch_shape, Iterable) else [batch_shape]
         batch = tuple(require_integer(size, "a size in batch_shape", 0) for size in sizes)
-        shares = _shares(prior, batch, n)
+        shares = _scaled_prior(prior, batch, n)
         total = shares.sum(-1, keepdim=True)
         learners = Learners(
             behind=torch.zeros(*batch, n, dtype=torch.float64),
@@ -60,16 +60,32 @@ class Hedge:
 
     @property
     def weights(self) -> Tensor:
-        """The distribution `[..., n]` to play next."""
+        """The float64 distribution `[..., n]` to play next.
+
+        >>> Hedge(2, prior=[3, 1]).weights
+        tensor([0.7500, 0.2500], dtype=torch.float64)
+        """
         return self._learners.weights.clone()
 
     @property
     def regret(self) -> Tensor:
-        """The expected loss so far, less that of the best expert, `[...]`."""
+        """The expected loss so far less that of the best expert, as float64 `[...]` in the units of the losses.
+
+        >>> hedge = Hedge(2)
+        >>> hedge.update([0, 1])
+        >>> float(hedge.regret)
+        0.5
+        """
         return self._learners.regret.clone()
 
     def update(self, losses: ArrayLike) -> None:
-        """Suffer `losses [..., n]`, of any sign and scale; one row may stand for the whole batch."""
+        """Play one round with `losses [..., n]`, of any sign and scale. One row `[n]` may serve the whole batch.
+
+        >>> hedge = Hedge(2, batch_shape=2, eta=[1.0, 2.0])
+        >>> hedge.update([0, 1])
+        >>> hedge.weights[:, 0]
+        tensor([0.7311, 0.8808], dtype=torch.float64)
+        """
         given = as_tensor(losses, "losses").double()
         shape = self._learners.behind.shape
         if given.shape != shape and given.shape != shape[-1:]:
@@ -82,7 +98,7 @@ class Hedge:
             _require_finite(given, 1)
 
     def play(self, losses: ArrayLike) -> Tensor:
-        """Suffer the rounds `losses [T, ..., n]` or `[T, n]` in turn, and return the weights `[T, ..., n]` played.
+        """Play the rounds `losses [T, ..., n]` or `[T, n]` in turn, and return the weights `[T, ..., n]` of each.
 
         >>> Hedge(2, eta=1.0, prior=[3, 1]).play([[1, 0], [1, 0]])
         tensor([[0.7500, 0.2500],
@@ -101,7 +117,11 @@ class Hedge:
         return played
 
     def to(self, device: torch.device | str) -> Self:
-        """Move the state to a device, in place. It stays float64."""
+        """Move the state to a device, in place, and return this `Hedge`. The state stays float64.
+
+        >>> Hedge(2).to("cpu").weights.device
+        device(type='cpu')
+        """
         if isinstance(device, torch.dtype):
             raise ValueError(f"a Hedge is always float64, so it cannot become {device}; to takes a device")
         self._adopt(self._learners, device)
@@ -109,11 +129,21 @@ class Hedge:
         return self
 
     def state_dict(self) -> dict[str, Tensor]:
-        """A copy of the whole state, with the prior and the rates, which `torch.save` can write."""
+        """Return a copy of the whole state, with the prior and the rates, which `torch.save` can write.
+
+        >>> Hedge(3, batch_shape=2).state_dict()["weights"].shape
+        torch.Size([2, 3])
+        """
         return {name: tensor.clone() for name, tensor in self._learners._asdict().items()}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        """Take over the state of a `Hedge` of the same `n` and `batch_shape`. It stays on its own device."""
+        """Load the state of a `Hedge` of the same `n` and `batch_shape`, onto this one's device.
+
+        >>> hedge = Hedge(2)
+        >>> hedge.load_state_dict(Hedge(2, prior=[3, 1]).state_dict())
+        >>> hedge.weights
+        tensor([0.7500, 0.2500], dtype=torch.float64)
+        """
         if set(state) != set(Learners._fields):
             raise ValueError(f"the state has the keys {sorted(state)}; expected {sorted(Learners._fields)}")
         given = Learners(*(as_float64(state[name], f"the state's {name}") for name in Learners._fields))
@@ -133,6 +163,7 @@ class Hedge:
         self._learners = nested.mapped(own, learners)
 
     def _on_device(self, losses: Tensor, dimensions: int) -> Tensor:
+        """Return the losses, contiguous, on the state's device. A state with no device yet moves to theirs."""
         if not self._placed:
             _require_finite(losses, dimensions)
             self.to(losses.device)
@@ -140,11 +171,11 @@ class Hedge:
         return (losses if losses.device == device else losses.to(device)).resolve_neg().contiguous()
 
     def __copy__(self) -> Self:
-        """The state is updated in place, so a copy needs its own."""
+        """Make a deep copy, since the state is updated in place."""
         return copy.deepcopy(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The learners are stored by name, so that a pickle does not depend on where their class lives."""
+        """Store the learners by field, so that a pickle does not depend on where their class lives."""
         return vars(self) | {"_learners": self._learners._asdict()}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
@@ -165,8 +196,8 @@ class Hedge:
         return f"Hedge(n={n}, batch_shape={tuple(batch)}, eta={eta})"
 
 
-def _shares(prior: ArrayLike | None, batch: tuple[int, ...], n: int) -> Tensor:
-    """The prior, over its largest entry."""
+def _scaled_prior(prior: ArrayLike | None, batch: tuple[int, ...], n: int) -> Tensor:
+    """Check the prior, and return it divided by its largest entry."""
     if prior is None:
         return torch.ones(n, dtype=torch.float64)
     given = as_float64(prior, "prior").cpu()
@@ -175,7 +206,7 @@ def _shares(prior: ArrayLike | None, batch: tuple[int, ...], n: int) -> Tensor:
     _require_positive(given, "prior", (*batch, n), 1)
     shares = given / given.amax(-1, keepdim=True)
     refuse_entries(
-        given, shares < _LEAST_SHARE, "prior", 1, f"it must be at least {_LEAST_SHARE} of the largest"
+        given, shares < _MIN_SHARE, "prior", 1, f"it must be at least {_LEAST_SHARE} of the largest"
     )
     return shares
 

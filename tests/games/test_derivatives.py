@@ -138,9 +138,11 @@ def test_losses_are_differentiable_in_the_weights_and_the_costs(kind, classes):
         "rules": lambda: tb.Rules(X, bins=2),
     }[kind]()
     q = torch.rand(12, dtype=torch.float64, requires_grad=True)
-    prices = torch.rand(2, classes, classes, dtype=torch.float64, requires_grad=True)
-    close(hypotheses.mistakes(y, prices).losses(q), hypotheses.mistakes(y, prices).dense() @ q)
-    assert gradcheck(lambda q, prices: hypotheses.mistakes(y, prices).losses(q), (q, prices), fast_mode=True)
+    matrices = torch.rand(2, classes, classes, dtype=torch.float64, requires_grad=True)
+    close(hypotheses.mistakes(y, matrices).losses(q), hypotheses.mistakes(y, matrices).dense() @ q)
+    assert gradcheck(
+        lambda q, matrices: hypotheses.mistakes(y, matrices).losses(q), (q, matrices), fast_mode=True
+    )
 
 
 def test_the_operators_pass_opcheck():
@@ -308,7 +310,7 @@ def test_a_game_with_ties_that_cvxpylayers_solves_has_even_its_tiny_weights_righ
 
 
 def test_the_second_derivative_is_exact_where_a_near_optimum_uses_other_strategies(monkeypatch):
-    monkeypatch.setattr(solve, "_MOST_FOR_A_TABLEAU", 0)
+    monkeypatch.setattr(solve, "_MAX_FOR_A_TABLEAU", 0)
     monkeypatch.setattr(solve, "_NARROW", 0)
     monkeypatch.setattr(solve, "SMALL_TOLERANCE", 0.01)
     generator = torch.Generator().manual_seed(0)

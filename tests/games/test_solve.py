@@ -75,7 +75,7 @@ def test_the_fallback_solvers_close_the_gap(solver):
 
 
 def test_huge_games_are_solved_by_the_first_order_method(monkeypatch):
-    monkeypatch.setattr("torchboost.games.solve._MOST_FOR_A_TABLEAU", 0)
+    monkeypatch.setattr("torchboost.games.solve._MAX_FOR_A_TABLEAU", 0)
     monkeypatch.setattr("torchboost.games.solve._NARROW", 0)
     monkeypatch.setattr("torchboost.runtime.memory.budget", lambda *_: 10**6)  # too little for a tableau
     game = torch.rand(330, 320, dtype=torch.float64)
@@ -86,7 +86,7 @@ def test_huge_games_are_solved_by_the_first_order_method(monkeypatch):
 
 
 def test_a_huge_game_of_similar_rules_soon_goes_to_the_simplex(monkeypatch):
-    monkeypatch.setattr("torchboost.games.solve._MOST_FOR_A_TABLEAU", 0)
+    monkeypatch.setattr("torchboost.games.solve._MAX_FOR_A_TABLEAU", 0)
     monkeypatch.setattr("torchboost.games.solve._NARROW", 0)
     gaps = []
     monkeypatch.setattr(first_order, "_gap", lambda *arguments: gaps.append(gap_of(*arguments)) or gaps[-1])
@@ -145,9 +145,9 @@ def test_smooth_strategies_solve_their_equations_and_pass_gradcheck(temperature)
 def test_the_worst_case_bayes_risk_is_the_value():
     costs = random_costs(3, 10)
     close(tb.worst_case_risk(costs), [lp_value(matrix) for matrix in costs], 1e-9)
-    chances = torch.distributions.Dirichlet(torch.ones(3).double()).sample((20_000,))
-    risks = (costs[torch.arange(10)[:, None], tb.bayes_decision(costs, chances)] * chances).sum(-1)
-    close(risks, (chances @ costs.mT).amin(-1))
+    distribution = torch.distributions.Dirichlet(torch.ones(3).double()).sample((20_000,))
+    risks = (costs[torch.arange(10)[:, None], tb.bayes_decision(costs, distribution)] * distribution).sum(-1)
+    close(risks, (distribution @ costs.mT).amin(-1))
     assert ((shortfall := tb.worst_case_risk(costs) - risks.amax(1)) >= 0).all()
     assert shortfall.max() < 0.01
 
@@ -166,7 +166,7 @@ def test_a_large_game_takes_the_steepest_edge_alone(shape, tied):
 def test_a_row_alone_is_decided_as_it_is_among_many_ties_included():
     costs = tb.binary_costs(fp=1, fn=4)
     positive = torch.arange(101, dtype=torch.float64) / 100
-    chances = torch.stack([1 - positive, positive], 1)
-    alone = [int(tb.bayes_decision(costs, row)) for row in chances]
-    assert alone == tb.bayes_decision(costs, chances).tolist()
+    distribution = torch.stack([1 - positive, positive], 1)
+    alone = [int(tb.bayes_decision(costs, row)) for row in distribution]
+    assert alone == tb.bayes_decision(costs, distribution).tolist()
     assert alone == [0] * 21 + [1] * 80

@@ -15,7 +15,11 @@ ROUNDING = 1e-12  # a point this close to the coins' boundary counts as on it
 
 
 class Zone(IntEnum):
-    """Where a guarantee lies. `coin_zone` returns these as int8 codes."""
+    """The region of the (FP, FN) plane in which a guarantee lies. `coin_zone` returns these as int8 codes.
+
+    >>> coin_zone([[0.25, 0.25], [0.1, 0.1]]) == Zone.COIN
+    tensor([ True, False])
+    """
 
     COIN = 0
     """A coin attains it, so it cannot be boosted."""
@@ -26,13 +30,21 @@ class Zone(IntEnum):
 
 
 class Scalarization(NamedTuple):
-    """The cost `alpha` of a false positive (a false negative costs 1 - alpha), and the edge under it."""
+    """The result of `best_scalarization`.
+
+    `alpha [...]` is the cost of a false positive, and a false negative costs 1 - alpha. `margin [...]` is how much less
+    the learner pays than the best coin under those costs.
+
+    >>> bool(best_scalarization([0.1, 0.1]).margin > 0)
+    True
+    """
 
     alpha: Tensor
     margin: Tensor
 
 
 def as_points(z: ArrayLike, name: str = "z") -> Tensor:
+    """Check pairs (FP, FN) of probabilities, and return them as float64 `[..., 2]`."""
     points = as_float64(z, name)
     if points.shape[-1:] != (2,):
         raise ValueError(
@@ -44,7 +56,7 @@ def as_points(z: ArrayLike, name: str = "z") -> Tensor:
 
 
 def coin_attainable(z: ArrayLike) -> Tensor:
-    """Whether, against each label distribution, some coin keeps within `z [..., 2]`.
+    """Return whether some coin keeps within the guarantee `z [..., 2]` on each label distribution, as bool `[...]`.
 
     >>> coin_attainable([[0.25, 0.25], [0.6, 0.01]])
     tensor([ True, False])
@@ -53,7 +65,7 @@ def coin_attainable(z: ArrayLike) -> Tensor:
 
 
 def coin_zone(z: ArrayLike) -> Tensor:
-    """The `Zone` of each guarantee in `z [..., 2]`.
+    """Return the `Zone` of each guarantee (FP, FN) in `z [..., 2]`, as int8 `[...]`.
 
     >>> Zone(int(coin_zone([0.6, 0.01])))
     <Zone.BOTH_BOUNDS: 1>
@@ -63,7 +75,9 @@ def coin_zone(z: ArrayLike) -> Tensor:
 
 
 def attaining_coin(z: ArrayLike, *, positives: ArrayLike) -> Tensor:
-    """The chance of predicting 1 that keeps within `z [..., 2]` when a share `positives` of labels is 1.
+    """Return the probability `[...]` of predicting 1 with which a coin keeps within `z [..., 2]`.
+
+    `positives [...]` is the share of the labels that are 1. A ValueError says if there is no such coin.
 
     >>> attaining_coin([0.25, 0.25], positives=0.5)
     tensor(0.5000, dtype=torch.float64)
@@ -76,14 +90,14 @@ def attaining_coin(z: ArrayLike, *, positives: ArrayLike) -> Tensor:
     shortfall = (least - most) * share * (1 - share)  # in the units of z, where ROUNDING applies
     if (index := first_true(shortfall > 2 * ROUNDING)) is not None:
         raise ValueError(
-            f"no coin attains z{member(index)} against these labels: FN needs a chance of at least "
+            f"no coin attains z{member(index)} against these labels: FN needs a probability of at least "
             f"{least[index]:.4g} of predicting 1, and FP at most {most[index]:.4g}"
         )
     return (least + most) / 2
 
 
 def best_scalarization(region: ArrayLike) -> Scalarization:
-    """The costs under which a learner that keeps within some point of `region [..., points, 2]` does best.
+    """Return the costs that most favour a learner that keeps within some point of `region [..., points, 2]`.
 
     The margin is alpha * (1 - alpha), which a coin pays, less the most that the learner pays. It is
     positive exactly when the region is boostable. A single point may be given as `[2]`.
@@ -98,8 +112,8 @@ def best_scalarization(region: ArrayLike) -> Scalarization:
     slope = fp - fn  # at each point, the learner pays fn + alpha * slope
     alpha = torch.full_like(fp[..., :1], 0.5)
     for bit in range(2, 54):  # the margin is concave, so bisect on its slope, down to float64's last bit
-        dearest = (fn + alpha * slope).argmax(-1, keepdim=True)
-        margin_slope = 1 - 2 * alpha - slope.gather(-1, dearest)
+        costliest = (fn + alpha * slope).argmax(-1, keepdim=True)
+        margin_slope = 1 - 2 * alpha - slope.gather(-1, costliest)
         alpha = alpha + margin_slope.sign() * 2.0**-bit
     margins = alpha * (1 - alpha) - fn - alpha * slope
     return Scalarization(alpha[..., 0], margins.amin(-1))

@@ -12,7 +12,7 @@ _TIE = 1e-14
 
 
 def binary_costs(fp: ArrayLike = 1.0, fn: ArrayLike = 1.0) -> Tensor:
-    """The float64 matrices `[..., 2, 2]` that charge `fp` for a false positive and `fn` for a false negative.
+    """Return float64 costs `[..., 2, 2]` of `fp` for a false positive and `fn` for a false negative.
 
     The two broadcast against each other, and gradients flow back to them.
 
@@ -20,8 +20,8 @@ def binary_costs(fp: ArrayLike = 1.0, fn: ArrayLike = 1.0) -> Tensor:
     tensor([[0., 5.],
             [1., 0.]], dtype=torch.float64)
     """
-    fp = _keeping_derivatives(fp, "fp")
-    fn = _keeping_derivatives(fn, "fn")
+    fp = _as_tensor_with_derivatives(fp, "fp")
+    fn = _as_tensor_with_derivatives(fn, "fn")
     if is_traced(fp, fn):
         from . import operators
 
@@ -32,32 +32,38 @@ def binary_costs(fp: ArrayLike = 1.0, fn: ArrayLike = 1.0) -> Tensor:
         require_non_negative(fn.detach().double(), "fn", 0)
     device = fn.device if fp.is_cpu else fp.device
     try:
-        alarm, miss = torch.broadcast_tensors(fp.to(device, torch.float64), fn.to(device, torch.float64))
+        false_positive, false_negative = torch.broadcast_tensors(
+            fp.to(device, torch.float64), fn.to(device, torch.float64)
+        )
     except RuntimeError:
         raise ValueError(
             f"fp has shape {list(fp.shape)} and fn {list(fn.shape)}; they must broadcast"
         ) from None
-    zero = torch.zeros_like(alarm)
-    return torch.stack([zero, miss, alarm, zero], -1).unflatten(-1, (2, 2))
+    zero = torch.zeros_like(false_positive)
+    return torch.stack([zero, false_negative, false_positive, zero], -1).unflatten(-1, (2, 2))
 
 
-def _keeping_derivatives(prices: ArrayLike, name: str) -> Tensor:
-    if isinstance(prices, float | int):
-        return torch.tensor(prices, dtype=torch.float64, device="cpu")
-    return prices if isinstance(prices, Tensor) else as_tensor(prices, name)
+def _as_tensor_with_derivatives(cost: ArrayLike, name: str) -> Tensor:
+    if isinstance(cost, float | int):
+        return torch.tensor(cost, dtype=torch.float64, device="cpu")
+    return cost if isinstance(cost, Tensor) else as_tensor(cost, name)
 
 
 def zero_one(classes: int, device: torch.device | None = None) -> Tensor:
+    """Return the float64 costs `[k, k]` under which every mistake costs 1."""
     return 1 - torch.eye(classes, dtype=torch.float64, device=device)
 
 
 def class_errors(classes: int, device: torch.device | None = None) -> Tensor:
-    """The objectives `[k, k, k]` of which the i-th counts the errors on class i. For two labels: FP, FN."""
+    """Return the objectives `[k, k, k]` of which the i-th counts the errors on class i.
+
+    For two labels they are FP and FN.
+    """
     return zero_one(classes, device) * torch.eye(classes, dtype=torch.float64, device=device)[:, None]
 
 
 def as_costs(costs: ArrayLike, name: str = "costs", device: torch.device | None = None) -> Tensor:
-    """Square, finite and non-negative matrices, as float64."""
+    """Check that costs `[..., k, k]` are square, finite and non-negative, and return them as float64."""
     matrices = as_float64(costs, name, device)
     _require_square(matrices, name)
     require_non_negative(matrices, name, 2)
@@ -65,7 +71,7 @@ def as_costs(costs: ArrayLike, name: str = "costs", device: torch.device | None 
 
 
 def as_differentiable_costs(costs: ArrayLike) -> Tensor:
-    """As `as_costs`, but a tensor keeps its derivatives, and may be traced."""
+    """Check costs as `as_costs` does, but keep a tensor's derivatives, and let it be traced."""
     if not isinstance(costs, Tensor):
         return as_costs(costs)
     if not is_traced(costs):
@@ -88,6 +94,7 @@ def _require_square(matrices: Tensor, name: str) -> None:
 
 
 def require_some_cost(matrices: Tensor) -> Tensor:
+    """Return costs `[..., k, k]` unchanged, or raise if one matrix is all zeros."""
     if (index := first_true(matrices.amax((-2, -1)) == 0)) is not None:
         raise ValueError(f"costs is all zeros{member(index)}; some mistake must cost something")
     return matrices
@@ -96,7 +103,7 @@ def require_some_cost(matrices: Tensor) -> Tensor:
 def as_objectives(
     objectives: ArrayLike, limits: ArrayLike, name: str, device: torch.device | None = None
 ) -> tuple[Tensor, Tensor]:
-    """Objectives `[r, k, k]` and their limits `[..., r]`, which the caller knows as `name`."""
+    """Check and return objectives `[r, k, k]` and their limits `[..., r]`, which errors call `name`."""
     matrices = as_costs(objectives, "objectives", device)
     if matrices.ndim != 3:
         raise ValueError(
@@ -111,34 +118,37 @@ def as_objectives(
     return matrices, bounds
 
 
-def priced(costs: Tensor, shares: Tensor) -> Tensor:
-    """`[..., n, i] = sum over j of costs[..., i, j] * shares[..., n, j]`, added in a fixed order."""
-    total = shares[..., :1] * costs[..., None, :, 0]
+def priced(costs: Tensor, probabilities: Tensor) -> Tensor:
+    """Return the expected cost `[..., n, k]` of each prediction under `probabilities [..., n, k]`.
+
+    The terms are added in a fixed order.
+    """
+    total = probabilities[..., :1] * costs[..., None, :, 0]
     for label in range(1, costs.shape[-1]):
-        total += shares[..., label, None] * costs[..., None, :, label]
+        total += probabilities[..., label, None] * costs[..., None, :, label]
     return total
 
 
-def cheapest_labels(costs: Tensor, chances: Tensor) -> Tensor:
-    """The Bayes rule, for checked arguments: the first label `[..., n]` of least expected cost."""
-    if costs.ndim == 2 and chances.shape == (1, 2) and chances.is_cpu:
-        return _cheapest_for_one_row(costs, chances)
-    expected = priced(costs.to(chances.device), chances)
+def cheapest_labels(costs: Tensor, distribution: Tensor) -> Tensor:
+    """Return the first label `[..., n]` of least expected cost (the Bayes rule), for checked arguments."""
+    if costs.ndim == 2 and distribution.shape == (1, 2) and distribution.is_cpu:
+        return _cheapest_for_one_row(costs, distribution)
+    expected = priced(costs.to(distribution.device), distribution)
     if costs.shape[-1] == 2:
         return expected.argmin(-1)
     least = expected.amin(-1, keepdim=True)  # the same terms, added in another order, may round differently
     return (expected <= least + _TIE * least.abs()).byte().argmax(-1)
 
 
-def _cheapest_for_one_row(costs: Tensor, chances: Tensor) -> Tensor:
-    """A server's case, for which plain floats are quicker than tensors, and round as float64 does."""
-    ((first, second),) = chances.tolist()
+def _cheapest_for_one_row(costs: Tensor, distribution: Tensor) -> Tensor:
+    """Decide one row of two labels in plain floats, which are quicker than tensors and round alike."""
+    ((first, second),) = distribution.tolist()
     expected = [first * if_first + second * if_second for if_first, if_second in costs.tolist()]
     return torch.from_numpy(np.array([expected.index(min(expected))]))
 
 
 def bayes_decision(costs: ArrayLike, probabilities: ArrayLike) -> Tensor:
-    """The label `[..., n]` of least expected cost, for `costs [..., k, k]` and `probabilities [n, k]`.
+    """Return the label `[..., n]` of least expected cost, for `costs [..., k, k]` and `probabilities [n, k]`.
 
     Ties go to the lowest label. A single distribution `[k]` gives `[...]`.
 
@@ -146,19 +156,20 @@ def bayes_decision(costs: ArrayLike, probabilities: ArrayLike) -> Tensor:
     tensor([[0],
             [1]])
     """
-    chances = as_float64(probabilities, "probabilities")
-    matrices = as_costs(costs, device=chances.device)
-    if chances.ndim not in (1, 2) or chances.shape[-1] != matrices.shape[-1]:
+    distribution = as_float64(probabilities, "probabilities")
+    matrices = as_costs(costs, device=distribution.device)
+    if distribution.ndim not in (1, 2) or distribution.shape[-1] != matrices.shape[-1]:
         raise ValueError(
             f"probabilities has shape {list(chances.shape)}; expected [n, {matrices.shape[-1]}] for these costs"
         )
-    require_non_negative(chances, "probabilities", 2)
-    decisions = cheapest_labels(matrices, torch.atleast_2d(chances))
-    return decisions if chances.ndim == 2 else decisions[..., 0]
+    require_non_negative(distribution, "probabilities", 2)
+    decisions = cheapest_labels(matrices, torch.atleast_2d(distribution))
+    return decisions if distribution.ndim == 2 else decisions[..., 0]
 
 
 def worst_case_risk(costs: ArrayLike) -> Tensor:
-    """The expected cost `[...]` of the Bayes decision under the label distribution that makes it largest.
+    """Return the expected cost `[...]` of the Bayes decision under the worst label distribution for
+    `costs [..., k, k]`.
 
     It is the value of the game, and is differentiable as `game_value` is.
 

@@ -16,7 +16,7 @@ from ..runtime.sums import ordered_sum
 from .solve import GameSolution, solve_game
 
 _SURELY_IN_USE = 1e-11  # a strategy with less weight may have it from rounding
-_LEAST_IN_USE = 1e-15
+_MIN_IN_USE = 1e-15
 _SINGULAR = 1e12
 # An exact solution's gap, over the game's range, is only rounding, which grows with the game.
 _GAP_FOR_AN_ENTRY = 1e-15
@@ -24,7 +24,10 @@ _WIDEST_GAP = 1e-10
 
 
 class Expansion(NamedTuple):
-    """`inverse [..., k, k]` is G times `scale`, for the k = min(m, n) `columns` and `rows` of most weight."""
+    """A solved game and its curvature.
+
+    `inverse [..., k, k]` is G times `scale`, for the k = min(m, n) `columns` and `rows` of most weight.
+    """
 
     value: Tensor
     row: Tensor
@@ -35,7 +38,7 @@ class Expansion(NamedTuple):
     scale: Tensor
 
     def at(self, games: Tensor) -> Tensor:
-        """The values, with their derivatives of every order. `games` are those that were expanded."""
+        """Return the values `[...]` of the `games` that were expanded, with derivatives of every order."""
         change = games - games.detach()
         by_row = (change * self.column[..., None, :]).sum(-1)
         by_column = (change * self.row[..., :, None]).sum(-2)
@@ -53,22 +56,25 @@ class Expansion(NamedTuple):
         return self.value + (by_row * self.row).sum(-1) - bend[..., 0, 0]
 
 
-def _gathered(values: Tensor, places: Tensor) -> Tensor:
-    """`values.gather(-1, places)`, spelled out for the compiler, which would compile it for each size of `vmap`."""
+def _gathered(values: Tensor, indices: Tensor) -> Tensor:
+    """Return `values.gather(-1, indices)`, spelled out for the compiler, which would redo it for each size of `vmap`."""
     if not torch.compiler.is_compiling():
-        return values.gather(-1, places)
-    first = places[..., :1]
-    members = torch.arange(first.numel(), device=places.device).view(first.shape)
-    return values.flatten()[members * values.shape[-1] + places]
+        return values.gather(-1, indices)
+    first = indices[..., :1]
+    members = torch.arange(first.numel(), device=indices.device).view(first.shape)
+    return values.flatten()[members * values.shape[-1] + indices]
 
 
 def inverse_of(matrices: Tensor) -> Tensor:
-    """It is used where a solve would do, because torch differentiates it rightly in nested forward modes."""
+    """Invert matrices. Use it in place of a solve, since torch differentiates it correctly in nested forward modes."""
     return torch.linalg.inv_ex(matrices).inverse
 
 
 def value_of(games: Tensor, solution: GameSolution, secured: bool) -> Tensor:
-    """A `secured` value is what the column strategy gains against any row, so rounding only lowers it."""
+    """Return the games' values.
+
+    A `secured` value is what the column strategy gains against any row, so rounding only lowers it.
+    """
     return ordered_sum(games * solution.column[..., None, :]).amin(-1) if secured else solution.value
 
 
@@ -94,8 +100,8 @@ def expand(games: Tensor, secured: bool) -> Expansion:
     flat = math.prod(batch), size
     row = row_weights.view(flat)
     column = column_weights.view(flat)
-    is_square = (row > _LEAST_IN_USE).sum(1, keepdim=True) == (column > _LEAST_IN_USE).sum(1, keepdim=True)
-    least = torch.where(is_square, _LEAST_IN_USE, _SURELY_IN_USE)
+    is_square = (row > _MIN_IN_USE).sum(1, keepdim=True) == (column > _MIN_IN_USE).sum(1, keepdim=True)
+    least = torch.where(is_square, _MIN_IN_USE, _SURELY_IN_USE)
     inverse = _bordered_inverse(centred.reshape(*flat, size), row > least, column > least)
 
     value = value_of(games, solution, secured)
@@ -103,7 +109,10 @@ def expand(games: Tensor, secured: bool) -> Expansion:
 
 
 def _bordered_inverse(games: Tensor, rows_in_use: Tensor, columns_in_use: Tensor) -> Tensor:
-    """At a kink the system is singular and there is no second derivative. It then gives that of the least change."""
+    """Return G for the strategies in use.
+
+    At a kink the system is singular and there is no second derivative, so the pseudo-inverse stands in.
+    """
     count, size, _ = games.shape
     in_use = rows_in_use[:, :, None] & columns_in_use[:, None]
     bordered = games.new_zeros(count, size + 1, size + 1)

@@ -1,4 +1,4 @@
-"""Slow, sure solvers for one game in [0, 1] that the fast ones missed. Both return unnormalised weights."""
+"""Slow, reliable solvers for one game in [0, 1] that the fast ones missed. Both return unnormalised weights."""
 
 import numpy as np
 import torch
@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 def in_integers(game: Tensor) -> tuple[Tensor, Tensor]:
-    """The simplex method with no rounding at all: fraction-free pivots on Python's integers.
+    """Solve a game by the simplex method with no rounding: fraction-free pivots on Python's integers.
 
     As in the simplex kernel, the tableau has a row for each nonbasic variable and a column for each basic one.
     Its last row holds their values, and its last column the reduced costs. Every entry is over one `divisor`.
@@ -51,7 +51,7 @@ def in_integers(game: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def by_highs(game: Tensor) -> tuple[Tensor, Tensor]:
-    """The same linear program in floating point, for a game too large for integers."""
+    """Solve a game that is too large for integers as a linear program, with HiGHS."""
     from scipy.optimize import linprog
 
     m, n = game.shape

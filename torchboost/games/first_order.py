@@ -19,13 +19,13 @@ _RESTART_GAP = 0.2
 _RESTART_AGE = 0.36
 
 
-def strategies(game: Tensor, tolerance: float, most_steps: float = math.inf) -> tuple[Tensor, Tensor]:
-    """Strategies for a game in [0, 1], within `tolerance` unless the steps run out.
+def strategies(game: Tensor, tolerance: float, max_steps: float = math.inf) -> tuple[Tensor, Tensor]:
+    """Return strategies for a game in [0, 1], with a gap within `tolerance` unless the steps run out.
 
-    It gives up as soon as `most_steps` would be too few even for a gap that fell with the square of the steps.
+    It gives up as soon as `max_steps` would be too few even for a gap that fell with the square of the steps.
     """
     m, n = game.shape
-    step_size = 0.95 / _spread(game)
+    step_size = 0.95 / _centred_norm(game)
     row = anchor_row = game.new_full((m,), 1 / m)
     column = anchor_column = game.new_full((n,), 1 / n)
     gap_at_anchor = least_gap = torch.inf
@@ -49,8 +49,8 @@ def strategies(game: Tensor, tolerance: float, most_steps: float = math.inf) -> 
             break
         steps = check * _STEPS_BETWEEN_CHECKS
         least_gap = min(least_gap, gap)
-        hoped_gap = least_gap * (steps / most_steps) ** 2
-        if steps >= most_steps or hoped_gap > max(tolerance, _AIM):
+        hoped_gap = least_gap * (steps / max_steps) ** 2
+        if steps >= max_steps or hoped_gap > max(tolerance, _AIM):
             break
         if gap <= _RESTART_GAP * gap_at_anchor or steps_since_anchor >= _RESTART_AGE * steps:
             row = anchor_row = next_row
@@ -65,7 +65,7 @@ def _gap(game: Tensor, row: Tensor, column: Tensor) -> float:
 
 
 def _on_the_support(game: Tensor, row: Tensor, column: Tensor) -> tuple[Tensor, Tensor] | None:
-    """The strategies that make each other's payoffs equal, if both players use as many."""
+    """Return the strategies that make each other's payoffs equal, if both players use as many."""
     rows = row.nonzero()[:, 0]
     columns = column.nonzero()[:, 0]
     if len(rows) != len(columns):
@@ -80,8 +80,8 @@ def _on_the_support(game: Tensor, row: Tensor, column: Tensor) -> tuple[Tensor, 
     )
 
 
-def _spread(game: Tensor) -> float:
-    """The matrix's norm on the directions that keep a strategy's sum, by power iteration."""
+def _centred_norm(game: Tensor) -> float:
+    """Return the matrix's norm on the directions that keep a strategy's sum, by power iteration."""
     generator = np.random.default_rng(0)  # so that every device starts alike; `vmap` would refuse torch's
     direction = game.new_tensor(generator.normal(size=game.shape[1]))
     for _ in range(60):
@@ -93,7 +93,7 @@ def _spread(game: Tensor) -> float:
 
 
 def _project(point: Tensor) -> Tensor:
-    """The nearest distribution: every entry is lowered by one shift, but not below 0."""
+    """Return the nearest distribution, in which every entry is lowered by one shift, but not below 0."""
     sizes = torch.arange(1, len(point) + 1, device=point.device)
     sums_of_largest = point.sort(descending=True).values.cumsum(0)
     shift = ((sums_of_largest - 1) / sizes).max()

@@ -19,7 +19,7 @@ _NEWTON_STEPS = 3  # which make the derivatives right to the seventh order
 
 
 def game_value(A: ArrayLike) -> Tensor:
-    """The value `[...]` of the games `A [..., m, n]`, in their dtype, with derivatives of every order.
+    """Return the value `[...]` of the games `A [..., m, n]`, in their dtype, with derivatives of every order.
 
     The gradient is the outer product of the optimal strategies. Where those are not unique the value has a
     kink, and it is one of the subgradients. It works under forward mode, `torch.func` and `torch.compile`.
@@ -34,7 +34,7 @@ def game_value(A: ArrayLike) -> Tensor:
 
 
 def values(games: Tensor, *, secured: bool) -> Tensor:
-    """In float64. `expansion.value_of` says what `secured` means."""
+    """Return the differentiable float64 values of checked games. `expansion.value_of` explains `secured`."""
     if is_traced(games):
         from . import operators
 
@@ -48,16 +48,16 @@ def values(games: Tensor, *, secured: bool) -> Tensor:
     return value
 
 
-class _Solved(torch.autograd.Function):
-    """Gives derivatives to an answer that has been found already."""
+class _KnownResult(torch.autograd.Function):
+    """A function that gives derivatives to a result which has been computed already."""
 
     @staticmethod
-    def vmap(info: Any, places: tuple[int | None, ...], *arguments: Tensor) -> NoReturn:
-        """Inside `vmap` torch wants a rule to exist, but skips it for tensors that are only captured."""
+    def vmap(info: Any, in_dims: tuple[int | None, ...], *arguments: Tensor) -> NoReturn:
+        """Satisfy `vmap`, which wants a rule to exist but skips it for tensors that are only captured."""
         raise NotImplementedError("a batched tensor is traced, so it takes the operators' route")
 
 
-class _Value(_Solved):
+class _Value(_KnownResult):
     @staticmethod
     def forward(games: Tensor, value: Tensor, row: Tensor, column: Tensor) -> Tensor:
         return value.clone()
@@ -78,7 +78,7 @@ class _Value(_Solved):
 
 
 def smooth_equilibrium(A: ArrayLike, temperature: float | Tensor) -> tuple[Tensor, Tensor]:
-    """The strategies `row [..., m]` and `column [..., n]` when each player also values entropy.
+    """Return the entropy-regularised strategies `row [..., m]` and `column [..., n]` of games `A [..., m, n]`.
 
     They solve row = softmax(-A column / temperature) and column = softmax(A' row / temperature), which
     makes them unique and smooth. `temperature` is in the units of `A`. It may be a tensor that broadcasts against
@@ -113,7 +113,7 @@ def smooth_equilibrium(A: ArrayLike, temperature: float | Tensor) -> tuple[Tenso
     return row.to(given.dtype), column.to(given.dtype)
 
 
-class _Smooth(_Solved):
+class _Smooth(_KnownResult):
     @staticmethod
     def forward(logits: Tensor, row: Tensor, column: Tensor) -> tuple[Tensor, Tensor]:
         return row.clone(), column.clone()

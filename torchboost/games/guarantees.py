@@ -24,10 +24,17 @@ _CELLS_A_STEP = 2048
 
 @dataclass(frozen=True, repr=False)
 class GuaranteeVerdict:
-    """`verdict [...]`, bounds `lower` and `upper` on the best margin, and the `alpha [..., r]` that attains `lower`.
+    """The result of `guarantee_verdict`.
+
+    `verdict [...]` holds `Verdict` codes. The best margin lies between `lower [...]` and `upper [...]`, in the units of
+    the objectives, and the weights `alpha [..., r]` attain `lower`.
 
     BOOSTABLE means that no die attains the guarantee; with more than two labels it may be boostable
     only to lists.
+
+    >>> errors = torch.tensor([[[0, 0], [1, 0]], [[0, 1], [0, 0]]])    # FP and FN
+    >>> guarantee_verdict(errors, [[0.1, 0.1], [0.4, 0.4]]).boostable
+    tensor([ True, False])
     """
 
     verdict: Tensor
@@ -37,6 +44,7 @@ class GuaranteeVerdict:
 
     @property
     def boostable(self) -> Tensor:
+        """Whether each verdict is BOOSTABLE, as bool `[...]`."""
         return self.verdict == Verdict.BOOSTABLE
 
     def __repr__(self) -> str:
@@ -58,7 +66,7 @@ def guarantee_verdict(objectives: ArrayLike, z: ArrayLike, *, max_cells: int = M
 
 
 def decide(objectives: Tensor, limits: Tensor, max_cells: int = MAX_CELLS) -> GuaranteeVerdict:
-    """As `guarantee_verdict`, for checked objectives `[r, k, j]` whose columns may be any set of labels."""
+    """Run `guarantee_verdict` on checked objectives `[r, k, j]`, whose columns may be any set of labels."""
     # Searching in each objective's own units keeps a small one from being lost beside a large one.
     scales = objectives.amax((1, 2))
     scales = torch.where(scales > 0, scales, 1)
@@ -127,7 +135,7 @@ def _search(excess: Tensor, max_cells: int) -> _Maximum:
 
 
 def _examine(excess: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
-    """A bound `[c]` on the margin in each cell, and weights `[2c, r]` that are worth trying."""
+    """Return a bound `[c]` on the margin in each cell, and weights `[2c, r]` that are worth trying."""
     # One die plays against an opponent who picks both the corner and the true label.
     at_corners = torch.einsum("cpr,rly->clpy", cells, excess)  # [cell, predicted, corner, true]
     solution = solve_game(at_corners.flatten(2))
@@ -139,7 +147,10 @@ def _examine(excess: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _climb(excess: Tensor, candidates: Tensor, record: float) -> tuple[Tensor, float]:
-    """The best candidate. One that beats `record` is improved by turns of best labels and best weights."""
+    """Return the best candidate and its margin.
+
+    One that beats `record` is first improved by alternating best responses.
+    """
     for _ in range(20):
         solution = solve_game(torch.einsum("cr,rly->cly", candidates, excess))
         margins = solution.value - solution.gap / 2

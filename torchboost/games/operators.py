@@ -18,19 +18,19 @@ from . import expansion, smooth
 
 
 def _batched(operator: Any) -> Callable[..., Any]:
-    """Every operator here takes any leading dimensions, so `vmap`'s is put first, in each tensor."""
+    """Make the `vmap` rule of an operator that takes any leading dimensions: put the batch first in each tensor."""
 
-    def rule(info: Any, places: tuple[int | None, ...], *arguments: Any) -> tuple[Any, Any]:
-        def batch_first(argument: Any, place: int | None) -> Any:
+    def rule(info: Any, in_dims: tuple[int | None, ...], *arguments: Any) -> tuple[Any, Any]:
+        def batch_first(argument: Any, axis: int | None) -> Any:
             if not isinstance(argument, Tensor):
                 return argument
             return (
                 argument.expand(info.batch_size, *argument.shape)
-                if place is None
-                else argument.movedim(place, 0)
+                if axis is None
+                else argument.movedim(axis, 0)
             )
 
-        outputs = operator(*map(batch_first, arguments, places))
+        outputs = operator(*map(batch_first, arguments, in_dims))
         return outputs, (0,) * len(outputs) if isinstance(outputs, tuple) else 0
 
     return rule
@@ -75,7 +75,10 @@ def _(games: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
 
 @custom_op("torchboost::zeros_if_non_negative", mutates_args=())
 def zeros_if_non_negative(values: Tensor, name: str, dimensions: int) -> Tensor:
-    """Zeros, with the last `dimensions` of size 1. Add them to something, or a compiler would drop the check."""
+    """Check `values`, and return zeros with the last `dimensions` of size 1.
+
+    Add the result to something, or a compiler would drop the check.
+    """
     require_non_negative(values, name, dimensions)
     return _zeros(values, name, dimensions)
 
@@ -87,7 +90,10 @@ def _zeros(values: Tensor, name: str, dimensions: int) -> Tensor:
 
 @custom_op("torchboost::zeros_if_warm", mutates_args=())
 def zeros_if_warm(logits: Tensor, direction: Tensor) -> Tensor:
-    """It takes a derivative's `direction` so that a compiler cannot move the check into the forward pass."""
+    """Check that the games are warm enough to differentiate, and return zeros.
+
+    It takes a derivative's `direction` so that a compiler cannot move the check into the forward pass.
+    """
     smooth.require_derivatives(logits)
     return torch.zeros_like(logits)
 
@@ -128,6 +134,7 @@ def refusing_cold_derivatives(logits: Tensor) -> Tensor:
 
 @custom_op("torchboost::level_indices", mutates_args=())
 def level_indices(counts: Tensor) -> Tensor:
+    """Return 0, 1, ..., as many as the largest of `counts`. The length depends on data, so it needs an operator."""
     return torch.arange(int(counts.max()), device=counts.device)
 
 
@@ -137,7 +144,7 @@ def _(counts: Tensor) -> Tensor:
 
 
 level_indices.register_vmap(
-    lambda info, places, counts: (level_indices(counts), None)
+    lambda info, in_dims, counts: (level_indices(counts), None)
 )  # one length serves all
 for _operator in expand_games, smooth_strategies, zeros_if_non_negative, zeros_if_warm:
     _operator.register_vmap(_batched(_operator))

@@ -24,7 +24,7 @@ _CLARABEL = {"solve_method": "Clarabel", "tol_gap_abs": 1e-12, "tol_gap_rel": 1e
 
 
 def strategies(games: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
-    """For float64 `games [..., m, n]` and their `temperature [...]`, which are checked here."""
+    """Check float64 `games [..., m, n]` and their `temperature [...]`, and return the smooth equilibria."""
     *batch, m, n = games.shape
     refuse_entries(
         temperature, ~(temperature.isfinite() & (temperature > 0)), "temperature", 0, "it must be above 0"
@@ -41,13 +41,13 @@ def strategies(games: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def logits_of(games: Tensor, temperature: Tensor) -> Tensor:
-    """They are centred on 0, which changes no strategy."""
+    """Return the games over their temperature, centred on 0, which changes no strategy."""
     logits = games / temperature[..., None, None]
     return logits - logits.detach().mean((-2, -1), keepdim=True)
 
 
 def newton_step(logits: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
-    """The strategies after a step toward p = softmax(-A q) and q = softmax(A'p).
+    """Return the strategies after a step toward p = softmax(-A q) and q = softmax(A'p).
 
     At the solution it goes nowhere, but it doubles the order, plus one, to which the derivatives are right.
     """
@@ -58,6 +58,7 @@ def newton_step(logits: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def require_derivatives(logits: Tensor) -> None:
+    """Raise if a game is so cold that rounding would spoil its derivatives."""
     coldest = _COLDEST_OBLONG if _is_oblong(*logits.shape[-2:]) else _COLDEST
     spread = logits.amax((-2, -1)) - logits.amin((-2, -1))
     if (index := first_true(spread * coldest > 1)) is not None:
@@ -68,13 +69,13 @@ def require_derivatives(logits: Tensor) -> None:
 
 
 def gradient(logits: Tensor, p: Tensor, q: Tensor, of_p: Tensor, of_q: Tensor) -> Tensor:
-    """That of the logits, from those of the strategies, by the implicit function theorem."""
-    a, b = _coupled(logits, p, q, _slope(p, of_p), _slope(q, of_q))
+    """Return the gradient of the logits from those of the strategies, by the implicit function theorem."""
+    a, b = _coupled(logits, p, q, _softmax_slope(p, of_p), _softmax_slope(q, of_q))
     return p[..., :, None] * b[..., None, :] - a[..., :, None] * q[..., None, :]
 
 
 def _coupled(logits: Tensor, p: Tensor, q: Tensor, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """The a and b for which a = first + S(p) A b, and b = second - S(q) A'a.
+    """Return the a and b for which a = first + S(p) A b, and b = second - S(q) A'a.
 
     Eliminating the longer leaves a small system, but squares its condition number, which a cold game cannot afford.
     So that is kept for games whose whole system would be far larger.
@@ -105,8 +106,8 @@ def _is_oblong(m: int, n: int) -> bool:
     return max(m, n) > max(4 * min(m, n), _WHOLE_SIDE)
 
 
-def _slope(chances: Tensor, vector: Tensor) -> Tensor:
-    return chances * (vector - (chances * vector).sum(-1, keepdim=True))
+def _softmax_slope(distribution: Tensor, vector: Tensor) -> Tensor:
+    return distribution * (vector - (distribution * vector).sum(-1, keepdim=True))
 
 
 def _times(matrix: Tensor, vector: Tensor) -> Tensor:
@@ -114,6 +115,7 @@ def _times(matrix: Tensor, vector: Tensor) -> Tensor:
 
 
 def _by_a_cone_program(logits: Tensor, where: str) -> tuple[Tensor, Tensor]:
+    """Solve one game that Newton's method missed, by cvxpylayers. That is good to 1e-7, and is then polished."""
     failure = ArithmeticError(f"the smooth equilibrium{where} was not found; raise the temperature")
     try:
         # Each player has a program of its own, since the softmax of the other would magnify the solver's error.

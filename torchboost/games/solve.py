@@ -20,8 +20,8 @@ from . import fallback, first_order
 SMALL_TOLERANCE = 1e-8
 LARGE_TOLERANCE = 1e-6
 _CHUNK = 2**22  # entries at a time, which bounds the scratch memory
-_FEWEST_FOR_STEEPEST = 2500  # entries
-_MOST_FOR_A_TABLEAU = 2 * 10**6  # entries; above it the first-order method is tried first
+_MIN_FOR_STEEPEST = 2500  # entries
+_MAX_FOR_A_TABLEAU = 2 * 10**6  # entries; above it the first-order method is tried first
 _NARROW = 500  # unless one player has no more strategies than this
 # First-order steps, for each strategy on the shorter side, that take about twice as long as the simplex does.
 _STEPS_ON_THE_CPU = 4
@@ -29,8 +29,8 @@ _STEPS_ON_A_GPU = 40
 _TABLEAU_BYTES = 24  # for each entry, with the game's scaled and transposed copies
 
 
-class Solved(NamedTuple):
-    """What a method gives for a flat batch of games."""
+class _Attempt(NamedTuple):
+    """One method's solutions to a flat batch of games, which may miss the tolerance."""
 
     value: Tensor
     row: Tensor
@@ -41,9 +41,13 @@ class Solved(NamedTuple):
 
 @dataclass(frozen=True)
 class GameSolution:
-    """`value [...]`, the strategies `row [..., m]` and `column [..., n]`, and their duality `gap [...]`.
+    """The result of `solve_game`.
 
-    The true value lies within half the gap of `value`. All are float64, in the units of the game.
+    `row [..., m]` and `column [..., n]` are the players' distributions. The true value lies within half of the duality
+    `gap [...]` of `value [...]`, and both are in the units of the game. All four are float64.
+
+    >>> solve_game([[0, 4], [1, 0]]).row
+    tensor([0.2000, 0.8000], dtype=torch.float64)
     """
 
     value: Tensor
@@ -87,6 +91,7 @@ def solve_game(A: ArrayLike, tol: float | None = None) -> GameSolution:
 
 
 def require_games(games: Tensor) -> None:
+    """Raise unless `games` has a shape `[..., m, n]` in which each player has a strategy."""
     if games.ndim < 2:
         raise ValueError(f"A has shape {list(games.shape)}; expected games [..., m, n]")
     *batch, m, n = games.shape
@@ -97,7 +102,7 @@ def require_games(games: Tensor) -> None:
 
 
 def _solve_in_chunks(games: Tensor, step: int, tolerance: float) -> GameSolution:
-    """The solutions as one flat batch, found `step` games at a time."""
+    """Return the solutions as one flat batch, found `step` games at a time."""
     *batch, m, n = games.shape
     count = math.prod(batch)
     needed = 8 * count * (m + n + 2)
@@ -160,23 +165,23 @@ def _solve(games: Tensor, tolerance: float, first: int, batch: list[int]) -> Gam
     return GameSolution(value=solved.value, row=solved.row, column=solved.column, gap=solved.gap)
 
 
-def _missed(solved: Solved, tolerance: float) -> list[int]:
-    """The games whose gap is above the tolerance, or NaN."""
+def _missed(solved: _Attempt, tolerance: float) -> list[int]:
+    """Return the games whose gap is above the tolerance, or NaN."""
     gaps = solved.relative_gap
     if not len(gaps) or gaps.max() <= tolerance:  # the usual case, at the cost of one reduction
         return []
     return (~(gaps <= tolerance)).nonzero()[:, 0].tolist()
 
 
-def _methods(games: Tensor, tolerance: float) -> Iterator[Callable[[Tensor], Solved]]:
-    """Ways to solve games of this shape, from the fastest to the most careful."""
+def _methods(games: Tensor, tolerance: float) -> Iterator[Callable[[Tensor], _Attempt]]:
+    """Yield the ways to solve games of this shape, from the fastest to the most reliable."""
     _, m, n = games.shape
     if min(m, n) == 1:
         yield _pure
     elif m == n == 2:
-        yield lambda games: Solved(*two_by_two(games))
+        yield lambda games: _Attempt(*two_by_two(games))
     else:
-        if m * n > _MOST_FOR_A_TABLEAU and min(m, n) > _NARROW:
+        if m * n > _MAX_FOR_A_TABLEAU and min(m, n) > _NARROW:
             # The first-order method is the quicker on random games, and far the slower where strategies are alike.
             if _TABLEAU_BYTES * m * n > memory.budget(None, torch.device("cpu")):
                 yield _one_by_one(lambda game: first_order.strategies(game, tolerance))
@@ -184,42 +189,42 @@ def _methods(games: Tensor, tolerance: float) -> Iterator[Callable[[Tensor], Sol
                 max_steps = min(m, n) * (_STEPS_ON_THE_CPU if games.is_cpu else _STEPS_ON_A_GPU)
                 yield _one_by_one(lambda game: first_order.strategies(game, tolerance, max_steps))
                 yield _by_the_steepest_edge
-        elif _is_large(m, n) or (games.is_cpu and m * n >= _FEWEST_FOR_STEEPEST):
+        elif _is_large(m, n) or (games.is_cpu and m * n >= _MIN_FOR_STEEPEST):
             yield _by_the_steepest_edge
         if not _is_large(m, n):
-            yield lambda games: Solved(*simplex(games, 1e-9, 1e-12))
+            yield lambda games: _Attempt(*simplex(games, 1e-9, 1e-12))
             # Near-ties tempt the first pass into tiny pivots. A wider ratio test steps over them.
-            yield lambda games: Solved(*simplex(games, 1e-11, tolerance / 5))
-            yield lambda games: Solved(*simplex(games, 1e-7, tolerance / 10))
+            yield lambda games: _Attempt(*simplex(games, 1e-11, tolerance / 5))
+            yield lambda games: _Attempt(*simplex(games, 1e-7, tolerance / 10))
     yield _one_by_one(fallback.in_integers if m * n <= 4096 else fallback.by_highs)
 
 
-def _by_the_steepest_edge(games: Tensor) -> Solved:
-    """On the CPU, with the player who has more strategies as the rows."""
+def _by_the_steepest_edge(games: Tensor) -> _Attempt:
+    """Solve by the steepest-edge simplex on the CPU, with the player who has more strategies as the rows."""
     unit = normalized(games)[0].cpu().nan_to_num_()
     if games.shape[1] >= games.shape[2]:
         rows, columns = steepest_simplex(unit)
     else:
         columns, rows = steepest_simplex((1 - unit.mT).contiguous())
-    return Solved(*settle(games, rows.to(games.device), columns.to(games.device)))
+    return _Attempt(*settle(games, rows.to(games.device), columns.to(games.device)))
 
 
-def _one_by_one(strategies: Callable[[Tensor], tuple[Tensor, Tensor]]) -> Callable[[Tensor], Solved]:
-    """A method for batches, from a solver of one game in [0, 1]."""
+def _one_by_one(strategies: Callable[[Tensor], tuple[Tensor, Tensor]]) -> Callable[[Tensor], _Attempt]:
+    """Make a method for batches from a solver of one game in [0, 1]."""
 
-    def method(games: Tensor) -> Solved:
+    def method(games: Tensor) -> _Attempt:
         rows = torch.ones_like(games[:, :, 0])
         columns = torch.ones_like(games[:, 0])
         for position, game in enumerate(normalized(games)[0]):
             if game.isfinite().all():
                 rows[position], columns[position] = strategies(game)
-        return Solved(*settle(games, rows, columns))
+        return _Attempt(*settle(games, rows, columns))
 
     return method
 
 
-def _pure(games: Tensor) -> Solved:
-    """When one player has no choice, the value is an entry of the game, which needs no rounding."""
+def _pure(games: Tensor) -> _Attempt:
+    """Solve games in which one player has no choice. The value is then an entry of the game, with no rounding."""
     row, column = saddle(games)
-    solved = Solved(*settle(games, row, column))
+    solved = _Attempt(*settle(games, row, column))
     return solved._replace(value=games.amax(2).amin(1))

@@ -22,17 +22,27 @@ _CHUNK = 2**23  # entries of costs at a time, which bounds the scratch memory
 
 @dataclass(frozen=True)
 class Thresholds:
-    """`values[..., J]` is V_J, where bit y of J says whether label y is in the set.
+    """The result of `thresholds`: what the best guess costs on each set of labels.
+
+    `values[..., J]` is V_J, the cost of the best die when the truth lies in the set J. Bit y of J says whether label y
+    is in the set.
 
     `levels [..., L]` are the distinct values, ascending from 0. In a batch, a shorter ladder is padded by
     repeating its top.
+
+    >>> thresholds([[0, 4], [1, 0]]).values
+    tensor([0.0000, 0.0000, 0.0000, 0.8000], dtype=torch.float64)
     """
 
     values: Tensor
     levels: Tensor
 
     def floor(self, z: ArrayLike) -> Tensor:
-        """The level to which a learner of cost `z` can be boosted: the highest that is not above `z`."""
+        """Return the level `[...]` to which a learner of cost `z [...]` can be boosted: the highest not above `z`.
+
+        >>> thresholds(1 - torch.eye(3)).floor([0.4, 0.6])
+        tensor([0.0000, 0.5000], dtype=torch.float64)
+        """
         if is_traced(z, self.levels):
             from . import operators
 
@@ -45,7 +55,11 @@ class Thresholds:
         return torch.where(reached, self.levels, 0).amax(-1)
 
     def example(self, level: float) -> list[int]:
-        """The first set of labels whose value is at this level, for one matrix and its whole ladder."""
+        """Return the first set of labels whose value is at `level`, for one matrix and its whole ladder.
+
+        >>> thresholds(1 - torch.eye(3)).example(0.5)
+        [0, 1]
+        """
         if self.values.ndim != 1 or len(self.values).bit_count() != 1:
             raise ValueError("an example needs the whole ladder of one matrix, not a batch or chosen subsets")
         at_level = (self.values - level).abs() <= SAME * self.levels[-1]
@@ -61,7 +75,7 @@ torch.export.register_dataclass(Thresholds)  # so that `vmap` and `torch.func` c
 
 
 def thresholds(costs: ArrayLike, *, subsets: Iterable[Iterable[int]] | None = None) -> Thresholds:
-    """V_J for every set J of labels, and their ladder, for `costs [..., k, k]` with k up to 20.
+    """Return the boosting threshold V_J of every set J of labels, for `costs [..., k, k]` with k up to 20.
 
     With `subsets`, lists of labels, k has no limit and `values` holds one entry for each, in order. The values and the
     levels are differentiable, as `game_value` is.
@@ -106,14 +120,14 @@ def _levels(set_values: Tensor, costs: Tensor) -> Tensor:
 
 
 def pair_thresholds(costs: Tensor) -> tuple[Tensor, Tensor]:
-    """V_J `[..., pairs]` for every pair of labels, and the pairs `[pairs, 2]`."""
+    """Return V_J `[..., pairs]` for every pair of labels, and the pairs `[pairs, 2]`."""
     classes = costs.shape[-1]
     pairs = torch.triu_indices(classes, classes, 1, device=costs.device).T
     return torch.cat(_values_on(costs, pairs), -1), pairs
 
 
 def best_dice(costs: Tensor, lists: Tensor) -> Tensor:
-    """The best die `[n, k]` under one matrix of costs, for each list `[n, k]` of possible labels."""
+    """Return the best die `[n, k]` under one matrix of costs, for each list `[n, k]` of possible labels."""
     distinct, position = lists.unique(dim=0, return_inverse=True)
     return solve_game(costs * distinct[:, None]).row[position]
 
@@ -140,7 +154,10 @@ def _require_small_ladders(costs: Tensor) -> None:
 
 
 def _every_subset(classes: int) -> tuple[list[Tensor], Tensor]:
-    """As `_by_size`, in the order of the bitmasks. No shape here depends on a tensor's values, so it can be traced."""
+    """Return every set as `_chosen_subsets` would, in the order of the bitmasks.
+
+    No shape here depends on a tensor's values, so it can be traced.
+    """
     masks = torch.arange(2**classes, dtype=torch.int32)[:, None]
     is_absent = 1 - ((masks >> torch.arange(classes, dtype=torch.int32)) & 1).byte()
     by_size = (classes - is_absent.sum(1)).argsort(stable=True)
