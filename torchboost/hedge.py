@@ -205,9 +205,7 @@ def _scaled_prior(prior: ArrayLike | None, batch: tuple[int, ...], n: int) -> Te
         raise ValueError(f"prior has shape {list(given.shape)}; expected [..., {n}], one for each expert")
     _require_positive(given, "prior", (*batch, n), 1)
     shares = given / given.amax(-1, keepdim=True)
-    refuse_entries(
-        given, shares < _MIN_SHARE, "prior", 1, f"it must be at least {_LEAST_SHARE} of the largest"
-    )
+    refuse_entries(given, shares < _MIN_SHARE, "prior", 1, f"it must be at least {_MIN_SHARE} of the largest")
     return shares
 
 

@@ -129,20 +129,20 @@ def priced(costs: Tensor, probabilities: Tensor) -> Tensor:
     return total
 
 
-def cheapest_labels(costs: Tensor, distribution: Tensor) -> Tensor:
+def cheapest_labels(costs: Tensor, probabilities: Tensor) -> Tensor:
     """Return the first label `[..., n]` of least expected cost (the Bayes rule), for checked arguments."""
-    if costs.ndim == 2 and distribution.shape == (1, 2) and distribution.is_cpu:
-        return _cheapest_for_one_row(costs, distribution)
-    expected = priced(costs.to(distribution.device), distribution)
+    if costs.ndim == 2 and probabilities.shape == (1, 2) and probabilities.is_cpu:
+        return _cheapest_for_one_row(costs, probabilities)
+    expected = priced(costs.to(probabilities.device), probabilities)
     if costs.shape[-1] == 2:
         return expected.argmin(-1)
     least = expected.amin(-1, keepdim=True)  # the same terms, added in another order, may round differently
     return (expected <= least + _TIE * least.abs()).byte().argmax(-1)
 
 
-def _cheapest_for_one_row(costs: Tensor, distribution: Tensor) -> Tensor:
+def _cheapest_for_one_row(costs: Tensor, probabilities: Tensor) -> Tensor:
     """Decide one row of two labels in plain floats, which are quicker than tensors and round alike."""
-    ((first, second),) = distribution.tolist()
+    ((first, second),) = probabilities.tolist()
     expected = [first * if_first + second * if_second for if_first, if_second in costs.tolist()]
     return torch.from_numpy(np.array([expected.index(min(expected))]))
 
@@ -156,20 +156,19 @@ def bayes_decision(costs: ArrayLike, probabilities: ArrayLike) -> Tensor:
     tensor([[0],
             [1]])
     """
-    distribution = as_float64(probabilities, "probabilities")
-    matrices = as_costs(costs, device=distribution.device)
-    if distribution.ndim not in (1, 2) or distribution.shape[-1] != matrices.shape[-1]:
+    checked = as_float64(probabilities, "probabilities")
+    matrices = as_costs(costs, device=checked.device)
+    if checked.ndim not in (1, 2) or checked.shape[-1] != matrices.shape[-1]:
         raise ValueError(
-            f"probabilities has shape {list(chances.shape)}; expected [n, {matrices.shape[-1]}] for these costs"
+            f"probabilities has shape {list(checked.shape)}; expected [n, {matrices.shape[-1]}] for these costs"
         )
-    require_non_negative(distribution, "probabilities", 2)
-    decisions = cheapest_labels(matrices, torch.atleast_2d(distribution))
-    return decisions if distribution.ndim == 2 else decisions[..., 0]
+    require_non_negative(checked, "probabilities", 2)
+    decisions = cheapest_labels(matrices, torch.atleast_2d(checked))
+    return decisions if checked.ndim == 2 else decisions[..., 0]
 
 
 def worst_case_risk(costs: ArrayLike) -> Tensor:
-    """Return the expected cost `[...]` of the Bayes decision under the worst label distribution for
-    `costs [..., k, k]`.
+    """Return the Bayes decision's expected cost `[...]` under the worst label distribution, for `costs [..., k, k]`.
 
     It is the value of the game, and is differentiable as `game_value` is.
 
