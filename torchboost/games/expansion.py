@@ -57,7 +57,7 @@ class Expansion(NamedTuple):
 
 
 def _gathered(values: Tensor, indices: Tensor) -> Tensor:
-    """Return `values.gather(-1, indices)`, spelled out for the compiler, which would redo it for each size of `vmap`."""
+    """Return `values.gather(-1, indices)`, in a form that is not compiled again for each size of `vmap`."""
     if not torch.compiler.is_compiling():
         return values.gather(-1, indices)
     first = indices[..., :1]
@@ -66,7 +66,7 @@ def _gathered(values: Tensor, indices: Tensor) -> Tensor:
 
 
 def inverse_of(matrices: Tensor) -> Tensor:
-    """Invert matrices. Use it in place of a solve, since torch differentiates it correctly in nested forward modes."""
+    """Invert matrices. Unlike a solve, this has correct derivatives in nested forward modes."""
     return torch.linalg.inv_ex(matrices).inverse
 
 

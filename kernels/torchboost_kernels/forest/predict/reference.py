@@ -1,4 +1,6 @@
-"""A split is three int32: feature, threshold, and whether missing values (bin 0) go right.
+"""Prediction with complete trees on binned features.
+
+A split is three int32: feature, threshold, and whether missing values (bin 0) go right.
 
 Other bins go right when they exceed the threshold. A tree of depth d is complete: its 2**d - 1 splits are
 stored level by level, and a node that is not split has the threshold NO_SPLIT, which sends all left.

@@ -1,4 +1,6 @@
-"""The reference's sum over leaves, as one pass down a tree and one pass up, for a block of points at a time.
+"""SHAP values on the CPU.
+
+The reference's sum over leaves, as one pass down a tree and one pass up, for a block of points at a time.
 
 Going down, a node gets the product of its path's factors z + t(o - z). A test of a feature that the path has met
 before replaces that feature's factor. Going up, a node gets the sum of its leaves' values times their products. Each

@@ -1,4 +1,6 @@
-"""A feature that is left out of a coalition sends a point down both sides of a split, in the shares that the
+"""Exact SHAP values of complete trees.
+
+A feature that is left out of a coalition sends a point down both sides of a split, in the shares that the
 training weight took. This is the game of TreeSHAP (Lundberg, Erion and Lee, arXiv:1802.03888).
 
 On the path to a leaf, let z be the product of a feature's shares, and let o be 1 if the point passes all of that

@@ -1,4 +1,6 @@
-"""With a game A shifted into [1, 2], the row player maximises the sum of x >= 0 subject to A'x <= 1.
+"""The simplex method for a batch of small games.
+
+With a game A shifted into [1, 2], the row player maximises the sum of x >= 0 subject to A'x <= 1.
 
 The tableau is condensed: a row for each nonbasic variable and a column for each basic one. Variables
 below m are x, and the rest are slacks, whose prices give the column strategy. Pricing is Dantzig's, and

@@ -1,4 +1,6 @@
-"""The tableau is that of `games.simplex.reference`, with two differences.
+"""The simplex method with steepest-edge pricing.
+
+The tableau is that of `games.simplex.reference`, with two differences.
 
 The entering variable is the one whose edge is steepest: its price squared, over the squared length of its row. That
 takes a few times fewer pivots than Dantzig's rule. And the tableau carries a second row of values, a little perturbed,

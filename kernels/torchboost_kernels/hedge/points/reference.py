@@ -1,4 +1,6 @@
-"""Hedge's state is `totals [B, N]` and a float64 `state [B, 11]` whose columns are named below.
+"""A round of AdaHedge over the points of a game.
+
+Hedge's state is `totals [B, N]` and a float64 `state [B, 11]` whose columns are named below.
 
 A point's side is 0 if its label is 0, and 1 otherwise. Its cumulative loss is its total times the unit of
 its side, and its share of the distribution q is its weight's magnitude divided by that unit.

@@ -1,4 +1,6 @@
-"""A segment holds the hypotheses whose ids are in the range `held`. It is packed as in `pool.sums.reference`, or
+"""Copies of hypotheses out of a pool's segments.
+
+A segment holds the hypotheses whose ids are in the range `held`. It is packed as in `pool.sums.reference`, or
 else uint8 `[h, N]`. The copies pass over any of `ids [M]` that it does not hold.
 """
 

@@ -1,4 +1,6 @@
-"""Both kernels give each problem's least sum `[B]`, and list the sums that are within `reach` of it.
+"""Searches for the hypotheses whose sums are near the least.
+
+Both kernels give each problem's least sum `[B]`, and list the sums that are within `reach` of it.
 
 The list is two tensors of one length, the problems and the hypotheses, in ascending order of both.
 """

@@ -1,4 +1,6 @@
-"""Packed pools are uint8 `[blocks, columns, 32]`: bit j of `[b, c, i]` is hypothesis 32b + i on point 8c + j.
+"""Packing of binary pools, and their weighted sums.
+
+Packed pools are uint8 `[blocks, columns, 32]`: bit j of `[b, c, i]` is hypothesis 32b + i on point 8c + j.
 
 A block is contiguous, so a pool can be cut, streamed and mapped by hypothesis. Padding bits are zero.
 `pool_sums` and `unpack` take a leading dimension: 1 for a pool that all problems share, or one pool each.

@@ -1,4 +1,6 @@
-"""Neighbouring lists that differ only in their last feature make a run. For each slab of points, a run works out
+"""Joint histograms on the CPU.
+
+Neighbouring lists that differ only in their last feature make a run. For each slab of points, a run works out
 the cells of its shared features once, and then adds to three histograms at a time, four channels to a vector.
 """
 

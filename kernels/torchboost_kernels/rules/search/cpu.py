@@ -1,4 +1,6 @@
-"""A list is taken as three features, with leading ones of a single bin and a single test to make up the number.
+"""The search of rules on the CPU.
+
+A list is taken as three features, with leading ones of a single bin and a single test to make up the number.
 
 `cube [k - 1, first's bins, second's bins, last's tests]` has running sums along the first two axes. A test of the
 first feature makes a plane of it, and one of the second a row, which is then searched in vectors.

@@ -1,4 +1,6 @@
-"""A rule has one test on each feature of a list. It gives one label if all of them hold, and another if not.
+"""The search of rules and shallow trees in joint histograms.
+
+A rule has one test on each feature of a list. It gives one label if all of them hold, and another if not.
 
 A feature's test 2c holds on the left of its cut c, and 2c + 1 on the right. A list's rules are numbered by
 their tests, the last moving fastest, and then by their pair of labels, as `stumps.search.reference` numbers those.

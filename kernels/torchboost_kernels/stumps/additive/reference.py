@@ -1,4 +1,7 @@
-"""`bins` is uint8 `[D, N]`, and a table is float64 `[D, width]`: a value for each bin of each feature."""
+"""Additive functions of binned features.
+
+`bins` is uint8 `[D, N]`, and a table is float64 `[D, width]`: a value for each bin of each feature.
+"""
 
 from torch import Tensor
 

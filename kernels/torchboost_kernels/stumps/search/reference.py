@@ -1,4 +1,6 @@
-"""Stumps are numbered: the k constants, then for each cut every pair of different (left, right) labels.
+"""The search of stumps in a histogram.
+
+Stumps are numbered: the k constants, then for each cut every pair of different (left, right) labels.
 
 `cuts` is int32 `[n, 3]`, with rows as in `forest.predict.reference`, sorted by feature, and n is at least 1.
 `histogram` is `[G, F, width, B]`. With two labels G is 1 and the weights are signed, so a sum leaves out

@@ -1,4 +1,6 @@
-"""F fits have n = K + m weights each: an intercept for each of K outputs, and then a weight for each of m voters.
+"""The proximal gradient step of a vote's fit.
+
+F fits have n = K + m weights each: an intercept for each of K outputs, and then a weight for each of m voters.
 
 Tables are laid out as in `vote.gradient.reference`. Float sums run from the first term to the last, on every path.
 """

@@ -1,4 +1,7 @@
-"""`labels` is uint8 `[m, N]`: the label, below k, that each of m voters gives to each point."""
+"""The tally of a weighted vote.
+
+`labels` is uint8 `[m, N]`: the label, below k, that each of m voters gives to each point.
+"""
 
 from torch import Tensor
 
