@@ -69,17 +69,20 @@ def test_the_variable_forces_the_reference_which_gives_the_same_model(monkeypatc
         tb.Stumps(X)
 
 
-def test_a_processor_without_avx2_gets_the_same_sums(tmp_path):
+@pytest.mark.parametrize(("features", "names"), [("", ("screen", "pool sums")), ("+avx,+avx2", ("screen",))])
+def test_narrower_vectors_get_the_same_answers(features, names, tmp_path):
+    if features and torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        pytest.skip("needs AVX2")
     script = (
-        "from torchboost_kernels import check; print({c.check('cpu') for c in check.cases() if 'pool sums' "
-        "in c.name})"
+        "from torchboost_kernels import check\n"
+        f"print({{case.check('cpu') for case in check.cases() if case.name.startswith({names})}})"
     )
-    assert (
-        run_python(
-            "-c", script, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", NUMBA_CACHE_DIR=str(tmp_path)
-        ).strip()
-        == "{'numba'}"
-    )
+    variables = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": features,
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    assert run_python("-c", script, **variables).strip() == "{'numba'}"
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torchboost as tb
-from tests.helpers import close, random_costs, random_pool, run_python
+from tests.helpers import close, random_costs, random_pool
 from torchboost.hypotheses.pool import screens
 from torchboost_kernels import MAX_WEIGHT, dispatch
 from torchboost_kernels.pool import screen
@@ -140,19 +140,3 @@ def test_only_a_large_pool_of_few_classes_is_screened(hypotheses, classes, kerne
     dispatch.calls.clear()
     pool.mistakes(torch.arange(16384) % classes).argmin(WEIGHTS["skewed"](16384))
     assert {name for name, _ in dispatch.calls if name.startswith("near_least")} == kernels
-
-
-@pytest.mark.parametrize("features", ["", "+avx,+avx2"])
-def test_narrower_vectors_get_the_same_answers(features, tmp_path):
-    if features and torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
-        pytest.skip("needs AVX2")
-    script = (
-        "from torchboost_kernels import check\n"
-        "print({case.check('cpu') for case in check.cases() if 'screen' in case.name})"
-    )
-    variables = {
-        "NUMBA_CPU_NAME": "generic",
-        "NUMBA_CPU_FEATURES": features,
-        "NUMBA_CACHE_DIR": str(tmp_path),
-    }
-    assert run_python("-c", script, **variables).strip() == "{'numba'}"
