@@ -14,11 +14,11 @@ from torchboost_kernels.hedge.experts import Learners, suffer
 from .runtime.inputs import ArrayLike, as_float64, as_tensor, refuse_entries, require_integer, require_number
 from .runtime.migrations import states
 
-_LEAST_SHARE = 1e-290  # of a prior; a smaller one could overflow the ratio of the total to it
+_MIN_SHARE = 1e-290  # of a prior; a smaller one could overflow the ratio of the total to it
 
 
 class Hedge:
-    """A batch of learners, each spreading its weight over `n` experts.
+    """Online learning with exponential weights: a batch of learners, each spreading its weight over `n` experts.
 
     The weights are proportional to prior * exp(-eta * cumulative loss). With `eta=None` the rate is AdaHedge's,
     which needs neither a horizon nor the scale of the losses. `eta` may be `[...]`, and the positive `prior` is
@@ -43,8 +43,9 @@ class Hedge:
         device: torch.device | str | None = None,
     ) -> None:
         n = require_integer(n, "n", 1)
-        batch = _batch(batch_shape)
-        shares = _shares(prior, batch, n)
+        sizes = batch_shape if isinstance(batch_shape, Iterable) else [batch_shape]
+        batch = tuple(require_integer(size, "a size in batch_shape", 0) for size in sizes)
+        shares = _scaled_prior(prior, batch, n)
         total = shares.sum(-1, keepdim=True)
         learners = Learners(
             behind=torch.zeros(*batch, n, dtype=torch.float64),
@@ -60,16 +61,32 @@ class Hedge:
 
     @property
     def weights(self) -> Tensor:
-        """The distribution `[..., n]` to play next."""
+        """The float64 distribution `[..., n]` to play next.
+
+        >>> Hedge(2, prior=[3, 1]).weights
+        tensor([0.7500, 0.2500], dtype=torch.float64)
+        """
         return self._learners.weights.clone()
 
     @property
     def regret(self) -> Tensor:
-        """The expected loss so far, less that of the best expert, `[...]`."""
+        """The expected loss so far less that of the best expert, as float64 `[...]` in the units of the losses.
+
+        >>> hedge = Hedge(2)
+        >>> hedge.update([0, 1])
+        >>> float(hedge.regret)
+        0.5
+        """
         return self._learners.regret.clone()
 
     def update(self, losses: ArrayLike) -> None:
-        """Suffer `losses [..., n]`, of any sign and scale; one row may stand for the whole batch."""
+        """Play one round with `losses [..., n]`, of any sign and scale. One row `[n]` may serve the whole batch.
+
+        >>> hedge = Hedge(2, batch_shape=2, eta=[1.0, 2.0])
+        >>> hedge.update([0, 1])
+        >>> hedge.weights[:, 0]
+        tensor([0.7311, 0.8808], dtype=torch.float64)
+        """
         given = as_tensor(losses, "losses").double()
         shape = self._learners.behind.shape
         if given.shape != shape and given.shape != shape[-1:]:
@@ -77,11 +94,12 @@ class Hedge:
                 f"losses has shape {list(given.shape)}; expected {list(shape)}, one for each expert. For a sequence "
                 "of rounds, use play"
             )
-        if not suffer(self._placed_with(given, 1), self._plain(given), None):
+        moved = self._on_device(given, 1)
+        if not suffer(self._learners, moved, None):
             _require_finite(given, 1)
 
     def play(self, losses: ArrayLike) -> Tensor:
-        """Suffer the rounds `losses [T, ..., n]` or `[T, n]` in turn, and return the weights `[T, ..., n]` played.
+        """Play the rounds `losses [T, ..., n]` or `[T, n]` in turn, and return the weights `[T, ..., n]` of each.
 
         >>> Hedge(2, eta=1.0, prior=[3, 1]).play([[1, 0], [1, 0]])
         tensor([[0.7500, 0.2500],
@@ -93,14 +111,18 @@ class Hedge:
             raise ValueError(
                 f"losses has shape {list(given.shape)}; expected [rounds, {', '.join(map(str, shape))}]"
             )
-        learners = self._placed_with(given, given.ndim)
-        played = learners.weights.new_empty(len(given), *shape)
-        if not suffer(learners, self._plain(given), played):
+        moved = self._on_device(given, given.ndim)
+        played = self._learners.weights.new_empty(len(given), *shape)
+        if not suffer(self._learners, moved, played):
             _require_finite(given, given.ndim)
         return played
 
     def to(self, device: torch.device | str) -> Self:
-        """Move the state to a device, in place. It stays float64."""
+        """Move the state to a device, in place, and return this `Hedge`. The state stays float64.
+
+        >>> Hedge(2).to("cpu").weights.device
+        device(type='cpu')
+        """
         if isinstance(device, torch.dtype):
             raise ValueError(f"a Hedge is always float64, so it cannot become {device}; to takes a device")
         self._adopt(self._learners, device)
@@ -108,11 +130,21 @@ class Hedge:
         return self
 
     def state_dict(self) -> dict[str, Tensor]:
-        """A copy of the whole state, with the prior and the rates, which `torch.save` can write."""
+        """Return a copy of the whole state, with the prior and the rates, which `torch.save` can write.
+
+        >>> Hedge(3, batch_shape=2).state_dict()["weights"].shape
+        torch.Size([2, 3])
+        """
         return {name: tensor.clone() for name, tensor in self._learners._asdict().items()}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        """Take over the state of a `Hedge` of the same `n` and `batch_shape`. It stays on its own device."""
+        """Load the state of a `Hedge` of the same `n` and `batch_shape`, onto this one's device.
+
+        >>> hedge = Hedge(2)
+        >>> hedge.load_state_dict(Hedge(2, prior=[3, 1]).state_dict())
+        >>> hedge.weights
+        tensor([0.7500, 0.2500], dtype=torch.float64)
+        """
         if set(state) != set(Learners._fields):
             raise ValueError(f"the state has the keys {sorted(state)}; expected {sorted(Learners._fields)}")
         given = Learners(*(as_float64(state[name], f"the state's {name}") for name in Learners._fields))
@@ -131,22 +163,20 @@ class Hedge:
 
         self._learners = nested.mapped(own, learners)
 
-    def _placed_with(self, losses: Tensor, dimensions: int) -> Learners:
+    def _on_device(self, losses: Tensor, dimensions: int) -> Tensor:
+        """Return the losses, contiguous, on the state's device. A state with no device yet moves to theirs."""
         if not self._placed:
             _require_finite(losses, dimensions)
             self.to(losses.device)
-        return self._learners
-
-    def _plain(self, losses: Tensor) -> Tensor:
         device = self._learners.behind.device
         return (losses if losses.device == device else losses.to(device)).resolve_neg().contiguous()
 
     def __copy__(self) -> Self:
-        """The state is updated in place, so a copy needs its own."""
+        """Make a deep copy, since the state is updated in place."""
         return copy.deepcopy(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The learners are stored by name, so that a pickle does not depend on where their class lives."""
+        """Store the learners by field, so that a pickle does not depend on where their class lives."""
         return vars(self) | {"_learners": self._learners._asdict()}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
@@ -160,13 +190,8 @@ class Hedge:
         return f"Hedge(n={n}, batch_shape={tuple(batch)}, eta={eta})"
 
 
-def _batch(batch_shape: int | Sequence[int]) -> tuple[int, ...]:
-    sizes = batch_shape if isinstance(batch_shape, Iterable) else [batch_shape]
-    return tuple(require_integer(size, "a size in batch_shape", 0) for size in sizes)
-
-
-def _shares(prior: ArrayLike | None, batch: tuple[int, ...], n: int) -> Tensor:
-    """The prior, over its largest entry."""
+def _scaled_prior(prior: ArrayLike | None, batch: tuple[int, ...], n: int) -> Tensor:
+    """Check the prior, and return it divided by its largest entry."""
     if prior is None:
         return torch.ones(n, dtype=torch.float64)
     given = as_float64(prior, "prior").cpu()
@@ -174,9 +199,7 @@ def _shares(prior: ArrayLike | None, batch: tuple[int, ...], n: int) -> Tensor:
         raise ValueError(f"prior has shape {list(given.shape)}; expected [..., {n}], one for each expert")
     _require_positive(given, "prior", (*batch, n), 1)
     shares = given / given.amax(-1, keepdim=True)
-    refuse_entries(
-        given, shares < _LEAST_SHARE, "prior", 1, f"it must be at least {_LEAST_SHARE} of the largest"
-    )
+    refuse_entries(given, shares < _MIN_SHARE, "prior", 1, f"it must be at least {_MIN_SHARE} of the largest")
     return shares
 
 

@@ -13,7 +13,7 @@ from torch.autograd import gradcheck, gradgradcheck
 
 import torchboost as tb
 from tests.helpers import close, lp_value, noisy_table, random_pool, run_python
-from torchboost.games import cone, operators, smooth, solve
+from torchboost.games import operators, smooth, solve
 from torchboost.hypotheses import linear
 from torchboost_kernels import dispatch
 
@@ -138,9 +138,11 @@ def test_losses_are_differentiable_in_the_weights_and_the_costs(kind, classes):
         "rules": lambda: tb.Rules(X, bins=2),
     }[kind]()
     q = torch.rand(12, dtype=torch.float64, requires_grad=True)
-    prices = torch.rand(2, classes, classes, dtype=torch.float64, requires_grad=True)
-    close(hypotheses.mistakes(y, prices).losses(q), hypotheses.mistakes(y, prices).dense() @ q)
-    assert gradcheck(lambda q, prices: hypotheses.mistakes(y, prices).losses(q), (q, prices), fast_mode=True)
+    matrices = torch.rand(2, classes, classes, dtype=torch.float64, requires_grad=True)
+    close(hypotheses.mistakes(y, matrices).losses(q), hypotheses.mistakes(y, matrices).dense() @ q)
+    assert gradcheck(
+        lambda q, matrices: hypotheses.mistakes(y, matrices).losses(q), (q, matrices), fast_mode=True
+    )
 
 
 def test_the_operators_pass_opcheck():
@@ -150,7 +152,7 @@ def test_the_operators_pass_opcheck():
         (operators.smooth_strategies, (A[..., :2], A[:, 0, 0])),
         (operators.zeros_if_non_negative, (A, "costs", 2)),
         (operators.zeros_if_warm, (A, A)),
-        (operators.rung_numbers, (torch.tensor([[2], [4]]),)),
+        (operators.level_indices, (torch.tensor([[2], [4]]),)),
         (linear.apply_class, (torch.rand(2, 9, 3).double(), MATRIX._number, False, [5, 9, 3])),
         (linear.apply_class, (torch.rand(2, 5).double(), MATRIX._number, True, [5, 9, 3])),
     ):
@@ -186,7 +188,7 @@ def test_our_own_solver_finds_smooth_equilibria_however_cold(m, n, temperature, 
     games = games.round() if tied else games
     dispatch.calls.clear()
     with dispatch.forced(path), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cone, "strategies", None)
+        patch.setattr(smooth, "_by_a_cone_program", None)
         row, column = tb.smooth_equilibrium(games, temperature)
     assert dispatch.calls == {("smooth_strategies", path): 1}
     close(
@@ -198,8 +200,6 @@ def test_our_own_solver_finds_smooth_equilibria_however_cold(m, n, temperature, 
 def test_cvxpylayers_agrees_and_takes_over_the_games_that_are_missed(monkeypatch):
     games = torch.rand(4, 5, 3, dtype=torch.float64)
     expected = tb.smooth_equilibrium(games, 0.1)
-    for ours, theirs in zip(expected, cone.strategies(games / 0.1)):
-        close(ours, theirs, 1e-6)
     own_solver = smooth.smooth_strategies
     monkeypatch.setattr(
         smooth,
@@ -310,7 +310,7 @@ def test_a_game_with_ties_that_cvxpylayers_solves_has_even_its_tiny_weights_righ
 
 
 def test_the_second_derivative_is_exact_where_a_near_optimum_uses_other_strategies(monkeypatch):
-    monkeypatch.setattr(solve, "_MOST_FOR_A_TABLEAU", 0)
+    monkeypatch.setattr(solve, "_MAX_FOR_A_TABLEAU", 0)
     monkeypatch.setattr(solve, "_NARROW", 0)
     monkeypatch.setattr(solve, "SMALL_TOLERANCE", 0.01)
     generator = torch.Generator().manual_seed(0)

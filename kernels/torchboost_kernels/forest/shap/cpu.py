@@ -1,4 +1,6 @@
-"""The reference's sum over leaves, as one pass down a tree and one pass up, for a block of points at a time.
+"""SHAP values on the CPU.
+
+The reference's sum over leaves, as one pass down a tree and one pass up, for a block of points at a time.
 
 Going down, a node gets the product of its path's factors z + t(o - z). A test of a feature that the path has met
 before replaces that feature's factor. Going up, a node gets the sum of its leaves' values times their products. Each
@@ -13,7 +15,7 @@ from torch import Tensor
 
 from ...threads import inline, jit, spread
 from ..predict.reference import NO_SPLIT
-from .reference import LEAST_SHARE, quadrature
+from .reference import MIN_SHARE, quadrature
 
 _BLOCK = 32
 _ROOT = 0  # as a node's earlier test of its feature: there is none
@@ -52,9 +54,8 @@ def _add_values(
     live = np.empty(nodes, np.int64)  # the nodes that a point can reach, the root first
     earlier = np.empty(nodes, np.int64)  # the last node above whose test was of the same feature
     shares = np.empty(nodes)  # z, of the feature whose test leads to the node
-    ratios = np.empty(
-        (nodes, len(t), 2)
-    )  # these two are for a point that passes the test, and that first fails it
+    # The last axis of these two is for a point that passes the test, and for one that first fails it.
+    ratios = np.empty((nodes, len(t), 2))
     credits = np.empty((nodes, len(t), 2))
     passes = np.ones((nodes, _BLOCK))  # o
     products = np.ones((nodes, len(t), _BLOCK))
@@ -86,7 +87,7 @@ def _prepare(
     ratios: ndarray,
     credits: ndarray,
 ) -> int:
-    """All that does not depend on the point. Returns how many nodes are `live`."""
+    """Tabulate the factors of one tree that do not depend on the point. Return how many nodes are `live`."""
     live[0] = _ROOT
     shares[_ROOT] = 1
     reached = 1
@@ -104,7 +105,7 @@ def _prepare(
             share = weights[node] / weights[parent] if weights[parent] else 1.0 - side
             earlier[node] = above
             before = shares[above]
-            after = shares[node] = before * max(share, LEAST_SHARE)
+            after = shares[node] = before * max(share, MIN_SHARE)
             for i in range(len(t)):
                 old = before + t[i] * (1 - before)
                 new = after + t[i] * (1 - after)

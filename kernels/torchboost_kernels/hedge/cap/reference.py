@@ -10,14 +10,14 @@ Terms of at most 1 are added in fixed point, with 61 bits, so that their order c
 import torch
 from torch import Tensor
 
-from ...arithmetic.elementary.reference import exp, log
+from ...arithmetic.reference import exp, log
 from ..points.reference import LEVEL, RATE
 
 SCALE = 2.0**30
 
 
 def count_totals(totals: Tensor, labels: Tensor, room: int) -> Tensor:
-    """How many points `[B, 2, room]` of each label, 0 or 1, have each of the integer `totals [B, N]`."""
+    """Return how many points `[B, 2, room]` of each label, 0 or 1, have each of the integer `totals [B, N]`."""
     cells = totals + room * labels.long()
     return (
         cells.new_zeros(len(totals), 2 * room)

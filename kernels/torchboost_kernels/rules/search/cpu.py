@@ -1,4 +1,6 @@
-"""A list is taken as three features, with leading ones of a single bin and a single test to make up the number.
+"""The search of rules on the CPU.
+
+A list is taken as three features, with leading ones of a single bin and a single test to make up the number.
 
 `cube [k - 1, first's bins, second's bins, last's tests]` has running sums along the first two axes. A test of the
 first feature makes a plane of it, and one of the second a row, which is then searched in vectors.
@@ -13,9 +15,8 @@ from ... import simd
 from ...threads import inline, jit, spread, thread_count
 from .reference import Cuts
 
-_EVERYTHING = np.zeros(
-    (1, 3), np.int32
-)  # the cut of a feature with a single bin, of which only the left is a test
+# The cut of a feature with a single bin, of which only the left is a test.
+_EVERYTHING = np.zeros((1, 3), np.int32)
 
 
 def best_rules(sums: Tensor, features: Tensor, cuts: Cuts, classes: int) -> tuple[Tensor, Tensor]:
@@ -106,7 +107,7 @@ def _lower(
     start: int,
     stop: int,
 ) -> None:
-    """The features of a region decide which share takes it, so no two threads write to one entry."""
+    """Lower some shares of `table`. A region's features decide its share, so no two threads write to one entry."""
     lists, size = features.shape
     rises = classes - 1
     first_bins = width if size == 3 else 1
@@ -144,7 +145,7 @@ def _lower(
 
 @inline
 def _least_stump(rows: ndarray, tests: int) -> int:
-    """A stump's sides are a row's tests 2c and 2c + 1. The first row is overwritten."""
+    """Return the least sum of a stump, whose sides are the tests 2c and 2c + 1. This overwrites `rows[0]`."""
     cheapest = rows[0]
     for rise in range(1, len(rows)):
         row = rows[rise]
@@ -201,7 +202,10 @@ def _apply(running: ndarray, bins: int, length: int, cuts: ndarray, test: int, o
 
 @inline
 def _least_of_row(rows: ndarray, totals: ndarray, tests: int) -> int:
-    """The last two of `rows` become what the cheapest label costs inside each rule, and outside it."""
+    """Return the least sum of a row of rules.
+
+    The last two of `rows` become what the cheapest label costs inside each rule, and outside it.
+    """
     inside = rows[len(totals)]
     outside = rows[len(totals) + 1]
     for rise in range(len(totals)):
@@ -218,7 +222,7 @@ def _least_of_row(rows: ndarray, totals: ndarray, tests: int) -> int:
 
 @inline
 def _first_with(value: int, rows: ndarray, totals: ndarray) -> int:
-    """The number, within its row, of the first rule with this sum."""
+    """Return the number, within its row, of the first rule with this sum."""
     rises = len(totals)
     test = 0
     while rows[rises, test] + rows[rises + 1, test] != value:
