@@ -135,7 +135,7 @@ def private_uses(sources):
         for module, own in nodes.items()
         for node in own
         if isinstance(node, ast.Attribute)
-        and re.match(r"_[a-z]", node.attr)
+        and re.match(r"_(?!replace|asdict|fields)[a-z]", node.attr)
         and folder(module) not in defined.get(node.attr, {folder(module)})
     ]
 

@@ -6,7 +6,7 @@ import torch
 import torchboost as tb
 from tests.gpu import pretend
 from tests.helpers import noisy_table, random_costs, random_pool
-from torchboost.boosting.game.settings import memory_needed
+from tests.helpers import memory_needed
 
 PROBLEMS = 6
 
@@ -20,7 +20,7 @@ def test_a_stretch_of_rounds_holds_one_round_s_histograms(device):
     trees = tb.Trees(X.to(device), depth=3)
     with pretend.counting() as log:
         tb.boost(trees, y, rounds=32, tol=0, method="hedge")
-    assert log.peak_bytes < 2 * sum(memory_needed(trees, 1, 2, 0, True))  # a graph keeps a set of its own
+    assert log.peak_bytes < 2 * sum(memory_needed(trees, y, 1))  # a graph keeps a set of its own
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_a_game_stays_within_its_formula(make, data, slack, install):
     values, y = data()
     classes = int(y.max()) + 1
     hypotheses = make(values.to(device))
-    shared, each = memory_needed(hypotheses, PROBLEMS, classes, slack, True)
+    shared, each = memory_needed(hypotheses, y, PROBLEMS, slack)
     with pretend.counting() as log:
         tb.boost(hypotheses, y, random_costs(classes, PROBLEMS), rounds=3, tol=0, slack=slack)
     assert 0.3 < log.peak_bytes / (shared + PROBLEMS * each) <= 1

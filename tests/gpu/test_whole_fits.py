@@ -82,7 +82,7 @@ def test_a_pool_of_many_segments_gives_the_cpu_s_bits_wherever_it_lies(
 ):
     device = install(75)
     monkeypatch.setattr(segments, "SEGMENT_HYPOTHESES", 64)
-    monkeypatch.setattr("torchboost.hypotheses.pool.labels.MIN_POOL", 64)
+    monkeypatch.setattr("torchboost.hypotheses.pool.search.MIN_CACHED", 64)
     predictions, y = random_pool(200, 40, classes, 0.1)
     tb.Pool.write(tmp_path / "pool", predictions.split(32))
     costs = random_costs(classes, 2)
