@@ -43,8 +43,8 @@ class Values(NamedTuple):
     kind: Kind
 
     def as_words(self) -> "Words":
-        distinct, places = np.unique(self.numbers, return_inverse=True)
-        return Words([self.in_words(number) for number in distinct], places, "objects")
+        distinct, indices = np.unique(self.numbers, return_inverse=True)
+        return Words([self.in_words(number) for number in distinct], indices, "objects")
 
     def in_words(self, number: Any) -> str | None:
         if self.kind == "number" or self.kind == "category" or np.isnan(number):
@@ -53,17 +53,17 @@ class Values(NamedTuple):
 
 
 class Words(NamedTuple):
-    """The `distinct` cells, of which None is a blank and some may repeat, and each row's place among them."""
+    """The `distinct` cells, of which None is a blank and some may repeat, and each row's index among them."""
 
     distinct: list[str | None]
-    places: ndarray
+    indices: ndarray
     origin: Origin
 
     def each_row(self) -> ndarray:
-        return np.array(self.distinct, object)[self.places]
+        return np.array(self.distinct, object)[self.indices]
 
     def blank_rows(self) -> ndarray:
-        return np.flatnonzero(np.array([word is None for word in self.distinct], bool)[self.places])
+        return np.flatnonzero(np.array([word is None for word in self.distinct], bool)[self.indices])
 
 
 Cells: TypeAlias = Values | Words
@@ -80,27 +80,27 @@ class Sheet:
     @property
     def shape(self) -> tuple[int, int]:
         first = self.columns[0]
-        return len(first.numbers if isinstance(first, Values) else first.places), len(self.columns)
+        return len(first.numbers if isinstance(first, Values) else first.indices), len(self.columns)
 
     def __getitem__(self, columns: slice) -> "Sheet":
         return replace(self, names=self.names and self.names[columns], columns=self.columns[columns])
 
     def picked(self, names: list[str], needed: Sequence[int]) -> "Sheet":
-        """A sheet of the columns `names`, all blank but those at the places `needed`."""
+        """A sheet of the columns `names`, all blank but those at the indices `needed`."""
         own = dict(zip(map(composed, self.names or ()), self.columns))
-        if lacking := [names[place] for place in needed if composed(names[place]) not in own]:
+        if lacking := [names[index] for index in needed if composed(names[index]) not in own]:
             raise ValueError(f"X lacks the predictions of the voters {lacking[:10]}")
         columns: list[Cells] = [Values(np.full(self.shape[0], np.nan, np.float32), "number")] * len(names)
-        for place in needed:
-            columns[place] = own[composed(names[place])]
+        for index in needed:
+            columns[index] = own[composed(names[index])]
         return replace(self, names=names, columns=columns)
 
-    def name(self, place: int) -> str:
-        return repr(self.names[place]) if self.names else str(place)
+    def name(self, index: int) -> str:
+        return repr(self.names[index]) if self.names else str(index)
 
-    def how_to_get_text(self, place: int) -> str:
+    def how_to_get_text(self, index: int) -> str:
         if self.option and self.names:
-            return f"pass {self.option('text', self.names[place])}"
+            return f"pass {self.option('text', self.names[index])}"
         return "give it a categorical type in a frame"
 
     def row_in_words(self, row: int) -> str:
@@ -176,11 +176,11 @@ def spellings(category: str) -> list[str]:
 
 
 def factorize(column: ndarray) -> tuple[list[str | None], ndarray]:
-    """The words of the distinct cells, which may repeat, and each row's place among them."""
+    """The words of the distinct cells, which may repeat, and each row's index among them."""
     if column.dtype != object:
-        values, places = np.unique(column, return_inverse=True)
-        return [as_word(value) for value in values], places
+        values, indices = np.unique(column, return_inverse=True)
+        return [as_word(value) for value in values], indices
     cells = column.tolist()
     seen = {value: index for index, value in enumerate(dict.fromkeys(cells))}
-    places = np.fromiter(map(seen.__getitem__, cells), np.int64, len(cells))
-    return [as_word(value) for value in seen], places
+    indices = np.fromiter(map(seen.__getitem__, cells), np.int64, len(cells))
+    return [as_word(value) for value in seen], indices

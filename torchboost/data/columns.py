@@ -25,7 +25,7 @@ _NO_FLAGS = Notation()
 class Table:
     """Columns that have been read. Users may rely on `shape`, `names`, `schema`, `table[rows]` and `to_pandas`.
 
-    A column of numbers has NaN for a blank. One of categories holds text, and None. Those at the places `unread` are
+    A column of numbers has NaN for a blank. One of categories holds text, and None. Those at the indices `unread` are
     blank, since the model that they were read for has no use for them.
     """
 
@@ -80,8 +80,8 @@ class Table:
         )
 
     def require_read(self, needed: Container[int] | None = None) -> None:
-        """The columns at the places `needed`, by default all."""
-        if lacking := sorted(place for place in self.unread if needed is None or place in needed):
+        """The columns at the indices `needed`, by default all."""
+        if lacking := sorted(index for index in self.unread if needed is None or index in needed):
             raise ValueError(
                 f"these rows were read for a model that has no use for the column {self.name(lacking[0])}, so they "
                 "lack it; read them again, with rows_for this model or its dataset"
@@ -99,7 +99,7 @@ class Table:
 
 
 def table_or_sheet(X: Any, expected: list[str] | None = None) -> Table | Sheet | Tensor:
-    """A table that has been read stays as it is. Anything else goes through `as_sheet`."""
+    """A table that has been read stays as it is. LiteralNumbers else goes through `as_sheet`."""
     return X if isinstance(X, Table) else as_sheet(X, expected)
 
 
@@ -130,8 +130,8 @@ def training_table(
     sheet = given if isinstance(given, Sheet) else _as_numbers(given)
     schema = inferred(sheet, notation, shards, text=text, numbers=numbers, literal=literal)
     columns = tuple(
-        Column("number") if own.kind == "category" and (numeric or place in numbers) else own
-        for place, own in enumerate(schema.columns)
+        Column("number") if own.kind == "category" and (numeric or index in numbers) else own
+        for index, own in enumerate(schema.columns)
     )
     schema = dataclasses.replace(schema, columns=columns)
     with shards.together():
@@ -147,9 +147,9 @@ def require_exact(matrix: Tensor) -> None:
     if matrix.dtype != torch.int64 or not len(matrix):
         return
     is_long = (matrix.amax(0) >= EXACT) | (matrix.amin(0) <= -EXACT)
-    for place in is_long.nonzero().flatten().tolist():
+    for index in is_long.nonzero().flatten().tolist():
         advice = "give it a categorical type in a frame, and otherwise convert X to floats"
-        require_apart(matrix[:, place].unique().tolist(), str(place), advice)
+        require_apart(matrix[:, index].unique().tolist(), str(index), advice)
 
 
 def read_by(schema: Schema, given: Table | Sheet | Tensor, source: str = "X") -> Table | Tensor:
@@ -184,7 +184,7 @@ def require_same_schema(schema: Schema, given: Table, source: str = "X") -> None
 def require_same_columns(schema: Schema, given: Sheet | Tensor, source: str = "X") -> None:
     names = given.names if isinstance(given, Sheet) else None
     width = given.shape[1]
-    positions = [str(place) for place in range(width)] if names else []
+    positions = [str(index) for index in range(width)] if names else []
     expected = schema.names or (positions if sorted(names or ()) == sorted(positions) else None)
     if names and expected and list(map(composed, names)) != list(map(composed, expected)):
         raise ValueError(f"{source} has the columns {names}; expected {expected}, in that order")

@@ -34,10 +34,10 @@ def converted(sheet: Sheet, schema: Schema, *, may_be_text: bool = False) -> lis
 
     `may_be_text` is whether an error may suggest that the column be read as text.
     """
-    return [_Conversion(sheet, schema, place, may_be_text).result() for place in range(len(sheet.columns))]
+    return [_Conversion(sheet, schema, index, may_be_text).result() for index in range(len(sheet.columns))]
 
 
-def categories_of(cells: Cells, schema: Schema, place: int) -> Words:
+def categories_of(cells: Cells, schema: Schema, index: int) -> Words:
     words = cells if isinstance(cells, Words) else cells.as_words()
     notation = schema.notation
     if schema.literal:
@@ -47,7 +47,7 @@ def categories_of(cells: Cells, schema: Schema, place: int) -> Words:
     else:
         distinct = [word and canonical(str(word)) for word in words.distinct]
         blank = notation.blank_categories
-        kept = [word for word in schema.columns[place].kept if blank_key(word) not in notation.named_blanks]
+        kept = [word for word in schema.columns[index].kept if blank_key(word) not in notation.named_blanks]
     categories = [
         None if word and word not in kept and blank_key(word) in blank else word for word in distinct
     ]
@@ -68,17 +68,17 @@ def blank_numbers(schema: Schema, column: Column) -> list[float]:
 class _Conversion:
     sheet: Sheet
     schema: Schema
-    place: int
+    index: int
     may_be_text: bool
 
     @property
     def column(self) -> Column:
-        return self.schema.columns[self.place]
+        return self.schema.columns[self.index]
 
     def result(self) -> ndarray:
-        cells = self.sheet.columns[self.place]
+        cells = self.sheet.columns[self.index]
         if self.column.kind == "category":
-            return categories_of(cells, self.schema, self.place).each_row()
+            return categories_of(cells, self.schema, self.index).each_row()
         if isinstance(cells, Words):
             return self._without_blank_numbers(self._parsed(cells))
         is_narrow = cells.numbers.dtype == np.float32
@@ -96,19 +96,19 @@ class _Conversion:
         parser = parser_for(column, notation, words, literal=self.schema.literal)
         values = {word: parser.value(word) for word in words}
         found = [values.get(word or "", np.nan) for word in cells.distinct]
-        is_stray = np.array([value is None for value in found], bool)[cells.places]
+        is_stray = np.array([value is None for value in found], bool)[cells.indices]
         if is_stray.any():
-            word = str(cells.distinct[cells.places[is_stray.argmax()]])
-            if self.sheet.names and word.lstrip("\ufeff") == self.sheet.names[self.place]:
+            word = str(cells.distinct[cells.indices[is_stray.argmax()]])
+            if self.sheet.names and word.lstrip("\ufeff") == self.sheet.names[self.index]:
                 self._refuse(word, is_stray, "That row repeats the header, as in joined files, so remove it")
             advice = parser.cause(word, self.sheet.option) or self._advice(word, values, is_stray)
             is_typed = cells.origin != "file"
             may_be_codes = is_typed or len(values) <= FEW_WORDS or not numerals.is_known(self.column.unit)
             self._refuse(word, is_stray, advice + (self._text_advice() if may_be_codes else ""))
         if (doubt := parser.doubt(self.sheet.option)) and not self._has_decimal_points_beside(cells):
-            self.schema.refuse_doubt(f"the column {self.sheet.name(self.place)} has {doubt}")
+            self.schema.refuse_doubt(f"the column {self.sheet.name(self.index)} has {doubt}")
         self._require_zones_alike(parser.kinds)
-        return np.array(found, float)[cells.places]
+        return np.array(found, float)[cells.indices]
 
     def _has_decimal_points_beside(self, cells: Words) -> bool:
         """Whether another column of a CSV file shows that the points in this one's numbers are decimal marks."""
@@ -142,7 +142,7 @@ class _Conversion:
             self._refuse(str(cells.in_words(numbers[is_stray.argmax()])), is_stray, advice)
 
     def _require_zones_alike(self, kinds: set[Kind]) -> None:
-        name = self.sheet.name(self.place)
+        name = self.sheet.name(self.index)
         if self.column.kind == "zoned time" and kinds - {"zoned time"}:
             self.schema.refuse_doubt(
                 f"the column {name} has times with no zone, but training has times with one, so they may be hours "
@@ -155,7 +155,7 @@ class _Conversion:
             )
 
     def _refuse(self, word: str, is_stray: ndarray, advice: str) -> NoReturn:
-        name = self.sheet.name(self.place)
+        name = self.sheet.name(self.index)
         shown = word if len(word) <= _LONGEST_EXAMPLE else f"{word[:_LONGEST_EXAMPLE]}..."
         others = int(is_stray.sum()) - 1
         raise Unreadable(
@@ -175,7 +175,7 @@ class _Conversion:
 
     def _text_advice(self) -> str:
         return (
-            f". If the column holds codes, {self.sheet.how_to_get_text(self.place)}"
+            f". If the column holds codes, {self.sheet.how_to_get_text(self.index)}"
             if self.may_be_text
             else ""
         )

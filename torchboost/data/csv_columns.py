@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from . import frames, numerals
 from .cells import EXACT, Cells, Values
-from .files import Wanted
+from .files import Request
 from .schema import Notation
 
 _MOST_WHOLE = 2**24  # that float32 can count to
@@ -116,11 +116,11 @@ class Gatherer:
     is_large: bool
     likely_rows: int
 
-    def cells(self, wanted: Sequence[Wanted], rows: range) -> list[Cells]:
+    def cells(self, wanted: Sequence[Request], rows: range) -> list[Cells]:
         """A trial on the file's first rows shows which columns may hold plain numbers."""
         hopeful = [own for own in wanted if own.form != "text"]
         trial = self._filled({own: self._numbers(len(_TRIAL), np.float64) for own in hopeful}, _TRIAL)
-        columns: dict[Wanted, _NumberColumn | _TextColumn] = {own: _TextColumn() for own in wanted}
+        columns: dict[Request, _NumberColumn | _TextColumn] = {own: _TextColumn() for own in wanted}
         likely_rows = min(len(rows), self.likely_rows)
         for own, cells in trial.items():
             if isinstance(cells, Values):
@@ -135,7 +135,7 @@ class Gatherer:
         doubts_points = self.delimiter == ";" and not self.notation.decimal
         return _NumberColumn(_unwritten(rows, dtype), self.notation, doubts_points=doubts_points)
 
-    def _filled(self, columns: dict[Wanted, _NumberColumn | _TextColumn], rows: range) -> dict[Wanted, Cells]:
+    def _filled(self, columns: dict[Request, _NumberColumn | _TextColumn], rows: range) -> dict[Request, Cells]:
         """The cells of those that did not give up. Threads convert each batch while DuckDB splits the next."""
         if not columns:
             return {}
@@ -143,12 +143,12 @@ class Gatherer:
         count = torch.get_num_threads()
 
         def add_share(batch: Any, thread: int) -> None:
-            for place in range(thread, len(each), count):
-                each[place].add(batch.column(place))
+            for index in range(thread, len(each), count):
+                each[index].add(batch.column(index))
 
         with ThreadPoolExecutor(count) as threads:
             adding: Iterable[None] = ()
-            for batch in self.batches([own.place for own in columns], rows):
+            for batch in self.batches([own.index for own in columns], rows):
                 list(adding)
                 adding = threads.map(add_share, [batch] * count, range(count))
             list(adding)

@@ -10,7 +10,7 @@ from .cells import Cells, require_width
 from .csv_columns import Gatherer
 from .csv_pieces import pieces
 from .csv_splitter import MEMORY, Splitter, sniffed_delimiter
-from .files import Layout, TableFile, Wanted
+from .files import Layout, TableFile, Request
 from .header import PAST_ANY_LINE, Header, below_any_title, skip_rows
 from .options import OptionNamer
 from .schema import Notation
@@ -66,7 +66,7 @@ class CsvFile(TableFile):
 
     def cells(
         self,
-        wanted: Sequence[Wanted],
+        wanted: Sequence[Request],
         notation: Notation,
         rows: range | None = None,
         *,
@@ -102,10 +102,10 @@ class CsvFile(TableFile):
                 text.readline(PAST_ANY_LINE)
             yield from pieces(text, size, self.delimiter)
 
-    def _batches(self, places: list[int], rows: range) -> Iterator[Any]:
+    def _batches(self, indices: list[int], rows: range) -> Iterator[Any]:
         """Arrow batches of text."""
         row = 0
-        for batch in self._splitter.batches(self._pieces(), self._lines_above + 1, places):
+        for batch in self._splitter.batches(self._pieces(), self._lines_above + 1, indices):
             first = max(row, rows.start)
             yield batch.slice(first - row, max(0, rows.stop - first))
             row += len(batch)

@@ -53,10 +53,10 @@ class Splitter:
         self._path = path
         self._connection = connection
         self._delimiter = delimiter
-        self._columns = [f"c{place}" for place in range(fields)]
+        self._columns = [f"c{index}" for index in range(fields)]
         self._has_warned = False
 
-    def batches(self, texts: Iterable[str], first_line: int, places: list[int]) -> Iterator[Any]:
+    def batches(self, texts: Iterable[str], first_line: int, indices: list[int]) -> Iterator[Any]:
         """Arrow batches of some columns. Each text is of whole rows, and threads split a few of them ahead."""
         count = min(torch.get_num_threads(), _MOST_AT_ONCE)
         splitting: deque[Future[Any]] = deque()
@@ -64,7 +64,7 @@ class Splitter:
             for text in texts:
                 piece = self._piece(text, first_line)
                 first_line = piece.lines.stop
-                splitting.append(threads.submit(self._split, piece, places))
+                splitting.append(threads.submit(self._split, piece, indices))
                 if len(splitting) == count:
                     yield from splitting.popleft().result()
             for split in splitting:
@@ -79,8 +79,8 @@ class Splitter:
             raise UnicodeError(f"line {line} is not UTF-8, so mend it if the rest is") from None
         return _Piece(content, range(first_line, first_line + content.count(b"\n")))
 
-    def _split(self, piece: _Piece, places: list[int]) -> list[Any]:
-        table = self._selected(piece, ", ".join(self._columns[place] for place in places))
+    def _split(self, piece: _Piece, indices: list[int]) -> list[Any]:
+        table = self._selected(piece, ", ".join(self._columns[index] for index in indices))
         may_have_swallowed_rows = len(table) < len(piece.lines) and b'"' in piece.content
         if may_have_swallowed_rows and len(self._columns) > 1:
             self._check_for_swallowed_rows(piece)

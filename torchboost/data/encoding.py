@@ -41,8 +41,8 @@ class Encoder:
         truth = labels.cpu().numpy()
         categories = {}
         for position in sorted(table.schema.categories):
-            words, places = factorize(table.columns[position])
-            own = np.bincount(places * classes + truth, mass, len(words) * classes).reshape(-1, classes)
+            words, indices = factorize(table.columns[position])
+            own = np.bincount(indices * classes + truth, mass, len(words) * classes).reshape(-1, classes)
             counts = _pooled(shards.share((words, own * unit)))
             if len(counts) > MAX_CATEGORIES:
                 cautions.warn(
@@ -100,11 +100,11 @@ class Encoder:
         matrix = np.empty(table.shape, np.float32 if narrow else np.float64, order="F")
         unseen = []
         fate = "not seen in training"
-        for position, (column, strangers) in enumerate(self._encoded(table)):
+        for position, (column, unknown) in enumerate(self._encoded(table)):
             matrix[:, position] = column
-            if len(strangers) and warn:
-                example = str(strangers[0])[:40]
-                unseen.append(f"{len(strangers)} in column {table.name(position)}, such as {example!r}")
+            if len(unknown) and warn:
+                example = str(unknown[0])[:40]
+                unseen.append(f"{len(unknown)} in column {table.name(position)}, such as {example!r}")
                 if len(self.categories[position]) == MAX_CATEGORIES:
                     fate = f"not among the {MAX_CATEGORIES:,} commonest in training"
         if unseen:
@@ -121,12 +121,12 @@ class Encoder:
         for position, column in enumerate(table.columns):
             if position in self.categories:
                 codes = {word: code for code, word in enumerate(self.categories[position])}
-                words, places = factorize(column)
+                words, indices = factorize(column)
                 if not table.schema.literal and ("True" in words or "False" in words):
                     codes |= codes_of_booleans(self.categories[position])
                 strange = np.array([word is not None and word not in codes for word in words], bool)
                 encoded = np.array([codes.get(word or "", np.nan) for word in words])
-                yield encoded[places], column[strange[places]]
+                yield encoded[indices], column[strange[indices]]
             else:
                 yield column, column[:0]
 

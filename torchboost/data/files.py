@@ -21,10 +21,10 @@ class Layout(NamedTuple):
     skip: int | None = None
 
 
-class Wanted(NamedTuple):
+class Request(NamedTuple):
     """A column, as its own "type", as "text", or as a "feature" to train on, which may lose needless digits."""
 
-    place: int
+    index: int
     form: Literal["type", "text", "feature"]
 
 
@@ -45,7 +45,7 @@ class TableFile(ABC):
     @abstractmethod
     def cells(
         self,
-        wanted: Sequence[Wanted],
+        wanted: Sequence[Request],
         notation: Notation,
         rows: range | None = None,
         *,
@@ -53,20 +53,20 @@ class TableFile(ABC):
     ) -> list[Cells]:
         """`literal` is that of the schema that will read them."""
 
-    def verbatim(self, places: Sequence[int]) -> list[ndarray]:
-        found = self.cells([Wanted(place, "text") for place in places], Notation()) if places else []
+    def verbatim(self, indices: Sequence[int]) -> list[ndarray]:
+        found = self.cells([Request(index, "text") for index in indices], Notation()) if indices else []
         return [cells.each_row() for cells in found if isinstance(cells, Words)]
 
-    def place(self, name: str, role: str) -> int:
+    def index(self, name: str, role: str) -> int:
         """Find the column of that name, or else the only one whose name differs from it in case or spaces."""
-        places = self._places.get(composed(name)) or [
-            place for place, own in enumerate(self._loose_names) if own == loosely(name)
+        indices = self._places.get(composed(name)) or [
+            index for index, own in enumerate(self._loose_names) if own == loosely(name)
         ]
-        if len(places) == 1:
-            return places[0]
-        if places:
-            spelt = " or ".join(dict.fromkeys(repr(self.names[place]) for place in places))
-            raise ValueError(f"{self.path} has {len(places)} columns named {spelt}; rename them")
+        if len(indices) == 1:
+            return indices[0]
+        if indices:
+            spelt = " or ".join(dict.fromkeys(repr(self.names[index]) for index in indices))
+            raise ValueError(f"{self.path} has {len(indices)} columns named {spelt}; rename them")
         lack = f"{self.path} has no column {name!r} ({role})"
         by_lower_case = {own.lower(): own for own in self.names}
         if similar := difflib.get_close_matches(name.lower(), by_lower_case, 1, 0.8):
@@ -79,8 +79,8 @@ class TableFile(ABC):
     def _header_advice(self) -> str:
         return ""
 
-    def is_index(self, place: int) -> bool:
-        name = self.names[place]
+    def is_index(self, index: int) -> bool:
+        name = self.names[index]
         return name in self.index or is_saved_index(name)
 
     @cached_property
@@ -89,10 +89,10 @@ class TableFile(ABC):
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:
-        places: dict[str, list[int]] = {}
-        for place, name in enumerate(self.names):
-            places.setdefault(composed(name), []).append(place)
-        return places
+        indices: dict[str, list[int]] = {}
+        for index, name in enumerate(self.names):
+            indices.setdefault(composed(name), []).append(index)
+        return indices
 
 
 def quoted(text: str) -> str:

@@ -26,7 +26,7 @@ from .cells import (
     plain,
     require_width,
 )
-from .numerals import Typed
+from .numerals import NumberText
 from .units import DAY
 
 _PERIODS = {
@@ -62,7 +62,7 @@ def as_sheet(X: Any, expected: Sequence[str] | None = None) -> Sheet | Tensor:
     if array.dtype.kind not in "OUS":
         return as_matrix(array)
     require_width(array.shape[1], "X")
-    return Sheet(None, [_of_objects(cells, str(place)) for place, cells in enumerate(array.astype(object).T)])
+    return Sheet(None, [_of_objects(cells, str(index)) for index, cells in enumerate(array.astype(object).T)])
 
 
 def as_matrix(X: Any) -> Tensor:
@@ -184,10 +184,10 @@ def _from_frame(X: Any, expected: Sequence[str] | None) -> Sheet:
 
 
 def _without_index(
-    keys: Iterable[Any], expected: Sequence[str] | None, index: Sequence[str] = ()
+    keys: Iterable[Any], expected: Sequence[str] | None, saved_index: Sequence[str] = ()
 ) -> list[Any]:
     """A saved index stays only for a model that was trained on it."""
-    return [key for key in keys if not (key in index or is_saved_index(str(key))) or key in (expected or ())]
+    return [key for key in keys if not (key in saved_index or is_saved_index(str(key))) or key in (expected or ())]
 
 
 def _names(keys: list[Any]) -> list[str] | None:
@@ -227,8 +227,8 @@ def _from_rows(rows: Sequence[Mapping[Any, Any]], expected: Sequence[str] | None
     require_width(len(keys), "X")
     key_of = dict(zip(_names(keys) or map(str, keys), keys))
     names = list(expected or key_of)
-    if strangers := key_of.keys() - set(names):
-        raise ValueError(f"X has the key {min(strangers)!r}, which is not among the model's columns {names}")
+    if unknown := key_of.keys() - set(names):
+        raise ValueError(f"X has the key {min(unknown)!r}, which is not among the model's columns {names}")
     if not names:
         raise ValueError("the rows of X are empty; it needs at least one column")
     columns = [
@@ -326,10 +326,10 @@ def _of_objects(cells: ndarray, name: str) -> Cells:
 
 def _words(cells: ndarray, origin: Origin) -> Words:
     seen: dict[tuple[type, Any], int] = {}  # True equals 1, but is another word
-    places = np.fromiter(
+    indices = np.fromiter(
         (seen.setdefault((type(cell), cell), len(seen)) for cell in cells), np.int64, len(cells)
     )
-    return Words([_written(cell) for _, cell in seen], places, origin)
+    return Words([_written(cell) for _, cell in seen], indices, origin)
 
 
 def _written(cell: Any) -> str | None:
@@ -339,4 +339,4 @@ def _written(cell: Any) -> str | None:
     if isinstance(cell, np.datetime64 | np.timedelta64):
         return as_word(cell.astype(f"{cell.dtype.kind}8[us]").item())
     word = as_word(cell)
-    return Typed(word) if word and isinstance(cell, float | np.floating | Decimal) else word
+    return NumberText(word) if word and isinstance(cell, float | np.floating | Decimal) else word

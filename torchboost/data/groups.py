@@ -29,16 +29,16 @@ class Groups:
     def of(cls, groups: Any, rows: int, shards: Shards, more_rows: int = 0, more_groups: Any = None) -> Self:
         """`more_rows`, those of X_val, follow the `rows`."""
         with shards.together():
-            words, places = _read(groups, rows, "groups")
+            words, indices = _read(groups, rows, "groups")
             if more_groups is not None:
-                more_words, more_places = _read(more_groups, more_rows, "groups_val")
-                places = np.append(places, len(words) + more_places)
+                more_words, more_indices = _read(more_groups, more_rows, "groups_val")
+                indices = np.append(indices, len(words) + more_indices)
                 words += more_words
         every_word = sorted(set().union(*shards.share(words)))
         number_of = {word: number for number, word in enumerate(every_word)}
         ungrouped = more_rows if more_groups is None else 0
         singles = len(every_word) + shards.before(ungrouped) + np.arange(ungrouped)
-        own = np.append(np.array([number_of[word] for word in words], np.int64)[places], singles)
+        own = np.append(np.array([number_of[word] for word in words], np.int64)[indices], singles)
         sizes = shards.share(len(own))
         numbers = shards.join(torch.from_numpy(own), sizes).numpy()
         return cls(numbers, sizes, shards, covers_all=not any(shards.share(ungrouped)))
@@ -65,12 +65,12 @@ class Groups:
             held[candidates[:lacking][(left >= presence.any(0)).all(1)]] = True
         return self._own(held[self.numbers]) & among
 
-    def deal(self, labels: Tensor, among: Tensor, classes: int, hands: int, seed: int) -> Tensor:
+    def deal(self, labels: Tensor, among: Tensor, classes: int, folds: int, seed: int) -> Tensor:
         """Each row's hand, or -1 outside `among`."""
         presence = self._presence(labels, among, classes)
         order = np.concatenate([candidates for _, candidates in _strata(presence, seed)])
         dealt = np.zeros(len(presence), np.int64)
-        dealt[order] = np.arange(len(order)) % hands
+        dealt[order] = np.arange(len(order)) % folds
         return torch.where(among, self._own(dealt[self.numbers]), -1)
 
     def one_of_each(self, labels: Tensor, among: Tensor, seed: int) -> Tensor:
@@ -100,11 +100,11 @@ def _read(groups: Any, rows: int, name: str) -> tuple[list[Any], ndarray]:
     if given.shape != (rows,):
         found = f"is {groups!r}" if isinstance(groups, str) else f"has shape {given.shape}"
         raise ValueError(f"{name} {found}; expected ({rows},), a group for each row")
-    words, places = factorize(given)
+    words, indices = factorize(given)
     if None in words:
-        row = int(np.argmax(places == words.index(None)))
+        row = int(np.argmax(indices == words.index(None)))
         raise ValueError(f"{name} is blank in row {row}; give every row a group, if need be one of its own")
-    return words, places
+    return words, indices
 
 
 def _strata(presence: ndarray, seed: int) -> list[tuple[int, ndarray]]:

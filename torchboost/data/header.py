@@ -35,9 +35,9 @@ class Header(NamedTuple):
         head = list(itertools.islice(_filled_rows(text, delimiter), _ROWS))
         if not head:
             return None
-        place = 0 if is_first else _likeliest([row.cells for row in head], known)
-        header = head[place]
-        body = head[place + 1 :] or [header]
+        index = 0 if is_first else _likeliest([row.cells for row in head], known)
+        header = head[index]
+        body = head[index + 1 :] or [header]
         names = header.cells
         fields = statistics.mode(len(row.cells) for row in body)
         if fields == len(names) + 1 and _start_with_row_names(body):
@@ -59,9 +59,9 @@ def below_any_title(text: str, known: str | None) -> str:
     """From the line that is likeliest to be the header: the first with the `known` name, beside others if possible."""
     lines = text.split("\n", _ROWS)
     rows = [[cell.strip(' "') for cell in _USUAL_DELIMITERS.split(line)] for line in lines[:_ROWS]]
-    several = [place for place, cells in enumerate(rows) if len(cells) > 1]
-    naming = [place for place, cells in enumerate(rows) if _has_name(cells, known)]
-    both = [place for place in naming if place in several]
+    several = [index for index, cells in enumerate(rows) if len(cells) > 1]
+    naming = [index for index, cells in enumerate(rows) if _has_name(cells, known)]
+    both = [index for index in naming if index in several]
     return "\n".join(lines[(both or naming or several or [0])[0] :])
 
 
@@ -101,7 +101,7 @@ def _likeliest(head: list[list[str]], known: str | None) -> int:
     most = min(most, max(filled))
     full = most - 1 if most > 2 else most  # a saved index has no name
     first_full = [count >= full for count in filled].index(True)
-    naming = [place for place, row in enumerate(head) if filled[place] > 1 and _has_name(row, known)]
+    naming = [index for index, row in enumerate(head) if filled[index] > 1 and _has_name(row, known)]
     if first_full in naming:
         return first_full
     return naming[0] if naming and (naming[0] <= first_full or len(naming) == 1) else first_full

@@ -25,7 +25,7 @@ from .cells import (
     Words,
     canonical,
 )
-from .parsers import Moments, Numbers, Spans
+from .parsers import Datetimes, Numbers, Durations
 from .schema import BLANKS, Column, Notation, Schema, blank_key
 
 MAX_DISTINCT = 1_000_000  # categories in a column
@@ -54,15 +54,15 @@ def inferred(
     """
     own = [cells.origin if isinstance(cells, Words) else _kind_of(cells) for cells in sheet.columns]
     columns = []
-    for place, found in enumerate(zip(*shards.share(own))):
+    for index, found in enumerate(zip(*shards.share(own))):
         origin = next((origin for origin in _SUREST_FIRST if origin in found), None)
-        if origin is None and place not in text:
+        if origin is None and index not in text:
             columns.append(Column(next((kind for kind in _WIDEST_FIRST if kind in found), "number")))
             continue
-        counts = _counts(sheet.columns[place], shards)
+        counts = _counts(sheet.columns[index], shards)
         has_blanks = bool(counts.pop("", 0))
-        census = _Census(sheet, place, counts, has_blanks, origin or "objects", notation, place in numbers)
-        columns.append(census.categories() if place in text else census.column(literal))
+        words = _WordCounts(sheet, index, counts, has_blanks, origin or "objects", notation, index in numbers)
+        columns.append(words.categories() if index in text else words.column(literal))
     return Schema(sheet.names, tuple(columns), notation, literal, strict=True)
 
 
@@ -87,7 +87,7 @@ def _counts(cells: Cells, shards: Shards) -> Counter[str]:
     """Count each word's rows, on all ranks. Blanks count under the empty word."""
     words = cells if isinstance(cells, Words) else cells.as_words()
     counts: Counter[str] = Counter()
-    for distinct, rows in shards.share((words.distinct, np.bincount(words.places).tolist())):
+    for distinct, rows in shards.share((words.distinct, np.bincount(words.indices).tolist())):
         for word, count in zip(distinct, rows):
             if count:
                 counts[word or ""] += count
@@ -102,11 +102,11 @@ class _Guess(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Census:
+class _WordCounts:
     """A column's words, with the number of rows of each."""
 
     sheet: Sheet
-    place: int
+    index: int
     counts: Counter[str]
     has_blanks: bool
     origin: Origin
@@ -115,7 +115,7 @@ class _Census:
 
     @property
     def name(self) -> str:
-        return self.sheet.name(self.place)
+        return self.sheet.name(self.index)
 
     def column(self, literal: bool) -> Column:
         words = [word for word in self.counts if blank_key(word) not in self.notation.blank_values]
@@ -150,9 +150,9 @@ class _Census:
         option = self.sheet.option
         rounding = "convert it to floats"
         if option and self.sheet.names:
-            rounding = f"pass {option('numbers', self.sheet.names[self.place])}"
+            rounding = f"pass {option('numbers', self.sheet.names[self.index])}"
         whole = (int(word) for word in words if _LONG_WHOLE.fullmatch(word))
-        require_apart(whole, self.name, f"{self.sheet.how_to_get_text(self.place)}, and otherwise {rounding}")
+        require_apart(whole, self.name, f"{self.sheet.how_to_get_text(self.index)}, and otherwise {rounding}")
 
     def _check_na_among_codes(self, words: list[str]) -> None:
         """NA may be North America. As the only blank it still stands apart, but beside others it would be lost."""
@@ -197,13 +197,13 @@ class _Census:
 
     def _moments(self, words: list[str]) -> _Guess:
         moments = {word: moment for word in words if (moment := _moment(word))}
-        orders = Moments(Column("date"), self.notation, moments).orders
+        orders = Datetimes(Column("date"), self.notation, moments).orders
         order_matters = times.fitting_orders(moments) != times.ORDERS or not all(
             times.read_moment(word, times.ORDERS) for word in moments
         )
         order = orders[0] if order_matters and len(orders) == 1 else None
         column = Column(_widest(list(moments.values())), dates=order)
-        return _Guess(Moments(column, self.notation, moments).settled(), list(moments))
+        return _Guess(Datetimes(column, self.notation, moments).settled(), list(moments))
 
     def _spans(self, words: list[str]) -> _Guess:
         spans = {word: span for word in words if (span := times.read_span(word))}
@@ -213,7 +213,7 @@ class _Census:
             column = Column("time of day")
         elif short and (len(short) < len(spans) or self.notation.durations == "m:s"):
             column = Column("duration")
-        return _Guess(Spans(column, self.notation, spans).settled(), list(spans))
+        return _Guess(Durations(column, self.notation, spans).settled(), list(spans))
 
     def _numbers(self, words: list[str]) -> _Guess:
         units = {word: numeral.unit for word in words if (numeral := _numeral(word))}

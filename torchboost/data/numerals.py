@@ -20,7 +20,7 @@ _MEASURES = re.compile(
 
 _MINUS = "-\N{MINUS SIGN}"
 _PLAIN = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)", re.IGNORECASE)
-_DRESSED = re.compile(
+_FORMATTED = re.compile(
     rf"(?P<sign>[{_MINUS}+]?)\s?(?P<before>{_CURRENCY.pattern})?\s?(?P<inner_sign>[{_MINUS}]?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,'\N{RIGHT SINGLE QUOTATION MARK}\s]*[0-9])?(?:[eE][-+]?[0-9]+)?)"
     r"(?P<last_sign>-?)(?P<space>\s?)(?P<after>[^\s0-9.,:/+-][^\s0-9]{0,15}[23]?)?"
@@ -36,16 +36,16 @@ class Numeral(NamedTuple):
     unit: str = ""
 
 
-class Typed(str):
+class NumberText(str):
     """The text of a cell that was a number already, and so is in no one's notation."""
 
 
 def read_numeral(word: str, decimal: str | None) -> Numeral | None:
     """If the `decimal` mark is not known, a point is one, and a word with a comma cannot be read."""
-    if (decimal != "," or isinstance(word, Typed)) and _PLAIN.fullmatch(word):
+    if (decimal != "," or isinstance(word, NumberText)) and _PLAIN.fullmatch(word):
         return Numeral(float(word))
     bracketed = _BRACKETED.fullmatch(word) if ")" in word else None
-    found = _DRESSED.fullmatch("".join(bracketed.groups()) if bracketed else word)
+    found = _FORMATTED.fullmatch("".join(bracketed.groups()) if bracketed else word)
     if found is None:
         return Numeral(float(word)) if word[-1].isalpha() and _PLAIN.fullmatch(word) else None  # an infinity
     signs = found["sign"] + found["inner_sign"] + found["last_sign"] + ("-" if bracketed else "")
@@ -64,7 +64,7 @@ def proves_points(words: Iterable[str]) -> bool:
 
 def may_have_thousands(word: str) -> bool:
     """Whether its point may part them, as in 1.403."""
-    return "." in word and not isinstance(word, Typed) and read_numeral(word, ",") is not None
+    return "." in word and not isinstance(word, NumberText) and read_numeral(word, ",") is not None
 
 
 def is_currency(unit: str) -> bool:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from . import frames
 from .cells import Cells, Origin, Values, require_width
-from .files import TableFile, Wanted, quoted
+from .files import TableFile, Request, quoted
 from .options import OptionNamer
 from .schema import Notation
 
@@ -38,8 +38,8 @@ class ParquetFile(TableFile):
         )
         added = [key for key in self._keys if key not in self._fields.names]
         if added:  # DuckDB also finds keys in the folders above this one
-            places = [*range(len(self._fields)), *map(self._table.columns.index, added)]
-            self._table = self._table.project(", ".join(f"#{place + 1}" for place in places))
+            indices = [*range(len(self._fields)), *map(self._table.columns.index, added)]
+            self._table = self._table.project(", ".join(f"#{index + 1}" for index in indices))
         self._types = [stored.id for stored in self._table.types]
         self.names = self._fields.names + added
         self.index = frames.index_names(self._fields)
@@ -49,7 +49,7 @@ class ParquetFile(TableFile):
 
     def cells(
         self,
-        wanted: Sequence[Wanted],
+        wanted: Sequence[Request],
         notation: Notation,
         rows: range | None = None,
         *,
@@ -61,19 +61,19 @@ class ParquetFile(TableFile):
         columns = (chosen if rows is None else chosen.limit(len(rows), rows.start)).to_arrow_table().columns
         return [self._of(column, own, literal) for column, own in zip(columns, wanted)]
 
-    def _selected(self, wanted: Wanted) -> str:
-        column = f"#{wanted.place + 1}"
-        stored = self._types[wanted.place]
+    def _selected(self, wanted: Request) -> str:
+        column = f"#{wanted.index + 1}"
+        stored = self._types[wanted.index]
         if wanted.form == "text" or stored in _AS_TEXT:
             return f"{column}::VARCHAR"
         return f"epoch({column})" if stored == "interval" else column
 
-    def _of(self, column: Any, wanted: Wanted, literal: bool) -> Cells:
-        if self.names[wanted.place] in self._keys:  # a folder's name has no type, as a CSV file has none
-            return frames.of_arrow(column, self.names[wanted.place], "file")
-        field = self._fields.field(wanted.place)
+    def _of(self, column: Any, wanted: Request, literal: bool) -> Cells:
+        if self.names[wanted.index] in self._keys:  # a folder's name has no type, as a CSV file has none
+            return frames.of_arrow(column, self.names[wanted.index], "file")
+        field = self._fields.field(wanted.index)
         origin: Origin = "categories" if pa.types.is_dictionary(field.type) else "text"
-        if wanted.form != "text" and self._types[wanted.place] == "interval":
+        if wanted.form != "text" and self._types[wanted.index] == "interval":
             return Values(column.to_numpy(), "duration")
         if wanted.form != "text" and not literal:
             if pa.types.is_duration(field.type):

@@ -50,7 +50,7 @@ class Parser(ABC):
         return self.column
 
 
-class Truths(Parser):
+class Booleans(Parser):
     def value(self, word: str) -> float | None:
         return ANSWERS.get(word.lower())
 
@@ -129,7 +129,7 @@ def other_unit(found: str, wanted: str) -> str:
     return f"It is in {found}, but the column {own}; convert it"
 
 
-class Moments(Parser):
+class Datetimes(Parser):
     @cached_property
     def orders(self) -> tuple[str, ...]:
         given = self.notation.dates or self.column.dates
@@ -186,7 +186,7 @@ class Moments(Parser):
         return f"No cell shows the order of day, month and year; {fix}"
 
 
-class Spans(Parser):
+class Durations(Parser):
     @property
     def _durations(self) -> str | None:
         return (
@@ -214,7 +214,7 @@ class Spans(Parser):
         return f"{short!r}, which may be hours and minutes, or minutes and seconds; {fix}"
 
 
-class Anything(Numbers):
+class LiteralNumbers(Numbers):
     """For the numbers of a literal schema."""
 
     def value(self, word: str) -> float | None:
@@ -232,12 +232,12 @@ def parser_for(
     column: Column, notation: Notation, words: Collection[str], *, literal: bool = False
 ) -> Parser:
     if column.kind in times.MOMENTS:
-        return Moments(column, notation, words)
+        return Datetimes(column, notation, words)
     if column.kind in times.SPANS:
-        return Spans(column, notation, words)
+        return Durations(column, notation, words)
     if column.kind == "boolean":
-        return Truths(column, notation, words)
-    return (Anything if literal else Numbers)(column, notation, words)
+        return Booleans(column, notation, words)
+    return (LiteralNumbers if literal else Numbers)(column, notation, words)
 
 
 def stray_advice(word: str, option: OptionNamer | None) -> str:

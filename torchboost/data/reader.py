@@ -55,7 +55,7 @@ def opened(
 
 
 def _first_bytes(path: str) -> bytes:
-    """They tell a file's format. Anything that cannot be a CSV or Parquet file is refused."""
+    """They tell a file's format. LiteralNumbers that cannot be a CSV or Parquet file is refused."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no file {path}")
     with open(path, "rb") as file:

@@ -118,7 +118,7 @@ class Schema:
         """A literal one, which knows only where the `categories` are."""
         number = Column("number")
         category = Column("category")
-        columns = tuple(category if place in categories else number for place in range(size))
+        columns = tuple(category if index in categories else number for index in range(size))
         return cls(names, columns, literal=True)
 
     @classmethod
@@ -133,8 +133,8 @@ class Schema:
 
     @cached_property
     def categories(self) -> frozenset[int]:
-        """The places of the columns that hold them."""
-        return frozenset(place for place, column in enumerate(self.columns) if column.kind == "category")
+        """The indices of the columns that hold them."""
+        return frozenset(index for index, column in enumerate(self.columns) if column.kind == "category")
 
     def refuse_doubt(self, message: str) -> None:
         if self.strict:
@@ -143,8 +143,8 @@ class Schema:
 
     def __str__(self) -> str:
         names: dict[str, list[str]] = {kind: [] for kind in _HEADINGS}
-        for place, column in enumerate(self.columns):
-            name = repr(self.names[place]) if self.names else f"x[{place}]"
+        for index, column in enumerate(self.columns):
+            name = repr(self.names[index]) if self.names else f"x[{index}]"
             details = ", ".join(column.details())
             names[column.kind].append(f"{name} ({details})" if details else name)
         lines = [f"{_HEADINGS[kind]}: {listed(own)}." for kind, own in names.items() if own]

@@ -130,18 +130,18 @@ def axis_role(title: object) -> Literal["truth", "prediction"] | None:
 
 
 def positions(labels: Any, classes: ndarray, name: str = "y") -> ndarray:
-    """Each label's place among `classes`. Booleans and their words stand for each other, as they do in a file."""
-    place = {label: position for position, label in enumerate(classes.tolist())}
-    truths = [TRUTHS.get(str(label).lower()) for label in place]
+    """Each label's index among `classes`. Booleans and their words stand for each other, as they do in a file."""
+    lookup = {label: position for position, label in enumerate(classes.tolist())}
+    truths = [TRUTHS.get(str(label).lower()) for label in lookup]
     if truths in ([False, True], [True, False]):
         for index, truth in enumerate(truths):
-            place |= dict.fromkeys((truth, str(truth), str(truth).lower(), str(truth).upper()), index)
+            lookup |= dict.fromkeys((truth, str(truth), str(truth).lower(), str(truth).upper()), index)
     distinct, inverse = np.unique(labels, return_inverse=True)
-    if unknown := [label for label in distinct.tolist() if label not in place]:
+    if unknown := [label for label in distinct.tolist() if label not in lookup]:
         raise ValueError(
             f"{name} has the label {unknown[0]!r}, which is not among the classes {classes.tolist()}"
         )
-    return np.array([place[label] for label in distinct.tolist()], np.int64)[inverse]
+    return np.array([lookup[label] for label in distinct.tolist()], np.int64)[inverse]
 
 
 def position(label: Any, classes: ndarray, name: str) -> int:

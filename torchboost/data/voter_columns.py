@@ -32,7 +32,7 @@ class VoterColumns:
 
     Attributes:
         labels: The classes, as `as_word` writes them.
-        positive: Its place among them.
+        positive: Its index among them.
         gives_labels: For each column.
     """
 
@@ -99,26 +99,26 @@ class VoterColumns:
     def _warn_of_two_readings(self, table: Table) -> None:
         if len(self.labels) != 2 or self.labels[1 - self.positive] != "1":
             return
-        for place, column in enumerate(table.columns):
+        for index, column in enumerate(table.columns):
             if set(factorize(column)[0]) - {None} == {"1"}:
                 warn(
                     DataWarning(
-                        f"the column {table.name(place)} holds only 1 and blanks, which is read as the label 1. If it "
+                        f"the column {table.name(index)} holds only 1 and blanks, which is read as the label 1. If it "
                         f"means {self.labels[self.positive]!r}, write that label in it"
                     )
                 )
 
     def _read(self, column: ndarray, name: str, gives_labels: bool) -> ndarray:
-        """The place of each row's label, or its probability of the second class. NaN abstains."""
+        """The index of each row's label, or its probability of the second class. NaN abstains."""
         if not gives_labels and column.dtype != object:
-            chances = column.astype(np.float32)
-            if len(bad := np.flatnonzero((chances < 0) | (chances > 1))):
+            probabilities = column.astype(np.float32)
+            if len(bad := np.flatnonzero((probabilities < 0) | (probabilities > 1))):
                 raise ValueError(self._stray(name, as_word(column[bad[0]]), int(bad[0])))
-            return chances if self.positive else 1 - chances
-        words, places = factorize(column)
-        values = np.array([self._value(word, gives_labels) for word in words], np.float32)[places]
+            return probabilities if self.positive else 1 - probabilities
+        words, indices = factorize(column)
+        values = np.array([self._value(word, gives_labels) for word in words], np.float32)[indices]
         if len(bad := np.flatnonzero(values < 0)):
-            raise ValueError(self._stray(name, words[places[bad[0]]], int(bad[0])))
+            raise ValueError(self._stray(name, words[indices[bad[0]]], int(bad[0])))
         return values
 
     def _value(self, word: str | None, gives_labels: bool) -> float:
@@ -126,7 +126,7 @@ class VoterColumns:
         if word is None:
             return np.nan
         if gives_labels:
-            return _place_among(self.labels, word)
+            return _index_among(self.labels, word)
         try:
             number = float(TRUTHS.get(word.lower(), word))
         except ValueError:
@@ -159,12 +159,12 @@ def require_predictions(table: Table) -> None:
 def _has_labels(column: ndarray, labels: list[str]) -> bool:
     """Whether a column of two classes is meant as labels. It may still hold a cell that is none."""
     words = set(factorize(column)[0]) - {None}
-    if all(_place_among(labels, str(word)) >= 0 for word in words):
+    if all(_index_among(labels, str(word)) >= 0 for word in words):
         return True
     return column.dtype == object and not all(str(word).lower() in TRUTHS for word in words)
 
 
-def _place_among(labels: list[str], word: str) -> int:
+def _index_among(labels: list[str], word: str) -> int:
     """Or -1. A label may be written in another form, such as 2.0 or 02 for 2, or TRUE for True."""
     for spelling in word, canonical(word):
         if spelling in labels:

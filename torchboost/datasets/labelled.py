@@ -30,10 +30,10 @@ _NO_CLASS = MAX_CLASSES
 
 
 class Labels(NamedTuple):
-    """The `distinct` labels, which may repeat, each row's place among them, and what an error calls them."""
+    """The `distinct` labels, which may repeat, each row's index among them, and what an error calls them."""
 
     distinct: ndarray
-    places: ndarray
+    indices: ndarray
     name: str = "y"
 
     @classmethod
@@ -62,7 +62,7 @@ class Dataset:
         X: The features, which `BoostClassifier` and `RuleClassifier` take as they take a frame. It has `shape`,
             `names`, `schema`, `X[rows]` and `to_pandas()`.
         classes: The labels, sorted.
-        codes: Each row's place among the `classes`, as uint8. That is the `y` of `boost` and `fit_vote`. It is
+        codes: Each row's index among the `classes`, as uint8. That is the `y` of `boost` and `fit_vote`. It is
             255 for a label that only rows of weight 0 have.
         sample_weight, groups, times, group: As given, but as arrays, and with dates as seconds since 1970.
         by, fp_cost, fn_cost: The columns of a file that those arguments named, or None.
@@ -97,11 +97,11 @@ class Dataset:
                 raise ValueError("X has no rows")
             labels = y if isinstance(y, Labels) else Labels.of(y, len(self))
             self.sample_weight = as_weights(sample_weight, len(self))
-        is_seen = np.bincount(labels.places, self._counted, len(labels.distinct)) > 0
+        is_seen = np.bincount(labels.indices, self._counted, len(labels.distinct)) > 0
         self.classes = seen_classes(labels.distinct[is_seen], self._shards, labels.name)
         code_of = {label: code for code, label in enumerate(self.classes.tolist())}
         codes = [code_of.get(label, _NO_CLASS) for label in labels.distinct.tolist()]
-        self.codes = np.array(codes, np.uint8)[labels.places]
+        self.codes = np.array(codes, np.uint8)[labels.indices]
         self._labels = labels
 
         self._groups = None if groups is None else Groups.of(groups, len(self), self._shards)
@@ -133,7 +133,7 @@ class Dataset:
     @property
     def y(self) -> ndarray:
         """Each row's label."""
-        return self._labels.distinct[self._labels.places]
+        return self._labels.distinct[self._labels.indices]
 
     def counts(self, rows: Any = None) -> list[int]:
         """How many of the `rows`, by default of all, have each class, on all ranks."""

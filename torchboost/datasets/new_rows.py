@@ -10,7 +10,7 @@ from numpy import ndarray
 from ..data.cells import Values, Words, as_word
 from ..data.columns import Table
 from ..data.conversion import Unreadable, converted
-from ..data.files import TableFile, Wanted
+from ..data.files import TableFile, Request
 from ..data.schema import Notation, Schema
 from ..data.targets import label_index
 from .source import Source, numbers_of, places_of, sheet_of
@@ -33,7 +33,7 @@ class NewRows:
 
 
 class Training(NamedTuple):
-    """What new rows must fit. Only the columns at the places `needed` are read."""
+    """What new rows must fit. Only the columns at the indices `needed` are read."""
 
     schema: Schema
     needed: list[int]
@@ -52,32 +52,32 @@ def new_rows(source: Source, training: Training, keep: list[str], others: dict[s
     notation = schema.notation.updated(source.notation)
     with source.opened(names[needed[0]]) as file:
         wanted = [
-            Wanted(
-                file.place(names[place], "the model needs it"),
-                "text" if place in schema.categories else "type",
+            Request(
+                file.find(names[index], "the model needs it"),
+                "text" if index in schema.categories else "type",
             )
-            for place in needed
+            for index in needed
         ]
-        _require_a_column_each(file, [names[place] for place in needed], wanted)
-        cost_places = places_of(file, others)
-        target = cost_places.pop("target", None)
+        _require_a_column_each(file, [names[index] for index in needed], wanted)
+        cost_indices = places_of(file, others)
+        target = cost_indices.pop("target", None)
         y = None if target is None else _labels(file, target, classes)
-        wanted += [Wanted(place, "type") for place in cost_places.values()]
-        kept = dict(zip(keep, file.verbatim([file.place(name, file.option("keep")) for name in keep])))
+        wanted += [Request(index, "type") for index in cost_indices.values()]
+        kept = dict(zip(keep, file.verbatim([file.find(name, file.option("keep")) for name in keep])))
 
         def read(notation: Notation) -> NewRows:
             sheet = sheet_of(file, wanted, notation, literal=schema.literal)
-            features = dataclasses.replace(sheet[: len(needed)], names=[names[place] for place in needed])
+            features = dataclasses.replace(sheet[: len(needed)], names=[names[index] for index in needed])
             columns = converted(
                 features.picked(names, needed), dataclasses.replace(schema, notation=notation)
             )
             of_rows = {
                 argument: numbers_of(sheet[at : at + 1], notation)
-                for at, argument in enumerate(cost_places, len(needed))
+                for at, argument in enumerate(cost_indices, len(needed))
             }
             return NewRows(Table(schema, columns, unread), kept, y, **of_rows)
 
-        numeric = [own for own, place in zip(wanted, needed) if schema.columns[place].kind == "number"]
+        numeric = [own for own, index in zip(wanted, needed) if schema.columns[index].kind == "number"]
         if (
             source.notation.decimal
             or notation.decimal != ","
@@ -96,35 +96,35 @@ def new_rows(source: Source, training: Training, keep: list[str], others: dict[s
     return rows
 
 
-def _require_a_column_each(file: TableFile, names: list[str], wanted: list[Wanted]) -> None:
+def _require_a_column_each(file: TableFile, names: list[str], wanted: list[Request]) -> None:
     """Names that differ only in case must not both be matched to one column."""
     taken: dict[int, str] = {}
     for name, own in zip(names, wanted):
-        if (other := taken.setdefault(own.place, name)) != name:
+        if (other := taken.setdefault(own.index, name)) != name:
             raise ValueError(
                 f"the model needs the columns {other!r} and {name!r}, but {file.path} has only "
-                f"{file.names[own.place]!r}; add the other"
+                f"{file.names[own.index]!r}; add the other"
             )
 
 
-def _labels(file: TableFile, place: int, classes: ndarray) -> ndarray:
+def _labels(file: TableFile, index: int, classes: ndarray) -> ndarray:
     """A cell stands for the class that is written alike, so TRUE may be True, and 2.0 may be 2."""
-    sheet = sheet_of(file, [Wanted(place, "text")], Notation())
+    sheet = sheet_of(file, [Request(index, "text")], Notation())
     words = sheet.columns[0]
     assert isinstance(words, Words)
     written = [as_word(label) for label in classes.tolist()]
     found = [label_index(word or "", written) for word in words.distinct]
-    codes = np.array([-1 if index is None else index for index in found])[words.places]
+    codes = np.array([-1 if index is None else index for index in found])[words.indices]
     if (codes < 0).any():
         row = int((codes < 0).argmax())
         raise ValueError(
-            f"the column {sheet.name(0)} has {words.distinct[words.places[row]] or ''!r} in {sheet.row_in_words(row)}, "
+            f"the column {sheet.name(0)} has {words.distinct[words.indices[row]] or ''!r} in {sheet.row_in_words(row)}, "
             f"which is not among the classes {classes.tolist()[:20]}"
         )
     return classes[codes]
 
 
-def _has_only_points(file: TableFile, numeric: list[Wanted], notation: Notation) -> bool:
+def _has_only_points(file: TableFile, numeric: list[Request], notation: Notation) -> bool:
     """Whether a CSV file's numbers are all plain ones, and some have decimals."""
     if file.delimiter is None:
         return False

@@ -9,7 +9,7 @@ from numpy import ndarray
 from ..data import reader
 from ..data.cells import Sheet
 from ..data.columns import Table, training_table
-from ..data.files import Layout, TableFile, Wanted
+from ..data.files import Layout, TableFile, Request
 from ..data.options import OptionNamer
 from ..data.schema import Notation
 from ..runtime.shards import ALONE, Shards
@@ -29,7 +29,7 @@ class Source(NamedTuple):
 def places_of(file: TableFile, names: dict[str, str | None]) -> dict[str, int]:
     """Of the columns that some arguments name, by argument."""
     return {
-        argument: file.place(name, file.option(argument))
+        argument: file.find(name, file.option(argument))
         for argument, name in names.items()
         if name is not None
     }
@@ -37,7 +37,7 @@ def places_of(file: TableFile, names: dict[str, str | None]) -> dict[str, int]:
 
 def sheet_of(
     file: TableFile,
-    wanted: list[Wanted],
+    wanted: list[Request],
     notation: Notation,
     shards: Shards = ALONE,
     *,
@@ -49,7 +49,7 @@ def sheet_of(
         total = file.count()
         rows = range(total * shards.rank // shards.count, total * (shards.rank + 1) // shards.count)
     sheet = Sheet(
-        names=[file.names[own.place] for own in wanted],
+        names=[file.names[own.index] for own in wanted],
         columns=file.cells(wanted, notation, rows, literal=literal),
         path=file.path,
         first_row=rows.start if rows else 0,

@@ -15,7 +15,7 @@ _LIKE_AN_ID = re.compile(r"(?i:(^|[\W_])(id|key|no|nr|number|index|row))$|[a-z]I
 
 
 def among(table: Table, codes: ndarray, every_row: ndarray) -> dict[str | int, Literal["copy", "identifier"]]:
-    """`every_row` has the places of the rows that count."""
+    """`every_row` has the indices of the rows that count."""
     if len(every_row) < _FEWEST_ROWS:
         return {}
     rows = every_row[:: 1 + len(every_row) // _MOST_ROWS]
@@ -23,10 +23,10 @@ def among(table: Table, codes: ndarray, every_row: ndarray) -> dict[str | int, L
     found: dict[str | int, Literal["copy", "identifier"]] = {}
     for (name, kind), column in zip(table.schema.kinds.items(), table.columns):
         cells = column[rows]
-        places = factorize(cells)[1] if kind == "category" else np.unique(cells, return_inverse=True)[1]
+        indices = factorize(cells)[1] if kind == "category" else np.unique(cells, return_inverse=True)[1]
         is_blank = np.equal(cells, np.array(None)) if kind == "category" else np.isnan(cells)
-        are_distinct = places.max() + 1 > 0.95 * len(rows)
-        if _gives_away(places, labels) or _gives_away(is_blank.astype(int), labels):
+        are_distinct = indices.max() + 1 > 0.95 * len(rows)
+        if _gives_away(indices, labels) or _gives_away(is_blank.astype(int), labels):
             found[name] = "copy"
         elif are_distinct and (
             kind == "category" or (kind == "number" and _are_serials(str(name), cells, len(column)))
@@ -35,13 +35,13 @@ def among(table: Table, codes: ndarray, every_row: ndarray) -> dict[str | int, L
     return found
 
 
-def _gives_away(places: ndarray, labels: ndarray) -> bool:
+def _gives_away(indices: ndarray, labels: ndarray) -> bool:
     """Whether a few values, each with its commonest label, mend 98% of a constant's errors."""
     classes = int(labels.max()) + 1
-    values = int(places.max()) + 1
+    values = int(indices.max()) + 1
     if values > max(classes, len(labels) // 20):
         return False
-    counts = np.bincount(places * classes + labels, minlength=values * classes).reshape(values, classes)
+    counts = np.bincount(indices * classes + labels, minlength=values * classes).reshape(values, classes)
     constant_errors = len(labels) - counts.sum(0).max()
     return bool(constant_errors >= 5 and len(labels) - counts.max(1).sum() <= 0.02 * constant_errors)
 

@@ -12,7 +12,7 @@ from numpy import ndarray
 from ..data.cells import TRUTHS, Sheet, Words, composed, loosely
 from ..data.columns import training_table
 from ..data.conversion import categories_of
-from ..data.files import Wanted
+from ..data.files import Request
 from ..data.schema import Schema
 from ..data.targets import TOTAL, spelt_alike
 from ..runtime.shards import Shards
@@ -30,7 +30,7 @@ class TrainingFile:
     """This rank's cells.
 
     Attributes:
-        text, numbers: The places among the `features` of those that are to be categories, and numbers.
+        text, numbers: The indices among the `features` of those that are to be categories, and numbers.
         named: A sheet of one column for each argument that names one.
         left_out: In words, the columns that are no features although no argument said so.
     """
@@ -56,35 +56,35 @@ class TrainingFile:
         """`names` has the columns that `DataFile.labelled` was given, by argument."""
         with shards.together(), source.opened(names["target"]) as file:
             named = places_of(file, names)
-            unused = {place for argument, place in named.items() if argument in _NEVER_FEATURES}
-            unused |= {file.place(name, file.option("drop")) for name in drop}
-            rest = [place for place in range(len(file.names)) if place not in unused]
-            left_out = [place for place in rest if file.is_index(place)]
-            used = [file.place(file.names[place], "") for place in rest if place not in left_out]
+            unused = {index for argument, index in named.items() if argument in _NEVER_FEATURES}
+            unused |= {file.find(name, file.option("drop")) for name in drop}
+            rest = [index for index in range(len(file.names)) if index not in unused]
+            left_out = [index for index in rest if file.is_index(index)]
+            used = [file.find(file.names[index], "") for index in rest if index not in left_out]
             if not used:
                 raise ValueError(f"{file.path} has no feature beside the target")
-            as_text = {file.place(name, file.option("text")) for name in text}
-            as_numbers = {file.place(name, file.option("numbers")) for name in numbers}
+            as_text = {file.find(name, file.option("text")) for name in text}
+            as_numbers = {file.find(name, file.option("numbers")) for name in numbers}
             if both := as_text & as_numbers:
                 raise ValueError(
                     f"{file.option('text')} and {file.option('numbers')} both name {file.names[min(both)]!r}; "
                     "leave one out"
                 )
-            wanted = [Wanted(place, "text" if place in as_text else "feature") for place in used]
+            wanted = [Request(index, "text" if index in as_text else "feature") for index in used]
             wanted += [
-                Wanted(place, "text" if argument in _OF_WORDS else "type")
-                for argument, place in named.items()
+                Request(index, "text" if argument in _OF_WORDS else "type")
+                for argument, index in named.items()
             ]
             sheet = sheet_of(file, wanted, source.notation, shards)
         return cls(
             source=source,
             shards=shards,
             features=sheet[: len(used)],
-            text={position for position, place in enumerate(used) if place in as_text},
-            numbers={position for position, place in enumerate(used) if place in as_numbers},
+            text={position for position, index in enumerate(used) if index in as_text},
+            numbers={position for position, index in enumerate(used) if index in as_numbers},
             named={argument: sheet[at : at + 1] for at, argument in enumerate(named, len(used))},
             left_out=[
-                repr(file.names[place]) if file.names[place] else f"column {place + 1}" for place in left_out
+                repr(file.names[index]) if file.names[index] else f"column {index + 1}" for index in left_out
             ],
         )
 
@@ -122,18 +122,18 @@ class TrainingFile:
                 raise ValueError(self._lack_of_labels(blank))
         text = list(map(str, words.distinct))
         own_counts: Counter[str] = Counter()
-        for word, count in zip(text, np.bincount(words.places).tolist()):
+        for word, count in zip(text, np.bincount(words.indices).tolist()):
             own_counts[word] += count
         counts = sum(self.shards.share(own_counts), Counter[str]())
         name = f"the column {self.named['target'].name(0)}"
-        _refuse_totals(self.shards.share(text[words.places[-1]])[-1], counts, name)
+        _refuse_totals(self.shards.share(text[words.indices[-1]])[-1], counts, name)
 
         if all(_whole_number(word) is not None for word in counts):
-            return Labels(np.array([_whole_number(word) for word in text]), words.places, name)
+            return Labels(np.array([_whole_number(word) for word in text]), words.indices, name)
         if all(word.lower() in TRUTHS for word in counts):
-            return Labels(np.array([TRUTHS[word.lower()] for word in text]), words.places, name)
+            return Labels(np.array([TRUTHS[word.lower()] for word in text]), words.indices, name)
         if label_case == "merge":
-            return Labels(np.array([loosely(word) for word in text]), words.places, name)
+            return Labels(np.array([loosely(word) for word in text]), words.indices, name)
         spelling = {composed(word): word for word in sorted(counts)}  # an accent may be stored in two ways
         if label_case is None and (pairs := spelt_alike(spelling)):
             merge, keep = (self.source.option("label_case", choice) for choice in ("merge", "keep"))
@@ -141,19 +141,19 @@ class TrainingFile:
                 f"{name} has labels that differ only in case or spaces: {pairs}. Pass {merge} to read them all in "
                 f"lower case, or {keep} if they are different classes"
             )
-        return Labels(np.array([spelling[composed(word)] for word in text]), words.places, name)
+        return Labels(np.array([spelling[composed(word)] for word in text]), words.indices, name)
 
     def _lack_of_labels(self, blank: ndarray) -> str:
         sheet = self.named["target"]
         cells = sheet.columns[0]
         assert isinstance(cells, Words)
         advice = "drop or label them"
-        if word := cells.distinct[cells.places[blank[0]]]:
+        if word := cells.distinct[cells.indices[blank[0]]]:
             kept = self.source.option("not_missing", word)
             advice = f"if {word!r} is a label, pass {kept}, and otherwise {advice}"
         elif blank.tolist() == [0] and self.shards.rank == 0:
             advice = "remove it if it is a second row of the header, such as units, and otherwise label it"
-        elif blank[0] >= len(cells.places) - 3 and self.shards.rank == self.shards.count - 1:
+        elif blank[0] >= len(cells.indices) - 3 and self.shards.rank == self.shards.count - 1:
             advice = f"that ends the file, so remove it if it is a footer or a total, and otherwise {advice}"
         return (
             f"the label in {sheet.name(0)} is missing in {len(blank)} row(s), first in data row "
