@@ -13,7 +13,8 @@ ROWS = 5000
 
 @pytest.fixture
 def read(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_file, "_LARGEST_PIECE", 2000)
+    monkeypatch.setattr(csv_file, "LONGEST_LINE", 2000)
+    monkeypatch.setattr(csv_file, "_LARGEST_BATCH", 4000)
 
     def read(lines, *flags):
         path = tmp_path / "table.csv"
@@ -52,7 +53,7 @@ def test_a_late_cell_that_is_no_number_is_named(cell, read):
 
 
 def test_a_late_line_end_in_a_cell_loses_and_repeats_no_row(read):
-    """The file spans many pieces, so rows are given before the line end is met."""
+    """The file spans many batches, so rows are given before the line end is met."""
     cells = [f"word{row % 997}" for row in range(ROWS)]
     cells[-10] = "two\nlines"
     table = read(f'"{cell}";{row % 2}' for row, cell in enumerate(cells))

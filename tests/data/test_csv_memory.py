@@ -6,12 +6,12 @@ import pytest
 _READ = """
 import sys
 from torchboost_bench.peaks import process_memory
-from torchboost.data.files import Layout, Wanted
+from torchboost.data.files import Request, Source
 from torchboost.data.reader import opened
 from torchboost.data.schema import Notation
 
-with opened(sys.argv[1], Layout()) as file:
-    file.cells([Wanted(place, "feature") for place in range(len(file.names))], Notation())
+with opened(Source(sys.argv[1])) as file:
+    file.cells([Request(place, "feature") for place in range(len(file.names))], Notation())
 print(process_memory("VmHWM"))
 """
 

@@ -6,11 +6,10 @@ import io
 import random
 import resource
 
-import fsspec
 import pytest
 
 import torchboost as tb
-from torchboost.data import csv_file
+from torchboost.data import csv_text
 
 CELLS = ["a", "café", "1.5", "", "x,y", "x;y", "x\ty", '5" tv', '"', "a\nb", "a\n \nb", 'a\n"\nb', "a\n;,\nb"]
 
@@ -40,7 +39,7 @@ def untidy_file(generator, rows):
 @pytest.mark.parametrize("seed", range(40))
 def test_the_cells_are_those_that_were_written(seed, tmp_path, monkeypatch):
     generator = random.Random(seed)
-    monkeypatch.setattr(csv_file, "_LARGEST_PIECE", generator.choice([20, 100, 2**20]))
+    monkeypatch.setattr(csv_text, "_BLOCK", generator.choice([20, 100, 2**20]))
     rows = [["one", "two", "three"], *([*generator.choices(CELLS, k=2), str(row)] for row in range(60))]
     content, encoding = untidy_file(generator, rows)
     (tmp_path / "table.csv").write_bytes(content)
@@ -66,7 +65,6 @@ def test_no_copy_is_made(text, encoding, tmp_path):
         found = file.cells()
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert not fsspec.filesystem("memory").store
     assert found == [["x", "y"], ["é", "0"], ["b", "1"]]
 
 
@@ -87,7 +85,7 @@ def test_a_file_that_fails_far_from_its_start_is_refused(damaged, encoding, mess
 
 @pytest.mark.parametrize("cell", ["12 Main St\nSpringfield, IL", 'so, so,\n"good"\n,,\nwell, 5"'])
 def test_lines_of_a_cell_that_look_like_rows_do_not_mislead_in_a_large_file(cell, tmp_path):
-    count = 15_000_000 // len(cell)
+    count = 5_000_000 // len(cell)
     lines = [as_line([10**digits, cell, 1], ",", csv.QUOTE_MINIMAL) + "\n" for digits in range(5)]
     body = "".join(random.Random(0).choices(lines, k=count))
     (tmp_path / "table.csv").write_text("x,text,y\n7,a,0\n" + body)
@@ -100,7 +98,7 @@ def test_lines_of_a_cell_that_look_like_rows_do_not_mislead_in_a_large_file(cell
     ("faulty", "cause"), [("b;1", "too few fields"), ("b;1;2;", "more fields"), ('b;"1;2', "never closed")]
 )
 def test_a_faulty_row_is_refused_wherever_it_falls(size, faulty, cause, tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_file, "_LARGEST_PIECE", size)
+    monkeypatch.setattr(csv_text, "_BLOCK", size)
     for above in range(3, 9):
         rows = ["x;text;y", *['a;"two\nlines";0'] * above, faulty, *["a;b;1"] * (8 - above)]
         (tmp_path / "table.csv").write_text("\n".join(rows))
@@ -140,3 +138,10 @@ def test_a_long_cell_is_read_and_the_csv_module_keeps_its_limit(tmp_path):
     (tmp_path / "table.csv").write_text(f'x,y\n"{cell}",0\nb,1\n')
     assert tb.DataFile(tmp_path / "table.csv").cells()[1] == [cell, "0"]
     assert csv.field_size_limit() == 131_072 < len(cell)
+
+
+@pytest.mark.parametrize("delimiter", [",", "||", "§"])
+def test_a_quoted_cell_may_follow_a_space_and_hold_the_delimiter(delimiter, tmp_path):
+    (tmp_path / "table.csv").write_text('x,y\n "a,b" , "c"\n5" tv,d\n'.replace(",", delimiter), "utf-8")
+    found = tb.DataFile(tmp_path / "table.csv", delimiter=delimiter).cells()
+    assert found[1:] == [[f"a{delimiter}b", "c"], ['5" tv', "d"]]

@@ -164,3 +164,49 @@ def test_one_row_must_be_in_a_list():
 def test_a_model_with_no_schema_reads_numbers_from_bytes():
     table = read_by(Schema.implied(1, ["x"], ()), as_sheet({"x": [b"4", b"2.5"]}))
     assert table.columns[0].tolist() == [4, 2.5]
+
+
+@pytest.mark.parametrize(
+    "form", ["${0}.5K", "{0}.53x", "{0}h 53m", "24AUG20{0:02}:08:16:11", "{0}.00 {1}", "INTERVAL '{0} 03:00'"]
+)
+def test_many_cells_of_one_unread_shape_are_said_to_be_categories(form):
+    cells = [form.format(number, "DR" if number % 2 else "CR") for number in range(60)]
+    with pytest.warns(tb.DataWarning, match="'x' seems to hold quantities.* categorical type") as caught:
+        assert training_table({"x": cells}).schema.kinds == {"x": "category"}
+    assert len(caught) == 1
+    assert training_table({"x": cells}, text={0}).schema.kinds == {"x": "category"}
+
+
+@pytest.mark.parametrize("form", ["L{:05}", "SKU {}", "{:05}", "{}@example.org"])
+def test_codes_are_categories_without_a_warning(form):
+    assert training_table({"x": [form.format(number) for number in range(60)]}).schema.categories == {0}
+
+
+@pytest.mark.parametrize(("zero", "amount"), [(" $-   ", " $   1,200.00 "), (" -   € ", "1.200,00 €")])
+def test_the_dash_of_excel_s_accounting_format_is_zero(zero, amount):
+    assert read([zero] * 9 + [amount], [amount, zero]) == [1200, 0]
+
+
+def test_a_dash_that_is_named_as_a_blank_leaves_the_zeros(tmp_path):
+    (tmp_path / "table.csv").write_text("x,y\n$-,0\n$0,1\n$5,1\n")
+    found = tb.DataFile(tmp_path / "table.csv", missing="$-").labelled("y").X.columns[0]
+    np.testing.assert_array_equal(found, [np.nan, 0, 5])
+
+
+def test_a_comma_parts_thousands_in_dollars_but_may_not_in_euros():
+    assert read([1.5, 2.5], ["$1,169", "$950"]) == [1169, 950]
+    for cell in "1,169 €", "R$ 5,499":
+        with pytest.raises(ValueError, match="It may mean"):
+            read([1.5, 2.5], [cell])
+
+
+def test_times_in_no_sure_form_are_refused_as_times():
+    with pytest.raises(ValueError, match=r"'Apr-20' .* as a date or a number.* write it as 2024-01-31"):
+        tb.Dataset({"x": [1, 2]}, [0, 1], times=["Apr-20", "Aug-21"])
+
+
+def test_labels_that_are_intervals_are_refused_with_the_way_out():
+    y = pd.cut(pd.Series(range(30)), 3)
+    with pytest.raises(ValueError, match=r"type Interval.* y.astype\(str\)"):
+        tb.BoostClassifier().fit({"x": range(30)}, y)
+    assert len(tb.Dataset({"x": range(30)}, y.astype(str)).classes) == 3

@@ -4,6 +4,9 @@ import pandas as pd
 import pytest
 
 import torchboost as tb
+from torchboost.data.files import Request, Source
+from torchboost.data.reader import opened
+from torchboost.data.schema import Notation
 
 
 def write(path, **columns):
@@ -44,3 +47,24 @@ def test_a_folder_that_is_not_one_table_is_refused(tmp_path):
     refused("only Parquet parts, but it has .*c.csv")
     (tmp_path / "_delta_log").mkdir()
     refused("Delta table")
+
+
+def test_each_rank_can_read_its_own_rows(tmp_path):
+    write(tmp_path / "a.parquet", x=[1, 2, 3])
+    write(tmp_path / "b.parquet", x=[4, 5])
+    with opened(Source(str(tmp_path))) as file:
+        (cells,) = file.cells([Request(0, "type")], Notation(), range(2, 4))
+        assert (file.count(), cells.numbers.tolist()) == (5, [3, 4])
+
+
+def test_any_type_can_be_read_as_text(tmp_path):
+    columns = {
+        "a.b": pd.Series([1.1], dtype="float32"),
+        ".c": [pd.Timestamp("2024-01-31")],
+        "truth": [True],
+        "bytes": [b"ab"],
+        "list": [[1, 2]],
+        "null": [None],
+    }
+    write(tmp_path / "a.parquet", **columns)
+    assert tb.DataFile(tmp_path).cells()[1] == ["1.1", "2024-01-31 00:00:00", "true", "ab", "[1, 2]", None]

@@ -4,13 +4,12 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from .options import OptionNamer
 from .units import in_words
 
 Kind: TypeAlias = Literal[
@@ -34,6 +33,17 @@ TRANSLATED_TRUTHS = {  # as spreadsheets write them
 }
 _NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _NEEDLESS_END = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+|([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00")
+
+
+class OptionNamer(Protocol):
+    """How a message names the option that would settle a doubt about a file."""
+
+    def __call__(self, name: str, value: str | None = None, /) -> str:
+        """Return an argument's `name`, and perhaps a `value` for it, as the user would write them."""
+
+
+def as_argument(name: str, value: str | None = None, /) -> str:
+    return f"{name}=" if value is None else f"{name}={value!r}"
 
 
 class Values(NamedTuple):

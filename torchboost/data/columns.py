@@ -15,7 +15,7 @@ from .cells import EXACT, Kind, Sheet, Values, composed, plain
 from .conversion import converted
 from .frames import as_sheet
 from .inference import inferred, require_apart
-from .schema import Column, Notation, Schema
+from .schema import Notation, Schema
 from .units import Unit
 
 _NO_FLAGS = Notation()
@@ -128,18 +128,31 @@ def training_table(
         assert not isinstance(given, Sheet)
         return given
     sheet = given if isinstance(given, Sheet) else _as_numbers(given)
-    schema = inferred(sheet, notation, shards, text=text, numbers=numbers, literal=literal)
-    columns = tuple(
-        Column("number") if own.kind == "category" and (numeric or index in numbers) else own
-        for index, own in enumerate(schema.columns)
-    )
-    schema = dataclasses.replace(schema, columns=columns)
+    schema = inferred(sheet, notation, shards, text=text, numbers=numbers, literal=literal, numeric=numeric)
     with shards.together():
         cells = converted(sheet, schema, may_be_text=not numeric)
     types = zip(*shards.share([column.dtype for column in cells]))  # a rank may hold float32, and another not
     return Table(
         schema, [column.astype(np.result_type(*own), copy=False) for column, own in zip(cells, types)]
     )
+
+
+def read_column(
+    X: Any, shards: Shards, notation: Notation = _NO_FLAGS, *, may_be_times: bool = False
+) -> ndarray:
+    """Read a table of one column, such as weights or costs, as float64. Dates and times become seconds."""
+    with shards.together():
+        sheet = as_sheet(X)
+    assert isinstance(sheet, Sheet)
+    schema = inferred(sheet, notation, shards, numbers={0}, numeric=True)
+    kind = schema.columns[0].kind
+    if kind not in ("number", "boolean") and not may_be_times:
+        raise ValueError(
+            f"the column {sheet.name(0)} of {sheet.path} should hold numbers, but it holds {kind}s"
+        )
+    noun = "a date or a number" if may_be_times and kind == "number" else None
+    with shards.together():
+        return np.array(converted(sheet, schema, noun=noun)[0], float)
 
 
 def require_exact(matrix: Tensor) -> None:

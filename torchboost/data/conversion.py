@@ -29,12 +29,17 @@ class Unreadable(ValueError):
     """A cell is not of its column's kind."""
 
 
-def converted(sheet: Sheet, schema: Schema, *, may_be_text: bool = False) -> list[ndarray]:
-    """Columns of floats, with NaN for a blank, or of categories, with None.
+def converted(
+    sheet: Sheet, schema: Schema, *, may_be_text: bool = False, noun: str | None = None
+) -> list[ndarray]:
+    """Convert the cells to columns of floats, with NaN for a blank, or of categories, with None.
 
-    `may_be_text` is whether an error may suggest that the column be read as text.
+    `may_be_text` is whether an error may suggest that the column be read as text, and `noun` is what it says
+    that a cell should be, if not the column's kind.
     """
-    return [_Conversion(sheet, schema, index, may_be_text).result() for index in range(len(sheet.columns))]
+    return [
+        _Conversion(sheet, schema, index, may_be_text, noun).result() for index in range(len(sheet.columns))
+    ]
 
 
 def categories_of(cells: Cells, schema: Schema, index: int) -> Words:
@@ -60,7 +65,8 @@ def blank_numbers(schema: Schema, column: Column) -> list[float]:
         return []
     words = [word.strip() for word in schema.notation.missing if word.strip()]
     parser = parser_for(Column(column.kind, dates=column.dates), schema.notation, words)
-    values = [parser.value(word) for word in words if word.lower() not in TRUTHS]
+    numeric = [word for word in words if word.lower() not in TRUTHS and not numerals.is_dash(word)]
+    values = [parser.value(word) for word in numeric]
     return [value for value in values if value is not None]
 
 
@@ -70,6 +76,7 @@ class _Conversion:
     schema: Schema
     index: int
     may_be_text: bool
+    noun: str | None
 
     @property
     def column(self) -> Column:
@@ -158,13 +165,16 @@ class _Conversion:
         name = self.sheet.name(self.index)
         shown = word if len(word) <= _LONGEST_EXAMPLE else f"{word[:_LONGEST_EXAMPLE]}..."
         others = int(is_stray.sum()) - 1
+        more = f", and nor can {others:,} more" if others else ""
         raise Unreadable(
             f"the column {name} has {shown!r} in {self.sheet.row_in_words(int(is_stray.argmax()))}, which cannot "
-            f"be read as {_NOUNS[self.column.kind]}{f', and nor can {others:,} more' if others else ''}. {advice}"
+            f"be read as {self.noun or _NOUNS[self.column.kind]}{more}. {advice}"
         )
 
     def _advice(self, word: str, values: dict[str, float | None], is_stray: ndarray) -> str:
-        """For a stray word in which the parser sees no cause."""
+        """Say what to do about an unreadable word in which the parser sees no cause."""
+        if times.is_like_a_moment(word) and (self.noun or self.column.kind in times.MOMENTS):
+            return "It may mean more than one time; write it as 2024-01-31, 2024-01 or 2024-01-31 14:05+01:00"
         if len(values) > 1 and set(values.values()) == {None}:
             return "None of its cells can, so check that it is the right column"
         advice = stray_advice(word, self.sheet.option)

@@ -26,15 +26,14 @@ class _TextColumn:
         self._parts: list[Any] = []
 
     def add(self, part: Any) -> None:
-        """The part is copied, or it would keep its whole batch alive."""
-        self._parts.append(pa.concat_arrays([part]))
+        self._parts.append(pa.concat_arrays([part]))  # a copy, or it would keep its whole batch alive
 
     def cells(self) -> Cells:
         return frames.of_arrow(pa.chunked_array(self._parts, pa.string()), "", "file")
 
 
 class _NumberColumn:
-    """Plain numbers, which are quicker as values than as words. It gives up at a cell that the schema must see.
+    """Collects plain numbers, which are quicker as values than as words. It gives up at any other cell.
 
     If it `doubts_points`, it gives up too where each of them may part thousands. Its `room` is an array for all the
     likely rows, since one that grows step by step leaves holes in the heap, and joined parts take twice the memory.
@@ -76,7 +75,7 @@ class _NumberColumn:
         return None if may_have_merged else Values(numbers, "number")
 
     def _enough(self, room: ndarray, rows: int, largest: float) -> ndarray:
-        """This room if it is long and wide enough, and otherwise a new one with the same numbers."""
+        """Return `room` if it is long and wide enough, and otherwise a larger array with the same numbers."""
         size = len(room) if rows <= len(room) else 2 * rows
         dtype = np.float64 if largest >= _MOST_WHOLE else room.dtype
         if size == len(room) and dtype == room.dtype:
@@ -97,7 +96,7 @@ class _NumberColumn:
         return None if _has_leading_zeros(text, numbers) else numbers
 
     def _tidied(self, part: Any) -> Any:
-        """With no spaces around a cell, a null for a blank, and a point for the decimal mark."""
+        """Return the text with no spaces around a cell, a null for a blank, and a point for the decimal mark."""
         text = pc.ascii_trim_whitespace(part)
         is_blank = pc.is_in(pc.ascii_lower(text), pa.array(["", *self._notation.blank_values]))
         if self._notation.decimal == ",":
@@ -107,48 +106,50 @@ class _NumberColumn:
 
 
 @dataclass(frozen=True)
-class Gatherer:
-    """`batches` gives the text of some columns in some rows. The features of a large file may be float32."""
+class ColumnReader:
+    """Collects columns from `batches` of their text. The features of a large file may be held as float32."""
 
-    batches: Callable[[list[int], range], Iterator[Any]]
+    batches: Callable[[list[int], range], Iterator[list[Any]]]
     notation: Notation
     delimiter: str
     is_large: bool
     likely_rows: int
 
-    def cells(self, wanted: Sequence[Request], rows: range) -> list[Cells]:
-        """A trial on the file's first rows shows which columns may hold plain numbers."""
-        hopeful = [own for own in wanted if own.form != "text"]
-        trial = self._filled({own: self._numbers(len(_TRIAL), np.float64) for own in hopeful}, _TRIAL)
-        columns: dict[Request, _NumberColumn | _TextColumn] = {own: _TextColumn() for own in wanted}
+    def cells(self, requests: Sequence[Request], rows: range) -> list[Cells]:
+        """Read each column as numbers if the file's first rows suggest so, and again as text if that fails."""
+        candidates = [own for own in requests if own.form != "text"]
+        trial = self._filled({own: self._numbers(len(_TRIAL), np.float64) for own in candidates}, _TRIAL)
+        columns: dict[Request, _NumberColumn | _TextColumn] = {own: _TextColumn() for own in requests}
         likely_rows = min(len(rows), self.likely_rows)
         for own, cells in trial.items():
             if isinstance(cells, Values):
                 is_narrow = own.form == "feature" and self.is_large and _fits_float32(cells.numbers)
                 columns[own] = self._numbers(likely_rows, np.float32 if is_narrow else np.float64)
         found = self._filled(columns, rows)
-        found |= self._filled({own: _TextColumn() for own in wanted if own not in found}, rows)
-        return [found[own] for own in wanted]
+        found |= self._filled({own: _TextColumn() for own in requests if own not in found}, rows)
+        return [found[own] for own in requests]
 
     def _numbers(self, rows: int, dtype: DTypeLike) -> _NumberColumn:
-        """Semicolons are the delimiter where commas are decimal marks."""
+        # Semicolons are the delimiter where commas are decimal marks.
         doubts_points = self.delimiter == ";" and not self.notation.decimal
         return _NumberColumn(_unwritten(rows, dtype), self.notation, doubts_points=doubts_points)
 
-    def _filled(self, columns: dict[Request, _NumberColumn | _TextColumn], rows: range) -> dict[Request, Cells]:
-        """The cells of those that did not give up. Threads convert each batch while DuckDB splits the next."""
+    def _filled(
+        self, columns: dict[Request, _NumberColumn | _TextColumn], rows: range
+    ) -> dict[Request, Cells]:
+        """Return the cells of the columns that did not give up. Threads convert a batch while the next is parsed."""
         if not columns:
             return {}
         each = list(columns.values())
         count = torch.get_num_threads()
 
-        def add_share(batch: Any, thread: int) -> None:
+        def add_share(batch: list[Any], thread: int) -> None:
             for index in range(thread, len(each), count):
-                each[index].add(batch.column(index))
+                each[index].add(batch[index])
 
         with ThreadPoolExecutor(count) as threads:
             adding: Iterable[None] = ()
-            for batch in self.batches([own.index for own in columns], rows):
+            for batch in self.batches([own.column for own in columns], rows):
                 list(adding)
                 adding = threads.map(add_share, [batch] * count, range(count))
             list(adding)
@@ -156,7 +157,7 @@ class Gatherer:
 
 
 def _unwritten(size: int, dtype: DTypeLike) -> ndarray:
-    """An array that takes memory only as it is filled. NumPy's own would take it a huge page at a time."""
+    """Allocate an array that takes memory only as it is filled. NumPy's own would take it a huge page at a time."""
     buffer = pa.allocate_buffer(size * np.dtype(dtype).itemsize, pa.system_memory_pool())
     return np.frombuffer(buffer, dtype)
 
@@ -167,7 +168,7 @@ def _fits_float32(numbers: ndarray) -> bool:
 
 
 def _has_leading_zeros(text: Any, numbers: ndarray) -> bool:
-    """As codes such as 012 do."""
+    """Say whether some cell is a code such as 012."""
     is_whole = numbers == np.rint(numbers)
     if not is_whole.any():
         return False

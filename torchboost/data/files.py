@@ -1,65 +1,97 @@
-"""What CSV and Parquet files have in common: named columns, whose cells come from DuckDB."""
+"""What CSV and Parquet files have in common: named columns, which are read as cells on request."""
 
 import difflib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from numpy import ndarray
 
-from .cells import Cells, Words, composed, is_saved_index, loosely
-from .options import OptionNamer
+from ..runtime.shards import ALONE, Shards
+from .cells import Cells, OptionNamer, Sheet, Words, as_argument, composed, is_saved_index, loosely
 from .schema import Notation
 
 
-class Layout(NamedTuple):
-    """How one CSV file is laid out. `DataFile` describes the fields."""
+class Source(NamedTuple):
+    """A file's path, and the options by which it is read. `DataFile` describes them."""
 
+    path: str
     encoding: str | None = None
     delimiter: str | None = None
     skip: int | None = None
+    notation: Notation = Notation()
+    option: OptionNamer = as_argument
 
 
 class Request(NamedTuple):
-    """A column, as its own "type", as "text", or as a "feature" to train on, which may lose needless digits."""
+    """A column to read: as its own "type", as "text", or as a "feature", which may lose needless digits."""
 
-    index: int
+    column: int
     form: Literal["type", "text", "feature"]
 
 
 class TableFile(ABC):
-    names: list[str]
-    delimiter: str | None = None  # of a CSV file
-    index: Sequence[str] = ()  # the names under which a frame's index is saved
+    """A file whose header has been read.
 
-    def __init__(self, path: str, connection: Any, option: OptionNamer) -> None:
-        self.path = path
-        self.option = option
-        self._connection = connection
+    Attributes:
+        delimiter: A CSV file's, and None for Parquet.
+        titles: The cells of the rows above a CSV file's header.
+        saved_index: The names under which Parquet holds a frame's index.
+    """
+
+    names: list[str]
+    delimiter: str | None = None
+    titles: Sequence[list[str]] = ()
+    saved_index: Sequence[str] = ()
+
+    def __init__(self, source: Source) -> None:
+        self.path = source.path
+        self.option = source.option
 
     @abstractmethod
     def count(self) -> int:
-        """The number of rows."""
+        """Return the number of rows."""
 
     @abstractmethod
     def cells(
         self,
-        wanted: Sequence[Request],
+        requests: Sequence[Request],
         notation: Notation,
         rows: range | None = None,
         *,
         literal: bool = False,
     ) -> list[Cells]:
-        """`literal` is that of the schema that will read them."""
+        """Read some columns. `literal` is that of the schema that will convert them."""
 
-    def verbatim(self, indices: Sequence[int]) -> list[ndarray]:
+    def sheet(
+        self, requests: list[Request], notation: Notation, shards: Shards = ALONE, *, literal: bool = False
+    ) -> Sheet:
+        """Read this rank's rows of some columns."""
+        rows = None
+        if shards.count > 1:
+            total = self.count()
+            rows = range(total * shards.rank // shards.count, total * (shards.rank + 1) // shards.count)
+        sheet = Sheet(
+            names=[self.names[request.column] for request in requests],
+            columns=self.cells(requests, notation, rows, literal=literal),
+            path=self.path,
+            first_row=rows.start if rows else 0,
+            option=self.option,
+        )
+        if not sheet.shape[0]:
+            lack = "no rows" if shards.count == 1 else "fewer rows than there are ranks"
+            raise ValueError(f"{self.path} has {lack}")
+        return sheet
+
+    def text(self, indices: Sequence[int]) -> list[ndarray]:
+        """Read some columns as they are written, with None for an empty cell."""
         found = self.cells([Request(index, "text") for index in indices], Notation()) if indices else []
         return [cells.each_row() for cells in found if isinstance(cells, Words)]
 
-    def index(self, name: str, role: str) -> int:
-        """Find the column of that name, or else the only one whose name differs from it in case or spaces."""
-        indices = self._places.get(composed(name)) or [
+    def find(self, name: str, role: str) -> int:
+        """Return the index of the column of that name, or else of the only one that differs in case or spaces."""
+        indices = self._indices.get(composed(name)) or [
             index for index, own in enumerate(self._loose_names) if own == loosely(name)
         ]
         if len(indices) == 1:
@@ -71,29 +103,32 @@ class TableFile(ABC):
         by_lower_case = {own.lower(): own for own in self.names}
         if similar := difflib.get_close_matches(name.lower(), by_lower_case, 1, 0.8):
             raise ValueError(f"{lack}; the nearest is {by_lower_case[similar[0]]!r}")
-        shown = ", ".join(repr(own[:80]) for own in self.names[:40]) + (
-            ", ..." if len(self.names) > 40 else ""
-        )
-        raise ValueError(f"{lack}; its columns are {shown}{self._header_advice()}")
+        shown = ", ".join(repr(own[:80]) for own in self.names[:40])
+        if len(self.names) > 40:
+            shown += ", ..."
+        if self.delimiter:
+            shown += (
+                ". If that is not the header, look for a quote that is never closed, or pass "
+                f"{self.option('delimiter')} or {self.option('skip')}"
+            )
+        raise ValueError(f"{lack}; its columns are {shown}")
 
-    def _header_advice(self) -> str:
-        return ""
+    def find_arguments(self, names: dict[str, str | None]) -> dict[str, int]:
+        """Return the index of the column that each argument names, for those that name one."""
+        given = {argument: name for argument, name in names.items() if name is not None}
+        return {argument: self.find(name, self.option(argument)) for argument, name in given.items()}
 
-    def is_index(self, index: int) -> bool:
-        name = self.names[index]
-        return name in self.index or is_saved_index(name)
+    def is_saved_index(self, column: int) -> bool:
+        name = self.names[column]
+        return name in self.saved_index or is_saved_index(name)
 
     @cached_property
     def _loose_names(self) -> list[str]:
         return list(map(loosely, self.names))
 
     @cached_property
-    def _places(self) -> dict[str, list[int]]:
+    def _indices(self) -> dict[str, list[int]]:
         indices: dict[str, list[int]] = {}
         for index, name in enumerate(self.names):
             indices.setdefault(composed(name), []).append(index)
         return indices
-
-
-def quoted(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"

@@ -187,7 +187,9 @@ def _without_index(
     keys: Iterable[Any], expected: Sequence[str] | None, saved_index: Sequence[str] = ()
 ) -> list[Any]:
     """A saved index stays only for a model that was trained on it."""
-    return [key for key in keys if not (key in saved_index or is_saved_index(str(key))) or key in (expected or ())]
+    return [
+        key for key in keys if not (key in saved_index or is_saved_index(str(key))) or key in (expected or ())
+    ]
 
 
 def _names(keys: list[Any]) -> list[str] | None:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ from .cells import (
     Words,
     canonical,
 )
-from .parsers import Datetimes, Numbers, Durations
+from .parsers import Datetimes, Durations, Numbers
 from .schema import BLANKS, Column, Notation, Schema, blank_key
 
 MAX_DISTINCT = 1_000_000  # categories in a column
@@ -35,6 +36,9 @@ _PADDED = re.compile(r"[-+]?0[0-9]+")
 _INITIALS = re.compile(r"[A-Z]{2,5}")
 _WHOLE = re.compile(r"[-+]?[0-9]+(?:\.0+)?")
 _LONG_WHOLE = re.compile(r"[-+]?[0-9]{16,300}")
+_NUMBER = re.compile(r"[-+]?[0-9]+(?:[.,][0-9]+)*")
+_LETTERS = re.compile(r"[^\W\d]+")
+_CODE = re.compile(r"[^\W\d]\D*\d+|.*@.*")  # such as A12, or an email address
 _WIDEST_FIRST: tuple[Kind, ...] = "zoned time", "time", "date", "duration", "time of day", "number", "boolean"
 _SUREST_FIRST: tuple[Origin, ...] = "categories", "text", "file", "objects"
 
@@ -47,10 +51,12 @@ def inferred(
     text: Container[int] = (),
     numbers: Container[int] = (),
     literal: bool = False,
+    numeric: bool = False,
 ) -> Schema:
-    """All ranks get the schema of all their rows.
+    """Return the schema of all ranks' rows.
 
     Whatever they look like, the columns `text` hold categories, and the columns `numbers` hold no codes.
+    What would be categories is taken for numbers in the columns `numbers`, and in all of a `numeric` table.
     """
     own = [cells.origin if isinstance(cells, Words) else _kind_of(cells) for cells in sheet.columns]
     columns = []
@@ -62,7 +68,12 @@ def inferred(
         counts = _counts(sheet.columns[index], shards)
         has_blanks = bool(counts.pop("", 0))
         words = _WordCounts(sheet, index, counts, has_blanks, origin or "objects", notation, index in numbers)
-        columns.append(words.categories() if index in text else words.column(literal))
+        column = words.categories() if index in text else words.column(literal)
+        if column.kind == "category" and (numeric or index in numbers):
+            column = Column("number")  # so that conversion names the cell that is none
+        elif column.kind == "category" and not (index in text or literal or origin == "categories"):
+            words.warn_if_quantities()
+        columns.append(column)
     return Schema(sheet.names, tuple(columns), notation, literal, strict=True)
 
 
@@ -117,8 +128,13 @@ class _WordCounts:
     def name(self) -> str:
         return self.sheet.name(self.index)
 
+    @cached_property
+    def filled(self) -> list[str]:
+        """The distinct words that do not stand for a blank."""
+        return [word for word in self.counts if blank_key(word) not in self.notation.blank_values]
+
     def column(self, literal: bool) -> Column:
-        words = [word for word in self.counts if blank_key(word) not in self.notation.blank_values]
+        words = self.filled
         if self.origin == "categories" or (literal and self.origin == "text"):
             return self.categories()
         if not words:
@@ -136,15 +152,36 @@ class _WordCounts:
                 if not self.has_quantities:
                     self._require_apart(guess.alike)
                 return guess.column
-        if all(map(times.is_like_a_moment, words)):
-            warn(
-                DataWarning(
-                    f"the column {self.name} looks like times, but is read as categories, since {words[0][:80]!r} "
-                    "is in no form that is read for sure. Write them as 2024-01-31 or 2024-01-31 14:05+01:00"
-                )
-            )
         self._check_na_among_codes(words)
         return self.categories()
+
+    def warn_if_quantities(self) -> None:
+        """Warn of categories that seem to be amounts or times in a notation that is not read, such as $318.5K."""
+        words = self.filled
+        if words and all(map(times.is_like_a_moment, words)):
+            found = f"looks like times, but is read as categories, since {words[0][:80]!r}"
+        else:
+            if len(words) <= FEW_WORDS:
+                return
+            sample = sorted(words)[:: 1 + len(words) // _TRIED]
+            shapes = [_LETTERS.sub("a", _NUMBER.sub("0", word)) for word in sample]
+            shape, count = Counter(shapes).most_common(1)[0]
+            example = sample[shapes.index(shape)]
+            are_codes = _CODE.fullmatch(example) or (shape == "0" and self._are_codes(words))
+            if "0" not in shape or count < 0.9 * len(sample) or are_codes:
+                return
+            if shape == "0":  # the numbers are readable, so the commonest other word is the cause
+                strays = (word for word in words if not _numeral(word))
+                example = max(strays, key=self.counts.__getitem__, default=example)
+            found = (
+                f"seems to hold quantities, but is read as {len(words):,} categories, since {example[:80]!r}"
+            )
+        warn(
+            DataWarning(
+                f"the column {self.name} {found} is in no form that is read for sure. Write plain numbers, or times "
+                f"such as 2024-01-31 14:05. If it holds codes, {self.sheet.how_to_get_text(self.index)}"
+            )
+        )
 
     def _require_apart(self, words: list[str]) -> None:
         option = self.sheet.option

@@ -1,7 +1,7 @@
 """Numbers as people write them: with separators, a currency or a unit."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 _CODES = (
@@ -21,10 +21,14 @@ _MEASURES = re.compile(
 _MINUS = "-\N{MINUS SIGN}"
 _PLAIN = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)", re.IGNORECASE)
 _FORMATTED = re.compile(
-    rf"(?P<sign>[{_MINUS}+]?)\s?(?P<before>{_CURRENCY.pattern})?\s?(?P<inner_sign>[{_MINUS}]?)"
+    rf"(?P<sign>[{_MINUS}+]?)\s?(?P<before>{_CURRENCY.pattern})?\s*(?P<inner_sign>[{_MINUS}]?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,'\N{RIGHT SINGLE QUOTATION MARK}\s]*[0-9])?(?:[eE][-+]?[0-9]+)?)"
     r"(?P<last_sign>-?)(?P<space>\s?)(?P<after>[^\s0-9.,:/+-][^\s0-9]{0,15}[23]?)?"
 )
+_DASH = re.compile(rf"({_CURRENCY.pattern})\s*-|-\s*({_CURRENCY.pattern})")  # as accountants write 0
+_COMMA_PARTS_THOUSANDS = re.compile(
+    r"[-(]?[$£¥₹].*,.*"
+)  # amounts with these signs first have no decimal comma
 _BRACKETED = re.compile(r"([^(0-9]*)\((.+)\)(.*)")  # as accountants write a loss
 _SEPARATOR = re.compile(r"['\N{RIGHT SINGLE QUOTATION MARK}\s]")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:(?:,[0-9]{3})+|(?:,[0-9]{2})+,[0-9]{3})(?:\.[0-9]*)?")
@@ -46,6 +50,9 @@ def read_numeral(word: str, decimal: str | None) -> Numeral | None:
         return Numeral(float(word))
     bracketed = _BRACKETED.fullmatch(word) if ")" in word else None
     found = _FORMATTED.fullmatch("".join(bracketed.groups()) if bracketed else word)
+    if found is None and (dash := _DASH.fullmatch(word)):
+        currency = dash[1] or dash[2]
+        return Numeral(0.0, _SIGNS.get(currency, currency))
     if found is None:
         return Numeral(float(word)) if word[-1].isalpha() and _PLAIN.fullmatch(word) else None  # an infinity
     signs = found["sign"] + found["inner_sign"] + found["last_sign"] + ("-" if bracketed else "")
@@ -56,10 +63,16 @@ def read_numeral(word: str, decimal: str | None) -> Numeral | None:
     return Numeral(size if signs in ("", "+") else -size, unit)
 
 
-def proves_points(words: Iterable[str]) -> bool:
-    """Whether some of them show that commas part thousands, as 1,011.80 does, and none that they do not."""
+def is_dash(word: str) -> bool:
+    """Say whether a word is the zero of Excel's Accounting format, such as "$-"."""
+    return bool(_DASH.fullmatch(word))
+
+
+def proves_points(words: Collection[str]) -> bool:
+    """Say whether some word shows that commas part thousands, as 1,011.80 and $1,169 do, and none the opposite."""
     readings = {(bool(read_numeral(word, ".")), bool(read_numeral(word, ","))) for word in words}
-    return (True, False) in readings and (False, True) not in readings
+    is_shown = (True, False) in readings or any(map(_COMMA_PARTS_THOUSANDS.fullmatch, words))
+    return is_shown and (False, True) not in readings
 
 
 def may_have_thousands(word: str) -> bool:

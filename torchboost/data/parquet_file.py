@@ -1,86 +1,116 @@
-"""Parquet files. Parquet has no types for durations, periods or a frame's index, so Arrow's notes in the file say."""
+"""Parquet files, and folders of Parquet parts."""
 
-import glob
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from . import frames
 from .cells import Cells, Origin, Values, require_width
-from .files import TableFile, Request, quoted
-from .options import OptionNamer
+from .files import Request, Source, TableFile
 from .schema import Notation
+from .units import DAY
 
 MAGIC = b"PAR1"
 _HIDDEN = re.compile("[._][^=]*")
-_AS_TEXT = "uuid", "blob", "list", "array", "struct", "map", "enum"
+_FORMAT = ds.ParquetFileFormat(
+    coerce_int96_timestamp_unit="us"
+)  # nanoseconds would overflow in the year 2262
 
 
 class ParquetFile(TableFile):
     """One file, or a folder of parts. A subfolder named key=value gives its parts the column `key`."""
 
-    def __init__(self, path: str, connection: Any, option: OptionNamer) -> None:
-        super().__init__(path, connection, option)
-        parts = _parts(Path(path)) if Path(path).is_dir() else [Path(path)]
-        self._fields = pq.read_schema(parts[0])
-        require_width(len(self._fields), path)
-        for part in parts[1:]:
-            if set(pq.read_schema(part).names) != set(self._fields.names):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        root = Path(self.path).absolute()
+        parts = _parts(Path(self.path)) if root.is_dir() else [root]
+        paths = [str(part.absolute()) for part in parts]
+        first, *others = (ds.dataset(path, format=_FORMAT).schema for path in paths)
+        require_width(len(first), self.path)
+        for part, other in zip(parts[1:], others):
+            if set(other.names) != set(first.names):
                 raise ValueError(f"{part} has other columns than {parts[0]}; expected the parts of one table")
-        self._keys = [name.split("=")[0] for name in parts[0].relative_to(path).parts[:-1] if "=" in name]
-        self._table = connection.sql(
-            f"FROM read_parquet([{', '.join(map(_quoted_path, parts))}], union_by_name = {len(parts) > 1}, "
-            f"hive_partitioning = {bool(self._keys)}, hive_types_autocast = false)"
+        keys = [name.split("=")[0] for name in Path(paths[0]).relative_to(root).parts[:-1] if "=" in name]
+        self._keys = pa.schema((key, pa.string()) for key in keys if key not in first.names)
+        stored = pa.unify_schemas([first, *others], promote_options="permissive") if others else first
+        self._dataset = ds.dataset(
+            paths,
+            pa.schema([*stored, *self._keys]),
+            _FORMAT,
+            partitioning=ds.HivePartitioning(self._keys),
+            partition_base_dir=str(root),
         )
-        added = [key for key in self._keys if key not in self._fields.names]
-        if added:  # DuckDB also finds keys in the folders above this one
-            indices = [*range(len(self._fields)), *map(self._table.columns.index, added)]
-            self._table = self._table.project(", ".join(f"#{index + 1}" for index in indices))
-        self._types = [stored.id for stored in self._table.types]
-        self.names = self._fields.names + added
-        self.index = frames.index_names(self._fields)
+        physical = pq.read_metadata(paths[0]).schema
+        self._intervals = {column.path for column in physical if column.converted_type == "INTERVAL"}
+        self.names = self._dataset.schema.names
+        self.saved_index = frames.index_names(first)
 
     def count(self) -> int:
-        return self._table.count("*").fetchall()[0][0]
+        return self._dataset.count_rows()
 
     def cells(
         self,
-        wanted: Sequence[Request],
+        requests: Sequence[Request],
         notation: Notation,
         rows: range | None = None,
         *,
         literal: bool = False,
     ) -> list[Cells]:
-        chosen = self._table.project(
-            ", ".join(f"{self._selected(own)} AS v{i}" for i, own in enumerate(wanted))
-        )
-        columns = (chosen if rows is None else chosen.limit(len(rows), rows.start)).to_arrow_table().columns
-        return [self._of(column, own, literal) for column, own in zip(columns, wanted)]
+        fields = [self._dataset.schema.field(request.column) for request in requests]
+        scanner = self._dataset.scanner({field.name: ds.field(field.name) for field in fields})
+        table = scanner.to_table() if rows is None else scanner.take(np.arange(rows.start, rows.stop))
+        return [
+            self._as_cells(table[field.name], field, request.form == "text", literal)
+            for field, request in zip(fields, requests)
+        ]
 
-    def _selected(self, wanted: Request) -> str:
-        column = f"#{wanted.index + 1}"
-        stored = self._types[wanted.index]
-        if wanted.form == "text" or stored in _AS_TEXT:
-            return f"{column}::VARCHAR"
-        return f"epoch({column})" if stored == "interval" else column
+    def _as_cells(self, column: Any, field: Any, as_text: bool, literal: bool) -> Cells:
+        origin: Origin = "text"
+        if pa.types.is_dictionary(field.type):
+            origin = "categories"
+            column = column.cast(field.type.value_type)
+        if literal or field.name in self._keys.names:  # a folder's name has no type, as a CSV file has none
+            origin = "file"
+        frequency = frames.period_frequency(field)
+        if frequency or (literal and pa.types.is_duration(field.type)):
+            column = column.cast(pa.int64())
+        if frequency and not (literal or as_text):
+            return frames.of_periods(column.to_numpy().astype(float), frequency, field.name)
+        if field.name in self._intervals and not as_text:
+            return Values(np.array([_seconds(cell) for cell in column.to_pylist()], float), "duration")
+        if pa.types.is_null(column.type) or pa.types.is_float16(column.type):
+            column = column.cast(pa.float32())
+        checks = pa.types.is_primitive, pa.types.is_decimal
+        if as_text or not any(check(column.type) for check in checks):
+            column = _as_text(column)
+        return frames.of_arrow(column, field.name, origin)
 
-    def _of(self, column: Any, wanted: Request, literal: bool) -> Cells:
-        if self.names[wanted.index] in self._keys:  # a folder's name has no type, as a CSV file has none
-            return frames.of_arrow(column, self.names[wanted.index], "file")
-        field = self._fields.field(wanted.index)
-        origin: Origin = "categories" if pa.types.is_dictionary(field.type) else "text"
-        if wanted.form != "text" and self._types[wanted.index] == "interval":
-            return Values(column.to_numpy(), "duration")
-        if wanted.form != "text" and not literal:
-            if pa.types.is_duration(field.type):
-                column = column.cast(field.type)
-            elif frequency := frames.period_frequency(field):
-                return frames.of_periods(column.to_numpy().astype(float), frequency, field.name)
-        return frames.of_arrow(column, field.name, "file" if literal else origin)
+
+def _as_text(column: Any) -> Any:
+    """Write each cell as a CSV file would. Arrow's own cast gives 1 for 1.0, and pads times with zeros."""
+    if column.type in (pa.string(), pa.large_string(), pa.bool_()) or pa.types.is_integer(column.type):
+        return column.cast(pa.large_string())
+    if pa.types.is_float32(column.type):
+        column = column.cast(pa.string()).cast(pa.float64())  # so that 1.1 gains no digits
+    cells = (
+        cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell
+        for cell in column.to_pylist()
+    )
+    return pa.chunked_array([[None if cell is None else str(cell) for cell in cells]], pa.large_string())
+
+
+def _seconds(interval: bytes | None) -> float:
+    """Return the length of a Parquet INTERVAL, which Arrow leaves as bytes: months, days and milliseconds."""
+    if interval is None:
+        return np.nan
+    months, days, milliseconds = np.frombuffer(interval, "<u4").tolist()
+    return (months // 12 * 365.25 + months % 12 * 30 + days) * DAY + milliseconds / 1000
 
 
 def _parts(folder: Path) -> list[Path]:
@@ -96,15 +126,11 @@ def _parts(folder: Path) -> list[Path]:
         with part.open("rb") as file:
             if file.read(4) != MAGIC:
                 raise ValueError(
-                    f"{folder} is a folder, so it must hold only Parquet parts, but it has {part}"
+                    f"{folder} is a folder, so it must hold only Parquet parts, but it has {part}. Save the table as "
+                    "Parquet, or name one CSV file that has all the rows, as Spark writes after coalesce(1)"
                 )
     if not parts:
         raise ValueError(
             f"{folder} is a folder with no Parquet parts; expected those, or one CSV or Parquet file"
         )
     return sorted(parts, key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)))
-
-
-def _quoted_path(path: Path) -> str:
-    """DuckDB would take a * or a [ for a pattern."""
-    return quoted(glob.escape(str(path.absolute())))

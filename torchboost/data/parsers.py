@@ -8,8 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from . import numerals, times
-from .cells import TRANSLATED_TRUTHS, TRUTHS, Kind
-from .options import OptionNamer
+from .cells import TRANSLATED_TRUTHS, TRUTHS, Kind, OptionNamer
 from .schema import Column, Notation
 
 ANSWERS = (

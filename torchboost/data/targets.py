@@ -58,6 +58,11 @@ def _refuse_blanks(labels: ndarray) -> None:
 def _refuse_quantities(labels: ndarray) -> None:
     examples = labels if labels.dtype.kind == "f" else np.unique(labels)[:20]  # any float may be a fraction
     kind = type_of_target(examples, input_name="y")
+    if kind == "unknown":
+        raise ValueError(
+            f"Unknown label type: y holds objects of the type {type(examples[0]).__name__}, such as {examples[0]}; "
+            "expected text or whole numbers. Convert it, as with y.astype(str)"
+        )
     if kind not in ("binary", "multiclass"):
         raise ValueError(
             f"Unknown label type: {kind}. y must hold class labels, such as text or whole numbers"
@@ -121,12 +126,15 @@ def label_index(word: str, labels: list[Any]) -> int | None:
 
 def axis_role(title: object) -> Literal["truth", "prediction"] | None:
     """Say what the title of an axis of costs names. Its first such word decides, as in "true / predicted"."""
-    found = re.search(
-        r"(?<![a-z])y?(?:(true|truth|actual|observed)|pred|decision|action)", str(title or "").lower()
+    text = str(title or "").lower()
+    if found := re.search(r"(?<![a-z])y?(?:(true|truth|actual|observ)|pred|decision|action|forecast)", text):
+        return "truth" if found[1] else "prediction"
+    # These name the truth only where no word above does better, as one does in "outcome predicted".
+    return (
+        "truth"
+        if re.search(r"(?<![a-z])(reference|outcome|real(ity)?|gold|target)s?(?![a-z])", text)
+        else None
     )
-    if found is None:
-        return None
-    return "truth" if found[1] else "prediction"
 
 
 def positions(labels: Any, classes: ndarray, name: str = "y") -> ndarray:

@@ -1,22 +1,27 @@
 """A file of costs: a header of true labels, and then a row for each predicted label or other action.
 
-More matrices follow below the first. If the corner cell names the truth, the rows are the true labels.
+More matrices follow below the first. The corner cell, a title above the labels, or headings such as "Actual bad"
+may say that it is the other way round.
 """
 
 import math
+import re
 import unicodedata
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..data.cells import is_saved_index, loosely
 from ..data.files import TableFile
 from ..data.parsers import Numbers
 from ..data.schema import Column, Notation
 from ..data.targets import TOTAL, axis_role, label_index
+from ..runtime.cautions import DataWarning, warn
 
 Matrix: TypeAlias = dict[str, dict[str, float]]
 
 _LAYOUT = "expected a header of true labels after a corner cell, then a row for each predicted label"
+_NAMES_NO_AXIS = re.compile(r"cost|loss|^index$|^\W*$", re.IGNORECASE)
 
 
 class _Row(NamedTuple):
@@ -26,7 +31,16 @@ class _Row(NamedTuple):
 
 def cost_matrices(file: TableFile, notation: Notation) -> list[Matrix]:
     """Return each matrix as `{predicted: {true: cost}}`, with the labels first and in one order on both axes."""
-    rows = _rows(file, notation)
+    names, *columns = ([cell or "" for cell in column] for column in file.text(range(len(file.names))))
+    header = file.names[1:]
+    row_titles = [file.names[0]]
+    column_titles = [cell for row in file.titles for cell in row[1:]]
+    if not set(map(loosely, names)) & set(map(loosely, header)):
+        names, row_words = _without_roles(names)
+        header, column_words = _without_roles(header)
+        row_titles += row_words
+        column_titles += column_words
+    rows = _rows(file, notation, names, header, columns)
     header = list(rows[0].costs)
     *above, last = rows
     totals = np.sum([list(row.costs.values()) for row in above], 0)
@@ -36,14 +50,10 @@ def cost_matrices(file: TableFile, notation: Notation) -> list[Matrix]:
         raise ValueError(f"{file.path} ends in {last.name!r}, which is a row of totals; remove it")
 
     names = list(dict.fromkeys(row.name for row in rows))
-    is_transposed = axis_role(file.names[0]) == "truth"
+    is_transposed = _has_truth_in_rows(file, row_titles, column_titles)
     labels, choices = (names, header) if is_transposed else (header, names)
     if len(labels) < 2 or not set(labels) <= set(choices):
-        layout = (
-            f"its corner, {file.names[0]!r}, says that the rows are the true labels"
-            if is_transposed
-            else _LAYOUT
-        )
+        layout = "its titles say that the rows are the true labels" if is_transposed else _LAYOUT
         raise ValueError(f"{file.path} has the rows {names[:10]} and the columns {header[:10]}; {layout}")
     choices = [*labels, *(choice for choice in choices if choice not in labels)]
     if total := next(filter(TOTAL.fullmatch, choices[len(labels) :]), None):
@@ -67,12 +77,52 @@ def cost_matrices(file: TableFile, notation: Notation) -> list[Matrix]:
     return matrices
 
 
-def _rows(file: TableFile, notation: Notation) -> list[_Row]:
+def _without_roles(headings: list[str]) -> tuple[list[str], list[str]]:
+    """Split headings such as "Actual bad" into their labels, and the words that say what the axis is."""
+    labels = []
+    roles = []
+    for heading in headings:
+        role = next(filter(axis_role, re.findall("[A-Za-z]+", heading)), "")
+        label = heading.replace(role, "", 1).strip(" :=_()") if role else ""
+        labels.append(label or heading)
+        if label:
+            roles.append(role)
+    return labels, roles
+
+
+def _has_truth_in_rows(file: TableFile, row_titles: list[str], column_titles: list[str]) -> bool:
+    """Say whether the titles of the two axes make the rows the true labels, and speak up if they leave a doubt."""
+    votes = {role == "truth": title for title in row_titles if (role := axis_role(title))}
+    votes |= {role == "prediction": title for title in column_titles if (role := axis_role(title))}
+    fix = "Write 'predicted' or 'true' in the corner cell, for what the rows are"
+    if len(votes) == 2:
+        raise ValueError(
+            f"{file.path} has the titles {votes[True]!r} and {votes[False]!r}, which disagree on whether the rows "
+            "are the true labels; mend one"
+        )
+    if votes:
+        return True in votes
+    if file.titles and axis_role(above := file.titles[-1][0]) and len(above.split()) <= 2:
+        raise ValueError(
+            f"{file.path} has the title {above!r}, which may name its rows or its columns. {fix}"
+        )
+    corner = file.names[0]
+    if not (is_saved_index(corner) or _NAMES_NO_AXIS.search(corner)):
+        warn(
+            DataWarning(
+                f"the rows of {file.path}, under {corner!r}, are taken for the predicted labels. {fix}"
+            )
+        )
+    return False
+
+
+def _rows(
+    file: TableFile, notation: Notation, names: list[str], headings: list[str], columns: list[list[str]]
+) -> list[_Row]:
     """Read the rows, but for repeats of the header, and the columns, but for those of remarks or with no name."""
-    names, *columns = ([cell or "" for cell in column] for column in file.verbatim(range(len(file.names))))
     header = []
     kept = []
-    for name, column in zip(file.names[1:], columns):
+    for name, column in zip(headings, columns):
         if name and (name in names or any(map(str.isdigit, "".join(column)))):
             header.append(name)
             kept.append([unicodedata.normalize("NFKC", cell) for cell in column])  # for full-width digits
@@ -80,7 +130,11 @@ def _rows(file: TableFile, notation: Notation) -> list[_Row]:
         raise ValueError(f"{file.path} has no rows of numbers; {_LAYOUT}")
     if len(set(header)) < len(header):
         raise ValueError(f"{file.path} has the columns {header}; each needs a name of its own")
-    text = [(name, cells) for name, *cells in zip(names, *kept) if cells != header or name in header]
+    text = [
+        (name, cells)
+        for name, *cells in zip(names, *kept)
+        if header not in (cells, _without_roles(cells)[0]) or name in header
+    ]
 
     # All the costs are written alike, so they are read as one column of a table is.
     parser = Numbers(Column("number"), notation, [cell for _, cells in text for cell in cells if cell])

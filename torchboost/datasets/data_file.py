@@ -6,8 +6,9 @@ from typing import Literal
 
 from torch.distributed import ProcessGroup
 
-from ..data.files import Layout
-from ..data.options import OptionNamer, as_argument
+from ..data.cells import OptionNamer, as_argument
+from ..data.files import Source
+from ..data.reader import opened
 from ..data.schema import Notation
 from ..estimators.classifier import BoostClassifier
 from ..estimators.rule_classifier import RuleClassifier
@@ -16,9 +17,8 @@ from ..runtime.inputs import require_integer
 from ..runtime.shards import Shards
 from .cost_file import cost_matrices
 from .labelled import Dataset
-from .new_rows import NewRows, Training, new_rows
-from .source import Source
-from .training_file import TrainingFile
+from .new_rows import NewRows, new_rows
+from .training_file import read_dataset
 
 _DELIMITERS: dict[str | None, str] = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -83,11 +83,11 @@ class DataFile:
             raise ValueError(f"encoding is {encoding!r}; expected one such as 'cp1252' or 'utf-16'") from None
         if skip is not None:
             skip = require_integer(skip, "skip", 0)
-        layout = Layout(encoding, _DELIMITERS.get(delimiter, delimiter), skip)
+        delimiter = _DELIMITERS.get(delimiter, delimiter)
         notation = Notation(
             decimal, dates, tuple(_words(missing)), tuple(_words(not_missing)), first_year, durations
         )
-        self._source = Source(os.fspath(path), layout, notation, option_namer)
+        self._source = Source(os.fspath(path), encoding, delimiter, skip, notation, option_namer)
 
     def __repr__(self) -> str:
         return f"<DataFile {self._source.path!r}>"
@@ -132,10 +132,16 @@ class DataFile:
             fp_cost=fp_cost,
             fn_cost=fn_cost,
         )
-        file = TrainingFile.read(
-            self._source, names, _words(drop), _words(text), _words(numbers), Shards(group)
+        return read_dataset(
+            self._source,
+            names,
+            Shards(group),
+            drop=_words(drop),
+            text=_words(text),
+            numbers=_words(numbers),
+            pool=pool,
+            label_case=label_case,
         )
-        return file.dataset(pool=pool, label_case=label_case)
 
     def rows_for(
         self,
@@ -154,15 +160,15 @@ class DataFile:
         name; and the numbers of the columns `fp_cost` and `fn_cost`, under those names.
         """
         if isinstance(trained, Dataset):
-            training = Training(trained.X.schema, list(range(trained.X.shape[1])), trained.classes)
+            schema, needed, classes = trained.X.schema, list(range(trained.X.shape[1])), trained.classes
         elif isinstance(trained, BoostClassifier | RuleClassifier):
-            training = Training(trained.schema_, trained._needed_columns(), trained.classes_)
+            schema, needed, classes = trained.schema_, trained._needed_columns(), trained.classes_
         else:
             raise ValueError(
                 f"{type(trained).__name__} keeps no schema of a table; pass the Dataset that it was trained on"
             )
         others = _names(target=target, fp_cost=fp_cost, fn_cost=fn_cost)
-        return new_rows(self._source, training, _words(keep), others)
+        return new_rows(self._source, schema, needed, classes, _words(keep), others)
 
     def costs(self) -> list[dict[str, dict[str, float]]]:
         """The matrices of a cost file, each as `{predicted: {true: cost}}`, which a classifier takes as `costs`.
@@ -170,13 +176,13 @@ class DataFile:
         The header has the true labels, and each row starts with a predicted label or another action. It is the
         other way round if the corner cell names the truth.
         """
-        with self._source.opened() as file:
+        with opened(self._source) as file:
             return cost_matrices(file, self._source.notation)
 
     def cells(self) -> list[list[str | None]]:
         """The header and then each row of a small file, as text, with None for an empty cell."""
-        with self._source.opened() as file:
-            columns = file.verbatim(range(len(file.names)))
+        with opened(self._source) as file:
+            columns = file.text(range(len(file.names)))
         return [list(file.names), *map(list, zip(*columns))]
 
 

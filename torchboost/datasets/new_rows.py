@@ -2,18 +2,19 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from ..data.cells import Values, Words, as_word
-from ..data.columns import Table
+from ..data.columns import Table, read_column
 from ..data.conversion import Unreadable, converted
-from ..data.files import TableFile, Request
+from ..data.files import Request, Source, TableFile
+from ..data.reader import opened
 from ..data.schema import Notation, Schema
 from ..data.targets import label_index
-from .source import Source, numbers_of, places_of, sheet_of
+from ..runtime.shards import ALONE
 
 _FIRST_ROWS = range(1000)
 
@@ -32,17 +33,15 @@ class NewRows:
         raise TypeError("this holds a file's features and other columns; pass its X")
 
 
-class Training(NamedTuple):
-    """What new rows must fit. Only the columns at the indices `needed` are read."""
-
-    schema: Schema
-    needed: list[int]
-    classes: ndarray
-
-
-def new_rows(source: Source, training: Training, keep: list[str], others: dict[str, str | None]) -> NewRows:
-    """`others` has the columns that `target`, `fp_cost` and `fn_cost` name."""
-    schema, needed, classes = training
+def new_rows(
+    source: Source,
+    schema: Schema,
+    needed: list[int],
+    classes: ndarray,
+    keep: list[str],
+    others: dict[str, str | None],
+) -> NewRows:
+    """Read the `needed` columns of a schema. `others` has the names given as `target`, `fp_cost` and `fn_cost`."""
     names = schema.names
     if not names:
         raise ValueError(
@@ -50,34 +49,34 @@ def new_rows(source: Source, training: Training, keep: list[str], others: dict[s
         )
     unread = frozenset(range(len(names))).difference(needed)
     notation = schema.notation.updated(source.notation)
-    with source.opened(names[needed[0]]) as file:
-        wanted = [
+    with opened(source, names[needed[0]]) as file:
+        requests = [
             Request(
                 file.find(names[index], "the model needs it"),
                 "text" if index in schema.categories else "type",
             )
             for index in needed
         ]
-        _require_a_column_each(file, [names[index] for index in needed], wanted)
-        cost_indices = places_of(file, others)
+        _require_a_column_each(file, [names[index] for index in needed], requests)
+        cost_indices = file.find_arguments(others)
         target = cost_indices.pop("target", None)
         y = None if target is None else _labels(file, target, classes)
-        wanted += [Request(index, "type") for index in cost_indices.values()]
-        kept = dict(zip(keep, file.verbatim([file.find(name, file.option("keep")) for name in keep])))
+        requests += [Request(index, "type") for index in cost_indices.values()]
+        kept = dict(zip(keep, file.text([file.find(name, file.option("keep")) for name in keep])))
 
         def read(notation: Notation) -> NewRows:
-            sheet = sheet_of(file, wanted, notation, literal=schema.literal)
+            sheet = file.sheet(requests, notation, literal=schema.literal)
             features = dataclasses.replace(sheet[: len(needed)], names=[names[index] for index in needed])
             columns = converted(
                 features.picked(names, needed), dataclasses.replace(schema, notation=notation)
             )
             of_rows = {
-                argument: numbers_of(sheet[at : at + 1], notation)
+                argument: read_column(sheet[at : at + 1], ALONE, notation)
                 for at, argument in enumerate(cost_indices, len(needed))
             }
             return NewRows(Table(schema, columns, unread), kept, y, **of_rows)
 
-        numeric = [own for own, index in zip(wanted, needed) if schema.columns[index].kind == "number"]
+        numeric = [own for own, index in zip(requests, needed) if schema.columns[index].kind == "number"]
         if (
             source.notation.decimal
             or notation.decimal != ","
@@ -96,20 +95,20 @@ def new_rows(source: Source, training: Training, keep: list[str], others: dict[s
     return rows
 
 
-def _require_a_column_each(file: TableFile, names: list[str], wanted: list[Request]) -> None:
+def _require_a_column_each(file: TableFile, names: list[str], requests: list[Request]) -> None:
     """Names that differ only in case must not both be matched to one column."""
     taken: dict[int, str] = {}
-    for name, own in zip(names, wanted):
-        if (other := taken.setdefault(own.index, name)) != name:
+    for name, own in zip(names, requests):
+        if (other := taken.setdefault(own.column, name)) != name:
             raise ValueError(
                 f"the model needs the columns {other!r} and {name!r}, but {file.path} has only "
-                f"{file.names[own.index]!r}; add the other"
+                f"{file.names[own.column]!r}; add the other"
             )
 
 
 def _labels(file: TableFile, index: int, classes: ndarray) -> ndarray:
     """A cell stands for the class that is written alike, so TRUE may be True, and 2.0 may be 2."""
-    sheet = sheet_of(file, [Request(index, "text")], Notation())
+    sheet = file.sheet([Request(index, "text")], Notation())
     words = sheet.columns[0]
     assert isinstance(words, Words)
     written = [as_word(label) for label in classes.tolist()]
@@ -117,8 +116,9 @@ def _labels(file: TableFile, index: int, classes: ndarray) -> ndarray:
     codes = np.array([-1 if index is None else index for index in found])[words.indices]
     if (codes < 0).any():
         row = int((codes < 0).argmax())
+        word = words.distinct[words.indices[row]] or ""
         raise ValueError(
-            f"the column {sheet.name(0)} has {words.distinct[words.indices[row]] or ''!r} in {sheet.row_in_words(row)}, "
+            f"the column {sheet.name(0)} has {word!r} in {sheet.row_in_words(row)}, "
             f"which is not among the classes {classes.tolist()[:20]}"
         )
     return classes[codes]

@@ -11,7 +11,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..data.cells import plain
-from ..data.columns import Table, training_table
+from ..data.columns import read_column
 from ..data.groups import Groups
 from ..runtime.cautions import DataWarning, warn
 from ..runtime.sampling import class_counts, hold_out
@@ -76,8 +76,7 @@ def as_times(times: Any, rows: int, shards: Shards) -> ndarray:
             raise ValueError(
                 f"times has shape {np.shape(plain(times))}; expected ({rows},), a time for each row"
             )
-    table = Table.of(training_table({"times": plain(times)}, shards, numbers={0}, numeric=True))
-    seconds = np.array(table.columns[0], float)
+    seconds = read_column({"times": plain(times)}, shards, may_be_times=True)
     with shards.together():
         if np.isnan(seconds).any():
             raise ValueError(f"times is blank in row {np.isnan(seconds).argmax()}; give every row a time")

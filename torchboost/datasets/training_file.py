@@ -3,21 +3,19 @@
 import dataclasses
 import re
 from collections import Counter
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy import ndarray
 
 from ..data.cells import TRUTHS, Sheet, Words, composed, loosely
-from ..data.columns import training_table
+from ..data.columns import read_column, training_table
 from ..data.conversion import categories_of
-from ..data.files import Request
+from ..data.files import Request, Source
+from ..data.reader import opened
 from ..data.schema import Schema
 from ..data.targets import TOTAL, spelt_alike
 from ..runtime.shards import Shards
 from .labelled import Dataset, Labels
-from .source import Source, numbers_of, places_of, sheet_of
 
 _OF_WORDS = "target", "groups", "by"
 _NEVER_FEATURES = "target", "groups", "sample_weight", "times"
@@ -25,162 +23,138 @@ _FEWEST_ROWS = 30  # among which a last label that is the sum of the others is n
 _NEVER_BLANK = {"groups": "a value", "times": "a number, or a date such as 2024-01-31"}
 
 
-@dataclass(frozen=True)
-class TrainingFile:
-    """This rank's cells.
-
-    Attributes:
-        text, numbers: The indices among the `features` of those that are to be categories, and numbers.
-        named: A sheet of one column for each argument that names one.
-        left_out: In words, the columns that are no features although no argument said so.
-    """
-
-    source: Source
-    shards: Shards
-    features: Sheet
-    text: set[int]
-    numbers: set[int]
-    named: dict[str, Sheet]
-    left_out: list[str]
-
-    @classmethod
-    def read(
-        cls,
-        source: Source,
-        names: dict[str, str | None],
-        drop: list[str],
-        text: list[str],
-        numbers: list[str],
-        shards: Shards,
-    ) -> Self:
-        """`names` has the columns that `DataFile.labelled` was given, by argument."""
-        with shards.together(), source.opened(names["target"]) as file:
-            named = places_of(file, names)
-            unused = {index for argument, index in named.items() if argument in _NEVER_FEATURES}
-            unused |= {file.find(name, file.option("drop")) for name in drop}
-            rest = [index for index in range(len(file.names)) if index not in unused]
-            left_out = [index for index in rest if file.is_index(index)]
-            used = [file.find(file.names[index], "") for index in rest if index not in left_out]
-            if not used:
-                raise ValueError(f"{file.path} has no feature beside the target")
-            as_text = {file.find(name, file.option("text")) for name in text}
-            as_numbers = {file.find(name, file.option("numbers")) for name in numbers}
-            if both := as_text & as_numbers:
-                raise ValueError(
-                    f"{file.option('text')} and {file.option('numbers')} both name {file.names[min(both)]!r}; "
-                    "leave one out"
-                )
-            wanted = [Request(index, "text" if index in as_text else "feature") for index in used]
-            wanted += [
-                Request(index, "text" if argument in _OF_WORDS else "type")
-                for argument, index in named.items()
-            ]
-            sheet = sheet_of(file, wanted, source.notation, shards)
-        return cls(
-            source=source,
-            shards=shards,
-            features=sheet[: len(used)],
-            text={position for position, index in enumerate(used) if index in as_text},
-            numbers={position for position, index in enumerate(used) if index in as_numbers},
-            named={argument: sheet[at : at + 1] for at, argument in enumerate(named, len(used))},
-            left_out=[
-                repr(file.names[index]) if file.names[index] else f"column {index + 1}" for index in left_out
-            ],
-        )
-
-    def dataset(self, *, pool: bool, label_case: str | None) -> Dataset:
-        labels = self._labels(label_case)
-        features = training_table(
-            self.features,
-            self.shards,
-            self.source.notation,
-            text=self.text,
-            numbers=self.numbers,
-            literal=pool,
-        )
-        others = {argument: self._column(argument) for argument in self.named if argument != "target"}
-        data = Dataset(
-            features,
-            labels,
-            others.get("sample_weight"),
-            groups=others.get("groups"),
-            times=others.get("times"),
-            pool=pool,
-            group=self.shards.group,
-        )
-        data.by = others.get("by")
-        data.fp_cost = others.get("fp_cost")
-        data.fn_cost = others.get("fn_cost")
-        data._left_out = self.left_out
-        return data
-
-    def _labels(self, label_case: str | None) -> Labels:
-        """Whole numbers or booleans if that is all that any rank has, and otherwise text."""
-        with self.shards.together():
-            words = self._words("target")
-            if len(blank := words.blank_rows()):
-                raise ValueError(self._lack_of_labels(blank))
-        text = list(map(str, words.distinct))
-        own_counts: Counter[str] = Counter()
-        for word, count in zip(text, np.bincount(words.indices).tolist()):
-            own_counts[word] += count
-        counts = sum(self.shards.share(own_counts), Counter[str]())
-        name = f"the column {self.named['target'].name(0)}"
-        _refuse_totals(self.shards.share(text[words.indices[-1]])[-1], counts, name)
-
-        if all(_whole_number(word) is not None for word in counts):
-            return Labels(np.array([_whole_number(word) for word in text]), words.indices, name)
-        if all(word.lower() in TRUTHS for word in counts):
-            return Labels(np.array([TRUTHS[word.lower()] for word in text]), words.indices, name)
-        if label_case == "merge":
-            return Labels(np.array([loosely(word) for word in text]), words.indices, name)
-        spelling = {composed(word): word for word in sorted(counts)}  # an accent may be stored in two ways
-        if label_case is None and (pairs := spelt_alike(spelling)):
-            merge, keep = (self.source.option("label_case", choice) for choice in ("merge", "keep"))
+def read_dataset(
+    source: Source,
+    names: dict[str, str | None],
+    shards: Shards,
+    *,
+    drop: list[str],
+    text: list[str],
+    numbers: list[str],
+    pool: bool,
+    label_case: str | None,
+) -> Dataset:
+    """Read this rank's rows for `DataFile.labelled`. `names` has the column that each of its arguments names."""
+    with shards.together(), opened(source, names["target"]) as file:
+        named = file.find_arguments(names)
+        unused = {index for argument, index in named.items() if argument in _NEVER_FEATURES}
+        unused |= {file.find(name, file.option("drop")) for name in drop}
+        rest = [index for index in range(len(file.names)) if index not in unused]
+        left_out = [index for index in rest if file.is_saved_index(index)]
+        used = [file.find(file.names[index], "") for index in rest if index not in left_out]
+        if not used:
+            raise ValueError(f"{file.path} has no feature beside the target")
+        as_text = {file.find(name, file.option("text")) for name in text}
+        as_numbers = {file.find(name, file.option("numbers")) for name in numbers}
+        if both := as_text & as_numbers:
             raise ValueError(
-                f"{name} has labels that differ only in case or spaces: {pairs}. Pass {merge} to read them all in "
-                f"lower case, or {keep} if they are different classes"
+                f"{file.option('text')} and {file.option('numbers')} both name {file.names[min(both)]!r}; "
+                "leave one out"
             )
-        return Labels(np.array([spelling[composed(word)] for word in text]), words.indices, name)
+        requests = [Request(index, "text" if index in as_text else "feature") for index in used]
+        for argument, index in named.items():
+            requests.append(Request(index, "text" if argument in _OF_WORDS else "type"))
+        sheet = file.sheet(requests, source.notation, shards)
 
-    def _lack_of_labels(self, blank: ndarray) -> str:
-        sheet = self.named["target"]
-        cells = sheet.columns[0]
-        assert isinstance(cells, Words)
-        advice = "drop or label them"
-        if word := cells.distinct[cells.indices[blank[0]]]:
-            kept = self.source.option("not_missing", word)
-            advice = f"if {word!r} is a label, pass {kept}, and otherwise {advice}"
-        elif blank.tolist() == [0] and self.shards.rank == 0:
-            advice = "remove it if it is a second row of the header, such as units, and otherwise label it"
-        elif blank[0] >= len(cells.indices) - 3 and self.shards.rank == self.shards.count - 1:
-            advice = f"that ends the file, so remove it if it is a footer or a total, and otherwise {advice}"
-        return (
-            f"the label in {sheet.name(0)} is missing in {len(blank)} row(s), first in data row "
-            f"{sheet.first_row + blank[0] + 1}; {advice}"
+    sheets = {argument: sheet[at : at + 1] for at, argument in enumerate(named, len(used))}
+    labels = _labels(sheets.pop("target"), source, shards, label_case)
+    features = training_table(
+        sheet[: len(used)],
+        shards,
+        source.notation,
+        text={position for position, index in enumerate(used) if index in as_text},
+        numbers={position for position, index in enumerate(used) if index in as_numbers},
+        literal=pool,
+    )
+    others = {argument: _column(own, source, shards, argument) for argument, own in sheets.items()}
+    data = Dataset(
+        features,
+        labels,
+        others.get("sample_weight"),
+        groups=others.get("groups"),
+        times=others.get("times"),
+        pool=pool,
+        group=shards.group,
+    )
+    data.by = others.get("by")
+    data.fp_cost = others.get("fp_cost")
+    data.fn_cost = others.get("fn_cost")
+    data._left_out = [
+        repr(file.names[index]) if file.names[index] else f"column {index + 1}" for index in left_out
+    ]
+    return data
+
+
+def _labels(sheet: Sheet, source: Source, shards: Shards, label_case: str | None) -> Labels:
+    """Read the labels as whole numbers or booleans if that is all that any rank has, and otherwise as text."""
+    with shards.together():
+        words = _words(sheet, source)
+        if len(blank := words.blank_rows()):
+            raise ValueError(_missing_labels(sheet, source, shards, blank))
+    text = list(map(str, words.distinct))
+    own_counts: Counter[str] = Counter()
+    for word, count in zip(text, np.bincount(words.indices).tolist()):
+        own_counts[word] += count
+    counts = sum(shards.share(own_counts), Counter[str]())
+    name = f"the column {sheet.name(0)}"
+    _refuse_totals(shards.share(text[words.indices[-1]])[-1], counts, name)
+
+    if all(_whole_number(word) is not None for word in counts):
+        return Labels(np.array([_whole_number(word) for word in text]), words.indices, name)
+    if all(word.lower() in TRUTHS for word in counts):
+        return Labels(np.array([TRUTHS[word.lower()] for word in text]), words.indices, name)
+    if label_case == "merge":
+        return Labels(np.array([loosely(word) for word in text]), words.indices, name)
+    spelling = {composed(word): word for word in sorted(counts)}  # an accent may be stored in two ways
+    if label_case is None and (pairs := spelt_alike(spelling)):
+        merge, keep = (source.option("label_case", choice) for choice in ("merge", "keep"))
+        raise ValueError(
+            f"{name} has labels that differ only in case or spaces: {pairs}. Pass {merge} to read them all in "
+            f"lower case, or {keep} if they are different classes"
         )
+    return Labels(np.array([spelling[composed(word)] for word in text]), words.indices, name)
 
-    def _column(self, argument: str) -> ndarray:
-        sheet = self.named[argument]
-        if argument in _OF_WORDS:
-            words = self._words(argument)
-            column = words.each_row()
-            blank = words.blank_rows()
-        else:
-            column = numbers_of(sheet, self.source.notation, self.shards, may_be_times=argument == "times")
-            blank = np.flatnonzero(np.isnan(column))
-        with self.shards.together():
-            if len(blank) and argument in _NEVER_BLANK:
-                raise ValueError(
-                    f"the column {sheet.name(0)} ({self.source.option(argument)}) needs {_NEVER_BLANK[argument]} in "
-                    f"every row, but {len(blank)} row(s) lack one, first data row {sheet.first_row + blank[0] + 1}"
-                )
-        return column
 
-    def _words(self, argument: str) -> Words:
-        """As the file has them, with None for a blank."""
-        schema = dataclasses.replace(Schema.implied(1, None, {0}), notation=self.source.notation)
-        return categories_of(self.named[argument].columns[0], schema, 0)
+def _missing_labels(sheet: Sheet, source: Source, shards: Shards, blank: ndarray) -> str:
+    """Describe the rows that are `blank` in the target, and their likeliest cause."""
+    cells = sheet.columns[0]
+    assert isinstance(cells, Words)
+    advice = "drop or label them"
+    if word := cells.distinct[cells.indices[blank[0]]]:
+        kept = source.option("not_missing", word)
+        advice = f"if {word!r} is a label, pass {kept}, and otherwise {advice}"
+    elif blank.tolist() == [0] and shards.rank == 0:
+        advice = "remove it if it is a second row of the header, such as units, and otherwise label it"
+    elif blank[0] >= len(cells.indices) - 3 and shards.rank == shards.count - 1:
+        advice = f"that ends the file, so remove it if it is a footer or a total, and otherwise {advice}"
+    return (
+        f"the label in {sheet.name(0)} is missing in {len(blank)} row(s), first in data row "
+        f"{sheet.first_row + blank[0] + 1}; {advice}"
+    )
+
+
+def _column(sheet: Sheet, source: Source, shards: Shards, argument: str) -> ndarray:
+    """Read the column that an argument other than the target names."""
+    if argument in _OF_WORDS:
+        words = _words(sheet, source)
+        column = words.each_row()
+        blank = words.blank_rows()
+    else:
+        column = read_column(sheet, shards, source.notation, may_be_times=argument == "times")
+        blank = np.flatnonzero(np.isnan(column))
+    with shards.together():
+        if len(blank) and argument in _NEVER_BLANK:
+            raise ValueError(
+                f"the column {sheet.name(0)} ({source.option(argument)}) needs {_NEVER_BLANK[argument]} in "
+                f"every row, but {len(blank)} row(s) lack one, first data row {sheet.first_row + blank[0] + 1}"
+            )
+    return column
+
+
+def _words(sheet: Sheet, source: Source) -> Words:
+    """Return a column's words as the file has them, with None for a blank."""
+    schema = dataclasses.replace(Schema.implied(1, None, {0}), notation=source.notation)
+    return categories_of(sheet.columns[0], schema, 0)
 
 
 def _refuse_totals(last: str, counts: Counter[str], name: str) -> None:
