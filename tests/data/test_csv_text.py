@@ -1,5 +1,6 @@
 """A CSV file's cells are those that were written, however its text is stored."""
 
+import contextlib
 import csv
 import gzip
 import io
@@ -145,3 +146,17 @@ def test_a_quoted_cell_may_follow_a_space_and_hold_the_delimiter(delimiter, tmp_
     (tmp_path / "table.csv").write_text('x,y\n "a,b" , "c"\n5" tv,d\n'.replace(",", delimiter), "utf-8")
     found = tb.DataFile(tmp_path / "table.csv", delimiter=delimiter).cells()
     assert found[1:] == [[f"a{delimiter}b", "c"], ['5" tv', "d"]]
+
+
+@pytest.mark.parametrize("second_row", ["1,0", "1,0,0"])
+def test_no_thread_still_reads_a_file_once_a_call_has_ended(second_row, tmp_path, monkeypatch):
+    """Such a thread would hang or abort the process at exit."""
+    streams = []
+    for_arrow = csv_text.CheckedText.for_arrow
+    monkeypatch.setattr(
+        csv_text.CheckedText, "for_arrow", lambda self: streams.append(self) or for_arrow(self)
+    )
+    (tmp_path / "table.csv").write_text(f"x,y\n{second_row}\n" + f"{'1' * 9}.{'1' * 90},1\n" * 100_000)
+    with contextlib.suppress(ValueError):
+        tb.DataFile(tmp_path / "table.csv").labelled("y")
+    assert {stream._released.is_set() for stream in streams} == {True}

@@ -47,7 +47,7 @@ def as_argument(name: str, value: str | None = None, /) -> str:
 
 
 class Values(NamedTuple):
-    """Cells that have a type. A blank is NaN, and a time is in seconds."""
+    """A column of cells that have a type. A blank is NaN, and a time is in seconds."""
 
     numbers: ndarray
     kind: Kind
@@ -63,7 +63,7 @@ class Values(NamedTuple):
 
 
 class Words(NamedTuple):
-    """The `distinct` cells, of which None is a blank and some may repeat, and each row's index among them."""
+    """A column of text: its `distinct` cells, which may repeat and have None for a blank, and each row's index."""
 
     distinct: list[str | None]
     indices: ndarray
@@ -81,6 +81,8 @@ Cells: TypeAlias = Values | Words
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table's cells before a schema has given them a meaning. `converted` turns them into a `Table`'s columns."""
+
     names: list[str] | None
     columns: list[Cells]
     path: str | None = None  # if it is from a file
@@ -96,7 +98,7 @@ class Sheet:
         return replace(self, names=self.names and self.names[columns], columns=self.columns[columns])
 
     def picked(self, names: list[str], needed: Sequence[int]) -> "Sheet":
-        """A sheet of the columns `names`, all blank but those at the indices `needed`."""
+        """Return a sheet of the columns `names`, all blank but those at the indices `needed`."""
         own = dict(zip(map(composed, self.names or ()), self.columns))
         if lacking := [names[index] for index in needed if composed(names[index]) not in own]:
             raise ValueError(f"X lacks the predictions of the voters {lacking[:10]}")
@@ -125,12 +127,12 @@ def require_width(columns: int, source: str) -> None:
 
 
 def is_saved_index(name: str) -> bool:
-    """Whether it is how a frame's index comes back from Arrow, Parquet or CSV, or a column with no name does."""
+    """Say whether a name is empty, or is one under which Arrow, Parquet or CSV brings back a frame's index."""
     return bool(_NO_NAME.fullmatch(name))
 
 
 def plain(data: Any) -> Any:
-    """A tensor as an array; anything else as it is."""
+    """Return a tensor as an array, and anything else as it is."""
     if not isinstance(data, Tensor):
         return data
     return (data.detach().cpu().double() if data.is_floating_point() else data.cpu()).numpy()
@@ -148,7 +150,7 @@ def is_blank(cell: Any) -> bool:
 
 
 def as_word(value: Any) -> str | None:
-    """A cell as text. A whole number reads the same as an int and as a float, which a blank can turn it into."""
+    """Return a cell as text, or None for a blank. 2.0 gives "2", since a blank can turn ints into floats."""
     if is_blank(value):
         return None
     if isinstance(value, float | np.floating) and float(value).is_integer():
@@ -157,7 +159,7 @@ def as_word(value: Any) -> str | None:
 
 
 def composed(text: str) -> str:
-    """An accent may be stored with its letter, or after it."""
+    """Return the text with each accent stored together with its letter."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -167,7 +169,7 @@ def loosely(text: str) -> str:
 
 
 def canonical(word: str) -> str:
-    """One spelling for a category that programs write in several ways."""
+    """Return one spelling for a category that programs write in several ways."""
     if (truth := TRUTHS.get(word.lower())) is not None:
         return str(truth)
     if word.endswith("0") and (found := _NEEDLESS_END.fullmatch(word)):
@@ -176,7 +178,7 @@ def canonical(word: str) -> str:
 
 
 def spellings(category: str) -> list[str]:
-    """The usual words that are read as this category, for a runtime that trims only plain spaces."""
+    """List the usual words that are read as this category, for a runtime that trims only plain spaces."""
     decomposed = unicodedata.normalize("NFD", category)
     others = [category.lower(), category.upper(), decomposed, f"{category}.0", f"{category} 00:00:00"]
     others += [category.replace("\n", line_end) for line_end in ("\r\n", "\r")]
@@ -186,7 +188,7 @@ def spellings(category: str) -> list[str]:
 
 
 def factorize(column: ndarray) -> tuple[list[str | None], ndarray]:
-    """The words of the distinct cells, which may repeat, and each row's index among them."""
+    """Return the words of a column's distinct cells, which may repeat, and each row's index among them."""
     if column.dtype != object:
         values, indices = np.unique(column, return_inverse=True)
         return [as_word(value) for value in values], indices

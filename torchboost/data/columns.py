@@ -63,14 +63,14 @@ class Table:
         return f"<table of {self.shape[0]:,} rows and {self.shape[1]:,} columns>"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
-        """As an array it would lose its names, and other columns could then pass for these."""
+        """Refuse to become an array, which would lose the names, so that other columns could pass for these."""
         raise TypeError(
             "only torchboost's own classifiers and hypotheses take this table; for others, use its to_pandas(), or "
             "turn it into numbers with a dataset's `encoder`"
         )
 
     def to_pandas(self) -> Any:
-        """A frame, in which each column has the type of its kind. It needs pandas."""
+        """Return a pandas frame, in which each column has the type of its kind."""
         import pandas as pd
 
         self.require_read()
@@ -80,7 +80,7 @@ class Table:
         )
 
     def require_read(self, needed: Container[int] | None = None) -> None:
-        """The columns at the indices `needed`, by default all."""
+        """Refuse the table if any of the columns `needed`, by default all, was left unread."""
         if lacking := sorted(index for index in self.unread if needed is None or index in needed):
             raise ValueError(
                 f"these rows were read for a model that has no use for the column {self.name(lacking[0])}, so they "
@@ -99,7 +99,7 @@ class Table:
 
 
 def table_or_sheet(X: Any, expected: list[str] | None = None) -> Table | Sheet | Tensor:
-    """A table that has been read stays as it is. LiteralNumbers else goes through `as_sheet`."""
+    """Return a `Table` as it is, and anything else as `as_sheet` does."""
     return X if isinstance(X, Table) else as_sheet(X, expected)
 
 
@@ -166,7 +166,7 @@ def require_exact(matrix: Tensor) -> None:
 
 
 def read_by(schema: Schema, given: Table | Sheet | Tensor, source: str = "X") -> Table | Tensor:
-    """A matrix has no kinds, so its numbers are taken for what the model uses: 0 or 1, or seconds."""
+    """Read `given` by a schema. A matrix has no kinds, so its numbers are taken as they are: 0 or 1, or seconds."""
     if isinstance(given, Table):
         require_same_schema(schema, given, source)
         given.require_read()
@@ -206,7 +206,7 @@ def require_same_columns(schema: Schema, given: Sheet | Tensor, source: str = "X
 
 
 def stacked(table: Table | Tensor, X_val: Any) -> Table | Tensor:
-    """The table with the rows of `X_val` below its own, read by its schema."""
+    """Return the table with the rows of `X_val` below its own, read by its schema."""
     schema = schema_of(table)
     below = table_or_sheet(X_val, schema.names)
     if below.shape[1] != table.shape[1]:
@@ -218,6 +218,7 @@ def stacked(table: Table | Tensor, X_val: Any) -> Table | Tensor:
 
 
 def joined(parts: list[Table]) -> Table:
+    """Return the rows of tables of one schema as one table."""
     return Table(parts[0].schema, [np.concatenate(own) for own in zip(*(part.columns for part in parts))])
 
 

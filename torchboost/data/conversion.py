@@ -43,6 +43,7 @@ def converted(
 
 
 def categories_of(cells: Cells, schema: Schema, index: int) -> Words:
+    """Return a column's cells as categories: in one spelling each, and with None for a blank."""
     words = cells if isinstance(cells, Words) else cells.as_words()
     notation = schema.notation
     if schema.literal:
@@ -60,7 +61,7 @@ def categories_of(cells: Cells, schema: Schema, index: int) -> Words:
 
 
 def blank_numbers(schema: Schema, column: Column) -> list[float]:
-    """What the `missing` words come to in this column, so that -999 and -999.0 are both blanks."""
+    """Return the values of the `missing` words in this column, so that -999 and -999.0 are both blanks."""
     if not schema.notation.missing or column.kind in ("boolean", "category"):
         return []
     words = [word.strip() for word in schema.notation.missing if word.strip()]
@@ -118,7 +119,7 @@ class _Conversion:
         return np.array(found, float)[cells.indices]
 
     def _has_decimal_points_beside(self, cells: Words) -> bool:
-        """Whether another column of a CSV file shows that the points in this one's numbers are decimal marks."""
+        """Say whether another column of a CSV file shows that this one's points are decimal marks."""
         if self.column.kind != "number" or cells.origin != "file":
             return False
         others = (other.numbers for other in self.sheet.columns if isinstance(other, Values))

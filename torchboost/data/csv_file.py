@@ -1,7 +1,6 @@
 """CSV files. pyarrow splits them into cells of text, and guesses no types."""
 
 import gzip
-import io
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -118,7 +117,7 @@ class CsvFile(TableFile):
             )
             batches = []
             try:
-                for batch in csv.open_csv(io.BufferedReader(checked), *options):
+                for batch in csv.open_csv(checked.for_arrow(), *options):
                     batches.append(batch)
                     if len(batches) * LONGEST_LINE >= least_bytes:
                         yield self._tidied(pa.Table.from_batches(batches), checked.delimiter)
@@ -128,6 +127,8 @@ class CsvFile(TableFile):
                 if ragged:
                     fault = self._ragged_row(ragged[0], checked.delimiter)
                 raise ValueError(f"cannot read {self.path}: {fault}") from None
+            finally:
+                checked.stop()
         self._check_for_swallowed_rows(checked)
         yield self._tidied(pa.Table.from_batches(batches, schema), checked.delimiter)
 

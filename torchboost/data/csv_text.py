@@ -5,12 +5,16 @@ pyarrow accepts any quotes. It reads `"12"00` as 1200, and lets a quote that is 
 
 import io
 import re
+import threading
 from collections.abc import Iterator
 from typing import IO, Any
+
+import pyarrow as pa
 
 from .header import LONGEST_LINE, PAST_ANY_LINE
 
 _BLOCK = 2**20  # characters
+_LONGEST_WAIT = 10  # seconds
 _QUOTED_CELL = re.compile(r'"((?:[^"]++|"")*+)"')
 _TOO_MANY_FOR_PROSE = 8  # delimiters in one cell, each on the line where a row would have it
 
@@ -41,8 +45,24 @@ class CheckedText(io.RawIOBase):
             f'|(?<=[^{ends}])(?<![{ends}] )(?<!^ )"'  # a quote within an unquoted cell, as in 5" tv
             ")*+"
         )
-        self._blocks = filter(None, self._checked_blocks())
+        self._blocks: Iterator[bytes] = filter(None, self._checked_blocks())
+        self._released = threading.Event()
         self._unread = memoryview(b"\n")  # pyarrow refuses an empty stream
+
+    def for_arrow(self) -> Any:
+        """Return the stream to give to pyarrow, which must hold the only reference. It is closed once dropped."""
+        return pa.input_stream(io.BufferedReader(self), buffer_size=_BLOCK)
+
+    def close(self) -> None:
+        self._released.set()
+
+    def stop(self) -> None:
+        """End the stream, and wait until pyarrow has dropped it.
+
+        pyarrow reads ahead on a thread of its own. If that is still in Python at exit, the process hangs or aborts.
+        """
+        self._blocks = iter(())
+        self._released.wait(_LONGEST_WAIT)
 
     def readable(self) -> bool:
         return True

@@ -23,7 +23,7 @@ _FEW = 16  # categories, whose order tells too little of the labels to need cros
 
 @dataclass(frozen=True)
 class Encoder:
-    """The `categories` of each text column, in the order of their codes."""
+    """Turns categories into codes. `categories` lists each text column's, in the order of their codes."""
 
     categories: dict[int, list[str]] = field(default_factory=dict)
 
@@ -68,7 +68,7 @@ class Encoder:
         classes: int,
         shards: Shards,
     ) -> Tensor:
-        """Codes to train on, which owe nothing to a row's own label. Rows in the fold -1 keep theirs.
+        """Return codes `[n]` to train on, which owe nothing to a row's own label. Rows in the fold -1 keep theirs.
 
         The other folds say where a row's category belongs, and the row takes the code of the category that sits there.
         """
@@ -90,6 +90,7 @@ class Encoder:
         return moved
 
     def transform(self, table: Table | Tensor, *, warn: bool = True) -> Tensor:
+        """Return the table as numbers `[n, d]`. A category that training did not see becomes NaN."""
         if isinstance(table, Tensor):
             if not self.categories:
                 return table
@@ -117,7 +118,7 @@ class Encoder:
         return as_tensor(matrix, "X")
 
     def _encoded(self, table: Table) -> Iterator[tuple[ndarray, ndarray]]:
-        """Each column as numbers, and those of its cells that hold a category that training did not see."""
+        """Yield each column as numbers, and those of its cells that hold a category that training did not see."""
         for position, column in enumerate(table.columns):
             if position in self.categories:
                 codes = {word: code for code, word in enumerate(self.categories[position])}
@@ -132,9 +133,9 @@ class Encoder:
 
 
 def codes_of_booleans(categories: list[str]) -> dict[str, int]:
-    """The codes of "True" and "False", if the categories have just one word for yes and one for no.
+    """Return the codes of "True" and "False", if the categories have just one word for yes and one for no.
 
-    Some programs, such as DuckDB, save a column of those words as booleans.
+    Some programs save a column of those words as booleans.
     """
     truths = [ANSWERS.get(word.lower()) for word in categories]
     if truths.count(True) != 1 or truths.count(False) != 1:
@@ -143,13 +144,13 @@ def codes_of_booleans(categories: list[str]) -> dict[str, int]:
 
 
 def _in_whole_numbers(weights: Tensor, shards: Shards) -> tuple[ndarray, float]:
-    """Those add alike on any shards. The second result is what 1 stands for."""
+    """Return the weights as whole numbers, which add alike on any shards, and the weight that 1 stands for."""
     unit = 2.0 ** np.ceil(np.log2(float(shards.max(weights.max())))) / 2**20
     return np.ceil(weights.double().cpu().numpy() / unit), unit
 
 
 def _pooled(ranks: list[tuple[list[str | None], ndarray]]) -> dict[str, ndarray]:
-    """Each word's weight in each class, from every rank's words and their weights."""
+    """Return each word's weight in each class, summed over the ranks."""
     counts: dict[str, ndarray] = {}
     for words, weights in ranks:
         for word, row in zip(words, weights):
@@ -171,7 +172,7 @@ def _ordered(counts: dict[str, ndarray]) -> list[str]:
 
 
 def _shifts(mass: ndarray) -> ndarray:
-    """How each category's label shares differ from everyone's, shrunk, given its `mass [categories, classes]`."""
+    """Return how each category's label shares differ from the mean, shrunk, given `mass [categories, classes]`."""
     sizes = mass.sum(1, keepdims=True)
     expected = sizes * mass.sum(0) / max(mass.sum(), 1e-300)
     return np.where(sizes >= _RARE, (mass - expected) / (sizes + _RARE), 0)
@@ -188,7 +189,7 @@ def _positions(mass: ndarray, direction: ndarray) -> ndarray:
 
 
 def _nearest(positions: ndarray, wanted: ndarray) -> ndarray:
-    """For each category, the code whose position is nearest to the `wanted` one. Equal codes take turns."""
+    """Return for each category the code whose position is nearest to the `wanted` one. Equal codes take turns."""
     closest = positions[np.searchsorted((positions[:-1] + positions[1:]) / 2, wanted)]
     first = np.searchsorted(positions, closest, "left")
     equals = np.searchsorted(positions, closest, "right") - first

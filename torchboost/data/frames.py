@@ -29,21 +29,13 @@ from .cells import (
 from .numerals import NumberText
 from .units import DAY
 
-_PERIODS = {
-    "M": "M",
-    "D": "D",
-    "h": "h",
-    "H": "h",
-    "min": "m",
-    "T": "m",
-    "s": "s",
-    "S": "s",
-}  # pandas' and NumPy's
+# From pandas' names for periods to NumPy's.
+_PERIODS = {"M": "M", "D": "D", "h": "h", "H": "h", "min": "m", "T": "m", "s": "s", "S": "s"}
 _WEEKDAYS = "MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"
 
 
 def as_sheet(X: Any, expected: Sequence[str] | None = None) -> Sheet | Tensor:
-    """A tensor, without a copy, if `X` is a numeric array. `expected` has the names of a model's columns."""
+    """Return the cells of `X`, or a tensor that shares a numeric array. `expected` names a model's columns."""
     if isinstance(X, Sheet):
         return X
     if _is_plain_matrix(X):  # this spares the checks below, which take longer than predicting one row
@@ -75,7 +67,7 @@ def as_matrix(X: Any) -> Tensor:
 
 
 def has_columns(X: Any) -> bool:
-    """Whether each of its columns has a type of its own."""
+    """Say whether each column of `X` has a type of its own."""
     if isinstance(X, Tensor | ndarray):
         return False
     return is_mapping(X) or _is_rows(X) or is_frame(X)
@@ -95,7 +87,7 @@ def frame_names(X: Any) -> list[Any]:
 
 
 def of_series(series: Any) -> Cells:
-    """`series` is narwhals'."""
+    """Return the cells of a narwhals series."""
     dtype = series.dtype
     if dtype.is_nested():
         raise ValueError(f"the column {series.name!r} holds {dtype}; expected numbers, dates or text")
@@ -113,20 +105,19 @@ def of_series(series: Any) -> Cells:
     cells[series.is_null().to_numpy().astype(bool)] = None
     if dtype in (nw.Categorical, nw.Enum):
         return _words(cells, "categories")
-    is_text = dtype == nw.String and all(
-        isinstance(cell, str | None) for cell in cells
-    )  # pandas may mix them
+    # pandas may call a column of mixed objects one of strings.
+    is_text = dtype == nw.String and all(isinstance(cell, str | None) for cell in cells)
     return _words(cells, "text") if is_text else _of_objects(cells, repr(series.name))
 
 
 def of_arrow(column: Any, name: str, origin: Origin = "text") -> Cells:
-    """`origin` is that of its words, if it holds text."""
+    """Return the cells of an Arrow column. `origin` is that of its words, if it holds text."""
     series = nw.from_native(column, series_only=True).alias(name)
     return _of_arrow_text(column, origin) if series.dtype == nw.String else of_series(series)
 
 
 def of_periods(ordinals: ndarray, frequency: str, name: str) -> Values:
-    """Pandas counts periods from 1970. Each is read as its text would be: a year as a number, or else by its start."""
+    """Read pandas' periods, counted from 1970, as their text would be: a year as a number, others by their start."""
     span, _, end = frequency.partition("-")
     if span in ("Y", "A"):
         return Values(ordinals + 1970, "number")
@@ -142,7 +133,7 @@ def of_periods(ordinals: ndarray, frequency: str, name: str) -> Values:
 
 
 def period_frequency(field: Any) -> str | None:
-    """Of an Arrow field, if it holds periods. Arrow knows their type only once pandas has used it."""
+    """Return the frequency of an Arrow field of periods. Arrow knows their type only once pandas has used it."""
     metadata = field.metadata or {}
     if metadata.get(b"ARROW:extension:name") == b"pandas.period":
         return json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
@@ -150,7 +141,7 @@ def period_frequency(field: Any) -> str | None:
 
 
 def index_names(arrow_schema: Any) -> list[str]:
-    """The columns in which pandas has saved a frame's index."""
+    """List the columns in which pandas has saved a frame's index."""
     noted = (arrow_schema.pandas_metadata or {}).get("index_columns", [])
     return [name for name in noted if isinstance(name, str)]
 
@@ -186,14 +177,14 @@ def _from_frame(X: Any, expected: Sequence[str] | None) -> Sheet:
 def _without_index(
     keys: Iterable[Any], expected: Sequence[str] | None, saved_index: Sequence[str] = ()
 ) -> list[Any]:
-    """A saved index stays only for a model that was trained on it."""
+    """Leave out the keys of a saved index, unless the model was trained on it."""
     return [
         key for key in keys if not (key in saved_index or is_saved_index(str(key))) or key in (expected or ())
     ]
 
 
 def _names(keys: list[Any]) -> list[str] | None:
-    """The numbers 0, 1, ... are no names. Any other key is named by its text, as it is in a Parquet file."""
+    """Return the keys as text, as a Parquet file has them, or None if they are the numbers 0, 1, and so on."""
     if keys == list(range(len(keys))):
         return None
     names = [str(tuple(map(str, key)) if isinstance(key, tuple) else key) for key in keys]
@@ -204,7 +195,7 @@ def _names(keys: list[Any]) -> list[str] | None:
 
 
 def _from_mapping(X: Mapping[Any, Any]) -> Sheet:
-    """Names to columns. There may be no rows, as on a rank that holds none of a test set."""
+    """Read a dict of columns. There may be no rows, as on a rank that holds none of a test set."""
     names = _names(list(X))
     if not names:
         raise ValueError(f"X has the keys {list(X)[:5]}; expected the names of one or more columns")
@@ -222,7 +213,7 @@ def _from_mapping(X: Mapping[Any, Any]) -> Sheet:
 
 
 def _from_rows(rows: Sequence[Mapping[Any, Any]], expected: Sequence[str] | None) -> Sheet:
-    """A row's keys have no order, and one that it lacks is a blank."""
+    """Read a dict for each row. Its keys have no order, and one that it lacks is a blank."""
     if not all(isinstance(row, Mapping) for row in rows):
         raise ValueError("X mixes rows that are dicts with rows that are not")
     keys = _without_index(dict.fromkeys(key for row in rows for key in row), expected)
@@ -263,7 +254,7 @@ def _of_column(given: Any, array: ndarray, name: str) -> Cells:
 
 
 def _of_numbers(series: Any) -> Cells:
-    """Whole numbers stay exact, in case they are codes."""
+    """Read a numeric series. Large whole numbers stay exact, in case they are codes."""
     if series.dtype.is_decimal():
         return _of_objects(np.fromiter(series.to_list(), object, len(series)), repr(series.name))
     if series.dtype.is_integer():
@@ -293,7 +284,7 @@ def _of_datetimes(moments: ndarray) -> Values:
 
 
 def _frequency(series: Any) -> str | None:
-    """Of periods in polars, which carries pandas' type for them but does not read it."""
+    """Return the frequency of periods in polars, which carries pandas' type for them but does not read it."""
     if not series.implementation.is_polars():
         return None
     dtype = series.to_native().dtype
@@ -335,7 +326,7 @@ def _words(cells: ndarray, origin: Origin) -> Words:
 
 
 def _written(cell: Any) -> str | None:
-    """As a CSV file would have it."""
+    """Return a cell as a CSV file would have it."""
     if isinstance(cell, np.datetime64) and cell.dtype == "datetime64[D]":
         return as_word(cell)
     if isinstance(cell, np.datetime64 | np.timedelta64):

@@ -15,7 +15,7 @@ from .cells import factorize, plain
 
 @dataclass(frozen=True)
 class Groups:
-    """Every rank knows the group `numbers` of all ranks' rows, so they all make the same splits.
+    """The group `numbers` of all ranks' rows. Every rank has them, so all make the same splits.
 
     The methods take this rank's `labels` and its mask `among` of the rows that count, and answer for its rows.
     """
@@ -27,7 +27,7 @@ class Groups:
 
     @classmethod
     def of(cls, groups: Any, rows: int, shards: Shards, more_rows: int = 0, more_groups: Any = None) -> Self:
-        """`more_rows`, those of X_val, follow the `rows`."""
+        """Number the `groups` of this rank's `rows`, and of the `more_rows` of X_val that follow them."""
         with shards.together():
             words, indices = _read(groups, rows, "groups")
             if more_groups is not None:
@@ -44,15 +44,15 @@ class Groups:
         return cls(numbers, sizes, shards, covers_all=not any(shards.share(ungrouped)))
 
     def in_both(self, first: Tensor, second: Tensor) -> int:
-        """How many groups have rows in both masks."""
+        """Count the groups that have rows in both masks."""
         return len(np.intersect1d(self.numbers[self._all(first) > 0], self.numbers[self._all(second) > 0]))
 
     def counts(self, labels: Tensor, among: Tensor, classes: int) -> list[int]:
-        """How many groups have a row of each class."""
+        """Count, for each class, the groups that have a row of it."""
         return self._presence(labels, among, classes).sum(0).tolist()
 
     def hold_out(self, labels: Tensor, among: Tensor, wanted: list[int], seed: int) -> Tensor:
-        """A mask of whole groups, of which about `wanted[y]` have the class y. No class loses all of its groups."""
+        """Return a mask of whole groups, about `wanted[y]` of them with the class y. No class loses all its groups."""
         presence = self._presence(labels, among, len(wanted))
         strata = _strata(presence, seed)
         commonest_first = np.concatenate([members for _, members in reversed(strata)])
@@ -66,7 +66,7 @@ class Groups:
         return self._own(held[self.numbers]) & among
 
     def deal(self, labels: Tensor, among: Tensor, classes: int, folds: int, seed: int) -> Tensor:
-        """Each row's hand, or -1 outside `among`."""
+        """Return each row's fold, or -1 outside `among`. A group stays in one fold."""
         presence = self._presence(labels, among, classes)
         order = np.concatenate([candidates for _, candidates in _strata(presence, seed)])
         dealt = np.zeros(len(presence), np.int64)
@@ -74,7 +74,7 @@ class Groups:
         return torch.where(among, self._own(dealt[self.numbers]), -1)
 
     def one_of_each(self, labels: Tensor, among: Tensor, seed: int) -> Tensor:
-        """A mask of one random row of each class in each group. Those are independent, if the groups are."""
+        """Return a mask of one random row of each class in each group. Those are independent, if the groups are."""
         rows = _shuffled(np.flatnonzero(self._all(among)), seed)
         _, firsts = np.unique(256 * self.numbers[rows] + self._all(labels)[rows], return_index=True)
         chosen = np.zeros(len(self.numbers), bool)
@@ -82,7 +82,7 @@ class Groups:
         return self._own(chosen)
 
     def _presence(self, labels: Tensor, among: Tensor, classes: int) -> ndarray:
-        """`[groups, classes]`."""
+        """Return whether each group has a row of each class, as `[groups, classes]`."""
         rows = np.flatnonzero(self._all(among))
         presence = np.zeros((self.numbers.max() + 1, classes), bool)
         presence[self.numbers[rows], self._all(labels)[rows]] = True
@@ -108,7 +108,7 @@ def _read(groups: Any, rows: int, name: str) -> tuple[list[Any], ndarray]:
 
 
 def _strata(presence: ndarray, seed: int) -> list[tuple[int, ndarray]]:
-    """Each class, the rarest first, with the groups in which it is the rarest, shuffled."""
+    """List each class, the rarest first, with the groups in which it is the rarest, shuffled."""
     left = _shuffled(np.flatnonzero(presence.any(1)), seed)
     strata = []
     for label in np.argsort(presence.sum(0), kind="stable").tolist():

@@ -89,7 +89,7 @@ def require_apart(whole_numbers: Iterable[int], name: str, advice: str) -> None:
 
 
 def _kind_of(cells: Values) -> Kind | None:
-    """Or None, if the column has only blanks."""
+    """Return the kind of typed cells, or None if they are all blank."""
     is_blank = np.isnan(cells.numbers[:1]).all() and np.isnan(cells.numbers).all()
     return None if is_blank and cells.kind == "number" else cells.kind
 
@@ -192,7 +192,7 @@ class _WordCounts:
         require_apart(whole, self.name, f"{self.sheet.how_to_get_text(self.index)}, and otherwise {rounding}")
 
     def _check_na_among_codes(self, words: list[str]) -> None:
-        """NA may be North America. As the only blank it still stands apart, but beside others it would be lost."""
+        """Speak up about an NA that may be North America. Beside other blanks it would be lost, so that is refused."""
         option = self.sheet.option
         is_blanked = (
             self.origin == "file" and "na" in self.notation.blank_categories - self.notation.named_blanks
@@ -277,7 +277,7 @@ class _WordCounts:
         return fits[","] and not fits["."]
 
     def _are_codes(self, words: list[str]) -> bool:
-        """Leading zeros show it. In a column that is text on purpose, so do whole numbers, or 1.1 beside 1.10."""
+        """Say whether numerals are codes: by leading zeros or, in a text column, whole numbers or 1.1 beside 1.10."""
         if any(word[0] in "0+-" and _PADDED.fullmatch(word) for word in words):
             return True
         if self.origin != "text":
@@ -288,7 +288,7 @@ class _WordCounts:
         return all(map(_WHOLE.fullmatch, found)) or (is_bare and merges)
 
     def _is_likely(self, guess: _Guess, words: list[str]) -> bool:
-        """Whether the words that do not fit are mistakes, and not a sign that all are categories."""
+        """Say whether the words that do not fit a guess are mistakes, and not a sign that all are categories."""
         column = guess.column
         rows = sum(map(self.counts.__getitem__, words))
         strays = rows - sum(map(self.counts.__getitem__, guess.alike))

@@ -45,7 +45,7 @@ class NumberText(str):
 
 
 def read_numeral(word: str, decimal: str | None) -> Numeral | None:
-    """If the `decimal` mark is not known, a point is one, and a word with a comma cannot be read."""
+    """Read a number and its unit, or return None. A word with a comma needs a known `decimal` mark."""
     if (decimal != "," or isinstance(word, NumberText)) and _PLAIN.fullmatch(word):
         return Numeral(float(word))
     bracketed = _BRACKETED.fullmatch(word) if ")" in word else None
@@ -76,7 +76,7 @@ def proves_points(words: Collection[str]) -> bool:
 
 
 def may_have_thousands(word: str) -> bool:
-    """Whether its point may part them, as in 1.403."""
+    """Say whether a word's point may part thousands, as in 1.403."""
     return "." in word and not isinstance(word, NumberText) and read_numeral(word, ",") is not None
 
 
@@ -103,7 +103,7 @@ def _size(digits: str, decimal: str | None) -> float | None:
 
 
 def _unit(before: str | None, after: str | None, *, is_apart: bool) -> str | None:
-    """One spelling of it, or None if the text around the digits is no unit."""
+    """Return one spelling of the unit, or None if the text around the digits is no unit."""
     if before and after:
         return _SIGNS.get(after, after) if is_currency(after) else None  # as in "$5 CAD"
     unit = before or after or ""

@@ -18,9 +18,8 @@ from .units import DAY
 
 MAGIC = b"PAR1"
 _HIDDEN = re.compile("[._][^=]*")
-_FORMAT = ds.ParquetFileFormat(
-    coerce_int96_timestamp_unit="us"
-)  # nanoseconds would overflow in the year 2262
+# Spark's timestamps are read in microseconds, since nanoseconds would overflow in the year 2262.
+_FORMAT = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
 
 
 class ParquetFile(TableFile):
@@ -47,6 +46,8 @@ class ParquetFile(TableFile):
             partition_base_dir=str(root),
         )
         physical = pq.read_metadata(paths[0]).schema
+        # Arrow leaves these two types as bytes.
+        self._uuids = {column.path for column in physical if column.logical_type.type == "UUID"}
         self._intervals = {column.path for column in physical if column.converted_type == "INTERVAL"}
         self.names = self._dataset.schema.names
         self.saved_index = frames.index_names(first)
@@ -82,6 +83,8 @@ class ParquetFile(TableFile):
             column = column.cast(pa.int64())
         if frequency and not (literal or as_text):
             return frames.of_periods(column.to_numpy().astype(float), frequency, field.name)
+        if field.name in self._uuids and pa.types.is_fixed_size_binary(column.type):
+            column = column.cast(pa.uuid())
         if field.name in self._intervals and not as_text:
             return Values(np.array([_seconds(cell) for cell in column.to_pylist()], float), "duration")
         if pa.types.is_null(column.type) or pa.types.is_float16(column.type):
@@ -106,7 +109,7 @@ def _as_text(column: Any) -> Any:
 
 
 def _seconds(interval: bytes | None) -> float:
-    """Return the length of a Parquet INTERVAL, which Arrow leaves as bytes: months, days and milliseconds."""
+    """Return the length of a Parquet INTERVAL, whose bytes are months, days and milliseconds."""
     if interval is None:
         return np.nan
     months, days, milliseconds = np.frombuffer(interval, "<u4").tolist()

@@ -22,7 +22,7 @@ _DOTTED = re.compile(r"\d\d?\.\d\d?\.")
 
 
 class Parser(ABC):
-    """It sees all of the column's `words` that are not blanks, since one may show how another is written.
+    """Reads a column's words as numbers. It has all those that are not blanks, since one may explain another.
 
     Its advice names an `option` if the words are from a file. A frame has no options, and can be converted.
     """
@@ -37,11 +37,11 @@ class Parser(ABC):
     def value(self, word: str) -> float | None: ...
 
     def cause(self, word: str, option: OptionNamer | None) -> str | None:
-        """Why a word that looks right has no value, and what to do. It names only an option that reads the word."""
+        """Say why a word that looks right has no value, and what to do. Only an option that reads it is named."""
         return None
 
     def doubt(self, option: OptionNamer | None) -> str | None:
-        """A word that was read but may well mean something else, and what to do."""
+        """Describe a word that was read but may well mean something else, and say what to do."""
         return None
 
     def settled(self) -> Column:
@@ -89,7 +89,7 @@ class Numbers(Parser):
         return f"If it means {readings[possible[0]]:.15g}, convert the column to numbers"
 
     def doubt(self, option: OptionNamer | None) -> str | None:
-        """Three decimals are usual in a measure, but not in a price."""
+        # Three decimals are usual in a measure, but not in a price.
         is_measure = not self.currency and (bool(self.column.unit) or not option)
         pointed = [word for word in self.words if "." in word]
         if self.decimal or is_measure or not pointed or not all(map(numerals.may_have_thousands, pointed)):
@@ -101,14 +101,14 @@ class Numbers(Parser):
 
     @cached_property
     def currency(self) -> str | None:
-        """A currency is only the cells' format, if training named none. Still, they must agree on it."""
+        """The column's currency. If training named none, the cells may have any, but must agree on it."""
         if self.column.unit:
             return self.column.unit if numerals.is_currency(self.column.unit) else None
         found = (numerals.read_numeral(word, self.decimal) for word in self.words)
         return next((own.unit for own in found if own and own.unit and numerals.is_currency(own.unit)), None)
 
     def _is_in_unit(self, numeral: numerals.Numeral) -> bool:
-        """15 may be 15% or 1500%."""
+        """Say whether a numeral is in the column's unit. A bare 15 is not in %, since it may be 15% or 1500%."""
         wanted = self.column.unit
         if not numeral.unit:
             return wanted != "%" or numeral.value == 0
@@ -214,7 +214,7 @@ class Durations(Parser):
 
 
 class LiteralNumbers(Numbers):
-    """For the numbers of a literal schema."""
+    """Reads the numbers of a literal schema, which may be written as cells of any kind."""
 
     def value(self, word: str) -> float | None:
         if (number := super().value(word)) is not None:
@@ -240,7 +240,7 @@ def parser_for(
 
 
 def stray_advice(word: str, option: OptionNamer | None) -> str:
-    """A word with a digit in it is a value of some sort, which calling it a blank would lose."""
+    """Say what to do about an unreadable word. One with a digit is a value, which calling it a blank would lose."""
     if not option or any(letter.isdigit() for letter in word):
         return "Mend the cell"
     return f"Mend the cell, or pass {option('missing', word)} if it means a blank"

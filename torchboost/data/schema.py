@@ -44,16 +44,17 @@ class Notation:
 
     @cached_property
     def blank_categories(self) -> frozenset[str]:
-        """In a CSV file. Like the other sets, it holds keys for `blank_key`."""
+        """The words for a blank among a CSV file's categories, as `blank_key` writes them."""
         return frozenset(BLANKS).difference(map(blank_key, self.not_missing)) | self.named_blanks
 
     @cached_property
     def blank_values(self) -> frozenset[str]:
-        """In a column of any other kind. `not_missing` is about labels and categories, so R's NA stays a blank."""
+        """The words for a blank in other kinds of column. `not_missing` does not apply, so R's NA stays a blank."""
         return frozenset(BLANKS + _NO_VALUES) | self.named_blanks
 
     @cached_property
     def named_blanks(self) -> frozenset[str]:
+        """The words that the user has called blanks."""
         return frozenset(map(blank_key, self.missing))
 
     @classmethod
@@ -78,7 +79,7 @@ def blank_key(word: str) -> str:
 
 @dataclass(frozen=True)
 class Column:
-    """Beside its kind, what the training cells showed of how it is written."""
+    """A column's kind, and what the training cells showed of how it is written."""
 
     kind: Kind
     unit: str = ""  # such as "€" or "%"
@@ -115,7 +116,7 @@ class Schema:
 
     @classmethod
     def implied(cls, size: int, names: list[str] | None, categories: Container[int]) -> Self:
-        """A literal one, which knows only where the `categories` are."""
+        """Return a literal schema, which knows only the indices of the columns of `categories`."""
         number = Column("number")
         category = Column("category")
         columns = tuple(category if index in categories else number for index in range(size))
@@ -133,10 +134,11 @@ class Schema:
 
     @cached_property
     def categories(self) -> frozenset[int]:
-        """The indices of the columns that hold them."""
+        """The indices of the columns that hold categories."""
         return frozenset(index for index, column in enumerate(self.columns) if column.kind == "category")
 
     def refuse_doubt(self, message: str) -> None:
+        """Raise an error about a cell of two meanings, or only warn if the schema is not `strict`."""
         if self.strict:
             raise ValueError(message)
         warn(DataWarning(message))
@@ -153,7 +155,7 @@ class Schema:
         return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
 
     def saved(self) -> dict[str, Any]:
-        """For JSON."""
+        """Return the schema as JSON holds it, for `restored`."""
         return {
             "names": self.names,
             "columns": [{key: value for key, value in vars(own).items() if value} for own in self.columns],

@@ -86,7 +86,7 @@ def as_weights(sample_weight: Any, rows: int) -> ndarray:
 
 
 def seen_classes(labels: ndarray, shards: Shards, name: str = "y") -> ndarray:
-    """The sorted labels of all ranks."""
+    """Return the sorted labels of all ranks."""
     classes = np.unique(np.concatenate(shards.share(np.unique(labels)[: MAX_CLASSES + 1])))
     if not len(classes):
         raise ValueError("sample_weight is zero in every row; at least one weight must be non-zero")
@@ -138,7 +138,7 @@ def axis_role(title: object) -> Literal["truth", "prediction"] | None:
 
 
 def positions(labels: Any, classes: ndarray, name: str = "y") -> ndarray:
-    """Each label's index among `classes`. Booleans and their words stand for each other, as they do in a file."""
+    """Return each label's index among `classes`. Booleans and their words stand for each other, as in a file."""
     lookup = {label: position for position, label in enumerate(classes.tolist())}
     truths = [TRUTHS.get(str(label).lower()) for label in lookup]
     if truths in ([False, True], [True, False]):
@@ -157,7 +157,7 @@ def position(label: Any, classes: ndarray, name: str) -> int:
 
 
 def require_rows_in_step(X: Any, table: str = "X", **columns: Any) -> None:
-    """Each of these `columns` goes with the rows of X by position, which a shuffled pandas index would belie."""
+    """Refuse `columns` whose pandas index is that of X in another order, since rows are matched by position."""
     for name, column in columns.items():
         if not (hasattr(X, "loc") and hasattr(column, "loc")) or column.index.equals(X.index):
             continue

@@ -59,7 +59,7 @@ class Time(NamedTuple):
 
 
 def read_moment(word: str, orders: tuple[str, ...], first_year: int = USUAL_FIRST_YEAR) -> Time | None:
-    """A date such as 01/02/2024 can be read only if all of the `orders` that fit it agree. A period is its start."""
+    """Read a date or a time, or a period as its start. All the `orders` that fit 01/02/2024 must agree on it."""
     found = _MOMENT.fullmatch(word)
     midnight = found and _agreed_day(found["day"], orders, first_year)
     if found is None or midnight is None:
@@ -74,6 +74,7 @@ def read_moment(word: str, orders: tuple[str, ...], first_year: int = USUAL_FIRS
 
 
 def read_span(word: str) -> Time | None:
+    """Read a duration or a time of day, or return None."""
     if found := _ISO_SPAN.fullmatch(word):
         sign, *counts = found.groups()
         seconds = sum(float(count or 0) * span for count, span in zip(counts, (DAY, 3600, 60, 1)))
@@ -88,7 +89,7 @@ def read_span(word: str) -> Time | None:
 
 
 def is_like_a_moment(word: str) -> bool:
-    """Even if it cannot be read, as with a zone such as CST, which stands for several."""
+    """Say whether a word looks like a time, even an ambiguous one such as Apr-20 or one in the zone CST."""
     return bool(_LIKE_A_MOMENT.match(word))
 
 
@@ -117,7 +118,7 @@ def shown_first_year(words: Iterable[str], order: str) -> int | None:
 
 
 def has_two_parts(word: str) -> bool:
-    """Whether it is like 59:30, which may be hours and minutes, or minutes and seconds."""
+    """Say whether a word is like 59:30, which may be hours and minutes, or minutes and seconds."""
     return bool(_TWO_PARTS.fullmatch(word))
 
 
@@ -140,7 +141,7 @@ def shown_durations(words: Collection[str]) -> str | None:
 
 
 def fitting_orders(words: Iterable[str]) -> tuple[str, ...]:
-    """The orders of day, month and year by which the most of them can be read."""
+    """Return the orders of day, month and year by which the most words can be read."""
     days = {found["day"] for word in words if (found := _MOMENT.fullmatch(word))}
     counts = {order: sum(_day(day, order) is not None for day in days) for order in ORDERS}
     return tuple(order for order in ORDERS if counts[order] == max(counts.values()))
@@ -183,7 +184,7 @@ def _month(parts: dict[str, str]) -> int:
 
 
 def _clock(found: re.Match[str]) -> int | None:
-    """In microseconds, which are as fine as a frame's times are read."""
+    """Return the matched time of day in microseconds, which are as fine as a frame's times are read."""
     if found["hours"] is None:
         return 0
     hours = int(found["hours"])

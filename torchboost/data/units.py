@@ -25,7 +25,7 @@ _YEARS_1_TO_9999 = -62_135_596_800, 253_402_300_800
 
 
 def roundest(low: float, high: float, unit: Unit) -> float:
-    """The roundest number that is at least `low` and below `high`."""
+    """Return the roundest number that is at least `low` and below `high`."""
     if high == math.inf and math.isfinite(low):
         high = low + abs(low) + 1
     if not math.isfinite(high - low):
@@ -44,7 +44,7 @@ def roundest(low: float, high: float, unit: Unit) -> float:
 
 
 def in_words(value: float, unit: Unit) -> str:
-    """Reading the words gives the very same value."""
+    """Write a value in its unit, so that reading the text gives the very same value."""
     if unit == "duration" and math.isfinite(value):
         name = next((name for name, span in _SPANS.items() if value % span == 0), "second")
         count = value / _SPANS[name]
@@ -66,7 +66,7 @@ def _number(value: float) -> str:
 
 
 def _steps(size: float, unit: Unit) -> Iterator[Decimal]:
-    """From the roundest down."""
+    """Yield the steps whose multiples count as round, from the roundest down."""
     if unit in TIMES:
         yield from map(Decimal, _SPANS.values())
         yield from _FRACTIONS

@@ -28,12 +28,12 @@ class Predictions(NamedTuple):
 
 @dataclass(frozen=True)
 class VoterColumns:
-    """Each column gives labels or, for two classes, the probability of the positive one. A blank abstains.
+    """How to read a table of predictions: as labels or, for two classes, the positive one's probability.
 
     Attributes:
         labels: The classes, as `as_word` writes them.
-        positive: Its index among them.
-        gives_labels: For each column.
+        positive: The index of the positive class.
+        gives_labels: For each column, whether it holds labels. A blank abstains in either kind.
     """
 
     names: list[str] | None
@@ -61,7 +61,7 @@ class VoterColumns:
         rows: Tensor | None = None,
         voters: Sequence[int] | None = None,
     ) -> Predictions:
-        """Of the `voters`' columns, by default all, on some `rows`."""
+        """Return the predictions of the `voters`' columns, by default all, on some `rows`."""
         table = Table.of(table)
         voters = range(len(self.gives_labels)) if voters is None else voters
         names = [self.names[voter] if self.names else f"x[{voter}]" for voter in voters]
@@ -79,7 +79,7 @@ class VoterColumns:
         return Predictions(values, names, are_chances=True)
 
     def warn_if_reversed(self, errors: Tensor) -> None:
-        """Numbers that are about the other label would get no weight. If that leaves no voter, it is an error.
+        """Warn of probabilities that seem to be about the other label, and refuse them if no voter is left.
 
         `errors` has each column's rate of errors, with the two classes weighing alike.
         """
@@ -109,7 +109,7 @@ class VoterColumns:
                 )
 
     def _read(self, column: ndarray, name: str, gives_labels: bool) -> ndarray:
-        """The index of each row's label, or its probability of the second class. NaN abstains."""
+        """Return the index of each row's label, or its probability of the second class. NaN abstains."""
         if not gives_labels and column.dtype != object:
             probabilities = column.astype(np.float32)
             if len(bad := np.flatnonzero((probabilities < 0) | (probabilities > 1))):
@@ -122,7 +122,7 @@ class VoterColumns:
         return values
 
     def _value(self, word: str | None, gives_labels: bool) -> float:
-        """As for `_read`, or -1 for a cell that makes no sense."""
+        """Return what `_read` gives for one word, or -1 if it makes no sense."""
         if word is None:
             return np.nan
         if gives_labels:
@@ -151,13 +151,13 @@ def require_one_rank(shards: Shards) -> None:
 
 
 def require_predictions(table: Table) -> None:
-    """As a feature, a label such as True or 12% would have lost its spelling."""
+    """Refuse a table that was read as features, in which a label such as True or 12% has lost its spelling."""
     if not table.schema.literal and table.schema != Schema.of_matrix(table.shape[1]):
         raise ValueError("the columns were read as features; to read them as predictions, pass pool=True")
 
 
 def _has_labels(column: ndarray, labels: list[str]) -> bool:
-    """Whether a column of two classes is meant as labels. It may still hold a cell that is none."""
+    """Say whether a column of two classes is meant as labels. It may still hold a cell that is none."""
     words = set(factorize(column)[0]) - {None}
     if all(_index_among(labels, str(word)) >= 0 for word in words):
         return True
@@ -165,7 +165,7 @@ def _has_labels(column: ndarray, labels: list[str]) -> bool:
 
 
 def _index_among(labels: list[str], word: str) -> int:
-    """Or -1. A label may be written in another form, such as 2.0 or 02 for 2, or TRUE for True."""
+    """Return the index of the label that a word spells, as 2.0 or 02 spells 2, or else -1."""
     for spelling in word, canonical(word):
         if spelling in labels:
             return labels.index(spelling)

@@ -32,7 +32,7 @@ class DataFile:
     Args:
         encoding: Of a CSV file that is not UTF-8, such as "cp1252".
         delimiter: Of a CSV file, if it is guessed wrong. "tab" and "space" stand for those.
-        skip: The lines above a CSV file's header, if that is guessed wrong.
+        skip: The rows above a CSV file's header, if that is guessed wrong.
         decimal: The decimal mark. The other one parts thousands.
         dates: The order in a date such as 01/02/2024.
         first_year: Years of two digits are among the hundred from this one.
@@ -109,7 +109,7 @@ class DataFile:
         pool: bool = False,
         group: ProcessGroup | None = None,
     ) -> Dataset:
-        """The file as a `Dataset`, to train on. All arguments but the last three name columns.
+        """Read the file as a `Dataset`, to train on. All arguments but the last three name columns.
 
         Args:
             target: The labels, which are whole numbers or booleans if all of them can be, and otherwise text.
@@ -152,7 +152,7 @@ class DataFile:
         fp_cost: str | None = None,
         fn_cost: str | None = None,
     ) -> NewRows:
-        """The file's columns, in any order, read by the schema of a fitted classifier or of its training dataset.
+        """Read the file's columns, in any order, by the schema of a fitted classifier or of its training dataset.
 
         For a scorecard or a pool, only the columns that vote are read. Rows for a dataset serve every model of it.
 
@@ -171,23 +171,23 @@ class DataFile:
         return new_rows(self._source, schema, needed, classes, _words(keep), others)
 
     def costs(self) -> list[dict[str, dict[str, float]]]:
-        """The matrices of a cost file, each as `{predicted: {true: cost}}`, which a classifier takes as `costs`.
+        """Return the matrices of a cost file, each as `{predicted: {true: cost}}`, for a classifier's `costs`.
 
         The header has the true labels, and each row starts with a predicted label or another action. It is the
-        other way round if the corner cell names the truth.
+        other way round if the corner cell, a title above the labels, or headings such as "Actual bad" say so.
         """
         with opened(self._source) as file:
             return cost_matrices(file, self._source.notation)
 
     def cells(self) -> list[list[str | None]]:
-        """The header and then each row of a small file, as text, with None for an empty cell."""
+        """Return the header and then each row of a small file, as text, with None for an empty cell."""
         with opened(self._source) as file:
             columns = file.text(range(len(file.names)))
         return [list(file.names), *map(list, zip(*columns))]
 
 
 def _words(given: object) -> list[str]:
-    """One word, or several. A number, such as -999, is taken as it prints."""
+    """Return one word or several as a list. A number, such as -999, is taken as it prints."""
     if given is None:
         return []
     if isinstance(given, Iterable) and not isinstance(given, str):

@@ -16,6 +16,8 @@ from ..hypotheses.seam import Oracle
 
 @dataclass(frozen=True, repr=False)
 class NumberEncoder:
+    """Turns a table into numbers `[n, d]`, with a code for each category."""
+
     _schema: Schema
     _categories: Encoder
     _device: torch.device
@@ -26,15 +28,17 @@ class NumberEncoder:
 
 @dataclass(frozen=True, repr=False)
 class PoolEncoder:
+    """Turns a table of predictions into a pool."""
+
     _schema: Schema
     _voters: VoterColumns
     _device: torch.device
 
     def __call__(self, X: Any) -> Oracle:
-        """A column that has been turned round gets another name, or a vote would take the raw one for it."""
         predictions = self._voters.predictions(_read(self._schema, X), self._device)
         if self._voters.positive == 1:
             return pool_of(predictions)
+        # A column that has been turned round gets another name, or a vote would take the raw one for it.
         columns = zip(predictions.names, self._voters.gives_labels)
         names = [name if gives_labels else f"1 - {name}" for name, gives_labels in columns]
         return pool_of(predictions._replace(names=names))

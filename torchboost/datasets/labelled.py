@@ -125,7 +125,7 @@ class Dataset:
         )
 
     def __str__(self) -> str:
-        """How the columns were read."""
+        """Say how the columns were read."""
         if not self._left_out:
             return str(self.X.schema)
         return f"{self.X.schema}\nLeft out, as a saved index or for want of a name: {listed(self._left_out)}."
@@ -136,13 +136,13 @@ class Dataset:
         return self._labels.distinct[self._labels.indices]
 
     def counts(self, rows: Any = None) -> list[int]:
-        """How many of the `rows`, by default of all, have each class, on all ranks."""
+        """Count the `rows`, by default all, of each class, on all ranks."""
         among = self._counted if rows is None else self._counted & self._mask(rows, "rows")
         codes = torch.from_numpy(self.codes)
         return class_counts(codes, torch.from_numpy(among), len(self.classes), self._shards)
 
     def held_out(self, share: float, seed: int = 0, *, without: Any = None) -> ndarray:
-        """A mask of a `share` of the rows outside the mask `without`.
+        """Return a mask `[n]` of a `share` of the rows outside the mask `without`.
 
         They are the latest, if there are `times`, and otherwise random ones, as large a share of each class.
         Groups stay whole, and so do the rows of one time. A group's time is that of its first row. With neither, a
@@ -164,7 +164,7 @@ class Dataset:
     def encoder(
         self, without: Any = None, *, pos_label: Any = None, device: str | torch.device = "cpu"
     ) -> Callable[[Any], Any]:
-        """A function from `X[rows]`, or any table of the same columns, to numbers `[n, d]`. It can be pickled.
+        """Return a picklable function from `X[rows]`, or any table of the same columns, to numbers `[n, d]`.
 
         It orders each column's categories by their labels in the rows outside the mask `without`, as the classifiers
         do. So leave out the test rows. A category that it has not seen becomes NaN, with a warning.
@@ -190,11 +190,11 @@ class Dataset:
         return NumberEncoder(self.X.schema, categories, device_of(device))
 
     def suspects(self) -> dict[str | int, Literal["copy", "identifier"]]:
-        """The columns that look like a copy of the labels, or like an identifier, among this rank's rows."""
+        """Return the columns that look like a copy of the labels, or like an identifier, among this rank's rows."""
         return suspects.among(self.X, self.codes, np.flatnonzero(self._counted))
 
     def gathered(self, rows: Any) -> tuple[Table, ndarray]:
-        """`X[rows]` and `y[rows]`, of all ranks."""
+        """Return `X[rows]` and `y[rows]` of all ranks."""
         chosen = self._mask(rows, "rows")
         tables, labels = zip(*self._shards.share((self.X[chosen], self.y[chosen])))
         return joined(list(tables)), np.concatenate(labels)
@@ -228,7 +228,7 @@ class Dataset:
 
 
 def _as_table(given: Table | Tensor) -> Table:
-    """Unlike `Table.of`, this keeps float32."""
+    """Return a matrix as a table. Unlike `Table.of`, this keeps float32."""
     if isinstance(given, Tensor) and given.dtype == torch.float32:
         return Table(Schema.of_matrix(given.shape[1]), list(given.detach().cpu().numpy().T))
     return Table.of(given)

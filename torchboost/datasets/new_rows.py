@@ -21,7 +21,7 @@ _FIRST_ROWS = range(1000)
 
 @dataclass(frozen=True)
 class NewRows:
-    """`X` is for the model, and `kept` has columns of text, by name. The rest are None unless they were named."""
+    """A file's features `X`, and the text of the columns `kept`, by name. The rest are None unless named."""
 
     X: Table
     kept: dict[str, ndarray]
@@ -96,7 +96,7 @@ def new_rows(
 
 
 def _require_a_column_each(file: TableFile, names: list[str], requests: list[Request]) -> None:
-    """Names that differ only in case must not both be matched to one column."""
+    """Refuse a file in which two names that differ only in case are both matched to one column."""
     taken: dict[int, str] = {}
     for name, own in zip(names, requests):
         if (other := taken.setdefault(own.column, name)) != name:
@@ -107,7 +107,7 @@ def _require_a_column_each(file: TableFile, names: list[str], requests: list[Req
 
 
 def _labels(file: TableFile, index: int, classes: ndarray) -> ndarray:
-    """A cell stands for the class that is written alike, so TRUE may be True, and 2.0 may be 2."""
+    """Read a column as the classes that its cells spell, so TRUE may be True, and 2.0 may be 2."""
     sheet = file.sheet([Request(index, "text")], Notation())
     words = sheet.columns[0]
     assert isinstance(words, Words)
@@ -125,7 +125,7 @@ def _labels(file: TableFile, index: int, classes: ndarray) -> ndarray:
 
 
 def _has_only_points(file: TableFile, numeric: list[Request], notation: Notation) -> bool:
-    """Whether a CSV file's numbers are all plain ones, and some have decimals."""
+    """Say whether a CSV file's numbers are all plain ones, and some have decimals."""
     if file.delimiter is None:
         return False
     with_points = dataclasses.replace(notation, decimal=".")

@@ -1,6 +1,6 @@
 """Which rows of a table are held out: random ones, whole groups, or the latest.
 
-Each function gives a mask of this rank's rows, which holds a `share` of those in the mask `among`.
+Each split is a mask of this rank's rows, which holds a `share` of those in the mask `among`.
 """
 
 from typing import Any
@@ -23,7 +23,7 @@ _OWN_SEEDS = 100  # apart from those of a classifier's own splits
 def at_random(
     codes: Tensor, classes: int, among: Tensor, share: float, seed: int, groups: Groups | None, shards: Shards
 ) -> Tensor:
-    """Every class keeps a row, or a group."""
+    """Hold out random rows or groups, as large a share of each class. Every class keeps at least one."""
     counts = (
         class_counts(codes, among, classes, shards)
         if groups is None
@@ -36,7 +36,7 @@ def at_random(
 
 
 def latest(own_times: ndarray, among: Tensor, share: float, groups: Groups | None, shards: Shards) -> Tensor:
-    """Rows of one time stay together. A group's time is that of its first row."""
+    """Hold out the latest rows. Rows of one time stay together, and a group's time is that of its first row."""
     sizes = shards.share(len(among))
     times = shards.join(torch.from_numpy(own_times), sizes).numpy()
     if groups is not None:
@@ -57,7 +57,7 @@ def latest(own_times: ndarray, among: Tensor, share: float, groups: Groups | Non
 
 
 def warn_if_far_from(share: float, held: Tensor, among: Tensor, shards: Shards) -> None:
-    """Few groups or times cannot be split finely."""
+    """Warn if there were too few groups or times to hold out about the `share` that was asked for."""
     count, total = shards.sum(torch.stack([held.sum(), among.sum()])).tolist()
     wanted = round(share * total)
     if wanted and not wanted / 3 <= count <= 2 * wanted:
@@ -70,7 +70,7 @@ def warn_if_far_from(share: float, held: Tensor, among: Tensor, shards: Shards) 
 
 
 def as_times(times: Any, rows: int, shards: Shards) -> ndarray:
-    """Numbers as they are, and dates as seconds."""
+    """Return the times `[n]` as floats: numbers as they are, and dates as seconds since 1970."""
     with shards.together():
         if np.shape(plain(times)) != (rows,):
             raise ValueError(

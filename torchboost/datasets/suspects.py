@@ -15,7 +15,7 @@ _LIKE_AN_ID = re.compile(r"(?i:(^|[\W_])(id|key|no|nr|number|index|row))$|[a-z]I
 
 
 def among(table: Table, codes: ndarray, every_row: ndarray) -> dict[str | int, Literal["copy", "identifier"]]:
-    """`every_row` has the indices of the rows that count."""
+    """Return the suspect columns, judged on a sample of the rows at the indices `every_row`."""
     if len(every_row) < _FEWEST_ROWS:
         return {}
     rows = every_row[:: 1 + len(every_row) // _MOST_ROWS]
@@ -36,7 +36,7 @@ def among(table: Table, codes: ndarray, every_row: ndarray) -> dict[str | int, L
 
 
 def _gives_away(indices: ndarray, labels: ndarray) -> bool:
-    """Whether a few values, each with its commonest label, mend 98% of a constant's errors."""
+    """Say whether a few values, each with its commonest label, mend 98% of a constant's errors."""
     classes = int(labels.max()) + 1
     values = int(indices.max()) + 1
     if values > max(classes, len(labels) // 20):
@@ -47,7 +47,7 @@ def _gives_away(indices: ndarray, labels: ndarray) -> bool:
 
 
 def _are_serials(name: str, numbers: ndarray, rows: int) -> bool:
-    """Whole numbers that are named as identifiers are, or that count the rows. Incomes do neither."""
+    """Say whether a column has whole numbers that are named as identifiers are, or that count the rows."""
     if not (np.isfinite(numbers) & (numbers == numbers.round())).all():
         return False
     return bool(_LIKE_AN_ID.search(name) or np.ptp(numbers) < 2 * rows or (np.diff(numbers) > 0).all())

@@ -158,7 +158,7 @@ def _words(sheet: Sheet, source: Source) -> Words:
 
 
 def _refuse_totals(last: str, counts: Counter[str], name: str) -> None:
-    """A row of totals would pass for a class of one row. `counts` has the rows of each label."""
+    """Refuse a last row of totals, which would pass for a class. `counts` has the rows of each label."""
     if counts[last] > 1 or counts.total() < _FEWEST_ROWS:
         return
     others = sum((_whole_number(word) or 0) * count for word, count in counts.items() if word != last)
@@ -167,6 +167,6 @@ def _refuse_totals(last: str, counts: Counter[str], name: str) -> None:
 
 
 def _whole_number(word: str) -> int | None:
-    """Labels such as 2 and 2.0 are numbers, but 007 is text."""
+    """Return a label such as 2 or 2.0 as a number, and None for text such as 007."""
     found = re.fullmatch(r"([-+]?(?:0|[1-9]\d{0,17}))(?:[.,]0+)?", word)
     return int(found[1]) if found else None
