@@ -77,22 +77,25 @@ class CheckedText(io.RawIOBase):
     def _checked_blocks(self) -> Iterator[bytes]:
         """Pass over ordinary text with one match, and look at each other quoted cell."""
         block = self._read_lines()
-        done = 0
         while block:
-            start = self._ordinary.match(block, done).end()  # type: ignore[union-attr]
-            if start == len(block):
-                yield self._encoded(block[done:])
-                block, done = self._read_lines(), 0
-                continue
-            # Some programs put a space before an opening quote, which pyarrow would then not see as one.
-            before = block[done:start]
-            yield self._encoded(before if self.delimiter == " " else before.removesuffix(" "))
-            cell = _QUOTED_CELL.match(block, start)
-            if not cell and len(block) - start < LONGEST_LINE and (more := self._read_lines()):
-                block, done = block[start:] + more, 0
-                continue
-            done = self._check_cell(block, start, cell)
-            yield self._encoded(block[start:done])
+            parts = []
+            done = 0
+            following = self._read_lines()
+            while (start := self._ordinary.match(block, done).end()) < len(block):  # type: ignore[union-attr]
+                # Some programs put a space before an opening quote, which pyarrow would then not see as one.
+                before = block[done:start]
+                parts.append(self._encoded(before if self.delimiter == " " else before.removesuffix(" ")))
+                cell = _QUOTED_CELL.match(block, start)
+                if (
+                    not cell and following and len(block) - start < LONGEST_LINE
+                ):  # it may end in the next block
+                    following = block[start:] + following
+                    done = len(block)
+                else:
+                    done = self._check_cell(block, start, cell)
+                    parts.append(self._encoded(block[start:done]))
+            yield b"".join([*parts, self._encoded(block[done:])])
+            block = following
 
     def _read_lines(self) -> str:
         lines = self._text.read(_BLOCK) + self._text.readline(PAST_ANY_LINE)
