@@ -4,13 +4,12 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from .options import OptionNamer
 from .units import in_words
 
 Kind: TypeAlias = Literal[
@@ -36,15 +35,26 @@ _NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _NEEDLESS_END = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+|([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00")
 
 
+class OptionNamer(Protocol):
+    """How a message names the option that would settle a doubt about a file."""
+
+    def __call__(self, name: str, value: str | None = None, /) -> str:
+        """Return an argument's `name`, and perhaps a `value` for it, as the user would write them."""
+
+
+def as_argument(name: str, value: str | None = None, /) -> str:
+    return f"{name}=" if value is None else f"{name}={value!r}"
+
+
 class Values(NamedTuple):
-    """Cells that have a type. A blank is NaN, and a time is in seconds."""
+    """A column of cells that have a type. A blank is NaN, and a time is in seconds."""
 
     numbers: ndarray
     kind: Kind
 
     def as_words(self) -> "Words":
-        distinct, places = np.unique(self.numbers, return_inverse=True)
-        return Words([self.in_words(number) for number in distinct], places, "objects")
+        distinct, indices = np.unique(self.numbers, return_inverse=True)
+        return Words([self.in_words(number) for number in distinct], indices, "objects")
 
     def in_words(self, number: Any) -> str | None:
         if self.kind == "number" or self.kind == "category" or np.isnan(number):
@@ -53,17 +63,17 @@ class Values(NamedTuple):
 
 
 class Words(NamedTuple):
-    """The `distinct` cells, of which None is a blank and some may repeat, and each row's place among them."""
+    """A column of text: its `distinct` cells, which may repeat and have None for a blank, and each row's index."""
 
     distinct: list[str | None]
-    places: ndarray
+    indices: ndarray
     origin: Origin
 
     def each_row(self) -> ndarray:
-        return np.array(self.distinct, object)[self.places]
+        return np.array(self.distinct, object)[self.indices]
 
     def blank_rows(self) -> ndarray:
-        return np.flatnonzero(np.array([word is None for word in self.distinct], bool)[self.places])
+        return np.flatnonzero(np.array([word is None for word in self.distinct], bool)[self.indices])
 
 
 Cells: TypeAlias = Values | Words
@@ -71,6 +81,8 @@ Cells: TypeAlias = Values | Words
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table's cells before a schema has given them a meaning. `converted` turns them into a `Table`'s columns."""
+
     names: list[str] | None
     columns: list[Cells]
     path: str | None = None  # if it is from a file
@@ -80,27 +92,27 @@ class Sheet:
     @property
     def shape(self) -> tuple[int, int]:
         first = self.columns[0]
-        return len(first.numbers if isinstance(first, Values) else first.places), len(self.columns)
+        return len(first.numbers if isinstance(first, Values) else first.indices), len(self.columns)
 
     def __getitem__(self, columns: slice) -> "Sheet":
         return replace(self, names=self.names and self.names[columns], columns=self.columns[columns])
 
     def picked(self, names: list[str], needed: Sequence[int]) -> "Sheet":
-        """A sheet of the columns `names`, all blank but those at the places `needed`."""
+        """Return a sheet of the columns `names`, all blank but those at the indices `needed`."""
         own = dict(zip(map(composed, self.names or ()), self.columns))
-        if lacking := [names[place] for place in needed if composed(names[place]) not in own]:
+        if lacking := [names[index] for index in needed if composed(names[index]) not in own]:
             raise ValueError(f"X lacks the predictions of the voters {lacking[:10]}")
         columns: list[Cells] = [Values(np.full(self.shape[0], np.nan, np.float32), "number")] * len(names)
-        for place in needed:
-            columns[place] = own[composed(names[place])]
+        for index in needed:
+            columns[index] = own[composed(names[index])]
         return replace(self, names=names, columns=columns)
 
-    def name(self, place: int) -> str:
-        return repr(self.names[place]) if self.names else str(place)
+    def name(self, index: int) -> str:
+        return repr(self.names[index]) if self.names else str(index)
 
-    def how_to_get_text(self, place: int) -> str:
+    def how_to_get_text(self, index: int) -> str:
         if self.option and self.names:
-            return f"pass {self.option('text', self.names[place])}"
+            return f"pass {self.option('text', self.names[index])}"
         return "give it a categorical type in a frame"
 
     def row_in_words(self, row: int) -> str:
@@ -115,12 +127,12 @@ def require_width(columns: int, source: str) -> None:
 
 
 def is_saved_index(name: str) -> bool:
-    """Whether it is how a frame's index comes back from Arrow, Parquet or CSV, or a column with no name does."""
+    """Say whether a name is empty, or is one under which Arrow, Parquet or CSV brings back a frame's index."""
     return bool(_NO_NAME.fullmatch(name))
 
 
 def plain(data: Any) -> Any:
-    """A tensor as an array; anything else as it is."""
+    """Return a tensor as an array, and anything else as it is."""
     if not isinstance(data, Tensor):
         return data
     return (data.detach().cpu().double() if data.is_floating_point() else data.cpu()).numpy()
@@ -138,7 +150,7 @@ def is_blank(cell: Any) -> bool:
 
 
 def as_word(value: Any) -> str | None:
-    """A cell as text. A whole number reads the same as an int and as a float, which a blank can turn it into."""
+    """Return a cell as text, or None for a blank. 2.0 gives "2", since a blank can turn ints into floats."""
     if is_blank(value):
         return None
     if isinstance(value, float | np.floating) and float(value).is_integer():
@@ -147,7 +159,7 @@ def as_word(value: Any) -> str | None:
 
 
 def composed(text: str) -> str:
-    """An accent may be stored with its letter, or after it."""
+    """Return the text with each accent stored together with its letter."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -157,7 +169,7 @@ def loosely(text: str) -> str:
 
 
 def canonical(word: str) -> str:
-    """One spelling for a category that programs write in several ways."""
+    """Return one spelling for a category that programs write in several ways."""
     if (truth := TRUTHS.get(word.lower())) is not None:
         return str(truth)
     if word.endswith("0") and (found := _NEEDLESS_END.fullmatch(word)):
@@ -166,7 +178,7 @@ def canonical(word: str) -> str:
 
 
 def spellings(category: str) -> list[str]:
-    """The usual words that are read as this category, for a runtime that trims only plain spaces."""
+    """List the usual words that are read as this category, for a runtime that trims only plain spaces."""
     decomposed = unicodedata.normalize("NFD", category)
     others = [category.lower(), category.upper(), decomposed, f"{category}.0", f"{category} 00:00:00"]
     others += [category.replace("\n", line_end) for line_end in ("\r\n", "\r")]
@@ -176,11 +188,11 @@ def spellings(category: str) -> list[str]:
 
 
 def factorize(column: ndarray) -> tuple[list[str | None], ndarray]:
-    """The words of the distinct cells, which may repeat, and each row's place among them."""
+    """Return the words of a column's distinct cells, which may repeat, and each row's index among them."""
     if column.dtype != object:
-        values, places = np.unique(column, return_inverse=True)
-        return [as_word(value) for value in values], places
+        values, indices = np.unique(column, return_inverse=True)
+        return [as_word(value) for value in values], indices
     cells = column.tolist()
     seen = {value: index for index, value in enumerate(dict.fromkeys(cells))}
-    places = np.fromiter(map(seen.__getitem__, cells), np.int64, len(cells))
-    return [as_word(value) for value in seen], places
+    indices = np.fromiter(map(seen.__getitem__, cells), np.int64, len(cells))
+    return [as_word(value) for value in seen], indices

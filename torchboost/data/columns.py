@@ -15,7 +15,7 @@ from .cells import EXACT, Kind, Sheet, Values, composed, plain
 from .conversion import converted
 from .frames import as_sheet
 from .inference import inferred, require_apart
-from .schema import Column, Notation, Schema
+from .schema import Notation, Schema
 from .units import Unit
 
 _NO_FLAGS = Notation()
@@ -25,7 +25,7 @@ _NO_FLAGS = Notation()
 class Table:
     """Columns that have been read. Users may rely on `shape`, `names`, `schema`, `table[rows]` and `to_pandas`.
 
-    A column of numbers has NaN for a blank. One of categories holds text, and None. Those at the places `unread` are
+    A column of numbers has NaN for a blank. One of categories holds text, and None. Those at the indices `unread` are
     blank, since the model that they were read for has no use for them.
     """
 
@@ -63,14 +63,14 @@ class Table:
         return f"<table of {self.shape[0]:,} rows and {self.shape[1]:,} columns>"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
-        """As an array it would lose its names, and other columns could then pass for these."""
+        """Refuse to become an array, which would lose the names, so that other columns could pass for these."""
         raise TypeError(
             "only torchboost's own classifiers and hypotheses take this table; for others, use its to_pandas(), or "
             "turn it into numbers with a dataset's `encoder`"
         )
 
     def to_pandas(self) -> Any:
-        """A frame, in which each column has the type of its kind. It needs pandas."""
+        """Return a pandas frame, in which each column has the type of its kind."""
         import pandas as pd
 
         self.require_read()
@@ -80,8 +80,8 @@ class Table:
         )
 
     def require_read(self, needed: Container[int] | None = None) -> None:
-        """The columns at the places `needed`, by default all."""
-        if lacking := sorted(place for place in self.unread if needed is None or place in needed):
+        """Refuse the table if any of the columns `needed`, by default all, was left unread."""
+        if lacking := sorted(index for index in self.unread if needed is None or index in needed):
             raise ValueError(
                 f"these rows were read for a model that has no use for the column {self.name(lacking[0])}, so they "
                 "lack it; read them again, with rows_for this model or its dataset"
@@ -99,7 +99,7 @@ class Table:
 
 
 def table_or_sheet(X: Any, expected: list[str] | None = None) -> Table | Sheet | Tensor:
-    """A table that has been read stays as it is. Anything else goes through `as_sheet`."""
+    """Return a `Table` as it is, and anything else as `as_sheet` does."""
     return X if isinstance(X, Table) else as_sheet(X, expected)
 
 
@@ -128,12 +128,7 @@ def training_table(
         assert not isinstance(given, Sheet)
         return given
     sheet = given if isinstance(given, Sheet) else _as_numbers(given)
-    schema = inferred(sheet, notation, shards, text=text, numbers=numbers, literal=literal)
-    columns = tuple(
-        Column("number") if own.kind == "category" and (numeric or place in numbers) else own
-        for place, own in enumerate(schema.columns)
-    )
-    schema = dataclasses.replace(schema, columns=columns)
+    schema = inferred(sheet, notation, shards, text=text, numbers=numbers, literal=literal, numeric=numeric)
     with shards.together():
         cells = converted(sheet, schema, may_be_text=not numeric)
     types = zip(*shards.share([column.dtype for column in cells]))  # a rank may hold float32, and another not
@@ -142,18 +137,36 @@ def training_table(
     )
 
 
+def read_column(
+    X: Any, shards: Shards, notation: Notation = _NO_FLAGS, *, may_be_times: bool = False
+) -> ndarray:
+    """Read a table of one column, such as weights or costs, as float64. Dates and times become seconds."""
+    with shards.together():
+        sheet = as_sheet(X)
+    assert isinstance(sheet, Sheet)
+    schema = inferred(sheet, notation, shards, numbers={0}, numeric=True)
+    kind = schema.columns[0].kind
+    if kind not in ("number", "boolean") and not may_be_times:
+        raise ValueError(
+            f"the column {sheet.name(0)} of {sheet.path} should hold numbers, but it holds {kind}s"
+        )
+    noun = "a date or a number" if may_be_times and kind == "number" else None
+    with shards.together():
+        return np.array(converted(sheet, schema, noun=noun)[0], float)
+
+
 def require_exact(matrix: Tensor) -> None:
     """Refuse to train on whole numbers that would be merged as floats."""
     if matrix.dtype != torch.int64 or not len(matrix):
         return
     is_long = (matrix.amax(0) >= EXACT) | (matrix.amin(0) <= -EXACT)
-    for place in is_long.nonzero().flatten().tolist():
+    for index in is_long.nonzero().flatten().tolist():
         advice = "give it a categorical type in a frame, and otherwise convert X to floats"
-        require_apart(matrix[:, place].unique().tolist(), str(place), advice)
+        require_apart(matrix[:, index].unique().tolist(), str(index), advice)
 
 
 def read_by(schema: Schema, given: Table | Sheet | Tensor, source: str = "X") -> Table | Tensor:
-    """A matrix has no kinds, so its numbers are taken for what the model uses: 0 or 1, or seconds."""
+    """Read `given` by a schema. A matrix has no kinds, so its numbers are taken as they are: 0 or 1, or seconds."""
     if isinstance(given, Table):
         require_same_schema(schema, given, source)
         given.require_read()
@@ -184,7 +197,7 @@ def require_same_schema(schema: Schema, given: Table, source: str = "X") -> None
 def require_same_columns(schema: Schema, given: Sheet | Tensor, source: str = "X") -> None:
     names = given.names if isinstance(given, Sheet) else None
     width = given.shape[1]
-    positions = [str(place) for place in range(width)] if names else []
+    positions = [str(index) for index in range(width)] if names else []
     expected = schema.names or (positions if sorted(names or ()) == sorted(positions) else None)
     if names and expected and list(map(composed, names)) != list(map(composed, expected)):
         raise ValueError(f"{source} has the columns {names}; expected {expected}, in that order")
@@ -193,7 +206,7 @@ def require_same_columns(schema: Schema, given: Sheet | Tensor, source: str = "X
 
 
 def stacked(table: Table | Tensor, X_val: Any) -> Table | Tensor:
-    """The table with the rows of `X_val` below its own, read by its schema."""
+    """Return the table with the rows of `X_val` below its own, read by its schema."""
     schema = schema_of(table)
     below = table_or_sheet(X_val, schema.names)
     if below.shape[1] != table.shape[1]:
@@ -205,6 +218,7 @@ def stacked(table: Table | Tensor, X_val: Any) -> Table | Tensor:
 
 
 def joined(parts: list[Table]) -> Table:
+    """Return the rows of tables of one schema as one table."""
     return Table(parts[0].schema, [np.concatenate(own) for own in zip(*(part.columns for part in parts))])
 
 

@@ -29,15 +29,21 @@ class Unreadable(ValueError):
     """A cell is not of its column's kind."""
 
 
-def converted(sheet: Sheet, schema: Schema, *, may_be_text: bool = False) -> list[ndarray]:
-    """Columns of floats, with NaN for a blank, or of categories, with None.
+def converted(
+    sheet: Sheet, schema: Schema, *, may_be_text: bool = False, noun: str | None = None
+) -> list[ndarray]:
+    """Convert the cells to columns of floats, with NaN for a blank, or of categories, with None.
 
-    `may_be_text` is whether an error may suggest that the column be read as text.
+    `may_be_text` is whether an error may suggest that the column be read as text, and `noun` is what it says
+    that a cell should be, if not the column's kind.
     """
-    return [_Conversion(sheet, schema, place, may_be_text).result() for place in range(len(sheet.columns))]
+    return [
+        _Conversion(sheet, schema, index, may_be_text, noun).result() for index in range(len(sheet.columns))
+    ]
 
 
-def categories_of(cells: Cells, schema: Schema, place: int) -> Words:
+def categories_of(cells: Cells, schema: Schema, index: int) -> Words:
+    """Return a column's cells as categories: in one spelling each, and with None for a blank."""
     words = cells if isinstance(cells, Words) else cells.as_words()
     notation = schema.notation
     if schema.literal:
@@ -47,7 +53,7 @@ def categories_of(cells: Cells, schema: Schema, place: int) -> Words:
     else:
         distinct = [word and canonical(str(word)) for word in words.distinct]
         blank = notation.blank_categories
-        kept = [word for word in schema.columns[place].kept if blank_key(word) not in notation.named_blanks]
+        kept = [word for word in schema.columns[index].kept if blank_key(word) not in notation.named_blanks]
     categories = [
         None if word and word not in kept and blank_key(word) in blank else word for word in distinct
     ]
@@ -55,12 +61,13 @@ def categories_of(cells: Cells, schema: Schema, place: int) -> Words:
 
 
 def blank_numbers(schema: Schema, column: Column) -> list[float]:
-    """What the `missing` words come to in this column, so that -999 and -999.0 are both blanks."""
+    """Return the values of the `missing` words in this column, so that -999 and -999.0 are both blanks."""
     if not schema.notation.missing or column.kind in ("boolean", "category"):
         return []
     words = [word.strip() for word in schema.notation.missing if word.strip()]
     parser = parser_for(Column(column.kind, dates=column.dates), schema.notation, words)
-    values = [parser.value(word) for word in words if word.lower() not in TRUTHS]
+    numeric = [word for word in words if word.lower() not in TRUTHS and not numerals.is_dash(word)]
+    values = [parser.value(word) for word in numeric]
     return [value for value in values if value is not None]
 
 
@@ -68,17 +75,18 @@ def blank_numbers(schema: Schema, column: Column) -> list[float]:
 class _Conversion:
     sheet: Sheet
     schema: Schema
-    place: int
+    index: int
     may_be_text: bool
+    noun: str | None
 
     @property
     def column(self) -> Column:
-        return self.schema.columns[self.place]
+        return self.schema.columns[self.index]
 
     def result(self) -> ndarray:
-        cells = self.sheet.columns[self.place]
+        cells = self.sheet.columns[self.index]
         if self.column.kind == "category":
-            return categories_of(cells, self.schema, self.place).each_row()
+            return categories_of(cells, self.schema, self.index).each_row()
         if isinstance(cells, Words):
             return self._without_blank_numbers(self._parsed(cells))
         is_narrow = cells.numbers.dtype == np.float32
@@ -96,22 +104,22 @@ class _Conversion:
         parser = parser_for(column, notation, words, literal=self.schema.literal)
         values = {word: parser.value(word) for word in words}
         found = [values.get(word or "", np.nan) for word in cells.distinct]
-        is_stray = np.array([value is None for value in found], bool)[cells.places]
+        is_stray = np.array([value is None for value in found], bool)[cells.indices]
         if is_stray.any():
-            word = str(cells.distinct[cells.places[is_stray.argmax()]])
-            if self.sheet.names and word.lstrip("\ufeff") == self.sheet.names[self.place]:
+            word = str(cells.distinct[cells.indices[is_stray.argmax()]])
+            if self.sheet.names and word.lstrip("\ufeff") == self.sheet.names[self.index]:
                 self._refuse(word, is_stray, "That row repeats the header, as in joined files, so remove it")
             advice = parser.cause(word, self.sheet.option) or self._advice(word, values, is_stray)
             is_typed = cells.origin != "file"
             may_be_codes = is_typed or len(values) <= FEW_WORDS or not numerals.is_known(self.column.unit)
             self._refuse(word, is_stray, advice + (self._text_advice() if may_be_codes else ""))
         if (doubt := parser.doubt(self.sheet.option)) and not self._has_decimal_points_beside(cells):
-            self.schema.refuse_doubt(f"the column {self.sheet.name(self.place)} has {doubt}")
+            self.schema.refuse_doubt(f"the column {self.sheet.name(self.index)} has {doubt}")
         self._require_zones_alike(parser.kinds)
-        return np.array(found, float)[cells.places]
+        return np.array(found, float)[cells.indices]
 
     def _has_decimal_points_beside(self, cells: Words) -> bool:
-        """Whether another column of a CSV file shows that the points in this one's numbers are decimal marks."""
+        """Say whether another column of a CSV file shows that this one's points are decimal marks."""
         if self.column.kind != "number" or cells.origin != "file":
             return False
         others = (other.numbers for other in self.sheet.columns if isinstance(other, Values))
@@ -142,7 +150,7 @@ class _Conversion:
             self._refuse(str(cells.in_words(numbers[is_stray.argmax()])), is_stray, advice)
 
     def _require_zones_alike(self, kinds: set[Kind]) -> None:
-        name = self.sheet.name(self.place)
+        name = self.sheet.name(self.index)
         if self.column.kind == "zoned time" and kinds - {"zoned time"}:
             self.schema.refuse_doubt(
                 f"the column {name} has times with no zone, but training has times with one, so they may be hours "
@@ -155,16 +163,19 @@ class _Conversion:
             )
 
     def _refuse(self, word: str, is_stray: ndarray, advice: str) -> NoReturn:
-        name = self.sheet.name(self.place)
+        name = self.sheet.name(self.index)
         shown = word if len(word) <= _LONGEST_EXAMPLE else f"{word[:_LONGEST_EXAMPLE]}..."
         others = int(is_stray.sum()) - 1
+        more = f", and nor can {others:,} more" if others else ""
         raise Unreadable(
             f"the column {name} has {shown!r} in {self.sheet.row_in_words(int(is_stray.argmax()))}, which cannot "
-            f"be read as {_NOUNS[self.column.kind]}{f', and nor can {others:,} more' if others else ''}. {advice}"
+            f"be read as {self.noun or _NOUNS[self.column.kind]}{more}. {advice}"
         )
 
     def _advice(self, word: str, values: dict[str, float | None], is_stray: ndarray) -> str:
-        """For a stray word in which the parser sees no cause."""
+        """Say what to do about an unreadable word in which the parser sees no cause."""
+        if times.is_like_a_moment(word) and (self.noun or self.column.kind in times.MOMENTS):
+            return "It may mean more than one time; write it as 2024-01-31, 2024-01 or 2024-01-31 14:05+01:00"
         if len(values) > 1 and set(values.values()) == {None}:
             return "None of its cells can, so check that it is the right column"
         advice = stray_advice(word, self.sheet.option)
@@ -175,7 +186,7 @@ class _Conversion:
 
     def _text_advice(self) -> str:
         return (
-            f". If the column holds codes, {self.sheet.how_to_get_text(self.place)}"
+            f". If the column holds codes, {self.sheet.how_to_get_text(self.index)}"
             if self.may_be_text
             else ""
         )

@@ -15,7 +15,7 @@ from .cells import factorize, plain
 
 @dataclass(frozen=True)
 class Groups:
-    """Every rank knows the group `numbers` of all ranks' rows, so they all make the same splits.
+    """The group `numbers` of all ranks' rows. Every rank has them, so all make the same splits.
 
     The methods take this rank's `labels` and its mask `among` of the rows that count, and answer for its rows.
     """
@@ -27,32 +27,32 @@ class Groups:
 
     @classmethod
     def of(cls, groups: Any, rows: int, shards: Shards, more_rows: int = 0, more_groups: Any = None) -> Self:
-        """`more_rows`, those of X_val, follow the `rows`."""
+        """Number the `groups` of this rank's `rows`, and of the `more_rows` of X_val that follow them."""
         with shards.together():
-            words, places = _read(groups, rows, "groups")
+            words, indices = _read(groups, rows, "groups")
             if more_groups is not None:
-                more_words, more_places = _read(more_groups, more_rows, "groups_val")
-                places = np.append(places, len(words) + more_places)
+                more_words, more_indices = _read(more_groups, more_rows, "groups_val")
+                indices = np.append(indices, len(words) + more_indices)
                 words += more_words
         every_word = sorted(set().union(*shards.share(words)))
         number_of = {word: number for number, word in enumerate(every_word)}
         ungrouped = more_rows if more_groups is None else 0
         singles = len(every_word) + shards.before(ungrouped) + np.arange(ungrouped)
-        own = np.append(np.array([number_of[word] for word in words], np.int64)[places], singles)
+        own = np.append(np.array([number_of[word] for word in words], np.int64)[indices], singles)
         sizes = shards.share(len(own))
         numbers = shards.join(torch.from_numpy(own), sizes).numpy()
         return cls(numbers, sizes, shards, covers_all=not any(shards.share(ungrouped)))
 
     def in_both(self, first: Tensor, second: Tensor) -> int:
-        """How many groups have rows in both masks."""
+        """Count the groups that have rows in both masks."""
         return len(np.intersect1d(self.numbers[self._all(first) > 0], self.numbers[self._all(second) > 0]))
 
     def counts(self, labels: Tensor, among: Tensor, classes: int) -> list[int]:
-        """How many groups have a row of each class."""
+        """Count, for each class, the groups that have a row of it."""
         return self._presence(labels, among, classes).sum(0).tolist()
 
     def hold_out(self, labels: Tensor, among: Tensor, wanted: list[int], seed: int) -> Tensor:
-        """A mask of whole groups, of which about `wanted[y]` have the class y. No class loses all of its groups."""
+        """Return a mask of whole groups, about `wanted[y]` of them with the class y. No class loses all its groups."""
         presence = self._presence(labels, among, len(wanted))
         strata = _strata(presence, seed)
         commonest_first = np.concatenate([members for _, members in reversed(strata)])
@@ -65,16 +65,16 @@ class Groups:
             held[candidates[:lacking][(left >= presence.any(0)).all(1)]] = True
         return self._own(held[self.numbers]) & among
 
-    def deal(self, labels: Tensor, among: Tensor, classes: int, hands: int, seed: int) -> Tensor:
-        """Each row's hand, or -1 outside `among`."""
+    def deal(self, labels: Tensor, among: Tensor, classes: int, folds: int, seed: int) -> Tensor:
+        """Return each row's fold, or -1 outside `among`. A group stays in one fold."""
         presence = self._presence(labels, among, classes)
         order = np.concatenate([candidates for _, candidates in _strata(presence, seed)])
         dealt = np.zeros(len(presence), np.int64)
-        dealt[order] = np.arange(len(order)) % hands
+        dealt[order] = np.arange(len(order)) % folds
         return torch.where(among, self._own(dealt[self.numbers]), -1)
 
     def one_of_each(self, labels: Tensor, among: Tensor, seed: int) -> Tensor:
-        """A mask of one random row of each class in each group. Those are independent, if the groups are."""
+        """Return a mask of one random row of each class in each group. Those are independent, if the groups are."""
         rows = _shuffled(np.flatnonzero(self._all(among)), seed)
         _, firsts = np.unique(256 * self.numbers[rows] + self._all(labels)[rows], return_index=True)
         chosen = np.zeros(len(self.numbers), bool)
@@ -82,7 +82,7 @@ class Groups:
         return self._own(chosen)
 
     def _presence(self, labels: Tensor, among: Tensor, classes: int) -> ndarray:
-        """`[groups, classes]`."""
+        """Return whether each group has a row of each class, as `[groups, classes]`."""
         rows = np.flatnonzero(self._all(among))
         presence = np.zeros((self.numbers.max() + 1, classes), bool)
         presence[self.numbers[rows], self._all(labels)[rows]] = True
@@ -100,15 +100,15 @@ def _read(groups: Any, rows: int, name: str) -> tuple[list[Any], ndarray]:
     if given.shape != (rows,):
         found = f"is {groups!r}" if isinstance(groups, str) else f"has shape {given.shape}"
         raise ValueError(f"{name} {found}; expected ({rows},), a group for each row")
-    words, places = factorize(given)
+    words, indices = factorize(given)
     if None in words:
-        row = int(np.argmax(places == words.index(None)))
+        row = int(np.argmax(indices == words.index(None)))
         raise ValueError(f"{name} is blank in row {row}; give every row a group, if need be one of its own")
-    return words, places
+    return words, indices
 
 
 def _strata(presence: ndarray, seed: int) -> list[tuple[int, ndarray]]:
-    """Each class, the rarest first, with the groups in which it is the rarest, shuffled."""
+    """List each class, the rarest first, with the groups in which it is the rarest, shuffled."""
     left = _shuffled(np.flatnonzero(presence.any(1)), seed)
     strata = []
     for label in np.argsort(presence.sum(0), kind="stable").tolist():

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ from .cells import (
     Words,
     canonical,
 )
-from .parsers import Moments, Numbers, Spans
+from .parsers import Datetimes, Durations, Numbers
 from .schema import BLANKS, Column, Notation, Schema, blank_key
 
 MAX_DISTINCT = 1_000_000  # categories in a column
@@ -35,6 +36,9 @@ _PADDED = re.compile(r"[-+]?0[0-9]+")
 _INITIALS = re.compile(r"[A-Z]{2,5}")
 _WHOLE = re.compile(r"[-+]?[0-9]+(?:\.0+)?")
 _LONG_WHOLE = re.compile(r"[-+]?[0-9]{16,300}")
+_NUMBER = re.compile(r"[-+]?[0-9]+(?:[.,][0-9]+)*")
+_LETTERS = re.compile(r"[^\W\d]+")
+_CODE = re.compile(r"[^\W\d]\D*\d+|.*@.*")  # such as A12, or an email address
 _WIDEST_FIRST: tuple[Kind, ...] = "zoned time", "time", "date", "duration", "time of day", "number", "boolean"
 _SUREST_FIRST: tuple[Origin, ...] = "categories", "text", "file", "objects"
 
@@ -47,22 +51,29 @@ def inferred(
     text: Container[int] = (),
     numbers: Container[int] = (),
     literal: bool = False,
+    numeric: bool = False,
 ) -> Schema:
-    """All ranks get the schema of all their rows.
+    """Return the schema of all ranks' rows.
 
     Whatever they look like, the columns `text` hold categories, and the columns `numbers` hold no codes.
+    What would be categories is taken for numbers in the columns `numbers`, and in all of a `numeric` table.
     """
     own = [cells.origin if isinstance(cells, Words) else _kind_of(cells) for cells in sheet.columns]
     columns = []
-    for place, found in enumerate(zip(*shards.share(own))):
+    for index, found in enumerate(zip(*shards.share(own))):
         origin = next((origin for origin in _SUREST_FIRST if origin in found), None)
-        if origin is None and place not in text:
+        if origin is None and index not in text:
             columns.append(Column(next((kind for kind in _WIDEST_FIRST if kind in found), "number")))
             continue
-        counts = _counts(sheet.columns[place], shards)
+        counts = _counts(sheet.columns[index], shards)
         has_blanks = bool(counts.pop("", 0))
-        census = _Census(sheet, place, counts, has_blanks, origin or "objects", notation, place in numbers)
-        columns.append(census.categories() if place in text else census.column(literal))
+        words = _WordCounts(sheet, index, counts, has_blanks, origin or "objects", notation, index in numbers)
+        column = words.categories() if index in text else words.column(literal)
+        if column.kind == "category" and (numeric or index in numbers):
+            column = Column("number")  # so that conversion names the cell that is none
+        elif column.kind == "category" and not (index in text or literal or origin == "categories"):
+            words.warn_if_quantities()
+        columns.append(column)
     return Schema(sheet.names, tuple(columns), notation, literal, strict=True)
 
 
@@ -78,7 +89,7 @@ def require_apart(whole_numbers: Iterable[int], name: str, advice: str) -> None:
 
 
 def _kind_of(cells: Values) -> Kind | None:
-    """Or None, if the column has only blanks."""
+    """Return the kind of typed cells, or None if they are all blank."""
     is_blank = np.isnan(cells.numbers[:1]).all() and np.isnan(cells.numbers).all()
     return None if is_blank and cells.kind == "number" else cells.kind
 
@@ -87,7 +98,7 @@ def _counts(cells: Cells, shards: Shards) -> Counter[str]:
     """Count each word's rows, on all ranks. Blanks count under the empty word."""
     words = cells if isinstance(cells, Words) else cells.as_words()
     counts: Counter[str] = Counter()
-    for distinct, rows in shards.share((words.distinct, np.bincount(words.places).tolist())):
+    for distinct, rows in shards.share((words.distinct, np.bincount(words.indices).tolist())):
         for word, count in zip(distinct, rows):
             if count:
                 counts[word or ""] += count
@@ -102,11 +113,11 @@ class _Guess(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Census:
+class _WordCounts:
     """A column's words, with the number of rows of each."""
 
     sheet: Sheet
-    place: int
+    index: int
     counts: Counter[str]
     has_blanks: bool
     origin: Origin
@@ -115,10 +126,15 @@ class _Census:
 
     @property
     def name(self) -> str:
-        return self.sheet.name(self.place)
+        return self.sheet.name(self.index)
+
+    @cached_property
+    def filled(self) -> list[str]:
+        """The distinct words that do not stand for a blank."""
+        return [word for word in self.counts if blank_key(word) not in self.notation.blank_values]
 
     def column(self, literal: bool) -> Column:
-        words = [word for word in self.counts if blank_key(word) not in self.notation.blank_values]
+        words = self.filled
         if self.origin == "categories" or (literal and self.origin == "text"):
             return self.categories()
         if not words:
@@ -136,26 +152,47 @@ class _Census:
                 if not self.has_quantities:
                     self._require_apart(guess.alike)
                 return guess.column
-        if all(map(times.is_like_a_moment, words)):
-            warn(
-                DataWarning(
-                    f"the column {self.name} looks like times, but is read as categories, since {words[0][:80]!r} "
-                    "is in no form that is read for sure. Write them as 2024-01-31 or 2024-01-31 14:05+01:00"
-                )
-            )
         self._check_na_among_codes(words)
         return self.categories()
+
+    def warn_if_quantities(self) -> None:
+        """Warn of categories that seem to be amounts or times in a notation that is not read, such as $318.5K."""
+        words = self.filled
+        if words and all(map(times.is_like_a_moment, words)):
+            found = f"looks like times, but is read as categories, since {words[0][:80]!r}"
+        else:
+            if len(words) <= FEW_WORDS:
+                return
+            sample = sorted(words)[:: 1 + len(words) // _TRIED]
+            shapes = [_LETTERS.sub("a", _NUMBER.sub("0", word)) for word in sample]
+            shape, count = Counter(shapes).most_common(1)[0]
+            example = sample[shapes.index(shape)]
+            are_codes = _CODE.fullmatch(example) or (shape == "0" and self._are_codes(words))
+            if "0" not in shape or count < 0.9 * len(sample) or are_codes:
+                return
+            if shape == "0":  # the numbers are readable, so the commonest other word is the cause
+                strays = (word for word in words if not _numeral(word))
+                example = max(strays, key=self.counts.__getitem__, default=example)
+            found = (
+                f"seems to hold quantities, but is read as {len(words):,} categories, since {example[:80]!r}"
+            )
+        warn(
+            DataWarning(
+                f"the column {self.name} {found} is in no form that is read for sure. Write plain numbers, or times "
+                f"such as 2024-01-31 14:05. If it holds codes, {self.sheet.how_to_get_text(self.index)}"
+            )
+        )
 
     def _require_apart(self, words: list[str]) -> None:
         option = self.sheet.option
         rounding = "convert it to floats"
         if option and self.sheet.names:
-            rounding = f"pass {option('numbers', self.sheet.names[self.place])}"
+            rounding = f"pass {option('numbers', self.sheet.names[self.index])}"
         whole = (int(word) for word in words if _LONG_WHOLE.fullmatch(word))
-        require_apart(whole, self.name, f"{self.sheet.how_to_get_text(self.place)}, and otherwise {rounding}")
+        require_apart(whole, self.name, f"{self.sheet.how_to_get_text(self.index)}, and otherwise {rounding}")
 
     def _check_na_among_codes(self, words: list[str]) -> None:
-        """NA may be North America. As the only blank it still stands apart, but beside others it would be lost."""
+        """Speak up about an NA that may be North America. Beside other blanks it would be lost, so that is refused."""
         option = self.sheet.option
         is_blanked = (
             self.origin == "file" and "na" in self.notation.blank_categories - self.notation.named_blanks
@@ -197,13 +234,13 @@ class _Census:
 
     def _moments(self, words: list[str]) -> _Guess:
         moments = {word: moment for word in words if (moment := _moment(word))}
-        orders = Moments(Column("date"), self.notation, moments).orders
+        orders = Datetimes(Column("date"), self.notation, moments).orders
         order_matters = times.fitting_orders(moments) != times.ORDERS or not all(
             times.read_moment(word, times.ORDERS) for word in moments
         )
         order = orders[0] if order_matters and len(orders) == 1 else None
         column = Column(_widest(list(moments.values())), dates=order)
-        return _Guess(Moments(column, self.notation, moments).settled(), list(moments))
+        return _Guess(Datetimes(column, self.notation, moments).settled(), list(moments))
 
     def _spans(self, words: list[str]) -> _Guess:
         spans = {word: span for word in words if (span := times.read_span(word))}
@@ -213,7 +250,7 @@ class _Census:
             column = Column("time of day")
         elif short and (len(short) < len(spans) or self.notation.durations == "m:s"):
             column = Column("duration")
-        return _Guess(Spans(column, self.notation, spans).settled(), list(spans))
+        return _Guess(Durations(column, self.notation, spans).settled(), list(spans))
 
     def _numbers(self, words: list[str]) -> _Guess:
         units = {word: numeral.unit for word in words if (numeral := _numeral(word))}
@@ -240,7 +277,7 @@ class _Census:
         return fits[","] and not fits["."]
 
     def _are_codes(self, words: list[str]) -> bool:
-        """Leading zeros show it. In a column that is text on purpose, so do whole numbers, or 1.1 beside 1.10."""
+        """Say whether numerals are codes: by leading zeros or, in a text column, whole numbers or 1.1 beside 1.10."""
         if any(word[0] in "0+-" and _PADDED.fullmatch(word) for word in words):
             return True
         if self.origin != "text":
@@ -251,7 +288,7 @@ class _Census:
         return all(map(_WHOLE.fullmatch, found)) or (is_bare and merges)
 
     def _is_likely(self, guess: _Guess, words: list[str]) -> bool:
-        """Whether the words that do not fit are mistakes, and not a sign that all are categories."""
+        """Say whether the words that do not fit a guess are mistakes, and not a sign that all are categories."""
         column = guess.column
         rows = sum(map(self.counts.__getitem__, words))
         strays = rows - sum(map(self.counts.__getitem__, guess.alike))

@@ -58,6 +58,11 @@ def _refuse_blanks(labels: ndarray) -> None:
 def _refuse_quantities(labels: ndarray) -> None:
     examples = labels if labels.dtype.kind == "f" else np.unique(labels)[:20]  # any float may be a fraction
     kind = type_of_target(examples, input_name="y")
+    if kind == "unknown":
+        raise ValueError(
+            f"Unknown label type: y holds objects of the type {type(examples[0]).__name__}, such as {examples[0]}; "
+            "expected text or whole numbers. Convert it, as with y.astype(str)"
+        )
     if kind not in ("binary", "multiclass"):
         raise ValueError(
             f"Unknown label type: {kind}. y must hold class labels, such as text or whole numbers"
@@ -81,7 +86,7 @@ def as_weights(sample_weight: Any, rows: int) -> ndarray:
 
 
 def seen_classes(labels: ndarray, shards: Shards, name: str = "y") -> ndarray:
-    """The sorted labels of all ranks."""
+    """Return the sorted labels of all ranks."""
     classes = np.unique(np.concatenate(shards.share(np.unique(labels)[: MAX_CLASSES + 1])))
     if not len(classes):
         raise ValueError("sample_weight is zero in every row; at least one weight must be non-zero")
@@ -121,27 +126,30 @@ def label_index(word: str, labels: list[Any]) -> int | None:
 
 def axis_role(title: object) -> Literal["truth", "prediction"] | None:
     """Say what the title of an axis of costs names. Its first such word decides, as in "true / predicted"."""
-    found = re.search(
-        r"(?<![a-z])y?(?:(true|truth|actual|observed)|pred|decision|action)", str(title or "").lower()
+    text = str(title or "").lower()
+    if found := re.search(r"(?<![a-z])y?(?:(true|truth|actual|observ)|pred|decision|action|forecast)", text):
+        return "truth" if found[1] else "prediction"
+    # These name the truth only where no word above does better, as one does in "outcome predicted".
+    return (
+        "truth"
+        if re.search(r"(?<![a-z])(reference|outcome|real(ity)?|gold|target)s?(?![a-z])", text)
+        else None
     )
-    if found is None:
-        return None
-    return "truth" if found[1] else "prediction"
 
 
 def positions(labels: Any, classes: ndarray, name: str = "y") -> ndarray:
-    """Each label's place among `classes`. Booleans and their words stand for each other, as they do in a file."""
-    place = {label: position for position, label in enumerate(classes.tolist())}
-    truths = [TRUTHS.get(str(label).lower()) for label in place]
+    """Return each label's index among `classes`. Booleans and their words stand for each other, as in a file."""
+    lookup = {label: position for position, label in enumerate(classes.tolist())}
+    truths = [TRUTHS.get(str(label).lower()) for label in lookup]
     if truths in ([False, True], [True, False]):
         for index, truth in enumerate(truths):
-            place |= dict.fromkeys((truth, str(truth), str(truth).lower(), str(truth).upper()), index)
+            lookup |= dict.fromkeys((truth, str(truth), str(truth).lower(), str(truth).upper()), index)
     distinct, inverse = np.unique(labels, return_inverse=True)
-    if unknown := [label for label in distinct.tolist() if label not in place]:
+    if unknown := [label for label in distinct.tolist() if label not in lookup]:
         raise ValueError(
             f"{name} has the label {unknown[0]!r}, which is not among the classes {classes.tolist()}"
         )
-    return np.array([place[label] for label in distinct.tolist()], np.int64)[inverse]
+    return np.array([lookup[label] for label in distinct.tolist()], np.int64)[inverse]
 
 
 def position(label: Any, classes: ndarray, name: str) -> int:
@@ -149,7 +157,7 @@ def position(label: Any, classes: ndarray, name: str) -> int:
 
 
 def require_rows_in_step(X: Any, table: str = "X", **columns: Any) -> None:
-    """Each of these `columns` goes with the rows of X by position, which a shuffled pandas index would belie."""
+    """Refuse `columns` whose pandas index is that of X in another order, since rows are matched by position."""
     for name, column in columns.items():
         if not (hasattr(X, "loc") and hasattr(column, "loc")) or column.index.equals(X.index):
             continue

@@ -28,12 +28,12 @@ class Predictions(NamedTuple):
 
 @dataclass(frozen=True)
 class VoterColumns:
-    """Each column gives labels or, for two classes, the probability of the positive one. A blank abstains.
+    """How to read a table of predictions: as labels or, for two classes, the positive one's probability.
 
     Attributes:
         labels: The classes, as `as_word` writes them.
-        positive: Its place among them.
-        gives_labels: For each column.
+        positive: The index of the positive class.
+        gives_labels: For each column, whether it holds labels. A blank abstains in either kind.
     """
 
     names: list[str] | None
@@ -61,7 +61,7 @@ class VoterColumns:
         rows: Tensor | None = None,
         voters: Sequence[int] | None = None,
     ) -> Predictions:
-        """Of the `voters`' columns, by default all, on some `rows`."""
+        """Return the predictions of the `voters`' columns, by default all, on some `rows`."""
         table = Table.of(table)
         voters = range(len(self.gives_labels)) if voters is None else voters
         names = [self.names[voter] if self.names else f"x[{voter}]" for voter in voters]
@@ -79,7 +79,7 @@ class VoterColumns:
         return Predictions(values, names, are_chances=True)
 
     def warn_if_reversed(self, errors: Tensor) -> None:
-        """Numbers that are about the other label would get no weight. If that leaves no voter, it is an error.
+        """Warn of probabilities that seem to be about the other label, and refuse them if no voter is left.
 
         `errors` has each column's rate of errors, with the two classes weighing alike.
         """
@@ -99,34 +99,34 @@ class VoterColumns:
     def _warn_of_two_readings(self, table: Table) -> None:
         if len(self.labels) != 2 or self.labels[1 - self.positive] != "1":
             return
-        for place, column in enumerate(table.columns):
+        for index, column in enumerate(table.columns):
             if set(factorize(column)[0]) - {None} == {"1"}:
                 warn(
                     DataWarning(
-                        f"the column {table.name(place)} holds only 1 and blanks, which is read as the label 1. If it "
+                        f"the column {table.name(index)} holds only 1 and blanks, which is read as the label 1. If it "
                         f"means {self.labels[self.positive]!r}, write that label in it"
                     )
                 )
 
     def _read(self, column: ndarray, name: str, gives_labels: bool) -> ndarray:
-        """The place of each row's label, or its probability of the second class. NaN abstains."""
+        """Return the index of each row's label, or its probability of the second class. NaN abstains."""
         if not gives_labels and column.dtype != object:
-            chances = column.astype(np.float32)
-            if len(bad := np.flatnonzero((chances < 0) | (chances > 1))):
+            probabilities = column.astype(np.float32)
+            if len(bad := np.flatnonzero((probabilities < 0) | (probabilities > 1))):
                 raise ValueError(self._stray(name, as_word(column[bad[0]]), int(bad[0])))
-            return chances if self.positive else 1 - chances
-        words, places = factorize(column)
-        values = np.array([self._value(word, gives_labels) for word in words], np.float32)[places]
+            return probabilities if self.positive else 1 - probabilities
+        words, indices = factorize(column)
+        values = np.array([self._value(word, gives_labels) for word in words], np.float32)[indices]
         if len(bad := np.flatnonzero(values < 0)):
-            raise ValueError(self._stray(name, words[places[bad[0]]], int(bad[0])))
+            raise ValueError(self._stray(name, words[indices[bad[0]]], int(bad[0])))
         return values
 
     def _value(self, word: str | None, gives_labels: bool) -> float:
-        """As for `_read`, or -1 for a cell that makes no sense."""
+        """Return what `_read` gives for one word, or -1 if it makes no sense."""
         if word is None:
             return np.nan
         if gives_labels:
-            return _place_among(self.labels, word)
+            return _index_among(self.labels, word)
         try:
             number = float(TRUTHS.get(word.lower(), word))
         except ValueError:
@@ -151,21 +151,21 @@ def require_one_rank(shards: Shards) -> None:
 
 
 def require_predictions(table: Table) -> None:
-    """As a feature, a label such as True or 12% would have lost its spelling."""
+    """Refuse a table that was read as features, in which a label such as True or 12% has lost its spelling."""
     if not table.schema.literal and table.schema != Schema.of_matrix(table.shape[1]):
         raise ValueError("the columns were read as features; to read them as predictions, pass pool=True")
 
 
 def _has_labels(column: ndarray, labels: list[str]) -> bool:
-    """Whether a column of two classes is meant as labels. It may still hold a cell that is none."""
+    """Say whether a column of two classes is meant as labels. It may still hold a cell that is none."""
     words = set(factorize(column)[0]) - {None}
-    if all(_place_among(labels, str(word)) >= 0 for word in words):
+    if all(_index_among(labels, str(word)) >= 0 for word in words):
         return True
     return column.dtype == object and not all(str(word).lower() in TRUTHS for word in words)
 
 
-def _place_among(labels: list[str], word: str) -> int:
-    """Or -1. A label may be written in another form, such as 2.0 or 02 for 2, or TRUE for True."""
+def _index_among(labels: list[str], word: str) -> int:
+    """Return the index of the label that a word spells, as 2.0 or 02 spells 2, or else -1."""
     for spelling in word, canonical(word):
         if spelling in labels:
             return labels.index(spelling)

@@ -30,10 +30,10 @@ _NO_CLASS = MAX_CLASSES
 
 
 class Labels(NamedTuple):
-    """The `distinct` labels, which may repeat, each row's place among them, and what an error calls them."""
+    """The `distinct` labels, which may repeat, each row's index among them, and what an error calls them."""
 
     distinct: ndarray
-    places: ndarray
+    indices: ndarray
     name: str = "y"
 
     @classmethod
@@ -62,7 +62,7 @@ class Dataset:
         X: The features, which `BoostClassifier` and `RuleClassifier` take as they take a frame. It has `shape`,
             `names`, `schema`, `X[rows]` and `to_pandas()`.
         classes: The labels, sorted.
-        codes: Each row's place among the `classes`, as uint8. That is the `y` of `boost` and `fit_vote`. It is
+        codes: Each row's index among the `classes`, as uint8. That is the `y` of `boost` and `fit_vote`. It is
             255 for a label that only rows of weight 0 have.
         sample_weight, groups, times, group: As given, but as arrays, and with dates as seconds since 1970.
         by, fp_cost, fn_cost: The columns of a file that those arguments named, or None.
@@ -97,11 +97,11 @@ class Dataset:
                 raise ValueError("X has no rows")
             labels = y if isinstance(y, Labels) else Labels.of(y, len(self))
             self.sample_weight = as_weights(sample_weight, len(self))
-        is_seen = np.bincount(labels.places, self._counted, len(labels.distinct)) > 0
+        is_seen = np.bincount(labels.indices, self._counted, len(labels.distinct)) > 0
         self.classes = seen_classes(labels.distinct[is_seen], self._shards, labels.name)
         code_of = {label: code for code, label in enumerate(self.classes.tolist())}
         codes = [code_of.get(label, _NO_CLASS) for label in labels.distinct.tolist()]
-        self.codes = np.array(codes, np.uint8)[labels.places]
+        self.codes = np.array(codes, np.uint8)[labels.indices]
         self._labels = labels
 
         self._groups = None if groups is None else Groups.of(groups, len(self), self._shards)
@@ -125,7 +125,7 @@ class Dataset:
         )
 
     def __str__(self) -> str:
-        """How the columns were read."""
+        """Say how the columns were read."""
         if not self._left_out:
             return str(self.X.schema)
         return f"{self.X.schema}\nLeft out, as a saved index or for want of a name: {listed(self._left_out)}."
@@ -133,16 +133,16 @@ class Dataset:
     @property
     def y(self) -> ndarray:
         """Each row's label."""
-        return self._labels.distinct[self._labels.places]
+        return self._labels.distinct[self._labels.indices]
 
     def counts(self, rows: Any = None) -> list[int]:
-        """How many of the `rows`, by default of all, have each class, on all ranks."""
+        """Count the `rows`, by default all, of each class, on all ranks."""
         among = self._counted if rows is None else self._counted & self._mask(rows, "rows")
         codes = torch.from_numpy(self.codes)
         return class_counts(codes, torch.from_numpy(among), len(self.classes), self._shards)
 
     def held_out(self, share: float, seed: int = 0, *, without: Any = None) -> ndarray:
-        """A mask of a `share` of the rows outside the mask `without`.
+        """Return a mask `[n]` of a `share` of the rows outside the mask `without`.
 
         They are the latest, if there are `times`, and otherwise random ones, as large a share of each class.
         Groups stay whole, and so do the rows of one time. A group's time is that of its first row. With neither, a
@@ -164,7 +164,7 @@ class Dataset:
     def encoder(
         self, without: Any = None, *, pos_label: Any = None, device: str | torch.device = "cpu"
     ) -> Callable[[Any], Any]:
-        """A function from `X[rows]`, or any table of the same columns, to numbers `[n, d]`. It can be pickled.
+        """Return a picklable function from `X[rows]`, or any table of the same columns, to numbers `[n, d]`.
 
         It orders each column's categories by their labels in the rows outside the mask `without`, as the classifiers
         do. So leave out the test rows. A category that it has not seen becomes NaN, with a warning.
@@ -190,11 +190,11 @@ class Dataset:
         return NumberEncoder(self.X.schema, categories, device_of(device))
 
     def suspects(self) -> dict[str | int, Literal["copy", "identifier"]]:
-        """The columns that look like a copy of the labels, or like an identifier, among this rank's rows."""
+        """Return the columns that look like a copy of the labels, or like an identifier, among this rank's rows."""
         return suspects.among(self.X, self.codes, np.flatnonzero(self._counted))
 
     def gathered(self, rows: Any) -> tuple[Table, ndarray]:
-        """`X[rows]` and `y[rows]`, of all ranks."""
+        """Return `X[rows]` and `y[rows]` of all ranks."""
         chosen = self._mask(rows, "rows")
         tables, labels = zip(*self._shards.share((self.X[chosen], self.y[chosen])))
         return joined(list(tables)), np.concatenate(labels)
@@ -228,7 +228,7 @@ class Dataset:
 
 
 def _as_table(given: Table | Tensor) -> Table:
-    """Unlike `Table.of`, this keeps float32."""
+    """Return a matrix as a table. Unlike `Table.of`, this keeps float32."""
     if isinstance(given, Tensor) and given.dtype == torch.float32:
         return Table(Schema.of_matrix(given.shape[1]), list(given.detach().cpu().numpy().T))
     return Table.of(given)
