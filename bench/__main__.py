@@ -1,5 +1,6 @@
 import sys
 
-from torchboost_bench.checkout import main
+from torchboost_bench.command import main
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,1 +1,1 @@
-"""The suites behind `torchboost bench` and `python -m bench`. `catalog.py` lists them."""
+"""The benchmarks behind `torchboost bench`, `python -m bench` and `python -m bench.gpu`."""

@@ -15,25 +15,28 @@ from torch import Tensor
 import torchboost as tb
 from torchboost_kernels import dispatch
 
-from . import data, probes
-from .measure import Bench
-from .peers import installed
-from .results import Result
+from .harness import data, probes
+from .harness.measure import Bench
+from .harness.peers import installed
+from .harness.results import Result
 
 Fit = Callable[[torch.device], list[Tensor]]
 Hypotheses = Callable[[torch.device], tb.Oracle]
 
 
 def kernels(bench: Bench) -> Iterator[Result]:
-    """The verdicts of `torchboost check`."""
+    """Yield the verdict of `torchboost check` on each kernel."""
     done = subprocess.run(
-        [*_check_command(bench.device), "--json"], env=probes.variables(), stdout=subprocess.PIPE, text=True
+        [*_check_command(bench.device), "--json"],
+        env=probes.child_environment(),
+        stdout=subprocess.PIPE,
+        text=True,
     )
     if not done.stdout.strip():
         raise AssertionError(f"torchboost check exited with status {done.returncode}, and gave no verdicts")
     for case in json.loads(done.stdout)["results"]:
         outcome = case["path"] if case["passed"] else _on_one_line(case["error"])
-        yield Result(f"kernel: {case['kernel']}", figures={"result": outcome}).aim("agrees", case["passed"])
+        yield Result(f"kernel: {case['kernel']}", figures={"result": outcome}).judge("agrees", case["passed"])
     if done.returncode:
         raise AssertionError(f"torchboost check exited with status {done.returncode}")
 
@@ -43,7 +46,7 @@ def _check_command(device: torch.device) -> list[str]:
 
 
 def sanitized(tool: str, bench: Bench) -> Iterator[Result]:
-    """`torchboost check` under one of compute-sanitizer's tools."""
+    """Run `torchboost check` under one of compute-sanitizer's tools."""
     name = f"the kernels under compute-sanitizer's {tool}"
     if not bench.on_gpu:
         yield Result.skipped(name, "it needs a CUDA device")
@@ -57,7 +60,7 @@ def _sanitize(tool: str, device: torch.device) -> str:
     # Libraries probe the driver with calls that are meant to fail, so those are not reported.
     sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
     # Inside one of torch's large cached blocks, an access beyond a tensor's end would go unseen.
-    variables = probes.variables() | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    variables = probes.child_environment() | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
     status = subprocess.run([*sanitizer, *_check_command(device)], env=variables).returncode
     if status:
         raise AssertionError(f"compute-sanitizer exited with status {status}; its report is printed above")
@@ -65,9 +68,10 @@ def _sanitize(tool: str, device: torch.device) -> str:
 
 
 def fits(bench: Bench) -> Iterator[Result]:
-    """Each kind of fit twice on the device, which must agree to the bit, and once on the CPU's own kernels."""
+    """Run each kind of fit twice on the device, which must agree to the bit, and compare it with the CPU's."""
     with tempfile.TemporaryDirectory() as folder:
-        for name, fit in _whole_fits(bench.sizes["rule_points"], bench.sizes["rounds"] // 2, folder).items():
+        rows = 200 if bench.quick else 8192
+        for name, fit in _whole_fits(rows, bench.sizes["rounds"] // 2, folder).items():
             yield _verdict(f"fit: {name}", partial(_compare, fit, bench.device))
 
 
@@ -121,7 +125,7 @@ def _whole_fits(rows: int, rounds: int, folder: str) -> dict[str, Fit]:
         "pool, 3 classes": game(
             lambda device: tb.Pool(rules[:20].to(device) * 2), rules[:20] * 2, three[:200]
         ),
-        "streamed pool with a working set": game(_in_pieces(rules, f"{folder}/pool"), rules, y[:200]),
+        "streamed pool with a working set": game(_streamed_pool(rules, f"{folder}/pool"), rules, y[:200]),
         "vote of stumps": vote(lambda device: tb.Stumps(X[:, :3].to(device), bins=8), three),
         "vote of a pool": vote(lambda device: tb.Pool(rules[:40].to(device)), y[:200]),
         "classifier": classifier(y),
@@ -135,8 +139,8 @@ def _whole_fits(rows: int, rounds: int, folder: str) -> dict[str, Fit]:
     return found
 
 
-def _in_pieces(rules: Tensor, path: str) -> Hypotheses:
-    """A pool in a file, with too little memory for the whole, so that a scan reuses both of its buffers."""
+def _streamed_pool(rules: Tensor, path: str) -> Hypotheses:
+    """Write a pool, to be opened with too little memory for the whole, so that a scan reuses its buffers."""
     tb.Pool.write(path, [rules])
     memory = 0.8 * tb.Pool(rules).nbytes
     return lambda device: tb.Pool.open(path, memory=memory, device=device)
@@ -144,10 +148,10 @@ def _in_pieces(rules: Tensor, path: str) -> Hypotheses:
 
 def _verdict(name: str, attempt: Callable[[], str]) -> Result:
     try:
-        return Result(name, figures={"result": attempt()}).aim("agrees", True)
+        return Result(name, figures={"result": attempt()}).judge("agrees", True)
     except Exception as error:
         outcome = _on_one_line(f"{type(error).__name__}: {error}")
-        return Result(name, figures={"result": outcome}).aim("agrees", False)
+        return Result(name, figures={"result": outcome}).judge("agrees", False)
 
 
 def _on_one_line(message: str) -> str:

@@ -1,9 +1,11 @@
-"""The suites and their sizes. `--help` reads this file, so it imports nothing heavy."""
+"""The suites and their sizes. `--help` imports this module, so it imports no torch."""
 
 from typing import NamedTuple
 
 
 class Size(NamedTuple):
+    """A size that a flag sets: its default, its value under --quick, its minimum and its help text."""
+
     full: int
     quick: int
     least: int
@@ -11,9 +13,8 @@ class Size(NamedTuple):
 
 
 class Suite(NamedTuple):
-    """`function` is a generator of results in this package. It is handed only the `sizes` that it names."""
+    """The sizes and the input that a suite reads. Its code is the module of its name in `suites`."""
 
-    function: str
     sizes: tuple[str, ...] = ()
     reads: str | None = None  # the flag that gives it the user's data
 
@@ -32,58 +33,39 @@ SIZES = {
     "smooth_games": Size(1_000, 8, 1, "in the batch of smooth"),
     "ladder_labels": Size(16, 8, 2, "of the ladder in games"),
     "experts": Size(100, 100, 2, "of the single learner in hedge"),
-    "rules": Size(100_000, 2_000, 100, "in exact, working-set and large-vote"),
-    "rule_points": Size(8_192, 200, 50, "in working-set"),
-    "vote_points": Size(10_000, 300, 200, "in stacking, long-vote and large-vote"),
-    "models": Size(200, 10, 2, "in stacking"),
-    "lp_rows": Size(13_000, 700, 100, "in stump-lp"),
+    "rules": Size(100_000, 2_000, 100, "in exact and large-vote"),
+    "vote_points": Size(10_000, 300, 200, "in large-vote"),
     "fit_rows": Size(1_000_000, 10_000, 100, "in fit"),
     "copy_bytes": Size(2**29, 2**24, 1_024, "in the copy that finds the memory limit"),
     "matrix_side": Size(2_048, 256, 1, "in the product that finds the arithmetic limit"),
 }
 
 SUITES = {
-    "limits": Suite("machine.limits", ("copy_bytes", "matrix_side")),
-    "pool": Suite("pools.argmin", ("hypotheses", "points", "problems"), reads="pool"),
-    "pool10": Suite("pools.ten_classes", ("hypotheses", "points", "problems")),
-    "stumps": Suite("stumps.rounds", ("rows", "features", "problems", "rounds"), reads="table"),
-    "stumps10": Suite("stumps.ten_classes", ("rows", "features", "problems", "rounds")),
-    "rules": Suite("rules.scans", ("rows", "features"), reads="table"),
-    "exact-trees": Suite("exact_trees.against_contree", reads="data"),
-    "hedge": Suite("hedge.updates", ("experts", "rows", "problems")),
-    "games": Suite("games.small", ("games", "ladder_labels")),
-    "game-shapes": Suite("game_shapes.grid", ("game_side",)),
-    "smooth": Suite("smooth.forward_and_backward", ("smooth_games",)),
-    "exact": Suite("programs.pool_program", ("rules",)),
-    "stump-lp": Suite("programs.stump_program", ("lp_rows",)),
-    "working-set": Suite("working_set.to_a_gap", ("rules", "rule_points")),
-    "forest": Suite("trees.forest", ("rows", "features", "trees"), reads="table"),
-    "fit": Suite("trees.fit", ("fit_rows", "features", "trees"), reads="table"),
-    "deep-trees": Suite("trees.deep", ("rows", "features", "trees"), reads="table"),
-    "bag": Suite("bags.fits", ("trees",), reads="data"),
-    "one-row": Suite("bags.one_row", ("features", "trees")),
-    "quality": Suite("quality.classifier", reads="data"),
-    "vote-quality": Suite("quality.vote", reads="data"),
-    "scorecards": Suite("scorecards.held_out", reads="data"),
-    "stacking": Suite("votes.stacking", ("vote_points", "models"), reads="data"),
-    "stump-vote": Suite("stump_votes.against_peers", ("rows",), reads="data"),
-    "tall-vote": Suite("stump_votes.many_rows", ("rows",)),
-    "long-vote": Suite("votes.more_voters", ("vote_points",)),
-    "large-vote": Suite("votes.large_pool", ("rules", "vote_points")),
-    "certificate": Suite("jobs.certificates", ("rounds",)),
-    "noisy-sweep": Suite("jobs.noisy_sweep", ("rows", "features", "trees")),
-    "reading": Suite("reading.large_csv", ("csv_rows", "features")),
-    "commands": Suite("commands.whole_commands", ("rows", "features"), reads="data"),
-    "compile": Suite("commands.first_runs"),
-    "growth": Suite("scaling.growth", ("rows", "features", "hypotheses", "points")),
-    "threads": Suite(
-        "scaling.second_thread", ("rows", "features", "hypotheses", "points", "games", "matrix_side")
+    "limits": Suite(("copy_bytes", "matrix_side")),
+    "pool": Suite(("hypotheses", "points", "problems"), reads="pool"),
+    "stumps": Suite(("rows", "features", "problems", "rounds"), reads="table"),
+    "rules": Suite(("rows", "features"), reads="table"),
+    "exact-trees": Suite(reads="data"),
+    "hedge": Suite(("experts", "rows", "problems")),
+    "games": Suite(("games", "ladder_labels")),
+    "game-shapes": Suite(("game_side",)),
+    "smooth": Suite(("smooth_games",)),
+    "exact": Suite(("rules",)),
+    "forest": Suite(("rows", "features", "trees"), reads="table"),
+    "fit": Suite(("fit_rows", "rows", "features", "trees"), reads="table"),
+    "bag": Suite(("trees",), reads="data"),
+    "quality": Suite(reads="data"),
+    "scorecards": Suite(reads="data"),
+    "stump-vote": Suite(("rows",), reads="data"),
+    "large-vote": Suite(("rules", "vote_points")),
+    "reading": Suite(("csv_rows", "features")),
+    "commands": Suite(("rows", "features"), reads="data"),
+    "scaling": Suite(
+        ("rows", "features", "problems", "rounds", "hypotheses", "points", "games", "matrix_side")
     ),
-    "large-pools": Suite("scaling.large_pools", ("hypotheses", "points")),
 }
 
 SHORT_RUN = ("limits", "pool", "stumps", "games", "forest")
-SHORT_REPEATS = 3
 
 
 def flag(name: str) -> str:

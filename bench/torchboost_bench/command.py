@@ -1,35 +1,75 @@
-"""Measures torchboost against its peers and the hardware. A wrong answer fails the run; a missed target does not.
-
-This is `torchboost bench` for a checkout: it runs every suite, and prints each result as a row of Markdown.
-"""
+"""The command behind both `torchboost bench` and `python -m bench`."""
 
 import argparse
+import dataclasses
+import sys
 
-from torchboost.cli.arguments import bench_flags
 from torchboost.cli.report import Report
-from torchboost_bench import plan, report, suites, terminal
-from torchboost_bench.catalog import SUITES
-from torchboost_bench.compare import compare
 
-REPEATS = 5
+from .catalog import SUITES
+from .flags import add_flags
+from .harness import files, machine, runner, text
+from .harness.compare import compare
+from .harness.plan import plan_from
+from .harness.results import Record
+
+_INTERRUPTED = 130  # the shell's status for Ctrl-C
+
+
+def run(options: argparse.Namespace) -> int:
+    """Run the suites that the flags choose, print and save each result as it comes, and return the exit status.
+
+    The status is 1 if a suite failed, and 130 after Ctrl-C, which keeps the results so far. Bad flags raise
+    `ValueError`, `OSError` or `MemoryError` before anything is timed.
+    """
+    plan = plan_from(options)
+    bench = plan.bench
+    status = 0
+    with machine.threads(plan.threads):
+        record = Record(machine.describe(bench.device), bench.sizes, plan.inputs)
+        if not options.json:
+            text.show(text.preamble(record.machine))
+        try:
+            for suite in plan.suites:
+                if options.json:  # a log would otherwise stay empty for minutes
+                    print(f"torchboost: measuring {suite}", file=sys.stderr, flush=True)
+                for result in runner.record_results(suite, runner.load(suite), bench, record):
+                    if plan.output:
+                        files.write_results(plan.output, record)
+                    if not options.json:
+                        text.show(text.result_block(result))
+        except KeyboardInterrupt:
+            record.failures[suite] = "interrupted"
+            status = _INTERRUPTED
+
+    facts = dataclasses.asdict(record)
+    closing = text.conclusions(record, bench)
+    if plan.old:
+        comparison = compare(plan.old, record)
+        facts["comparison"] = dataclasses.asdict(comparison)
+        closing += text.comparison_blocks(comparison, options.compare)
+    if plan.output:
+        files.write_results(plan.output, record)
+        files.write_plot(plan.output, record)
+        closing.append(f"The results are in {plan.output}.")
+    if options.json:
+        print(Report(facts).as_json(), flush=True)
+    else:
+        text.show(*closing)
+    return status or int(bool(record.failures))
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    """Run `python -m bench`, whose defaults are every suite, five repeats and the folder bench-results."""
+    parser = argparse.ArgumentParser(
+        prog="python -m bench",
+        description="Measure torchboost against its peers and this machine, and write to bench-results.",
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
     parser.add_argument("--device", default="auto", help="auto (default), cpu or cuda")
-    bench_flags(parser, usual_suites="all", usual_repeats=REPEATS, output="bench-results")
-    options = parser.parse_args()
+    add_flags(parser, suites=list(SUITES), repeats=5)
+    parser.set_defaults(output="bench-results")
     try:
-        planned = plan.from_flags(options, usual_suites=list(SUITES), usual_repeats=REPEATS)
-    except (ValueError, OSError) as error:
+        return run(parser.parse_args())
+    except (ValueError, OSError, MemoryError) as error:
         parser.exit(2, f"{parser.prog}: error: {error}\n")
-    print(report.HEADER)
-    record = suites.run(planned, verbose=True)
-
-    closing = Report()
-    if planned.old is not None:
-        terminal.describe_comparison(closing, compare(planned.old, record), options.compare)
-    closing.say(f"The results are in {planned.output}.")
-    closing.blocks += [f"FAILED {name}: {why}" for name, why in record.failures.items()]
-    print(f"\n{closing.as_text()}")
-    return 1 if record.failures else 0

@@ -1,7 +1,7 @@
-"""Everything that needs a GPU, from a bare checkout: `python -m bench.gpu`.
+"""The checks and benchmarks for a GPU, which `python -m bench.gpu` runs from a bare checkout.
 
 Each stage runs in a process of its own with a time limit, so a crash or a hang costs only that stage.
-A stage that is named alone has no limit.
+A stage that is named alone has no limit. Each result is saved as it comes.
 """
 
 import argparse
@@ -21,13 +21,15 @@ import torch
 import torchboost as tb
 from torchboost.runtime.devices import device_of
 
-from . import agreement, catalog, data, machine, report, suites
-from .measure import Batch, Bench
-from .results import Record, Result
+from . import agreement, catalog
+from .harness import data, files, machine, runner, text
+from .harness.measure import Batch, Bench
+from .harness.results import Record, Result
+from .suites import fit, forest, games, hedge, large_vote, limits, pool, scaling, stump_vote, stumps
 
 
 class Stage(NamedTuple):
-    suites: list[str]
+    parts: dict[str, runner.Measure]  # whole suites or parts of them, by name
     seconds: int  # its time limit, which allows for compiling every kernel
     is_check: bool = False  # a check's verdicts hold at any size, and one that is missed fails the run
 
@@ -44,26 +46,26 @@ def against_the_cpu(bench: Bench) -> Iterator[Result]:
     yield result.against("torchboost on the CPU", target=20)
 
 
-# The suites that only a checkout has. The others are in the catalog.
-OWN_SUITES: dict[str, suites.Measure] = {
-    "kernels": agreement.kernels,
-    "fits": agreement.fits,
-    "memcheck": partial(agreement.sanitized, "memcheck"),
-    "racecheck": partial(agreement.sanitized, "racecheck"),
-    "against_the_cpu": against_the_cpu,
-}
-
 STAGES = {
-    "kernels": Stage(["kernels"], 180, is_check=True),
-    "fits": Stage(["fits"], 300, is_check=True),
-    "pool": Stage(["limits", "pool", "pool10"], 120),
-    "stumps": Stage(["limits", "stumps", "stumps10", "hedge", "against_the_cpu"], 240),
-    "vote": Stage(["tall-vote", "long-vote"], 120),
-    "games": Stage(["games"], 90),
-    "fit": Stage(["limits", "forest", "fit"], 180),
-    "deep-trees": Stage(["limits", "deep-trees"], 120),
-    "memcheck": Stage(["memcheck"], 300, is_check=True),
-    "racecheck": Stage(["racecheck"], 300, is_check=True),
+    "kernels": Stage({"kernels": agreement.kernels}, 180, is_check=True),
+    "fits": Stage({"fits": agreement.fits}, 300, is_check=True),
+    "pool": Stage({"limits": limits.run, "pool": pool.run}, 120),
+    "stumps": Stage(
+        {
+            "limits": limits.run,
+            "stumps": stumps.rounds,
+            "scaling": scaling.with_classes,
+            "hedge": hedge.run,
+            "against_the_cpu": against_the_cpu,
+        },
+        240,
+    ),
+    "vote": Stage({"stump-vote": stump_vote.many_rows, "large-vote": large_vote.more_voters}, 120),
+    "games": Stage({"games": games.run}, 90),
+    "fit": Stage({"limits": limits.run, "forest": forest.small_fits, "fit": fit.many_rows}, 180),
+    "deep-trees": Stage({"limits": limits.run, "fit": fit.deep_trees}, 120),
+    "memcheck": Stage({"memcheck": partial(agreement.sanitized, "memcheck")}, 300, is_check=True),
+    "racecheck": Stage({"racecheck": partial(agreement.sanitized, "racecheck")}, 300, is_check=True),
 }
 
 
@@ -87,16 +89,18 @@ def main() -> int:
         return _run_stage(names[0], device, options.quick, options.output)
 
     outcomes = {}
+    options.output.mkdir(parents=True, exist_ok=True)
     for name in names:
         start = time.monotonic()
-        outcomes[name] = _run_apart(name, options)
+        outcomes[name] = _run_in_new_process(name, options)
+        (options.output / "stages.json").write_text(json.dumps(outcomes, indent=1))
         print(f"{name}: {outcomes[name]} after {time.monotonic() - start:.0f} s\n", flush=True)
     print(", ".join(f"{name}: {outcome}" for name, outcome in outcomes.items()))
     print(f"The results are in {options.output}.")
     return 0 if set(outcomes.values()) <= {"ok", "skipped"} else 1
 
 
-def _run_apart(name: str, options: argparse.Namespace) -> str:
+def _run_in_new_process(name: str, options: argparse.Namespace) -> str:
     """Run a stage in its own group of processes, so that the time limit also ends those that it starts."""
     output = options.output.resolve()
     command = [sys.executable, "-m", "bench.gpu", name, "--device", options.device, "--output", str(output)]
@@ -128,8 +132,11 @@ def _run_stage(name: str, device: torch.device, quick: bool, output: Path) -> in
         judged=stage.is_check or not quick,
     )
     record = Record(machine.describe(device), bench.sizes)
-    for suite in stage.suites:
-        suites.run_one(suite, OWN_SUITES.get(suite) or suites.load(suite), bench, record, verbose=True)
-        report.write(output / name, record)
+    for suite, measure in stage.parts.items():
+        for result in runner.record_results(suite, measure, bench, record):
+            files.write_results(output / name, record)
+            text.show(text.result_block(result))
+        files.write_results(output / name, record)  # with the suite's time, and its failure if it had one
+    text.show(*text.failures(record))
     disagrees = stage.is_check and any(result.met is False for result in record.results)
     return 1 if record.failures or disagrees else 0

@@ -1,3 +1,3 @@
-from tests.cli.conftest import run
+from tests.cli.conftest import loans, run
 
-__all__ = ["run"]
+__all__ = ["loans", "run"]

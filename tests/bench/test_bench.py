@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 import torch
 
-import bench.__main__ as checkout
 import torchboost as tb
 from tests.helpers import ROOT, run_python
 from torchboost.cli import main
-from torchboost_bench import agreement, catalog, compare, hedge, machine, measure, peers, pools
-from torchboost_bench.results import Record, Result, Timing
+from torchboost_bench import agreement, catalog, command, gpu
+from torchboost_bench.harness import compare, machine, measure, peers
+from torchboost_bench.harness.results import Record, Result, Timing
+from torchboost_bench.suites import hedge, pool
 from torchboost_kernels import dispatch
 
 RELEASED = ROOT / "tests" / "fixtures" / "released_bench.json"  # what 0.1.0's `python -m bench` wrote
@@ -48,8 +49,9 @@ def on_the_cpu(**sizes):
     return measure.Bench(torch.device("cpu"), catalog.default_sizes(True) | sizes, 1, 1, quick=True)
 
 
+@pytest.mark.usefixtures("small_defaults")
 def test_a_pool_s_rates_follow_from_its_time_and_the_machine_s_limits(run):
-    results = by_name(run.json(TINY_POOL))
+    results = by_name(run.json(TINY_POOL.replace("--quick", "--repeats 1")))
     result = results["pool argmin, 40 x 64, 2 problem(s)"]
     seconds = {name: timing["median"] for name, timing in result["timings"].items()}
     ours = seconds["torchboost"]
@@ -89,14 +91,10 @@ def test_ten_games_are_ten_games(run, monkeypatch):
     [
         ("limits --copy-bytes 4096 --matrix-side 9", "float32 product, 9 x 9"),
         ("stumps --rows 150 --features 3 --problems 1", "stump round, 150 x 3, 1 cost(s)"),
-        ("fit --fit-rows 150 --features 3", "fit with binning, 150 x 3, 10 trees of depth 4"),
+        ("fit --fit-rows 150 --rows 150 --features 3", "fit with binning, 150 x 3, 10 trees of depth 4"),
         ("hedge --experts 7 --rows 100", "Hedge.update, 7 experts"),
-        ("reading --csv-rows 150 --features 3", "reading a CSV of 150 x 3"),
-        ("stump-lp --lp-rows 120", "the exact game on stumps, 120 noisy rows x 18 columns of 16 bins"),
-        ("working-set --rules 100 --rule-points 60", "a gap of 3% of V, 100 rules on 60 noisy points"),
         ("smooth --smooth-games 3", "one of 3 smooth games of 10 x 10, forward and backward"),
         ("game-shapes --game-side 5", "5 x 5, uniform"),
-        ("stacking --models 3 --vote-points 200", "a vote of 3 models on a synthetic table"),
     ],
 )
 def test_a_size_of_the_user_s_is_taken_as_it_is(run, flags, name):
@@ -107,7 +105,7 @@ def test_a_size_of_the_user_s_is_taken_as_it_is(run, flags, name):
 def test_targets_are_judged_only_at_our_own_sizes(run):
     line = "bench pool --device cpu --repeats 1"
     targets = [result["target"] for result in run.json(line)["results"] if result["suite"] == "pool"]
-    assert targets == ["20x", "20x", "9x", "1 bit"]
+    assert targets == ["20x", "20x", "9x", "1 bit", "2x and 1 byte", "2x", "2x", "2x"]
     text = run.text(line, "--hypotheses", "40")
     assert "40 x 1,024" in text
     assert "MISSED" not in text
@@ -116,13 +114,14 @@ def test_targets_are_judged_only_at_our_own_sizes(run):
 
 def test_a_result_meets_its_targets_only_if_it_meets_each():
     timings = {"torchboost": Timing.once(1), "slow": Timing.once(9), "fast": Timing.once(3), "absent": None}
-    result = Result("work", timings).against("slow", "fast", "absent", target=4).aim("1 bit", True)
+    result = Result("work", timings).against("slow", "fast", "absent", target=4).judge("1 bit", True)
     assert (result.figures["speed-up"], result.target, result.met) == (3, "4x and 1 bit", False)
 
 
+@pytest.mark.usefixtures("small_defaults")
 def test_a_table_of_the_user_s_runs_the_suites_that_read_it(run, loans, monkeypatch):
     uninstall(monkeypatch, "lightgbm", "xgboost")
-    record = run.json("bench --quick --table loans.csv --target late --drop years --problems 3 --trees 2")
+    record = run.json("bench --repeats 1 --table loans.csv --target late --drop years --problems 3 --trees 2")
     assert list(record["seconds"]) == ["limits", "stumps", "forest"]
     assert record["inputs"] == {"table": "loans.csv"}
     results = by_name(record)
@@ -145,7 +144,7 @@ def test_a_table_of_the_user_s_runs_the_suites_that_read_it(run, loans, monkeypa
 
 @pytest.mark.parametrize("classes", [2, 5])
 def test_a_pool_file_is_searched_even_if_its_dense_matrix_would_not_fit(run, monkeypatch, classes):
-    monkeypatch.setattr(pools, "DENSE_ENTRIES", 10 * 33)
+    monkeypatch.setattr(pool, "DENSE_ENTRIES", 10 * 33)
     tb.Pool.write("mine.pool", [np.random.default_rng(0).integers(classes, size=(70, 33))])
     record = run.json("bench --quick --pool mine.pool --problems 1")
     (result,) = [result for result in record["results"] if result["suite"] != "limits"]
@@ -161,6 +160,38 @@ def test_a_wrong_answer_gets_no_time_and_hides_no_other_suite(run, monkeypatch, 
     record = json.loads(capsys.readouterr().out)
     assert "wrong answer" in record["failures"]["pool"]
     assert {result["suite"] for result in record["results"]} == {"limits", "hedge"}
+
+
+def test_quick_prints_no_speed_ups(run):
+    text = run.text(TINY_POOL)
+    assert "hypotheses a second" in text
+    assert "speed-up" not in text
+
+
+def test_results_print_as_they_come_and_outlast_ctrl_c(run, monkeypatch, capsys):
+    printed = []
+
+    def interrupted(bench):
+        yield Result("the first result")
+        printed.append(capsys.readouterr().out)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(hedge, "run", interrupted)
+    assert main(["bench", "hedge", "games", "--quick", "--output", "kept"]) == 130
+    assert "the first result" in printed[0]
+    record = json.loads(Path("kept/results.json").read_text())
+    assert record["results"][-1]["name"] == "the first result"
+    assert record["failures"] == {"hedge": "interrupted"}
+
+    assert main(["bench", "hedge", "--quick", "--json"]) == 130
+    assert "the first result" in by_name(json.loads(capsys.readouterr().out))
+
+
+def test_reading_is_compared_with_pyarrow_and_with_duckdb_if_it_is_installed(run):
+    results = by_name(run.json("bench reading --quick --csv-rows 150 --features 3"))
+    timings = results["reading a CSV of 150 x 3"]["timings"]
+    assert timings["pyarrow.csv"]["median"] > 0
+    assert (timings["DuckDB"] is None) == (peers.installed("duckdb") is None)
 
 
 def test_the_numpy_peer_takes_hedge_s_own_step():
@@ -196,7 +227,7 @@ def test_contenders_take_turns_on_the_threads_that_were_asked_for():
 def test_a_change_counts_only_if_the_ranges_lie_apart(old, new, verdict):
     def record(timing):
         hardware = {"cpu": "one", "gpu": None, "threads": 1}
-        return Record(hardware, {}, results=[Result("work", {"torchboost": timing}, suite="compile")])
+        return Record(hardware, {}, results=[Result("work", {"torchboost": timing}, suite="commands")])
 
     (change,) = compare.compare(record(old), record(new)).changes
     assert (change.verdict, change.ratio) == (verdict, new.median / old.median)
@@ -212,8 +243,9 @@ def test_compare_names_the_regressions_and_what_differs_between_the_runs(run):
         ours.update(median=seconds, fastest=seconds, slowest=seconds)
     Path("old.json").write_text(json.dumps(saved))
     text = run.text(TINY_POOL, "--compare", "old.json")
-    (line,) = [line for line in text.splitlines() if "REGRESSION" in line]
-    assert line.endswith("pool argmin, 40 x 64, 2 problem(s)")
+    slower = [line for line in text.splitlines() if "REGRESSION" in line]
+    assert len(slower) == 2  # for two classes and for ten
+    assert all(line.endswith("2 problem(s)") for line in slower)
     assert "the CPU was another" in text
     saved["sizes"]["points"] = 99
     Path("before/results.json").write_text(json.dumps(saved))
@@ -222,13 +254,15 @@ def test_compare_names_the_regressions_and_what_differs_between_the_runs(run):
     assert "--points was 99" in text
 
 
-def test_the_checkout_s_command_keeps_the_released_flags_and_keys(tmp_path, monkeypatch, capsys):
+@pytest.mark.usefixtures("small_defaults")
+def test_the_checkout_s_command_reads_and_writes_the_released_keys(tmp_path, monkeypatch, capsys):
     released = json.loads(RELEASED.read_text())
-    assert catalog.SIZES.keys() >= released["sizes"].keys()  # each size has a flag
-    flags = ["--quick", "--device", "cpu", "--threads", "1", "--repeats", "1", "--output", str(tmp_path)]
-    monkeypatch.setattr(sys, "argv", ["bench", "pool", "pool10", *flags, "--compare", str(RELEASED)])
-    assert checkout.main() == 0
-    assert f"in {len(released['results'])} result(s) that both runs have" in capsys.readouterr().out
+    flags = ["--device", "cpu", "--threads", "1", "--repeats", "1", "--output", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["bench", "pool", *flags, "--compare", str(RELEASED)])
+    assert command.main() == 0
+    assert f"in {len(released['results'])} result(s) that both runs have" in " ".join(
+        capsys.readouterr().out.split()
+    )
 
     record = json.loads((tmp_path / "results.json").read_text())
     assert record.keys() >= released.keys()
@@ -280,14 +314,17 @@ def test_a_size_that_no_chosen_suite_reads_is_pointed_out(capsys):
 
 
 def test_help_loads_nothing_heavy():
-    script = (
-        "import sys, torchboost.cli; torchboost.cli.parser(); print({'torch', 'numpy'} & set(sys.modules))"
-    )
+    script = """
+import argparse, sys
+from torchboost_bench.flags import add_flags
+add_flags(argparse.ArgumentParser())
+print({"torch", "numpy"} & set(sys.modules))
+"""
     assert run_python("-c", script).strip() == "set()"
 
 
 def test_every_suite_is_in_the_manual():
-    manual = (ROOT / "docs" / "command-line.md").read_text()
+    manual = (ROOT / "docs" / "benchmarks.md").read_text()
     assert [name for name in catalog.SUITES if f"`{name}`" not in manual] == []
 
 
@@ -302,6 +339,19 @@ runpy.run_module("bench.gpu", run_name="__main__")
     record = json.loads((tmp_path / "games" / "results.json").read_text())
     timings = by_name(record)["one of 2,000 games of 10 x 10"]["timings"]
     assert [name for name, timing in timings.items() if timing] == ["torchboost"]
+
+
+def test_the_gpu_s_command_saves_each_stage_s_outcome_before_the_next(tmp_path, monkeypatch):
+    def run_stage(name, options):
+        if name == "games":
+            raise KeyboardInterrupt
+        return "ok"
+
+    monkeypatch.setattr(gpu, "_run_in_new_process", run_stage)
+    monkeypatch.setattr(sys, "argv", ["gpu", "pool", "games", "--device", "cpu", "--output", str(tmp_path)])
+    with pytest.raises(KeyboardInterrupt):
+        gpu.main()
+    assert json.loads((tmp_path / "stages.json").read_text()) == {"pool": "ok"}
 
 
 @pytest.mark.parametrize("status", [0, 1])
@@ -325,5 +375,5 @@ def test_the_sanitizer_s_status_is_the_verdict(status, tmp_path, monkeypatch):
 def test_py_boost_stands_in_where_xgboost_cannot_use_the_gpu(has_cuda, peer, monkeypatch):
     monkeypatch.setitem(sys.modules, "xgboost", SimpleNamespace(build_info=lambda: {"USE_CUDA": has_cuda}))
     monkeypatch.setitem(sys.modules, "py_boost", SimpleNamespace())
-    fits = peers.xgboost_fits(peers.Forest(trees=1), torch.device("cuda"))
+    fits = peers.xgboost_fits(peers.ForestSettings(trees=1), torch.device("cuda"))
     assert [name for name, fit in fits.items() if fit] == [peer]

@@ -1,4 +1,4 @@
-"""This run against an earlier one."""
+"""Comparing a run with an earlier one, for `--compare`."""
 
 import json
 import math
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .catalog import SUITES, flag
+from ..catalog import SUITES, flag
 from .results import Record, Result, Timing
 
 NOISE = 0.1  # how far apart two ranges must lie to count as a change
@@ -15,7 +15,7 @@ NOISE_OF_ONE_RUN = 0.25  # the same for a single run, which has no range
 
 @dataclass(frozen=True)
 class Change:
-    """`ratio` is the new time over the old.
+    """How one result's time changed. `ratio` is the new time over the old.
 
     `verdict` is "regression", "faster" or "within noise". It is "machine" for a test of the machine itself, and
     "not alike" if the runs' threads, sizes or data differ.
@@ -37,7 +37,7 @@ class Comparison:
     differences: list[str]  # in the machine, the threads, the sizes or the data
 
 
-def read(path: str) -> Record:
+def read_record(path: str) -> Record:
     if Path(path).is_dir():  # one that --output wrote
         path = str(Path(path, "results.json"))
     if not Path(path).is_file():
@@ -58,7 +58,7 @@ def read(path: str) -> Record:
 
 
 def _saved_result(entry: dict[str, Any]) -> Result:
-    """Only our own time is kept."""
+    """Return a stored result with our timing alone, which is all that is compared."""
     ours = next(iter(entry["timings"].values()))
     timing = Timing(float(ours["median"]), float(ours["fastest"]), float(ours["slowest"]))
     if not 0 <= timing.fastest <= timing.median <= timing.slowest < math.inf:
@@ -67,14 +67,21 @@ def _saved_result(entry: dict[str, Any]) -> Result:
 
 
 def compare(old: Record, new: Record) -> Comparison:
-    """Results are matched by name."""
+    """Match the results of two runs by name, and judge how each time changed."""
     before = {result.name: result for result in old.results if result.timings}
     after = {result.name: result for result in new.results if result.timings}
-    changes = [
-        _change(before[name].ours, result, _is_alike(old, new, result))
-        for name, result in after.items()
-        if name in before
-    ]
+    changes = []
+    for name, result in after.items():
+        if name not in before:
+            continue
+        if result.suite == "limits":
+            verdict = "machine"
+        elif _is_alike(old, new, result):
+            verdict = _verdict(before[name].ours, result.ours)
+        else:
+            verdict = "not alike"
+        ratio = max(result.seconds, 1e-12) / max(before[name].seconds, 1e-12)  # compiling can take no time
+        changes.append(Change(name, before[name].seconds, result.seconds, ratio, verdict))
     return Comparison(
         changes=changes,
         regressions=[change.name for change in changes if change.verdict == "regression"],
@@ -85,18 +92,10 @@ def compare(old: Record, new: Record) -> Comparison:
 
 
 def _is_alike(old: Record, new: Record, result: Result) -> bool:
-    """Whether both runs did the same work for this result."""
+    """Return whether both runs did the same work for this result."""
     sizes = [size for size in SUITES[result.suite].sizes if size in old.sizes]
     same_sizes = all(old.sizes[size] == new.sizes[size] for size in sizes)
     return same_sizes and old.machine["threads"] == new.machine["threads"] and old.inputs == new.inputs
-
-
-def _change(old: Timing, result: Result, is_alike: bool) -> Change:
-    new = result.ours
-    ratio = max(new.median, 1e-12) / max(old.median, 1e-12)  # compiling can take no time at all
-    verdict = _verdict(old, new) if is_alike else "not alike"
-    verdict = "machine" if result.suite == "limits" else verdict
-    return Change(result.name, old.median, new.median, ratio, verdict)
 
 
 def _verdict(old: Timing, new: Timing) -> str:

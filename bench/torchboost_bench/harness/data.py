@@ -1,4 +1,4 @@
-"""Seeded inputs."""
+"""Seeded synthetic inputs."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -34,7 +34,7 @@ class PoolFile(NamedTuple):
 
 
 def table(rows: int, features: int = 50, classes: int = 2) -> tuple[ndarray, ndarray]:
-    """Gaussian features, and noisy labels from ten of them and one interaction."""
+    """Return Gaussian features, and noisy labels that depend on ten of them and on one interaction."""
     generator = np.random.default_rng(0)
     X = generator.standard_normal((rows, features), np.float32)
     signal = X[:, :10] @ generator.standard_normal(min(features, 10), np.float32)
@@ -45,7 +45,7 @@ def table(rows: int, features: int = 50, classes: int = 2) -> tuple[ndarray, nda
 
 
 def additive_table(rows: int, correlation: float) -> tuple[ndarray, ndarray]:
-    """50 Gaussian features with this correlation, and labels drawn from waves in 30 of them and one interaction."""
+    """Return 50 correlated Gaussian features, and labels drawn from waves in 30 and from one interaction."""
     generator = np.random.default_rng(0)
     X = generator.standard_normal((rows, 50), np.float32)
     X *= (1 - correlation) ** 0.5
@@ -67,7 +67,7 @@ def cancer() -> tuple[ndarray, ndarray]:
 
 
 def rules(count: int, X: ndarray) -> Iterator[ndarray]:
-    """Chunks of the predictions of random rules: two threshold tests joined by AND, perhaps negated."""
+    """Yield the predictions of random rules in chunks. A rule is the AND of two tests, perhaps negated."""
     generator = np.random.default_rng(0)
     columns = np.ascontiguousarray(X.T)
     for start in range(0, count, _RULES_IN_A_CHUNK):
@@ -100,22 +100,17 @@ def stumps_of(X: ndarray, device: torch.device) -> tb.Stumps:
 
 
 def weights(problems: int, points: int) -> Tensor:
-    """Log-normal distributions, as skewed as boosting's."""
+    """Return log-normal distributions `[problems, points]`, which are as skewed as boosting's."""
     generator = torch.Generator().manual_seed(0)
     logs = 2 * torch.randn(problems, points, generator=generator, dtype=torch.float64)
     return logs.softmax(1)
 
 
-def ratios(problems: int) -> Tensor:
-    if problems == 1:
-        return torch.ones(1, dtype=torch.float64)
-    return torch.logspace(-1, 1, problems, dtype=torch.float64)
-
-
 def costs(problems: int, classes: int = 2) -> Tensor:
-    """Matrices `[problems, k, k]`: ratios from 1:10 to 10:1, or with more classes, random costs from 1 to 2."""
+    """Return costs `[problems, k, k]`: ratios from 1:10 to 10:1, or for more classes, random from 1 to 2."""
     if classes == 2:
-        return tb.binary_costs(1, ratios(problems))
+        ratios = torch.logspace(-1, 1, problems, dtype=torch.float64)
+        return tb.binary_costs(1, ratios if problems > 1 else torch.ones_like(ratios))
     generator = torch.Generator().manual_seed(0)
     mistakes = 1 + torch.rand(problems, classes, classes, generator=generator, dtype=torch.float64)
     return mistakes * (1 - torch.eye(classes))

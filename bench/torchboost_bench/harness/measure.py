@@ -1,4 +1,4 @@
-"""What a suite is handed: the settings of the run, and a way to time contenders in turns."""
+"""The settings that a suite is given, and the timing of contenders in turns."""
 
 import statistics
 import time
@@ -34,6 +34,8 @@ Contenders = Mapping[str, Work | Batch | None]
 
 @dataclass
 class Bench:
+    """The device, sizes and inputs of a run, with the methods that time work on them."""
+
     device: torch.device
     sizes: dict[str, int]
     repeats: int
@@ -45,14 +47,16 @@ class Bench:
     own_table: Table | None = None
     own_pool: PoolFile | None = None
     data: Path | None = None  # the folder of public tables
-    limits: dict[str, float] = field(default_factory=dict)  # filled by the suite of that name
+    limits: dict[str, float] = field(
+        default_factory=dict
+    )  # bytes and operations a second, from the suite `limits`
 
     @property
     def on_gpu(self) -> bool:
         return self.device.type == "cuda"
 
     def scaled(self, size: str, factor: float) -> int:
-        """A multiple of our own size. A size that the user gave is taken as it is."""
+        """Return a default size times `factor`. A size that the user gave is returned as it is."""
         return self.sizes[size] if size in self.own_sizes else round(factor * self.sizes[size])
 
     def cpu_target(self, target: float | None) -> float | None:
@@ -65,7 +69,11 @@ class Bench:
 
         Memory is measured in a warm-up run. Without one (`warm=False`), it is measured in the first timed run.
         """
-        batches = {label: _as_batch(entry) for label, entry in contenders.items() if entry is not None}
+        batches = {
+            label: entry if isinstance(entry, Batch) else Batch(entry, 1)
+            for label, entry in contenders.items()
+            if entry is not None
+        }
         ours = next(iter(batches))
         seconds: dict[str, list[float]] = {label: [] for label in batches}
         paths: set[str] = set()
@@ -93,8 +101,16 @@ class Bench:
         return Result(name, {label: timings.get(label) for label in contenders}, paths=sorted(paths))
 
     def long_race(self, name: str, contenders: Contenders) -> Result:
-        """A few runs and no warm-up, for slow work whose kernels the caller has already loaded."""
+        """Time slow work a few times with no warm-up. The caller has already loaded its kernels."""
         return self.race(name, contenders, self.long_repeats, warm=False)
+
+    def with_shares(self, result: Result, moved: float, operations: float = 0) -> Result:
+        """Add the shares of this machine's limits that work reaches with `moved` bytes and dense `operations`."""
+        if "bytes" in self.limits:
+            result.figures["share of copy rate"] = moved / result.seconds / self.limits["bytes"]
+        if operations and "operations" in self.limits:
+            result.figures["share of matrix rate"] = operations / result.seconds / self.limits["operations"]
+        return result
 
     def seconds_of(self, work: Work) -> float:
         self._wait()
@@ -104,7 +120,7 @@ class Bench:
         return time.perf_counter() - start
 
     def _seconds_a_call(self, work: Work) -> float:
-        """Short work is called again and again, since one call after a pause would time the machine's waking."""
+        """Return the mean time of a call. Short work is repeated, or it would time the machine's waking."""
         calls = 0
         seconds = 0.0
         while seconds < _SHORTEST_RUN:
@@ -117,15 +133,11 @@ class Bench:
             torch.cuda.synchronize(self.device)
 
 
-def _as_batch(entry: Work | Batch) -> Batch:
-    return entry if isinstance(entry, Batch) else Batch(entry, 1)
-
-
 def summary(seconds: list[float], peak_bytes: int | None = None) -> Timing:
     return Timing(statistics.median(seconds), min(seconds), max(seconds), peak_bytes)
 
 
 def require(condition: object, claim: str) -> None:
-    """No time is reported for a wrong answer."""
+    """Fail the suite unless `condition` holds, so that no time is reported for a wrong answer."""
     if not condition:
         raise AssertionError(f"wrong answer: expected that {claim}")

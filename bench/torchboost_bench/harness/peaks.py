@@ -1,4 +1,4 @@
-"""The most memory that a piece of work adds."""
+"""Measuring the peak memory that a piece of work adds."""
 
 import ctypes
 import gc
@@ -10,13 +10,13 @@ import torch
 
 
 def process_memory(field: str) -> int:
-    """The bytes of a field of Linux's process status, such as VmRSS."""
+    """Return the bytes of a field of Linux's process status, such as VmRSS."""
     status = Path("/proc/self/status").read_text()
     return 1024 * int(re.findall(rf"{field}:\s+(\d+)", status)[0])
 
 
 def added_memory(work: Callable[[], object]) -> int | None:
-    """How far the resident set rises during `work`, on Linux with glibc."""
+    """Run `work` and return how many bytes the resident set rose, or None without Linux and glibc."""
     try:
         ctypes.CDLL("libc.so.6").malloc_trim(0)  # or freed pages hide the rise
         Path("/proc/self/clear_refs").write_text("5")
@@ -29,7 +29,7 @@ def added_memory(work: Callable[[], object]) -> int | None:
 
 
 def peak_on(device: torch.device, work: Callable[[], object]) -> int | None:
-    """On a GPU, only torch's own memory is counted."""
+    """Run `work` and return the most bytes that it added. On a GPU, only torch's own memory is counted."""
     gc.collect()
     if device.type != "cuda":
         return added_memory(work)

@@ -1,14 +1,18 @@
-"""The libraries that we race, each on as many threads as torch has. None of them has to be installed."""
+"""The libraries that we compare with, each on as many threads as torch has. None has to be installed."""
 
 import importlib
 import math
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 from numpy import ndarray
+
+import torchboost as tb
 
 from .data import Table
 from .measure import Work
@@ -25,15 +29,27 @@ _STUMP_RATE = 1e-3
 
 
 def installed(name: str) -> Any:
-    """The module, or None if it is missing or cannot load a library of its own."""
+    """Import a module, or return None if it is missing or cannot load a library of its own."""
     try:
         return importlib.import_module(name)
     except (ImportError, OSError, RuntimeError, ValueError):
         return None
 
 
-def census(device: torch.device) -> dict[str, bool]:
-    """Whether each peer for this device is there."""
+def missing_reader() -> str | None:
+    """Return the name of a library that torchboost needs for reading files, if a bare checkout lacks it."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table.csv")
+        path.write_text("x,y\n1,2\n")
+        try:
+            tb.DataFile(path).cells()
+        except ModuleNotFoundError as error:
+            return error.name
+    return None
+
+
+def availability(device: torch.device) -> dict[str, bool]:
+    """Return whether each of the main peers for this device is installed."""
     found = {name: installed(module) is not None for name, module in _MODULES.items()}
     if device.type == "cuda":
         found["XGBoost on CUDA"] = _xgboost_has_cuda()
@@ -42,7 +58,7 @@ def census(device: torch.device) -> dict[str, bool]:
 
 
 def highs() -> Any:
-    """A silent solver, or None. Presolve only slows HiGHS on these programs."""
+    """Return a silent HiGHS solver, or None. Presolve is off, since it only slows these programs."""
     highspy = installed("highspy")
     if highspy is None:
         return None
@@ -86,7 +102,7 @@ def _xgboost_matrix(table: Table, device: torch.device) -> Any:
 
 
 def stump_rounds(table: Table, rounds: int, device: torch.device) -> dict[str, Work | None]:
-    """For each peer, that many rounds of depth 1, on data that is already binned."""
+    """Return each peer's work of `rounds` depth-1 rounds, on data that is already binned."""
     found: dict[str, Work | None] = {}
     for name, layout in LIGHTGBM_LAYOUTS.items():
         found[name] = _lightgbm_stumps(table, rounds, layout) if installed("lightgbm") else None
@@ -123,7 +139,7 @@ def _xgboost_stumps(table: Table, rounds: int, device: torch.device) -> Work:
 
 
 @dataclass(frozen=True)
-class Forest:
+class ForestSettings:
     """The trees that every contender grows. The defaults are `BoostClassifier`'s for two classes."""
 
     trees: int
@@ -131,15 +147,15 @@ class Forest:
     feature_share: float = 0.5
     rate: float = 0.1
     penalty: float = 30
-    least_leaf: int = 20
+    min_leaf_rows: int = 20
 
     def sampled_share(self, table: Table) -> float:
-        """The share of the features that a tree of ours really sees, since it takes at least eight."""
+        """Return the share of the features that one of our trees sees, given that it takes at least eight."""
         features = table.X.shape[1]
         return min(1, max(8, math.ceil(features * self.feature_share)) / features)
 
 
-def lightgbm_fits(forest: Forest) -> dict[str, Fit | None]:
+def lightgbm_fits(forest: ForestSettings) -> dict[str, Fit | None]:
     present = installed("lightgbm") is not None
     return {
         name: partial(fit_lightgbm, forest, layout) if present else None
@@ -147,8 +163,8 @@ def lightgbm_fits(forest: Forest) -> dict[str, Fit | None]:
     }
 
 
-def xgboost_fits(forest: Forest, device: torch.device) -> dict[str, Fit | None]:
-    """XGBoost on the device. On a GPU that it cannot use, Py-Boost takes its place."""
+def xgboost_fits(forest: ForestSettings, device: torch.device) -> dict[str, Fit | None]:
+    """Return XGBoost's fit on the device. On a GPU that XGBoost cannot use, Py-Boost's replaces it."""
     fit = partial(_fit_xgboost, forest, device)
     if device.type != "cuda":
         return {"XGBoost": fit if installed("xgboost") else None}
@@ -158,14 +174,14 @@ def xgboost_fits(forest: Forest, device: torch.device) -> dict[str, Fit | None]:
     return {"XGBoost on CUDA": None, "Py-Boost": py_boost}
 
 
-def fit_lightgbm(forest: Forest, layout: str | None, table: Table) -> Predict:
+def fit_lightgbm(forest: ForestSettings, layout: str | None, table: Table) -> Predict:
     lightgbm = installed("lightgbm")
     settings = lightgbm_settings(table, layout) | {
         "max_depth": forest.depth,
         "num_leaves": 2**forest.depth,
         "eta": forest.rate,
         "lambda_l2": forest.penalty,
-        "min_data_in_leaf": forest.least_leaf,
+        "min_data_in_leaf": forest.min_leaf_rows,
         "feature_fraction": forest.sampled_share(table),
     }
     rows = lightgbm.Dataset(table.X, table.y, params=settings)
@@ -174,13 +190,13 @@ def fit_lightgbm(forest: Forest, layout: str | None, table: Table) -> Predict:
     return partial(booster.predict, num_threads=torch.get_num_threads())
 
 
-def _fit_xgboost(forest: Forest, device: torch.device, table: Table) -> Predict:
+def _fit_xgboost(forest: ForestSettings, device: torch.device, table: Table) -> Predict:
     xgboost = installed("xgboost")
     settings = _xgboost_settings(table, device) | {
         "max_depth": forest.depth,
         "eta": forest.rate,
         "lambda": forest.penalty,
-        "min_child_weight": forest.least_leaf / 4,  # a row's curvature is at most a quarter
+        "min_child_weight": forest.min_leaf_rows / 4,  # a row's curvature is at most a quarter
         "colsample_bytree": forest.sampled_share(table),
     }
     booster = xgboost.train(settings, _xgboost_matrix(table, device), forest.trees)
@@ -189,14 +205,14 @@ def _fit_xgboost(forest: Forest, device: torch.device, table: Table) -> Predict:
     return lambda X: booster.predict(xgboost.DMatrix(X))
 
 
-def _fit_py_boost(forest: Forest, table: Table) -> Predict:
+def _fit_py_boost(forest: ForestSettings, table: Table) -> Predict:
     model = installed("py_boost").GradientBoosting(
         "bce" if table.classes == 2 else "crossentropy",
         ntrees=forest.trees,
         lr=forest.rate,
         lambda_l2=forest.penalty,
         max_depth=forest.depth,
-        min_data_in_leaf=forest.least_leaf,
+        min_data_in_leaf=forest.min_leaf_rows,
         colsample=float(forest.sampled_share(table)),
         es=0,
         verbose=forest.trees,

@@ -1,4 +1,4 @@
-"""From flags to a run. Whatever can be refused is refused here, before anything is timed."""
+"""Turning flags into the plan of a run. Bad input is refused here, before anything is timed."""
 
 import argparse
 import os
@@ -11,13 +11,12 @@ import numpy as np
 import torch
 
 import torchboost as tb
-from torchboost.cli.report import LADDER_LABELS
 from torchboost.runtime import memory
 from torchboost.runtime.devices import device_of
 from torchboost.runtime.shards import ALONE
 
-from . import compare, footprints, quality
-from .catalog import SIZES, SUITES, default_sizes, flag
+from ..catalog import SIZES, SUITES, default_sizes, flag
+from . import compare, footprints, public_tables
 from .data import PoolFile, Table
 from .measure import Bench
 from .results import Record
@@ -38,6 +37,7 @@ _READING_FLAGS = (
 _SIZES_IN_A_FILE = {"table": ("rows", "fit_rows", "features"), "pool": ("hypotheses", "points")}
 _THREADS_A_PROCESSOR = 4
 _LONG_REPEATS = 2
+_LADDER_LABELS = 20  # the most for which `thresholds` gives the whole ladder
 
 
 @dataclass(frozen=True)
@@ -50,19 +50,19 @@ class Plan:
     old: Record | None  # the run to compare with
 
 
-def from_flags(options: argparse.Namespace, usual_suites: Sequence[str], usual_repeats: int) -> Plan:
+def plan_from(options: argparse.Namespace) -> Plan:
     given = {"table": options.file, "pool": options.pool, "data": options.data}
     inputs = {name: str(path) for name, path in given.items() if path is not None}
     own_sizes = {name: getattr(options, name) for name in SIZES if getattr(options, name) is not None}
-    suites = _chosen_suites(options.suites, usual_suites, inputs)
+    suites = _chosen_suites(options.suites, options.default_suites, inputs)
     _check_reading_flags(options)
     _check_inputs(inputs, suites)
     _check_sizes(own_sizes, inputs, suites)
     threads = _threads(options.threads)
     device = device_of(options.device)
-    old = None if options.compare is None else compare.read(options.compare)
+    old = None if options.compare is None else compare.read_record(options.compare)
 
-    repeats = options.repeats or (1 if options.quick else usual_repeats)
+    repeats = options.repeats or (1 if options.quick else options.default_repeats)
     bench = Bench(
         device=device,
         sizes=default_sizes(options.quick) | own_sizes,
@@ -81,15 +81,15 @@ def from_flags(options: argparse.Namespace, usual_suites: Sequence[str], usual_r
     return Plan(bench, suites, threads, inputs, output, old)
 
 
-def _chosen_suites(named: list[str], usual: Sequence[str], inputs: dict[str, str]) -> list[str]:
-    """The machine's limits always come first, since other results are given as shares of them."""
+def _chosen_suites(named: list[str], defaults: Sequence[str], inputs: dict[str, str]) -> list[str]:
+    """Return the suites to run. `limits` always comes first, since other results are shares of its rates."""
     if unknown := [name for name in named if name not in (*SUITES, "all")]:
         raise ValueError(f"there is no suite {unknown[0]!r}; choose from {', '.join(SUITES)}, or all")
     if "all" in named:
         return list(SUITES)
     if not named and inputs.keys() & _SIZES_IN_A_FILE.keys():
-        named = [name for name in usual if SUITES[name].reads in inputs]
-    return [name for name in SUITES if name == "limits" or name in (named or usual)]
+        named = [name for name in defaults if SUITES[name].reads in inputs]
+    return [name for name in SUITES if name == "limits" or name in (named or defaults)]
 
 
 def _check_reading_flags(options: argparse.Namespace) -> None:
@@ -114,7 +114,7 @@ def _check_inputs(inputs: dict[str, str], suites: list[str]) -> None:
 
 
 def _data_folder(folder: Path) -> Path:
-    names = [f"{table}.csv.gz" for table in quality.TARGETS]
+    names = [f"{table}.csv.gz" for table in public_tables.TARGET_COLUMNS]
     if missing := [name for name in names if not (folder / name).is_file()]:
         raise FileNotFoundError(
             f"--data {folder} has no {missing[0]}; expected a folder with {', '.join(names)}"
@@ -123,9 +123,9 @@ def _data_folder(folder: Path) -> Path:
 
 
 def _check_sizes(own_sizes: dict[str, int], inputs: dict[str, str], suites: list[str]) -> None:
-    if own_sizes.get("ladder_labels", 0) > LADDER_LABELS:
+    if own_sizes.get("ladder_labels", 0) > _LADDER_LABELS:
         raise ValueError(
-            f"--ladder-labels is {own_sizes['ladder_labels']}; a ladder has at most {LADDER_LABELS}"
+            f"--ladder-labels is {own_sizes['ladder_labels']}; a ladder has at most {_LADDER_LABELS}"
         )
     for size in own_sizes:
         for name in inputs:
@@ -154,8 +154,8 @@ def _threads(wanted: int | None) -> int:
 
 
 def _read_table(options: argparse.Namespace) -> Table:
-    """Every contender gets the same numbers, with categories coded as the classifier codes them."""
-    from torchboost.cli.tables import read_labelled  # it needs DuckDB, which a bare checkout may lack
+    """Read --table as numbers for every contender, with categories coded as the classifier codes them."""
+    from torchboost.cli.tables import read_labelled  # a bare checkout may lack the reader's library
 
     labelled = read_labelled(options, ALONE)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -176,7 +176,7 @@ def _pool_file(path: Path) -> PoolFile:
 
 
 def _require_memory(bench: Bench, suites: list[str]) -> None:
-    """Inputs are made on the host, so they must fit there as well as on the device."""
+    """Refuse sizes that do not fit both on the device and on the host, where inputs are made."""
     available = min(memory.budget(None, device) for device in (bench.device, torch.device("cpu")))
     for suite in suites:
         advice = f"lower {' or '.join(map(flag, SUITES[suite].sizes))}"

@@ -1,4 +1,4 @@
-"""Measurements that need a fresh process. `ask` starts one, which runs this file and prints a number."""
+"""Measurements that need a new process. `in_new_process` starts this module, which prints one number."""
 
 import contextlib
 import io
@@ -21,8 +21,8 @@ from .measure import Work, require
 from .peaks import added_memory, process_memory
 
 
-def variables() -> dict[str, str]:
-    """An environment that gives another Python this process's packages and number of threads."""
+def child_environment() -> dict[str, str]:
+    """Return variables that give another Python this process's packages and number of threads."""
     threads = str(torch.get_num_threads())
     inherited = {
         "PYTHONPATH": os.pathsep.join(sys.path),
@@ -32,16 +32,16 @@ def variables() -> dict[str, str]:
     return os.environ | inherited
 
 
-def python(*arguments: str, **environment: str) -> str:
-    """The output of another Python."""
+def run_python(*arguments: str, **environment: str) -> str:
+    """Run another Python, and return what it printed."""
     command = [sys.executable, "-P", *arguments]  # -P keeps a checkout in the working folder off the path
-    done = subprocess.run(command, env=variables() | environment, capture_output=True, text=True)
+    done = subprocess.run(command, env=child_environment() | environment, capture_output=True, text=True)
     require(done.returncode == 0, f"the command succeeds, but it printed: {done.stderr[-2000:]}")
     return done.stdout
 
 
-def ask(probe: Callable[..., float], *arguments: object, **environment: str) -> float:
-    return float(python("-m", __name__, probe.__name__, *map(str, arguments), **environment))
+def in_new_process(probe: Callable[..., float], *arguments: object, **environment: str) -> float:
+    return float(run_python("-m", __name__, probe.__name__, *map(str, arguments), **environment))
 
 
 def compiling_a_command(*arguments: str) -> float:
@@ -57,7 +57,7 @@ def compiling_a_fit() -> float:
 
 
 def _seconds_compiling(work: Work) -> float:
-    """The time for which Numba's compiler is at work. A kernel that compiles inside another is counted once."""
+    """Return the seconds that Numba compiles during `work`. A kernel compiled inside another counts once."""
     seconds: list[float] = []
     with (
         event.install_timer("numba:compiler_lock", seconds.append),

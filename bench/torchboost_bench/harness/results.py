@@ -1,4 +1,4 @@
-"""What a run finds. The names of these fields are the keys of results.json."""
+"""The results of a run. The names of these fields are the keys of results.json."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -52,6 +52,7 @@ class Result:
         return timing
 
     def slower_than(self, peer: str) -> float:
+        """Return our median time over the peer's."""
         return self.seconds / self.timing_of(peer).median
 
     def against(self, *peers: str, target: float | None = None) -> Self:
@@ -61,15 +62,15 @@ class Result:
             return self
         speed_up = min(medians) / self.seconds
         self.figures["speed-up"] = speed_up
-        return self if target is None else self.aim(f"{target:g}x", speed_up >= target)
+        return self if target is None else self.judge(f"{target:g}x", speed_up >= target)
 
     def rate(self, things: str, count: float = 1) -> Self:
         """Record our throughput, given the `count` of `things` in one unit of work."""
         self.figures[f"{things} a second"] = count / self.seconds
         return self
 
-    def aim(self, target: str, met: bool) -> Self:
-        """Record a target. A result with several meets them only if it meets each."""
+    def judge(self, target: str, met: bool) -> Self:
+        """Record a target and whether it was met. A result with several meets them only if it meets each."""
         self.target = f"{self.target} and {target}" if self.target else target
         self.met = bool(met) and self.met is not False
         return self

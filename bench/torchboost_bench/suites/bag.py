@@ -1,22 +1,21 @@
-"""A bag against LightGBM's time for the same members, and one row's prediction against LightGBM's."""
+"""A default bag, against LightGBM growing the same 15 members."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from sklearn.model_selection import StratifiedKFold
 
 import torchboost as tb
 
-from . import data, peers
-from .data import Table
-from .measure import Bench
-from .peers import installed
-from .quality import numbered_table
-from .results import Result
+from ..harness import data, peers
+from ..harness.data import Table
+from ..harness.measure import Bench
+from ..harness.peers import installed
+from ..harness.public_tables import numbered_table
+from ..harness.results import Result
 
 _FAMILIES = (  # as the guide describes ours
     {"max_depth": 2, "lambda_l2": 3, "min_data_in_leaf": 20},
@@ -25,7 +24,7 @@ _FAMILIES = (  # as the guide describes ours
 )
 
 
-def fits(bench: Bench) -> Iterator[Result]:
+def run(bench: Bench) -> Iterator[Result]:
     tables = [data.titled_table(400, 8) if bench.quick else data.titled_table(5000, 20)]
     if bench.data is not None and installed("pandas") and not bench.quick:
         tables += [numbered_table(bench.data, name) for name in ("german", "bank")]
@@ -34,54 +33,38 @@ def fits(bench: Bench) -> Iterator[Result]:
         model = tb.BoostClassifier(max_iter=rounds, device=bench.device, verbose=False)
         ways = {"LightGBM, a member at a time": False, "LightGBM, a member to a thread": True}
         theirs = {
-            name: partial(_lightgbm_bag, table, rounds, side_by_side) if installed("lightgbm") else None
-            for name, side_by_side in ways.items()
+            name: partial(_lightgbm_bag, table, rounds, in_parallel) if installed("lightgbm") else None
+            for name, in_parallel in ways.items()
         }
         contenders = {"torchboost": partial(model.fit, table.X, table.y), **theirs}
         result = bench.race(f"a bag of 15 forests on {table.title}", contenders, bench.long_repeats)
         yield result.against(*ways, target=bench.cpu_target(2))
 
 
-def one_row(bench: Bench) -> Iterator[Result]:
-    table = data.titled_table(2000, bench.sizes["features"])
-    forest = peers.Forest(bench.sizes["trees"])
-    model = tb.BoostClassifier(
-        max_iter=forest.trees, max_depth=forest.depth, early_stopping=False, device="cpu"
-    )
-    model.fit(table.X, table.y)
-    row = table.X[:1].astype(np.float64)
-    fit: Any = peers.fit_lightgbm
-    theirs = partial(fit(forest, None, table), row, num_threads=1) if installed("lightgbm") else None
-    for method in model.predict_proba, model.predict:
-        name = f"{method.__name__} of one NumPy row, {forest.trees} trees of depth {forest.depth}"
-        result = bench.race(name, {"torchboost": partial(method, row), "LightGBM's Booster": theirs})
-        yield result.against("LightGBM's Booster", target=0.5)
-
-
-def _lightgbm_bag(table: Table, rounds: int, side_by_side: bool) -> None:
-    """The table is binned once, and each member stops early on its own fold."""
+def _lightgbm_bag(table: Table, rounds: int, in_parallel: bool) -> None:
+    """Grow the members with LightGBM. The table is binned once, and each member stops early on its own fold."""
     lightgbm = installed("lightgbm")
     threads = torch.get_num_threads()
     shared = {
         "objective": "binary",
         "eta": 0.05,
         "num_leaves": 64,
-        "feature_fraction": peers.Forest(rounds).sampled_share(table),
+        "feature_fraction": peers.ForestSettings(rounds).sampled_share(table),
         "feature_pre_filter": False,
         "force_col_wise": True,
         "early_stopping_round": 30,
-        "num_threads": 1 if side_by_side else threads,
+        "num_threads": 1 if in_parallel else threads,
         "verbose": -1,
     }
     rows = lightgbm.Dataset(table.X, table.y, params=shared).construct()
 
     def train(fold: tuple[Any, Any]) -> None:
-        known, held = (rows.subset(part).construct() for part in fold)
+        training, validation = (rows.subset(part).construct() for part in fold)
         for family in _FAMILIES:
-            lightgbm.train(shared | family, known, rounds, [held], keep_training_booster=True)
+            lightgbm.train(shared | family, training, rounds, [validation], keep_training_booster=True)
 
     folds = StratifiedKFold(5, shuffle=True, random_state=0).split(table.X, table.y)
-    if not side_by_side:  # in this thread, since another would start a second team of OpenMP threads
+    if not in_parallel:  # in this thread, since another would start a second team of OpenMP threads
         list(map(train, folds))
         return
     with ThreadPoolExecutor(threads) as pool:

@@ -1,21 +1,21 @@
-"""The exact boosting game against its whole linear program in HiGHS."""
+"""The exact boosting game on a pool, against its whole linear program in HiGHS."""
 
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 from numpy import ndarray
-from scipy import optimize, sparse
+from scipy import sparse
 
 import torchboost as tb
 
-from . import data, peers
-from .measure import Bench, Work, require
-from .peers import installed
-from .results import Result
+from ..harness import data, peers
+from ..harness.measure import Bench, require
+from ..harness.peers import installed
+from ..harness.results import Result
 
 
-def pool_program(bench: Bench) -> Iterator[Result]:
+def run(bench: Bench) -> Iterator[Result]:
     if not installed("highspy"):
         yield Result.skipped("exact p*", "highspy is not installed")
         return
@@ -39,11 +39,11 @@ def pool_program(bench: Bench) -> Iterator[Result]:
     )
     ratio = result.slower_than(f"{count:,} rules")
     result.figures["times as long"] = ratio
-    yield result.aim("under 3x", ratio < 3)
+    yield result.judge("under 3x", ratio < 3)
 
 
 def _whole_program(mistakes: ndarray, solver: str) -> float:
-    """Minimise t over mixtures, with the mistakes as a sparse matrix."""
+    """Return the game's value: the least t that bounds every point's error under a mixture of hypotheses."""
     hypotheses, points = mistakes.shape
     at_most_t = [sparse.csc_array(mistakes.T.astype(float)), -np.ones((points, 1))]
     sums_to_one = [np.ones((1, hypotheses)), None]
@@ -61,57 +61,3 @@ def _whole_program(mistakes: ndarray, solver: str) -> float:
     highs.passModel(*header, objective, *column_bounds, *row_bounds, *entries, continuous)
     highs.run()
     return highs.getObjectiveValue()
-
-
-def stump_program(bench: Bench) -> Iterator[Result]:
-    """The exact game on a noisy table, against one sparse program that is handed to HiGHS."""
-    if not installed("highspy"):
-        yield Result.skipped("the exact game on stumps", "highspy is not installed")
-        return
-    X, y = data.table(bench.sizes["lp_rows"], 18)
-    ranks = X.argsort(0).argsort(0)
-    bins = ranks * 16 // len(X)
-    ours = partial(tb.boost, data.stumps_of(bins, bench.device), y, method="lp")
-    value = float(ours().upper)
-
-    def solve_whole() -> None:
-        require(abs(_step_function_program(bins, y) - value) <= 1e-6, "the value is the sparse program's")
-
-    contenders: dict[str, Work] = {"torchboost": ours, "one sparse LP, ipm": solve_whole}
-    name = f"the exact game on stumps, {len(X):,} noisy rows x 18 columns of 16 bins"
-    yield bench.long_race(name, contenders).against("one sparse LP, ipm", target=0.5)
-
-
-def _step_function_program(bins: ndarray, y: ndarray) -> float:
-    """The game's value, from the largest margin of any sum of step functions whose stumps weigh 1 in all.
-
-    The variables are the functions' values in each bin, the stumps' positive and negative weights, and the margin.
-    """
-    points, features = bins.shape
-    width = bins.max() + 1
-    cells = features * width
-    signs = (2.0 * y - 1).repeat(features)
-    places = (bins + width * np.arange(features)).ravel()
-    signed = sparse.csr_array((signs, places, features * np.arange(points + 1)), (points, cells))
-    # A cut's stump has half of its step as weight, and the constant has the mean of each feature's two ends.
-    steps = sparse.kron(sparse.eye_array(features), np.diff(np.eye(width), axis=0) / 2)
-    ends = np.tile(np.eye(width)[[0, -1]].mean(0), features)
-    weights = sparse.vstack([steps, sparse.coo_array(ends[None])])
-    stumps = weights.shape[0]
-    identity = sparse.eye_array(stumps)
-    ones = sparse.coo_array(np.ones((1, stumps)))
-    margins = [-signed, None, None, sparse.coo_array(np.ones((points, 1)))]
-    total_weight = [None, ones, ones, None]
-    weights_by_sign = [weights, -identity, identity, None]
-    matrix = sparse.block_array([margins, total_weight, weights_by_sign], format="csr")
-    free = (None, None)
-    found = optimize.linprog(
-        np.append(np.zeros(matrix.shape[1] - 1), -1),
-        A_ub=matrix[: points + 1],
-        b_ub=np.append(np.zeros(points), 1),
-        A_eq=matrix[points + 1 :],
-        b_eq=np.zeros(stumps),
-        bounds=[free] * cells + [(0, None)] * (2 * stumps) + [free],
-        method="highs-ipm",
-    )
-    return (1 + found.fun) / 2

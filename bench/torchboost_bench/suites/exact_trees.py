@@ -9,18 +9,18 @@ from numpy import ndarray
 
 import torchboost as tb
 
-from . import data, machine
-from .data import Table
-from .measure import Bench, require
-from .peers import installed
-from .quality import numbered_table
-from .results import Result, Timing
+from ..harness import data, machine
+from ..harness.data import Table
+from ..harness.measure import Bench, require
+from ..harness.peers import installed
+from ..harness.public_tables import numbered_table
+from ..harness.results import Result, Timing
 
 _BINS = 32
 _TARGETS = {2: 100, 3: 200}  # on bank, by depth
 
 
-def against_contree(bench: Bench) -> Iterator[Result]:
+def run(bench: Bench) -> Iterator[Result]:
     table = _table(bench)
     X = _binned(table.X)
     y = torch.from_numpy(table.y).to(bench.device)
@@ -33,7 +33,7 @@ def against_contree(bench: Bench) -> Iterator[Result]:
             if depth == 2:
                 work = partial(trees.argmin, losses)
             else:
-                work = partial(_from_the_table, features, depth, losses)
+                work = partial(_bin_and_search, features, depth, losses)
             scope = "the search alone" if depth == 2 else "with binning"
             result = bench.race(
                 f"the best tree of depth {depth} on {table.title}, {scope}", {"torchboost": work}
@@ -45,7 +45,7 @@ def against_contree(bench: Bench) -> Iterator[Result]:
             )
 
 
-def _from_the_table(features: torch.Tensor, depth: int, losses: torch.Tensor) -> torch.Tensor:
+def _bin_and_search(features: torch.Tensor, depth: int, losses: torch.Tensor) -> torch.Tensor:
     return tb.Trees(features, depth, bins=_BINS, exact=True).argmin(losses)
 
 
@@ -66,7 +66,7 @@ def _table(bench: Bench) -> Table:
 
 
 def _binned(X: ndarray) -> ndarray:
-    """Each value's quantile bin, or its rank if the column has few values."""
+    """Return each value's quantile bin, or its rank if the column has few values."""
     columns = []
     for column in X.T:
         edges = np.unique(column)[:-1]

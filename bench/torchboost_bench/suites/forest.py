@@ -1,103 +1,87 @@
-"""The classifier's speed against its peers', on the same trees. Every fit is whole, with its binning."""
+"""The classifier against peers that grow the same trees: whole fits of small tables, and predicting one row."""
 
 import dataclasses
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 
 import torchboost as tb
 
-from . import data, peers
-from .data import Table
-from .machine import with_shares
-from .measure import Bench, Work, require
-from .peers import Fit, Forest, Predict
-from .results import Result
+from ..harness import data, peers
+from ..harness.data import Table
+from ..harness.measure import Bench, Work, require
+from ..harness.peers import Fit, ForestSettings, Predict, installed
+from ..harness.results import Result
 
 _SMALL_TABLES = 1_000, 20_000  # rows
 _CHECKED_ROWS = 50_000
 _WARM_UP_ROWS = 1_000
 _LONG_FIT = 2 * 10**8  # cells times trees
-_ON_THE_CPU = "torchboost on the CPU"
 
 
-def forest(bench: Bench) -> Iterator[Result]:
-    recipe = Forest(bench.sizes["trees"])
-    others = _usual_peers(bench, recipe)
-    for table in _small_tables(bench):
-        result, _ = _race_fits(bench, table, recipe, others, bench.repeats)
+def run(bench: Bench) -> Iterator[Result]:
+    yield from small_fits(bench)
+    if not bench.own_table:
+        yield from _one_row(bench)
+
+
+def small_fits(bench: Bench) -> Iterator[Result]:
+    settings = ForestSettings(bench.sizes["trees"])
+    others = peer_fits(bench, settings)
+    rows = bench.sizes["rows"]
+    counts = {rows} if "rows" in bench.own_sizes else {min(count, rows) for count in _SMALL_TABLES}
+    synthetic = (data.titled_table(count, bench.sizes["features"]) for count in sorted(counts))
+    for table in [bench.own_table] if bench.own_table else synthetic:
+        result, _ = race_fits(bench, table, settings, others, bench.repeats)
         yield result.against(*others, target=bench.cpu_target(1.5))
 
 
-def _small_tables(bench: Bench) -> list[Table]:
-    if bench.own_table:
-        return [bench.own_table]
-    rows = bench.sizes["rows"]
-    counts = {rows} if "rows" in bench.own_sizes else {min(count, rows) for count in _SMALL_TABLES}
-    return [data.titled_table(count, bench.sizes["features"]) for count in sorted(counts)]
+def _one_row(bench: Bench) -> Iterator[Result]:
+    table = data.titled_table(2000, bench.sizes["features"])
+    forest = peers.ForestSettings(bench.sizes["trees"])
+    model = tb.BoostClassifier(
+        max_iter=forest.trees, max_depth=forest.depth, early_stopping=False, device="cpu"
+    )
+    model.fit(table.X, table.y)
+    row = table.X[:1].astype(np.float64)
+    fit: Any = peers.fit_lightgbm
+    theirs = partial(fit(forest, None, table), row, num_threads=1) if installed("lightgbm") else None
+    for method in model.predict_proba, model.predict:
+        name = f"{method.__name__} of one NumPy row, {forest.trees} trees of depth {forest.depth}"
+        result = bench.race(name, {"torchboost": partial(method, row), "LightGBM's Booster": theirs})
+        yield result.against("LightGBM's Booster", target=0.5)
 
 
-def fit(bench: Bench) -> Iterator[Result]:
-    table = bench.own_table or data.titled_table(bench.sizes["fit_rows"], bench.sizes["features"])
-    recipe = Forest(bench.sizes["trees"])
-    others = _usual_peers(bench, recipe)
+def peer_fits(bench: Bench, settings: ForestSettings) -> dict[str, Fit | None]:
+    found = peers.lightgbm_fits(settings)
     if bench.on_gpu:
-        others[_ON_THE_CPU] = partial(fit_classifier, recipe, torch.device("cpu"))
-    result, models = _race_fits(bench, table, recipe, others, bench.long_repeats)
-    if result.ours.peak_bytes is not None:
-        result.figures["added memory over the input's"] = result.ours.peak_bytes / table.X.nbytes
-    yield result.against(*others, target=bench.cpu_target(3))
-
-    # LightGBM's two layouts predict alike.
-    predictions = {
-        name: partial(predict, table.X) for name, predict in models.items() if name != "LightGBM by column"
-    }
-    result = bench.long_race("predicting those rows", predictions)
-    yield result.against(*others).rate("rows", len(table.X))
-
-
-def deep(bench: Bench) -> Iterator[Result]:
-    """A tree on all the features, as its share of a whole fit. A GPU grows more, so that binning counts for little."""
-    rows = bench.scaled("rows", 5 if bench.on_gpu else 1)
-    table = bench.own_table or data.titled_table(rows, bench.sizes["features"])
-    recipe = Forest(bench.scaled("trees", 10 if bench.on_gpu else 1), depth=6, feature_share=1.0)
-    others = peers.xgboost_fits(recipe, bench.device)
-    result, _ = _race_fits(bench, table, recipe, others, bench.long_repeats)
-    seconds = result.seconds / recipe.trees
-    result.figures["ms a tree"] = 1e3 * seconds
-    result.against(*others)
-    yield result.aim("1 ms a tree on an H100", seconds <= 1e-3) if bench.on_gpu else result
-
-
-def _usual_peers(bench: Bench, recipe: Forest) -> dict[str, Fit | None]:
-    found = peers.lightgbm_fits(recipe)
-    if bench.on_gpu:
-        found |= peers.xgboost_fits(recipe, bench.device)
+        found |= peers.xgboost_fits(settings, bench.device)
     return found
 
 
-def fit_classifier(recipe: Forest, device: torch.device, table: Table) -> Predict:
+def fit_classifier(settings: ForestSettings, device: torch.device, table: Table) -> Predict:
     model = tb.BoostClassifier(
-        max_iter=recipe.trees,
+        max_iter=settings.trees,
         early_stopping=False,
-        max_depth=recipe.depth,
-        learning_rate=recipe.rate,
-        l2_regularization=recipe.penalty,
-        min_samples_leaf=recipe.least_leaf,
-        max_features=recipe.feature_share,
+        max_depth=settings.depth,
+        learning_rate=settings.rate,
+        l2_regularization=settings.penalty,
+        min_samples_leaf=settings.min_leaf_rows,
+        max_features=settings.feature_share,
         device=device,
         verbose=False,
     )
     return model.fit(table.X, table.y).predict_proba
 
 
-def _race_fits(
-    bench: Bench, table: Table, recipe: Forest, others: dict[str, Fit | None], repeats: int
+def race_fits(
+    bench: Bench, table: Table, settings: ForestSettings, others: dict[str, Fit | None], repeats: int
 ) -> tuple[Result, dict[str, Predict]]:
-    """The timings, and each contender's last model."""
-    fits = {"torchboost": partial(fit_classifier, recipe, bench.device), **others}
+    """Time whole fits, with their binning. Return the result and each contender's last model."""
+    fits = {"torchboost": partial(fit_classifier, settings, bench.device), **others}
     models: dict[str, Predict] = {}
 
     def fit_and_keep(name: str, fit: Fit) -> None:
@@ -106,28 +90,28 @@ def _race_fits(
     contenders: dict[str, Work | None] = {
         name: None if fit is None else partial(fit_and_keep, name, fit) for name, fit in fits.items()
     }
-    name = f"fit with binning, {table.title}, {recipe.trees} trees of depth {recipe.depth}"
-    is_long = table.X.size * recipe.trees > _LONG_FIT
+    name = f"fit with binning, {table.title}, {settings.trees} trees of depth {settings.depth}"
+    is_long = table.X.size * settings.trees > _LONG_FIT
     if is_long:  # a single tree loads the kernels as well as a whole warm-up would
-        fit_classifier(dataclasses.replace(recipe, trees=1), bench.device, table)
+        fit_classifier(dataclasses.replace(settings, trees=1), bench.device, table)
         for peer in filter(None, others.values()):  # on a GPU, the peers have kernels to load as well
             peer(data.titled_table(_WARM_UP_ROWS, table.X.shape[1]))
     result = bench.race(name, contenders, repeats, warm=not is_long)
-    _check(bench, table, models, result)
+    _check_losses(bench, table, models, result)
     if table.classes > 2:
         result.figures["note"] = peers.A_TREE_A_CLASS
-    result.rate("trees", recipe.trees)
-    return with_shares(result, bench, recipe.trees * _traffic(table, recipe)), models
+    result.rate("trees", settings.trees)
+    return bench.with_shares(result, settings.trees * _traffic(table, settings)), models
 
 
-def _traffic(table: Table, recipe: Forest) -> float:
-    """The bytes that a tree moves: each row's bins and statistics at the root, and half of them at each level below."""
+def _traffic(table: Table, settings: ForestSettings) -> float:
+    """Return the bytes that a tree moves: each row's bins and statistics at the root, and half at each level below."""
     rows, features = table.X.shape
-    return rows * (features * recipe.sampled_share(table) + 20) * (recipe.depth + 1) / 2
+    return rows * (features * settings.sampled_share(table) + 20) * (settings.depth + 1) / 2
 
 
-def _check(bench: Bench, table: Table, models: dict[str, Predict], result: Result) -> None:
-    """Speed must not come from fitting less. At other sizes than the usual, chance can decide the losses."""
+def _check_losses(bench: Bench, table: Table, models: dict[str, Predict], result: Result) -> None:
+    """Check that speed does not come from fitting less. At other sizes, noise can decide which loss is lower."""
     losses = {name: _log_loss(predict, table) for name, predict in models.items()}
     ours = losses.pop("torchboost")
     require(np.isfinite(ours), "the probabilities are numbers")
@@ -141,7 +125,7 @@ def _check(bench: Bench, table: Table, models: dict[str, Predict], result: Resul
 
 def _log_loss(predict: Predict, table: Table) -> float:
     y = table.y[:_CHECKED_ROWS]
-    chances = predict(table.X[:_CHECKED_ROWS]).reshape(len(y), -1)
-    if chances.shape[1] == 1:
-        chances = np.hstack([1 - chances, chances])
-    return float(-np.log(chances[np.arange(len(y)), y].clip(1e-15)).mean())
+    probabilities = predict(table.X[:_CHECKED_ROWS]).reshape(len(y), -1)
+    if probabilities.shape[1] == 1:
+        probabilities = np.hstack([1 - probabilities, probabilities])
+    return float(-np.log(probabilities[np.arange(len(y)), y].clip(1e-15)).mean())

@@ -12,11 +12,11 @@ from torch import Tensor
 
 import torchboost as tb
 
-from . import peers
+from ..harness import peers
+from ..harness.machine import threads
+from ..harness.measure import Batch, Bench, require
+from ..harness.results import Result
 from .games import highs_values
-from .machine import threads
-from .measure import Batch, Bench, require
-from .results import Result
 
 _SIDES = 2, 3, 10, 32, 100, 317
 _OBLONGS = (65, 5000), (5000, 65), (902, 569)  # when the largest side is 1,000
@@ -26,7 +26,7 @@ _HIGHS_ENTRIES = 2**14  # its loop takes as long for each game, so a part of the
 _SLOW = 50_000  # entries, from which HiGHS takes seconds
 
 
-def grid(bench: Bench) -> Iterator[Result]:
+def run(bench: Bench) -> Iterator[Result]:
     largest = bench.sizes["game_side"]
     shapes = [(side, side) for side in _SIDES if side < largest]
     shapes += [(max(2, m * largest // 1000), max(2, n * largest // 1000)) for m, n in _OBLONGS]
@@ -45,8 +45,8 @@ def _race(bench: Bench, name: str, games: Tensor) -> Result:
     few = games[: min(200, max(1, _HIGHS_ENTRIES // (m * n)))]
     ours = tb.solve_game(few).value.cpu().numpy()
     of_highs = {}
-    for label, way in _ways(m * n).items():
-        of_highs[label] = way and Batch(partial(_checked, way, few.cpu().numpy(), ours), len(few))
+    for label, solve in _highs_solvers(m * n).items():
+        of_highs[label] = solve and Batch(partial(_solve_and_check, solve, few.cpu().numpy(), ours), len(few))
     alone = Batch(lambda: [tb.solve_game(game) for game in few], len(few))
     contenders = {"torchboost": alone, **of_highs, "in a batch": Batch(partial(tb.solve_game, games), count)}
     result = bench.race(name, contenders, 1, warm=False) if m * n > _SLOW else bench.race(name, contenders)
@@ -54,31 +54,33 @@ def _race(bench: Bench, name: str, games: Tensor) -> Result:
     batched = result.timings["in a batch"]
     if batched and "speed-up" in result.figures:
         speed_up = float(result.figures["speed-up"]) * result.seconds / batched.median
-        result.figures[f"in a batch of {count:,}"] = speed_up
+        result.figures[f"speed-up in a batch of {count:,}"] = speed_up
         if not bench.on_gpu:
             target = 150 if m == n == 10 else 0.7
-            result.aim(f"{target:g}x in a batch", speed_up >= target)
+            result.judge(f"{target:g}x in a batch", speed_up >= target)
     return result
 
 
-def _ways(entries: int) -> dict[str, Callable[[ndarray], ndarray] | None]:
+def _highs_solvers(entries: int) -> dict[str, Callable[[ndarray], ndarray] | None]:
     simplex = peers.highs()
     if simplex is None:
         return {"HiGHS": None}
-    ways: dict[str, Callable[[ndarray], ndarray] | None] = {"HiGHS simplex": partial(highs_values, simplex)}
+    solvers: dict[str, Callable[[ndarray], ndarray] | None] = {
+        "HiGHS simplex": partial(highs_values, simplex)
+    }
     if entries >= 1000:
         interior = peers.highs()
         interior.setOptionValue("solver", "ipm")
-        ways["HiGHS sparse simplex"] = partial(_with_a_free_value, peers.highs())
-        ways["HiGHS interior point"] = partial(_with_a_free_value, interior)
-    return ways
+        solvers["HiGHS sparse simplex"] = partial(_sparse_highs_values, peers.highs())
+        solvers["HiGHS interior point"] = partial(_sparse_highs_values, interior)
+    return solvers
 
 
-def _checked(way: Callable[[ndarray], ndarray], games: ndarray, ours: ndarray) -> None:
-    require(np.abs(way(games) - ours).max() < 2e-6, "the values are HiGHS's")
+def _solve_and_check(solve: Callable[[ndarray], ndarray], games: ndarray, ours: ndarray) -> None:
+    require(np.abs(solve(games) - ours).max() < 2e-6, "the values are HiGHS's")
 
 
-def _with_a_free_value(highs: Any, games: ndarray) -> ndarray:
+def _sparse_highs_values(highs: Any, games: ndarray) -> ndarray:
     """Minimise v, for which A'p <= v. Unlike the shifted form, this keeps a game's zeros."""
     _, m, n = games.shape
     objective = np.append(np.zeros(m), 1)

@@ -1,4 +1,4 @@
-"""Small games against a loop over HiGHS."""
+"""Batches of small games against a loop over HiGHS and against cvxpylayers, and the ladder of thresholds."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,19 +11,19 @@ from torch import Tensor
 
 import torchboost as tb
 
-from . import peers
-from .footprints import MOST_LARGE_GAMES
-from .machine import threads
-from .measure import Batch, Bench, require
-from .peers import installed
-from .results import Result
+from ..harness import peers
+from ..harness.footprints import MOST_LARGE_GAMES
+from ..harness.machine import threads
+from ..harness.measure import Batch, Bench, require
+from ..harness.peers import installed
+from ..harness.results import Result
 
 _CPU_TARGETS = {3: 150, 10: 150, 32: 10}  # by the number of labels
 _HIGHS_GAMES = 200
 _LAYER_GAMES = 32
 
 
-def small(bench: Bench) -> Iterator[Result]:
+def run(bench: Bench) -> Iterator[Result]:
     generator = torch.Generator().manual_seed(0)
     for labels in _CPU_TARGETS:
         count = bench.sizes["games"] if labels < 32 else min(bench.sizes["games"], MOST_LARGE_GAMES)
@@ -37,7 +37,7 @@ def small(bench: Bench) -> Iterator[Result]:
 
 
 def _on_one_thread(bench: Bench, name: str, games: Tensor) -> Result:
-    """One thread is all that a loop over HiGHS uses."""
+    """Time a batch on one thread, which is all that a loop over HiGHS uses."""
     count, labels, _ = games.shape
     few = games[:_HIGHS_GAMES].cpu().numpy()
     highs = peers.highs()
@@ -45,7 +45,7 @@ def _on_one_thread(bench: Bench, name: str, games: Tensor) -> Result:
     contenders = {
         "torchboost": Batch(partial(tb.solve_game, games), count),
         "highspy loop": None if highs is None else Batch(partial(highs_values, highs, few), len(few)),
-        "cvxpylayers": _layer(games[:_LAYER_GAMES].cpu()),
+        "cvxpylayers": _cvxpylayers(games[:_LAYER_GAMES].cpu()),
     }
     with threads(1):
         result = bench.race(name, contenders)
@@ -56,7 +56,7 @@ def _on_one_thread(bench: Bench, name: str, games: Tensor) -> Result:
         output = 8 * count * (2 * labels + 2)  # two strategies, the value and the gap
         result.figures["MB beyond input and output"] = max(0, result.ours.peak_bytes - output) / 1e6
     if labels == 10 and bench.on_gpu:
-        result.aim("20M a second on an H100", result.seconds <= 1 / 20e6)
+        result.judge("20M a second on an H100", result.seconds <= 1 / 20e6)
     return result
 
 
@@ -78,7 +78,7 @@ def _ladder(bench: Bench, generator: torch.Generator) -> Result:
 
 
 def highs_values(highs: Any, games: ndarray) -> ndarray:
-    """One solver object for all the games is the fastest way found."""
+    """Return the values of games `[count, m, n]`. Reusing one solver object is the fastest way that we found."""
     _, m, n = games.shape
     objective = -np.ones(m)
     column_bounds = np.zeros(m), np.full(m, np.inf)
@@ -97,7 +97,7 @@ def highs_values(highs: Any, games: ndarray) -> ndarray:
     return np.array(values)
 
 
-def _layer(games: Tensor) -> Batch | None:
+def _cvxpylayers(games: Tensor) -> Batch | None:
     cp = installed("cvxpy")
     layers = installed("cvxpylayers.torch")
     if cp is None or layers is None:

@@ -11,9 +11,8 @@ from numpy import ndarray
 
 import torchboost as tb
 
-from .machine import with_shares
-from .measure import Batch, Bench, Work, require
-from .results import Result
+from ..harness.measure import Batch, Bench, Work, require
+from ..harness.results import Result
 
 _STEPS = 1000
 
@@ -24,18 +23,18 @@ class NumpyAdaHedge:
     def __init__(self, experts: int) -> None:
         self.weights = np.full(experts, 1 / experts)
         self.regret = 0.0
-        self._behind = np.zeros(experts)  # each expert's total loss, less the leader's
+        self._excess = np.zeros(experts)  # each expert's total loss, less the best expert's
         self._log_experts = math.log(experts)
         self._gap = 0.0
         self._log_total = 0.0  # of the weights before they were normalised
 
     def update(self, losses: ndarray) -> None:
         expected = float(self.weights @ losses)
-        self._behind += losses
-        lead = float(self._behind.min())
-        self._behind -= lead
-        self.regret += expected - lead
-        mix = lead
+        self._excess += losses
+        least = float(self._excess.min())
+        self._excess -= least
+        self.regret += expected - least
+        mix = least
         if self._gap:
             temperature = self._gap / self._log_experts
             mix += temperature * (self._log_total - math.log(self._powers().sum()))
@@ -47,11 +46,11 @@ class NumpyAdaHedge:
 
     def _powers(self) -> ndarray:
         if not self._gap:
-            return (self._behind == 0).astype(float)
-        return np.exp(self._behind * (-self._log_experts / self._gap))
+            return (self._excess == 0).astype(float)
+        return np.exp(self._excess * (-self._log_experts / self._gap))
 
 
-def updates(bench: Bench) -> Iterator[Result]:
+def run(bench: Bench) -> Iterator[Result]:
     yield _one_learner(bench)
     yield _many_learners(bench)
 
@@ -72,7 +71,7 @@ def _one_learner(bench: Bench) -> Result:
     result = bench.race(f"Hedge.update, {experts:,} experts", contenders).rate("updates")
     ratio = result.slower_than("NumPy")
     result.figures["times as long"] = ratio
-    return result if bench.on_gpu else result.aim("at most 2x", ratio <= 2)
+    return result if bench.on_gpu else result.judge("at most 2x", ratio <= 2)
 
 
 def _feed(learner: tb.Hedge | NumpyAdaHedge, losses: list[Any]) -> None:
@@ -101,4 +100,4 @@ def _many_learners(bench: Bench) -> Result:
     result = bench.race(f"Hedge.update, {learners} learners x {experts:,} experts", contenders)
     result.against("torch float32, fixed step").rate("updates", learners)
     # At the least it reads the losses, and reads and writes the totals and the weights.
-    return with_shares(result, bench, 5 * losses.nbytes)
+    return bench.with_shares(result, 5 * losses.nbytes)

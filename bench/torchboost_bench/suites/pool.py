@@ -1,4 +1,4 @@
-"""The pool argmin against dense products."""
+"""A pool's `argmin` for two and for ten classes, against dense products."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,11 +10,10 @@ from torch import Tensor
 
 import torchboost as tb
 
-from . import data
-from .footprints import DENSE_ENTRIES
-from .machine import with_shares
-from .measure import Batch, Bench, Work, require
-from .results import Result
+from ..harness import data
+from ..harness.footprints import DENSE_ENTRIES
+from ..harness.measure import Batch, Bench, Work, require
+from ..harness.results import Result
 
 _CPU_TARGETS = {1: 20, 8: 20, 64: 9}  # by the number of problems
 _GPU_TARGETS = {1: 12}
@@ -24,7 +23,7 @@ _ENTRIES_AT_A_TIME = 2**22
 _BEYOND_THE_CACHE = 16  # times the usual hypotheses, which makes a pool of 1 GB
 
 
-class _Search:
+class _PoolSearch:
     """A pool with labels and costs, beside its mistake matrix as dense float32.
 
     The dense matrix of a large pool would not fit, so it has only the first hypotheses, and its time is scaled up.
@@ -37,7 +36,7 @@ class _Search:
         self._y = torch.arange(pool.points, device=bench.device) % classes
         self._mistakes = pool.mistakes(self._y, self._costs)
         self._dense = torch.empty(_dense_rows(pool), pool.points, device=bench.device)
-        for ids in _in_lots(pool):
+        for ids in _id_chunks(pool):
             self._dense[ids] = self._rows(ids).float()
 
     def race(self, name: str, problems: int) -> Result:
@@ -54,7 +53,7 @@ class _Search:
         if _NUMPY in result.timings:
             result.figures["speed-up over NumPy"] = 1 / result.slower_than(_NUMPY)
         result.rate("hypotheses", hypotheses * problems)
-        return with_shares(result, self._bench, self._pool.nbytes, 2 * problems * hypotheses * points)
+        return self._bench.with_shares(result, self._pool.nbytes, 2 * problems * hypotheses * points)
 
     def _rows(self, ids: Tensor) -> Tensor:
         labels = self._pool.predict(ids)
@@ -64,7 +63,7 @@ class _Search:
         loss, index = self._mistakes.argmin(q)
         own = (self._rows(index) * q).sum(1)
         require(torch.allclose(loss, own, rtol=1e-12, atol=0), "the loss is float64's")
-        least = torch.stack([(self._dense[ids].double() @ q.T).amin(0) for ids in _in_lots(self._pool)])
+        least = torch.stack([(self._dense[ids].double() @ q.T).amin(0) for ids in _id_chunks(self._pool)])
         require((loss <= least.amin(0) * (1 + 1e-12)).all(), "no hypothesis has a lower loss in float64")
 
 
@@ -72,8 +71,8 @@ def _dense_rows(pool: tb.Pool) -> int:
     return min(pool.shape[0], max(1, DENSE_ENTRIES // pool.points))
 
 
-def _in_lots(pool: tb.Pool) -> tuple[Tensor, ...]:
-    """The ids of the dense matrix's hypotheses, a few at a time."""
+def _id_chunks(pool: tb.Pool) -> tuple[Tensor, ...]:
+    """Return the ids of the dense matrix's hypotheses, in chunks."""
     return torch.arange(_dense_rows(pool)).split(max(1, _ENTRIES_AT_A_TIME // pool.points))
 
 
@@ -104,8 +103,8 @@ def _least_in_tf32(dense: Tensor, columns: Tensor) -> Tensor:
         torch.set_float32_matmul_precision(before)
 
 
-def _batches(bench: Bench) -> list[int]:
-    """The numbers of problems to search for at once."""
+def _batch_sizes(bench: Bench) -> list[int]:
+    """Return the numbers of problems to search for at once."""
     usual = bench.sizes["problems"]
     most = bench.scaled("problems", 4) if bench.on_gpu else usual
     return sorted({problems for problems in (1, 8, usual, most) if problems <= most})
@@ -115,70 +114,72 @@ def _title(pool: tb.Pool) -> str:
     return f"{pool.shape[0]:,} x {pool.points:,}"
 
 
-def argmin(bench: Bench) -> Iterator[Result]:
+def run(bench: Bench) -> Iterator[Result]:
     if bench.own_pool:
-        yield from _own_argmin(bench, bench.own_pool.path)
-        return
+        yield from _pool_file(bench, bench.own_pool.path)
+    else:
+        yield from _two_classes(bench)
+        yield from _ten_classes(bench)
+
+
+def _two_classes(bench: Bench) -> Iterator[Result]:
     pool = data.pool_of(data.random_labels(bench.sizes["hypotheses"], bench.sizes["points"]), bench.device)
-    yield from _binary_argmin(bench, pool)
+    search = _PoolSearch(bench, pool, classes=2)
+    targets = _GPU_TARGETS if bench.on_gpu else _CPU_TARGETS
+    for problems in _batch_sizes(bench):
+        result = search.race(f"pool argmin, {_title(pool)}, {problems} problem(s)", problems)
+        yield result.against(*_TORCH_PEERS, target=targets.get(problems))
+    del search  # its dense matrix takes gigabytes
     yield _packing(bench, pool)
     if bench.on_gpu and "hypotheses" not in bench.own_sizes:
         yield _scan_rate(bench, pool)
 
 
-def _binary_argmin(bench: Bench, pool: tb.Pool) -> Iterator[Result]:
-    search = _Search(bench, pool, classes=2)
-    targets = _GPU_TARGETS if bench.on_gpu else _CPU_TARGETS
-    for problems in _batches(bench):
-        result = search.race(f"pool argmin, {_title(pool)}, {problems} problem(s)", problems)
-        yield result.against(*_TORCH_PEERS, target=targets.get(problems))
-
-
-def _own_argmin(bench: Bench, path: Path) -> Iterator[Result]:
-    """A pool file holds no true labels, so the points take the pool's labels in turn."""
+def _pool_file(bench: Bench, path: Path) -> Iterator[Result]:
+    """Search the user's pool. Its file holds no true labels, so the points take the labels in turn."""
     pool = tb.Pool.open(path, device=bench.device)
-    greatest = max(int(pool.predict(ids).max()) for ids in _in_lots(pool))
-    search = _Search(bench, pool, classes=max(2, greatest + 1))
-    for problems in _batches(bench):
+    greatest = max(int(pool.predict(ids).max()) for ids in _id_chunks(pool))
+    search = _PoolSearch(bench, pool, classes=max(2, greatest + 1))
+    for problems in _batch_sizes(bench):
         result = search.race(f"pool argmin, {path.name}, {_title(pool)}, {problems} problem(s)", problems)
         yield result.against(*_TORCH_PEERS)
 
 
 def _packing(bench: Bench, pool: tb.Pool) -> Result:
     hypotheses = _dense_rows(pool)
-    labels = torch.cat([pool.predict(ids).byte() for ids in _in_lots(pool)])
+    labels = torch.cat([pool.predict(ids).byte() for ids in _id_chunks(pool)])
     name = "packing that pool"
     if hypotheses < pool.shape[0]:
         name = f"packing that pool's first {hypotheses:,} hypotheses"
     result = bench.race(name, {"torchboost": partial(tb.Pool, labels)})
     bits = 8 * pool.nbytes / pool.shape.numel()
     result.figures["bits an entry"] = bits
-    return with_shares(result.aim("1 bit", bits <= 1.01), bench, labels.numel())
+    return bench.with_shares(result.judge("1 bit", bits <= 1.01), labels.numel())
 
 
 def _scan_rate(bench: Bench, usual: tb.Pool) -> Result:
-    """The usual pool nearly fits in an H100's cache, so the rate of a scan is measured on a larger one."""
+    """Measure a scan's rate on a larger pool, since the usual one nearly fits in an H100's cache."""
     generator = torch.Generator(bench.device).manual_seed(0)
     draw = partial(torch.randint, 2, usual.shape, generator=generator, dtype=torch.uint8, device=bench.device)
     pool = tb.Pool.from_chunks(draw() for _ in range(_BEYOND_THE_CACHE))
-    result = _Search(bench, pool, classes=2).race(f"pool argmin, {_title(pool)}, 1 problem(s)", 1)
+    result = _PoolSearch(bench, pool, classes=2).race(f"pool argmin, {_title(pool)}, 1 problem(s)", 1)
     terabytes = pool.nbytes / result.seconds / 1e12
     result.figures["TB/s"] = terabytes
-    return result.against(*_TORCH_PEERS).aim("2 TB/s on an H100", terabytes >= 2)
+    return result.against(*_TORCH_PEERS).judge("2 TB/s on an H100", terabytes >= 2)
 
 
-def ten_classes(bench: Bench) -> Iterator[Result]:
+def _ten_classes(bench: Bench) -> Iterator[Result]:
     labels = data.random_labels(bench.scaled("hypotheses", 1 / 8), bench.sizes["points"], 10)
     pool = data.pool_of(labels, bench.device)
     name = f"10-class pool argmin, {_title(pool)}"
-    result = _Search(bench, pool, classes=10).race(name, 1)
+    result = _PoolSearch(bench, pool, classes=10).race(name, 1)
     result.against(*_TORCH_PEERS, target=bench.cpu_target(2))
     result.figures["bytes an entry"] = pool.nbytes / pool.shape.numel()
-    yield result.aim("1 byte", pool.nbytes <= pool.shape.numel())
+    yield result.judge("1 byte", pool.nbytes <= pool.shape.numel())
 
     # The problems share one matrix of costs. That suits the peer, which then needs only one dense matrix.
     costs = data.costs(1, 10)[0].float().double()  # so that the dense matrix holds them exactly
-    search = _Search(bench, pool, classes=10, costs=costs)
-    for problems in _batches(bench):
+    search = _PoolSearch(bench, pool, classes=10, costs=costs)
+    for problems in _batch_sizes(bench):
         result = search.race(f"{name}, random costs, {problems} problem(s)", problems)
         yield result.against(*_TORCH_PEERS, target=bench.cpu_target(2))

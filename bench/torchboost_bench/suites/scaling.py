@@ -1,4 +1,4 @@
-"""How time and memory grow with rows, hypotheses, costs and threads."""
+"""How time and memory grow with rows, hypotheses, costs, classes and threads."""
 
 import dataclasses
 import sys
@@ -10,10 +10,11 @@ from torch import Tensor
 
 import torchboost as tb
 
-from . import data, probes
-from .machine import threads
-from .measure import Batch, Bench, Work
-from .results import Result, Timing
+from ..harness import data, probes
+from ..harness.machine import threads
+from ..harness.measure import Batch, Bench, Work
+from ..harness.results import Result, Timing
+from .stumps import BoostCall, check_certificate
 
 _ROUNDS = 16
 _BYTES_A_POINT = 8 + 34  # for each problem: the witness, and Hedge's state
@@ -31,18 +32,27 @@ class _Job:
         tb.boost(self.hypotheses, self.y, data.costs(self.problems), rounds=_ROUNDS, tol=0, working_set=False)
 
 
-def growth(bench: Bench) -> Iterator[Result]:
+def run(bench: Bench) -> Iterator[Result]:
+    yield from _with_sizes(bench)
+    yield from with_classes(bench)
+    yield from _with_threads(bench)
+    yield from _large_pools(bench)
+
+
+def _with_sizes(bench: Bench) -> Iterator[Result]:
     rows = bench.scaled("rows", 1 / 2)
-    yield from _series(bench, "rows", {size: _stump_job(bench, size) for size in _around(rows)})
+    yield from _series(bench, "rows", {size: _stump_job(bench, size) for size in _three_scales(rows)})
     hypotheses = bench.sizes["hypotheses"]
-    yield from _series(bench, "hypotheses", {size: _pool_job(bench, size) for size in _around(hypotheses)})
+    yield from _series(
+        bench, "hypotheses", {size: _pool_job(bench, size) for size in _three_scales(hypotheses)}
+    )
     job = _stump_job(bench, rows)
     yield from _series(
-        bench, "costs", {size: dataclasses.replace(job, problems=size) for size in _around(20)}
+        bench, "costs", {size: dataclasses.replace(job, problems=size) for size in _three_scales(20)}
     )
 
 
-def _around(size: int) -> tuple[int, int, int]:
+def _three_scales(size: int) -> tuple[int, int, int]:
     return max(1, size // 10), size, 10 * size
 
 
@@ -78,10 +88,29 @@ def _add_growth(result: Result, smaller: Timing) -> None:
     memory = (result.ours.peak_bytes or 0) / max(smaller.peak_bytes or 0, 2**20)
     result.figures["time grew"] = time
     result.figures["memory grew"] = memory
-    result.aim("at most 12x", max(time, memory) <= 12)
+    result.judge("at most 12x", max(time, memory) <= 12)
 
 
-def second_thread(bench: Bench) -> Iterator[Result]:
+def with_classes(bench: Bench) -> Iterator[Result]:
+    shape = bench.sizes["rows"], bench.sizes["features"]
+    X, y = data.table(*shape)
+    _, tens = data.table(*shape, classes=10)
+    stumps = data.stumps_of(X, bench.device)
+    for problems in sorted({1, bench.sizes["problems"]}):
+        length = bench.scaled("rounds", 1 if problems == 1 else 1 / 4)
+        contenders = {}
+        for classes, labels in (10, tens), (2, y):
+            costs = data.costs(problems, classes)
+            check_certificate(stumps, X, labels, costs)
+            contenders[f"{classes} classes"] = Batch(BoostCall(stumps, labels, costs, length), length)
+        name = f"10-class stump round, {problems} cost(s)"
+        result = bench.long_race(name, contenders).rate("rounds", problems)
+        ratio = result.slower_than("2 classes")
+        result.figures["times a binary round"] = ratio
+        yield result.judge("at most 10x", ratio <= 10)
+
+
+def _with_threads(bench: Bench) -> Iterator[Result]:
     if bench.on_gpu or torch.get_num_threads() < 2:
         yield Result.skipped("a second thread", "it needs the CPU, and two threads or more")
         return
@@ -116,21 +145,21 @@ def _on_threads(count: int, work: Work) -> None:
     work()
 
 
-def large_pools(bench: Bench) -> Iterator[Result]:
-    """In processes of their own, so that the whole process's peak is theirs."""
+def _large_pools(bench: Bench) -> Iterator[Result]:
+    """Measure the memory of large pools, each in a process of its own so that the whole peak is the pool's."""
     if bench.on_gpu or sys.platform != "linux":
         yield Result.skipped("large pools", "it needs the CPU, and Linux")
         return
     hypotheses = bench.scaled("hypotheses", 32)
     points = bench.scaled("points", 1 / 4)
     size = hypotheses * points // 8
-    whole = probes.ask(probes.peak_of_a_pool_in_chunks, hypotheses, points)
+    whole = probes.in_new_process(probes.peak_of_a_pool_in_chunks, hypotheses, points)
     result = Result(f"{hypotheses:,} x {points:,}, fed in chunks and searched")
     result.figures = {"pool MB": size / 1e6, "process MB": whole / 1e6}
-    yield result.aim("under 1,500 MB", whole < 1.5e9)
+    yield result.judge("under 1,500 MB", whole < 1.5e9)
 
     budget = max(size // 8, 2**25)
-    added = probes.ask(probes.added_by_a_mapped_pool, hypotheses, points, budget)
+    added = probes.in_new_process(probes.added_by_a_mapped_pool, hypotheses, points, budget)
     result = Result("the same pool, mapped from a file and boosted")
     result.figures = {"budget MB": budget / 1e6, "added MB": added / 1e6}
-    yield result.aim("within the budget", added <= budget)
+    yield result.judge("within the budget", added <= budget)

@@ -8,30 +8,28 @@ from torch import Tensor
 
 import torchboost as tb
 
-from .machine import threads
-from .measure import Batch, Bench, require
-from .peers import installed
-from .results import Result
+from ..harness.machine import threads
+from ..harness.measure import Batch, Bench, require
+from ..harness.peers import installed
+from ..harness.results import Result
 
 _SIDE = 10
 _TEMPERATURE = 0.1
-_TIGHT = {
-    "solve_method": "SCS",
-    "eps": 1e-10,
-}  # Clarabel stops up to 1e-5 away on a few games, at any tolerance
+# Clarabel stops up to 1e-5 away on a few games, at any tolerance.
+_TIGHT = {"solve_method": "SCS", "eps": 1e-10}
 
 
-def forward_and_backward(bench: Bench) -> Iterator[Result]:
-    """The peer is timed on one program a game, at its usual tolerance. Our answers are checked at a tight one."""
+def run(bench: Bench) -> Iterator[Result]:
+    """Time the peer on one program a game, at its usual tolerance, and check our answers at a tight one."""
     count = bench.sizes["smooth_games"]
     generator = torch.Generator().manual_seed(0)
     games = torch.rand(count, _SIDE, _SIDE, generator=generator, dtype=torch.float64)
-    layer = _layer()
+    layer = _cvxpylayers()
     contenders = {
-        "torchboost": Batch(partial(_both_ways, _ours, games.to(bench.device)), count),
-        "cvxpylayers": layer and Batch(partial(_both_ways, layer, games), count),
+        "torchboost": Batch(partial(_forward_and_backward, _row_strategy, games.to(bench.device)), count),
+        "cvxpylayers": layer and Batch(partial(_forward_and_backward, layer, games), count),
     }
-    _both_ways(_ours, games.to(bench.device))
+    _forward_and_backward(_row_strategy, games.to(bench.device))
     with threads(1):
         result = bench.long_race(
             f"one of {count:,} smooth games of 10 x 10, forward and backward", contenders
@@ -43,19 +41,19 @@ def forward_and_backward(bench: Bench) -> Iterator[Result]:
         difference = float((torch.cat([row, column], 1).cpu() - theirs).abs().max())
         require(difference < 1e-4, "the strategies are cvxpylayers'")
         result.figures["largest difference"] = difference
-        result.aim("within 1e-6", difference <= 1e-6)
+        result.judge("within 1e-6", difference <= 1e-6)
     yield result
 
 
-def _ours(games: Tensor) -> Tensor:
+def _row_strategy(games: Tensor) -> Tensor:
     return tb.smooth_equilibrium(games, _TEMPERATURE)[0]
 
 
-def _both_ways(row_strategy: Callable[[Tensor], Tensor], games: Tensor) -> None:
+def _forward_and_backward(row_strategy: Callable[[Tensor], Tensor], games: Tensor) -> None:
     row_strategy(games.clone().requires_grad_()).square().sum().backward()
 
 
-def _layer() -> Callable[..., Tensor] | None:
+def _cvxpylayers() -> Callable[..., Tensor] | None:
     cp = installed("cvxpy")
     layers = installed("cvxpylayers.torch")
     if cp is None or layers is None:

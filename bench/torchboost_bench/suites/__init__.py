@@ -1,0 +1,1 @@
+"""A module for each suite in `catalog.SUITES`. Its `run(bench)` checks each answer and yields the results."""
