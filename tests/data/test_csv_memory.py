@@ -5,7 +5,7 @@ import pytest
 
 _READ = """
 import sys
-from torchboost_bench.peaks import process_memory
+from torchboost_bench.harness.peaks import process_memory
 from torchboost.data.files import Request, Source
 from torchboost.data.reader import opened
 from torchboost.data.schema import Notation

@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 
 import torchboost as tb
 from tests.helpers import close, noisy_table, random_costs, same_result
-from torchboost.hypotheses.stumps import stumps
+from torchboost.hypotheses.stumps import search
 from torchboost_kernels import dispatch
 from torchboost_kernels.arithmetic.reference import exp, log
 from torchboost_kernels.forest.binning import bin_features
@@ -88,6 +88,6 @@ def test_a_small_table_s_rounds_are_one_call_with_the_same_result(monkeypatch):
     fused = tb.boost(tb.Stumps(X), y, costs, rounds=300, tol=0.1)
     assert dispatch.calls["stump_rounds", "numba"] > 0
     assert ("weigh", "numba") not in dispatch.calls
-    monkeypatch.setattr(stumps, "_SMALL_ROUND", 0)
+    monkeypatch.setattr(search, "_SMALL_ROUND", 0)
     same_result(tb.boost(tb.Stumps(X), y, costs, rounds=300, tol=0.1), fused)
     assert dispatch.calls["weigh", "numba"] == fused.rounds.max()

@@ -7,7 +7,7 @@ import torch
 import torchboost as tb
 from tests.helpers import noisy_table, run_python
 from torchboost.runtime import memory
-from torchboost_bench.peaks import added_memory
+from torchboost_bench.harness.peaks import added_memory
 
 
 def peak(work):
