@@ -1,5 +1,7 @@
 """The examples, the manual and the package as a user installs it."""
 
+import doctest
+import inspect
 import json
 import os
 import re
@@ -11,11 +13,16 @@ import sys
 
 import pytest
 import torch
+from matplotlib import pyplot
 
 import torchboost as tb
 from tests.helpers import ROOT, cancer
 from torchboost.cli import main
+from torchboost.estimators.sweep import CostSweep
+from torchboost.games.thresholds import Thresholds
+from torchboost.hypotheses.matrix import MistakeMatrix
 
+REFERENCE = (ROOT / "docs" / "reference.md").read_text()
 EXAMPLES = {
     "digit_lists": "On training rows the list holds the truth 100.0%",
     "every_rule": "BOOSTABLE",
@@ -36,12 +43,23 @@ def test_an_example_shows_what_it_says(path, capsys, tmp_path, monkeypatch):
     assert EXAMPLES[path.stem] in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/tables.md"])
-def test_the_manual_s_python_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run_python_of(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
     exec("\n".join(blocks), {})
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tables.md"])
+def test_the_manual_s_python_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_python_of(page)
+
+
+def test_the_guide_s_python_prints_the_scorecard_that_it_shows(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_python_of("docs/guide.md")
+    (shown,) = re.findall(r"```text\n(.*?)```", (ROOT / "docs" / "guide.md").read_text(), re.DOTALL)
+    assert shown in capsys.readouterr().out
 
 
 def test_the_readme_s_commands_print_the_lines_that_it_shows(capsys, tmp_path, monkeypatch):
@@ -68,12 +86,73 @@ def test_the_player_in_the_development_notes_works():
         assert torch.equal(names["adaboost"](hypotheses, y).predict(X), y)
 
 
-def test_every_public_name_is_in_the_reference():
-    reference = (ROOT / "docs" / "reference.md").read_text()
-    assert [
-        name for name in [*tb.__all__, *tb.plots.__all__] if not re.search(rf"`(plots\.)?{name}\b", reference)
-    ] == []
+def written_signatures():
+    """Return the name and the parameters, as text, of each signature in the reference."""
+    blocks = re.findall(r"```text\n(.*?)```", REFERENCE, re.DOTALL)
+    lines = "".join(blocks).replace("\n    ", " ").splitlines()
+    return [re.fullmatch(r"([\w.]+)\((.*)\)", line).groups() for line in lines]
+
+
+def functions_named(name):
+    """Return what a name in the reference stands for. `classifier` and `hypotheses` stand for several classes."""
+    owner, _, member = name.rpartition(".")
+    owners = {
+        "": [tb],
+        "classifier": [tb.BoostClassifier, tb.RuleClassifier, tb.CostClassifier],
+        "hypotheses": [tb.Pool, tb.Stumps, tb.Rules],
+        "CostSweep": [CostSweep],
+        "MistakeMatrix": [MistakeMatrix],
+        "Thresholds": [Thresholds],
+    }
+    return [getattr(each, member) for each in owners.get(owner) or [getattr(tb, owner)]]
+
+
+def parameters(function):
+    """Return the name, kind and default of each parameter but `self`. A default that is a function is `...`."""
+    return [
+        (each.name, each.kind, repr(... if inspect.isfunction(each.default) else each.default))
+        for each in inspect.signature(function).parameters.values()
+        if each.name != "self"
+    ]
+
+
+def test_the_reference_s_signatures_are_the_real_ones():
+    for name, written in written_signatures():
+        for function in functions_named(name):
+            assert parameters(eval(f"lambda {written}: None")) == parameters(function), name
+
+
+def test_every_public_name_has_an_entry_in_the_reference():
+    signed = {name for name, _ in written_signatures()}
+    headed = set(", ".join(re.findall(r"^### (.*)", REFERENCE, re.MULTILINE)).split(", "))
+    classes = {name for name in tb.__all__ if inspect.isclass(getattr(tb, name))}
+    functions = {*tb.__all__, *(f"plots.{name}" for name in tb.plots.__all__)} - classes
+    assert classes - headed == set()
+    assert functions - signed == set()
     assert all(getattr(tb, name).__doc__ for name in tb.__all__)
+
+
+def test_each_example_in_the_reference_prints_what_it_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    setup, *examples = re.findall(r"```pycon\n(.*?)```", REFERENCE, re.DOTALL)
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.NORMALIZE_WHITESPACE)
+    for example in examples:
+        runner.run(doctest.DocTestParser().get_doctest(setup + example, {}, "the reference", None, 0))
+    pyplot.close("all")
+    assert examples
+    assert runner.failures == 0
+
+
+def test_the_manual_s_links_lead_to_pages_and_headings():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\(([\w/.-]+\.md)?(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / path if path else page
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            if anchor and anchor not in anchors:
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
