@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from torchboost_kernels import nested
-from torchboost_kernels.hedge.experts import Learners, suffer
+from torchboost_kernels.hedge.experts import ExpertState, expert_weights, update_experts
 
 from .runtime.inputs import ArrayLike, as_float64, as_tensor, refuse_entries, require_integer, require_number
 from .runtime.migrations import states
 
 _MIN_SHARE = 1e-290  # of a prior; a smaller one could overflow the ratio of the total to it
+_STATE = "behind", "weights", "regret", "gap", "prior", "eta", "diameter"
 
 
 class Hedge:
@@ -47,11 +48,11 @@ class Hedge:
         batch = tuple(require_integer(size, "a size in batch_shape", 0) for size in sizes)
         shares = _scaled_prior(prior, batch, n)
         total = shares.sum(-1, keepdim=True)
-        learners = Learners(
+        learners = ExpertState(
             behind=torch.zeros(*batch, n, dtype=torch.float64),
-            weights=(shares / total).expand(*batch, n),
             regret=torch.zeros(batch, dtype=torch.float64),
             gap=torch.zeros(batch, dtype=torch.float64),
+            refused=torch.zeros((), dtype=torch.float64),
             prior=shares if shares.ndim == 1 else shares.expand(*batch, n),
             eta=_rates(eta, batch),
             diameter=(total[..., 0] / shares.amin(-1)).clamp(min=2).log().expand(batch),
@@ -66,7 +67,7 @@ class Hedge:
         >>> Hedge(2, prior=[3, 1]).weights
         tensor([0.7500, 0.2500], dtype=torch.float64)
         """
-        return self._learners.weights.clone()
+        return expert_weights(self._learners)
 
     @property
     def regret(self) -> Tensor:
@@ -77,17 +78,21 @@ class Hedge:
         >>> float(hedge.regret)
         0.5
         """
+        self._require_none_refused()
         return self._learners.regret.clone()
 
     def update(self, losses: ArrayLike) -> None:
         """Play one round with `losses [..., n]`, of any sign and scale. One row `[n]` may serve the whole batch.
+
+        A loss that is not finite raises, and changes nothing. On a GPU, where an update never waits, the weights are
+        NaN from then on, and the error comes when the regret or the state is next read.
 
         >>> hedge = Hedge(2, batch_shape=2, eta=[1.0, 2.0])
         >>> hedge.update([0, 1])
         >>> hedge.weights[:, 0]
         tensor([0.7311, 0.8808], dtype=torch.float64)
         """
-        given = as_tensor(losses, "losses").double()
+        given = as_tensor(losses, "losses")
         shape = self._learners.behind.shape
         if given.shape != shape and given.shape != shape[-1:]:
             raise ValueError(
@@ -95,7 +100,9 @@ class Hedge:
                 "of rounds, use play"
             )
         moved = self._on_device(given, 1)
-        if not suffer(self._learners, moved, None):
+        update_experts(self._learners, moved, None)
+        if moved.is_cpu and self._learners.refused.item():
+            self._learners.refused.zero_()
             _require_finite(given, 1)
 
     def play(self, losses: ArrayLike) -> Tensor:
@@ -105,16 +112,17 @@ class Hedge:
         tensor([[0.7500, 0.2500],
                 [0.5246, 0.4754]], dtype=torch.float64)
         """
-        given = as_tensor(losses, "losses").double()
+        given = as_tensor(losses, "losses")
         shape = self._learners.behind.shape
         if given.shape[1:] != shape and given.shape[1:] != shape[-1:]:
             raise ValueError(
                 f"losses has shape {list(given.shape)}; expected [rounds, {', '.join(map(str, shape))}]"
             )
+        self._require_none_refused()
+        _require_finite(given, given.ndim)
         moved = self._on_device(given, given.ndim)
-        played = self._learners.weights.new_empty(len(given), *shape)
-        if not suffer(self._learners, moved, played):
-            _require_finite(given, given.ndim)
+        played = self._learners.behind.new_empty(len(given), *shape)
+        update_experts(self._learners, moved, played)
         return played
 
     def to(self, device: torch.device | str) -> Self:
@@ -125,6 +133,7 @@ class Hedge:
         """
         if isinstance(device, torch.dtype):
             raise ValueError(f"a Hedge is always float64, so it cannot become {device}; to takes a device")
+        self._require_none_refused()
         self._adopt(self._learners, device)
         self._placed = True
         return self
@@ -135,7 +144,11 @@ class Hedge:
         >>> Hedge(3, batch_shape=2).state_dict()["weights"].shape
         torch.Size([2, 3])
         """
-        return {name: tensor.clone() for name, tensor in self._learners._asdict().items()}
+        self._require_none_refused()
+        return {
+            name: self.weights if name == "weights" else getattr(self._learners, name).clone()
+            for name in _STATE
+        }
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         """Load the state of a `Hedge` of the same `n` and `batch_shape`, onto this one's device.
@@ -145,19 +158,21 @@ class Hedge:
         >>> hedge.weights
         tensor([0.7500, 0.2500], dtype=torch.float64)
         """
-        if set(state) != set(Learners._fields):
-            raise ValueError(f"the state has the keys {sorted(state)}; expected {sorted(Learners._fields)}")
-        given = Learners(*(as_float64(state[name], f"the state's {name}") for name in Learners._fields))
+        if set(state) != set(_STATE):
+            raise ValueError(f"the state has the keys {sorted(state)}; expected {sorted(_STATE)}")
+        given = {name: as_float64(state[name], f"the state's {name}") for name in _STATE}
         shape = self._learners.behind.shape
-        for name, tensor, own in zip(Learners._fields, given, self._learners):
-            if tensor.shape not in ((shape, shape[-1:]) if name == "prior" else (own.shape,)):
+        for name, tensor in given.items():
+            expected = shape if name in ("behind", "weights", "prior") else shape[:-1]
+            if tensor.shape != expected and (name, tensor.shape) != ("prior", shape[-1:]):
                 raise ValueError(
-                    f"the state's {name} has shape {list(tensor.shape)}; expected {list(own.shape)}"
+                    f"the state's {name} has shape {list(tensor.shape)}; expected {list(expected)}"
                 )
             refuse_entries(tensor, tensor.isnan(), f"the state's {name}", tensor.ndim, "it must be a number")
-        self._adopt(given, self._learners.behind.device)
+        del given["weights"]  # they follow from the rest
+        self._adopt(ExpertState(**given, refused=given["gap"].new_zeros(())), self._learners.behind.device)
 
-    def _adopt(self, learners: Learners, device: torch.device | str) -> None:
+    def _adopt(self, learners: ExpertState, device: torch.device | str) -> None:
         def own(tensor: Tensor) -> Tensor:
             return tensor.to(device).clone(memory_format=torch.contiguous_format)
 
@@ -168,8 +183,17 @@ class Hedge:
         if not self._placed:
             _require_finite(losses, dimensions)
             self.to(losses.device)
+        if losses.dtype not in (torch.float32, torch.float64):
+            losses = losses.double()
         device = self._learners.behind.device
         return (losses if losses.device == device else losses.to(device)).resolve_neg().contiguous()
+
+    def _require_none_refused(self) -> None:
+        if self._learners.refused.item():
+            self._learners.refused.zero_()
+            raise ValueError(
+                "the losses of an earlier update were not finite, so it and those after it were not played"
+            )
 
     def __copy__(self) -> Self:
         """Make a deep copy, since the state is updated in place."""
@@ -181,7 +205,7 @@ class Hedge:
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         state = states.hedge(pickled)
-        vars(self).update(state, _learners=Learners(**state["_learners"]))
+        vars(self).update(state, _learners=ExpertState(**state["_learners"]))
 
     def __repr__(self) -> str:
         *batch, n = self._learners.behind.shape

@@ -157,3 +157,21 @@ def test_a_pass_of_a_vote_takes_8_launches_and_no_wait_and_is_replayed_as_a_grap
     assert 0 < passes[0].launches.total() <= 8
     assert not any(log.waits for log in passes)
     assert dispatch.calls["graphs", "graphs"] >= len(passes) * 15 // 16
+
+
+@pytest.mark.parametrize("eta", [None, 0.3])
+def test_an_update_of_hedge_takes_3_launches_and_no_wait_and_a_bad_one_is_told_later(eta, device):
+    losses = torch.rand(3, 5000)
+    hedge, twin = tb.Hedge(5000, 3, eta, device=device), tb.Hedge(5000, 3, eta)
+    on_device = losses.to(device)
+    hedge.update(on_device)
+    with pretend.counting() as log:
+        hedge.update(on_device)
+    assert (log.launches.total(), len(log.waits)) == (3, 0)
+    twin.play(losses.expand(2, -1, -1))
+
+    hedge.update(on_device / 0)
+    assert hedge.weights.cpu().isnan().all()
+    with pytest.raises(ValueError, match="earlier update were not finite"):
+        hedge.regret.cpu()
+    torch.testing.assert_close(hedge.weights.cpu(), twin.weights, rtol=1e-10, atol=0)

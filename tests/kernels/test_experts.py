@@ -15,8 +15,8 @@ from torchboost_kernels import dispatch
 
 
 @given(
-    experts=st.sampled_from([1, 2, 7, 100]),
-    batch=st.sampled_from([(), (1,), (2, 3), (300,)]),
+    experts=st.sampled_from([1, 2, 7, 100, 2100]),
+    batch=st.sampled_from([(), (1,), (2, 3), (30,)]),
     eta=st.sampled_from([None, 0.5]),
     shared=st.booleans(),
 )
@@ -29,7 +29,7 @@ def test_both_paths_play_the_same_weights(experts, batch, eta, shared):
         with dispatch.forced(path):
             for losses in (torch.zeros(shape), *rounds):
                 hedge.update(losses)
-        assert dispatch.calls == {("suffer", path): 7}
+        assert dispatch.calls == {("update_experts", path): 7}
     close(learners["numba"].weights, learners["reference"].weights)
     close(learners["numba"].regret, learners["reference"].regret)
 
@@ -69,8 +69,7 @@ def test_an_update_leaves_earlier_weights_and_pickles_alone():
     assert torch.equal(copy.weights, hedge.weights)
 
 
-@pytest.mark.parametrize(("experts", "batch"), [(2**14 + 1, ()), (3, (0,))])
-def test_very_many_experts_and_an_empty_batch_are_left_to_torch(experts, batch):
+def test_an_empty_batch_is_left_to_torch():
     dispatch.calls.clear()
-    tb.Hedge(experts, batch).update(torch.rand(*batch, experts))
-    assert dispatch.calls == {("suffer", "reference"): 1}
+    tb.Hedge(3, 0).update(torch.rand(0, 3))
+    assert dispatch.calls == {("update_experts", "reference"): 1}

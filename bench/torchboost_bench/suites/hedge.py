@@ -52,7 +52,8 @@ class NumpyAdaHedge:
 
 def run(bench: Bench) -> Iterator[Result]:
     yield _one_learner(bench)
-    yield _many_learners(bench)
+    yield _many_learners(bench, eta=None)
+    yield _many_learners(bench, eta=0.01)
 
 
 def _one_learner(bench: Bench) -> Result:
@@ -79,25 +80,32 @@ def _feed(learner: tb.Hedge | NumpyAdaHedge, losses: list[Any]) -> None:
         learner.update(row)
 
 
-def _many_learners(bench: Bench) -> Result:
+def _many_learners(bench: Bench, eta: float | None) -> Result:
+    """The peer's step gives the weights too, so ours is timed both without and with reading them."""
     learners = bench.sizes["problems"]
     experts = bench.sizes["rows"]
     generator = torch.Generator().manual_seed(0)
-    losses = torch.rand(learners, experts, generator=generator, dtype=torch.float64).to(bench.device)
-    ours = tb.Hedge(experts, learners, device=bench.device)
+    losses = torch.rand(learners, experts, generator=generator).to(bench.device)
+    ours = tb.Hedge(experts, learners, eta, device=bench.device)
     last = NumpyAdaHedge(experts)
     for _ in range(2):
         ours.update(losses)
-        last.update(losses[-1].cpu().numpy())
-    require(np.allclose(ours.weights[-1].cpu().numpy(), last.weights, atol=1e-12), "the weights are NumPy's")
+        last.update(losses[-1].double().cpu().numpy())
+    expected = last.weights if eta is None else (-2 * eta * losses[-1].double()).softmax(0).cpu().numpy()
+    require(np.allclose(ours.weights[-1].cpu().numpy(), expected, atol=1e-12), "the weights are NumPy's")
 
-    step = losses.float()
-    totals = torch.zeros_like(step)
+    def update_and_read() -> object:
+        ours.update(losses)
+        return ours.weights
+
+    totals = torch.zeros_like(losses)
     contenders: dict[str, Work] = {
         "torchboost": partial(ours.update, losses),
-        "torch float32, fixed step": lambda: totals.add_(step).mul(-0.01).softmax(1),
+        "torchboost, and its weights": update_and_read,
+        "torch float32, fixed step": lambda: totals.add_(losses).mul(-0.01).softmax(1),
     }
-    result = bench.race(f"Hedge.update, {learners} learners x {experts:,} experts", contenders)
-    result.against("torch float32, fixed step").rate("updates", learners)
-    # At the least it reads the losses, and reads and writes the totals and the weights.
+    step = "" if eta is None else ", a fixed step"
+    result = bench.race(f"Hedge.update, {learners} learners x {experts:,} experts{step}", contenders)
+    result.against("torch float32, fixed step", target=1 if eta is None else 1.5).rate("updates", learners)
+    # At the least it reads the float32 losses, and reads and writes the float64 totals.
     return bench.with_shares(result, 5 * losses.nbytes)

@@ -45,11 +45,14 @@ def matrix(state: State) -> State:
 
 
 def hedge(state: State) -> State:
-    """Convert a `Hedge` of format 1, which had four loose tensors and one step. Any other stays as it is."""
-    if "_learners" in state:
-        return state
+    """Convert a `Hedge` that kept its weights. In format 1 it had four loose tensors and one step."""
     own: dict[str, Any] = dict(state)  # a subclass may have added attributes
-    kept = {name: own.pop(f"_{name}") for name in ("behind", "weights", "regret", "gap")}
-    *batch, experts = kept["behind"].shape
-    fresh = today("hedge:Hedge")(experts, batch, own.pop("_eta"), device=kept["behind"].device).__getstate__()
-    return own | fresh | {"_learners": fresh["_learners"] | kept}
+    if "_learners" not in own:
+        kept = {name: own.pop(f"_{name}") for name in ("behind", "weights", "regret", "gap")}
+        *batch, experts = kept["behind"].shape
+        own |= today("hedge:Hedge")(
+            experts, batch, own.pop("_eta"), device=kept["behind"].device
+        ).__getstate__()
+        own["_learners"] |= kept
+    learners = {"refused": own["_learners"]["gap"].new_zeros(())} | own["_learners"]
+    return own | {"_learners": {name: tensor for name, tensor in learners.items() if name != "weights"}}

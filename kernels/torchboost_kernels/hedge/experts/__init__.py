@@ -2,8 +2,9 @@
 
 from ...dispatch import kernel
 from . import reference
-from .reference import Learners
+from .reference import ExpertState
 
-suffer = kernel(reference.suffer, "numba")
+update_experts = kernel(reference.update_experts, "numba", "cuda")
+expert_weights = kernel(reference.expert_weights, "numba")
 
-__all__ = ["Learners", "suffer"]
+__all__ = ["ExpertState", "expert_weights", "update_experts"]

@@ -1,62 +1,59 @@
+"""The weights are never stored. An update reads the losses and the cumulative losses, and writes only the latter."""
+
 import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ...arithmetic.reference import ordered_sum
+from ...arithmetic.reference import EXP_LIMIT, ordered_sum
 
 
-class Learners(NamedTuple):
+class ExpertState(NamedTuple):
     """The state of a batch of learners, as contiguous float64 tensors. The first four change in place."""
 
     behind: Tensor  # [..., n]: each expert's cumulative loss less the least, which keeps it precise
-    weights: Tensor  # [..., n]: what is played next
     regret: Tensor  # [...]
     gap: Tensor  # [...]: the sum of the mixability gaps
+    refused: Tensor  # []: 1 once a loss has not been finite. Nothing then changes until it is cleared
     prior: Tensor  # [..., n] or [n], with a largest entry of 1
     eta: Tensor  # [...]. With 0 the rate is AdaHedge's, which is the diameter over the gap
     diameter: Tensor  # [...]: minus the logarithm of the prior's least share
 
 
-def suffer(learners: Learners, losses: Tensor, played: Tensor | None) -> bool:
-    """Update the learners with float64 `losses [..., n]` or `[n]`.
+def update_experts(state: ExpertState, losses: Tensor, played: Tensor | None) -> None:
+    """Update the learners with float32 or float64 `losses [..., n]` or `[n]`.
 
     If `played [T, ..., n]` is given, the losses have a leading axis of T rounds, and it receives each round's weights.
-
-    Returns False, and changes nothing, if a loss is not finite.
     """
-    if not math.isfinite(losses.sum()) and not losses.isfinite().all():  # the sum is the quicker test
-        return False
-    if played is None:
-        _update_once(learners, losses)
-        return True
-    for own_losses, weights in zip(losses, played):
-        weights.copy_(learners.weights)
-        _update_once(learners, own_losses)
-    return True
+    behind, regret, gap, refused, prior, eta, diameter = state
+    refused.copy_((refused > 0) | ~losses.isfinite().all())
+    for round, given in enumerate(losses[None] if played is None else losses):
+        own = torch.where(refused > 0, 0, given.double())
+        rate = _rate(state)
+        powers = _powers(behind, rate, prior)
+        total = ordered_sum(powers)
+        if played is not None:
+            played[round] = powers / total[..., None]
+        expected = ordered_sum(powers * own) / total
+        lead = behind.add_(own).amin(-1)
+        behind -= lead[..., None]
+        regret += expected - lead
+        mix = lead + (total / ordered_sum(_powers(behind, rate, prior))).log() * (gap / diameter)
+        gap += (expected - mix).clamp(min=0) * (eta == 0)  # the mix loss is the rise of the soft minimum
 
 
-def _update_once(learners: Learners, losses: Tensor) -> None:
-    behind, weights, regret, gap, prior, eta, diameter = learners
-    is_fixed = eta > 0
-    expected = ordered_sum(weights * losses)
-    temperature = gap / diameter
-    softmin_gap = _softmin_gap(behind, temperature, prior)
-    lead = behind.add_(losses).amin(-1)
-    behind -= lead[..., None]
-    regret += expected - lead
-    mix = lead + softmin_gap - _softmin_gap(behind, temperature, prior)  # the rise of the soft minimum
-    gap += (expected - mix).clamp(min=0) * ~is_fixed
-    powers = _powers(behind, torch.where(is_fixed, 1 / eta, gap / diameter), prior)
-    torch.div(powers, ordered_sum(powers)[..., None], out=weights)
+def expert_weights(state: ExpertState) -> Tensor:
+    """Return the distributions `[..., n]` to play next. They are NaN while an update stands refused."""
+    powers = _powers(state.behind, _rate(state), state.prior)
+    return powers.div_(torch.where(state.refused > 0, math.nan, ordered_sum(powers))[..., None])
 
 
-def _powers(behind: Tensor, temperature: Tensor, prior: Tensor) -> Tensor:
-    """Return the unnormalised weights. At temperature 0 the best expert's exponent is 0 / 0, which counts as 0."""
-    return (behind / -temperature[..., None]).nan_to_num_(0, neginf=-math.inf).exp_().mul_(prior)
+def _rate(state: ExpertState) -> Tensor:
+    return torch.where(state.eta > 0, state.eta, state.diameter / state.gap)
 
 
-def _softmin_gap(behind: Tensor, temperature: Tensor, prior: Tensor) -> Tensor:
-    """Return how far the soft minimum of the cumulative losses is below the least of them."""
-    return temperature * ordered_sum(_powers(behind, temperature, prior)).log()
+def _powers(behind: Tensor, rate: Tensor, prior: Tensor) -> Tensor:
+    """Return the unnormalised weights. At an infinite rate the best expert's exponent is 0 * inf, which counts as 0."""
+    exponents = (behind * -rate[..., None]).nan_to_num_(0, neginf=-math.inf)
+    return exponents.masked_fill_(exponents <= -EXP_LIMIT, -math.inf).exp_().mul_(prior)
