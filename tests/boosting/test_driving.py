@@ -8,11 +8,9 @@ import torch
 
 import torchboost as tb
 from tests.helpers import memory_needed, noisy_table, random_pool, same_result
-from torchboost.boosting.driver import Run
 from torchboost.boosting.game import scoreboard
 from torchboost.boosting.game.hedge_player import HedgePlayer
 from torchboost.boosting.models.ballots import Ballots
-from torchboost.runtime.memo import afresh
 
 COSTS = tb.binary_costs(1, [1, 3])
 
@@ -76,11 +74,6 @@ def test_an_outcome_that_the_separation_test_leaves_alone_is_not_checked_again(c
     assert len(checked) == 1
 
 
-def test_a_run_with_no_checkpoint_searches_afresh():
-    with Run() as run:
-        assert run.memo is afresh
-
-
 def test_the_callback_sees_the_separation_test_s_verdict():
     X, y = noisy_table(400, 3)
     seen = []
@@ -137,3 +130,33 @@ def test_trees_tell_cheap_mistakes_apart_beside_very_dear_ones(dear, pattern):
     result = tb.boost(tb.Trees(X), X[:, 0] // 20, costs)
     assert result.boostable
     assert result.ensemble.predict(X).tolist() == (X[:, 0] // 20).tolist()
+
+
+def test_a_second_run_on_one_search_finds_the_first_run_s_answers_in_the_checkpoint(tmp_path):
+    search = tb.Search.of(tb.Pool([[1, 1, 0], [0, 0, 1]]), [0, 1, 1])
+    found = []
+    for weights in [1.0, 0, 0], [0, 1.0, 0]:
+        with tb.Run.of(search, ("job",), checkpoint=tmp_path / "run"):
+            q = torch.tensor([weights], dtype=torch.float64)
+            found.append(search.best(q, search.task.costs, turn=search.turn("best")).ids.item())
+    assert found == [1, 1]
+
+
+def test_a_round_of_hedge_asks_a_user_s_oracle_for_one_search_and_one_prediction():
+    predictions, y = random_pool(100, 60, accuracy=0.1)
+    pool = tb.Pool(predictions)
+    calls = []
+
+    class Counted(tb.Oracle):
+        points = 60
+
+        def argmin(self, losses):
+            calls.append("argmin")
+            return pool.argmin(losses)
+
+        def predict(self, ids, X=None):
+            calls.append("predict")
+            return pool.predict(ids, X)
+
+    tb.boost(Counted(), y, rounds=10, tol=0)
+    assert calls == ["argmin", "predict"] * 10 + ["predict"]  # the last is for the check of the certificate

@@ -85,7 +85,7 @@ class Run:
         """Start a run whose checkpoint answers this search. `job` has a name, and every setting that shapes it."""
         mark = "" if checkpoint is None else fingerprint(*job, *search.digest())
         log = Checkpoint(checkpoint, mark, search.task.labels.device, search.shards)
-        search.memo = log.memo
+        search.restart(log.memo)
         return cls(rounds=rounds, progress=progress, checkpoint=log, shards=search.shards)
 
     def __enter__(self) -> Self:

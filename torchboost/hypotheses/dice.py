@@ -84,13 +84,6 @@ def tally(predictions: Tensor, weights: Tensor, classes: int) -> Tensor:
     return votes.T.contiguous()
 
 
-def joined(first: Tensor, second: Tensor) -> Tensor:
-    """Two lots of predictions as one. If only the second are dice, the first become dice too."""
-    if first.ndim < second.ndim:
-        first = one_hot(first, second.shape[2])
-    return torch.cat([first, second])
-
-
 def one_hot(predictions: Tensor, classes: int) -> Tensor:
     """Labels `[m, N]` as dice. Dice stay as they are."""
     if predictions.ndim == 3:

@@ -4,6 +4,7 @@ An `Oracle` is a class as users see it. For one run it is bound to labels and co
 talks to that alone, and never learns which class it has.
 """
 
+import functools
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
@@ -250,6 +251,11 @@ class Search:
         self._turns[question] += 1
         return Turn(question, tuple(range(problems)), self._turns[question])
 
+    def restart(self, memo: Memo) -> None:
+        """Begin a run whose checkpoint is `memo`, and count its turns from 1. `Run.of` calls this."""
+        self.memo = memo
+        self._turns.clear()
+
     # What a faster class overrides.
 
     def scan(self, losses: Tensor, count: int) -> Answer:
@@ -272,10 +278,9 @@ class Search:
     def tally(self, ids: Tensor, counts: Tensor) -> Tensor:
         """Return the votes `[k, N]` on the training points, when hypothesis `ids[t]` has `counts[t]` of them."""
         step = max(16, _LABELS_AT_A_TIME // self.points)  # so many labels take no more room than their tally
-        votes = counts.new_zeros(self.task.classes, self.points)
-        for some, shares in zip(ids.split(step), counts.split(step)):
-            votes += dice.tally(self.labels(some), shares, self.task.classes)
-        return votes
+        chunks = zip(ids.split(step), counts.split(step))
+        tallies = (dice.tally(self.labels(some), shares, self.task.classes) for some, shares in chunks)
+        return functools.reduce(Tensor.add_, tallies)
 
     def footprint(self) -> Footprint:
         """Return the memory that searching takes."""
@@ -321,7 +326,12 @@ class Search:
             losses = torch.stack([-weights, weights], 2).clamp(min=0)
         else:
             losses = self.task.losses(weights, question.costs)
-        (ids,) = self.memo(question.turn, lambda: (self.best(losses).ids[:, 0],))
+
+        def search() -> Answer:
+            # The plain `scan` would also total the losses, which takes a second call of the oracle's `predict`.
+            return (self._argmin(losses) if type(self) is Search else self.best(losses).ids[:, 0],)
+
+        (ids,) = self.memo(question.turn, search)
         labels = self.labels(ids)
         if not self.exact:
             return Reply(ids, labels, None)

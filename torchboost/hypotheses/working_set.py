@@ -1,7 +1,7 @@
 """Searches a few good hypotheses between full scans of a large class.
 
 Hedge's weights move slowly, so the best hypotheses of one scan stay near the best for many rounds. Each problem
-keeps them in a set-associative cache: a scan offers the best hypothesis of each bucket, which retargets that
+keeps them in a set-associative cache: a scan offers the best hypothesis of each bucket, which replaces that
 bucket's least recently used entry. A problem's cache depends on its own history alone.
 """
 

@@ -97,7 +97,8 @@ class DiceSearch(NumberedSearch):
 
     def scan_at_costs(self, weights: Tensor, costs: Tensor, count: int) -> Answer:
         losses = self.task.losses(weights, costs)
-        ranked = self.every_total(losses).argsort(dim=1, stable=True)
+        totals = self.every_total(losses)
+        ranked = totals.argmin(1, keepdim=True) if count == 1 else totals.argsort(dim=1, stable=True)
         return self.totals(ranked[:, 0], losses), with_runners_up(ranked[:, 0], ranked, count)
 
     def top_sums(self, question: Question, buckets: int) -> TopK:

@@ -46,6 +46,10 @@ class TreeSearch(Search):
         self._bins = trees._bins
         self._depth = depth
 
+    def argmin(self, losses: Tensor, turn: Turn | None = None) -> Tensor:
+        """Find a tree for each of `losses [B, N, k]`, and return their ids `[B]`."""
+        return self.best(losses, turn=turn).ids[:, 0]
+
     def labels(self, ids: Tensor) -> Tensor:
         return self.found[ids].labels(self._bins)
 
@@ -75,8 +79,12 @@ class GreedySearch(TreeSearch):
     def best(
         self, weights: Tensor, costs: Tensor | None = None, *, count: int = 1, turn: Turn | None = None
     ) -> Best:
-        """A point weighs as much as its worst label costs beyond its best."""
         losses = weights if costs is None else self.task.losses(weights, costs)
+        ids = self.argmin(losses, turn)
+        return Best(self.totals(ids, losses), ids[:, None])
+
+    def argmin(self, losses: Tensor, turn: Turn | None = None) -> Tensor:
+        """Grow trees in which a point weighs as much as its worst label costs beyond its best."""
         regrets = losses - losses.amin(2, keepdim=True)
         fields = self._fields(len(losses))
         fields.sizes[:] = self._in_fixed_point(regrets.amax(2, keepdim=True))[..., 0]
@@ -84,8 +92,7 @@ class GreedySearch(TreeSearch):
         savings = regrets[..., :1] - regrets[..., 1:] if self.signed else regrets.neg_()
         fields.gradients[:] = self._in_fixed_point(savings)
         trees, _ = self._grow(turn)
-        ids = self._ids_of(trees)
-        return Best(self.totals(ids, losses), ids[:, None])
+        return self._ids_of(trees)
 
     @property
     def repeatable(self) -> bool:  # type: ignore[override]

@@ -77,7 +77,7 @@ class Trees(BinnedClass):
         values = as_losses(losses, self)
         search = self.bind(Task.unlabelled(self.points, values.shape[2], self._device))
         search.found = self._grown
-        return search.best(values).ids[:, 0]
+        return search.argmin(values)
 
     def bind(self, task: Task) -> TreeSearch:
         if self.exact:
