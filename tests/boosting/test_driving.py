@@ -10,7 +10,6 @@ import torchboost as tb
 from tests.helpers import memory_needed, noisy_table, random_pool, same_result
 from torchboost.boosting.game import scoreboard
 from torchboost.boosting.game.hedge_player import HedgePlayer
-from torchboost.boosting.models.ballots import Ballots
 
 COSTS = tb.binary_costs(1, [1, 3])
 
@@ -110,7 +109,7 @@ def test_slacks_that_do_not_fit_are_named():
         (lambda o: {"lowers": o.lowers * (1 + 1e-7)}, "witness does not prove its lower bound"),
         (lambda o: {"uppers": o.uppers * (1 - 1e-7)}, "vote does not achieve its upper bound"),
         (lambda o: {"witness": o.witness * 2}, "witness is not a distribution"),
-        (lambda o: {"ballots": Ballots(o.ballots.ids * 0, o.ballots.counts)}, "vote does not achieve"),
+        (lambda o: {"ids": o.ids * 0}, "vote does not achieve"),
     ],
 )
 def test_a_false_certificate_is_never_handed_out(fault, message, monkeypatch):

@@ -11,16 +11,15 @@ from torchboost_kernels import MAX_WEIGHT, nested
 
 from ..games.costs import as_objectives, zero_one
 from ..games.solve import solve_game
+from ..hypotheses.dice import one_hot
 from ..hypotheses.learner.learner import WeakLearnerError
-from ..hypotheses.learner.predictors import one_hot
 from ..hypotheses.seam import Oracle, Question, Search
 from ..hypotheses.task import Task
 from ..runtime.files import PathLike
 from ..runtime.inputs import ArrayLike, first_true, require_integer
 from ..runtime.memo import Turn
 from .driver import Run
-from .models.ballots import WHOLE_VOTE
-from .models.ensemble import Ensemble
+from .models.ensemble import WHOLE_VOTE, Ensemble
 
 ALLOWANCE = 1e-8  # of an objective's largest entry, by which a limit that counts as met may be exceeded
 
@@ -153,7 +152,7 @@ class LimitsPlayer:
             self.round += 1
             self._ids.append(ids)
             self._predictions.append(predictions[0])
-            self._achieved.append(self._measure(self._dice(predictions[0])))
+            self._achieved.append(self._measure(predictions[0]))
 
             excesses = (torch.stack(self._achieved) - self._goals.limits) / self._goals.scales
             excess = float(excesses[-1] @ self._weights)
@@ -171,11 +170,10 @@ class LimitsPlayer:
 
     def result(self) -> LimitsResult:
         counts = (self._mixture * WHOLE_VOTE).round()
-        votes = torch.stack(
-            [count * self._dice(each) for count, each in zip(counts, self._predictions) if count]
-        )
+        voters = [(count, each) for count, each in zip(counts, self._predictions) if count]
+        votes = torch.stack([count * one_hot(each, self._task.classes) for count, each in voters]).sum(0)
         achieved = counts @ torch.stack(self._achieved) / counts.sum()
-        by_predict = self._measure(self._dice(votes.sum(0).argmax(1)))
+        by_predict = self._measure(votes.argmax(1))
         allowed = self._goals.limits + ALLOWANCE * self._goals.scales
         met = (achieved <= allowed).all()
         return LimitsResult(
@@ -206,11 +204,9 @@ class LimitsPlayer:
         ids = self._search.enrol(nested.joined(torch.stack, [reply.choices]))
         return ids[0], reply.predictions
 
-    def _dice(self, predictions: Tensor) -> Tensor:
-        return predictions.double() if predictions.ndim == 2 else one_hot(predictions, self._task.classes)
-
-    def _measure(self, dice: Tensor) -> Tensor:
+    def _measure(self, predictions: Tensor) -> Tensor:
         """Each objective's mean cost `[r]`. Only labels are ever added across shards, and their counts add exactly."""
+        dice = one_hot(predictions, self._task.classes)
         by_truth = dice.new_zeros(self._task.classes, self._task.classes)
         counts = self._search.by_point.sum(by_truth.index_add_(0, self._task.labels.long(), dice))
         return (self._goals.objectives * counts.T).sum((1, 2)) / counts.sum()

@@ -73,7 +73,14 @@ class BinnedClass(Oracle):
 
     _device: torch.device
 
-    def _adopt(self, table: BinnedTable) -> None:
+    @classmethod
+    def on(cls, table: BinnedTable, *settings: Any, **named: Any) -> Self:
+        """Build the class on a table that is already binned, with the settings that its `_adopt` takes."""
+        hypotheses = cls.__new__(cls)
+        hypotheses._adopt(table, *settings, **named)
+        return hypotheses
+
+    def _adopt(self, table: BinnedTable, *settings: Any, **named: Any) -> None:
         self.points = table.bins.shape[1]
         self._binning = table.binning
         self._bins = table.bins
@@ -117,7 +124,7 @@ class NumberedByLabels(BinnedClass, Numbered):
     @abstractmethod
     def _labels(self, bins: Tensor, ids: Tensor, classes: int) -> Tensor: ...
 
-    def _adopt(self, table: BinnedTable) -> None:
+    def _adopt(self, table: BinnedTable, *settings: Any, **named: Any) -> None:
         super()._adopt(table)
         self._searched_with: set[int] = set()  # numbers of labels
 

@@ -85,10 +85,10 @@ def tally(predictions: Tensor, weights: Tensor, classes: int) -> Tensor:
 
 
 def one_hot(predictions: Tensor, classes: int) -> Tensor:
-    """Labels `[m, N]` as dice. Dice stay as they are."""
-    if predictions.ndim == 3:
-        return predictions
-    return (predictions[..., None] == torch.arange(classes, device=predictions.device)).float()
+    """Return integer labels `[...]` as float64 dice `[..., k]`. Predictions that are dice already are only widened."""
+    if predictions.is_floating_point():
+        return predictions.double()
+    return (predictions[..., None] == torch.arange(classes, device=predictions.device)).double()
 
 
 def _filled(chances: Tensor, fair: Tensor) -> Tensor:

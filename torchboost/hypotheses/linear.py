@@ -31,7 +31,7 @@ def apply_class(values: Tensor, source: Tensor, transposed: bool, shape: list[in
     votes = result.zero_().view(-1, points, classes)
     for ids in weights.any(0).nonzero()[:, 0].split(max(1, _ENTRIES // (points * classes))):
         predictions = own.own_labels(ids)
-        votes += torch.einsum("bh,hxl->bxl", weights[:, ids], dice.one_hot(predictions, classes).double())
+        votes += torch.einsum("bh,hxl->bxl", weights[:, ids], dice.one_hot(predictions, classes))
     return result
 
 

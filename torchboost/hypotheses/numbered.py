@@ -38,7 +38,7 @@ class NumberedSearch(Search, ABC):
         return self.labels(ids)
 
     @property
-    def repeatable(self) -> bool:  # type: ignore[override]
+    def repeatable(self) -> bool:
         return self.memo is afresh and self.shards.count == 1 and self.resident
 
     def respond(self, question: Question) -> Reply:

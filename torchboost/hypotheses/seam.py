@@ -308,11 +308,13 @@ class Search:
 
     # Hedge's rounds. Its weights are integers, and on a GPU it never waits for an answer.
 
-    repeatable = False  # whether `respond` only launches kernels, so that a GPU can replay it as a graph
-    caches = (
-        False  # whether `respond` sees only what `least` has cached, so that a review must ask `least` first
-    )
+    caches = False  # whether `respond` sees only what `least` has cached, so a review asks `least` first
     halted = False  # set to end the game at the next review
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether `respond` only launches kernels, so that a GPU can replay it as a graph."""
+        return False
 
     @property
     def signed(self) -> bool:

@@ -43,7 +43,7 @@ class WorkingSet(NumberedSearch):
         """Make `ids [M]` the hypotheses `slots [M]` of a packed `target`. A negative id is passed over."""
 
     @property
-    def repeatable(self) -> bool:  # type: ignore[override]
+    def repeatable(self) -> bool:
         return self.by_point.count == 1  # between scans it needs neither the class nor the memo
 
     def footprint(self) -> Footprint:

@@ -22,6 +22,7 @@ from torchboost_kernels.gpu.graphs import Repeater
 from ...forest.grower import Grower, Sums, footprint
 from ...forest.monotone import monotone_leaves
 from ...forest.trees import Forest
+from ...hypotheses.basis import outputs_of
 from ...runtime.devices import fetched, sent
 from ...runtime.memo import Memo, Turn, afresh
 from ...runtime.sampling import scrambled
@@ -71,7 +72,7 @@ def with_all_classes(scores: Tensor) -> Tensor:
 
 def memory_needed(table: torch.Size, width: int, classes: int, recipe: Recipe, members: int) -> int:
     """The bytes that a fit takes beyond its bins `[D, N]` and its trees. docs/scale.md has this as a formula."""
-    outputs = 1 if classes == 2 else classes
+    outputs = outputs_of(classes)
     scores = (24 * outputs + 16) * table[1]  # with a review's steps on the held-out fifth
     growing = footprint(table, recipe.features, width, recipe.depth, outputs)
     return growing.shared + members * (scores + growing.each)

@@ -12,7 +12,7 @@ from torchboost_kernels import fresh
 from ...games.verdict import Verdict
 from ...hypotheses.seam import Search
 from ...runtime.devices import sent
-from ..models.ballots import Ballots
+from ..models.ensemble import merged_votes
 from .certificate import ROUNDING, Outcome, proves_boostable, uniform_share, verdict_of
 from .problems import Problems
 
@@ -89,9 +89,10 @@ class Bounds:
         boostable = proves_boostable(self._upper, self._threshold)
         last_voter = np.where(boostable, uppers.argmin(1), self._rounds - 1)
         voting = np.arange(ids.shape[1]) <= last_voter[:, None]
-        ballots = Ballots.merged(torch.from_numpy(ids), torch.from_numpy(voting).double())
+        voters, counts = merged_votes(torch.from_numpy(ids), torch.from_numpy(voting).double())
         return Outcome(
-            ballots=sent(ballots, self._values.device),
+            ids=sent(voters, self._values.device),
+            counts=sent(counts, self._values.device),
             witness=self._witnesses(),
             rounds=self._sent(self._rounds.copy()),
             lowers=self._sent(lowers),

@@ -12,7 +12,7 @@ from torch import Tensor
 from ...games.verdict import verdicts
 from ...hypotheses.seam import Search
 from ...runtime.sums import ordered_sum
-from ..models.ballots import Ballots
+from ..models.ensemble import merged_votes
 from .problems import Problems
 
 ALLOWANCE = 1e-6  # a lower bound this close to the threshold, relatively, refutes boostability
@@ -27,7 +27,8 @@ Array = TypeVar("Array", Tensor, ndarray)
 class Outcome:
     """Where B games stand: each one's vote, which proves its upper bound, and witness, which proves its lower."""
 
-    ballots: Ballots
+    ids: Tensor  # [B, T]: the vote, as `merged_votes` gives it
+    counts: Tensor
     witness: Tensor  # [B, N]
     rounds: Tensor  # [B]
     lowers: Tensor  # [B, rounds]: the bounds after each round. A game that stopped early repeats its last
@@ -45,7 +46,7 @@ class Outcome:
         """A copy of one game's outcome, as a batch of one."""
         rounds = int(self.rounds[row])
         return Outcome(
-            ballots=Ballots.merged(self.ballots.ids[[row]], self.ballots.counts[[row]]),
+            *merged_votes(self.ids[[row]], self.counts[[row]]),
             witness=self.witness[[row]],
             rounds=self.rounds[[row]],
             lowers=self.lowers[[row], :rounds],
@@ -58,10 +59,10 @@ class Outcome:
             self, witness=witness, lowers=torch.cat([self.lowers[:, :-1], lower[None]], 1)
         )
 
-    def with_vote(self, ballots: Ballots, upper: Tensor) -> "Outcome":
+    def with_vote(self, ids: Tensor, counts: Tensor, upper: Tensor) -> "Outcome":
         """For a batch of one, the same outcome with this vote found in its last round."""
         return dataclasses.replace(
-            self, ballots=ballots, uppers=torch.cat([self.uppers[:, :-1], upper[None]], 1)
+            self, ids=ids, counts=counts, uppers=torch.cat([self.uppers[:, :-1], upper[None]], 1)
         )
 
 
@@ -110,14 +111,14 @@ def lower_bounds(search: Search, costs: Tensor, witness: Tensor) -> Tensor:
     return torch.cat([search.best(q, own).least for q, own in members]) * (1 - ROUNDING)
 
 
-def upper_bounds(search: Search, problems: Problems, ballots: Ballots) -> Tensor:
+def upper_bounds(search: Search, problems: Problems, voters: Tensor, votes: Tensor) -> Tensor:
     """What each vote proves: its worst training point's score or, with slack, the mean of the worst few."""
     shards, labels = search.by_point, search.task.labels
     sizes = shards.share(len(labels))
     truth = labels.long()
     is_mistake = torch.stack([labels == 1, labels == 0]).double()  # for each of two labels
     uppers = []
-    for ids, counts, costs, slack in zip(ballots.ids, ballots.counts, problems.costs, problems.slack):
+    for ids, counts, costs, slack in zip(voters, votes, problems.costs, problems.slack):
         voting = counts > 0
         tally = search.tally(ids[voting], counts[voting])
         shares = costs / ordered_sum(counts)
@@ -151,7 +152,7 @@ def require_sound(search: Search, problems: Problems, outcome: Outcome) -> None:
     """Compute both bounds again from the witness and the vote alone, and refuse any that was overstated."""
     points = sum(search.task.counts)
     drift = 1e-5 if search.costly else 1e-13  # outside learners' dice may come from float32
-    upper = upper_bounds(search, problems, outcome.ballots)
+    upper = upper_bounds(search, problems, outcome.ids, outcome.counts)
     _refuse(
         ~(upper <= outcome.upper * (1 + 1e-9) + drift), "its vote does not achieve its upper bound", problems
     )

@@ -15,7 +15,7 @@ from ...games.verdict import Verdict
 from ...hypotheses.seam import Search
 from ...runtime.cautions import UnfinishedWarning, warn
 from ...runtime.memo import Turn
-from ..models.ballots import WHOLE_VOTE, Ballots
+from ..models.ensemble import WHOLE_VOTE, merged_votes
 from .certificate import (
     EXACT_GAP,
     ROUNDING,
@@ -59,7 +59,7 @@ class LinearProgramPlayer:
         self._history: list[tuple[float, float]] = []
         self._stuck = False
 
-        ids, predictions = self._fetch(start.ballots.ids[0, :_FIRST])
+        ids, predictions = self._fetch(start.ids[0, :_FIRST])
         self._predictions = predictions[:0]  # of its hypotheses on every point: labels, or dice
         self._add_hypotheses(ids, predictions)
         hardest = np.argsort(-self._witness.cpu().numpy(), kind="stable")
@@ -89,7 +89,7 @@ class LinearProgramPlayer:
         lowers, uppers = self._witness.new_tensor(self._history).T * self._threshold
         ids = torch.from_numpy(self._voters).to(self._witness.device)
         return Outcome(
-            ballots=Ballots.merged(ids[None], self._witness.new_tensor(self._votes)[None]),
+            *merged_votes(ids[None], self._witness.new_tensor(self._votes)[None]),
             witness=self._witness[None].clone(),
             rounds=ids.new_tensor([self.round]),
             lowers=lowers[None],

@@ -42,10 +42,9 @@ class Scoreboard:
     def record_unchecked(self, problems: Problems, outcome: Outcome) -> None:
         rows = slice(problems.numbers[0], problems.numbers[-1] + 1)
         scale = self._largest_cost[rows, None]
-        ids, counts = outcome.ballots
         self._rounds[rows] = outcome.rounds
-        self._ids = _written(self._ids, rows, ids, filler=slice(0, 1))
-        self._counts = _written(self._counts, rows, counts, filler=None)
+        self._ids = _written(self._ids, rows, outcome.ids, filler=slice(0, 1))
+        self._counts = _written(self._counts, rows, outcome.counts, filler=None)
         self._lowers = _written(self._lowers, rows, outcome.lowers * scale, filler=slice(-1, None))
         self._uppers = _written(self._uppers, rows, outcome.uppers * scale, filler=slice(-1, None))
         if len(problems) == len(self._threshold):

@@ -9,7 +9,7 @@ from ...runtime.files import PathLike
 from ...runtime.inputs import require_integer, require_number
 from .result import BoostResult
 
-_BYTES_PER_ROUND = 160  # of one problem's history and ballots, and of the copies that merging them takes
+_BYTES_PER_ROUND = 160  # of one problem's history and vote, and of the copies that merging them takes
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from ...hypotheses.seam import Search, Separation, Shortcuts
 from ...runtime.memo import Turn
 from ...runtime.sums import exact_sum
 from ..driver import Run
-from ..models.ballots import Ballots
+from ..models.ensemble import WHOLE_VOTE, merged_votes
 from .certificate import (
     EXACT_GAP,
     Outcome,
@@ -49,9 +49,9 @@ class ShortcutProofs:
             if lower > outcome.lower and shards.max(witness.max()) * problem.slack[0] * sum(task.counts) <= 1:
                 return outcome.with_witness(witness, lower)
         if found and found.vote and task.classes == 2:
-            ballots, upper = self._measured(problem, found.vote(problem.costs[0]))
+            ids, counts, upper = self._measured(problem, found.vote(problem.costs[0]))
             if proves_boostable(upper, problem.threshold):
-                return outcome.with_vote(ballots, upper)
+                return outcome.with_vote(ids, counts, upper)
         return outcome
 
     def solve(self, problem: Problems, start: Outcome) -> Outcome | None:
@@ -59,9 +59,8 @@ class ShortcutProofs:
         if self._search.task.classes > 2:
             return None
         if not proves_boostable(start.upper, problem.threshold) and self.separable() is False:
-            coin = solve_game(
-                problem.costs[0]
-            ).row  # no hypothesis beats guessing, so the constants are optimal
+            # No hypothesis beats guessing, so a mixture of the constants is optimal.
+            coin = solve_game(problem.costs[0]).row
             tied = self.decide(problem, start).with_vote(*self._measured(problem, coin))
             if _is_closed(problem, tied):
                 return tied
@@ -73,10 +72,10 @@ class ShortcutProofs:
         if solution is None:
             return None
         shares, prices = solution
-        ballots, upper = self._measured(problem, shares)
+        ids, counts, upper = self._measured(problem, shares)
         witness = as_witness(prices, slack)[None]
         lower = lower_bounds(self._search, problem.costs, witness)
-        solved = Outcome(ballots, witness, ballots.ids.new_ones(1), lower[None], upper[None])
+        solved = Outcome(ids, counts, witness, ids.new_ones(1), lower[None], upper[None])
         return solved if _is_closed(problem, solved) else None
 
     def _test(self, pair: tuple[int, int]) -> Separation | None:
@@ -84,10 +83,11 @@ class ShortcutProofs:
             self._tests[pair] = self._shortcuts.separate(pair, self._run.play)
         return self._tests[pair]
 
-    def _measured(self, problem: Problems, shares: Tensor) -> tuple[Ballots, Tensor]:
+    def _measured(self, problem: Problems, shares: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the vote in which the first hypotheses have these `shares`, and the upper bound that it proves."""
-        ballots = Ballots.of_mixture(torch.arange(len(shares), device=shares.device), shares)
-        return ballots, upper_bounds(self._search, problem, ballots)
+        ids = torch.arange(len(shares), device=shares.device)
+        ids, counts = merged_votes(ids[None], (shares * WHOLE_VOTE).round()[None])
+        return ids, counts, upper_bounds(self._search, problem, ids, counts)
 
 
 def _is_closed(problem: Problems, outcome: Outcome) -> bool:

@@ -9,31 +9,44 @@ from torch import Tensor
 
 from ...games.costs import priced, zero_one
 from ...games.thresholds import best_dice
-from ...hypotheses.seam import Search, Voters
-from ...hypotheses.voters import label_names, listed, restored_voters
+from ...hypotheses.seam import Search
+from ...hypotheses.voters import restored_voters
 from ...runtime import files
 from ...runtime.cautions import QualityWarning, warn
 from ...runtime.inputs import Coding, require_integer
-from ...runtime.pickling import PickledAsFile
-from .ballots import Ballots
+from .weighted import WeightedVoters
 
+WHOLE_VOTE = 2.0**48  # a mixture is rounded to this many votes, so that they add exactly and a tie is a tie
 _TIE = 1e-6  # scores this close, relatively, differ only by a solver's tolerance
 
 
+def merged_votes(ids: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """Add up the `counts [B, T]` of repeated `ids [B, T]`, and return both with the heaviest first.
+
+    Counts are whole numbers in float64. A shorter vote is padded with its first id, which gets no more votes there.
+    """
+    ids, order = ids.sort(dim=1)
+    group = torch.nn.functional.pad((ids.diff(dim=1) != 0).cumsum(1), (1, 0))
+    distinct = torch.zeros_like(ids).scatter_(1, group, ids)
+    totals = torch.zeros_like(counts).scatter_add_(1, group, counts.gather(1, order))
+    totals, order = totals.sort(dim=1, descending=True, stable=True)
+    width = int((totals > 0).sum(1).max())
+    totals = totals[:, :width].contiguous()
+    distinct = distinct.gather(1, order[:, :width])
+    return torch.where(totals > 0, distinct, distinct[:, :1]), totals
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class Ensemble(PickledAsFile):
+class Ensemble(WeightedVoters):
     """The votes that boosting returns, one for each cost setting; `ensemble[i]` is a batch member's.
 
     `X` below is a table of features or, for a pool, its hypotheses' predictions `[H, n]` on the new points,
     which may be a `Pool`. Results are on the device of `X`.
     """
 
-    voters: Voters
     ids: Tensor  # [..., T]
-    counts: Tensor  # whole numbers, so that ties are exact
-    costs: Tensor  # [..., k, k]
-    upper: Tensor | None  # None for a mixture, which is meant to be sampled
-    coding: Coding
+    counts: Tensor  # [..., T]: whole numbers, so that ties are exact
+    upper: Tensor | None  # [...], or None for a mixture, which is meant to be sampled
 
     kind = "ensemble"
 
@@ -41,11 +54,11 @@ class Ensemble(PickledAsFile):
     def of(cls, search: Search, ids: Tensor, shares: Tensor) -> Self:
         """Return the plain majority vote of `ids [T]`, which may repeat, with `shares [T]` that add up to 1."""
         task = search.task
-        ballots = Ballots.of_mixture(ids, shares)
+        ids, counts = merged_votes(ids[None], (shares * WHOLE_VOTE).round()[None])
         return cls(
-            voters=search.keep(ballots.ids.unique()),
-            ids=ballots.ids[0],
-            counts=ballots.counts[0],
+            voters=search.keep(ids.unique()),
+            ids=ids[0],
+            counts=counts[0],
             costs=zero_one(task.classes, ids.device),
             upper=None,
             coding=task.coding,
@@ -118,15 +131,11 @@ class Ensemble(PickledAsFile):
 
     def describe(self, *, top: int | None = None, labels: Sequence[object] | None = None) -> str:
         """The `top` voters and their weights, in words. `labels` names the classes, in ascending order."""
-        names = label_names(labels, self.coding, self.costs.shape[-1])
+        names = self._label_names(labels)
         if self.ids.ndim == 1:
-            return "\n".join(listed(self.voters, self.ids, self.weights, names, top, "7.2%"))
+            return "\n".join(self._listing(self.ids, self.weights, names, top, "7.2%"))
         members = [self[index].describe(top=top, labels=labels) for index in range(len(self.ids))]
         return "\n\n".join(f"batch member {index}\n{words}" for index, words in enumerate(members))
-
-    def save(self, path: files.PathLike) -> None:
-        """Write a model file for `torchboost.load`. An interrupted save leaves the old file whole."""
-        files.write(path, files.Content(self.kind, *self.saved()))
 
     def __getitem__(self, index: Any) -> "Ensemble":
         batch = self.ids.shape[:-1]
@@ -169,15 +178,12 @@ class Ensemble(PickledAsFile):
     def _as_shares(self, totals: Tensor) -> Tensor:
         return totals / self.counts.sum(-1).to(totals.device)[..., None, None]
 
-    def home(self) -> torch.device:
-        return self.costs.device
-
     def saved(self) -> files.Saved:
-        voters = self.voters.saved()
-        tensors = voters.tensors | {"ids": self.ids, "counts": self.counts, "costs": self.costs}
+        fields, tensors = super().saved()
+        tensors |= {"ids": self.ids, "counts": self.counts}
         if self.upper is not None:
             tensors["upper"] = self.upper
-        return files.Saved(voters.fields | self.coding.saved(), tensors)
+        return files.Saved(fields, tensors)
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:

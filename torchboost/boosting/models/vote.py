@@ -13,14 +13,13 @@ from ...forest.binning import Binning
 from ...forest.trees import Forest
 from ...games.costs import as_costs, cheapest_labels, require_some_cost
 from ...hypotheses.forest_voters import ForestVoters
-from ...hypotheses.seam import Voters
-from ...hypotheses.voters import label_names, listed, restored_voters
+from ...hypotheses.voters import restored_voters
 from ...runtime import files
 from ...runtime.inputs import ArrayLike, Coding
-from ...runtime.pickling import PickledAsFile
 from ..vote.log_loss import softmax
 from .effects import Effect
 from .shapes import Shape, shape_of
+from .weighted import WeightedVoters
 
 _FIGURES = "hypotheses", "weights", "intercept", "penalty", "objective", "gap"
 
@@ -31,7 +30,7 @@ def on_grid(weights: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Vote(PickledAsFile):
+class Vote(WeightedVoters):
     """A weighted vote that gives probabilities, and so decides for any costs.
 
     A label's score is its intercept plus the weights of the voters that give it, and the probabilities are the
@@ -55,14 +54,16 @@ class Vote(PickledAsFile):
     penalty: Tensor
     objective: Tensor
     gap: Tensor
-    voters: Voters
-    costs: Tensor  # [..., k, k]
-    coding: Coding
     names: list[object] | None = None  # of the labels, if a classifier knows them
     positive: int = 1  # of two labels, the one that effects are about
     converged: bool = True
 
     kind = "vote"
+
+    def scores(self, X: Any) -> Tensor:
+        """Return each label's score `[n, k]`, whose softmax is the probabilities."""
+        tally = self.voters.tally(X, self.hypotheses[None], self.weights[None], len(self.intercept))[0]
+        return tally + self.intercept.to(tally.device)
 
     def predict_proba(self, X: Any) -> Tensor:
         """The probabilities `[n, k]` of the labels, which do not depend on the costs."""
@@ -87,13 +88,13 @@ class Vote(PickledAsFile):
 
     def describe(self, *, top: int | None = None, labels: Sequence[object] | None = None) -> str:
         """The intercepts, and the `top` voters with their weights. `labels` names the classes, in ascending order."""
-        names = label_names(self.names if labels is None else labels, self.coding, len(self.intercept))
+        names = self._label_names(self.names if labels is None else labels)
         starts = [
             f"{start:7.3f}  always {name} (the intercept)"
             for start, name in zip(self.intercept.tolist(), names)
             if start
         ]
-        return "\n".join([*listed(self.voters, self.hypotheses, self.weights, names, top, "7.3f"), *starts])
+        return "\n".join([*self._listing(self.hypotheses, self.weights, names, top, "7.3f"), *starts])
 
     @property
     def has_shapes(self) -> bool:
@@ -125,7 +126,7 @@ class Vote(PickledAsFile):
         the second, or of a classifier's `pos_label`.
         """
         binning = self._binning()
-        labels = label_names(self.names, self.coding, len(self.intercept))
+        labels = self._label_names(self.names)
         effects = [
             Effect.of(shape, stumps, binning, feature, labels, self.positive)
             for feature, (shape, stumps) in enumerate(self._by_feature())
@@ -136,10 +137,6 @@ class Vote(PickledAsFile):
             )
         chosen = [features] if isinstance(features, str | int) else features
         return [effects[binning.index_of(feature, "features")] for feature in chosen]
-
-    def save(self, path: files.PathLike) -> None:
-        """Write a model file for `torchboost.load`. An interrupted save leaves the old file whole."""
-        files.write(path, files.Content(self.kind, *self.saved()))
 
     def __repr__(self) -> str:
         gap = f", gap {self.gap:.2g}" if self.gap.isfinite() else ""
@@ -166,23 +163,11 @@ class Vote(PickledAsFile):
             own = stumps.features[:, 0] == feature
             yield shape_of(stumps[own], weights[own], len(self.intercept), binning, feature), stumps[own]
 
-    def scores(self, X: Any) -> Tensor:
-        tally = self.voters.tally(X, self.hypotheses[None], self.weights[None], len(self.intercept))[0]
-        return tally + self.intercept.to(tally.device)
-
-    def home(self) -> torch.device:
-        return self.costs.device
-
     def saved(self) -> files.Saved:
-        voters = self.voters.saved()
+        fields, tensors = super().saved()
         names = self.names and [str(name) for name in self.names]
-        fields = (
-            voters.fields
-            | self.coding.saved()
-            | {"label_names": names, "positive": self.positive, "converged": self.converged}
-        )
-        figures = {name: getattr(self, name) for name in _FIGURES}
-        return files.Saved(fields, voters.tensors | figures | {"costs": self.costs})
+        fields |= {"label_names": names, "positive": self.positive, "converged": self.converged}
+        return files.Saved(fields, tensors | {name: getattr(self, name) for name in _FIGURES})
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:

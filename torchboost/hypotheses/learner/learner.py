@@ -16,9 +16,10 @@ from ...runtime.inputs import ArrayLike, Coding, member, require_integer, requir
 from ...runtime.memory import Footprint
 from ...runtime.pickling import NotSaveable
 from ..built_in import as_ids, as_losses
+from ..dice import one_hot
 from ..seam import Oracle, Question, Reply, Search
 from ..task import Task
-from .predictors import Predictor, as_dice, fit_classifier, one_hot, row_count
+from .predictors import Predictor, as_dice, fit_classifier, row_count
 
 ALLOWANCE = 1e-6  # a guarantee may be exceeded by this share of the largest cost, as float32 arithmetic does
 

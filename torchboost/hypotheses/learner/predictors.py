@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ...games.costs import priced
 from ...runtime.inputs import ArrayLike, Coding, as_codes, as_tensor
+from ..dice import one_hot
 
 Predictor = Callable[[Any], Tensor]
 """Maps features to float64 dice `[n, k]`."""
@@ -16,10 +17,6 @@ Predictor = Callable[[Any], Tensor]
 
 def row_count(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X)
-
-
-def one_hot(labels: Tensor, classes: int) -> Tensor:
-    return torch.nn.functional.one_hot(labels.long(), classes).double()
 
 
 def as_dice(output: ArrayLike, rows: int, classes: int, coding: Coding) -> Tensor:
@@ -34,7 +31,7 @@ def as_dice(output: ArrayLike, rows: int, classes: int, coding: Coding) -> Tenso
             f"its prediction has shape {list(given.shape)}; expected labels [{rows}] or dice [{rows}, {classes}]"
         )
     if not rows:
-        return one_hot(given, classes)
+        return one_hot(given.long(), classes)
     codes = as_codes(given, "its prediction")
     if codes.greatest >= classes or (codes.least < 0 and coding.kind != "sign"):
         stranger = codes.greatest if codes.greatest >= classes else codes.least

@@ -49,9 +49,7 @@ class DicePool(Listed):
         voters = PoolVoters(self._total, self._names_of(chosen), [True] * self._classes)
         new = voters.read(self if X is None else X, chosen)
         predictions = voters.completed(new.rows(chosen.to(new.device)), self._classes)
-        if predictions.ndim == 2:
-            predictions = torch.nn.functional.one_hot(predictions.long(), self._classes)
-        return predictions.double()
+        return dice.one_hot(predictions, self._classes)
 
     def __repr__(self) -> str:
         size = budgets.in_words(self.nbytes)

@@ -1,7 +1,7 @@
 """Every "and" of up to three threshold tests, searched exactly without being written down."""
 
 import functools
-from typing import Any, Self
+from typing import Any
 
 from torch import Tensor
 from torch.distributed import ProcessGroup
@@ -42,17 +42,10 @@ class Rules(NumberedByLabels):
     ) -> None:
         shards = Shards(group)
         with shards.together():
-            self._tests = require_integer(tests, "tests", 1, MAX_TESTS)
+            tests = require_integer(tests, "tests", 1, MAX_TESTS)
         table = numeric_table(X, shards)
-        require_searchable(table.shape, "tests", self._tests, bins, shards)
-        self._adopt(BinnedTable.of(table, bins, feature_names, group))
-
-    @classmethod
-    def on(cls, table: BinnedTable, tests: int) -> Self:
-        rules = cls.__new__(cls)
-        rules._tests = tests
-        rules._adopt(table)
-        return rules
+        require_searchable(table.shape, "tests", tests, bins, shards)
+        self._adopt(BinnedTable.of(table, bins, feature_names, group), tests)
 
     def bind(self, task: Task) -> RuleSearch:
         return RuleSearch(self, task, self._ids, self._tests)
@@ -69,8 +62,9 @@ class Rules(NumberedByLabels):
     def _ids(self) -> Numbering:
         return Numbering(self._cuts, len(self._bins), self._width, self._tests)
 
-    def _adopt(self, table: BinnedTable) -> None:
+    def _adopt(self, table: BinnedTable, tests: int) -> None:
         super()._adopt(table)
+        self._tests = tests
         self._cuts = splits_of(self._bins, self._width, self._shards)
 
     def _labels(self, bins: Tensor, ids: Tensor, classes: int) -> Tensor:

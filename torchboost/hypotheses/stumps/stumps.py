@@ -1,7 +1,5 @@
 """Every decision stump on a binned table, searched through histograms."""
 
-from typing import Self
-
 import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
@@ -40,12 +38,6 @@ class Stumps(NumberedByLabels):
         group: ProcessGroup | None = None,
     ) -> None:
         self._adopt(BinnedTable.of(X, bins, feature_names, group))
-
-    @classmethod
-    def on(cls, table: BinnedTable) -> Self:
-        stumps = cls.__new__(cls)
-        stumps._adopt(table)
-        return stumps
 
     def bind(self, task: Task) -> StumpSearch:
         return StumpSearch(self, task, self._cuts, self._rows_in_bin)

@@ -95,7 +95,7 @@ class GreedySearch(TreeSearch):
         return self._ids_of(trees)
 
     @property
-    def repeatable(self) -> bool:  # type: ignore[override]
+    def repeatable(self) -> bool:
         return self.memo is afresh and self.shards.count == 1
 
     def respond(self, question: Question) -> Reply:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 from torch import Tensor
 from torch.distributed import ProcessGroup
@@ -50,27 +50,18 @@ class Trees(BinnedClass):
         feature_names: list[str] | None = None,
         group: ProcessGroup | None = None,
     ) -> None:
-        self._depth = require_integer(depth, "depth", 1, MAX_DEPTH)
+        depth = require_integer(depth, "depth", 1, MAX_DEPTH)
         if exact not in (True, False):
             raise ValueError(f"exact is {exact!r}; it must be True or False")
-        self.exact = bool(exact)
         if bins is None:
             bins = EXACT_BINS if exact else MAX_BINS
         shards = Shards(group)
         table = numeric_table(X, shards)
         if exact:
-            require_exact_search(table.shape, self._depth, bins, shards)
-        self._adopt(BinnedTable.of(table, bins, feature_names, group))
+            require_exact_search(table.shape, depth, bins, shards)
+        self._adopt(BinnedTable.of(table, bins, feature_names, group), depth, bool(exact))
         if exact:  # now, since it may be refused
             self._scan = TreeScan.of(self._bins, self._width, self._depth, self._shards)
-
-    @classmethod
-    def on(cls, table: BinnedTable, depth: int, exact: bool = False) -> Self:
-        trees = cls.__new__(cls)
-        trees.exact = exact
-        trees._depth = require_integer(depth, "depth", 1, MAX_DEPTH)
-        trees._adopt(table)
-        return trees
 
     def argmin(self, losses: ArrayLike) -> Tensor:
         """Grow a tree of low total loss for each of `losses [B, N, k]`, and return their ids `[B]`."""
@@ -110,8 +101,10 @@ class Trees(BinnedClass):
     def _scan(self) -> TreeScan:
         return TreeScan.of(self._bins, self._width, self._depth, self._shards)
 
-    def _adopt(self, table: BinnedTable) -> None:
+    def _adopt(self, table: BinnedTable, depth: int, exact: bool = False) -> None:
         super()._adopt(table)
+        self.exact = exact
+        self._depth = require_integer(depth, "depth", 1, MAX_DEPTH)
         self._grown = TreeStore()  # its node weights count this rank's rows
 
 
