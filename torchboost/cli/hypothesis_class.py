@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias
 
-import numpy as np
 from numpy import ndarray
 
 import torchboost as tb
@@ -138,22 +137,11 @@ class HypothesisClass:
             return tb.Trees(features, self.size, bins=self.bins, exact=self.exact, group=group)
         return tb.Stumps(features, bins=self.bins, group=group)
 
-    def count(self, table: Labelled, features: Any, oracle: Any) -> int | None:
+    def count(self, table: Labelled, oracle: Any) -> int | None:
         """Return how many hypotheses a search by the `oracle` covers, or None if it is greedy."""
         if not self.exact:
             return None
-        if self.kind == "pool":
-            return oracle.shape[0]
-        classes = len(table.classes)
-        if self.kind == "trees":
-            oracle = tb.Stumps(features, bins=self.bins, group=table.shards.group)
-        count = oracle.mistakes(np.zeros(oracle.points, int), 1 - np.eye(classes)).shape[0]
-        if self.kind != "trees":
-            return count
-        # Beside the constants, there is a stump for each cut and each ordered pair of labels.
-        cuts = (count - classes) // (classes * (classes - 1))
-        leaves = 2**self.size
-        return cuts ** (leaves - 1) * classes**leaves
+        return oracle.shape[0] if self.kind == "pool" else oracle.count(len(table.classes))
 
     def in_words(self, count: int) -> str:
         """Return words such as "3 stumps" or "1 tree of depth 2"."""

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from numpy import ndarray
-from torch import Tensor
 
 from .. import BoostResult, DataWarning, Verdict, boost
 from ..runtime.checkpoint import chapter, fingerprint
@@ -53,11 +52,11 @@ class Game:
             checkpoint = chapter(checkpoint, f"game on {rows} rows at {fingerprint(matrices)[:12]}")
 
         encode = self.hypotheses.encoder(table, self.test, self.device)
-        features = encode(played)
-        oracle = self.hypotheses.oracle(table, features)
-        searched = self.hypotheses.count(table, features, oracle)
-        del features
-        result, in_one_bin = _boost(oracle, table.data.codes[played], matrices, checkpoint, arguments)
+        oracle = self.hypotheses.oracle(table, encode(played))
+        searched = self.hypotheses.count(table, oracle)
+        # The game's one warning about data names rows by their indices. The report gives their numbers in the file.
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            result = boost(oracle, table.data.codes[played], matrices, checkpoint=checkpoint, **arguments)
 
         shards = table.shards
         row_numbers = shards.before(len(played)) + 1 + torch.from_numpy(np.flatnonzero(played))
@@ -71,7 +70,7 @@ class Game:
             searched=searched,
             training_errors=self._training_errors(result, encode) if rows == training_rows else None,
             blamed_rows=shards.join(row_numbers[points], sizes).gather(1, heaviest).tolist(),
-            rows_in_one_bin=row_numbers[in_one_bin].tolist(),
+            rows_in_one_bin=row_numbers[list(result.shared_bin_rows)].tolist(),
         )
 
     def _sample_and_rounds(self, training_rows: int, settings: int) -> tuple[ndarray, int]:
@@ -97,25 +96,6 @@ class Game:
             predicted = result.ensemble.scores(encode(block)).argmin(-1).cpu()
             errors += (predicted != torch.from_numpy(self.table.data.codes[block])).sum(-1)
         return self.table.shards.sum(errors).tolist()
-
-
-def _boost(
-    oracle: Any, y: ndarray, matrices: Tensor, checkpoint: Any, arguments: dict[str, Any]
-) -> tuple[BoostResult, list[int]]:
-    """Return the game's result, and the indices of rows that block every vote because they share their bins.
-
-    `boost` gives those indices in a warning, but the user knows rows by their numbers in the file, so the report names
-    them instead. Every other warning is passed on.
-    """
-    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
-        result = boost(oracle, y, matrices, checkpoint=checkpoint, **arguments)
-    in_one_bin = []
-    for warning in caught:
-        if rows := getattr(warning.message, "rows", None):
-            in_one_bin = rows
-        else:
-            warnings.warn(warning.message, stacklevel=1)
-    return result, in_one_bin
 
 
 @dataclass(frozen=True)

@@ -121,6 +121,10 @@ class NumberedByLabels(BinnedClass, Numbered):
         chosen = as_ids([id], search.count, self._device)
         return search.keep(chosen).describe(int(chosen), [str(label) for label in range(search.task.classes)])
 
+    def count(self, classes: int | None = None) -> int:
+        """Return the number of hypotheses, constants included. `classes` is as for `predict`."""
+        return self._unlabelled(self._numbering(classes)).count
+
     @abstractmethod
     def _labels(self, bins: Tensor, ids: Tensor, classes: int) -> Tensor: ...
 

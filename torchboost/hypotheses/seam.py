@@ -171,8 +171,8 @@ class Shortcuts(Protocol):
         `costs [k, k]` are in units of the threshold, and `witness [N]` is the best so far.
         """
 
-    def inspect(self, witness: Tensor) -> None:
-        """Warn if a `witness [N]` that blocks every vote is the work of how the class was built."""
+    def inspect(self, witness: Tensor) -> list[int]:
+        """If a `witness [N]` blocks every vote only because some rows share their bins, warn and return those."""
 
 
 class Search:

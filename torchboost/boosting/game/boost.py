@@ -81,7 +81,8 @@ def boost(
     result = run_game(search, threshold, settings)
     if (shortcuts := search.shortcuts()) and not result.boostable.all():
         first_blocked = (~result.boostable).flatten().nonzero()[0, 0]
-        shortcuts.inspect(result.witness.reshape(-1, search.points)[first_blocked])
+        if rows := shortcuts.inspect(result.witness.reshape(-1, search.points)[first_blocked]):
+            return dataclasses.replace(result, shared_bin_rows=tuple(rows))
     return result
 
 

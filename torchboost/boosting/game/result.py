@@ -1,7 +1,7 @@
 """What boosting returns."""
 
 import functools
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -30,6 +30,14 @@ class BoostResult(PickledAsFile):
 
     `upper` is the worst training point's score under `ensemble`, and `lower` the least loss of any
     hypothesis under the distribution `witness [..., N]`. The verdict compares them with `threshold`.
+
+    If stumps fail because some training rows share every bin but not their label, `shared_bin_rows` has the indices
+    of one such group, and `boost` warns of it. Otherwise it is empty.
+
+    >>> from torchboost import Pool, boost
+    >>> result = boost(Pool([[0, 0, 0], [1, 1, 1], [0, 1, 1]]), [0, 0, 1], method="lp")
+    >>> result.boostable, result.witness
+    (tensor(False), tensor([0.0000, 0.5000, 0.5000], dtype=torch.float64))
     """
 
     verdict: Tensor
@@ -41,6 +49,7 @@ class BoostResult(PickledAsFile):
     history: History
     ensemble: Ensemble
     _costs: Tensor
+    shared_bin_rows: tuple[int, ...] = field(default=(), kw_only=True)
 
     kind = "result"
 
@@ -66,7 +75,7 @@ class BoostResult(PickledAsFile):
         return points[..., : require_integer(count, "count", 0)], weights[..., :count]
 
     def _fields(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(BoostResult)}
+        return {each.name: getattr(self, each.name) for each in fields(BoostResult)}
 
     def home(self) -> torch.device:
         return self._costs.device
@@ -74,9 +83,10 @@ class BoostResult(PickledAsFile):
     def saved(self) -> Saved:
         fields, tensors = self.ensemble.saved()
         tensors |= {f"certificate.{name}": getattr(self, name) for name in _FIGURES}
-        return Saved(
-            fields, tensors | {"history.lower": self.history.lower, "history.upper": self.history.upper}
-        )
+        tensors |= {"history.lower": self.history.lower, "history.upper": self.history.upper}
+        if self.shared_bin_rows:
+            fields["shared_bin_rows"] = self.shared_bin_rows
+        return Saved(fields, tensors)
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
@@ -85,6 +95,7 @@ class BoostResult(PickledAsFile):
             history=History(tensors["history.lower"], tensors["history.upper"]),
             ensemble=Ensemble.restored(fields, tensors),
             _costs=tensors["costs"],
+            shared_bin_rows=tuple(fields.get("shared_bin_rows", ())),
         )
 
     def __repr__(self) -> str:

@@ -30,14 +30,6 @@ _HEAVIEST = 512  # rows of a witness that are inspected
 _NAMED = 8
 
 
-class SharedBinWarning(DataWarning):
-    """The training `rows`, counted from 0, share every bin but not their label."""
-
-    def __init__(self, message: str, rows: list[int] | None = None) -> None:
-        super().__init__(message)
-        self.rows = rows or []
-
-
 @dataclass(frozen=True)
 class StumpShortcuts:
     search: Search
@@ -94,24 +86,25 @@ class StumpShortcuts:
             return None
         return _by_id(*weights[0].clamp(min=0).split([2, len(self.cuts), len(self.cuts)])), prices[0]
 
-    def inspect(self, witness: Tensor) -> None:
+    def inspect(self, witness: Tensor) -> list[int]:
         """If most of a witness lies on rows that no stump can tell apart, finer cuts might have done so."""
         if not self.coarse or self.search.shards.count > 1:
-            return
+            return []
         weights, rows = witness.topk(min(_HEAVIEST, len(witness)))
         labels = self.search.task.labels[rows]
         _, cells = self.bins[:, rows].unique(dim=1, return_inverse=True)
         together = cells == cells[:, None]
         in_conflict = (together & (labels != labels[:, None])).any(1)
         if weights[in_conflict].sum() < 0.5:
-            return
+            return []
         sharing = rows[together[in_conflict.nonzero()[0, 0]]].sort().values.tolist()
         named = ", ".join(map(str, sharing[:_NAMED])) + (", ..." if len(sharing) > _NAMED else "")
         message = (
             f"the verdict is about the stumps on {self.rows_in_bin.shape[1] - 1} bins a feature. The rows {named} "
             "share every bin but not their label, so a threshold between them, if their values differ, was never tried"
         )
-        warn(SharedBinWarning(message, sharing))
+        warn(DataWarning(message))
+        return sharing
 
     def _shares(self, table: Tensor, costs: Tensor) -> Tensor:
         """Write as a vote the rule that says 1 where the features' values `table [D, width]` add up to over 0."""

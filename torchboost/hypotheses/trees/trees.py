@@ -12,11 +12,11 @@ from torchboost_kernels.forest.grow import Table
 from ...forest.binning import MAX_BINS
 from ...forest.grower import MAX_DEPTH
 from ...forest.trees import TreeStore
-from ...runtime.inputs import ArrayLike, require_integer
+from ...runtime.inputs import MAX_CLASSES, ArrayLike, require_integer
 from ...runtime.shards import Shards
 from ..binned_class import BinnedClass, BinnedTable, numeric_table
 from ..built_in import as_ids, as_losses
-from ..joint import EXACT_BINS, require_searchable
+from ..joint import EXACT_BINS, require_searchable, splits_of
 from ..task import Task
 from .scan import TreeScan
 from .search import ExactSearch, GreedySearch, TreeSearch
@@ -85,6 +85,16 @@ class Trees(BinnedClass):
         """One tree from `argmin`, in words."""
         tree = self._grown[as_ids([id], len(self._grown), self._device)]
         return tree.in_words(0, self._binning, [str(label) for label in range(int(tree.leaves.max()) + 1)])
+
+    def count(self, classes: int = 2) -> int:
+        """Return the number of trees that an exact search covers: a cut at each node, and a label at each leaf.
+
+        >>> Trees([[0], [1], [2]], depth=2, exact=True).count()    # 2**3 choices of cuts, and 2**4 of labels
+        128
+        """
+        cuts = len(splits_of(self._bins, self._width, self._shards))
+        leaves = 2**self._depth
+        return cuts ** (leaves - 1) * require_integer(classes, "classes", 2, MAX_CLASSES) ** leaves
 
     def __repr__(self) -> str:
         exact = ", exact" if self.exact else ""
