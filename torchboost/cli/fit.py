@@ -109,7 +109,7 @@ def run(options: argparse.Namespace) -> Report:
             searched: int | None = table.data.X.shape[1]
             if not options.pool:
                 features = hypotheses.encoder(table, test, device)(~test)
-                searched = hypotheses.count(table, features, hypotheses.oracle(table, features))
+                searched = hypotheses.count(table, hypotheses.oracle(table, features))
             report.facts["hypotheses"] = searched
             report.say(f"The voters were chosen from {hypotheses.in_words(searched or 0)}.")
         if test_rows:
