@@ -8,7 +8,7 @@ import torch
 
 import torchboost as tb
 from tests.helpers import memory_needed, noisy_table, random_pool, same_result
-from torchboost.boosting.game import scoreboard
+from torchboost.boosting.game import batch_state
 from torchboost.boosting.game.hedge_player import HedgePlayer
 
 COSTS = tb.binary_costs(1, [1, 3])
@@ -38,15 +38,15 @@ def test_the_callback_gets_the_whole_batch_when_it_is_split_and_changes_nothing(
 
 @pytest.fixture
 def checked(monkeypatch):
-    """The outcomes that the scoreboard has checked."""
+    """The outcomes that have been checked."""
     outcomes = []
-    require_sound = scoreboard.require_sound
+    require_sound = batch_state.require_sound
 
     def spy(search, problems, outcome):
         outcomes.append(outcome)
         require_sound(search, problems, outcome)
 
-    monkeypatch.setattr(scoreboard, "require_sound", spy)
+    monkeypatch.setattr(batch_state, "require_sound", spy)
     return outcomes
 
 

@@ -13,8 +13,8 @@ from ...hypotheses.task import Task
 from ...runtime.inputs import ArrayLike, require_integer
 from ..driver import Interrupted
 from .guarantee import GuaranteeResult, binary_task, require_learner
-from .match import run_game
 from .result import BoostResult
+from .schedule import run_game
 from .settings import Settings
 
 _FIRST_MARGIN = 1 / 16

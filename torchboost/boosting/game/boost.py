@@ -10,9 +10,9 @@ from ...hypotheses.seam import Oracle, Search
 from ...hypotheses.task import Task
 from ...runtime.files import PathLike
 from ...runtime.inputs import ArrayLike, as_float64, broadcast_batches, refuse_entries
-from .match import run_game
 from .problems import checked_threshold
 from .result import BoostResult
+from .schedule import run_game
 from .settings import Settings
 
 

@@ -20,8 +20,8 @@ from ...hypotheses.task import Task
 from ...runtime.inputs import ArrayLike, refuse_entries, require_integer
 from ..driver import Interrupted
 from .intersection import intersect
-from .match import run_game
 from .result import BoostResult
+from .schedule import run_game
 from .settings import Settings
 
 MAX_LABELS = 10  # every set of labels may need a search

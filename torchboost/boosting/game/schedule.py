@@ -12,11 +12,11 @@ from ...hypotheses.learner.learner import WeakLearnerError
 from ...hypotheses.seam import Search
 from ...runtime.checkpoint import fingerprint
 from ..driver import Interrupted, Run
+from .batch_state import Scoreboard
 from .certificate import Outcome, lower_bounds, proves_boostable, verdict_of
 from .hedge_player import HedgePlayer
 from .problems import Problems
 from .result import BoostResult
-from .scoreboard import Scoreboard
 from .settings import Settings, problems_at_a_time
 from .shortcuts import ShortcutProofs
 
