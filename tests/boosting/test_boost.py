@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -239,7 +240,10 @@ def test_bad_input_is_named(y, settings, message):
 def test_a_refutation_that_is_the_work_of_the_bins_says_so(method):
     X = np.arange(1000)[:, None]
     with pytest.warns(UserWarning, match=r"about the stumps on 255 bins a feature. The rows .*500, 501"):
-        assert not tb.boost(tb.Stumps(X), X[:, 0] >= 501, method=method).boostable
+        result = tb.boost(tb.Stumps(X), X[:, 0] >= 501, method=method)
+    assert not result.boostable
+    assert {500, 501} <= set(result.shared_bin_rows)
+    assert pickle.loads(pickle.dumps(result)).shared_bin_rows == result.shared_bin_rows
 
 
 def test_a_vote_that_ties_everywhere_points_to_fit_vote():

@@ -28,20 +28,27 @@ class Player(Protocol[Result_co]):
     """How many rounds it has played."""
 
     def next_review(self) -> int:
-        """The round after which it next wants a review."""
+        """Return the round after which the next review is due."""
 
     def advance(self, rounds: int) -> None:
         """Play this many rounds, which never go past the next review."""
 
     def review(self) -> bool:
-        """Take stock, and say whether the game is over. This is the place to wait for the device."""
+        """Return whether the game is over. Only this method should wait for the device."""
 
     def result(self) -> Result_co:
-        """What the rounds up to the last review have achieved. It changes nothing."""
+        """Return what the rounds up to the last review have achieved. It changes nothing."""
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped a run. `result` is what the call would have returned after the rounds played so far."""
+    """Ctrl-C stopped a run. `result` is what the call would have returned after the rounds played so far.
+
+    >>> try:
+    ...     raise Interrupted("the vote so far")
+    ... except KeyboardInterrupt as stop:
+    ...     stop.result
+    'the vote so far'
+    """
 
     def __init__(self, result: Any = None) -> None:
         super().__init__("the work so far is in this exception's .result")
@@ -51,7 +58,19 @@ class Interrupted(KeyboardInterrupt):
 class Run:
     """Drives the players of one call. Use it in a `with` block, and return `run.deliver(result)`.
 
-    A first Ctrl-C lets the rounds in hand finish, so that the state is whole. A second acts at once.
+    It gives a player a progress bar, a checkpoint and Ctrl-C. A first Ctrl-C lets the rounds in hand finish, so that
+    the state is whole, and a second acts at once. A player has a `round` and the four methods below.
+
+    >>> class Counter:
+    ...     round = 0
+    ...     def next_review(self): return self.round + 2
+    ...     def advance(self, rounds): self.round += rounds
+    ...     def review(self): return self.round >= 5    # whether the game is over
+    ...     def result(self): return self.round
+    >>> with Run() as run:
+    ...     result = run.play(Counter(), rounds=100)
+    >>> run.deliver(result)
+    6
     """
 
     def __init__(
@@ -135,7 +154,7 @@ class Run:
             self.stopped = any(self._shards.share(bool(callback())))
 
     def should_stop(self) -> bool:
-        """Whether Ctrl-C or a callback has stopped the run. Every rank must ask at the same time."""
+        """Return whether Ctrl-C or a callback has stopped the run. Every rank must ask at the same time."""
         self.interrupted = any(self._shards.share(self._signalled))
         self.stopped |= self.interrupted
         return self.stopped
@@ -145,6 +164,7 @@ class Run:
         self._bar.set_description(stage, refresh=False)
 
     def deliver(self, result: Result) -> Result:
+        """Return the result or, after Ctrl-C, raise `Interrupted` with it."""
         self.should_stop()
         if self.interrupted:
             raise Interrupted(result)

@@ -111,7 +111,7 @@ def meet_limits(
 
 
 def _within_class(task: Task) -> Tensor:
-    """The objectives, weighted so that their mean over all points is the sum of the means within the classes."""
+    """Return the objectives, weighted so that their mean over all points is the sum of the means within the classes."""
     counts = task.costs.new_tensor(task.counts)
     priced_classes = task.costs.any(0).any(0)
     if (index := first_true((counts == 0) & priced_classes)) is not None:
@@ -189,7 +189,7 @@ class LimitsPlayer:
         )
 
     def _ask(self, costs: Tensor) -> tuple[Tensor, Tensor]:
-        """The id `[1]` and the predictions of the oracle's answer to `costs [1, k, k]`, with equal weights."""
+        """Return the id `[1]` and the predictions of the oracle's answer to `costs [1, k, k]`, with equal weights."""
         labels = self._task.labels
         turn = Turn("round", (0,), self.round + 1)
         weights = costs.new_ones(1, len(labels))
@@ -205,7 +205,7 @@ class LimitsPlayer:
         return ids[0], reply.predictions
 
     def _measure(self, predictions: Tensor) -> Tensor:
-        """Each objective's mean cost `[r]`. Only labels are ever added across shards, and their counts add exactly."""
+        """Return each objective's mean cost `[r]`. Only labels are ever sharded, and their counts add exactly."""
         dice = one_hot(predictions, self._task.classes)
         by_truth = dice.new_zeros(self._task.classes, self._task.classes)
         counts = self._search.by_point.sum(by_truth.index_add_(0, self._task.labels.long(), dice))

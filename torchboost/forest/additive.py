@@ -19,13 +19,13 @@ FEW_ROWS = 8  # are scored by one call, which bins them too
 
 @dataclass(frozen=True)
 class Additive:
-    """`start` is `[K]`. There is at least one forest, and they may differ in depth."""
+    """A constant `start [K]` plus the leaves of one or more forests, which may differ in depth."""
 
     start: Tensor
     forests: tuple[Forest, ...]
 
     def scores(self, features: Tensor, binning: Binning) -> Tensor:
-        """`[n, K]`, with the same bits however many rows come at once."""
+        """Return the scores `[n, K]`, with the same bits however many rows come at once."""
         if features.is_cpu and features.shape[0] <= FEW_ROWS:
             return row_sums(features.double().contiguous(), binning.edges, *self._end_to_end) + self.start
         return self.of_bins(binning.apply(features))
@@ -35,7 +35,7 @@ class Additive:
         return sums + self.start.to(bins.device)
 
     def contributions(self, bins: Tensor) -> Tensor:
-        """`[n, K, D + 1]`: each feature's SHAP value, and last the mean score of the training rows."""
+        """Return `[n, K, D + 1]`: each feature's SHAP value, and last the mean score of the training rows."""
         if any(forest.weights.isnan().any() for forest in self.forests):
             raise ValueError(
                 "this model's file does not have the training weight at each node; fit it again for contributions"

@@ -31,7 +31,7 @@ _LEEWAY = 0.25  # of a bin's weight, which an edge may cross to become round
 
 
 class Split(NamedTuple):
-    """Bins above `threshold` go right. Bin 0 holds the missing values, which go right if `missing_right`."""
+    """A test that sends the bins above `threshold` right, and the missing values of bin 0 too if `missing_right`."""
 
     feature: int
     threshold: int
@@ -40,7 +40,7 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Binning:
-    """`edges [D, 255]`, as the binning kernel takes them, and what is needed to put a split in words."""
+    """The features' bin `edges [D, 255]`, padded with inf, and what is needed to put a split in words."""
 
     edges: Tensor
     names: list[str] | None = None
@@ -63,7 +63,7 @@ class Binning:
         schema: Schema | None = None,
         round_edges: bool = False,
     ) -> Self:
-        """Edges at quantiles of the weight. A column with few enough values gets a bin for each.
+        """Put edges at quantiles of the weight. A column with few enough values gets a bin for each.
 
         With `round_edges` each moves a little, to a value that is easy to read.
         """
@@ -100,7 +100,7 @@ class Binning:
         return int((self.edges < torch.inf).sum(1).max()) + 2
 
     def apply(self, X: ArrayLike, device: torch.device | None = None) -> Tensor:
-        """The uint8 `[D, n]` bins of `X [n, D]`, on its device or on `device`, to which it goes a part at a time."""
+        """Return the uint8 `[D, n]` bins of `X [n, D]`, on its device or on `device`, a part at a time."""
         features = self._features_of(X)
         if features.shape[1] != len(self.edges):
             raise ValueError(
@@ -118,7 +118,7 @@ class Binning:
         return self._features_of_frame(X) if has_columns(X) else as_matrix(X)
 
     def _features_of_frame(self, X: Any) -> Tensor:
-        """A frame may have the schema's names or our own `names`. If the schema has none, it need share none."""
+        """Read a frame by the schema's names or by `names`. If the schema has none, it may be read by position."""
         sheet = as_sheet(X, self.schema.names or self.names)
         assert isinstance(sheet, Sheet)
         schema = self.own_schema or replace(self.schema, names=None)
@@ -134,7 +134,7 @@ class Binning:
         return self.names[feature] if self.names else f"x[{feature}]"
 
     def index_of(self, feature: object, argument: str) -> int:
-        """The index of a feature that the user's `argument` gives by name or by position."""
+        """Return the index of a feature that the user's `argument` gives by name or by position."""
         names = [self.name(index) for index in range(len(self.edges))]
         if feature in names:
             return names.index(str(feature))
@@ -147,7 +147,7 @@ class Binning:
         return _unit(self.units, feature)
 
     def condition(self, split: Split, *, right: bool = False) -> str:
-        """The words for a split's left side, or for its right."""
+        """Return the words for a split's left side, or for its right."""
         feature, threshold, missing_right = split
         name = self.name(feature)
         edge = float(self.edges[feature, threshold - 1]) if threshold else None
@@ -180,7 +180,7 @@ class Binning:
 
 
 def digest(bins: Tensor, labels: Tensor, shards: Shards) -> Tensor:
-    """Sums that change with any cell, label or order of rows, but not with the sharding."""
+    """Return sums that change with any cell, label or order of rows, but not with the sharding."""
     before = shards.before(bins.shape[1])
     position = torch.arange(before, before + bins.shape[1], device=bins.device)
     marks = (scrambled(scrambled(position, 0) * 2**31 + labels, 0) >> 13).int()  # small enough for the kernel
@@ -238,7 +238,7 @@ def _cut(
 
 
 def _quantile_cuts(reached: np.ndarray, bins: int) -> np.ndarray:
-    """After which distinct values to cut, given the cumulative weight `reached` at each.
+    """Return the distinct values after which to cut, given the cumulative weight `reached` at each.
 
     A value that outweighs a bin counts as one bin's worth, so that the others keep their resolution.
     """
@@ -255,7 +255,7 @@ def _quantile_cuts(reached: np.ndarray, bins: int) -> np.ndarray:
 
 
 def useful_cuts(rows_in_bin: Tensor) -> Tensor:
-    """The splits `[n, 3]` that part the training rows in different ways, sorted by feature and threshold."""
+    """Return the splits `[n, 3]` that part the training rows in different ways, sorted by feature and threshold."""
     below = rows_in_bin.cumsum(1)
     total = below[:, -1:]
     useful = (rows_in_bin > 0) & (below < total)

@@ -32,21 +32,21 @@ class Sums(NamedTuple):
 
 @dataclass(frozen=True)
 class Grower:
-    """Trees on this rank's rows of a table. The `rules` are in the units of the statistics."""
+    """Grows trees on this rank's rows of a table. The `rules` are in the units of the statistics."""
 
     table: Table
     rules: Rules
     shards: Shards
 
     def new_statistics(self, trees: int) -> Tensor:
-        """Zeros `[B, N, C]` for `grow`. `Sums.of` gives views to fill."""
+        """Return zeros `[B, N, C]` for `grow`. `Sums.of` gives views to fill."""
         shape = trees, self.table.bins.shape[1], channels(self.rules.outputs)
         return fresh.zeros(shape, torch.int32, self.table.bins.device)
 
     def grow(
         self, statistics: Tensor, features: Tensor, memo: Memo, turn: Turn | None, limits: Limits = _FREE
     ) -> Trees:
-        """A tree for each of `statistics [B, N, C]`, which may test only its own ascending `features [B, F]`."""
+        """Grow a tree for each of `statistics [B, N, C]`, which may test only its own ascending `features [B, F]`."""
         grown = None
 
         def search() -> Answer:
@@ -62,13 +62,15 @@ class Grower:
         """Send the points down trees that were remembered."""
         trees, leaves, _ = sums.shape
         numbers = torch.arange(leaves, dtype=torch.float64, device=splits.device).repeat(trees, 1)
-        places = forest_sums(self.table.bins, splits[:, None], numbers[:, None, :, None])[..., 0].long()
-        rows = places.new_zeros(trees, leaves).scatter_add_(1, places, places.new_ones(1).expand_as(places))
-        return Trees(splits, sums, rows, places.short())
+        leaf_of = forest_sums(self.table.bins, splits[:, None], numbers[:, None, :, None])[..., 0].long()
+        rows = leaf_of.new_zeros(trees, leaves).scatter_add_(
+            1, leaf_of, leaf_of.new_ones(1).expand_as(leaf_of)
+        )
+        return Trees(splits, sums, rows, leaf_of.short())
 
 
 def footprint(table: torch.Size, features: int, width: int, depth: int, outputs: int) -> Footprint:
-    """What growing takes on a `table [D, N]`, statistics included, when each tree may test `features` of them."""
+    """Return the bytes to grow trees that each test `features` columns of a `table [D, N]`, statistics included."""
     columns, rows = table
     histogram = 8 * features * width * channels(outputs)  # of one node
     return Footprint(

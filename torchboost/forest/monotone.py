@@ -13,7 +13,7 @@ from .binning import Binning
 
 
 def monotone_directions(constraints: Any, binning: Binning, name: str) -> Tensor:
-    """Each feature's direction, as int8 `[D]`, from the argument `name`: a mapping, a sequence or None."""
+    """Return each feature's direction, as int8 `[D]`, from the argument `name`: a mapping, a sequence or None."""
     features = len(binning.edges)
     directions = np.zeros(features, object)
     if hasattr(constraints, "items"):  # a mapping, or a pandas Series
@@ -42,7 +42,7 @@ def monotone_directions(constraints: Any, binning: Binning, name: str) -> Tensor
 
 
 def monotone_leaves(splits: Tensor, leaf_sums: Tensor, signs: Tensor, penalty: float, rate: float) -> Tensor:
-    """The values `[B, leaves, 1]` of trees of one output. `signs [D]` are 1, -1, or 0 for a free feature.
+    """Return the values `[B, leaves, 1]` of trees of one output. `signs [D]` are 1, -1, or 0 for a free feature.
 
     A split on a constrained feature sets a bound midway between its children's values. No leaf on its low side
     may then be above that bound, and none on its high side below it.
@@ -56,9 +56,8 @@ def monotone_leaves(splits: Tensor, leaf_sums: Tensor, signs: Tensor, penalty: f
         own = splits[:, 2**level - 1 : 2 ** (level + 1) - 1]
         children = newton_steps(sums, 1, penalty, rate).view(len(splits), -1, 2).clamp(lowest, highest)
         middle = (children[..., :1] + children[..., 1:]) / 2
-        orders_values = (own[..., 1] != NO_SPLIT) & (
-            own[..., 1] != 0
-        )  # the threshold 0 only parts the blanks
+        # The threshold 0 only parts the blanks from the values.
+        orders_values = (own[..., 1] != NO_SPLIT) & (own[..., 1] != 0)
         sign = signs[own[..., 0].long()] * orders_values
         is_high_side = torch.stack([sign < 0, sign > 0], 2)
         lowest = torch.where(is_high_side, middle, lowest).view(len(splits), -1, 1)

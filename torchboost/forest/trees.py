@@ -14,7 +14,7 @@ from .binning import Binning, Split
 
 
 class Test(NamedTuple):
-    """It holds on the `right` side of a split, or on the left."""
+    """A condition that holds on the `right` side of a split, or on the left."""
 
     split: Split
     right: bool
@@ -44,7 +44,7 @@ class Forest:
 
     @classmethod
     def of_paths(cls, paths: Sequence[Sequence[Test]], values: Tensor, depth: int) -> Self:
-        """Trees that give their `values [T, K]` where all their tests hold, and 0 elsewhere. No node has weight."""
+        """Build trees that give their `values [T, K]` where all their tests hold, and else 0. No node has weight."""
         nodes = 2**depth - 1
         splits = torch.zeros(len(paths), nodes, 3, dtype=torch.int32)
         splits[..., 1] = NO_SPLIT
@@ -61,7 +61,7 @@ class Forest:
 
     @classmethod
     def joined(cls, forests: Sequence["Forest"]) -> Self:
-        """They have one depth."""
+        """Join forests of one depth."""
         return cls(
             *(torch.cat(parts) for parts in zip(*((own.splits, own.leaves, own.weights) for own in forests)))
         )
@@ -89,7 +89,7 @@ class Forest:
         return self.splits[..., 1] != NO_SPLIT
 
     def sums(self, bins: Tensor) -> Tensor:
-        """The float64 `[n, K]` sum over the trees of the leaves that the rows `bins [D, n]` reach."""
+        """Return the float64 `[n, K]` sum over the trees of the leaves that the rows `bins [D, n]` reach."""
         if not len(self):
             return bins.new_zeros((bins.shape[1], self.leaves.shape[2]), dtype=torch.float64)
         splits = self.splits.to(bins.device)
@@ -97,12 +97,12 @@ class Forest:
         return forest_sums(bins, splits[None], leaves[None])[0]
 
     def labels(self, bins: Tensor) -> Tensor:
-        """The uint8 `[T, n]` label that each voter gives to the rows `bins [D, n]`."""
+        """Return the uint8 `[T, n]` label that each voter gives to the rows `bins [D, n]`."""
         labels = self.leaves[..., 0].to(bins.device, torch.uint8).contiguous()
         return tree_labels(bins, self.splits.to(bins.device).contiguous(), labels)
 
     def rows_in_leaves(self, bins: Tensor) -> Tensor:
-        """How many `[T, 2**d]` of the rows `bins [D, n]` reach each leaf. The depth is at most 8."""
+        """Return how many `[T, 2**d]` of the rows `bins [D, n]` reach each leaf. The depth is at most 8."""
         trees, leaves, _ = self.leaves.shape
         numbers = torch.arange(leaves, device=bins.device).byte().repeat(trees, 1)[..., None]
         numbered = Forest(self.splits, numbers, self.weights)
@@ -110,12 +110,12 @@ class Forest:
         ones = bins.new_ones((1, bins.shape[1]), dtype=torch.int32)
         counts = [bins.new_zeros((0, leaves), dtype=torch.int64)]
         for start in range(0, trees, step):
-            places = numbered[start : start + step].labels(bins)
-            counts.append(histogram(places, ones, None, (1, leaves))[0, ..., 0])
+            indices = numbered[start : start + step].labels(bins)
+            counts.append(histogram(indices, ones, None, (1, leaves))[0, ..., 0])
         return torch.cat(counts)
 
     def path(self, tree: int, leaf: int) -> list[Test]:
-        """The tests that lead to a leaf, from the root down."""
+        """Return the tests that lead to a leaf, from the root down."""
         splits = [Split(*row) for row in self.splits[tree].tolist()]
         tests: list[Test] = []
         node = len(splits) + leaf
@@ -126,7 +126,7 @@ class Forest:
         return tests
 
     def in_words(self, tree: int, binning: Binning, names: Sequence[str]) -> str:
-        """One voter as nested conditions. `names` has a word for each label."""
+        """Return one voter as nested conditions. `names` has a word for each label."""
         splits = [Split(*row) for row in self.splits[tree].tolist()]
         labels = self.leaves[tree, :, 0].tolist()
 
@@ -148,7 +148,7 @@ class Forest:
 
     @classmethod
     def restored(cls, tensors: dict[str, Tensor], features: int) -> Self:
-        """The kernels trust their indices, so those that come from a file are checked."""
+        """Read a forest from a file, and check its indices, since the kernels trust them."""
         splits = tensors["splits"]
         leaves = tensors["leaves"]
         trees, leaf_count, _ = leaves.shape

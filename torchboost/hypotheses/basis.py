@@ -57,7 +57,7 @@ class Basis(Protocol):
         """Find hypotheses of large edge, for fits that could each use about `count` more."""
 
     def bytes_needed(self, voters: int, fits: int) -> int:
-        """The memory that it takes to encode so many voters and to search for so many fits."""
+        """Return the memory that it takes to encode so many voters and to search for so many fits."""
 
 
 def outputs_of(classes: int) -> int:
@@ -65,7 +65,7 @@ def outputs_of(classes: int) -> int:
 
 
 def label_effects(classes: int, device: torch.device) -> Tensor:
-    """What a vote for each label adds to the outputs, as `[k, K]`."""
+    """Return what a vote for each label adds to the outputs, as `[k, K]`."""
     if classes == 2:
         return torch.tensor([[-1.0], [1.0]], dtype=torch.float64, device=device)
     return torch.eye(classes, dtype=torch.float64, device=device)
@@ -77,7 +77,7 @@ def by_label(gradient: Tensor) -> Tensor:
 
 
 def as_jumps(cells: Tensor, sizes: Tensor, shape: tuple[int, int, int]) -> Jumps:
-    """The jumps of the intercepts, and then the voters' nonzero `sizes [m, J]` at `cells [m, J]` of such tables."""
+    """Return the intercepts' jumps, and then the voters' nonzero `sizes [m, J]` at `cells [m, J]` of such tables."""
     outputs, columns, width = shape
     intercepts = torch.arange(outputs, device=cells.device)
     is_jump = sizes != 0
@@ -90,7 +90,7 @@ def as_jumps(cells: Tensor, sizes: Tensor, shape: tuple[int, int, int]) -> Jumps
 
 
 def step_functions(columns: Tensor, codes: Tensor, labels: Tensor, shape: tuple[int, int, int]) -> Jumps:
-    """The jumps of voters that each read one of `columns [m]`, and give `labels [m, P]` from `codes [m, P]` on."""
+    """Return the jumps of voters that read `columns [m]`, and give `labels [m, P]` from `codes [m, P]` on."""
     outputs, count, width = shape
     cells = columns[:, None] * width + codes
     if outputs == 1:

@@ -22,7 +22,7 @@ from .task import Task
 
 
 def numeric_table(X: Any, shards: Shards) -> Table | Tensor:
-    """Categories are refused, since a threshold needs them in an order, and only labels can give a good one."""
+    """Read `X` as numbers. Categories are refused, since only the labels could put them in a good order."""
     if not any(shards.share(has_columns(X))):
         with shards.together():
             if not isinstance(X, Table):

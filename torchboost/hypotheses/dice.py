@@ -1,7 +1,7 @@
-"""Hypotheses that give each point a die, which is a chance for every label.
+"""Hypotheses that give each point a die, which is a probability for every label.
 
-Dice are float32 `[m, N, k]`. They are stored as *chances* `[m, N, k - 1]`, which leave out label 0, and are NaN
-where a hypothesis abstains. Every chance is a multiple of 2**-24, so that sums of them can be exact.
+Dice are float32 `[m, N, k]`. Their *stored* form is `[m, N, k - 1]`, which leaves out label 0, and is NaN where a
+hypothesis abstains. Every probability is a multiple of 2**-24, so that sums of them can be exact.
 """
 
 import torch
@@ -16,12 +16,12 @@ from .limbs import Limbs
 
 _GRID = 2.0**24
 _SLACK = 0.0101  # in the total of a die, which may have been rounded to two decimals
-_TERMS = 2**10  # so many products of a chance and a 19-bit limb add up exactly in float64
+_TERMS = 2**10  # so many products of a probability and a 19-bit limb add up exactly in float64
 _ENTRIES = 2**19  # that are widened to float64 at a time
 
 
-def as_chances(probabilities: Tensor, name: str) -> Tensor:
-    """From the probabilities `[m, N]` of label 1, or `[m, N, k]` of every label."""
+def as_stored(probabilities: Tensor, name: str) -> Tensor:
+    """Check the probabilities `[m, N]` of label 1, or `[m, N, k]` of every label, and return their stored form."""
     shape = list(probabilities.shape)
     if len(shape) not in (2, 3) or (len(shape) == 3 and not 2 <= shape[2] <= MAX_CLASSES):
         raise ValueError(
@@ -29,7 +29,7 @@ def as_chances(probabilities: Tensor, name: str) -> Tensor:
             f"[hypotheses, points, k] for k from 2 to {MAX_CLASSES} labels"
         )
     labels = shape[2] if len(shape) == 3 else 2
-    chances = probabilities.new_empty((*shape[:2], labels - 1), dtype=torch.float32)
+    stored = probabilities.new_empty((*shape[:2], labels - 1), dtype=torch.float32)
     step = max(1, 4 * _ENTRIES // max(1, shape[1] * labels))
     for start in range(0, shape[0], step):
         some = probabilities[start : start + step].double()
@@ -38,36 +38,36 @@ def as_chances(probabilities: Tensor, name: str) -> Tensor:
             some, (some < 0) | (some > 1 + 1e-6), where, some.ndim, "a probability lies from 0 to 1"
         )
         if some.ndim == 2:
-            chances[start : start + step, :, 0] = (some.clamp(max=1) * _GRID).round_() / _GRID
+            stored[start : start + step, :, 0] = (some.clamp(max=1) * _GRID).round_() / _GRID
         else:
             _require_distributions(some, where)
-            chances[start : start + step] = _on_the_grid(some)
-    return chances
+            stored[start : start + step] = _on_the_grid(some)
+    return stored
 
 
 def fair_die(faces: list[bool], device: torch.device) -> Tensor:
-    """The chances `[k - 1]` of a die that shows the labels marked in `faces` equally often."""
+    """Return the stored form `[k - 1]` of a die that shows the labels marked in `faces` equally often."""
     return _on_the_grid(torch.tensor(faces, dtype=torch.float64)).to(device, torch.float32)
 
 
-def as_dice(chances: Tensor, fair: Tensor) -> Tensor:
-    """Where a hypothesis abstains, it rolls the `fair` die, which also sets the number of labels."""
-    filled = _filled(chances, fair)
+def as_dice(stored: Tensor, fair: Tensor) -> Tensor:
+    """Return stored dice as whole ones. An abstention rolls the `fair` die, which also sets the number of labels."""
+    filled = _filled(stored, fair)
     return torch.cat([1 - filled.sum(2, keepdim=True), filled], 2)
 
 
-def totals(chances: Tensor, losses: Tensor, fair: Tensor | None = None) -> Tensor:
-    """Each hypothesis's expected total `[B, m]` of `losses [B, N, k]`, the same on any threads and device.
+def totals(stored: Tensor, losses: Tensor, fair: Tensor | None = None) -> Tensor:
+    """Return each hypothesis's expected total `[B, m]` of `losses [B, N, k]`, the same on any threads and device.
 
-    The `fair` die is needed only if some hypothesis abstains, or if the losses have more labels than the chances.
+    The `fair` die is needed only if some hypothesis abstains, or if the losses have more labels than the stored dice.
     """
     rises = Limbs.of((losses[..., 1:] - losses[..., :1]).contiguous(), 3, ALONE)
     digits = rises.digits.double()
-    sums = digits.new_zeros(len(digits), len(chances))
+    sums = digits.new_zeros(len(digits), len(stored))
     points = _TERMS // digits.shape[2]
-    for start in range(0, chances.shape[1], points):
+    for start in range(0, stored.shape[1], points):
         some_digits = digits[:, start : start + points].flatten(1)
-        blocks = chances[:, start : start + points].split(_ENTRIES // _TERMS)
+        blocks = stored[:, start : start + points].split(_ENTRIES // _TERMS)
         for block, its_sums in zip(blocks, sums.split(_ENTRIES // _TERMS, 1)):
             filled = block if fair is None else _filled(block, fair)
             its_sums += some_digits @ filled.flatten(1).double().T
@@ -75,7 +75,7 @@ def totals(chances: Tensor, losses: Tensor, fair: Tensor | None = None) -> Tenso
 
 
 def tally(predictions: Tensor, weights: Tensor, classes: int) -> Tensor:
-    """The votes `[k, N]` of labels `[m, N]` or dice `[m, N, k]` with these `weights [m]`."""
+    """Return the votes `[k, N]` of labels `[m, N]` or dice `[m, N, k]` with these `weights [m]`."""
     if predictions.ndim == 2:
         return vote.tally(predictions, weights, classes)
     votes = weights.new_zeros(predictions.shape[1:])
@@ -91,14 +91,14 @@ def one_hot(predictions: Tensor, classes: int) -> Tensor:
     return (predictions[..., None] == torch.arange(classes, device=predictions.device)).double()
 
 
-def _filled(chances: Tensor, fair: Tensor) -> Tensor:
-    abstains = chances[..., :1].isnan()
-    widened = torch.nn.functional.pad(chances, (0, len(fair) - chances.shape[2]))
+def _filled(stored: Tensor, fair: Tensor) -> Tensor:
+    abstains = stored[..., :1].isnan()
+    widened = torch.nn.functional.pad(stored, (0, len(fair) - stored.shape[2]))
     return torch.where(abstains, fair, widened)
 
 
 def _on_the_grid(weights: Tensor) -> Tensor:
-    """The running totals are rounded, so that the chances add up to 1 and a label with no weight gets none."""
+    """Return weights as a stored die. Running totals are rounded, so it adds up to 1 and a 0 stays 0."""
     reached = [weights[..., 0]]
     for label in range(1, weights.shape[-1]):
         reached.append(reached[-1] + weights[..., label])

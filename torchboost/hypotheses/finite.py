@@ -29,7 +29,7 @@ _TIE = 1e-14  # losses this close, relatively, differ only by rounding
 _ENTRIES = 2**22  # of the matrix that are held at a time
 
 
-class _Contenders(NamedTuple):
+class _NearTies(NamedTuple):
     """Hypothesis `ids[i]` may be the cheapest for `problems[i]`."""
 
     problems: Tensor
@@ -37,7 +37,7 @@ class _Contenders(NamedTuple):
 
 
 class FiniteSearch(NumberedSearch):
-    """A subclass gives the three kinds of sums, for this rank's hypotheses and a block at a time."""
+    """A search built on three kinds of sums, which a subclass gives for this rank's hypotheses, a block at a time."""
 
     by_hypothesis: Shards = ALONE  # the ranks, if each holds some of the hypotheses
 
@@ -84,13 +84,13 @@ class FiniteSearch(NumberedSearch):
         return in_order[:, 0] - error, top.best(count), in_order[:, :count]
 
     def scan_at_costs(self, weights: Tensor, costs: Tensor, count: int) -> Answer:
-        """One scan in fixed point, and then a closer look at whatever its rounding could not tell apart."""
+        """Scan once in fixed point, and then measure exactly whatever its rounding could not tell apart."""
         weight_unit = power_above(self.by_point.max(weights.amax(1)))
         cost_unit = power_above(costs.amax((1, 2)))
         q = weights / weight_unit[:, None]  # exact, and now all below 1
         scaled = costs / cost_unit[:, None, None]
 
-        problems, ids = self._near_ties(q, scaled) or self._precise_contenders(q, scaled)
+        problems, ids = self._near_ties(q, scaled) or self._precise_ties(q, scaled)
         step = max(1, _ENTRIES // max(self.by_point.share(self.points)))
         fine_costs = scaled * 2**31
         parts = [
@@ -117,7 +117,7 @@ class FiniteSearch(NumberedSearch):
         return least, with_runners_up(ids, top.best(count), count)
 
     def least_at_most(self, weights: Tensor, costs: Tensor) -> Tensor:
-        """One scan of two limbs, plus the most that their rounding can hide."""
+        """Return the least loss in one scan of two limbs, plus the most that their rounding can hide."""
         limbs = self._in_limbs(weights, costs, 2)
         least = self._least_sum_of_limbs(limbs, costs)
         if self.signed:  # signed sums leave out the loss of saying 0 everywhere
@@ -153,7 +153,7 @@ class FiniteSearch(NumberedSearch):
         weights, _ = quantize(values, labels, self.by_point.max(peak(values)).clamp(min=1e-30))
         return weights
 
-    def _near_ties(self, q: Tensor, costs: Tensor) -> _Contenders | None:
+    def _near_ties(self, q: Tensor, costs: Tensor) -> _NearTies | None:
         """Return every hypothesis whose rounded sum is close enough to the least to win, or None if they are many."""
         error = _ROUNDING if self.signed else _ROUNDING + _PRICING
         reach = math.ceil(error * sum(self.by_point.share(self.points)))
@@ -165,18 +165,18 @@ class FiniteSearch(NumberedSearch):
             least = own if least is None else torch.minimum(least, own)
             if isinstance(part, Block):
                 problems, index = (part.sums <= least[:, None] + reach).nonzero(as_tuple=True)
-                found.append(_Contenders(problems, part.first + index))
+                found.append(_NearTies(problems, part.first + index))
             elif found:
                 in_reach = (own <= least + reach)[part.problems]
-                found.append(_Contenders(part.problems[in_reach], part.ids[in_reach]))
+                found.append(_NearTies(part.problems[in_reach], part.ids[in_reach]))
             else:
-                found.append(_Contenders(part.problems, part.ids))
+                found.append(_NearTies(part.problems, part.ids))
             count += found[-1].ids.numel()
             if count > _NEAR_TIES * len(q):
                 return None
-        return found[0] if len(found) == 1 else _Contenders(*(torch.cat(parts) for parts in zip(*found)))
+        return found[0] if len(found) == 1 else _NearTies(*(torch.cat(parts) for parts in zip(*found)))
 
-    def _precise_contenders(self, q: Tensor, costs: Tensor) -> _Contenders:
+    def _precise_ties(self, q: Tensor, costs: Tensor) -> _NearTies:
         """Return the best hypothesis of each block, and the first that may tie with it."""
         blocks, noise = self._precise_losses(q, costs)
         ids = []
@@ -184,7 +184,7 @@ class FiniteSearch(NumberedSearch):
             least, best = block.sums.min(1, keepdim=True)
             first_tie = (block.sums <= least * (1 + _TIE) + noise).byte().argmax(1)
             ids += [block.first + best[:, 0], block.first + first_tie]
-        return _Contenders(torch.arange(len(q), device=q.device).repeat(len(ids)), torch.cat(ids))
+        return _NearTies(torch.arange(len(q), device=q.device).repeat(len(ids)), torch.cat(ids))
 
     def _precise_losses(self, q: Tensor, costs: Tensor) -> tuple[Iterator[Block], Tensor]:
         """Return the losses in blocks, from 57 bits of the weights, and a bound `[B, 1]` on their rounding."""

@@ -35,7 +35,7 @@ class ForestVoters:
         return forest_sums(bins, trees.splits, chosen * counts.to(bins.device)[..., None, None])
 
     def feature_weights(self, ids: Tensor, weights: Tensor) -> Tensor:
-        """Each feature's splits `[D]`, weighted by the votes of their trees."""
+        """Return each feature's splits `[D]`, weighted by the votes of their trees."""
         trees = self.trees(ids)
         gives_one_label = trees.leaves.amin(1) == trees.leaves.amax(1)
         votes = (trees.is_split & ~gives_one_label) * weights[:, None]
@@ -56,7 +56,7 @@ class ForestVoters:
 
 
 class Rule(NamedTuple):
-    """It gives the label `inside` where all the tests hold, and `outside` elsewhere. A constant has no tests."""
+    """A rule that gives the label `inside` where all its tests hold, and else `outside`. A constant has no tests."""
 
     tests: list[Test]
     inside: int

@@ -29,7 +29,7 @@ MOST_LISTS = 2 * 10**6
 MOST_CELLS = 2**19  # of one list's histogram
 
 
-class Lot(NamedTuple):
+class Chunk(NamedTuple):
     """The histograms `[P, width**size, B * (k - 1)]` of some consecutive lists of features."""
 
     lists: slice
@@ -45,17 +45,17 @@ class WholeLosses(NamedTuple):
 
     @classmethod
     def of(cls, losses: Tensor, shards: Shards) -> Self:
-        """From float64 `[B, N, k]`. The unit keeps every sum below 2**61."""
+        """Round float64 `losses [B, N, k]`, in a unit that keeps every sum below 2**61."""
         unit = (power_above(exact_sum(losses.abs().amax(2), shards)) * 2.0**-59).clamp(min=1e-300)[:, None]
         whole = (losses / unit[..., None]).floor_().long()
         return cls(whole[..., 1:] - whole[..., :1], shards.sum(whole[..., 0].sum(1, keepdim=True)), unit)
 
     def total(self, sums: Tensor) -> Tensor:
-        """The losses `[B, n]` of hypotheses with these sums of the rises."""
+        """Return the losses `[B, n]` of hypotheses with these sums of the rises."""
         return (self.base + sums) * self.unit
 
 
-def losses_in_lots(task: Task, weights: Tensor, costs: Tensor) -> Iterator[Tensor]:
+def chunked_losses(task: Task, weights: Tensor, costs: Tensor) -> Iterator[Tensor]:
     """Yield `task.losses`, for as many problems at a time as one pass serves."""
     step = max(1, CHANNELS // (task.classes - 1))
     return map(task.losses, weights.split(step), costs.split(step))
@@ -68,7 +68,7 @@ def most_hidden(q: Tensor, costs: Tensor, shards: Shards) -> Tensor:
 
 
 def splits_of(bins: Tensor, width: int, shards: Shards) -> Tensor:
-    """The useful cuts `[n, 3]` of all ranks' rows."""
+    """Return the useful cuts `[n, 3]` of all ranks' rows."""
     ones = bins.new_ones((1, bins.shape[1]), dtype=torch.int32)
     return useful_cuts(shards.sum(histogram(bins, ones, None, (1, width)))[0, ..., 0])
 
@@ -79,24 +79,24 @@ def by_feature(splits: Tensor, features: int, width: int) -> Cuts:
 
 
 def lists_of(cuts: Cuts, size: int) -> Tensor:
-    """`[P, size]`: every list of features with a cut that does not descend."""
+    """Return every non-descending list `[P, size]` of the features that have a cut."""
     features = cuts.starts.diff().nonzero()[:, 0].tolist()
     lists = np.fromiter(itertools.combinations_with_replacement(features, size), (np.int64, size))
     return torch.from_numpy(lists).view(-1, size).to(cuts.starts.device)
 
 
-def place_of_pair(first: Tensor, second: Tensor, count: int) -> Tensor:
-    """Among the lists of two, given each feature's place among the `count` that have a cut."""
+def index_of_pair(first: Tensor, second: Tensor, count: int) -> Tensor:
+    """Return a pair's index among the lists of two, given its features' among the `count` that have a cut."""
     return first * count - first * (first + 1) // 2 + second
 
 
-def histograms(bins: Tensor, rises: Tensor, lists: Tensor, width: int, shards: Shards) -> Iterator[Lot]:
-    """A few of the `lists` at a time, with their histograms of `rises [B, N, k - 1]` on all ranks."""
+def histograms(bins: Tensor, rises: Tensor, lists: Tensor, width: int, shards: Shards) -> Iterator[Chunk]:
+    """Yield a few of the `lists` at a time, with their histograms of `rises [B, N, k - 1]` on all ranks."""
     values = rises.transpose(0, 1).flatten(1).contiguous()
     step = lists_at_a_time(lists.shape[1], width, values.shape[1])
     for start in range(0, len(lists), step):
         some = slice(start, start + step)
-        yield Lot(some, shards.sum(joint_histograms(bins, values, lists[some], width)))
+        yield Chunk(some, shards.sum(joint_histograms(bins, values, lists[some], width)))
 
 
 def lists_at_a_time(size: int, width: int, channels: int) -> int:
@@ -104,7 +104,7 @@ def lists_at_a_time(size: int, width: int, channels: int) -> int:
 
 
 def scan_bytes(points: int, width: int, size: int, classes: int) -> int:
-    """What a scan of lists of this size takes, whatever its batch."""
+    """Return the bytes that a scan of lists of this size takes, whatever its batch."""
     channels = max(CHANNELS, classes - 1)
     return 24 * max(CELLS, width**size * channels) + 64 * channels * points
 

@@ -30,17 +30,17 @@ class Limbs:
         unit = power_above(shards.max(peak)) / BASE
         digits = weights.new_empty((count, *rest.shape), dtype=torch.int32)
         digits[0] = rest.div_(unit)
-        for place in range(1, count):
-            digits[place] = rest.frac_().mul_(BASE)
+        for limb in range(1, count):
+            digits[limb] = rest.frac_().mul_(BASE)
         return cls(digits.view(-1, *weights.shape[1:]), unit, count)
 
     @property
     def resolution(self) -> Tensor:
-        """`[B]`: no weight is further than this from its digits."""
+        """The most `[B]` by which a weight differs from its digits."""
         return self.unit[:, 0] / BASE ** (self.count - 1)
 
     def combined(self, sums: Tensor) -> Tensor:
-        """The sums `[B, h]` of the weights, from those `[count * B, h]` of their digits."""
+        """Return the sums `[B, h]` of the weights, from those `[count * B, h]` of their digits."""
         *leading, total = sums.double().chunk(self.count)
         for part in reversed(leading):
             total = part + total / BASE

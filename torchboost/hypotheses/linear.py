@@ -21,7 +21,7 @@ _ENTRIES = 2**21  # of the predictions that are held at a time
 
 @custom_op("torchboost::apply_class", mutates_args=())
 def apply_class(values: Tensor, source: Tensor, transposed: bool, shape: list[int]) -> Tensor:
-    """`shape` is `[H, N, k]`. There may be any leading dimensions."""
+    """Apply the map of a class of `shape [H, N, k]`, or its transpose, to `values` of any leading dimensions."""
     hypotheses, points, classes = shape
     own = SOURCES[int(source)]
     result = _empty(values, source, transposed, shape)
@@ -44,8 +44,8 @@ def _empty(values: Tensor, source: Tensor, transposed: bool, shape: list[int]) -
 
 
 @apply_class.register_vmap
-def _(info: Any, places: tuple[int, ...], values: Tensor, *rest: Any) -> tuple[Tensor, int]:
-    return apply_class(values.movedim(places[0], 0), *rest), 0
+def _(info: Any, axes: tuple[int, ...], values: Tensor, *rest: Any) -> tuple[Tensor, int]:
+    return apply_class(values.movedim(axes[0], 0), *rest), 0
 
 
 class _Linear(torch.autograd.Function):

@@ -33,7 +33,7 @@ class MistakeMatrix:
     """
 
     def __init__(self, hypotheses: "Numbered", task: Task, costs: ArrayLike | None = None) -> None:
-        """`costs` are the task's, as the user gave them."""
+        """Bind the class to a task. `costs` are the task's as the user gave them, with any derivatives."""
         self._search = hypotheses.bind(task)
         self._task = task
         self._number = number_of(self._search)
@@ -48,7 +48,7 @@ class MistakeMatrix:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle or a deep copy holds the costs' values alone, and needs a number of its own."""
+        """Rebuild a pickle or a deep copy from the costs' values alone, so that it gets a number of its own."""
         return MistakeMatrix, (self._search.hypotheses, self._task)
 
     @property
@@ -56,7 +56,7 @@ class MistakeMatrix:
         return torch.Size([*self._task.batch, self._hypotheses, self._search.points])
 
     def dense(self) -> Tensor:
-        """The whole matrix, in float64, with no derivatives."""
+        """Return the whole matrix, in float64, with no derivatives."""
         search = self._search
         costs = self._task.costs
         available = memory.budget(None, self._device)
@@ -75,7 +75,7 @@ class MistakeMatrix:
         return matrix.view(self.shape)
 
     def losses(self, q: ArrayLike) -> Tensor:
-        """Every hypothesis's loss `[..., H]` under the non-negative weights `q [..., N]`, to float64 accuracy.
+        """Return every hypothesis's loss `[..., H]` under the non-negative weights `q [..., N]`, to float64 accuracy.
 
         It is differentiable in `q` and in the costs, also under forward mode, `torch.func` and `torch.compile`.
         """
@@ -90,7 +90,7 @@ class MistakeMatrix:
         return self._search.every_loss(weights, costs).view(*batch, -1)
 
     def argmin(self, q: ArrayLike) -> tuple[Tensor, Tensor]:
-        """The least loss `[...]` under `q [..., N]`, and the lowest index `[...]` that has it."""
+        """Return the least loss `[...]` under `q [..., N]`, and the lowest index `[...]` that has it."""
         weights, costs, batch = self._problems(q)
         best = self._search.best(weights, costs)
         return best.least.view(batch), best.ids.view(batch)
@@ -117,7 +117,7 @@ class MistakeMatrix:
             )
 
     def _problems(self, q: ArrayLike) -> tuple[Tensor, Tensor, torch.Size]:
-        """Weights `[B, N]` and costs `[B, k, k]`, broadcast against each other, and the batch's shape."""
+        """Return weights `[B, N]` and costs `[B, k, k]`, broadcast against each other, and the batch's shape."""
         task = self._task
         points = self._search.points
         with self._search.shards.together():

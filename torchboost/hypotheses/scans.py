@@ -37,14 +37,14 @@ class TopK(NamedTuple):
     ids: Tensor
 
     def best(self, count: int) -> Tensor:
-        """The ids `[B, count]` of the least sums, in order. If there are too few, the first is repeated."""
+        """Return the ids `[B, count]` of the least sums, in order. If there are too few, the first is repeated."""
         sums, order = self.sums.sort(dim=1, stable=True)
         ids = self.ids.gather(1, order[:, :count])
         return torch.where(sums[:, :count].isfinite(), ids, ids[:, :1])
 
 
 def top_by_remainder(blocks: Iterable[Block], groups: int, shards: Shards) -> TopK:
-    """The groups are the remainders of the ids. `shards` are the ranks that hold different hypotheses."""
+    """Keep the best id of each remainder. `shards` are the ranks that hold different hypotheses."""
     top = None
     for block in blocks:
         if top is None:
@@ -56,7 +56,7 @@ def top_by_remainder(blocks: Iterable[Block], groups: int, shards: Shards) -> To
 
 
 def top_by_stretch(blocks: Iterable[Block], total: int, groups: int, shards: Shards) -> TopK:
-    """The groups are equal stretches of the `total` ids, so that neighbours do not crowd out the rest."""
+    """Keep the best of each equal stretch of the `total` ids, so that neighbours do not crowd out the rest."""
     length = -(-total // groups)
     top = None
     for block in blocks:
@@ -73,7 +73,7 @@ def top_by_stretch(blocks: Iterable[Block], total: int, groups: int, shards: Sha
 
 
 def _in_rows(block: Block, length: int) -> tuple[int, Tensor]:
-    """The sums as `[B, rows, length]`, padded with inf so that each row starts at a multiple of `length`.
+    """Return the sums as `[B, rows, length]`, padded with inf so that each row starts at a multiple of `length`.
 
     Also returns the id at which the first row starts.
     """

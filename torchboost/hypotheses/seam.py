@@ -105,9 +105,7 @@ class Oracle(ABC):
 class Best(NamedTuple):
     """Good hypotheses for each of B problems, the best first."""
 
-    least: (
-        Tensor  # [B]: no loss in the class is below this or, if the search is not exact, none of those listed
-    )
+    least: Tensor  # [B]: no loss in the class is below this. An inexact search speaks only of `ids`
     ids: Tensor  # [B, c]
     losses: Tensor | None = None  # [B, c], if the search ranked them all
 
@@ -147,14 +145,14 @@ class Voters(Protocol):
 
 
 class Separation(NamedTuple):
-    """Whether any vote tells a pair of labels apart. Just one field is set, and it serves any `costs [k, k]`."""
+    """Whether any vote tells a pair of labels apart. Just one field is set, to a function of any `costs [k, k]`.
 
-    witness: Callable[[Tensor], Tensor] | None = (
-        None  # gives weights [N] under which no hypothesis beats a die
-    )
-    vote: Callable[[Tensor], Tensor] | None = (
-        None  # gives each hypothesis's share [H] of a vote that is right
-    )
+    `witness` gives weights `[N]` under which no hypothesis beats a die. `vote` gives each hypothesis's share `[H]`
+    of a vote that gets every point right.
+    """
+
+    witness: Callable[[Tensor], Tensor] | None = None
+    vote: Callable[[Tensor], Tensor] | None = None
 
 
 class Shortcuts(Protocol):
@@ -166,7 +164,7 @@ class Shortcuts(Protocol):
     def solve(
         self, costs: Tensor, slack: float, witness: Tensor, turn: Turn, cancelled: Callable[[], bool]
     ) -> tuple[Tensor, Tensor] | None:
-        """For two labels, return the optimal shares `[H]` and prices `[N]`, or None to leave it to column generation.
+        """For two labels, return the optimal shares `[H]` and duals `[N]`, or None to leave it to column generation.
 
         `costs [k, k]` are in units of the threshold, and `witness [N]` is the best so far.
         """
@@ -196,7 +194,7 @@ class Search:
     """
 
     costly = False  # whether a round costs so much that the bounds may as well be reviewed after each
-    has_constants = False
+    has_constants = False  # whether the class has, for each label, a hypothesis that always gives it
     prediction_bytes = 1  # of one entry of `labels`
 
     def __init__(self, hypotheses: Oracle, task: Task) -> None:
@@ -300,6 +298,7 @@ class Search:
         return None
 
     def shortcuts(self) -> Shortcuts | None:
+        """Return the class's own ways to decide or solve a game, if it has any."""
         return None
 
     def with_working_set(self) -> "Search":

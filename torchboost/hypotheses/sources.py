@@ -13,7 +13,7 @@ _numbers = itertools.count()
 
 
 def number_of(source: Any) -> Tensor:
-    """A tensor, so that one compiled function serves every matrix. The class is kept for as long as its memory is."""
+    """Register a search for as long as its number lives. As a tensor, that lets one compiled function serve all."""
     number = next(_numbers)
     SOURCES[number] = source
     memory = np.array(number)

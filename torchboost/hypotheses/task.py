@@ -48,12 +48,12 @@ class Task:
             )
 
     def name_of(self, label: int) -> object:
-        """A label as the user wrote it."""
+        """Return a label as the user wrote it."""
         return self.coding.decode(torch.tensor(label)).item()
 
 
 def coding_of(dtype: torch.dtype, least_labels: list[int], classes: int) -> Coding:
-    """How the labels were written, given the least label on each rank."""
+    """Return how the labels were written, given the least label on each rank."""
     signs = min(least_labels) < 0
     if signs and (0 in least_labels or classes > 2):
         raise ValueError("the ranks code their labels differently: some use -1, and others 0 or 2 and above")
@@ -61,7 +61,7 @@ def coding_of(dtype: torch.dtype, least_labels: list[int], classes: int) -> Codi
 
 
 def fitting_costs(matrices: Tensor | None, name: str, coding: Coding, in_y: int, predicted: int) -> Tensor:
-    """The costs, 0-1 by default, for the `in_y` labels of y and the `predicted` labels of the hypotheses."""
+    """Return the costs, 0-1 by default, for the `in_y` labels of y and the `predicted` labels of the hypotheses."""
     if matrices is None:
         matrices = zero_one(max(in_y, predicted))
     size = matrices.shape[-1]

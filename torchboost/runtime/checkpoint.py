@@ -81,7 +81,7 @@ class _Log:
 
 
 class Checkpoint:
-    """With no `path` it remembers nothing. `job` is the fingerprint of all that shapes the run."""
+    """A run's log of answers, which is off without a `path`. `job` is the fingerprint of all that shapes the run."""
 
     def __init__(
         self,
@@ -154,7 +154,7 @@ def _another_job(path: files.PathLike | None) -> ValueError:
 
 
 def _as_content(logs: dict[str, _Log]) -> files.Content:
-    """Each question's answers are stored end to end, beside the round and the problem of each row."""
+    """Store each question's answers end to end, beside the round and the problem of each row."""
     chapters: dict[str, Any] = {}
     tensors: dict[str, Tensor] = {}
     for name, log in logs.items():

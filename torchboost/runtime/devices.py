@@ -11,7 +11,7 @@ Value = TypeVar("Value")  # a tensor, or tuples of them
 
 
 def device_of(setting: str | torch.device, data: object = None) -> torch.device:
-    """With "auto", a tensor on a GPU stays there, and anything else goes to a GPU if there is one."""
+    """Return the device for a setting. With "auto" it is the GPU of `data`, or else any GPU, or else the CPU."""
     if setting == "auto":
         if isinstance(data, Tensor) and data.is_cuda:
             return data.device
@@ -30,7 +30,7 @@ def device_of(setting: str | torch.device, data: object = None) -> torch.device:
 
 
 def fetched(value: Value) -> Value:
-    """Tensors of one device, on the CPU. They travel together, so the host waits only once."""
+    """Copy tensors of one device to the CPU. They travel together, so the host waits only once."""
     tensors = list(nested.tensors(value))
     if tensors[0].is_cpu:
         return value
@@ -40,5 +40,5 @@ def fetched(value: Value) -> Value:
 
 
 def sent(value: Value, device: torch.device) -> Value:
-    """Tensors of the CPU, on `device`. The host does not wait for the work that is queued there."""
+    """Copy tensors of the CPU to `device`. The host does not wait for the work that is queued there."""
     return nested.mapped(lambda tensor: tensor.to(device, non_blocking=True), value)

@@ -71,7 +71,7 @@ def require_writable(path: PathLike) -> None:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path`, with its mode, once it has been written whole. A pipe is written to."""
+    """Yield a file that replaces `path`, with its mode, once it is written whole. A pipe is written to directly."""
     require_writable(path)
     try:
         with open(path, "wb") if _is_a_stream(Path(path)) else _successor(Path(path).resolve()) as file:
@@ -86,7 +86,7 @@ def _is_a_stream(path: Path) -> bool:
 
 @contextmanager
 def _successor(target: Path) -> Iterator[BinaryIO]:
-    """A writer keeps its partial file locked, so one that is not locked was left by a writer that was killed."""
+    """Yield a locked partial file that then replaces `target`. Unlocked ones, left by killed writers, are removed."""
     for other in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.partial"):
         with suppress(OSError), open(other, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -118,7 +118,7 @@ def write(path: PathLike, content: Content) -> None:
 
 
 def read(path: PathLike) -> Content:
-    """What `write` was given, with the tensors on the CPU."""
+    """Return what `write` was given, with the tensors on the CPU."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no file {path}")
     with damage_reported(path), safetensors.safe_open(path, "pt") as file:
@@ -140,7 +140,7 @@ def as_bytes(content: Content) -> bytes:
 
 
 def from_bytes(packed: bytes, source: str) -> Content:
-    """What `as_bytes` was given. `source` names the bytes in an error."""
+    """Return what `as_bytes` was given. `source` names the bytes in an error."""
     with damage_reported(source):
         length = int.from_bytes(packed[:8], "little")  # safetensors reads metadata only from files
         metadata = json.loads(packed[8 : 8 + length])["__metadata__"]

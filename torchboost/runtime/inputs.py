@@ -17,7 +17,7 @@ MAX_CLASSES = 255  # labels are bytes
 
 
 def as_tensor(data: ArrayLike, name: str) -> Tensor:
-    """`data` as a tensor that shares its memory where it can, so it must never be written to."""
+    """Return `data` as a tensor that shares its memory where it can, so it must never be written to."""
     tensor = data.detach().resolve_neg() if isinstance(data, Tensor) else _from_array(data, name)
     if tensor.is_complex() or tensor.layout != torch.strided:
         raise ValueError(
@@ -59,11 +59,11 @@ def first_true(mask: Tensor) -> tuple[int, ...] | None:
 
 
 def member(index: Sequence[SupportsInt]) -> str:
-    """Words that name a batch member, or nothing when there is no batch."""
-    places = tuple(map(int, index))
-    if not places:
+    """Return words that name a batch member, or nothing when there is no batch."""
+    indices = tuple(map(int, index))
+    if not indices:
         return ""
-    return f" in batch member {places[0] if len(places) == 1 else places}"
+    return f" in batch member {indices[0] if len(indices) == 1 else indices}"
 
 
 def refuse_entries(values: Tensor, bad: Tensor, name: str, dimensions: int, expected: str) -> None:
@@ -93,7 +93,7 @@ def require_integer(value: Any, name: str, low: int, high: float = float("inf"))
 def require_number(
     value: Any, name: str, low: float, high: float = float("inf"), *, closed: bool = False
 ) -> float:
-    """A number below `high` and above `low`, or equal to `low` if the interval is `closed`."""
+    """Check that a number is below `high` and above `low`, or equal to `low` if the interval is `closed`."""
     number = value.item() if isinstance(value, Tensor | np.ndarray) and value.ndim == 0 else value
     if not isinstance(number, numbers.Real) or not (low < float(number) < high or (closed and number == low)):
         below = "" if high == float("inf") else f" and below {high:g}"
@@ -104,7 +104,7 @@ def require_number(
 
 
 def broadcast_batches(shape: torch.Size, name: str, of_costs: torch.Size) -> torch.Size:
-    """The batch that an argument of this batch `shape` makes with the costs."""
+    """Return the batch that an argument of this batch `shape` makes with the costs."""
     try:
         return torch.Size(np.broadcast_shapes(shape, of_costs))
     except ValueError:
@@ -122,7 +122,7 @@ class Codes(NamedTuple):
 
 
 def as_codes(labels: Tensor, name: str, advice: str = "") -> Codes:
-    """`labels` may be 0..k-1, bool or +-1. `advice` ends the message if they are not."""
+    """Check that `labels` are 0..k-1, bool or +-1, and return their codes. `advice` ends the error if they are not."""
     if labels.dtype == torch.bool:
         labels = labels.view(torch.uint8)
     least, greatest = (bound.item() for bound in torch.aminmax(labels))

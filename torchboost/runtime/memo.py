@@ -22,5 +22,5 @@ Memo: TypeAlias = Callable[[Turn | None, Callable[[], Answer]], Answer]
 
 
 def afresh(turn: Turn | None, search: Callable[[], Answer]) -> Answer:
-    """The memo that remembers nothing."""
+    """Run the search. This is the memo that remembers nothing."""
     return search()

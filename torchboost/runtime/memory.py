@@ -21,7 +21,7 @@ class Footprint(NamedTuple):
 
 
 def budget(memory: float | None, device: torch.device) -> int:
-    """The bytes that a job may use: `memory`, or else three quarters of the machine's, or of what a GPU has free."""
+    """Return the bytes that a job may use: `memory`, or else 3/4 of the machine's, or of what a GPU has free."""
     if memory is not None:
         return int(require_number(memory, "memory", 0))
     if device.type == "cuda":

@@ -12,7 +12,7 @@ Array = TypeVar("Array", Tensor, ndarray)
 
 
 def scrambled(index: Array, seed: int) -> Array:
-    """A hash of each int64 to 0 .. 2**31 - 1."""
+    """Return a hash of each int64 to 0 .. 2**31 - 1."""
     mixed = index + (seed * 0x9E3779B97F4A7C15 + 0x632BE59BD9B4E019) % 2**62
     for shift, factor in (30, -0x40A7B892E31B1A47), (27, -0x6B2FB644ECCEEE15):  # SplitMix64's, as int64
         shifted = (mixed >> shift) & (2 ** (64 - shift) - 1)  # without the sign's copies
@@ -21,7 +21,7 @@ def scrambled(index: Array, seed: int) -> Array:
 
 
 def sample(rows: Tensor, wanted: int, seed: int, shards: Shards) -> Tensor:
-    """This rank's part of `wanted` of all the ranks' `rows`: one from each of that many equal stretches."""
+    """Return this rank's part of `wanted` of all the ranks' `rows`: one from each of that many equal stretches."""
     sizes = shards.share(len(rows))
     total = sum(sizes)
     if wanted >= total or not len(rows):
@@ -43,7 +43,7 @@ def class_counts(labels: Tensor, among: Tensor, classes: int, shards: Shards) ->
 
 
 def hold_out(labels: Tensor, among: Tensor, wanted: list[int], seed: int, shards: Shards) -> Tensor:
-    """A mask of `wanted[y]` rows of each class y, chosen from the mask `among`."""
+    """Return a mask of `wanted[y]` rows of each class y, chosen from the mask `among`."""
     held = torch.zeros_like(among)
     for label, count in enumerate(wanted):
         rows = (among & (labels == label)).nonzero()[:, 0]
@@ -51,12 +51,12 @@ def hold_out(labels: Tensor, among: Tensor, wanted: list[int], seed: int, shards
     return held
 
 
-def deal(labels: Tensor, among: Tensor, classes: int, hands: int, seed: int, shards: Shards) -> Tensor:
-    """Each row's hand, or -1 outside the mask `among`. Every `hands` rows of a class in turn get one each."""
+def deal(labels: Tensor, among: Tensor, classes: int, folds: int, seed: int, shards: Shards) -> Tensor:
+    """Return each row's fold, or -1 outside the mask `among`. Every `folds` rows of a class in turn get one each."""
     dealt = torch.full_like(labels, -1, dtype=torch.int64)
     for label in range(classes):
         rows = (among & (labels == label)).nonzero()[:, 0]
         before = shards.before(len(rows))
-        places = before + torch.arange(len(rows), device=rows.device)
-        dealt[rows] = (places + scrambled(places // hands, seed * 256 + label)) % hands
+        indices = before + torch.arange(len(rows), device=rows.device)
+        dealt[rows] = (indices + scrambled(indices // folds, seed * 256 + label)) % folds
     return dealt

@@ -25,14 +25,14 @@ class Shards:
         self.count = 1 if group is None else dist.get_world_size(group)
 
     def sum(self, tensor: Tensor) -> Tensor:
-        """The sum over the ranks, for which `tensor` may be overwritten. Only integers add exactly."""
+        """Return the sum over the ranks, for which `tensor` may be overwritten. Only integers add exactly."""
         return tensor if self.count == 1 else self._reduce(tensor, dist.ReduceOp.SUM)
 
     def max(self, tensor: Tensor) -> Tensor:
         return tensor if self.count == 1 else self._reduce(tensor, dist.ReduceOp.MAX)
 
     def stack(self, tensor: Tensor) -> Tensor:
-        """Every rank's tensor, of one shape, along a new first axis."""
+        """Return every rank's tensor, of one shape, along a new first axis."""
         if self.count == 1:
             return tensor[None]
         sent = self._sendable(tensor)
@@ -42,14 +42,14 @@ class Shards:
         return torch.stack(parts).to(tensor.device)
 
     def join(self, tensor: Tensor, sizes: list[int]) -> Tensor:
-        """Every rank's tensor end to end along the last axis, whose lengths are `sizes`."""
+        """Return every rank's tensor end to end along the last axis, whose lengths are `sizes`."""
         if self.count == 1:
             return tensor
         padded = self.stack(torch.nn.functional.pad(tensor, (0, max(sizes) - tensor.shape[-1])))
         return torch.cat([part[..., :size] for part, size in zip(padded, sizes)], -1)
 
     def share(self, value: Value) -> list[Value]:
-        """Every rank's small Python value, in rank order."""
+        """Return every rank's small Python value, in rank order."""
         if self.count == 1:
             return [value]
         values: list[Any] = [None] * self.count
@@ -58,7 +58,7 @@ class Shards:
         return values
 
     def before(self, count: int) -> int:
-        """How many items the earlier ranks hold, when this one holds `count`."""
+        """Return how many items the earlier ranks hold, when this one holds `count`."""
         return sum(self.share(count)[: self.rank])
 
     def require_same(self, value: object, name: str) -> None:
@@ -88,7 +88,7 @@ class Shards:
         return sent.to(tensor.device)
 
     def _sendable(self, tensor: Tensor) -> Tensor:
-        """On a device that the group serves. The backend's name will not do: by default it is "undefined"."""
+        """Move a tensor to a device that the group serves. The backend's name may be undefined, so it cannot tell."""
         served = [pair.partition(":")[0] for pair in dist.get_backend_config(self.group).split(",")]
         if tensor.device.type not in served:
             tensor = tensor.to(served[0])

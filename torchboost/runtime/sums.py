@@ -11,12 +11,12 @@ __all__ = ["exact_sum", "ordered_sum", "power_above"]
 
 
 def power_above(peak: Tensor) -> Tensor:
-    """The power of two in (peak, 2 * peak], or 1 for 0. Dividing by it is exact."""
+    """Return the power of two in (peak, 2 * peak], or 1 for 0. Dividing by it is exact."""
     return torch.where(peak > 0, peak / torch.frexp(peak).mantissa, 1)
 
 
 def exact_sum(values: Tensor, shards: Shards) -> Tensor:
-    """The sum along the last axis and across shards, in 62-bit fixed point, so that order cannot matter."""
+    """Return the sum along the last axis and across shards, in 62-bit fixed point, so that order cannot matter."""
     peak = values.abs().amax(-1, keepdim=True) if values.numel() else values.sum(-1, keepdim=True)
     unit = power_above(shards.max(peak)) / 2**31
     scaled = values / unit

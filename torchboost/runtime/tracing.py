@@ -6,21 +6,21 @@ from torch.autograd import forward_ad
 
 
 def is_traced(*values: object) -> bool:
-    """Under `torch.compile`, a transform of `torch.func`, or forward mode. Its values may then be out of reach."""
+    """Return whether `torch.compile`, `torch.func` or forward mode is at work, so that values may be out of reach."""
     if torch.compiler.is_compiling():
         return True
     return any(isinstance(value, Tensor) and _is_wrapped(value) for value in values)
 
 
 def is_tracked(*values: object) -> bool:
-    """By plain autograd."""
+    """Return whether plain autograd tracks any of the values."""
     return torch.is_grad_enabled() and any(
         isinstance(value, Tensor) and value.requires_grad for value in values
     )
 
 
 def is_transformed(tensor: Tensor) -> bool:
-    """By `vmap` or another transform of `torch.func`, so that its memory cannot be read."""
+    """Return whether a transform of `torch.func`, such as `vmap`, wraps a tensor and hides its memory."""
     derived = tensor.detach()  # `grad` and `jvp` wrap whatever is computed inside them, even from a constant
     return torch.func.debug_unwrap(derived, recurse=False) is not derived
 

@@ -19,7 +19,7 @@ class EarlyStop:
     def __init__(self, rows: Rows, start: Tensor, shards: Shards) -> None:
         self.best_round = 0
         self._best_loss = math.inf
-        self._next_round = 0  # that of the next loss
+        self._next_round = 0  # the round whose loss comes next
         self._rows = rows
         self._shards = shards
         heaviest = max(shards.share(float(rows.weights.max()) if len(rows.weights) else 0.0))

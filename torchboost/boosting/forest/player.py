@@ -1,4 +1,4 @@
-"""The classifier's player: logistic weights, which no mislabelled point can hog, and a greedy tree a round.
+"""The classifier's player: logistic weights, which stay bounded on a mislabelled point, and a greedy tree a round.
 
 It plays a batch of forests, called its members, which share their points but weigh them differently.
 """
@@ -14,7 +14,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from torchboost_kernels import nested
-from torchboost_kernels.forest.grow import Limits, Rules, Table, Trees
+from torchboost_kernels.forest.grow import Limits, Rules, Table
 from torchboost_kernels.forest.logistic import ONE, gradients, newton_steps
 from torchboost_kernels.forest.rounds import Draws, Members, NewTrees, forest_rounds
 from torchboost_kernels.gpu.graphs import Repeater
@@ -39,7 +39,7 @@ _HEAVIEST_WEIGHT = 1024  # with heavier rows, the statistics would not fit int32
 
 @dataclass(frozen=True)
 class Recipe:
-    """Its repr goes into the fingerprints of checkpoints, so its name and the fields that it shows must stay.
+    """The settings of one forest. Checkpoints hash its repr, so its name and the fields that it shows must stay.
 
     Attributes:
         features: How many each tree may use.
@@ -66,12 +66,12 @@ class FittedForest(NamedTuple):
 
 
 def with_all_classes(scores: Tensor) -> Tensor:
-    """Scores `[n, k]`. Two labels are kept as one column, the log odds of the second."""
+    """Return scores `[n, k]`. Those of two labels come as one column, the log odds of the second."""
     return torch.constant_pad_nd(scores, (1, 0)) if scores.shape[1] == 1 else scores
 
 
 def memory_needed(table: torch.Size, width: int, classes: int, recipe: Recipe, members: int) -> int:
-    """The bytes that a fit takes beyond its bins `[D, N]` and its trees. docs/scale.md has this as a formula."""
+    """Return the bytes that a fit takes beyond its bins `[D, N]` and its trees. docs/scale.md has this as a formula."""
     outputs = outputs_of(classes)
     scores = (24 * outputs + 16) * table[1]  # with a review's steps on the held-out fifth
     growing = footprint(table, recipe.features, width, recipe.depth, outputs)
@@ -79,7 +79,7 @@ def memory_needed(table: torch.Size, width: int, classes: int, recipe: Recipe, m
 
 
 class ForestPlayer:
-    """Newton steps on the log loss from the scores `start [K]`.
+    """Gradient boosting: takes Newton steps on the log loss from the scores `start [K]`.
 
     `train.weights` is `[members, N]`. Each member stops early on its own `validations`, if there are any.
     """
@@ -112,7 +112,7 @@ class ForestPlayer:
         self._grower = Grower(Table.of(train.bins, width), self._rules, shards)
         is_alone = memo is afresh and shards.count == 1  # no checkpoint and no other rank is asked anything
         self._repeat = Repeater(train.bins.device, repeatable=is_alone)
-        self._takes_one_call = is_alone and train.bins.is_cpu and recipe.signs is None
+        self._is_fused = is_alone and train.bins.is_cpu and recipe.signs is None
         self._signs = None if recipe.signs is None else recipe.signs.to(train.bins.device)
         self._early_stops = [EarlyStop(rows, start, shards) for rows in validations]
         self._new: list[NewTrees] = []
@@ -133,12 +133,51 @@ class ForestPlayer:
         return (self.round // _REVIEW_EVERY + 1) * _REVIEW_EVERY
 
     def advance(self, rounds: int) -> None:
-        features = self._sampled_features(rounds)
+        order = self._hashes(rounds, len(self._bins), self._recipe.seed).argsort(2, kind="stable")
+        features = torch.from_numpy(np.sort(order[..., : self._recipe.features]))  # [rounds, members, F]
         thresholds = None if self._recipe.draws is None else self._drawn_thresholds(features)
-        self._new.append(self._grow(Draws(features, thresholds)))
+        if self._is_fused:
+            draws = Draws(features, thresholds)
+            new = forest_rounds(self._members, self._grower.table, draws, self._rules, self._recipe.step)
+        else:
+            self._features[:rounds].copy_(features, non_blocking=True)
+            if self._thresholds is not None and thresholds is not None:
+                self._thresholds[:rounds].copy_(thresholds, non_blocking=True)
+            new = self._repeat(rounds, lambda: self._play(rounds))
+        self._new.append(new)
         self.round += rounds
 
+    def _play(self, rounds: int) -> NewTrees:
+        """Play the rounds that `forest_rounds` fuses. Only tensors change, in place, so a GPU can replay them."""
+        members, rules, recipe = self._members, self._rules, self._recipe
+        leaves = members.last_leaves
+        leaf_of = members.last_places
+        scores = members.scores.flatten(1)  # to the gradient kernel, the members are one long list of points
+        points = members.labels.flatten(), members.weights.flatten(), members.statistics.flatten(0, 1)
+        new = []
+        for step in range(rounds):
+            # Add the last tree to the scores, and weigh each point by the log loss's gradient and curvature.
+            numbered = leaf_of + self._first_leaves if len(leaf_of) > 1 else leaf_of
+            gradients(scores, leaves.flatten(0, 1), numbered.flatten(), *points)
+
+            # Grow a greedy tree on those statistics.
+            turn = Turn(recipe.name, self._playing, self.round + step + 1)
+            limits = Limits(self._signs, None if self._thresholds is None else self._thresholds[step])
+            grown = self._grower.grow(members.statistics, self._features[step], self._memo, turn, limits)
+            leaf_of = grown.places
+
+            # Take a Newton step in each leaf.
+            if self._signs is None:
+                leaves = newton_steps(grown.sums, rules.outputs, rules.penalty, recipe.step)
+            else:
+                leaves = monotone_leaves(grown.splits, grown.sums, self._signs, rules.penalty, recipe.step)
+            new.append(NewTrees(grown.splits, leaves, grown.sums))
+        members.last_leaves.copy_(leaves)
+        members.last_places.copy_(leaf_of)
+        return nested.joined(lambda parts: torch.stack(parts, 1), new)
+
     def review(self) -> bool:
+        """Fetch the new trees, and retire the members whose held-out loss has stopped falling."""
         new = nested.joined(lambda parts: torch.cat(parts, 1), self._new)
         self._new = []
         landed = fetched(new)
@@ -154,16 +193,16 @@ class ForestPlayer:
         return not going
 
     def result(self) -> list[FittedForest]:
-        return [self._fitted(member) for member in range(len(self._trees))]
-
-    def _fitted(self, member: int) -> FittedForest:
-        kept = self._early_stops[member].best_round if self._early_stops else self.round
-        trees = nested.mapped(itemgetter(slice(kept)), nested.joined(torch.cat, self._trees[member]))
-        sums = Sums.of(trees.sums, self._rules.outputs)
-        forest = Forest.from_leaves(trees.splits, trees.leaves, sums.sizes.double() / self._one_row)
-        gains = _split_gains(sums, self._rules.penalty)
-        by_feature = forest.features.flatten().bincount(gains.flatten(), minlength=len(self._bins))
-        return FittedForest(forest, by_feature.double())
+        fitted = []
+        for member, parts in enumerate(self._trees):
+            kept = self._early_stops[member].best_round if self._early_stops else self.round
+            trees = nested.mapped(itemgetter(slice(kept)), nested.joined(torch.cat, parts))
+            sums = Sums.of(trees.sums, self._rules.outputs)
+            forest = Forest.from_leaves(trees.splits, trees.leaves, sums.sizes.double() / self._one_row)
+            gains = _split_gains(sums, self._rules.penalty)
+            by_feature = forest.features.flatten().bincount(gains.flatten(), minlength=len(self._bins))
+            fitted.append(FittedForest(forest, by_feature.double()))
+        return fitted
 
     def _keep(self, rows: list[int]) -> None:
         """Go on with only some of the members in play."""
@@ -191,48 +230,8 @@ class ForestPlayer:
         if self._recipe.draws is not None:
             self._thresholds = self._bins.new_zeros((_REVIEW_EVERY, members, leaves - 1, chosen))
 
-    def _grow(self, draws: Draws) -> NewTrees:
-        if self._takes_one_call:
-            return forest_rounds(self._members, self._grower.table, draws, self._rules, self._recipe.step)
-        rounds = len(draws.features)
-        self._features[:rounds].copy_(draws.features, non_blocking=True)
-        if self._thresholds is not None and draws.thresholds is not None:
-            self._thresholds[:rounds].copy_(draws.thresholds, non_blocking=True)
-        return self._repeat(rounds, lambda: self._play(rounds))
-
-    def _play(self, rounds: int) -> NewTrees:
-        """It changes nothing but tensors in place, so a GPU can replay it as a graph."""
-        members = self._members
-        leaves = members.last_leaves
-        places = members.last_places
-        scores = members.scores.flatten(1)  # to the gradient kernel, the members are one long list of points
-        points = members.labels.flatten(), members.weights.flatten(), members.statistics.flatten(0, 1)
-        new = []
-        for step in range(rounds):
-            numbered = places + self._first_leaves if len(places) > 1 else places
-            gradients(scores, leaves.flatten(0, 1), numbered.flatten(), *points)
-            turn = Turn(self._recipe.name, self._playing, self.round + step + 1)
-            limits = Limits(self._signs, None if self._thresholds is None else self._thresholds[step])
-            grown = self._grower.grow(members.statistics, self._features[step], self._memo, turn, limits)
-            leaves = self._leaf_values(grown)
-            places = grown.places
-            new.append(NewTrees(grown.splits, leaves, grown.sums))
-        members.last_leaves.copy_(leaves)
-        members.last_places.copy_(places)
-        return nested.joined(lambda parts: torch.stack(parts, 1), new)
-
-    def _leaf_values(self, grown: Trees) -> Tensor:
-        if self._signs is None:
-            return newton_steps(grown.sums, self._rules.outputs, self._rules.penalty, self._recipe.step)
-        return monotone_leaves(grown.splits, grown.sums, self._signs, self._rules.penalty, self._recipe.step)
-
-    def _sampled_features(self, rounds: int) -> Tensor:
-        """Those `[rounds, members, F]` of the next trees."""
-        order = self._hashes(rounds, len(self._bins), self._recipe.seed).argsort(2, kind="stable")
-        return torch.from_numpy(np.sort(order[..., : self._recipe.features]))
-
     def _drawn_thresholds(self, features: Tensor) -> Tensor:
-        """`[rounds, members, nodes, F]`. A hash for each node and one for each feature are mixed by a product."""
+        """Return random thresholds `[rounds, members, nodes, F]`, from a node's hash times a feature's."""
         assert self._recipe.draws is not None
         rounds, _, chosen = features.shape
         nodes = 2**self._recipe.depth - 1
@@ -244,22 +243,22 @@ class ForestPlayer:
         return torch.from_numpy((first + (shares * choices >> 16)).astype(np.uint8, order="C"))
 
     def _hashes(self, rounds: int, count: int, seed: int) -> ndarray:
-        """`[rounds, members, count]`: different ones for each tree, whichever members are still in play."""
+        """Return hashes `[rounds, members, count]`, which differ for each tree and ignore who else is in play."""
         trees = np.arange(self.round, self.round + rounds)[:, None] + 2**32 * np.array(self._playing)
         return scrambled(trees[..., None] * count + np.arange(count), seed)
 
 
 def _split_gains(leaf_sums: Sums, penalty: float) -> Tensor:
-    """What each node's split `[T, 2**d - 1]` adds to the sum of G**2 / (H + penalty)."""
+    """Return what each node's split `[T, 2**d - 1]` adds to the sum of G**2 / (H + penalty)."""
 
-    def merit(sums: Sums) -> Tensor:
+    def score(sums: Sums) -> Tensor:
         return ordered_sum(sums.gradients.double().square() / (sums.curvatures.double() + penalty))
 
     levels: list[Tensor] = []
     children = leaf_sums
     while children.sizes.shape[1] > 1:
         parents = Sums(*(part[:, 0::2] + part[:, 1::2] for part in children))
-        merits = merit(children)
-        levels.insert(0, (merits[:, 0::2] + merits[:, 1::2] - merit(parents)).clamp(min=0))
+        scores = score(children)
+        levels.insert(0, (scores[:, 0::2] + scores[:, 1::2] - score(parents)).clamp(min=0))
         children = parents
     return torch.cat(levels, 1)

@@ -46,7 +46,7 @@ def boost_adaptive(
     task = binary_task(require_learner(weak_learner), y)
     repeats = require_integer(repeats, "repeats", 1, 200)
     max_calls = require_integer(max_calls, "max_calls", repeats)
-    search = _WatchingSearch(weak_learner, task, repeats)
+    search = _MarginSearch(weak_learner, task, repeats)
     guess = _Bisection()
     best = None
     while guess.margin > _LAST_MARGIN and search.calls + repeats <= max_calls:
@@ -104,7 +104,7 @@ class _Bisection:
             self.failures = 0
 
 
-class _WatchingSearch(LearnerSearch):
+class _MarginSearch(LearnerSearch):
     """Halts the run when a round's errors have less than the guessed margin."""
 
     def __init__(self, learner: WeakLearner, task: Task, repeats: int) -> None:
@@ -139,7 +139,7 @@ class _WatchingSearch(LearnerSearch):
 
 
 def centerpoint(points: Tensor) -> Tensor:
-    """Weights `[n]` that average `points [n, 2]` to a point of every convex set that holds over two thirds of them.
+    """Return weights `[n]` that average `points [n, 2]` into every convex set that holds over two thirds of them.
 
     It is enough to lie in every such half-plane whose edge passes through two of the points, or is
     parallel to an axis. Finding the weights is then a game against those half-planes, of value 0 at most.

@@ -12,8 +12,8 @@ from .problems import Problems
 from .result import BoostResult, History
 
 
-class Scoreboard:
-    """It takes no outcome that fails its check. Bounds are kept in the user's units."""
+class BatchState:
+    """The latest outcome of every game, checked as it is recorded. Its bounds are in the user's units."""
 
     def __init__(self, search: Search, threshold: Tensor) -> None:
         self._search = search
@@ -29,9 +29,9 @@ class Scoreboard:
         self._latest: weakref.ref[Outcome] | None = None  # weak, so that no old witness is kept alive
 
     def record(self, problems: Problems, outcome: Outcome) -> None:
-        """Put down the latest outcome of some consecutive problems.
+        """Check and record the latest outcome of some consecutive problems.
 
-        A check costs a scan, so the outcome that was last put down is passed over. Never change one in place.
+        A check costs a scan, so the outcome that was last recorded is passed over. Never change one in place.
         """
         if self._latest is not None and self._latest() is outcome:
             return
@@ -55,7 +55,7 @@ class Scoreboard:
         self._witness[rows] = outcome.witness
 
     def result(self, *, copy: bool = False) -> BoostResult:
-        """Without `copy` it shares the board's memory, so nothing may be recorded afterwards."""
+        """Return the result so far. Without `copy` it shares this memory, so nothing may be recorded afterwards."""
 
         def batched(part: Tensor) -> Tensor:
             shaped = part.reshape((*self._task.batch, *part.shape[1:]))
@@ -90,7 +90,7 @@ class Scoreboard:
 
 
 def _written(table: Tensor, rows: slice, values: Tensor, filler: slice | None) -> Tensor:
-    """`table` with `values` in these rows. The narrower of the two is padded with its column `filler`, or zeros."""
+    """Write `values` in these rows of `table`. The narrower is first padded with its column `filler`, or zeros."""
     width = max(table.shape[1], values.shape[1])
     table = _padded(table, width, filler)
     table[rows] = _padded(values, width, filler)

@@ -87,7 +87,7 @@ def boost(
 
 
 def _with_slack(task: Task, slack: ArrayLike) -> tuple[Task, Tensor]:
-    """The task with a problem for each pair of costs and slack, and each problem's slack `[B]`."""
+    """Return the task with a problem for each pair of costs and slack, and each problem's slack `[B]`."""
     shares = as_float64(slack, "slack")
     if not shares.numel():
         raise ValueError(f"slack has shape {list(shares.shape)}, so it holds no share")

@@ -18,7 +18,7 @@ from .problems import Problems
 
 
 class Evidence(NamedTuple):
-    """All that is needed to tell what some weights prove. It is small, so a review takes it to the CPU."""
+    """The sums that tell what some weights prove. They are small, so a review takes them to the CPU."""
 
     mass: Tensor  # [B, 2]: the sum of the weights' magnitudes on each side
     least: Tensor | None  # [B]: the least sum of any hypothesis, if that is known
@@ -26,7 +26,7 @@ class Evidence(NamedTuple):
 
 
 class Bounds:
-    """Keeps each problem's best weights as integers on the device. All else is small, and kept in NumPy.
+    """Each problem's bounds and their history, in NumPy, and its best weights, as integers on the device.
 
     Once a vote is below the threshold, the ensemble is the prefix of the rounds with the least upper bound.
     Until then it is all of them: on noisy data the least bound is that of a few constants that tie everywhere.

@@ -25,7 +25,7 @@ Array = TypeVar("Array", Tensor, ndarray)
 
 @dataclass(frozen=True)
 class Outcome:
-    """Where B games stand: each one's vote, which proves its upper bound, and witness, which proves its lower."""
+    """The state of B games: each one's vote, which proves its upper bound, and witness, which proves its lower."""
 
     ids: Tensor  # [B, T]: the vote, as `merged_votes` gives it
     counts: Tensor
@@ -43,7 +43,7 @@ class Outcome:
         return self.uppers[:, -1]
 
     def member(self, row: int) -> "Outcome":
-        """A copy of one game's outcome, as a batch of one."""
+        """Return a copy of one game's outcome, as a batch of one."""
         rounds = int(self.rounds[row])
         return Outcome(
             *merged_votes(self.ids[[row]], self.counts[[row]]),
@@ -54,13 +54,13 @@ class Outcome:
         )
 
     def with_witness(self, witness: Tensor, lower: Tensor) -> "Outcome":
-        """For a batch of one, the same outcome with this witness found in its last round."""
+        """Return this outcome, a batch of one, with this witness found in its last round."""
         return dataclasses.replace(
             self, witness=witness, lowers=torch.cat([self.lowers[:, :-1], lower[None]], 1)
         )
 
     def with_vote(self, ids: Tensor, counts: Tensor, upper: Tensor) -> "Outcome":
-        """For a batch of one, the same outcome with this vote found in its last round."""
+        """Return this outcome, a batch of one, with this vote found in its last round."""
         return dataclasses.replace(
             self, ids=ids, counts=counts, uppers=torch.cat([self.uppers[:, :-1], upper[None]], 1)
         )
@@ -71,7 +71,7 @@ def proves_boostable(upper: Array, threshold: Array) -> Array:
 
 
 def tightening(threshold: Tensor | float) -> Tensor:
-    """The factor by which tolerances shrink. Real edges shrink with the threshold, as costs grow lopsided."""
+    """Return the factor by which tolerances shrink. Real edges shrink with the threshold, as costs grow lopsided."""
     return (1000 * torch.as_tensor(threshold, dtype=torch.float64)).clamp(1e-6, 1)
 
 
@@ -81,7 +81,7 @@ def verdict_of(lower: Tensor, upper: Tensor, threshold: Tensor, largest_cost: Te
 
 
 def mean_of_worst(descending: Tensor, counts: Tensor) -> Tensor:
-    """The mean of each row's first `counts [B]` scores. A count may be a fraction, and below 1 acts as 1."""
+    """Return the mean of each row's first `counts [B]` scores. A count may be a fraction, and below 1 acts as 1."""
     whole = counts.floor().long()[:, None]
     before = descending.cumsum(1).gather(1, (whole - 1).clamp(min=0))[:, 0]
     partial = (counts - whole[:, 0]) * descending.gather(1, whole)[:, 0]
@@ -89,15 +89,15 @@ def mean_of_worst(descending: Tensor, counts: Tensor) -> Tensor:
 
 
 def uniform_share(peak: Tensor, slack: Tensor | float, points: int) -> Tensor:
-    """How much of the uniform distribution to mix in, so that a weight `peak` falls to the slack's cap."""
+    """Return how much of the uniform distribution to mix in, so that a weight `peak` falls to the slack's cap."""
     cap = 1 / slack  # in units of the uniform weight
     excess = peak * points * (1 + ROUNDING) - cap
     return torch.where(excess > 0, excess / (excess + cap - 1), 0)
 
 
-def as_witness(prices: Tensor, slack: float) -> Tensor:
-    """Return a solver's prices `[N]`, which keep their constraints only roughly, as a distribution within the cap."""
-    witness = prices.clamp(min=0) if prices.max() > 0 else torch.ones_like(prices)
+def as_witness(duals: Tensor, slack: float) -> Tensor:
+    """Return a solver's dual values `[N]`, which are only roughly feasible, as a distribution within the cap."""
+    witness = duals.clamp(min=0) if duals.max() > 0 else torch.ones_like(duals)
     witness = witness / ordered_sum(witness)
     if not slack:
         return witness
@@ -106,13 +106,13 @@ def as_witness(prices: Tensor, slack: float) -> Tensor:
 
 
 def lower_bounds(search: Search, costs: Tensor, witness: Tensor) -> Tensor:
-    """What each of the distributions `witness [B, N]` proves about an exact class."""
+    """Return what each of the distributions `witness [B, N]` proves about an exact class."""
     members = zip(witness.split(_WITNESSES_AT_A_TIME), costs.split(_WITNESSES_AT_A_TIME))
     return torch.cat([search.best(q, own).least for q, own in members]) * (1 - ROUNDING)
 
 
 def upper_bounds(search: Search, problems: Problems, voters: Tensor, votes: Tensor) -> Tensor:
-    """What each vote proves: its worst training point's score or, with slack, the mean of the worst few."""
+    """Return what each vote proves: its worst training point's score or, with slack, the mean of the worst few."""
     shards, labels = search.by_point, search.task.labels
     sizes = shards.share(len(labels))
     truth = labels.long()
@@ -124,28 +124,28 @@ def upper_bounds(search: Search, problems: Problems, voters: Tensor, votes: Tens
         shares = costs / ordered_sum(counts)
         given_up = slack * sum(sizes)
         if given_up > 1:
-            scores = _paid(tally, shares, truth, is_mistake)
+            scores = _point_costs(tally, shares, truth, is_mistake)
             worst = shards.join(scores, sizes).topk(math.floor(given_up) + 1).values
             upper = mean_of_worst(worst[None], scores.new_tensor([given_up]))[0]
         else:
-            upper = shards.max(_most_paid(tally, shares, truth, is_mistake))
+            upper = shards.max(_worst_cost(tally, shares, truth, is_mistake))
         uppers.append(upper * (1 + ROUNDING + given_up * 2.0**-52))
     return torch.stack(uppers)
 
 
-def _paid(tally: Tensor, costs: Tensor, truth: Tensor, is_mistake: Tensor) -> Tensor:
-    """What the votes `[k, N]`, which are overwritten, cost on each point."""
+def _point_costs(tally: Tensor, costs: Tensor, truth: Tensor, is_mistake: Tensor) -> Tensor:
+    """Return what the votes `[k, N]`, which are overwritten, cost on each point."""
     if len(costs) == 2:  # only the votes for the other label cost anything
         wrong = tally.mul_(is_mistake)
         return wrong[0].mul_(costs[0, 1]).addcmul_(wrong[1], costs[1, 0])
     return ordered_sum(tally.mul_(costs.index_select(1, truth)), 0)
 
 
-def _most_paid(tally: Tensor, costs: Tensor, truth: Tensor, is_mistake: Tensor) -> Tensor:
-    """The greatest of `_paid`. Two labels need only the most votes for each kind of mistake."""
+def _worst_cost(tally: Tensor, costs: Tensor, truth: Tensor, is_mistake: Tensor) -> Tensor:
+    """Return the greatest of `_point_costs`. Two labels need only the most votes for each kind of mistake."""
     if len(costs) == 2:
         return (tally.mul_(is_mistake).amax(1) * costs.flip(1).diagonal()).max()
-    return _paid(tally, costs, truth, is_mistake).max()
+    return _point_costs(tally, costs, truth, is_mistake).max()
 
 
 def require_sound(search: Search, problems: Problems, outcome: Outcome) -> None:

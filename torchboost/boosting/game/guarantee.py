@@ -97,7 +97,7 @@ def boost_guarantee(
     if rounds is None:
         margin = float((plan.margin / plan.costs.amax((1, 2))).min())
         rounds = min(_MOST_ROUNDS, enough_rounds(weak_learner.points, margin))
-    search = _PromiseSearch(weak_learner, task, plan, require_integer(attempts, "attempts", 1))
+    search = _GuaranteeSearch(weak_learner, task, plan, require_integer(attempts, "attempts", 1))
 
     def finished(runs: BoostResult) -> GuaranteeResult:
         ruled_out = tuple(labels for labels, reached in zip(plan.sets, runs.boostable.flatten()) if reached)
@@ -112,7 +112,7 @@ def boost_guarantee(
 
 
 def enough_rounds(points: int, margin: float) -> int:
-    """AdaHedge's regret, at most sqrt(T ln N) + 4/3 ln N + 2 for losses in [0, 1], is then below T * margin."""
+    """Return a T for which AdaHedge's regret, at most sqrt(T ln N) + 4/3 ln N + 2, is below T * margin."""
     return math.ceil(math.log(points) / margin**2 + 2 * (4 / 3 * math.log(points) + 2) / margin)
 
 
@@ -200,7 +200,7 @@ def _require_boostable(objectives: Tensor, limits: Tensor) -> None:
         )
 
 
-class _PromiseSearch(LearnerSearch):
+class _GuaranteeSearch(LearnerSearch):
     """Holds the learner to its guarantee in every round."""
 
     def __init__(self, learner: WeakLearner, task: Task, plan: _Plan, attempts: int) -> None:

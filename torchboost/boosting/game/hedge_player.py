@@ -50,9 +50,7 @@ class HedgePlayer:
         self._playing = problems  # those that are not yet retired
         self._has_slack = any(problems.slack)
         count = sum(self._sizes)
-        self._given_up = (
-            problems.costs.new_tensor(problems.slack) * count
-        )  # [B]: the points that the slack lets go
+        self._given_up = problems.costs.new_tensor(problems.slack) * count  # [B] points, by the slack
         self._room = 0  # every count of mistakes is below this
         diameters = [math.log(min(count, 1 / share) if share else count) for share in problems.slack]
         self._points = Points.uniform(search.task.labels, problems.costs, search.signed, diameters)
@@ -61,7 +59,7 @@ class HedgePlayer:
         self._played: list[Rounds] = []  # since the last review, with ids for choices
 
     def next_review(self) -> int:
-        """There are a few early reviews, then one every 32 rounds, and from 512 on eight to a doubling."""
+        """Return the next of a few early rounds, then of every 32nd, and from 512 on of eight to a doubling."""
         if self._search.costly:
             return self.round + 1
         if self.round < _EARLY_REVIEWS[-1]:
@@ -73,14 +71,13 @@ class HedgePlayer:
         search = self._search
         self._make_room(self.next_review())
         goal = self.round + rounds
-        scans_last = search.caches and goal == self.next_review()
+        scans_last = search.caches and goal == self.next_review()  # a review needs a scan of the whole class
         while self.round < goal:
-            count = min(_LONGEST_GRAPH, goal - scans_last - self.round)
-            played = search.play_alone(self._points, count) if count and not self._has_slack else None
-            if played is None:
-                played = (
-                    self._repeat(count, partial(self._play, count)) if count else self._play(1, scanning=True)
-                )
+            if count := min(_LONGEST_GRAPH, goal - scans_last - self.round):
+                fused = None if self._has_slack else search.play_alone(self._points, count)
+                played = fused or self._repeat(count, partial(self._play, count))
+            else:
+                played = self._play(1, scanning=True)
             self._played.append(played._replace(choices=search.enrol(played.choices)))
             self.round += len(played.worst)
 
@@ -90,16 +87,19 @@ class HedgePlayer:
         choices = []
         worsts = []
         for round in range(self.round + 1, self.round + count + 1):
+            # Weigh each point by what it has cost so far.
             kernels.weigh(points)
             if shards.count > 1:
                 points.mass.copy_(shards.sum(points.mass))
             if round == self.round + count:
-                mass = points.mass.clone()
+                mass = points.mass.clone()  # for the review, since charging resets it
 
+            # Ask for the hypothesis of least loss under those weights.
             question = self._question("round", round, points.weights)
             scanned = search.least(question) if scanning else None
             reply = search.respond(question)
 
+            # Charge each point the cost of its prediction, and adapt the step. `worst` is the greatest total cost.
             if reply.predictions.ndim == 3:
                 worst = self._charge_dice(reply.predictions)
             else:
@@ -107,7 +107,7 @@ class HedgePlayer:
                 if shards.count > 1:
                     points.confusion.copy_(shards.sum(points.confusion))
                     points.top.copy_(shards.max(points.top))
-                worst = kernels.adapt(points)  # the step, and the greatest cumulative cost
+                worst = kernels.adapt(points)
             if self._has_slack:
                 cap(*self._all_costs(), self._given_up, points.state, worst)
             choices.append(reply.choices)
@@ -116,6 +116,7 @@ class HedgePlayer:
         return Rounds(nested.joined(torch.stack, choices), torch.stack(worsts), mass, least)
 
     def review(self) -> bool:
+        """Update the bounds, and retire the problems that they decide."""
         points, last = self._points, self._played[-1]
         tried: list[tuple[Tensor, Tensor, Tensor | None]] = []
         if last.least is not None:
@@ -179,9 +180,8 @@ class HedgePlayer:
         if not self._search.signed:
             return self._shards.join(totals, self._sizes), None
         if 2 * self._room > sum(self._sizes):
-            return self._shards.join(
-                totals * torch.where(labels > 0, unit[:, 1:], unit[:, :1]), self._sizes
-            ), None
+            costs = totals * torch.where(labels > 0, unit[:, 1:], unit[:, :1])
+            return self._shards.join(costs, self._sizes), None
         counts = self._shards.sum(count_totals(totals, labels, self._room))
         values = torch.arange(self._room, device=totals.device) * unit[..., None]
         return values.flatten(1), counts.flatten(1)

@@ -22,7 +22,7 @@ class _Intersection(Ensemble):
         return super().votes(X).mean(0)
 
     def scores(self, X: Any) -> Tensor:
-        """How far each label's score is above `upper` in the run that likes it least."""
+        """Return how far each label's score is above `upper` in the run that likes it least."""
         assert self.upper is not None
         scores = super().scores(X)
         return (scores - self.upper.to(scores.device)[:, None, None]).amax(0)
@@ -32,7 +32,7 @@ class _Intersection(Ensemble):
         return (scores <= 0).scatter_(-1, scores.argmin(-1, keepdim=True), True)
 
     def predict_die(self, X: Any) -> Tensor:
-        """For each list, the die that exceeds the limits least, whichever of its labels is true."""
+        """Return for each list the die that exceeds the limits least, whichever of its labels is true."""
         lists, index = self.predict_list(X).unique(dim=0, return_inverse=True)
         excess = self.excess.to(lists.device)
         dice = lists.double()
@@ -43,7 +43,7 @@ class _Intersection(Ensemble):
 
 
 def intersect(runs: BoostResult, excess: Tensor) -> BoostResult:
-    """The bounds are those of the run that best separates the hardest pair of labels."""
+    """Join runs into one result, with the bounds of the run that best separates the hardest pair of labels."""
     # A run separates a pair of labels when its upper bound is below the pair's value.
     pair_values, _ = pair_thresholds(runs._costs)  # [runs, pairs]
     ratios, best_runs = torch.where(pair_values > 0, runs.upper[:, None] / pair_values, torch.inf).min(0)

@@ -1,6 +1,6 @@
 """The exact game by column generation. With slack, this is LPBoost.
 
-The points' weights are the prices of a restricted linear program. It gains the hypotheses that those
+The points' weights are the dual values of a restricted linear program. It gains the hypotheses that those
 weights favour, and the points that its mixture serves worst, until the two bounds meet.
 """
 
@@ -97,7 +97,7 @@ class LinearProgramPlayer:
         )
 
     def _trouble(self) -> str | None:
-        """Why the program has ended without an exact answer, if it has."""
+        """Return why the program has ended without an exact answer, if it has."""
         gap = self._upper - self._lower
         lower, upper, threshold = self._costs.new_tensor([self._lower, self._upper, 1])
         is_undecided = verdict_of(lower, upper, threshold, self._costs.max()) == Verdict.UNDECIDED
@@ -117,7 +117,7 @@ class LinearProgramPlayer:
 
     def _better_hypotheses(self) -> tuple[ndarray, ndarray]:
         """Ask the oracle for hypotheses that beat the restricted game. Its answer may raise the lower bound."""
-        q = self._prices
+        q = self._duals
         turn = Turn("prices", self._problem.numbers, self.round)
         least, offered, _ = self._search.best(q[None], self._costs, count=1 + _NEW_HYPOTHESES, turn=turn)
         lower = float(least) * (1 - ROUNDING)
@@ -141,12 +141,12 @@ class LinearProgramPlayer:
                 break
             self._add_points(worst_first[is_missed][: _NEW_POINTS + math.ceil(self._given_up / 4)])
         self._value = solution.value
-        prices = np.zeros(len(scores))
-        prices[self._points] = solution.prices
-        self._prices = as_witness(self._witness.new_tensor(prices), self._problem.slack[0])
+        duals = np.zeros(len(scores))
+        duals[self._points] = solution.duals
+        self._duals = as_witness(self._witness.new_tensor(duals), self._problem.slack[0])
 
     def _try_mixture(self, mixture: ndarray) -> ndarray:
-        """Every point's score under this mixture, which is kept if it is the best so far."""
+        """Return every point's score under this mixture, which is kept if it is the best so far."""
         votes = np.round(mixture * WHOLE_VOTE)
         used = np.flatnonzero(votes)
         scores = np.zeros(len(self._truth))
@@ -164,7 +164,7 @@ class LinearProgramPlayer:
         return scores
 
     def _fetch(self, ids: Tensor) -> tuple[ndarray, ndarray]:
-        """Those of `ids` that the program lacks, and their labels."""
+        """Return those of `ids` that the program lacks, and their labels."""
         fresh = np.setdiff1d(ids.cpu().numpy(), self._ids)
         if not len(fresh):
             return fresh, self._predictions[:0]

@@ -17,7 +17,7 @@ from ...runtime.inputs import first_true, member, refuse_entries
 class Problems:
     """Some games on the same points. Each one's costs and threshold are divided by its largest cost."""
 
-    numbers: tuple[int, ...]  # their places in the whole batch
+    numbers: tuple[int, ...]  # their indices in the whole batch
     costs: Tensor  # [B, k, k]
     threshold: Tensor  # [B]
     stated_costs: Tensor  # in the user's units
@@ -52,7 +52,7 @@ class Problems:
 
 
 def checked_threshold(task: Task) -> Tensor:
-    """The least V_J `[B]` over pairs of labels, for labels and costs with which boosting makes sense."""
+    """Return the least V_J `[B]` over pairs of labels, for labels and costs with which boosting makes sense."""
     task.require_two_classes()
     costs = task.batched_costs
     diagonal = torch.eye(task.classes, dtype=torch.bool, device=costs.device)

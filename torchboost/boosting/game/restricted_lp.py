@@ -23,7 +23,7 @@ _OPTIONS = {
 class Solution(NamedTuple):
     value: float
     mixture: ndarray  # of the hypotheses
-    prices: ndarray  # of the points
+    duals: ndarray  # of the points
 
 
 class RestrictedGame:
@@ -49,7 +49,7 @@ class RestrictedGame:
         return self._failures >= _MOST_FAILURES
 
     def add_hypotheses(self, losses: ndarray) -> None:
-        """`losses [new hypotheses, points so far]`. The last basis stays feasible, which suits the primal method."""
+        """Add columns `losses [new, points]`. The last basis stays feasible, which suits the primal method."""
         count, points = losses.shape
         first = self._highs.getNumCol()
         entries = _sparse(np.hstack([np.ones((count, 1)), losses]), np.arange(points + 1))
@@ -58,7 +58,7 @@ class RestrictedGame:
         self._strategy = _PRIMAL_SIMPLEX
 
     def add_points(self, losses: ndarray) -> None:
-        """`losses [new points, hypotheses so far]`. The last prices stay feasible, which suits the dual method."""
+        """Add rows `losses [new, hypotheses]`. The last duals stay feasible, which suits the dual method."""
         count = len(losses)
         first = self._highs.getNumRow()
         entries = _sparse(np.hstack([-np.ones((count, 1)), losses]), np.append(0, self._columns))
@@ -97,8 +97,8 @@ class RestrictedGame:
         self._highs.run()
 
 
-def _sparse(matrix: ndarray, places: ndarray) -> tuple[int, ndarray, ndarray, ndarray]:
-    """As HiGHS takes it: the number of entries, where each line starts, and the entries' places and values."""
-    line, place = matrix.nonzero()
+def _sparse(matrix: ndarray, indices: ndarray) -> tuple[int, ndarray, ndarray, ndarray]:
+    """Return a matrix as HiGHS takes it: its number of entries, each line's start, and the indices and values."""
+    line, column = matrix.nonzero()
     starts = np.searchsorted(line, np.arange(len(matrix))).astype(np.int32)
-    return len(line), starts, places[place].astype(np.int32), matrix[line, place]
+    return len(line), starts, indices[column].astype(np.int32), matrix[line, column]

@@ -70,7 +70,7 @@ class BoostResult(PickledAsFile):
         return level
 
     def blamed(self, count: int = 10) -> tuple[Tensor, Tensor]:
-        """The indices `[..., count]` of the points that weigh most in the witness, and their weights."""
+        """Return the indices `[..., count]` of the points that weigh most in the witness, and their weights."""
         weights, points = self.witness.sort(dim=-1, descending=True, stable=True)
         return points[..., : require_integer(count, "count", 0)], weights[..., :count]
 

@@ -12,7 +12,7 @@ from ...hypotheses.learner.learner import WeakLearnerError
 from ...hypotheses.seam import Search
 from ...runtime.checkpoint import fingerprint
 from ..driver import Interrupted, Run
-from .batch_state import Scoreboard
+from .batch_state import BatchState
 from .certificate import Outcome, lower_bounds, proves_boostable, verdict_of
 from .hedge_player import HedgePlayer
 from .problems import Problems
@@ -21,7 +21,7 @@ from .settings import Settings, problems_at_a_time
 from .shortcuts import ShortcutProofs
 
 WARM_UP_ROUNDS = 128  # of Hedge, before the linear program, or in a game that is known to be hopeless
-_SCOUT = -1  # the number of a problem that is not in the batch
+_PROBE = -1  # the number of the game at equal costs, which is not in the batch
 
 
 def run_game(search: Search, threshold: Tensor, settings: Settings) -> BoostResult:
@@ -48,16 +48,18 @@ def run_game(search: Search, threshold: Tensor, settings: Settings) -> BoostResu
     total = rounds * len(parts) if settings.method == "hedge" else None
     job = task.costs, settings.rules()
     with Run.of(search, job, checkpoint=settings.checkpoint, progress=settings.progress, rounds=total) as run:
-        result = _Match(search, threshold, settings, run).play(parts, rounds)
+        result = _Schedule(search, threshold, settings, run).play(parts, rounds)
     return run.deliver(result)
 
 
-class _Match:
+class _Schedule:
+    """Plays Hedge on each part of the batch, and then takes its problems further if the method says so."""
+
     def __init__(self, search: Search, threshold: Tensor, settings: Settings, run: Run) -> None:
         self._search = search
         self._settings = settings
         self._run = run
-        self._board = Scoreboard(search, threshold)
+        self._state = BatchState(search, threshold)
         shortcuts = search.shortcuts()
         self._shortcuts = ShortcutProofs(search, shortcuts, run) if shortcuts else None
 
@@ -67,14 +69,14 @@ class _Match:
             rounds = WARM_UP_ROUNDS
         if self._settings.callback:  # it is owed a whole batch, from the first review on
             for part in parts[1:]:
-                self._board.record(part, self._run.play(self._hedge(part), 1))
+                self._state.record(part, self._run.play(self._hedge(part), 1))
 
         for part in parts:
             outcome = self._play_hedge(part, rounds)
-            self._board.record(part, outcome)
+            self._state.record(part, outcome)
             if method != "hedge":
                 self._finish_each(part, outcome)
-        return self._board.result()
+        return self._state.result()
 
     def _hedge(self, problems: Problems) -> HedgePlayer:
         tol = 0.01 if self._settings.method == "lp" else self._settings.tol
@@ -88,17 +90,15 @@ class _Match:
             if not (self._search.costly and player.round):
                 raise
             # An outside learner's earlier rounds still stand, and it is not asked for anything more.
-            self._board.record_unchecked(problems, player.result())
+            self._state.record_unchecked(problems, player.result())
             if isinstance(error, WeakLearnerError):
-                error.result = self._board.result()
+                error.result = self._state.result()
                 raise
-            raise Interrupted(self._board.result()) from None
-        if any(problems.slack) and self._search.exact:
-            return self._with_all_that_the_witness_proves(problems, outcome)
-        return outcome
+            raise Interrupted(self._state.result()) from None
+        if not (any(problems.slack) and self._search.exact):
+            return outcome
 
-    def _with_all_that_the_witness_proves(self, problems: Problems, outcome: Outcome) -> Outcome:
-        """The uniform weight that was mixed in to respect the cap proves a little too, which Hedge left out."""
+        # The uniform weight that was mixed in to respect the cap proves a little too, which Hedge left out.
         lower = lower_bounds(self._search, problems.costs, outcome.witness)
         has_slack = lower.new_tensor(problems.slack) > 0
         same_witness = (outcome.lowers == outcome.lowers[:, -1:]) & has_slack[:, None]
@@ -108,28 +108,28 @@ class _Match:
         return dataclasses.replace(outcome, lowers=lowers)
 
     def _reporter(self, problems: Problems) -> Callable[[Outcome], object] | None:
-        """The user's callback, as a function of these problems' outcome."""
+        """Return the user's callback, as a function of these problems' outcome."""
         callback = self._settings.callback
         if callback is None:
             return None
 
         def report(outcome: Outcome) -> object:
-            self._board.record(problems, outcome)
-            return callback(self._board.result(copy=True))
+            self._state.record(problems, outcome)
+            return callback(self._state.result(copy=True))
 
         return report
 
     def _hopeless(self) -> bool:
-        """With two labels, no slack and the constants at hand, one game at equal costs speaks for all costs."""
+        """Return whether no costs can be boosted. With two labels, no slack and constants, one game tells for all."""
         if self._search.task.classes > 2 or any(self._settings.slack) or not self._search.has_constants:
             return False
         separable = self._shortcuts.separable() if self._shortcuts else None
         if separable is not None:
             return not separable
         costs = zero_one(2, self._search.task.labels.device)[None]
-        scout = dataclasses.replace(Problems.of(costs, costs.new_tensor([0.5]), [0.0]), numbers=(_SCOUT,))
-        player = HedgePlayer(self._search, scout, tol=1.0)
-        return not proves_boostable(self._run.play(player, self._settings.rounds).upper, scout.threshold)
+        probe = dataclasses.replace(Problems.of(costs, costs.new_tensor([0.5]), [0.0]), numbers=(_PROBE,))
+        player = HedgePlayer(self._search, probe, tol=1.0)
+        return not proves_boostable(self._run.play(player, self._settings.rounds).upper, probe.threshold)
 
     def _finish_each(self, part: Problems, outcome: Outcome) -> None:
         """Take each problem further than Hedge did. Once the run is stopped, Hedge's outcomes stand."""
@@ -139,21 +139,20 @@ class _Match:
                 return
             problem = part.select([row])
             if self._settings.method == "lp":
-                self._finish(problem, outcome.member(row), self._solve)
+                start = outcome.member(row)
+                last = self._solve(problem, start)
             elif undecided[row] and self._shortcuts:
-                self._finish(problem, outcome.member(row), self._shortcuts.decide)
-
-    def _finish(
-        self, problem: Problems, start: Outcome, improve: Callable[[Problems, Outcome], Outcome]
-    ) -> None:
-        """Record a problem's last outcome, which the callback sees too. `start` is on the board already."""
-        last = improve(problem, start)
-        if last is not start:
-            self._board.record(problem, last)
-        if callback := self._settings.callback:
-            self._run.consult(lambda: callback(self._board.result(copy=True)))
+                start = outcome.member(row)
+                last = self._shortcuts.decide(problem, start)
+            else:
+                continue
+            if last is not start:  # which is recorded already
+                self._state.record(problem, last)
+            if callback := self._settings.callback:
+                self._run.consult(lambda: callback(self._state.result(copy=True)))
 
     def _solve(self, problem: Problems, start: Outcome) -> Outcome:
+        """Return the exact optimum, by the class's own program if it has one, and else by column generation."""
         from .lp_player import LinearProgramPlayer  # HiGHS is imported on use
 
         solved = self._shortcuts.solve(problem, start) if self._shortcuts else None

@@ -14,7 +14,7 @@ _BYTES_PER_ROUND = 160  # of one problem's history and vote, and of the copies t
 
 @dataclass(frozen=True)
 class Settings:
-    """`slack` has a share for each problem, or is empty."""
+    """The arguments of `boost`, checked. `slack` has a share for each problem, or is empty."""
 
     rounds: int = 1000
     tol: float = 0.01
@@ -37,7 +37,7 @@ class Settings:
             raise TypeError(f"callback is {self.callback!r}; expected a function of the result so far")
 
     def rules(self) -> tuple[object, ...]:
-        """What shapes the oracle's answers. "auto" plays the rounds that "hedge" does, so they share checkpoints."""
+        """Return what shapes the searches. "auto" plays the rounds that "hedge" does, so they share checkpoints."""
         slack = self.slack if len(set(self.slack)) > 1 else max(self.slack, default=0.0)
         return self.tol, "lp" if self.method == "lp" else "hedge", slack, self.working_set
 

@@ -22,7 +22,7 @@ from .problems import Problems
 
 
 class ShortcutProofs:
-    """Each method takes one problem, and the outcome that Hedge left it with."""
+    """Takes one problem at a time further than the outcome that Hedge left it with."""
 
     def __init__(self, search: Search, shortcuts: Shortcuts, run: Run) -> None:
         self._search = search
@@ -71,9 +71,9 @@ class ShortcutProofs:
         solution = self._shortcuts.solve(costs, slack, start.witness[0], turn, self._run.should_stop)
         if solution is None:
             return None
-        shares, prices = solution
+        shares, duals = solution
         ids, counts, upper = self._measured(problem, shares)
-        witness = as_witness(prices, slack)[None]
+        witness = as_witness(duals, slack)[None]
         lower = lower_bounds(self._search, problem.costs, witness)
         solved = Outcome(ids, counts, witness, ids.new_ones(1), lower[None], upper[None])
         return solved if _is_closed(problem, solved) else None

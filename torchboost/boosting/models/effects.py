@@ -20,7 +20,7 @@ class Effect:
     """What one feature adds to the scores of a vote of stumps, shifted so that its mean on the training rows is 0.
 
     Attributes:
-        name: The feature's.
+        name: The feature's name.
         labels: What the c columns of scores are about. For two labels there is one, the positive label's log odds.
         edges, scores, blank: As in `Vote.shapes`: `[b - 1]`, `[b, c]` and `[c]`.
         importance: The mean magnitude of the scores over the training rows, which is that of the SHAP values.
@@ -45,7 +45,7 @@ class Effect:
     def of(
         cls, shape: Shape, stumps: Forest, binning: Binning, feature: int, labels: list[str], positive: int
     ) -> Self:
-        """`stumps` are those that test the feature."""
+        """Centre a feature's `shape`, given the `stumps` that test it."""
         shares = step_shares(stumps, binning, feature)
         levels = torch.cat([shape.scores, shape.blank[None]])
         levels = levels - shares @ levels
@@ -53,12 +53,12 @@ class Effect:
             levels = levels[:, positive, None] - levels[:, 1 - positive, None]
             labels = [labels[positive]]
         categories = None
-        if words := binning.categories.get(
+        words = binning.categories.get(
             feature, ["False", "True"] if binning.unit(feature) == "boolean" else []
-        ):
-            categories = dict(
-                zip(words, torch.bucketize(torch.arange(len(words)).double(), shape.edges).tolist())
-            )
+        )
+        if words:
+            steps = torch.bucketize(torch.arange(len(words)).double(), shape.edges)
+            categories = dict(zip(words, steps.tolist()))
         return cls(
             name=binning.name(feature),
             labels=labels,
@@ -79,16 +79,14 @@ class Effect:
         return float((levels.amax(0) - levels.amin(0)).max())
 
     def extremes(self, column: int = 0) -> tuple[str, str]:
-        """The values at which a column of the scores is lowest, and those at which it is highest, in words."""
+        """Return the values at which a column of the scores is lowest, and those at which it is highest, in words."""
         levels = self._levels()[:, column]  # the blank comes last, so a step that ties with it is named
         return self._step_in_words(int(levels.argmin())), self._step_in_words(int(levels.argmax()))
 
     def cut_in_words(self, index: int) -> str:
-        """One of the `cuts`, rounded by no more than a tenth of the way to its neighbours."""
+        """Return one of the `cuts`, rounded by no more than a tenth of the way to its neighbours."""
         cut = float(self.cuts[index])
-        if self._unit == "date" and math.isfinite(
-            cut
-        ):  # a cut lies between two days, and is named for the first
+        if self._unit == "date" and math.isfinite(cut):  # a cut between two days is named for the first
             return in_words(cut // DAY * DAY, self._unit)
         gaps = self.cuts[max(index - 1, 0) : index + 2].diff().tolist()
         leeway = min(gaps, default=0) / 10

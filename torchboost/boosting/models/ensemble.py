@@ -42,6 +42,12 @@ class Ensemble(WeightedVoters):
 
     `X` below is a table of features or, for a pool, its hypotheses' predictions `[H, n]` on the new points,
     which may be a `Pool`. Results are on the device of `X`.
+
+    >>> from torchboost import Pool, Search
+    >>> search = Search.of(Pool([[1, 1, 0], [0, 1, 1]]), [0, 1, 1])
+    >>> ensemble = Ensemble.of(search, torch.tensor([0, 1]), torch.tensor([0.25, 0.75], dtype=torch.float64))
+    >>> ensemble.votes([[1], [0]]), ensemble.predict([[1], [0]])
+    (tensor([[0.7500, 0.2500]], dtype=torch.float64), tensor([0]))
     """
 
     ids: Tensor  # [..., T]
@@ -71,20 +77,20 @@ class Ensemble(WeightedVoters):
 
     @property
     def weights(self) -> Tensor:
-        """Their shares of the vote `[..., T]`. Members with fewer voters are padded with zeros."""
+        """The voters' shares of the vote `[..., T]`. Members with fewer voters are padded with zeros."""
         return self.counts / self.counts.sum(-1, keepdim=True)
 
     def votes(self, X: Any) -> Tensor:
-        """The share of the vote `[..., n, k]` that each label gets."""
+        """Return the share of the vote `[..., n, k]` that each label gets."""
         return self._as_shares(self._tally(X))
 
     def scores(self, X: Any) -> Tensor:
-        """`[..., n, k]`: what the vote would cost on each point if its true label were y."""
+        """Return what the vote would cost `[..., n, k]` on each point, for each label that may be the true one."""
         tally = self._tally(X)
         return self._as_shares(priced(self.costs.mT.to(tally.device), tally))
 
     def predict(self, X: Any) -> Tensor:
-        """The label `[..., n]` of least score, coded as the training labels were. Ties go to the lowest.
+        """Return the label `[..., n]` of least score, coded as the training labels were. Ties go to the lowest.
 
         This is the decoding that the certificate speaks of. Use it to check a proof, or to apply a vote that
         has to get every training row right. It does not weigh mistakes on new rows: there the costs say which
@@ -101,7 +107,7 @@ class Ensemble(WeightedVoters):
         return self.coding.decode(scores.argmin(-1))
 
     def predict_list(self, X: Any) -> Tensor:
-        """The labels `[..., n, k]` whose score is within `upper`, and always the one of least score.
+        """Return the labels `[..., n, k]` whose score is within `upper`, and always the one of least score.
 
         On a training point the list holds the true label, unless the slack let that point go.
         """
@@ -112,7 +118,7 @@ class Ensemble(WeightedVoters):
         return within.scatter_(-1, scores.argmin(-1, keepdim=True), True)
 
     def predict_die(self, X: Any) -> Tensor:
-        """The distribution `[..., n, k]` that is safest given each point's list; for a mixture, the votes."""
+        """Return the distribution `[..., n, k]` that is safest given each point's list; for a mixture, the votes."""
         if self.upper is None:
             return self.votes(X)
         lists = self.predict_list(X)
@@ -123,14 +129,14 @@ class Ensemble(WeightedVoters):
         return torch.stack(dice).view(lists.shape)
 
     def sample(self, X: Any, *, seed: int) -> Tensor:
-        """Labels `[..., n]` drawn from `predict_die`."""
+        """Return labels `[..., n]` drawn from `predict_die`."""
         dice = self.predict_die(X)
         generator = torch.Generator().manual_seed(require_integer(seed, "seed", 0))
         draws = torch.rand(dice.shape[-2], 1, generator=generator, dtype=torch.float64).to(dice.device)
         return self.coding.decode((dice.cumsum(-1)[..., :-1] <= draws).sum(-1))
 
     def describe(self, *, top: int | None = None, labels: Sequence[object] | None = None) -> str:
-        """The `top` voters and their weights, in words. `labels` names the classes, in ascending order."""
+        """Return the `top` voters and their weights, in words. `labels` names the classes, in ascending order."""
         names = self._label_names(labels)
         if self.ids.ndim == 1:
             return "\n".join(self._listing(self.ids, self.weights, names, top, "7.2%"))
@@ -167,7 +173,7 @@ class Ensemble(WeightedVoters):
         return tally.view(*batch, *tally.shape[1:])
 
     def _ties_everywhere(self, scores: Tensor) -> bool:
-        """Whether some member of the batch has two labels at its `upper` on every row, as the best coin does."""
+        """Return whether some member has two labels at its `upper` on every row, as the best coin does."""
         if self.upper is None or not scores.numel() or scores.shape[:-2] != self.upper.shape:
             return False
         least = scores.amin(-1, keepdim=True)

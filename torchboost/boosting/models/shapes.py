@@ -20,7 +20,7 @@ class Shape(NamedTuple):
 
 
 def shape_of(stumps: Forest, weights: Tensor, classes: int, binning: Binning, feature: int) -> Shape:
-    """The sum of the votes of `stumps`, which all test the feature."""
+    """Return the sum of the votes of `stumps`, which all test the feature."""
     thresholds = _thresholds(stumps, binning, feature)
     bins = torch.cat([torch.tensor([0, 1]), thresholds + 1])  # the blanks' bin, and the first of each step
     on_right = goes_right(bins[:, None], stumps.splits[:, 0]).double()
@@ -30,7 +30,7 @@ def shape_of(stumps: Forest, weights: Tensor, classes: int, binning: Binning, fe
 
 
 def step_shares(stumps: Forest, binning: Binning, feature: int) -> Tensor:
-    """The share `[b + 1]` of the training rows in each step of the feature's shape, and then among its blanks.
+    """Return the share `[b + 1]` of the training rows in each step of the feature's shape, and then among its blanks.
 
     A vote keeps no count of blanks. It is taken as the least that the stumps' counts imply. That is exact if there
     are none or one stump parts them from the values, and makes no difference if all send them to one side.
@@ -49,6 +49,6 @@ def step_shares(stumps: Forest, binning: Binning, feature: int) -> Tensor:
 
 
 def _thresholds(stumps: Forest, binning: Binning, feature: int) -> Tensor:
-    """The ascending thresholds that part values from values. The others part only the blanks."""
+    """Return the ascending thresholds that part values from values. The others part only the blanks."""
     thresholds = stumps.splits[:, 0, 1].unique().long()
     return thresholds[(thresholds > 0) & (thresholds <= (binning.edges[feature] < torch.inf).sum())]

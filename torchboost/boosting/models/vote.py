@@ -41,11 +41,16 @@ class Vote(WeightedVoters):
         hypotheses: The voters' ids `[m]`, heaviest first.
         weights: Their weights `[m]`, all above 0.
         intercept: `[k]`. It is -inf for a label that no training row has.
-        penalty: The price of a unit of weight, as given or as cross-validation chose it.
+        penalty: The cost of a unit of weight, as given or as cross-validation chose it.
         objective: The mean log loss on the training rows, plus `penalty * weights.sum()`.
         gap: No vote of the class has an objective below `objective - gap`. It is inf if the search is not exact.
         converged: Whether the penalty was settled, and the fit then met `tol` or reached `max_voters`. It is False if
             the rounds ran out, Ctrl-C came or the fit stalled first.
+
+    >>> from torchboost import Stumps, fit_vote
+    >>> X, y = [[0]] * 50 + [[1]] * 50, [0] * 45 + [1] * 5 + [0] * 20 + [1] * 30
+    >>> fit_vote(Stumps(X), y, penalty=1e-4).predict_proba([[0], [1]]).round(decimals=1).tolist()
+    [[0.9, 0.1], [0.4, 0.6]]
     """
 
     hypotheses: Tensor
@@ -66,12 +71,12 @@ class Vote(WeightedVoters):
         return tally + self.intercept.to(tally.device)
 
     def predict_proba(self, X: Any) -> Tensor:
-        """The probabilities `[n, k]` of the labels, which do not depend on the costs."""
-        chances, _ = softmax(self.scores(X).T)
-        return chances.T.contiguous()
+        """Return the probabilities `[n, k]` of the labels, which do not depend on the costs."""
+        probabilities, _ = softmax(self.scores(X).T)
+        return probabilities.T.contiguous()
 
     def predict(self, X: Any, costs: ArrayLike | None = None) -> Tensor:
-        """The label `[..., n]` of least expected cost for each matrix in `costs [..., k, k]`.
+        """Return the label `[..., n]` of least expected cost for each matrix in `costs [..., k, k]`.
 
         By default the costs are those given to `fit_vote`. Labels are coded as in training; ties go to the lowest.
         """
@@ -80,14 +85,14 @@ class Vote(WeightedVoters):
             raise ValueError(
                 f"costs has shape {list(matrices.shape)}, but the vote has {len(self.intercept)} classes"
             )
-        chances = self.predict_proba(X)
-        flat = matrices.to(chances.device).reshape(-1, *matrices.shape[-2:])
-        step = max(1, 2**22 // max(1, chances.numel()))
-        decisions = torch.cat([cheapest_labels(some, chances) for some in flat.split(step)])
-        return self.coding.decode(decisions.view(*matrices.shape[:-2], len(chances)))
+        probabilities = self.predict_proba(X)
+        flat = matrices.to(probabilities.device).reshape(-1, *matrices.shape[-2:])
+        step = max(1, 2**22 // max(1, probabilities.numel()))
+        decisions = torch.cat([cheapest_labels(some, probabilities) for some in flat.split(step)])
+        return self.coding.decode(decisions.view(*matrices.shape[:-2], len(probabilities)))
 
     def describe(self, *, top: int | None = None, labels: Sequence[object] | None = None) -> str:
-        """The intercepts, and the `top` voters with their weights. `labels` names the classes, in ascending order."""
+        """List the `top` voters with their weights, and the intercepts. `labels` names the classes, in order."""
         names = self._label_names(self.names if labels is None else labels)
         starts = [
             f"{start:7.3f}  always {name} (the intercept)"
@@ -102,7 +107,7 @@ class Vote(WeightedVoters):
         return isinstance(self.voters, ForestVoters) and self.voters.forest.depth == 1
 
     def shapes(self) -> dict[str | int, Shape]:
-        """For a vote of stumps, each feature's step function, by its name or else its position.
+        """Return each feature's step function in a vote of stumps, by its name or else its position.
 
         The scores are the intercept plus one row of each shape. Categories count as their codes.
 
@@ -120,7 +125,7 @@ class Vote(WeightedVoters):
         return {key: shape for key, (shape, _) in zip(keys, self._by_feature())}
 
     def effects(self, features: Sequence[str | int] | None = None) -> list[Effect]:
-        """For a vote of stumps, the shapes of `features` as a person reads them.
+        """Return the shapes of `features` in a vote of stumps, as a person reads them.
 
         By default they are all that vote, the most important first. With two labels the scores are the log odds of
         the second, or of a classifier's `pos_label`.
@@ -154,7 +159,7 @@ class Vote(WeightedVoters):
         return self.voters.binning
 
     def _by_feature(self) -> Iterator[tuple[Shape, Forest]]:
-        """Each feature's shape, and its stumps."""
+        """Yield each feature's shape, and its stumps."""
         assert isinstance(self.voters, ForestVoters)
         binning = self.voters.binning
         stumps = self.voters.trees(self.hypotheses).to("cpu")

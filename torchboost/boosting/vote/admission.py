@@ -18,7 +18,7 @@ _SAME_EDGE = 2e-11  # edges this close are taken for those of twins, which give 
 
 @dataclass(frozen=True)
 class ColumnGeneration:
-    """The two halves of a round. `stage` names its rounds in a checkpoint."""
+    """The two halves of a round: a search, and the refit that follows it. `stage` names its rounds in a checkpoint."""
 
     solver: Solver
     short: ShortVotes | None
@@ -44,10 +44,10 @@ class ColumnGeneration:
         else:
             tolerance.clamp_(min=_CATCH_UP * (found.largest_edge - penalty).clamp(max=penalty))
         if self.look_ahead and solver.most_voters() > max(ids.shape[1], _FEWEST_CANDIDATES):
-            finds = self.look_ahead.search_on(solver, found, penalty, self.stage)
-            finds.stepped[:, 0] &= chosen[:, : finds.ids.shape[2]]
-            finds.stepped[..., 0] &= ~self._have_active_twins(finds.edges)
-            ids, chosen = finds.ids.flatten(1), finds.stepped.flatten(1)
+            searched = self.look_ahead.search_on(solver, found, penalty, self.stage)
+            searched.stepped[:, 0] &= chosen[:, : searched.ids.shape[2]]
+            searched.stepped[..., 0] &= ~self._have_active_twins(searched.edges)
+            ids, chosen = searched.ids.flatten(1), searched.stepped.flatten(1)
         solver.admit(ids, chosen, penalty, keep_idle=self.short is None)
         self.refit(penalty, tolerance, round)
         return bool(chosen.any())
@@ -56,7 +56,7 @@ class ColumnGeneration:
         self.solver.refit(penalty, tolerance, f"{self.stage}: weights after round {round}")
 
     def _have_active_twins(self, edges: Tensor) -> Tensor:
-        """Which of the `edges [F, c]` an active voter has too."""
+        """Return which of the `edges [F, c]` an active voter has too."""
         solver = self.solver
         active = torch.where(solver.allowed, -solver.gradient[:, solver.outputs :], torch.inf).sort().values
         return torch.searchsorted(active, edges + _SAME_EDGE) > torch.searchsorted(active, edges - _SAME_EDGE)

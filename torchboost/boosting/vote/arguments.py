@@ -70,7 +70,9 @@ def checked(
     ranks.require_same((*settings, folds is None), "penalty, max_voters, seed, folds and tol")
     if shards is not ranks:  # every rank holds all the points
         ranks.require_same(fingerprint(task.labels, weights)[:12], "labels and sample weights, by checksum")
-    _warn_if_labels_count_from_1(task)
+    if not task.counts[0] and sum(map(bool, task.counts)) > 1:
+        advice = "Labels count from 0, in y and in a pool: subtract 1 if yours count from 1"
+        warn(DataWarning(f"y has no label 0, so the vote has a class that never occurs. {advice}"))
 
     weights = weights / shards.max(weights.max()).clamp(min=5e-324)  # all may be 0, which is refused next
     weights.masked_fill_(weights < _NEGLIGIBLE, 0)
@@ -95,7 +97,7 @@ def checked(
 
 
 def _as_folds(folds: int | ArrayLike | None, labels: Tensor) -> Tensor | None:
-    """Each point's fold, if that is what was given."""
+    """Return each point's fold, if that is what was given."""
     if not hasattr(folds, "__len__"):
         return None
     numbers = as_tensor(folds, "folds").to(labels.device)
@@ -118,19 +120,8 @@ def _as_weights(sample_weight: ArrayLike | None, labels: Tensor) -> Tensor:
     return weights
 
 
-def _warn_if_labels_count_from_1(task: Task) -> None:
-    zeros, *others = task.counts
-    if not zeros and sum(count > 0 for count in others) > 1:
-        warn(
-            DataWarning(
-                "y has no label 0, so the vote has a class that never occurs. Labels count from 0, in y and in a pool: "
-                "subtract 1 if yours count from 1"
-            )
-        )
-
-
 def _require_enough_rows(task: Task, counts: list[int], needed: int) -> None:
-    """`counts` are the rows of each label that have weight."""
+    """Refuse a label with fewer rows than are `needed`. `counts` are each label's rows that have weight."""
     task.require_two_classes()
     present = [label for label, count in enumerate(counts) if count]
     if not present:
@@ -163,7 +154,7 @@ def _require_sound_folds(task: Task, folds: Tensor, count: int, counts: list[int
 
 
 def _digest(weights: Tensor, shards: Shards) -> Tensor:
-    """A sum that changes with any weight, but not with the sharding."""
+    """Return a sum that changes with any weight, but not with the sharding."""
     before = shards.before(len(weights))
     positions = before + torch.arange(len(weights), device=weights.device)
     return shards.sum(scrambled(weights.view(torch.int64) ^ scrambled(positions, 0), 1).sum()[None])

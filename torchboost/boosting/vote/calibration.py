@@ -15,7 +15,7 @@ _MOST_ROWS = 2**16  # of each label; the fit has only k numbers to find
 
 
 def calibrated(ensemble: Ensemble, shares: Tensor, labels: Tensor, weights: Tensor, shards: Shards) -> Vote:
-    """The ensemble's voters, rescaled and with intercepts, to fit the `labels` of rows that got `shares [N, k]`."""
+    """Rescale the ensemble's weights and add intercepts, to fit the `labels` of rows that got `shares [N, k]`."""
     parts = []
     for label in range(shares.shape[1]):
         own = (labels == label).nonzero()[:, 0]
@@ -42,11 +42,10 @@ def calibrated(ensemble: Ensemble, shares: Tensor, labels: Tensor, weights: Tens
 
 
 def _fit(shares: ndarray, labels: ndarray, weights: ndarray) -> tuple[float, ndarray]:
-    """The slope, at least 0, and the intercepts `[k]` of least log loss, for `shares [k, n]`."""
+    """Return the slope, at least 0, and the intercepts `[k]` of least log loss, for `shares [k, n]`."""
     one_hot = labels == np.arange(len(shares))[:, None]
-    smoothing = 2 / (
-        2 + max(len(labels), weights.sum())
-    )  # two rows' worth of the prior keeps the slope finite
+    # Two rows' worth of the prior keeps the slope finite.
+    smoothing = 2 / (2 + max(len(labels), weights.sum()))
     weights = weights / weights.sum()
     prior = (one_hot * weights).sum(1, keepdims=True)
     targets = (1 - smoothing) * one_hot + smoothing * prior
@@ -56,11 +55,10 @@ def _fit(shares: ndarray, labels: ndarray, weights: ndarray) -> tuple[float, nda
     standard = (shares - centre) / spread
 
     def loss(parameters: ndarray) -> tuple[float, ndarray]:
-        log_chances = special.log_softmax(parameters[0] * standard + parameters[1:, None], 0)
-        residuals = (np.exp(log_chances) - targets) * weights
-        return -(targets * log_chances * weights).sum(), np.append(
-            (residuals * standard).sum(), residuals.sum(1)
-        )
+        log_probabilities = special.log_softmax(parameters[0] * standard + parameters[1:, None], 0)
+        residuals = (np.exp(log_probabilities) - targets) * weights
+        gradient = np.append((residuals * standard).sum(), residuals.sum(1))
+        return -(targets * log_probabilities * weights).sum(), gradient
 
     bounds = [(0, None)] + [(None, None)] * len(shares)
     start = np.append(0, np.log(prior))

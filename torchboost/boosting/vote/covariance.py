@@ -31,7 +31,7 @@ class Covariances:
         self._shards = shards
 
     def metric(self, predictions: Sequence[Tensor], curvature: Tensor, largest_block: int) -> Metric:
-        """The metric of voters' labels `[N]` or dice `[N, k]` under `curvature [K, N]`, in blocks of equal size."""
+        """Return the metric of voters' labels `[N]` or dice `[N, k]` under `curvature [K, N]`, in equal blocks."""
         voters, outputs = len(predictions), len(curvature)
         blocks = max(1, -(-voters // largest_block))
         size = max(1, -(-voters // blocks))
@@ -64,7 +64,7 @@ class Covariances:
 
 
 def _terms(predictions: Tensor, rows: Tensor, roots: Tensor, label: int) -> Tensor:
-    """Each voter's share of a vote for the label on these rows, times their `roots`, and last the roots themselves."""
+    """Return each voter's share for the label on these rows, times their `roots`, and last the roots themselves."""
     terms = roots.new_ones(len(predictions) + 1, len(rows))
     if predictions.ndim == 3:
         terms[:-1] = predictions[:, rows, label]

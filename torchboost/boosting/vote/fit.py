@@ -22,9 +22,9 @@ from .penalty import Choice, choose_penalty
 from .sample import Sample
 from .short_votes import ShortVotes
 from .solver import Solver, Start
-from .vote_player import Standing, VotePlayer
+from .vote_player import Fit, VotePlayer
 
-_HINTS = 64  # that are taken from each such list
+_HINTS = 64  # voters that are taken from each list that a checkpoint offers
 
 
 def fit_vote(
@@ -51,7 +51,7 @@ def fit_vote(
     are only the default for `Vote.predict`.
 
     Args:
-        penalty: The price of a unit of weight, beside the mean log loss. A larger one leaves fewer voters. By
+        penalty: The cost of a unit of weight, beside the mean log loss. A larger one leaves fewer voters. By
             default cross-validation chooses it.
         max_voters: For a short vote. Voters are then added one at a time, each for the most gain. `Vote.gap` still
             compares it with the best vote of any length.
@@ -117,29 +117,31 @@ def fit_vote(
         player = VotePlayer(
             generation(1, start, choice.stage), choice.penalty, settings.tol, exact=search.exact
         )
-        standing = run.play(player, rounds)
+        fit = run.play(player, rounds)
 
-    converged = choice.settled and standing.state == "converged"
-    vote = _as_vote(search, standing, choice.penalty, sample, converged=converged)
-    if not run.stopped:
-        _warn_if_unfinished(standing, settings.tol)
+    converged = choice.settled and fit.state == "converged"
+    vote = _as_vote(search, fit, choice.penalty, sample, converged=converged)
+    if fit.state == "improving" and not run.stopped:
+        warn(UnfinishedWarning("the vote was still improving when its rounds ran out; allow more"))
+    elif fit.state == "stalled" and not run.stopped:
+        share = (fit.objective - fit.lower) / fit.objective
+        stall = f"the vote stalled at a gap of {share:.1e} of its objective, above tol={settings.tol:g}"
+        warn(UnfinishedWarning(f"{stall}; raise tol or the penalty"))
     return run.deliver(vote)
 
 
 def _hinted_voters(run: Run, search: Search) -> Tensor:
     """Return the hypotheses that the checkpoint lists as good voters to start from, if it lists any."""
     found = [search.task.labels.new_empty(0, dtype=torch.int64)]
-    for turn in run.recalled("voters"):
-        unused = search.task.costs.new_zeros(
-            1, search.points, search.task.classes
-        )  # the log gives the answer
+    for turn in run.recalled("voters"):  # the checkpoint gives the answer, whatever the losses
+        unused = search.task.costs.new_zeros(1, search.points, search.task.classes)
         found.append(search.best(unused, turn=turn).ids[0, :_HINTS])
     return torch.cat(found)
 
 
-def _as_vote(search: Search, standing: Standing, penalty: float, sample: Sample, *, converged: bool) -> Vote:
+def _as_vote(search: Search, fit: Fit, penalty: float, sample: Sample, *, converged: bool) -> Vote:
     task = search.task
-    ids, all_weights = standing.vote
+    ids, all_weights = fit.vote
     intercept, weights = on_grid(all_weights).split([len(all_weights) - len(ids), len(ids)])
     if task.classes == 2:
         intercept = torch.cat([torch.zeros_like(intercept), intercept])
@@ -151,19 +153,10 @@ def _as_vote(search: Search, standing: Standing, penalty: float, sample: Sample,
         weights=weights[voting],
         intercept=intercept.masked_fill(sample.prior == 0, -math.inf),
         penalty=task.costs.new_tensor(penalty),
-        objective=task.costs.new_tensor(standing.objective),
-        gap=task.costs.new_tensor(max(standing.objective - standing.lower, 0) if search.exact else math.inf),
+        objective=task.costs.new_tensor(fit.objective),
+        gap=task.costs.new_tensor(max(fit.objective - fit.lower, 0) if search.exact else math.inf),
         converged=converged,
         voters=search.keep(ids),
         costs=task.batched_costs,
         coding=task.coding,
     )
-
-
-def _warn_if_unfinished(standing: Standing, tol: float) -> None:
-    if standing.state == "improving":
-        warn(UnfinishedWarning("the vote was still improving when its rounds ran out; allow more"))
-    elif standing.state == "stalled":
-        share = (standing.objective - standing.lower) / standing.objective
-        stall = f"the vote stalled at a gap of {share:.1e} of its objective, above tol={tol:g}"
-        warn(UnfinishedWarning(f"{stall}; raise tol or the penalty"))

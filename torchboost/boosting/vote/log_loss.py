@@ -12,7 +12,7 @@ _ROUNDING = 1e-13  # more than the arithmetic of an edge or of an entropy can er
 
 
 def softmax(scores: Tensor) -> tuple[Tensor, Tensor]:
-    """The probabilities of `scores [k, N]`, and the logarithm `[N]` of each row's sum of exp(scores)."""
+    """Return the probabilities of `scores [k, N]`, and the logarithm `[N]` of each row's sum of exp(scores)."""
     top = scores.amax(0)
     powers = (scores - top).exp_()
     total = ordered_sum(powers, 0)
@@ -20,7 +20,7 @@ def softmax(scores: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def mean_log_loss(scores: Tensor, labels: Tensor, weights: Tensor, shards: Shards) -> float:
-    """The weighted mean loss of `scores [k, N]`."""
+    """Return the weighted mean loss of `scores [k, N]`."""
     _, log_totals = softmax(scores)
     losses = log_totals - scores.gather(0, labels.long()[None])[0]
     return float(exact_sum(losses * weights, shards) / exact_sum(weights, shards))
@@ -29,7 +29,7 @@ def mean_log_loss(scores: Tensor, labels: Tensor, weights: Tensor, shards: Shard
 def lower_bound(
     sample: Sample, probabilities: Tensor, intercept_slopes: Tensor, largest_edge: float, penalty: float
 ) -> float:
-    """A value that no vote's objective is below, if no edge under `probabilities [K, N]` exceeds `largest_edge`.
+    """Return a lower bound on the objective, if no edge under `probabilities [K, N]` exceeds `largest_edge`.
 
     It is the mean entropy of probabilities that are feasible for the dual, which these become in two steps. First
     the labels that are predicted too often give their excess to the others, so that the mean is the prior. No edge

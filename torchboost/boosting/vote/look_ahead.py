@@ -2,7 +2,7 @@
 
 A refit takes time in proportion to the voters, so rounds that each added a few would take quadratic time in all.
 Here a search is followed by a step along its own candidates alone, which is cheap, and then by the next search.
-The steps only lead the searches on. The refit that follows finds the weights.
+The steps only lead the searches on. The refit that follows searched the weights.
 """
 
 import math
@@ -23,7 +23,7 @@ _STEPPED = 32  # of a search's candidates, the best first
 _GROWTH = 0.25  # the candidates of a round, as a share of the voters
 
 
-class Finds(NamedTuple):
+class Searches(NamedTuple):
     """The c best candidates of each of a round's s searches, for F fits."""
 
     ids: Tensor  # [F, s, c]
@@ -36,7 +36,7 @@ class LookAhead:
         self._search = search
         self._covariances = Covariances(search)
 
-    def search_on(self, solver: Solver, found: Candidates, penalty: float, stage: str) -> Finds:
+    def search_on(self, solver: Solver, found: Candidates, penalty: float, stage: str) -> Searches:
         """Step and search in turn, from what the round's first search `found`, until the vote has enough."""
         sample = solver.sample
         gradient = sample.residuals(solver.probabilities)
@@ -44,19 +44,19 @@ class LookAhead:
         curvature = torch.stack([sample.curvature(own, fit) for fit, own in enumerate(solver.probabilities)])
         count = min(_STEPPED, found.ids.shape[1])
         searches = math.ceil(_GROWTH * solver.most_voters() / count)
-        finds = []
+        searched = []
         while True:
             ids = found.ids[:, :count]
             steps, change = self._step(ids, found.edges[:, :count] - penalty, curvature, sample.classes)
-            finds.append((ids, steps > 0, -self._search.totals(ids[:, 0], losses)))
-            if len(finds) == searches or not steps.any():
-                return Finds(*(torch.stack(part, 1) for part in zip(*finds)))
+            searched.append((ids, steps > 0, -self._search.totals(ids[:, 0], losses)))
+            if len(searched) == searches or not steps.any():
+                return Searches(*(torch.stack(part, 1) for part in zip(*searched)))
             gradient += change.mul_(curvature)
             turn = self._search.turn(f"{stage}: further search", len(gradient))
             found = solver.search(count, turn, gradient)
 
     def _step(self, ids: Tensor, excess: Tensor, curvature: Tensor, classes: int) -> tuple[Tensor, Tensor]:
-        """One sweep of coordinate descent over `ids [F, c]`, whose edges exceed the penalty by `excess`.
+        """Make one sweep of coordinate descent over `ids [F, c]`, whose edges exceed the penalty by `excess`.
 
         Returns their weights, and the change `[F, K, N]` in the scores once the intercepts have made up for it.
         """

@@ -62,7 +62,7 @@ class PackedBasis:
 
 
 def _encode_labels(labels: list[Tensor], classes: int, points: int, device: torch.device) -> Encoding:
-    """Each voter's `labels [N]` are one digit of a byte, in base k."""
+    """Write each voter's `labels [N]` as one digit of a byte, in base k."""
     digits = max(count for count in range(1, 9) if classes**count <= 256)
     step = _BLOCK - _BLOCK % digits
     codes = torch.zeros(max(1, -(-len(labels) // digits)), points, dtype=torch.uint8, device=device)
@@ -83,7 +83,7 @@ def _encode_labels(labels: list[Tensor], classes: int, points: int, device: torc
 
 
 def _encode_dice(dice: Tensor) -> Encoding:
-    """Each probability of `dice [m, N, k]` is written as digits, in columns that only its own output reads."""
+    """Write each probability of `dice [m, N, k]` as digits, in columns that only its own output reads."""
     voters, points, classes = dice.shape
     outputs = outputs_of(classes)
     device = dice.device

@@ -20,8 +20,8 @@ _PROGRESS = 1e-3  # the same
 _TOLERANCE = 0.05  # the finest of a refit, as a share of the penalty
 
 
-class Caution(NamedTuple):
-    """How much evidence the path wants. The rises are shares of the least held-out loss so far."""
+class StoppingRule(NamedTuple):
+    """When the path of penalties ends. The rises are shares of the least held-out loss so far."""
 
     excess: float  # a penalty has been tried well enough when no edge exceeds it by this share of it
     rise: float  # which ends the path, once its penalty has been tried
@@ -29,8 +29,8 @@ class Caution(NamedTuple):
     patience: int  # steps without progress that end the path
 
 
-CAREFUL = Caution(excess=0.2, rise=5e-3, early_rise=5e-2, patience=4)
-QUICK = Caution(excess=0.5, rise=0, early_rise=5e-4, patience=2)  # where the held-out loss is smooth
+CAREFUL = StoppingRule(excess=0.2, rise=5e-3, early_rise=5e-2, patience=4)
+QUICK = StoppingRule(excess=0.5, rise=0, early_rise=5e-4, patience=2)  # where the held-out loss is smooth
 
 
 class Choice(NamedTuple):
@@ -46,8 +46,8 @@ def choose_penalty(run: Run, generation: ColumnGeneration, rounds: int, *, exact
     """Follow the path of penalties for `rounds` at most. `exact` is whether the class is searched exactly."""
     run.say("choosing the penalty")
     sample = generation.solver.sample
-    caution = QUICK if exact and is_large(sample.count, sample.classes) else CAREFUL
-    player = (ShortPathPlayer if generation.short else PathPlayer)(generation, caution)
+    stopping = QUICK if exact and is_large(sample.count, sample.classes) else CAREFUL
+    player = (ShortPathPlayer if generation.short else PathPlayer)(generation, stopping)
     path = run.play(player, rounds)
     if not (path.over or run.stopped):
         warn(UnfinishedWarning(f"the search for the penalty ran out of its {rounds} rounds; allow more"))
@@ -60,9 +60,9 @@ def choose_penalty(run: Run, generation: ColumnGeneration, rounds: int, *, exact
 class Path:
     """Falling penalties, until the held-out loss stops falling with them. It keeps the full fit at the best one."""
 
-    def __init__(self, solver: Solver, start: float, caution: Caution) -> None:
+    def __init__(self, solver: Solver, start: float, stopping: StoppingRule) -> None:
         self._solver = solver
-        self._caution = caution
+        self._stopping = stopping
         self._lowest = _LOWEST / solver.sample.count
         self._first_penalty = self.penalty = self.best_penalty = max(start, self._lowest)
         self.best_vote = solver.vote()
@@ -71,15 +71,15 @@ class Path:
         self._idle_steps = 0
 
     def has_tried(self, largest_edge: float) -> bool:
-        """Whether the folds are near enough to their optimum to show which way the held-out loss goes."""
-        is_near = largest_edge <= self.penalty * (1 + self._caution.excess)
-        return is_near or self._has_risen(self._caution.early_rise)
+        """Return whether the folds are near enough to their optimum to show which way the held-out loss goes."""
+        is_near = largest_edge <= self.penalty * (1 + self._stopping.excess)
+        return is_near or self._has_risen(self._stopping.early_rise)
 
     def step(self) -> None:
         """Note how the folds did at this penalty, and move to the next."""
         gain = self._gain()
         self._idle_steps = 0 if gain > _PROGRESS else self._idle_steps + 1
-        self.over = self._idle_steps >= self._caution.patience or self._has_risen(self._caution.rise)
+        self.over = self._idle_steps >= self._stopping.patience or self._has_risen(self._stopping.rise)
         if gain > 0:
             self._best_loss = self._solver.held_out_loss
             self.best_penalty = self.penalty
@@ -91,17 +91,17 @@ class Path:
         return 1 - self._solver.held_out_loss / max(self._best_loss, 1e-300)
 
     def _has_risen(self, share: float) -> bool:
-        """Whether the held-out loss has fallen, and then risen by this share. At first it may rise by chance."""
+        """Return whether the held-out loss has fallen, and then risen by this share. At first it may rise by chance."""
         return self._gain() < -share and self.best_penalty < self._first_penalty
 
 
 class PathPlayer:
     """Follows the path from the penalty at which the first voter enters. A round is one search for all fits."""
 
-    def __init__(self, generation: ColumnGeneration, caution: Caution) -> None:
+    def __init__(self, generation: ColumnGeneration, stopping: StoppingRule) -> None:
         self.round = 0
         self._generation = generation
-        self._caution = caution
+        self._stopping = stopping
 
     def next_review(self) -> int:
         return self.round + 1
@@ -123,12 +123,12 @@ class PathPlayer:
     def _search(self) -> Candidates:
         found = self._generation.search(self.round)
         if self.round == 1:
-            self._path = Path(self._generation.solver, float(found.largest_edge[1:].max()), self._caution)
+            self._path = Path(self._generation.solver, float(found.largest_edge[1:].max()), self._stopping)
         return found
 
 
 class ShortPathPlayer(PathPlayer):
-    """A large penalty picks poor short votes. So the fits pick their voters first, and the path only shrinks those."""
+    """Picks the voters first, and follows the path only to shrink them: a large penalty picks poor short votes."""
 
     _picking = True
 

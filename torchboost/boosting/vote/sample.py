@@ -19,7 +19,7 @@ _LONGEST_STEP = 4.0  # in a score, for rows that the vote gets confidently wrong
 
 
 def is_large(rows: int, classes: int) -> bool:
-    """Whether a sample has so many scores that cross-validation is dear and has little noise, and takes short cuts."""
+    """Return whether a sample has so many scores that cross-validation is slow and smooth, and may do less."""
     return rows * outputs_of(classes) >= _MANY_SCORES
 
 
@@ -39,7 +39,7 @@ class Sample:
     def of(
         cls, labels: Tensor, weights: Tensor, classes: int, folds: Tensor, fits: int, shards: Shards
     ) -> Self:
-        """`weights` are at most 1. `folds [N]` count from 0, and are -1 for a row that every fit trains on."""
+        """Take `weights [N]` of at most 1, and `folds [N]` from 0, or -1 for a row that every fit trains on."""
         by_label = torch.stack([exact_sum(weights * (labels == label), shards) for label in range(classes)])
         total = math.fsum(by_label.tolist())
         weights = weights * min(MOST_WEIGHT, 2.0 ** math.floor(math.log2(MOST_TOTAL / total)))
@@ -53,19 +53,19 @@ class Sample:
         return len(self.prior)
 
     def shares(self, fit: int) -> Tensor:
-        """Each row's share `[N]` of a fit's mean loss."""
+        """Return each row's share `[N]` of a fit's mean loss."""
         shares = self.weights / self.masses[fit]
         return shares.masked_fill_(self.held_out_by == fit, 0) if fit else shares
 
     def residuals(self, probabilities: Tensor) -> Tensor:
-        """The gradient of each fit's mean loss with respect to its scores, which gave `probabilities [F, K, N]`."""
+        """Return the gradient of each fit's mean loss in its scores, which gave `probabilities [F, K, N]`."""
         residuals = probabilities - self._truth()
         for fit, own in enumerate(residuals):
             own *= self.shares(fit)
         return residuals
 
     def curvature(self, probabilities: Tensor, fit: int) -> Tensor:
-        """The second derivative `[K, N]` of a fit's mean loss in each score, raised where a step would be too long."""
+        """Return the second derivative `[K, N]` of a fit's mean loss, raised where a step would be too long."""
         least = (probabilities - self._truth()).abs_().div_(_LONGEST_STEP)
         return (1 - probabilities).mul_(probabilities).clamp_(min=least).mul_(self.shares(fit))
 

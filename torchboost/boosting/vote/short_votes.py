@@ -20,7 +20,7 @@ class ShortVotes:
         self._covariances = Covariances(search)
 
     def have_room(self, solver: Solver) -> Tensor:
-        """Whether each fit `[F]` may take another voter."""
+        """Return whether each fit `[F]` may take another voter."""
         return (solver.weights[:, solver.outputs :] > 0).sum(1) < self._max_voters
 
     def most_gainful(self, solver: Solver, found: Candidates, eligible: Tensor, penalty: float) -> Tensor:

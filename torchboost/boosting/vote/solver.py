@@ -38,7 +38,7 @@ class Start(NamedTuple):
 
     @classmethod
     def prior(cls, sample: Sample) -> "Start":
-        """The best vote that has no voters."""
+        """Return the best vote that has no voters."""
         scores = torch.where(sample.prior > 0, sample.prior.log(), _NO_SCORE)
         return cls(scores.new_empty(0, dtype=torch.int64), scores.diff() if sample.classes == 2 else scores)
 
@@ -50,7 +50,7 @@ class Start(NamedTuple):
 
 
 class Solver:
-    """The attributes describe the current weights. Each fit uses only the voters that its own searches found."""
+    """The weights of F fits, with their losses and gradients. A fit uses only the voters that it found itself."""
 
     ids: Tensor  # [m]: the active voters, ascending
     allowed: Tensor  # bool [F, m]
@@ -93,12 +93,12 @@ class Solver:
         return self.losses + penalty * exact_sum(self.weights[:, self.outputs :], ALONE)
 
     def vote(self) -> Start:
-        """The voters of fit 0 that have weight."""
+        """Return the voters of fit 0 that have weight."""
         intercepts, voters = self.weights[0].split([self.outputs, len(self.ids)])
         return Start(self.ids[voters > 0], torch.cat([intercepts, voters[voters > 0]]))
 
     def most_voters(self) -> int:
-        """The number of voters in the fit that may use most."""
+        """Return the number of voters in the fit that may use most."""
         return int(self.allowed.sum(1).max())
 
     def search(self, count: int, turn: Turn, by_row: Tensor | None = None) -> Candidates:
@@ -146,6 +146,7 @@ class Solver:
             self._measure()
 
     def _descend(self, penalty: float, tolerance: Tensor) -> Answer:
+        """Make passes until every fit is done, and return the weights, the stiffness and which fits are done."""
         shards = self.sample.shards
         metric = self._basis.metric(self.sample.curvature(self.probabilities[0], 0))
         penalties = torch.where(self.allowed, self._masses.new_tensor(penalty), torch.inf)
@@ -160,9 +161,13 @@ class Solver:
         )
 
         def one_pass() -> None:
+            # Turn the voters' weights into a table of scores for each column of codes.
             tables = score_tables(descent.ahead, self._jumps, self._shape)
+            # Read the rows once: look up each one's scores, and sum the loss's gradient by code.
             sums = shards.sum(gradient_sums(self._rows, tables))
+            # Turn those sums into each voter's slope.
             gradient = voter_gradients(sums, self._jumps, self._masses)
+            # Take an accelerated proximal step, which keeps every voter's weight at or above 0.
             proximal_step(descent, gradient, metric, penalties, tolerance)
 
         repeat = Repeater(self.ids.device, repeatable=shards.count == 1)
@@ -175,6 +180,7 @@ class Solver:
         return descent.weights, descent.stiffness, descent.done
 
     def _measure(self) -> None:
+        """Make one pass at the current weights, for their losses, gradient and probabilities."""
         shards = self.sample.shards
         fits = len(self._masses)
         tables = score_tables(self.weights, self._jumps, self._shape)
@@ -186,6 +192,7 @@ class Solver:
         self.held_out_loss = float(held_out.sum() / self._masses[0] / LOSS_SCALE)
 
     def _activate(self, ids: Tensor) -> None:
+        """Make `ids` the active set, and encode it for the passes."""
         self.ids = ids
         self._require_memory(table_cells=0)  # before the voters are encoded
         codes, width, self._jumps = self._basis.encode(ids)

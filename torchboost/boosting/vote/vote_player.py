@@ -11,8 +11,8 @@ _LONGEST_LEAP = 32  # the largest edge over the penalty of a round
 _PATIENCE = 4  # rounds in a row that lower neither the objective nor the gap
 
 
-class Standing(NamedTuple):
-    """No vote of the class has an objective below `lower`, if the class is searched exactly."""
+class Fit(NamedTuple):
+    """A vote and its objective. If the class is searched exactly, no vote's objective is below `lower`."""
 
     vote: Start
     objective: float
@@ -70,8 +70,8 @@ class VotePlayer:
     def review(self) -> bool:
         return self._state != "improving"
 
-    def result(self) -> Standing:
-        return Standing(self._solver.vote(), self._objective(), self._lower, self._state)
+    def result(self) -> Fit:
+        return Fit(self._solver.vote(), self._objective(), self._lower, self._state)
 
     def _objective(self) -> float:
         return float(self._solver.objectives(self._penalty))

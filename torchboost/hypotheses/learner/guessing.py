@@ -16,7 +16,7 @@ Fit = Callable[[Any, ArrayLike, ArrayLike, ArrayLike], Callable[[Any], Tensor]]
 
 
 def die_learner(objectives: ArrayLike | None = None, z: ArrayLike | None = None) -> Fit:
-    """A function for `WeakLearner` that rolls the same die on every point.
+    """Return a function for `WeakLearner` that rolls the same die on every point.
 
     By default the die is the game's optimal one, which never costs more than V(costs). Given
     `objectives [r, k, k]` and limits `z [r]`, it is the die that exceeds the limits least under the round's
@@ -48,5 +48,10 @@ def die_learner(objectives: ArrayLike | None = None, z: ArrayLike | None = None)
 
 
 def coin_learner(z: ArrayLike | None = None) -> Fit:
-    """`die_learner` for two labels: it costs V(costs), or keeps within `z = (FP, FN)` if a coin can."""
+    """Return `die_learner` for two labels: it costs V(costs), or keeps within `z = (FP, FN)` if a coin can.
+
+    >>> from torchboost import WeakLearner, boost
+    >>> boost(WeakLearner(coin_learner(), [[0], [1]]), [0, 1], rounds=5).upper
+    tensor(0.5000, dtype=torch.float64)
+    """
     return die_learner() if z is None else die_learner(class_errors(2), as_points(z))

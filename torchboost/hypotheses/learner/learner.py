@@ -29,6 +29,13 @@ class WeakLearnerError(RuntimeError):
 
     `round` counts from 1. `result` is what the call would have returned after the rounds before it, and
     `ensemble` is that result's; both are None if there were no such rounds.
+
+    >>> from torchboost import boost
+    >>> try:
+    ...     boost(WeakLearner(lambda X, y, q, costs: None, [[0], [1]]), [0, 1])
+    ... except WeakLearnerError as error:
+    ...     error.round, error.result
+    (1, None)
     """
 
     def __init__(self, message: str, round: int = 0) -> None:
@@ -97,7 +104,7 @@ class WeakLearner(Oracle):
         return torch.arange(first, len(self._predictors), device=self._device)
 
     def predict(self, ids: ArrayLike, X: Any = None) -> Tensor:
-        """The labels `[len(ids), n]` that hypotheses from `argmin` give to `X`, or to the training points."""
+        """Return the labels `[len(ids), n]` that hypotheses from `argmin` give to `X`, or to the training points."""
         features = self._X if X is None else X
         chosen = as_ids(ids, len(self._predictors), None).tolist()
         rows = [self._predictors[index](features).argmax(1) for index in chosen]
@@ -195,7 +202,7 @@ class LearnerSearch(Search):
         return Reply(ids, torch.stack(dice), None)
 
     def answer(self, problem: int, q: Tensor, costs: Tensor) -> Learnt:
-        """The round's hypothesis."""
+        """Return the round's hypothesis."""
         learnt = self.call(problem, q, costs)
         loss = float((self.confusion(q, learnt.dice) * costs).sum())
         promised = self.hypotheses._guarantee
@@ -215,7 +222,7 @@ class LearnerSearch(Search):
             raise self.failure(problem, f"failed with {type(error).__name__}: {error}") from error
 
     def confusion(self, q: Tensor, dice: Tensor) -> Tensor:
-        """The joint probabilities `[predicted, true]`."""
+        """Return the joint probabilities `[predicted, true]`."""
         by_truth = dice.new_zeros(self.task.classes, self.task.classes)
         return by_truth.index_add_(0, self.task.labels.long(), q[:, None] * dice).T
 
@@ -225,7 +232,7 @@ class LearnerSearch(Search):
         return WeakLearnerError(f"in round {round}{where} the weak learner {cause}", round)
 
     def _require_fresh_models(self, problem: int) -> None:
-        """A learner that refits one shared model would otherwise play on, with votes that it no longer has."""
+        """Refuse a learner that refits one shared model, since its earlier votes would silently change."""
         now = self._first.predictor(self.hypotheses._X).to(self._first.dice)
         if not torch.allclose(now, self._first.dice, atol=1e-5):
             raise self.failure(

@@ -56,8 +56,8 @@ def fit_classifier(
     classes = len(costs)
     costs = costs.cpu()
     truth = labels.cpu().long().numpy()
-    stakes = costs.sum(0) / (classes - 1)
-    weights = q.cpu().numpy() * stakes.numpy()[truth]
+    mean_costs = costs.sum(0) / (classes - 1)
+    weights = q.cpu().numpy() * mean_costs.numpy()[truth]
     weights = weights / weights.sum() if weights.any() else q.cpu().numpy()
 
     model = _seeded_clone(template, generator)
@@ -70,7 +70,7 @@ def fit_classifier(
         model.fit(_plain(X), truth, sample_weight=weights * len(truth))
     else:
         model.fit(_safe_indexing(_plain(X), rows), truth[rows])
-    return _cheapest_predictor(model, costs / torch.where(stakes > 0, stakes, 1))
+    return _cheapest_predictor(model, costs / torch.where(mean_costs > 0, mean_costs, 1))
 
 
 def _seeded_clone(template: Any, generator: np.random.Generator) -> Any:
@@ -84,13 +84,13 @@ def _seeded_clone(template: Any, generator: np.random.Generator) -> Any:
 
 
 def _cheapest_predictor(model: Any, relative_costs: Tensor) -> Predictor:
-    """If a point's errors differ in cost, its weight cannot say so, and the probabilities are used too."""
+    """Return the model's predictor. If a point's errors differ in cost, it decides by the model's probabilities."""
     uneven = bool((relative_costs > 1 + 1e-9).any()) and hasattr(model, "predict_proba")
 
     def predict(X: Any) -> Tensor:
         if uneven:
-            chances = as_tensor(model.predict_proba(_plain(X)), "its probabilities").double()
-            labels = priced(relative_costs[:, model.classes_], chances).argmin(1)
+            probabilities = as_tensor(model.predict_proba(_plain(X)), "its probabilities").double()
+            labels = priced(relative_costs[:, model.classes_], probabilities).argmin(1)
         else:
             labels = model.predict(_plain(X))
         return as_dice(labels, row_count(X), len(relative_costs), Coding())

@@ -9,7 +9,7 @@ from torchboost_kernels.stumps.histogram import histogram
 
 
 def sums_by_label(rows: Tensor, values: Tensor) -> Tensor:
-    """Each row's sum `[B, h]` of int32 `values [B, k, N]` at the labels that it gives."""
+    """Return each row's sum `[B, h]` of int32 `values [B, k, N]` at the labels that it gives."""
     problems, classes, _ = values.shape
     sums = histogram(rows, values.flatten(0, 1), None, (1, classes))
     by_pair = sums.view(len(rows), classes, problems, classes)  # the row's label, and the value's

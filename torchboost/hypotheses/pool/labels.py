@@ -48,7 +48,7 @@ class Pool(Listed):
 
     @staticmethod
     def from_probabilities(probabilities: ArrayLike, names: Iterable[object] | None = None) -> DicePool:
-        """A pool of dice, from the probabilities `[H, N]` of label 1, or `[H, N, k]` of every label.
+        """Build a pool of dice from the probabilities `[H, N]` of label 1, or `[H, N, k]` of every label.
 
         A hypothesis costs what its die is expected to, and a vote adds up its voters' probabilities. Where they
         are NaN it abstains: it rolls a fair die over the labels that occur in `y`. Probabilities are kept to
@@ -70,7 +70,7 @@ class Pool(Listed):
         device: torch.device | str | None = None,
         group: ProcessGroup | None = None,
     ) -> Self:
-        """A pool from chunks `[h, N]` of its predictions, which never need to exist all at once."""
+        """Build a pool from chunks `[h, N]` of its predictions, which never need to exist all at once."""
         pool = cls.__new__(cls)
         pool._pack(chunks, "chunks", device, Shards(group))
         pool._name(names, pool._own)
@@ -91,7 +91,7 @@ class Pool(Listed):
         device: torch.device | str = "cpu",
         group: ProcessGroup | None = None,
     ) -> Self:
-        """A pool that maps its file a piece at a time, holding at most `memory` bytes of it.
+        """Open a pool that maps its file a piece at a time, holding at most `memory` bytes of it.
 
         With a `group`, each rank opens a file of its own hypotheses.
         """
@@ -114,7 +114,7 @@ class Pool(Listed):
         return sum(segment.nbytes for segment in self._segments)
 
     def predict(self, ids: ArrayLike, X: Any = None) -> Tensor:
-        """The rows `ids` of the pool, or of `X [H, n]`, its predictions on new points, as labels 0..k-1."""
+        """Return the rows `ids` of the pool, or of `X [H, n]`, its predictions on new points, as labels 0..k-1."""
         chosen = as_ids(ids, self._total, self._device)
         new = PoolVoters(self._total, self._names_of(chosen)).read(self if X is None else X, chosen)
         rows = new.rows(chosen.to(new.device))

@@ -29,11 +29,11 @@ class Listed(Numbered):
 
     @property
     def shape(self) -> torch.Size:
-        """`[H, N]`, counting the hypotheses of all ranks."""
+        """The shape `[H, N]`, counting the hypotheses of all ranks."""
         return torch.Size([self._total, self.points])
 
     def describe(self, id: int) -> str:
-        """One hypothesis's name, or its number if the pool has no names."""
+        """Return one hypothesis's name, or its number if the pool has no names."""
         (number,) = as_ids([id], self._total, None).tolist()
         return super().describe(number) if self._names is None else self._names[number]
 
@@ -57,10 +57,10 @@ class Listed(Numbered):
 
     @abstractmethod
     def _stored(self, ids: Tensor) -> Tensor:
-        """These hypotheses' uint8 labels `[m, N]`, or their chances, as `dice` describes them."""
+        """Return these hypotheses' uint8 labels `[m, N]`, or their dice in the stored form."""
 
     def _name(self, names: Iterable[object] | None, count: int) -> None:
-        """`names` are those of this rank's `count` hypotheses."""
+        """Check and share the `names` of this rank's `count` hypotheses."""
         with self._shards.together():
             own = None if names is None else _as_names(names, count)
         self._shards.require_same(own is None, "use of names")
@@ -89,7 +89,7 @@ def _as_names(names: Iterable[object], count: int) -> list[str]:
 
 
 class NewPoints(NamedTuple):
-    """`rows(ids)` gives some hypotheses' predictions on them, as `Listed._stored` does."""
+    """`size` new points. `rows(ids)` gives some hypotheses' predictions on them, as `Listed._stored` does."""
 
     size: int
     device: torch.device
@@ -110,9 +110,9 @@ class PoolVoters:
     faces: list[bool] | None = None
 
     def tally(self, X: Any, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
-        used, places = ids.unique(return_inverse=True)
+        used, index = ids.unique(return_inverse=True)
         new = self.read(X, used)
-        shares = counts.new_zeros(len(ids), len(used)).scatter_add_(1, places, counts).to(new.device)
+        shares = counts.new_zeros(len(ids), len(used)).scatter_add_(1, index, counts).to(new.device)
         votes = shares.new_zeros(len(ids), new.size, classes)
         step = max(1, _ENTRIES // max(new.size, 1))
         for start in range(0, len(used) if new.size else 0, step):
@@ -122,7 +122,7 @@ class PoolVoters:
         return votes
 
     def read(self, X: Any, wanted: Tensor) -> NewPoints:
-        """Only the predictions of the `wanted` hypotheses are ever looked at."""
+        """Read `X` in any of its forms. Only the predictions of the `wanted` hypotheses are ever looked at."""
         if isinstance(X, Listed):
             return self._from_pool(X, wanted)
         if is_sparse(X):
@@ -134,7 +134,7 @@ class PoolVoters:
         return self._from_matrix(as_tensor(X, "X"))
 
     def completed(self, stored: Tensor, classes: int) -> Tensor:
-        """Labels as they are, and chances as dice."""
+        """Check stored labels, or turn stored dice into whole ones."""
         if stored.ndim == 2:
             if (greatest := int(stored.max())) >= classes:
                 raise ValueError(f"X holds the label {greatest}, but the vote has {classes} classes")
@@ -159,11 +159,11 @@ class PoolVoters:
         if self.names is None or pool._names is None:
             self._require_every_row(pool.shape)
             return NewPoints(pool.points, pool._device, pool._stored)
-        places = self._places(pool._names, wanted)
+        positions = self._positions(pool._names, wanted)
         return NewPoints(
             pool.points,
             pool._device,
-            lambda ids: pool._stored(ids.new_tensor([places[i] for i in ids.tolist()])),
+            lambda ids: pool._stored(ids.new_tensor([positions[i] for i in ids.tolist()])),
         )
 
     def _from_matrix(self, matrix: Tensor | SparseRows) -> NewPoints:
@@ -173,9 +173,9 @@ class PoolVoters:
     def _from_columns(self, X: Any, keys: list[Any], wanted: Tensor) -> NewPoints:
         if not keys:
             raise ValueError("X has no columns; expected one for each voter")
-        places = self._places(keys if self.names is None else [str(key) for key in keys], wanted)
+        positions = self._positions(keys if self.names is None else [str(key) for key in keys], wanted)
         columns = {
-            number: as_tensor(X[keys[place]], f"X[{keys[place]!r}]") for number, place in places.items()
+            number: as_tensor(X[keys[index]], f"X[{keys[index]!r}]") for number, index in positions.items()
         }
         if not columns:
             size = len(X[keys[0]])
@@ -191,19 +191,19 @@ class PoolVoters:
 
         def rows(ids: Tensor) -> Tensor:
             return torch.cat(
-                [self._checked(columns[i][None], f"X[{keys[places[i]]!r}]") for i in ids.tolist()]
+                [self._checked(columns[i][None], f"X[{keys[positions[i]]!r}]") for i in ids.tolist()]
             )
 
         return NewPoints(len(first), first.device, rows)
 
-    def _places(self, keys: list[Any], wanted: Tensor) -> dict[int, int]:
-        """Where each voter is among the `keys`, which are names or, if the pool had none, ids."""
-        place_of = {key: place for place, key in enumerate(keys)}
+    def _positions(self, keys: list[Any], wanted: Tensor) -> dict[int, int]:
+        """Return where each voter is among the `keys`, which are names or, if the pool had none, ids."""
+        position_of = {key: index for index, key in enumerate(keys)}
         key_of = {number: number if self.names is None else self.names[number] for number in wanted.tolist()}
-        if missing := [key for key in key_of.values() if key not in place_of]:
+        if missing := [key for key in key_of.values() if key not in position_of]:
             more = f" and {len(missing) - 10} more" if len(missing) > 10 else ""
             raise ValueError(f"X lacks the predictions of the voters {missing[:10]}{more}")
-        return {number: place_of[key] for number, key in key_of.items()}
+        return {number: position_of[key] for number, key in key_of.items()}
 
     def _require_every_row(self, shape: tuple[int, ...]) -> None:
         dimensions = (2,) if self.faces is None else (2, 3)
@@ -216,7 +216,7 @@ class PoolVoters:
 
     def _checked(self, rows: Tensor, name: str = "the voters' rows of X") -> Tensor:
         if self.faces is not None:
-            return dice.as_chances(rows, name)
+            return dice.as_stored(rows, name)
         if rows.ndim != 2:
             raise ValueError(f"{name} has shape {list(rows.shape[1:])}; expected one label for each point")
         return as_codes(rows, name).labels if rows.numel() else rows.byte()

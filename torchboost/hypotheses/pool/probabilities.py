@@ -24,27 +24,27 @@ _ROUNDING = 1e-13  # of a total, as a share of the sum of its terms' sizes
 
 
 class DicePool(Listed):
-    """What `Pool.from_probabilities` makes."""
+    """A pool of probabilities, which `Pool.from_probabilities` makes."""
 
     def __init__(self, probabilities: ArrayLike, names: Iterable[object] | None) -> None:
-        self._chances = dice.as_chances(as_tensor(probabilities, "probabilities"), "probabilities")
-        self._total, self.points, others = self._chances.shape
-        if not self._chances.numel():
+        self._probabilities = dice.as_stored(as_tensor(probabilities, "probabilities"), "probabilities")
+        self._total, self.points, others = self._probabilities.shape
+        if not self._probabilities.numel():
             raise ValueError(
                 f"probabilities has {self._total} hypotheses and {self.points} points; it is empty"
             )
         self._classes = others + 1
-        self._device = self._chances.device
-        self._abstains = bool(self._chances.sum().isnan())
+        self._device = self._probabilities.device
+        self._abstains = bool(self._probabilities.sum().isnan())
         self._name(names, self._total)
 
     @property
     def nbytes(self) -> int:
         """The size of the stored probabilities."""
-        return self._chances.nbytes
+        return self._probabilities.nbytes
 
     def predict(self, ids: ArrayLike, X: Any = None) -> Tensor:
-        """The float64 dice `[len(ids), n, k]` of these hypotheses, on the training points or from `X`."""
+        """Return the float64 dice `[len(ids), n, k]` of these hypotheses, on the training points or from `X`."""
         chosen = as_ids(ids, self._total, self._device)
         voters = PoolVoters(self._total, self._names_of(chosen), [True] * self._classes)
         new = voters.read(self if X is None else X, chosen)
@@ -59,7 +59,7 @@ class DicePool(Listed):
         return DiceSearch(self, task)
 
     def _stored(self, ids: Tensor) -> Tensor:
-        return self._chances[ids]
+        return self._probabilities[ids]
 
 
 class DiceSearch(NumberedSearch):
@@ -80,7 +80,7 @@ class DiceSearch(NumberedSearch):
     def every_total(self, losses: Tensor) -> Tensor:
         pool = self.hypotheses
         is_complete = self.task.classes == pool._classes and not pool._abstains
-        return dice.totals(pool._chances, losses, None if is_complete else self._fair_die)
+        return dice.totals(pool._probabilities, losses, None if is_complete else self._fair_die)
 
     def every_loss(self, weights: Tensor, costs: Tensor) -> Tensor:
         return self.every_total(self.task.losses(weights, costs)).clamp_(min=0)
@@ -100,7 +100,7 @@ class DiceSearch(NumberedSearch):
         return self.totals(ranked[:, 0], losses), with_runners_up(ranked[:, 0], ranked, count)
 
     def top_sums(self, question: Question, buckets: int) -> TopK:
-        """There is only ever one bucket, since the pool has no working set."""
+        """Return the least sum as a single bucket, since the pool has no working set."""
         least, ids = self.scan_at_costs(question.weights.double(), question.costs, 1)
         return TopK(least[:, None], ids)
 
@@ -109,7 +109,7 @@ class DiceSearch(NumberedSearch):
         return Reply(ids, predictions.double(), least)
 
     def labels(self, ids: Tensor) -> Tensor:
-        return dice.as_dice(self.hypotheses._chances[ids], self._fair_die)
+        return dice.as_dice(self.hypotheses._probabilities[ids], self._fair_die)
 
     def totals(self, ids: Tensor, losses: Tensor) -> Tensor:
         return exact_sum(ordered_sum(losses * self.labels(ids)), ALONE)

@@ -14,17 +14,17 @@ _MIN_ROWS = 128  # for each problem up to four: a scan serves several problems a
 
 
 def screened(segment: Segment, weights: Tensor, labels: Tensor, costs: Tensor, reach: int) -> Screened | None:
-    """The hypotheses within `reach` of the segment's least sum, or None if a scan is the better way."""
+    """Return the hypotheses within `reach` of the segment's least sum, or None if a scan is the better way."""
     if not _gains(segment, len(costs), costs.shape[-1]):
         return None
     if segment.packed:
         try:
-            least, problems, places = screen.near_least_signed(segment.load(), segment.count, weights, reach)
+            least, problems, indices = screen.near_least_signed(segment.load(), segment.count, weights, reach)
         except screen.Crowded:
             return None
     else:
-        least, problems, places = screen.near_least_priced(segment.load(), weights, labels, costs, reach)
-    return Screened(least, problems, segment.first + places if segment.first else places)
+        least, problems, indices = screen.near_least_priced(segment.load(), weights, labels, costs, reach)
+    return Screened(least, problems, segment.first + indices if segment.first else indices)
 
 
 def _gains(segment: Segment, problems: int, classes: int) -> bool:

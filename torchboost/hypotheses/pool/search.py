@@ -63,7 +63,7 @@ class PoolSearch(FiniteSearch):
                 yield from self._priced_blocks(segment, weights, costs)
 
     def respond(self, question: Question) -> Reply:
-        """A pool of one packed segment takes two kernels a round."""
+        """Answer one round, in two kernels if the pool is one packed segment."""
         segment, *others = self._segments
         if others or not (self.signed and self.repeatable):
             return super().respond(question)
@@ -128,7 +128,7 @@ class PoolSearch(FiniteSearch):
             yield Block(first, priced_sums(rows[None], weights, self.task.labels, costs))
 
     def _in_bytes(self, segment: Segment) -> Iterator[tuple[int, Tensor]]:
-        """Yield a segment's hypotheses as uint8 rows, a few at a time, each lot with its first id."""
+        """Yield a segment's hypotheses as uint8 rows, a few at a time, each chunk with its first id."""
         hypotheses = max(1, _HISTOGRAM_CELLS // self.task.classes**2)
         for piece in segment.split(hypotheses * segment.points // (8 if segment.packed else 1)):
             rows = piece.load()

@@ -32,8 +32,8 @@ _PIECE = 2**24  # entries that are converted at a time
 _OTHER_PREDICTIONS = ". For probabilities, or for rules that abstain, use Pool.from_probabilities"
 
 
-class _QuietFile(io.FileIO):
-    """Stays open while any segment uses it, so that replacing the file cannot change a pool, and then closes."""
+class _SharedFile(io.FileIO):
+    """A file that stays open while any segment uses it, so that replacing it cannot change a pool."""
 
     def __del__(self) -> None:
         self.close()
@@ -70,7 +70,7 @@ class Segment:
         return isinstance(self.data, Tensor) and self.data.device == device
 
     def load(self) -> Tensor:
-        """A file is mapped for as long as the tensor lives, so its pages never pile up in the process."""
+        """Return the data. A file is mapped only while the tensor lives, so its pages never pile up in the process."""
         if isinstance(self.data, Tensor):
             return self.data
         return torch.from_numpy(np.memmap(self.data.file, np.uint8, "c", self.data.offset, self.shape))
@@ -81,7 +81,7 @@ class Segment:
         return unpack(data[None], rows, self.points) if self.packed else data[rows]
 
     def split(self, size: int) -> Iterator["Segment"]:
-        """Views of at most `size` bytes, but at least one block."""
+        """Yield views of at most `size` bytes, but at least one block."""
         per_block = BLOCK if self.packed else 1  # hypotheses
         block_bytes = self.nbytes // self.shape[0]
         step = max(1, size // block_bytes)
@@ -125,7 +125,7 @@ class Packer:
         yield _joined(parts)
 
     def _whole_blocks(self, chunks: Iterable[ArrayLike]) -> Iterator[Tensor]:
-        """Codes in multiples of BLOCK rows, but for the last."""
+        """Yield codes in multiples of BLOCK rows, but for the last."""
         left: Tensor | None = None
         for codes in self._pieces(chunks):
             if left is not None and len(left):
@@ -138,7 +138,7 @@ class Packer:
             yield left
 
     def _pieces(self, chunks: Iterable[ArrayLike]) -> Iterator[Tensor]:
-        """The chunks as codes, in pieces small enough to convert."""
+        """Yield the chunks as codes, in pieces small enough to convert."""
         points = None
         seen = 0
         least_labels = set()
@@ -195,8 +195,8 @@ def write(path: files.PathLike, chunks: Iterable[ArrayLike]) -> None:
 
 
 def read(path: files.PathLike) -> tuple[list[Segment], int]:
-    """The segments of a pool file, which keep it open, and its number of labels."""
-    file = _QuietFile(path)
+    """Return the segments of a pool file, which keep it open, and its number of labels."""
+    file = _SharedFile(path)
     size = file.seek(0, os.SEEK_END)
     with files.damage_reported(path):
         file.seek(max(0, size - 16))
@@ -221,7 +221,7 @@ def read(path: files.PathLike) -> tuple[list[Segment], int]:
 
 
 def stream(segments: list[Segment], device: torch.device) -> Iterator[tuple[Segment, Tensor]]:
-    """Each segment on `device`. On a GPU, the next is copied while the caller's kernels work on the last."""
+    """Yield each segment on `device`. On a GPU, the next is copied while the caller's kernels work on the last."""
     if device.type != "cuda" or (isinstance(segments[0].data, Tensor) and segments[0].data.is_cuda):
         for segment in segments:
             yield segment, segment.load().to(device)

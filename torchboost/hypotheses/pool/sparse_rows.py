@@ -21,7 +21,7 @@ def is_sparse(matrix: object) -> bool:
 
 
 class SparseRows:
-    """An entry that is not stored is the label 0."""
+    """A sparse matrix of labels, in which an entry that is not stored is the label 0."""
 
     def __init__(self, matrix: Any, name: str) -> None:
         if matrix.ndim != 2:

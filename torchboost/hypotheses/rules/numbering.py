@@ -16,11 +16,11 @@ class Lists(NamedTuple):
     """The rules of one number of tests."""
 
     features: Tensor  # [P, tests]: every list of features that does not descend
-    firsts: Tensor  # [P]: how many ways to choose the tests come before each list, in the whole book
+    firsts: Tensor  # [P]: how many ways to choose the tests come before each list, over all sizes
 
 
 class Numbering:
-    """The k constants come first, then the rules of one test, and so on. So the lowest id has the fewest tests.
+    """Numbers the k constants, then the rules of one test, and so on. So the lowest id has the fewest tests.
 
     Within a list of features, `torchboost_kernels.rules.search.reference` gives the order.
     """
@@ -39,17 +39,17 @@ class Numbering:
 
     @property
     def lists(self) -> int:
-        return sum(len(chapter.firsts) for chapter in self.by_size)
+        return sum(len(group.firsts) for group in self.by_size)
 
     def count(self, classes: int) -> int:
         return classes + self.choices * classes * (classes - 1)
 
     def ids(self, firsts: Tensor, rules: Tensor, classes: int) -> Tensor:
-        """Those of the kernel's `rules [P, B]`, on the lists with these `firsts [P]`."""
+        """Return the ids of the kernel's `rules [P, B]`, on the lists with these `firsts [P]`."""
         return classes + firsts[:, None] * (classes * (classes - 1)) + rules
 
     def forest(self, ids: Tensor, classes: int) -> Forest:
-        """Each rule as a tree with one path of tests, whose leaf alone has the rule's first label."""
+        """Return each rule as a tree with one path of tests, whose leaf alone has the rule's first label."""
         rank = (ids - classes).clamp(min=0)
         inner = rank // (classes - 1) % classes
         other = rank % (classes - 1)
@@ -73,15 +73,15 @@ class Numbering:
         return Forest(splits, labels[..., None], unknown)
 
     def _tests(self, choices: Tensor) -> Tensor:
-        """`[n, tests]`: twice the row of each test's cut, plus its side, and then -1. The choice -1 has no test."""
+        """Return `[n, tests]`: twice the row of each test's cut plus its side, padded with -1. Choice -1 has none."""
         tests = choices.new_full((len(choices), len(self.by_size)), -1)
-        for chapter in self.by_size:  # a later one overwrites what an earlier made of its choices
-            place = torch.searchsorted(chapter.firsts, choices, right=True) - 1
-            rest = choices - chapter.firsts[place]
-            for position in reversed(range(chapter.features.shape[1])):
-                feature = chapter.features[place, position]
+        for group in self.by_size:  # a later one overwrites what an earlier made of its choices
+            index = torch.searchsorted(group.firsts, choices, right=True) - 1
+            rest = choices - group.firsts[index]
+            for position in reversed(range(group.features.shape[1])):
+                feature = group.features[index, position]
                 start = 2 * self.cuts.starts[feature]
                 count = 2 * self.cuts.starts[feature + 1] - start
-                tests[:, position] = torch.where(place < 0, tests[:, position], start + rest % count)
+                tests[:, position] = torch.where(index < 0, tests[:, position], start + rest % count)
                 rest = rest // count
         return tests

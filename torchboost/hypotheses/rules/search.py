@@ -14,7 +14,7 @@ from ...runtime.memo import Answer
 from ...runtime.memory import Footprint
 from ..binned_class import BinnedClass
 from ..forest_voters import RuleVoters
-from ..joint import CHANNELS, WholeLosses, histograms, losses_in_lots, most_hidden, scan_bytes
+from ..joint import CHANNELS, WholeLosses, chunked_losses, histograms, most_hidden, scan_bytes
 from ..numbered import NumberedSearch, with_runners_up
 from ..scans import BUCKETS, TopK
 from ..seam import Question, Search
@@ -42,14 +42,16 @@ class RuleSearch(NumberedSearch):
         return totals[:, 0], ids, totals
 
     def scan_at_costs(self, weights: Tensor, costs: Tensor, count: int) -> Answer:
-        totals, ids = _joined([self._ranked(lot, count) for lot in losses_in_lots(self.task, weights, costs)])
+        totals, ids = _joined(
+            [self._ranked(chunk, count) for chunk in chunked_losses(self.task, weights, costs)]
+        )
         return totals[:, 0], with_runners_up(ids[:, 0], ids, count)
 
     def least_at_most(self, weights: Tensor, costs: Tensor) -> Tensor:
         return self.best(weights, costs).least + most_hidden(weights, costs, self.shards)
 
     def every_loss(self, weights: Tensor, costs: Tensor) -> Tensor:
-        return torch.cat([self.every_total(lot) for lot in losses_in_lots(self.task, weights, costs)])
+        return torch.cat([self.every_total(chunk) for chunk in chunked_losses(self.task, weights, costs)])
 
     def every_total(self, losses: Tensor) -> Tensor:
         whole = WholeLosses.of(losses, self.shards)
@@ -62,13 +64,13 @@ class RuleSearch(NumberedSearch):
         return whole.total(torch.cat(sums, 1))
 
     def top_sums(self, question: Question, buckets: int) -> TopK:
-        """The lists are dealt into the buckets in turn."""
+        """Return the best rule of each bucket, into which the lists of features are dealt in turn."""
         if self.signed:
             sums, ids = _top_of_buckets(self._top_of_lists(question.weights.long()[..., None]), buckets)
             return TopK(sums.double(), ids)
         parts = []
-        for lot in losses_in_lots(self.task, question.weights, question.costs):
-            whole = WholeLosses.of(lot, self.shards)
+        for chunk in chunked_losses(self.task, question.weights, question.costs):
+            whole = WholeLosses.of(chunk, self.shards)
             sums, ids = _top_of_buckets(self._top_of_lists(whole.rises), buckets)
             parts.append(TopK(whole.total(sums), ids))
         return _joined(parts)
@@ -147,7 +149,7 @@ def _joined(parts: list[TopK]) -> TopK:
 
 
 def _top_of_buckets(top: TopK, buckets: int) -> TopK:
-    """The last row of buckets is filled up with the best constant, which comes first."""
+    """Deal the entries into buckets, padded with the best constant, and return the best of each."""
     spare = -top.sums.shape[1] % buckets
     sums, ids = (
         torch.cat([part, part[:, :1].expand(-1, spare)], 1).unflatten(1, (-1, buckets)) for part in top

@@ -51,7 +51,7 @@ class StumpBasis:
         return Encoding(self._bins[None], width, jumps)
 
     def metric(self, curvature: Tensor) -> Metric:
-        """A block is a feature's stumps. Their covariances follow from the curvature's running sums by bin."""
+        """Return the covariances within each feature's stumps, from the curvature's running sums by bin."""
         unit = self._shards.max(curvature.max()).clamp(min=1e-200) / (MAX_WEIGHT - 1)
         sums = histogram(self._bins, (curvature / unit).ceil_().int(), None, (1, self._shape[2]))
         running = self._shards.sum(sums)[0].cumsum(1)  # [D, width, K]
@@ -59,9 +59,7 @@ class StumpBasis:
 
         cut, left, right = self._active
         feature = self._features[cut]
-        above = (
-            running[feature, -1] - running[feature, self._thresholds[cut]]
-        ) * unit  # [m, K], as are the next
+        above = (running[feature, -1] - running[feature, self._thresholds[cut]]) * unit  # [m, K]
         blank = running[feature, 0] * self._missing_right[cut, None] * unit
         share = (above + blank) / totals  # of the curvature, on the right
         effects = label_effects(self._classes, cut.device)
@@ -113,7 +111,7 @@ class StumpBasis:
 
 
 def _least_rising(first: Tensor, second: Tensor) -> Tensor:
-    """The least `first[:, a] + second[:, b]` over the labels a < b."""
+    """Return the least `first[:, a] + second[:, b]` over the labels a < b."""
     below = first[:, 0]
     least = below + second[:, 1]
     for label in range(2, first.shape[1]):
@@ -123,14 +121,14 @@ def _least_rising(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _best_rising(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """The labels a and b that attain `_least_rising`."""
+    """Return the labels a and b that attain `_least_rising`."""
     below, labels = first[:, :-1].cummin(1)
     best = (below + second[:, 1:]).argmin(1, keepdim=True)
     return labels.gather(1, best)[:, 0], best[:, 0] + 1
 
 
 def _stretches(features: Tensor) -> Tensor:
-    """The indices `[stretches, _STRETCH]` of runs of one feature's cuts. A short run repeats its last cut."""
+    """Return the indices `[stretches, _STRETCH]` of runs of one feature's cuts. A short run repeats its last cut."""
     starts, _ = _blocks(features, _STRETCH)
     return torch.minimum(
         starts[:-1, None] + torch.arange(_STRETCH, device=features.device), starts[1:, None] - 1

@@ -26,7 +26,7 @@ _MOST_CELLS = 10**10  # the same, in cells read, which takes some ten seconds
 
 @dataclass(frozen=True)
 class HingeFit:
-    """If `balanced`, `hinges [n]` is a witness. If `separated`, the sums of `table [D, width]` have the right sign."""
+    """The test's result: if `balanced`, a witness `hinges [n]`; if `separated`, step functions `table [D, width]`."""
 
     hinges: Tensor
     table: Tensor
@@ -36,7 +36,7 @@ class HingeFit:
 
 class HingePlayer:
     def __init__(self, bins: Tensor, positive: Tensor, width: int) -> None:
-        """`bins [D, n]` and the mask `positive [n]` are on the CPU."""
+        """Take `bins [D, n]` and the mask `positive [n]`, both on the CPU."""
         self.round = 0
         self._bins = bins
         self._width = width
@@ -44,7 +44,7 @@ class HingePlayer:
         self._table = np.zeros((len(bins), width))
         self._margins = np.zeros(len(positive))
         self._passes_left = min(_MOST_PASSES, _MOST_CELLS // bins.numel())
-        self._take_stock()
+        self._measure()
 
     def next_review(self) -> int:
         return self.round + 1
@@ -58,7 +58,7 @@ class HingePlayer:
                 step = self._best_step(rise)
                 self._table += step * direction
                 self._margins += step * rise
-                self._take_stock()
+                self._measure()
 
     def review(self) -> bool:
         return self._separated() or self._edge <= _BALANCED or self._passes_left <= 0
@@ -74,15 +74,14 @@ class HingePlayer:
     def _separated(self) -> bool:
         return self._margins.min() > 1e-3
 
-    def _take_stock(self) -> None:
+    def _measure(self) -> None:
         self._hinges = np.maximum(1 - self._margins, 0)
-        self._imbalance = _bin_totals(
-            self._bins, self._signs * self._hinges, self._width
-        )  # minus the gradient
+        # The imbalance of the labels in each bin is minus the gradient.
+        self._imbalance = _bin_totals(self._bins, self._signs * self._hinges, self._width)
         self._edge = np.abs(self._imbalance.cumsum(1)).max() / max(self._hinges.sum(), 1e-300)
 
     def _newton_direction(self) -> ndarray:
-        """Least squares on the rows inside the hinge. The damping, which fades, tames the singular directions."""
+        """Solve least squares on the rows inside the hinge. A damping, which fades, bounds the singular directions."""
         bins = torch.from_numpy(np.compress(self._hinges > 0, self._bins.numpy(), axis=1))
         diagonal = np.maximum(_bin_totals(bins, np.ones(bins.shape[1]), self._width), 1)
         damping = min(1e-3, self._edge) * diagonal
@@ -107,7 +106,7 @@ class HingePlayer:
         return direction
 
     def _best_step(self, rise: ndarray) -> float:
-        """Newton's method on the loss along the line, which is piecewise quadratic."""
+        """Minimise the loss along the line, where it is piecewise quadratic, by Newton's method."""
         step = 1.0
         for _ in range(8):
             hinges = np.maximum(1 - self._margins - step * rise, 0)

@@ -39,7 +39,7 @@ def solve(
     slack: float,
     cancelled: Callable[[], bool],
 ) -> tuple[ndarray, ndarray]:
-    """Return the weights of the constants, the rising stumps and the falling ones, and the points' prices.
+    """Return the weights of the constants, the rising stumps and the falling ones, and the points' dual values.
 
     It minimises the level, plus the excesses over the number of rows given up, in units of the threshold.
     """
@@ -91,12 +91,12 @@ def solve(
     program.a_matrix_.start_ = matrix.indptr
     program.a_matrix_.index_ = matrix.indices
     program.a_matrix_.value_ = matrix.data
-    variables, prices = _solve(program, cancelled)
-    return variables[:weights], prices[:points]
+    variables, duals = _solve(program, cancelled)
+    return variables[:weights], duals[:points]
 
 
 def _steps(cuts: ndarray, occupied: ndarray, cell_of: ndarray) -> tuple[Any, Any]:
-    """Matrices for which `differences @ heights = steps @ (rising - falling)`, with a row for each cell.
+    """Return matrices for which `differences @ heights = steps @ (rising - falling)`, with a row for each cell.
 
     A bin of numbers rises from the one before it by the cuts between the two. The first such bin rises from
     0, and so does the bin of missing values, by the cuts that send it right.
@@ -119,7 +119,7 @@ def _steps(cuts: ndarray, occupied: ndarray, cell_of: ndarray) -> tuple[Any, Any
 
 
 def _solve(program: highspy.HighsLp, cancelled: Callable[[], bool]) -> tuple[ndarray, ndarray]:
-    """The variables and the rows' prices, by interior point and a crossover to a vertex."""
+    """Return the variables and the rows' duals, by interior point and a crossover to a vertex."""
 
     def poll(event: Any) -> None:
         event.data_in.user_interrupt = cancelled()

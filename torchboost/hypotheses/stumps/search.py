@@ -33,7 +33,7 @@ _SMALL_ROUND = 400_000  # cells of the table and of its histograms, over all pro
 
 
 class StumpSearch(FiniteSearch):
-    """`cuts` are `[n, 3]`, and `rows_in_bin [D, width]` counts the rows of all ranks."""
+    """The search of the stumps on `cuts [n, 3]`. `rows_in_bin [D, width]` counts the rows of all ranks."""
 
     hypotheses: BinnedClass
     has_constants = True
@@ -56,13 +56,13 @@ class StumpSearch(FiniteSearch):
     def sums_by_label(self, values: Tensor) -> Iterator[Block]:
         problems, classes, _ = values.shape
         sums = self.by_point.sum(histogram(self._bins, values.flatten(0, 1), None, (1, self._width)))
-        # With each label's values in the place of a class, the identity prices a label at its own values.
+        # With each label's values standing for a class, identity costs give a label its own values.
         by_label = sums[0].unflatten(2, (problems, classes)).permute(3, 0, 1, 2)
         identity = torch.eye(classes, dtype=torch.float64, device=values.device)
         return self._blocks(by_label, identity.expand(problems, -1, -1))
 
     def play_alone(self, points: Points, rounds: int) -> Rounds | None:
-        """On the CPU, a small round would spend longer in Python than in its kernels."""
+        """Play small rounds on the CPU in one kernel, since they would otherwise spend most of their time in Python."""
         cells = len(points.totals) * len(self._bins) * (self.points + 4 * self._width)
         if self.signed and self.repeatable and self._bins.is_cpu and cells <= _SMALL_ROUND:
             return stump_rounds(points, self._bins, self._cuts, self._width, rounds)
@@ -72,7 +72,7 @@ class StumpSearch(FiniteSearch):
         return stump_labels(self._bins, self._cuts, ids, self.task.classes)
 
     def tally(self, ids: Tensor, counts: Tensor) -> Tensor:
-        """With two labels the votes are a sum of one table for each feature, however many stumps there are."""
+        """Tally many stumps of two labels as a sum of one table for each feature."""
         if not self.signed or len(ids) < _STUMPS_PER_TABLE * len(self._bins):
             return super().tally(ids, counts)
         every_bin = torch.arange(self._width, device=self._bins.device).byte().repeat(len(self._bins), 1)
@@ -117,7 +117,7 @@ class StumpSearch(FiniteSearch):
         return best_stump(self._histogram(question.weights), self._cuts, question.costs)
 
     def _least_sum_of_limbs(self, limbs: Limbs, costs: Tensor) -> Tensor:
-        """Two limbs' histograms fit one int64 unless the rows are very many, and then one search serves both."""
+        """Search two limbs at once, if the rows are few enough for their histograms to fit one int64."""
         if limbs.count != 2 or int(self._rows_in_bin[0].sum()) >= 2**23:
             return super()._least_sum_of_limbs(limbs, costs)
         leading, last = self._histogram(limbs.digits).chunk(2, 3)

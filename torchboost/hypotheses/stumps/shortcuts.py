@@ -81,13 +81,13 @@ class StumpShortcuts:
             return tuple(torch.from_numpy(part).to(labels.device)[None] for part in solution)
 
         try:
-            weights, prices = self.search.memo(turn, search)
+            weights, duals = self.search.memo(turn, search)
         except program.Unsolved:
             return None
-        return _by_id(*weights[0].clamp(min=0).split([2, len(self.cuts), len(self.cuts)])), prices[0]
+        return _by_id(*weights[0].clamp(min=0).split([2, len(self.cuts), len(self.cuts)])), duals[0]
 
     def inspect(self, witness: Tensor) -> list[int]:
-        """If most of a witness lies on rows that no stump can tell apart, finer cuts might have done so."""
+        """Warn if most of a witness lies on rows that no stump tells apart, and return one group of those."""
         if not self.coarse or self.search.shards.count > 1:
             return []
         weights, rows = witness.topk(min(_HEAVIEST, len(witness)))

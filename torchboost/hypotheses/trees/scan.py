@@ -18,7 +18,16 @@ from torchboost_kernels.rules.search import Cuts, best_rules, least_stumps
 
 from ...runtime import memory
 from ...runtime.shards import Shards
-from ..joint import CHANNELS, Lot, by_feature, histograms, lists_at_a_time, lists_of, place_of_pair, splits_of
+from ..joint import (
+    CHANNELS,
+    Chunk,
+    by_feature,
+    histograms,
+    index_of_pair,
+    lists_at_a_time,
+    lists_of,
+    splits_of,
+)
 
 TABLE_BYTES = 24  # for each entry, with its copies
 _ENTRIES = 2**24  # of the tables that are held at a time, unless a single problem has more
@@ -50,11 +59,11 @@ class TreeScan:
 
     @property
     def table_entries(self) -> int:
-        """The most that it holds at a time, with up to CHANNELS problems."""
+        """The most entries that it holds at a time, with up to CHANNELS problems."""
         return max(self._regions, min(_ENTRIES, CHANNELS * self._regions))
 
     def best(self, rises: Tensor) -> Optimal:
-        """For `rises [B, N, k - 1]`, which are what each label costs beyond label 0."""
+        """Return the best trees for `rises [B, N, k - 1]`, which are what each label costs beyond label 0."""
         step = max(1, min(CHANNELS // rises.shape[2], _ENTRIES // self._regions))
         return nested.joined(torch.cat, [self._best(some) for some in rises.split(step)])
 
@@ -65,15 +74,15 @@ class TreeScan:
     def _best(self, rises: Tensor) -> Optimal:
         problems, _, outputs = rises.shape
         depth = self.lists.shape[1]
-        lots = histograms(self.bins, rises, self.lists, self.cuts.width, self.shards)
+        chunks = histograms(self.bins, rises, self.lists, self.cuts.width, self.shards)
         if depth == 1:
-            return self._stumps(lots, outputs + 1)
+            return self._stumps(chunks, outputs + 1)
         if depth == 2 and len(self.lists) <= lists_at_a_time(depth, self.cuts.width, problems * outputs):
-            (pairs,) = lots
+            (pairs,) = chunks
             levels = self._upper_splits([pairs], rises)
             regions = self._regions_from_pairs(pairs.sums, levels[0])
         else:
-            levels = self._upper_splits(lots, rises)
+            levels = self._upper_splits(chunks, rises)
             regions = self._regions_from_rows(rises, levels)
         last = [self._stumps(region, outputs + 1) for region in regions]
         return Optimal(
@@ -82,11 +91,11 @@ class TreeScan:
             sums=torch.stack([stump.sums for stump in last]).sum(0),
         )
 
-    def _upper_splits(self, lots: Iterable[Lot], rises: Tensor) -> list[Tensor]:
-        """The splits `[B, nodes, 3]` of each level but the last."""
+    def _upper_splits(self, chunks: Iterable[Chunk], rises: Tensor) -> list[Tensor]:
+        """Return the splits `[B, nodes, 3]` of each level but the last."""
         depth = self.lists.shape[1]
         table = rises.new_zeros(len(rises), *[2 * len(self.cuts.splits)] * (depth - 1))  # label 0 everywhere
-        for some, sums in lots:
+        for some, sums in chunks:
             least_stumps(sums, self.lists[some], self.cuts, rises.shape[2] + 1, table)
         if depth == 2:
             return [self.cuts.splits[_best_cut(table)[1][:, None]]]
@@ -96,46 +105,46 @@ class TreeScan:
         children = seconds.gather(1, torch.cat([2 * root, 2 * root + 1], 1))
         return [self.cuts.splits[root], self.cuts.splits[children]]
 
-    def _regions_from_rows(self, rises: Tensor, levels: list[Tensor]) -> Iterator[Iterable[Lot]]:
-        """Each feature's histogram in each region that the `levels` mark out."""
-        places = rises.new_zeros(rises.shape[:2])
+    def _regions_from_rows(self, rises: Tensor, levels: list[Tensor]) -> Iterator[Iterable[Chunk]]:
+        """Yield each feature's histogram in each region that the `levels` mark out."""
+        region_of = rises.new_zeros(rises.shape[:2])
         problem = torch.arange(len(rises), device=rises.device)[:, None]
         for splits in levels:
-            own = splits[problem, places]
-            places = 2 * places + goes_right(self.bins.gather(0, own[..., 0].long()), own)
-        for place in range(2 ** len(levels)):
-            inside = rises * (places == place)[..., None]
+            own = splits[problem, region_of]
+            region_of = 2 * region_of + goes_right(self.bins.gather(0, own[..., 0].long()), own)
+        for region in range(2 ** len(levels)):
+            inside = rises * (region_of == region)[..., None]
             yield histograms(self.bins, inside, self.features, self.cuts.width, self.shards)
 
-    def _regions_from_pairs(self, pairs: Tensor, root: Tensor) -> Iterator[Iterable[Lot]]:
-        """The same for the two sides of each problem's `root [B, 1, 3]`, with no pass over the rows."""
+    def _regions_from_pairs(self, pairs: Tensor, root: Tensor) -> Iterator[Iterable[Chunk]]:
+        """Yield the same for the two sides of each problem's `root [B, 1, 3]`, with no pass over the rows."""
         count = len(self.features)
         width = self.cuts.width
-        own = (root[..., 0] > self.features.T).sum(1, keepdim=True)  # the place of the root's feature
+        own = (root[..., 0] > self.features.T).sum(1, keepdim=True)  # the index of the root's feature
         other = torch.arange(count, device=root.device)
-        pair = place_of_pair(torch.minimum(own, other), torch.maximum(own, other), count)
+        pair = index_of_pair(torch.minimum(own, other), torch.maximum(own, other), count)
         problem = torch.arange(len(root), device=root.device)[:, None]
         sums = pairs.view(len(pairs), width, width, len(root), -1).movedim(3, 0)[problem, pair]
         by_root_bin = torch.where((own <= other)[..., None, None, None], sums, sums.transpose(2, 3))
         is_right = goes_right(torch.arange(width, device=root.device), root)
         for side in ~is_right, is_right:
             inside = (by_root_bin * side[:, None, :, None, None]).sum(2)  # [B, D, width, k - 1]
-            yield [Lot(slice(None), inside.movedim(0, 2).flatten(2).contiguous())]
+            yield [Chunk(slice(None), inside.movedim(0, 2).flatten(2).contiguous())]
 
-    def _stumps(self, lots: Iterable[Lot], classes: int) -> Optimal:
-        """The best stump or constant for each problem, from each feature's histogram."""
+    def _stumps(self, chunks: Iterable[Chunk], classes: int) -> Optimal:
+        """Return the best stump or constant for each problem, from each feature's histogram."""
         found: list[tuple[Tensor, Tensor]] = []
-        for some, sums in lots:
+        for some, sums in chunks:
             if not found:
                 totals = sums[0].sum(0).view(-1, classes - 1)  # any feature's bins hold every point
             found.append(best_rules(sums, self.features[some], self.cuts, classes))
         by_list, rules = nested.joined(torch.cat, found)
-        least, place = by_list.min(0)
-        rule = rules.gather(0, place[None])[0]
+        least, index = by_list.min(0)
+        rule = rules.gather(0, index[None])[0]
 
         # A test and its opposite tie, so the first best rule has a test of the left side.
         rank = rule.clamp(min=0)
-        cut = self.cuts.starts[self.features[place, 0]] + rank // (2 * classes * (classes - 1))
+        cut = self.cuts.starts[self.features[index, 0]] + rank // (2 * classes * (classes - 1))
         left = rank // (classes - 1) % classes
         other = rank % (classes - 1)
         labels = torch.stack([left, other + (other >= left)], 1)
@@ -152,6 +161,6 @@ class TreeScan:
 
 
 def _best_cut(by_test: Tensor) -> tuple[Tensor, Tensor]:
-    """From the least sum on each side `[..., 2n]` of every cut, the least total and the first cut that has it."""
+    """Return the least total of both sides `[..., 2n]` of any cut, and the first cut that has it."""
     least, cut = (by_test[..., 0::2] + by_test[..., 1::2]).min(-1)
     return least, cut

@@ -17,7 +17,7 @@ from ...runtime.memory import Footprint
 from ..basis import outputs_of
 from ..binned_class import BinnedClass
 from ..forest_voters import ForestVoters
-from ..joint import WholeLosses, losses_in_lots, most_hidden, scan_bytes
+from ..joint import WholeLosses, chunked_losses, most_hidden, scan_bytes
 from ..seam import Best, Question, Reply, Search
 from ..task import Task
 from .scan import TABLE_BYTES, TreeScan
@@ -26,7 +26,7 @@ _LARGEST = 2**30  # of a tree's statistics, which are int32
 _FINE = 2**11  # Hedge's weights times this stay below it
 
 
-class _NewTrees(NamedTuple):
+class _UnnumberedTrees(NamedTuple):
     """B trees that have no ids yet."""
 
     splits: Tensor
@@ -62,7 +62,7 @@ class TreeSearch(Search):
         marks = self._depth, *self.hypotheses._digest(self.task)
         return ("exact", *marks) if self.exact else marks
 
-    def _ids_of(self, trees: _NewTrees) -> Tensor:
+    def _ids_of(self, trees: _UnnumberedTrees) -> Tensor:
         return self.found.add(Forest.from_leaves(trees.splits, trees.labels[..., None], trees.rows))
 
 
@@ -113,7 +113,7 @@ class GreedySearch(TreeSearch):
         trees, leaves = self._grow(question.turn._replace(question="tree"))
         return Reply(trees, trees.labels.gather(1, leaves.long()), None)
 
-    def enrol(self, choices: _NewTrees) -> Tensor:
+    def enrol(self, choices: _UnnumberedTrees) -> Tensor:
         ids = self._ids_of(nested.mapped(lambda part: part.flatten(0, 1), choices))
         return ids.view(len(choices.splits), -1)
 
@@ -135,12 +135,12 @@ class GreedySearch(TreeSearch):
         peak = self.shards.max(values.abs().amax((1, 2), keepdim=True)).clamp(min=1e-290)
         return values.mul_(_LARGEST / peak).round_()
 
-    def _grow(self, turn: Turn | None) -> tuple[_NewTrees, Tensor]:
+    def _grow(self, turn: Turn | None) -> tuple[_UnnumberedTrees, Tensor]:
         """Return trees whose leaves give the label that saves most, and each point's leaf `[B, N]`."""
         grown = self._grower.grow(self._statistics, self._features, self.memo, turn)
         savings = Sums.of(grown.sums, self._outputs).gradients
         labels = savings[..., 0] > 0 if self.signed else savings.argmax(2)
-        return _NewTrees(grown.splits, labels.byte(), grown.rows), grown.places
+        return _UnnumberedTrees(grown.splits, labels.byte(), grown.rows), grown.places
 
 
 class ExactSearch(TreeSearch):
@@ -153,12 +153,12 @@ class ExactSearch(TreeSearch):
     def best(
         self, weights: Tensor, costs: Tensor | None = None, *, count: int = 1, turn: Turn | None = None
     ) -> Best:
-        lots = [weights] if costs is None else losses_in_lots(self.task, weights, costs)
-        splits, labels, least = self.memo(turn, lambda: self._find(lots))
+        chunks = [weights] if costs is None else chunked_losses(self.task, weights, costs)
+        splits, labels, least = self.memo(turn, lambda: self._find(chunks))
         return Best(least, self._counted_ids(splits, labels)[:, None])
 
     def least_at_most(self, weights: Tensor, costs: Tensor) -> Tensor:
-        *_, least = self._find(losses_in_lots(self.task, weights, costs))
+        *_, least = self._find(chunked_losses(self.task, weights, costs))
         return least + most_hidden(weights, costs, self.shards)
 
     def respond(self, question: Question) -> Reply:
@@ -176,15 +176,15 @@ class ExactSearch(TreeSearch):
     def _answer(self, question: Question) -> Answer:
         def search() -> Answer:
             if not self.signed:
-                return self._find(losses_in_lots(self.task, question.weights, question.costs))
+                return self._find(chunked_losses(self.task, question.weights, question.costs))
             splits, labels, sums = self._scan.best(question.weights.long()[..., None])
             return splits, labels, sums.double()
 
         return self.memo(question.turn, search)
 
-    def _find(self, lots: Iterable[Tensor]) -> Answer:
+    def _find(self, chunks: Iterable[Tensor]) -> Answer:
         found = []
-        for losses in lots:
+        for losses in chunks:
             whole = WholeLosses.of(losses, self.shards)
             splits, labels, sums = self._scan.best(whole.rises)
             found.append((splits, labels, whole.total(sums[:, None])[:, 0]))
@@ -195,4 +195,4 @@ class ExactSearch(TreeSearch):
         rows = Forest.from_leaves(splits, labels[..., None], torch.zeros_like(labels)).rows_in_leaves(
             self._bins
         )
-        return self._ids_of(_NewTrees(splits, labels, rows))
+        return self._ids_of(_UnnumberedTrees(splits, labels, rows))

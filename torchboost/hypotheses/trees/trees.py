@@ -76,13 +76,13 @@ class Trees(BinnedClass):
         return GreedySearch(self, task, self._depth, self._table)
 
     def predict(self, ids: ArrayLike, X: Any = None) -> Tensor:
-        """The labels `[len(ids), n]` that trees from `argmin` give to `X [n, D]`, or to the training points."""
+        """Return the labels `[len(ids), n]` that trees from `argmin` give to `X [n, D]`, or to the training points."""
         chosen = as_ids(ids, len(self._grown), self._device)
         bins = self._bins_of(X)
         return self._grown[chosen].labels(bins).long() if len(chosen) else bins[:0].long()
 
     def describe(self, id: int) -> str:
-        """One tree from `argmin`, in words."""
+        """Return one tree from `argmin`, in words."""
         tree = self._grown[as_ids([id], len(self._grown), self._device)]
         return tree.in_words(0, self._binning, [str(label) for label in range(int(tree.leaves.max()) + 1)])
 

@@ -60,9 +60,8 @@ class Sequences:
         ):
             self._left.clear()
 
-        needed = (
-            len(turn.problems) if turn.question == "tree" else 1
-        )  # each problem's tree was logged by itself
+        # Each problem's tree was logged by itself.
+        needed = len(turn.problems) if turn.question == "tree" else 1
         if len(self._left) < needed:
             self._left.clear()
             return None

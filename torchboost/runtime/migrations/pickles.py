@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 State: TypeAlias = dict[str, Any]
 
-# For each old module, each name's place today, as "module:name", and after a space the function of its state.
+# For each old module, each name's home today, as "module:name", and after a space the function of its state.
 _MOVED = {
     "boosting.ensemble": {"Ensemble": "boosting.models.ensemble:Ensemble states:vote"},
     "boosting.result": {
@@ -28,7 +28,7 @@ _MOVED = {
     "hypotheses.base": {"Task": "hypotheses.task:Task"},
     "hypotheses.binned": {"ForestVoters": "hypotheses.forest_voters:ForestVoters states:forest_voters"},
     "hypotheses.binning": {"Binning": "forest.binning:Binning"},
-    "hypotheses.dice_pool": {"DicePool": "hypotheses.pool.probabilities:DicePool"},
+    "hypotheses.dice_pool": {"DicePool": "hypotheses.pool.probabilities:DicePool states:dice_pool"},
     "hypotheses.learner": {"WeakLearner": "hypotheses.learner.learner:WeakLearner states:learner"},
     "hypotheses.mistakes": {"MistakeMatrix": "hypotheses.matrix:MistakeMatrix states:matrix"},
     "hypotheses.oracle": {"_OracleVoters": "hypotheses.seam:OracleVoters"},
@@ -105,6 +105,6 @@ def _stand_in(current: Any, convert: Callable[[State], State]) -> type:
             if hasattr(current, "__setstate__"):
                 current.__setstate__(self, state)
             else:
-                vars(self).update(state)
+                self.__dict__.update(state)
 
     return StandIn

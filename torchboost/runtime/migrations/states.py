@@ -33,6 +33,10 @@ def pool(state: State) -> State:
     return state | {"points": state["_segments"][0].points}
 
 
+def dice_pool(state: State) -> State:
+    return {"_probabilities" if name == "_chances" else name: value for name, value in state.items()}
+
+
 def learner(state: State) -> State:
     if "points" in state:
         return state
