@@ -96,8 +96,16 @@ def test_problems_stop_one_by_one_unless_tol_is_zero():
 
 
 def test_counts_survive_more_rounds_than_16_bits_hold():
-    result = tb.boost(tb.Pool([[1, 1]]), [0, 1], rounds=2**15 + 9, tol=0)
-    close(torch.stack([result.lower, result.upper]), 1)
+    result = tb.boost(tb.Stumps([[1], [1]]), [0, 1], rounds=2**16 + 64, tol=0)  # each point is wrong in half
+    close(torch.stack([result.lower, result.upper]), 0.5)
+    assert result.rounds == 2**16 + 64
+
+
+def test_widening_the_counts_in_the_middle_of_a_game_changes_nothing(monkeypatch):
+    predictions, y = random_pool(100, 60, accuracy=0.1)
+    narrow = tb.boost(tb.Pool(predictions), y, rounds=70, tol=0)
+    monkeypatch.setattr("torchboost.boosting.game.hedge_player._NARROW_ROUNDS", 20)
+    same_result(tb.boost(tb.Pool(predictions), y, rounds=70, tol=0), narrow)
 
 
 def test_a_perfect_stump_ends_the_game_at_once():
@@ -148,10 +156,10 @@ def test_the_linear_program_decides_what_hedge_cannot_and_is_sparse():
     costs = tb.binary_costs(1, 3)
     assert tb.boost(stumps, y, costs).verdict == tb.Verdict.UNDECIDED
     assert tb.boost(stumps, y, costs, method="lp").verdict == tb.Verdict.NOT_BOOSTABLE
-    predictions, y = random_pool(3000, 300, accuracy=0.1)
+    predictions, y = random_pool(1000, 220, accuracy=0.1)
     exact = tb.boost(tb.Pool(predictions), y, method="lp")
     close(exact.upper, lp_value(predictions != y), 1e-7)
-    assert len(exact.ensemble.hypotheses) <= 300
+    assert len(exact.ensemble.hypotheses) <= 220
 
 
 @pytest.mark.parametrize("slack", [0.01, 0.1, 0.3, 0.5])
@@ -269,7 +277,7 @@ def test_a_thin_edge_at_lopsided_costs_is_never_refuted(method):
 
 
 def test_a_linear_program_says_why_costs_that_span_too_much_leave_it_undecided():
-    X = np.random.default_rng(0).normal(size=(400, 4))
+    X = np.random.default_rng(0).normal(size=(150, 4))
     with pytest.warns(UserWarning, match="the costs span a factor of 1e.12"):
         result = tb.boost(tb.Stumps(X), X.sum(1) > 0, tb.binary_costs(1, 1e12), method="lp")
     assert result.lower <= result.upper

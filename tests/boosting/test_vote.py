@@ -48,7 +48,7 @@ def test_the_objective_is_a_dense_solver_s_and_the_gap_never_overstates(
         X, y = noisy_table(80, 3, classes, seed)
         X[::7, 0] = np.nan
         hypotheses = tb.Stumps(X, bins=6)
-        predictions = hypotheses.predict(range(hypotheses.mistakes(y).shape[0]))
+        predictions = hypotheses.predict(range(hypotheses.count(classes)))
     else:
         X, y = random_pool(90, 80, classes, 0.1, seed)
         hypotheses = tb.Pool(X)
@@ -74,7 +74,7 @@ def test_a_monotone_vote_is_the_dense_solver_s_best_of_the_stumps_that_go_the_ri
     X, y = noisy_table(90, 3, classes, seed)
     X[::7, 0] = np.nan
     stumps = tb.Stumps(X, bins=6)
-    ids = range(stumps.mistakes(y).shape[0])
+    ids = range(stumps.count(classes))
     allowed = np.ones(len(ids), bool)
     for feature, direction in enumerate(directions):
         ends = np.zeros((2, 3))
@@ -212,21 +212,20 @@ def test_the_tables_of_many_narrow_features_count_against_the_budget():
 def test_a_tight_gap_on_many_rows_means_that_no_edge_exceeds_the_penalty():
     X, y = noisy_table(30_000, 3)
     vote = tb.fit_vote(tb.Stumps(X), y, penalty=1e-3, tol=1e-7)
-    chances = vote.predict_proba(X)[:, 1].numpy()
+    probabilities = vote.predict_proba(X)[:, 1].numpy()
     stumps = tb.Stumps(X)
     signs = 2.0 * stumps.predict(range(stumps.mistakes(y).shape[0])).numpy() - 1
-    close(
-        (signs @ (y - chances)).max() / len(y), 1e-3, 1e-7
-    )  # no edge exceeds the penalty, and the voters' equal it
+    # No edge exceeds the penalty, and the voters' edges equal it.
+    close((signs @ (y - probabilities)).max() / len(y), 1e-3, 1e-7)
     assert vote.gap <= 1e-7 * vote.objective
 
 
 @given(st.lists(st.floats(0.01, 100), min_size=2, max_size=9), st.integers(0, 9))
 @settings(max_examples=10)
-def test_a_dearer_miss_never_gives_more_misses(prices, seed):
+def test_a_dearer_miss_never_gives_more_misses(miss_costs, seed):
     predictions, y = random_pool(40, 300, accuracy=0.1, seed=seed)
     vote = tb.fit_vote(
-        tb.Pool(predictions[:, :150]), y[:150], tb.binary_costs(1, sorted(prices)), penalty=0.01
+        tb.Pool(predictions[:, :150]), y[:150], tb.binary_costs(1, sorted(miss_costs)), penalty=0.01
     )
     assert (vote.predict(predictions).diff(dim=0) >= 0).all()
 
@@ -378,10 +377,11 @@ class OneAtATime(tb.Oracle):
 
     def __init__(self, predictions):
         self.predictions = torch.as_tensor(predictions)
-        self.points = self.predictions.shape[1]
+        self.pool = tb.Pool(predictions)
+        self.points = self.pool.points
 
     def argmin(self, losses):
-        return tb.Pool(self.predictions).argmin(losses)
+        return self.pool.argmin(losses)
 
     def predict(self, ids, X=None):
         return self.predictions[ids]

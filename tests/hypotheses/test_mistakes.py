@@ -123,3 +123,12 @@ def test_a_pool_takes_a_bit_or_a_byte_an_entry():
 def test_bad_input_is_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_class_counts_the_rows_of_its_matrix_and_trees_count_a_cut_at_each_node(classes):
+    X = [[0, 0], [1, 0], [2, 1]]  # three cuts
+    y = [0, 1, classes - 1]
+    for hypotheses in tb.Stumps(X), tb.Rules(X):
+        assert hypotheses.count(classes) == hypotheses.mistakes(y).shape[0]
+    assert tb.Trees(X, depth=2, exact=True).count(classes) == 3**3 * classes**4

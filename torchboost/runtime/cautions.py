@@ -9,7 +9,11 @@ _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 class TorchboostWarning(UserWarning):
-    """The parent of the categories below, for a filter on all of them."""
+    """The parent of the categories below, for a filter on all of them.
+
+    >>> with warnings.catch_warnings(action="ignore", category=TorchboostWarning):
+    ...     warn(DataWarning("this is not shown"))
+    """
 
 
 class DataWarning(TorchboostWarning):
