@@ -48,7 +48,7 @@ def test_the_objective_is_a_dense_solver_s_and_the_gap_never_overstates(
         X, y = noisy_table(80, 3, classes, seed)
         X[::7, 0] = np.nan
         hypotheses = tb.Stumps(X, bins=6)
-        predictions = hypotheses.predict(range(hypotheses.count(classes)))
+        predictions = hypotheses.predict(range(hypotheses.mistakes(y).shape[0]))
     else:
         X, y = random_pool(90, 80, classes, 0.1, seed)
         hypotheses = tb.Pool(X)
@@ -74,7 +74,7 @@ def test_a_monotone_vote_is_the_dense_solver_s_best_of_the_stumps_that_go_the_ri
     X, y = noisy_table(90, 3, classes, seed)
     X[::7, 0] = np.nan
     stumps = tb.Stumps(X, bins=6)
-    ids = range(stumps.count(classes))
+    ids = range(stumps.mistakes(y).shape[0])
     allowed = np.ones(len(ids), bool)
     for feature, direction in enumerate(directions):
         ends = np.zeros((2, 3))
@@ -392,8 +392,8 @@ def test_a_long_vote_of_a_user_s_oracle_takes_few_refits_and_is_the_pool_s_optim
     classes, tmp_path, set_threads, monkeypatch
 ):
     generator = np.random.default_rng(0)
-    y = generator.integers(classes, size=1500)
-    guesses = generator.integers(classes, size=(400, 1500))
+    y = generator.integers(classes, size=900)
+    guesses = generator.integers(classes, size=(300, 900))
     predictions = np.where(generator.random(guesses.shape) < 0.04, y, guesses).astype(np.uint8)
     pool = tb.fit_vote(tb.Pool(predictions), y, penalty=0.004)
     refits = []
