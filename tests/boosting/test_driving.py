@@ -8,11 +8,8 @@ import torch
 
 import torchboost as tb
 from tests.helpers import memory_needed, noisy_table, random_pool, same_result
-from torchboost.boosting.driver import Run
-from torchboost.boosting.game import scoreboard
+from torchboost.boosting.game import batch_state
 from torchboost.boosting.game.hedge_player import HedgePlayer
-from torchboost.boosting.models.ballots import Ballots
-from torchboost.runtime.memo import afresh
 
 COSTS = tb.binary_costs(1, [1, 3])
 
@@ -41,15 +38,15 @@ def test_the_callback_gets_the_whole_batch_when_it_is_split_and_changes_nothing(
 
 @pytest.fixture
 def checked(monkeypatch):
-    """The outcomes that the scoreboard has checked."""
+    """The outcomes that have been checked."""
     outcomes = []
-    require_sound = scoreboard.require_sound
+    require_sound = batch_state.require_sound
 
     def spy(search, problems, outcome):
         outcomes.append(outcome)
         require_sound(search, problems, outcome)
 
-    monkeypatch.setattr(scoreboard, "require_sound", spy)
+    monkeypatch.setattr(batch_state, "require_sound", spy)
     return outcomes
 
 
@@ -74,11 +71,6 @@ def test_an_outcome_that_the_separation_test_leaves_alone_is_not_checked_again(c
     result = tb.boost(tb.Stumps(X, bins=16), y, method="auto", rounds=20)
     assert result.verdict == tb.Verdict.UNDECIDED
     assert len(checked) == 1
-
-
-def test_a_run_with_no_checkpoint_searches_afresh():
-    with Run() as run:
-        assert run.memo is afresh
 
 
 def test_the_callback_sees_the_separation_test_s_verdict():
@@ -117,7 +109,7 @@ def test_slacks_that_do_not_fit_are_named():
         (lambda o: {"lowers": o.lowers * (1 + 1e-7)}, "witness does not prove its lower bound"),
         (lambda o: {"uppers": o.uppers * (1 - 1e-7)}, "vote does not achieve its upper bound"),
         (lambda o: {"witness": o.witness * 2}, "witness is not a distribution"),
-        (lambda o: {"ballots": Ballots(o.ballots.ids * 0, o.ballots.counts)}, "vote does not achieve"),
+        (lambda o: {"ids": o.ids * 0}, "vote does not achieve"),
     ],
 )
 def test_a_false_certificate_is_never_handed_out(fault, message, monkeypatch):
@@ -137,3 +129,33 @@ def test_trees_tell_cheap_mistakes_apart_beside_very_dear_ones(dear, pattern):
     result = tb.boost(tb.Trees(X), X[:, 0] // 20, costs)
     assert result.boostable
     assert result.ensemble.predict(X).tolist() == (X[:, 0] // 20).tolist()
+
+
+def test_a_second_run_on_one_search_finds_the_first_run_s_answers_in_the_checkpoint(tmp_path):
+    search = tb.Search.of(tb.Pool([[1, 1, 0], [0, 0, 1]]), [0, 1, 1])
+    found = []
+    for weights in [1.0, 0, 0], [0, 1.0, 0]:
+        with tb.Run.of(search, ("job",), checkpoint=tmp_path / "run"):
+            q = torch.tensor([weights], dtype=torch.float64)
+            found.append(search.best(q, search.task.costs, turn=search.turn("best")).ids.item())
+    assert found == [1, 1]
+
+
+def test_a_round_of_hedge_asks_a_user_s_oracle_for_one_search_and_one_prediction():
+    predictions, y = random_pool(100, 60, accuracy=0.1)
+    pool = tb.Pool(predictions)
+    calls = []
+
+    class Counted(tb.Oracle):
+        points = 60
+
+        def argmin(self, losses):
+            calls.append("argmin")
+            return pool.argmin(losses)
+
+        def predict(self, ids, X=None):
+            calls.append("predict")
+            return pool.predict(ids, X)
+
+    tb.boost(Counted(), y, rounds=10, tol=0)
+    assert calls == ["argmin", "predict"] * 10 + ["predict"]  # the last is for the check of the certificate

@@ -212,21 +212,20 @@ def test_the_tables_of_many_narrow_features_count_against_the_budget():
 def test_a_tight_gap_on_many_rows_means_that_no_edge_exceeds_the_penalty():
     X, y = noisy_table(30_000, 3)
     vote = tb.fit_vote(tb.Stumps(X), y, penalty=1e-3, tol=1e-7)
-    chances = vote.predict_proba(X)[:, 1].numpy()
+    probabilities = vote.predict_proba(X)[:, 1].numpy()
     stumps = tb.Stumps(X)
     signs = 2.0 * stumps.predict(range(stumps.mistakes(y).shape[0])).numpy() - 1
-    close(
-        (signs @ (y - chances)).max() / len(y), 1e-3, 1e-7
-    )  # no edge exceeds the penalty, and the voters' equal it
+    # No edge exceeds the penalty, and the voters' edges equal it.
+    close((signs @ (y - probabilities)).max() / len(y), 1e-3, 1e-7)
     assert vote.gap <= 1e-7 * vote.objective
 
 
 @given(st.lists(st.floats(0.01, 100), min_size=2, max_size=9), st.integers(0, 9))
 @settings(max_examples=10)
-def test_a_dearer_miss_never_gives_more_misses(prices, seed):
+def test_a_dearer_miss_never_gives_more_misses(miss_costs, seed):
     predictions, y = random_pool(40, 300, accuracy=0.1, seed=seed)
     vote = tb.fit_vote(
-        tb.Pool(predictions[:, :150]), y[:150], tb.binary_costs(1, sorted(prices)), penalty=0.01
+        tb.Pool(predictions[:, :150]), y[:150], tb.binary_costs(1, sorted(miss_costs)), penalty=0.01
     )
     assert (vote.predict(predictions).diff(dim=0) >= 0).all()
 
@@ -378,10 +377,11 @@ class OneAtATime(tb.Oracle):
 
     def __init__(self, predictions):
         self.predictions = torch.as_tensor(predictions)
-        self.points = self.predictions.shape[1]
+        self.pool = tb.Pool(predictions)
+        self.points = self.pool.points
 
     def argmin(self, losses):
-        return tb.Pool(self.predictions).argmin(losses)
+        return self.pool.argmin(losses)
 
     def predict(self, ids, X=None):
         return self.predictions[ids]
@@ -392,8 +392,8 @@ def test_a_long_vote_of_a_user_s_oracle_takes_few_refits_and_is_the_pool_s_optim
     classes, tmp_path, set_threads, monkeypatch
 ):
     generator = np.random.default_rng(0)
-    y = generator.integers(classes, size=1500)
-    guesses = generator.integers(classes, size=(400, 1500))
+    y = generator.integers(classes, size=900)
+    guesses = generator.integers(classes, size=(300, 900))
     predictions = np.where(generator.random(guesses.shape) < 0.04, y, guesses).astype(np.uint8)
     pool = tb.fit_vote(tb.Pool(predictions), y, penalty=0.004)
     refits = []

@@ -22,7 +22,7 @@ from .task import Task
 
 
 def numeric_table(X: Any, shards: Shards) -> Table | Tensor:
-    """Categories are refused, since a threshold needs them in an order, and only labels can give a good one."""
+    """Read `X` as numbers. Categories are refused, since only the labels could put them in a good order."""
     if not any(shards.share(has_columns(X))):
         with shards.together():
             if not isinstance(X, Table):
@@ -73,7 +73,14 @@ class BinnedClass(Oracle):
 
     _device: torch.device
 
-    def _adopt(self, table: BinnedTable) -> None:
+    @classmethod
+    def on(cls, table: BinnedTable, *settings: Any, **named: Any) -> Self:
+        """Build the class on a table that is already binned, with the settings that its `_adopt` takes."""
+        hypotheses = cls.__new__(cls)
+        hypotheses._adopt(table, *settings, **named)
+        return hypotheses
+
+    def _adopt(self, table: BinnedTable, *settings: Any, **named: Any) -> None:
         self.points = table.bins.shape[1]
         self._binning = table.binning
         self._bins = table.bins
@@ -114,10 +121,14 @@ class NumberedByLabels(BinnedClass, Numbered):
         chosen = as_ids([id], search.count, self._device)
         return search.keep(chosen).describe(int(chosen), [str(label) for label in range(search.task.classes)])
 
+    def count(self, classes: int | None = None) -> int:
+        """Return the number of hypotheses, constants included. `classes` is as for `predict`."""
+        return self._unlabelled(self._numbering(classes)).count
+
     @abstractmethod
     def _labels(self, bins: Tensor, ids: Tensor, classes: int) -> Tensor: ...
 
-    def _adopt(self, table: BinnedTable) -> None:
+    def _adopt(self, table: BinnedTable, *settings: Any, **named: Any) -> None:
         super()._adopt(table)
         self._searched_with: set[int] = set()  # numbers of labels
 

@@ -21,7 +21,7 @@ _ENTRIES = 2**21  # of the predictions that are held at a time
 
 @custom_op("torchboost::apply_class", mutates_args=())
 def apply_class(values: Tensor, source: Tensor, transposed: bool, shape: list[int]) -> Tensor:
-    """`shape` is `[H, N, k]`. There may be any leading dimensions."""
+    """Apply the map of a class of `shape [H, N, k]`, or its transpose, to `values` of any leading dimensions."""
     hypotheses, points, classes = shape
     own = SOURCES[int(source)]
     result = _empty(values, source, transposed, shape)
@@ -31,7 +31,7 @@ def apply_class(values: Tensor, source: Tensor, transposed: bool, shape: list[in
     votes = result.zero_().view(-1, points, classes)
     for ids in weights.any(0).nonzero()[:, 0].split(max(1, _ENTRIES // (points * classes))):
         predictions = own.own_labels(ids)
-        votes += torch.einsum("bh,hxl->bxl", weights[:, ids], dice.one_hot(predictions, classes).double())
+        votes += torch.einsum("bh,hxl->bxl", weights[:, ids], dice.one_hot(predictions, classes))
     return result
 
 
@@ -44,8 +44,8 @@ def _empty(values: Tensor, source: Tensor, transposed: bool, shape: list[int]) -
 
 
 @apply_class.register_vmap
-def _(info: Any, places: tuple[int, ...], values: Tensor, *rest: Any) -> tuple[Tensor, int]:
-    return apply_class(values.movedim(places[0], 0), *rest), 0
+def _(info: Any, axes: tuple[int, ...], values: Tensor, *rest: Any) -> tuple[Tensor, int]:
+    return apply_class(values.movedim(axes[0], 0), *rest), 0
 
 
 class _Linear(torch.autograd.Function):

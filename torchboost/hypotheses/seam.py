@@ -4,6 +4,7 @@ An `Oracle` is a class as users see it. For one run it is bound to labels and co
 talks to that alone, and never learns which class it has.
 """
 
+import functools
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
@@ -104,9 +105,7 @@ class Oracle(ABC):
 class Best(NamedTuple):
     """Good hypotheses for each of B problems, the best first."""
 
-    least: (
-        Tensor  # [B]: no loss in the class is below this or, if the search is not exact, none of those listed
-    )
+    least: Tensor  # [B]: no loss in the class is below this. An inexact search speaks only of `ids`
     ids: Tensor  # [B, c]
     losses: Tensor | None = None  # [B, c], if the search ranked them all
 
@@ -146,14 +145,14 @@ class Voters(Protocol):
 
 
 class Separation(NamedTuple):
-    """Whether any vote tells a pair of labels apart. Just one field is set, and it serves any `costs [k, k]`."""
+    """Whether any vote tells a pair of labels apart. Just one field is set, to a function of any `costs [k, k]`.
 
-    witness: Callable[[Tensor], Tensor] | None = (
-        None  # gives weights [N] under which no hypothesis beats a die
-    )
-    vote: Callable[[Tensor], Tensor] | None = (
-        None  # gives each hypothesis's share [H] of a vote that is right
-    )
+    `witness` gives weights `[N]` under which no hypothesis beats a die. `vote` gives each hypothesis's share `[H]`
+    of a vote that gets every point right.
+    """
+
+    witness: Callable[[Tensor], Tensor] | None = None
+    vote: Callable[[Tensor], Tensor] | None = None
 
 
 class Shortcuts(Protocol):
@@ -165,13 +164,13 @@ class Shortcuts(Protocol):
     def solve(
         self, costs: Tensor, slack: float, witness: Tensor, turn: Turn, cancelled: Callable[[], bool]
     ) -> tuple[Tensor, Tensor] | None:
-        """For two labels, return the optimal shares `[H]` and prices `[N]`, or None to leave it to column generation.
+        """For two labels, return the optimal shares `[H]` and duals `[N]`, or None to leave it to column generation.
 
         `costs [k, k]` are in units of the threshold, and `witness [N]` is the best so far.
         """
 
-    def inspect(self, witness: Tensor) -> None:
-        """Warn if a `witness [N]` that blocks every vote is the work of how the class was built."""
+    def inspect(self, witness: Tensor) -> list[int]:
+        """If a `witness [N]` blocks every vote only because some rows share their bins, warn and return those."""
 
 
 class Search:
@@ -195,7 +194,7 @@ class Search:
     """
 
     costly = False  # whether a round costs so much that the bounds may as well be reviewed after each
-    has_constants = False
+    has_constants = False  # whether the class has, for each label, a hypothesis that always gives it
     prediction_bytes = 1  # of one entry of `labels`
 
     def __init__(self, hypotheses: Oracle, task: Task) -> None:
@@ -250,6 +249,11 @@ class Search:
         self._turns[question] += 1
         return Turn(question, tuple(range(problems)), self._turns[question])
 
+    def restart(self, memo: Memo) -> None:
+        """Begin a run whose checkpoint is `memo`, and count its turns from 1. `Run.of` calls this."""
+        self.memo = memo
+        self._turns.clear()
+
     # What a faster class overrides.
 
     def scan(self, losses: Tensor, count: int) -> Answer:
@@ -272,10 +276,9 @@ class Search:
     def tally(self, ids: Tensor, counts: Tensor) -> Tensor:
         """Return the votes `[k, N]` on the training points, when hypothesis `ids[t]` has `counts[t]` of them."""
         step = max(16, _LABELS_AT_A_TIME // self.points)  # so many labels take no more room than their tally
-        votes = counts.new_zeros(self.task.classes, self.points)
-        for some, shares in zip(ids.split(step), counts.split(step)):
-            votes += dice.tally(self.labels(some), shares, self.task.classes)
-        return votes
+        chunks = zip(ids.split(step), counts.split(step))
+        tallies = (dice.tally(self.labels(some), shares, self.task.classes) for some, shares in chunks)
+        return functools.reduce(Tensor.add_, tallies)
 
     def footprint(self) -> Footprint:
         """Return the memory that searching takes."""
@@ -295,6 +298,7 @@ class Search:
         return None
 
     def shortcuts(self) -> Shortcuts | None:
+        """Return the class's own ways to decide or solve a game, if it has any."""
         return None
 
     def with_working_set(self) -> "Search":
@@ -303,11 +307,13 @@ class Search:
 
     # Hedge's rounds. Its weights are integers, and on a GPU it never waits for an answer.
 
-    repeatable = False  # whether `respond` only launches kernels, so that a GPU can replay it as a graph
-    caches = (
-        False  # whether `respond` sees only what `least` has cached, so that a review must ask `least` first
-    )
+    caches = False  # whether `respond` sees only what `least` has cached, so a review asks `least` first
     halted = False  # set to end the game at the next review
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether `respond` only launches kernels, so that a GPU can replay it as a graph."""
+        return False
 
     @property
     def signed(self) -> bool:
@@ -321,7 +327,12 @@ class Search:
             losses = torch.stack([-weights, weights], 2).clamp(min=0)
         else:
             losses = self.task.losses(weights, question.costs)
-        (ids,) = self.memo(question.turn, lambda: (self.best(losses).ids[:, 0],))
+
+        def search() -> Answer:
+            # The plain `scan` would also total the losses, which takes a second call of the oracle's `predict`.
+            return (self._argmin(losses) if type(self) is Search else self.best(losses).ids[:, 0],)
+
+        (ids,) = self.memo(question.turn, search)
         labels = self.labels(ids)
         if not self.exact:
             return Reply(ids, labels, None)

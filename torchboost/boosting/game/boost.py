@@ -10,9 +10,9 @@ from ...hypotheses.seam import Oracle, Search
 from ...hypotheses.task import Task
 from ...runtime.files import PathLike
 from ...runtime.inputs import ArrayLike, as_float64, broadcast_batches, refuse_entries
-from .match import run_game
 from .problems import checked_threshold
 from .result import BoostResult
+from .schedule import run_game
 from .settings import Settings
 
 
@@ -81,12 +81,13 @@ def boost(
     result = run_game(search, threshold, settings)
     if (shortcuts := search.shortcuts()) and not result.boostable.all():
         first_blocked = (~result.boostable).flatten().nonzero()[0, 0]
-        shortcuts.inspect(result.witness.reshape(-1, search.points)[first_blocked])
+        if rows := shortcuts.inspect(result.witness.reshape(-1, search.points)[first_blocked]):
+            return dataclasses.replace(result, shared_bin_rows=tuple(rows))
     return result
 
 
 def _with_slack(task: Task, slack: ArrayLike) -> tuple[Task, Tensor]:
-    """The task with a problem for each pair of costs and slack, and each problem's slack `[B]`."""
+    """Return the task with a problem for each pair of costs and slack, and each problem's slack `[B]`."""
     shares = as_float64(slack, "slack")
     if not shares.numel():
         raise ValueError(f"slack has shape {list(shares.shape)}, so it holds no share")

@@ -12,13 +12,13 @@ from torchboost_kernels import fresh
 from ...games.verdict import Verdict
 from ...hypotheses.seam import Search
 from ...runtime.devices import sent
-from ..models.ballots import Ballots
+from ..models.ensemble import merged_votes
 from .certificate import ROUNDING, Outcome, proves_boostable, uniform_share, verdict_of
 from .problems import Problems
 
 
 class Evidence(NamedTuple):
-    """All that is needed to tell what some weights prove. It is small, so a review takes it to the CPU."""
+    """The sums that tell what some weights prove. They are small, so a review takes them to the CPU."""
 
     mass: Tensor  # [B, 2]: the sum of the weights' magnitudes on each side
     least: Tensor | None  # [B]: the least sum of any hypothesis, if that is known
@@ -26,7 +26,7 @@ class Evidence(NamedTuple):
 
 
 class Bounds:
-    """Keeps each problem's best weights as integers on the device. All else is small, and kept in NumPy.
+    """Each problem's bounds and their history, in NumPy, and its best weights, as integers on the device.
 
     Once a vote is below the threshold, the ensemble is the prefix of the rounds with the least upper bound.
     Until then it is all of them: on noisy data the least bound is that of a few constants that tie everywhere.
@@ -89,9 +89,10 @@ class Bounds:
         boostable = proves_boostable(self._upper, self._threshold)
         last_voter = np.where(boostable, uppers.argmin(1), self._rounds - 1)
         voting = np.arange(ids.shape[1]) <= last_voter[:, None]
-        ballots = Ballots.merged(torch.from_numpy(ids), torch.from_numpy(voting).double())
+        voters, counts = merged_votes(torch.from_numpy(ids), torch.from_numpy(voting).double())
         return Outcome(
-            ballots=sent(ballots, self._values.device),
+            ids=sent(voters, self._values.device),
+            counts=sent(counts, self._values.device),
             witness=self._witnesses(),
             rounds=self._sent(self._rounds.copy()),
             lowers=self._sent(lowers),

@@ -9,31 +9,50 @@ from torch import Tensor
 
 from ...games.costs import priced, zero_one
 from ...games.thresholds import best_dice
-from ...hypotheses.seam import Search, Voters
-from ...hypotheses.voters import label_names, listed, restored_voters
+from ...hypotheses.seam import Search
+from ...hypotheses.voters import restored_voters
 from ...runtime import files
 from ...runtime.cautions import QualityWarning, warn
 from ...runtime.inputs import Coding, require_integer
-from ...runtime.pickling import PickledAsFile
-from .ballots import Ballots
+from .weighted import WeightedVoters
 
+WHOLE_VOTE = 2.0**48  # a mixture is rounded to this many votes, so that they add exactly and a tie is a tie
 _TIE = 1e-6  # scores this close, relatively, differ only by a solver's tolerance
 
 
+def merged_votes(ids: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """Add up the `counts [B, T]` of repeated `ids [B, T]`, and return both with the heaviest first.
+
+    Counts are whole numbers in float64. A shorter vote is padded with its first id, which gets no more votes there.
+    """
+    ids, order = ids.sort(dim=1)
+    group = torch.nn.functional.pad((ids.diff(dim=1) != 0).cumsum(1), (1, 0))
+    distinct = torch.zeros_like(ids).scatter_(1, group, ids)
+    totals = torch.zeros_like(counts).scatter_add_(1, group, counts.gather(1, order))
+    totals, order = totals.sort(dim=1, descending=True, stable=True)
+    width = int((totals > 0).sum(1).max())
+    totals = totals[:, :width].contiguous()
+    distinct = distinct.gather(1, order[:, :width])
+    return torch.where(totals > 0, distinct, distinct[:, :1]), totals
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class Ensemble(PickledAsFile):
+class Ensemble(WeightedVoters):
     """The votes that boosting returns, one for each cost setting; `ensemble[i]` is a batch member's.
 
     `X` below is a table of features or, for a pool, its hypotheses' predictions `[H, n]` on the new points,
     which may be a `Pool`. Results are on the device of `X`.
+
+    >>> from torchboost import Pool, Search
+    >>> search = Search.of(Pool([[1, 1, 0], [0, 1, 1]]), [0, 1, 1])
+    >>> ensemble = Ensemble.of(search, torch.tensor([0, 1]), torch.tensor([0.25, 0.75], dtype=torch.float64))
+    >>> ensemble.votes([[1], [0]]), ensemble.predict([[1], [0]])
+    (tensor([[0.7500, 0.2500]], dtype=torch.float64), tensor([0]))
     """
 
-    voters: Voters
     ids: Tensor  # [..., T]
-    counts: Tensor  # whole numbers, so that ties are exact
-    costs: Tensor  # [..., k, k]
-    upper: Tensor | None  # None for a mixture, which is meant to be sampled
-    coding: Coding
+    counts: Tensor  # [..., T]: whole numbers, so that ties are exact
+    upper: Tensor | None  # [...], or None for a mixture, which is meant to be sampled
 
     kind = "ensemble"
 
@@ -41,11 +60,11 @@ class Ensemble(PickledAsFile):
     def of(cls, search: Search, ids: Tensor, shares: Tensor) -> Self:
         """Return the plain majority vote of `ids [T]`, which may repeat, with `shares [T]` that add up to 1."""
         task = search.task
-        ballots = Ballots.of_mixture(ids, shares)
+        ids, counts = merged_votes(ids[None], (shares * WHOLE_VOTE).round()[None])
         return cls(
-            voters=search.keep(ballots.ids.unique()),
-            ids=ballots.ids[0],
-            counts=ballots.counts[0],
+            voters=search.keep(ids.unique()),
+            ids=ids[0],
+            counts=counts[0],
             costs=zero_one(task.classes, ids.device),
             upper=None,
             coding=task.coding,
@@ -58,20 +77,20 @@ class Ensemble(PickledAsFile):
 
     @property
     def weights(self) -> Tensor:
-        """Their shares of the vote `[..., T]`. Members with fewer voters are padded with zeros."""
+        """The voters' shares of the vote `[..., T]`. Members with fewer voters are padded with zeros."""
         return self.counts / self.counts.sum(-1, keepdim=True)
 
     def votes(self, X: Any) -> Tensor:
-        """The share of the vote `[..., n, k]` that each label gets."""
+        """Return the share of the vote `[..., n, k]` that each label gets."""
         return self._as_shares(self._tally(X))
 
     def scores(self, X: Any) -> Tensor:
-        """`[..., n, k]`: what the vote would cost on each point if its true label were y."""
+        """Return what the vote would cost `[..., n, k]` on each point, for each label that may be the true one."""
         tally = self._tally(X)
         return self._as_shares(priced(self.costs.mT.to(tally.device), tally))
 
     def predict(self, X: Any) -> Tensor:
-        """The label `[..., n]` of least score, coded as the training labels were. Ties go to the lowest.
+        """Return the label `[..., n]` of least score, coded as the training labels were. Ties go to the lowest.
 
         This is the decoding that the certificate speaks of. Use it to check a proof, or to apply a vote that
         has to get every training row right. It does not weigh mistakes on new rows: there the costs say which
@@ -88,7 +107,7 @@ class Ensemble(PickledAsFile):
         return self.coding.decode(scores.argmin(-1))
 
     def predict_list(self, X: Any) -> Tensor:
-        """The labels `[..., n, k]` whose score is within `upper`, and always the one of least score.
+        """Return the labels `[..., n, k]` whose score is within `upper`, and always the one of least score.
 
         On a training point the list holds the true label, unless the slack let that point go.
         """
@@ -99,7 +118,7 @@ class Ensemble(PickledAsFile):
         return within.scatter_(-1, scores.argmin(-1, keepdim=True), True)
 
     def predict_die(self, X: Any) -> Tensor:
-        """The distribution `[..., n, k]` that is safest given each point's list; for a mixture, the votes."""
+        """Return the distribution `[..., n, k]` that is safest given each point's list; for a mixture, the votes."""
         if self.upper is None:
             return self.votes(X)
         lists = self.predict_list(X)
@@ -110,23 +129,19 @@ class Ensemble(PickledAsFile):
         return torch.stack(dice).view(lists.shape)
 
     def sample(self, X: Any, *, seed: int) -> Tensor:
-        """Labels `[..., n]` drawn from `predict_die`."""
+        """Return labels `[..., n]` drawn from `predict_die`."""
         dice = self.predict_die(X)
         generator = torch.Generator().manual_seed(require_integer(seed, "seed", 0))
         draws = torch.rand(dice.shape[-2], 1, generator=generator, dtype=torch.float64).to(dice.device)
         return self.coding.decode((dice.cumsum(-1)[..., :-1] <= draws).sum(-1))
 
     def describe(self, *, top: int | None = None, labels: Sequence[object] | None = None) -> str:
-        """The `top` voters and their weights, in words. `labels` names the classes, in ascending order."""
-        names = label_names(labels, self.coding, self.costs.shape[-1])
+        """Return the `top` voters and their weights, in words. `labels` names the classes, in ascending order."""
+        names = self._label_names(labels)
         if self.ids.ndim == 1:
-            return "\n".join(listed(self.voters, self.ids, self.weights, names, top, "7.2%"))
+            return "\n".join(self._listing(self.ids, self.weights, names, top, "7.2%"))
         members = [self[index].describe(top=top, labels=labels) for index in range(len(self.ids))]
         return "\n\n".join(f"batch member {index}\n{words}" for index, words in enumerate(members))
-
-    def save(self, path: files.PathLike) -> None:
-        """Write a model file for `torchboost.load`. An interrupted save leaves the old file whole."""
-        files.write(path, files.Content(self.kind, *self.saved()))
 
     def __getitem__(self, index: Any) -> "Ensemble":
         batch = self.ids.shape[:-1]
@@ -158,7 +173,7 @@ class Ensemble(PickledAsFile):
         return tally.view(*batch, *tally.shape[1:])
 
     def _ties_everywhere(self, scores: Tensor) -> bool:
-        """Whether some member of the batch has two labels at its `upper` on every row, as the best coin does."""
+        """Return whether some member has two labels at its `upper` on every row, as the best coin does."""
         if self.upper is None or not scores.numel() or scores.shape[:-2] != self.upper.shape:
             return False
         least = scores.amin(-1, keepdim=True)
@@ -169,15 +184,12 @@ class Ensemble(PickledAsFile):
     def _as_shares(self, totals: Tensor) -> Tensor:
         return totals / self.counts.sum(-1).to(totals.device)[..., None, None]
 
-    def home(self) -> torch.device:
-        return self.costs.device
-
     def saved(self) -> files.Saved:
-        voters = self.voters.saved()
-        tensors = voters.tensors | {"ids": self.ids, "counts": self.counts, "costs": self.costs}
+        fields, tensors = super().saved()
+        tensors |= {"ids": self.ids, "counts": self.counts}
         if self.upper is not None:
             tensors["upper"] = self.upper
-        return files.Saved(voters.fields | self.coding.saved(), tensors)
+        return files.Saved(fields, tensors)
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:

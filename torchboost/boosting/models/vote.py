@@ -13,14 +13,13 @@ from ...forest.binning import Binning
 from ...forest.trees import Forest
 from ...games.costs import as_costs, cheapest_labels, require_some_cost
 from ...hypotheses.forest_voters import ForestVoters
-from ...hypotheses.seam import Voters
-from ...hypotheses.voters import label_names, listed, restored_voters
+from ...hypotheses.voters import restored_voters
 from ...runtime import files
 from ...runtime.inputs import ArrayLike, Coding
-from ...runtime.pickling import PickledAsFile
 from ..vote.log_loss import softmax
 from .effects import Effect
 from .shapes import Shape, shape_of
+from .weighted import WeightedVoters
 
 _FIGURES = "hypotheses", "weights", "intercept", "penalty", "objective", "gap"
 
@@ -31,7 +30,7 @@ def on_grid(weights: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Vote(PickledAsFile):
+class Vote(WeightedVoters):
     """A weighted vote that gives probabilities, and so decides for any costs.
 
     A label's score is its intercept plus the weights of the voters that give it, and the probabilities are the
@@ -42,11 +41,16 @@ class Vote(PickledAsFile):
         hypotheses: The voters' ids `[m]`, heaviest first.
         weights: Their weights `[m]`, all above 0.
         intercept: `[k]`. It is -inf for a label that no training row has.
-        penalty: The price of a unit of weight, as given or as cross-validation chose it.
+        penalty: The cost of a unit of weight, as given or as cross-validation chose it.
         objective: The mean log loss on the training rows, plus `penalty * weights.sum()`.
         gap: No vote of the class has an objective below `objective - gap`. It is inf if the search is not exact.
         converged: Whether the penalty was settled, and the fit then met `tol` or reached `max_voters`. It is False if
             the rounds ran out, Ctrl-C came or the fit stalled first.
+
+    >>> from torchboost import Stumps, fit_vote
+    >>> X, y = [[0]] * 50 + [[1]] * 50, [0] * 45 + [1] * 5 + [0] * 20 + [1] * 30
+    >>> fit_vote(Stumps(X), y, penalty=1e-4).predict_proba([[0], [1]]).round(decimals=1).tolist()
+    [[0.9, 0.1], [0.4, 0.6]]
     """
 
     hypotheses: Tensor
@@ -55,22 +59,24 @@ class Vote(PickledAsFile):
     penalty: Tensor
     objective: Tensor
     gap: Tensor
-    voters: Voters
-    costs: Tensor  # [..., k, k]
-    coding: Coding
     names: list[object] | None = None  # of the labels, if a classifier knows them
     positive: int = 1  # of two labels, the one that effects are about
     converged: bool = True
 
     kind = "vote"
 
+    def scores(self, X: Any) -> Tensor:
+        """Return each label's score `[n, k]`, whose softmax is the probabilities."""
+        tally = self.voters.tally(X, self.hypotheses[None], self.weights[None], len(self.intercept))[0]
+        return tally + self.intercept.to(tally.device)
+
     def predict_proba(self, X: Any) -> Tensor:
-        """The probabilities `[n, k]` of the labels, which do not depend on the costs."""
-        chances, _ = softmax(self.scores(X).T)
-        return chances.T.contiguous()
+        """Return the probabilities `[n, k]` of the labels, which do not depend on the costs."""
+        probabilities, _ = softmax(self.scores(X).T)
+        return probabilities.T.contiguous()
 
     def predict(self, X: Any, costs: ArrayLike | None = None) -> Tensor:
-        """The label `[..., n]` of least expected cost for each matrix in `costs [..., k, k]`.
+        """Return the label `[..., n]` of least expected cost for each matrix in `costs [..., k, k]`.
 
         By default the costs are those given to `fit_vote`. Labels are coded as in training; ties go to the lowest.
         """
@@ -79,21 +85,21 @@ class Vote(PickledAsFile):
             raise ValueError(
                 f"costs has shape {list(matrices.shape)}, but the vote has {len(self.intercept)} classes"
             )
-        chances = self.predict_proba(X)
-        flat = matrices.to(chances.device).reshape(-1, *matrices.shape[-2:])
-        step = max(1, 2**22 // max(1, chances.numel()))
-        decisions = torch.cat([cheapest_labels(some, chances) for some in flat.split(step)])
-        return self.coding.decode(decisions.view(*matrices.shape[:-2], len(chances)))
+        probabilities = self.predict_proba(X)
+        flat = matrices.to(probabilities.device).reshape(-1, *matrices.shape[-2:])
+        step = max(1, 2**22 // max(1, probabilities.numel()))
+        decisions = torch.cat([cheapest_labels(some, probabilities) for some in flat.split(step)])
+        return self.coding.decode(decisions.view(*matrices.shape[:-2], len(probabilities)))
 
     def describe(self, *, top: int | None = None, labels: Sequence[object] | None = None) -> str:
-        """The intercepts, and the `top` voters with their weights. `labels` names the classes, in ascending order."""
-        names = label_names(self.names if labels is None else labels, self.coding, len(self.intercept))
+        """List the `top` voters with their weights, and the intercepts. `labels` names the classes, in order."""
+        names = self._label_names(self.names if labels is None else labels)
         starts = [
             f"{start:7.3f}  always {name} (the intercept)"
             for start, name in zip(self.intercept.tolist(), names)
             if start
         ]
-        return "\n".join([*listed(self.voters, self.hypotheses, self.weights, names, top, "7.3f"), *starts])
+        return "\n".join([*self._listing(self.hypotheses, self.weights, names, top, "7.3f"), *starts])
 
     @property
     def has_shapes(self) -> bool:
@@ -101,7 +107,7 @@ class Vote(PickledAsFile):
         return isinstance(self.voters, ForestVoters) and self.voters.forest.depth == 1
 
     def shapes(self) -> dict[str | int, Shape]:
-        """For a vote of stumps, each feature's step function, by its name or else its position.
+        """Return each feature's step function in a vote of stumps, by its name or else its position.
 
         The scores are the intercept plus one row of each shape. Categories count as their codes.
 
@@ -119,13 +125,13 @@ class Vote(PickledAsFile):
         return {key: shape for key, (shape, _) in zip(keys, self._by_feature())}
 
     def effects(self, features: Sequence[str | int] | None = None) -> list[Effect]:
-        """For a vote of stumps, the shapes of `features` as a person reads them.
+        """Return the shapes of `features` in a vote of stumps, as a person reads them.
 
         By default they are all that vote, the most important first. With two labels the scores are the log odds of
         the second, or of a classifier's `pos_label`.
         """
         binning = self._binning()
-        labels = label_names(self.names, self.coding, len(self.intercept))
+        labels = self._label_names(self.names)
         effects = [
             Effect.of(shape, stumps, binning, feature, labels, self.positive)
             for feature, (shape, stumps) in enumerate(self._by_feature())
@@ -136,10 +142,6 @@ class Vote(PickledAsFile):
             )
         chosen = [features] if isinstance(features, str | int) else features
         return [effects[binning.index_of(feature, "features")] for feature in chosen]
-
-    def save(self, path: files.PathLike) -> None:
-        """Write a model file for `torchboost.load`. An interrupted save leaves the old file whole."""
-        files.write(path, files.Content(self.kind, *self.saved()))
 
     def __repr__(self) -> str:
         gap = f", gap {self.gap:.2g}" if self.gap.isfinite() else ""
@@ -157,7 +159,7 @@ class Vote(PickledAsFile):
         return self.voters.binning
 
     def _by_feature(self) -> Iterator[tuple[Shape, Forest]]:
-        """Each feature's shape, and its stumps."""
+        """Yield each feature's shape, and its stumps."""
         assert isinstance(self.voters, ForestVoters)
         binning = self.voters.binning
         stumps = self.voters.trees(self.hypotheses).to("cpu")
@@ -166,23 +168,11 @@ class Vote(PickledAsFile):
             own = stumps.features[:, 0] == feature
             yield shape_of(stumps[own], weights[own], len(self.intercept), binning, feature), stumps[own]
 
-    def scores(self, X: Any) -> Tensor:
-        tally = self.voters.tally(X, self.hypotheses[None], self.weights[None], len(self.intercept))[0]
-        return tally + self.intercept.to(tally.device)
-
-    def home(self) -> torch.device:
-        return self.costs.device
-
     def saved(self) -> files.Saved:
-        voters = self.voters.saved()
+        fields, tensors = super().saved()
         names = self.names and [str(name) for name in self.names]
-        fields = (
-            voters.fields
-            | self.coding.saved()
-            | {"label_names": names, "positive": self.positive, "converged": self.converged}
-        )
-        figures = {name: getattr(self, name) for name in _FIGURES}
-        return files.Saved(fields, voters.tensors | figures | {"costs": self.costs})
+        fields |= {"label_names": names, "positive": self.positive, "converged": self.converged}
+        return files.Saved(fields, tensors | {name: getattr(self, name) for name in _FIGURES})
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:

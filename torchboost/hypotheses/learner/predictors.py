@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ...games.costs import priced
 from ...runtime.inputs import ArrayLike, Coding, as_codes, as_tensor
+from ..dice import one_hot
 
 Predictor = Callable[[Any], Tensor]
 """Maps features to float64 dice `[n, k]`."""
@@ -16,10 +17,6 @@ Predictor = Callable[[Any], Tensor]
 
 def row_count(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X)
-
-
-def one_hot(labels: Tensor, classes: int) -> Tensor:
-    return torch.nn.functional.one_hot(labels.long(), classes).double()
 
 
 def as_dice(output: ArrayLike, rows: int, classes: int, coding: Coding) -> Tensor:
@@ -34,7 +31,7 @@ def as_dice(output: ArrayLike, rows: int, classes: int, coding: Coding) -> Tenso
             f"its prediction has shape {list(given.shape)}; expected labels [{rows}] or dice [{rows}, {classes}]"
         )
     if not rows:
-        return one_hot(given, classes)
+        return one_hot(given.long(), classes)
     codes = as_codes(given, "its prediction")
     if codes.greatest >= classes or (codes.least < 0 and coding.kind != "sign"):
         stranger = codes.greatest if codes.greatest >= classes else codes.least
@@ -59,8 +56,8 @@ def fit_classifier(
     classes = len(costs)
     costs = costs.cpu()
     truth = labels.cpu().long().numpy()
-    stakes = costs.sum(0) / (classes - 1)
-    weights = q.cpu().numpy() * stakes.numpy()[truth]
+    mean_costs = costs.sum(0) / (classes - 1)
+    weights = q.cpu().numpy() * mean_costs.numpy()[truth]
     weights = weights / weights.sum() if weights.any() else q.cpu().numpy()
 
     model = _seeded_clone(template, generator)
@@ -73,7 +70,7 @@ def fit_classifier(
         model.fit(_plain(X), truth, sample_weight=weights * len(truth))
     else:
         model.fit(_safe_indexing(_plain(X), rows), truth[rows])
-    return _cheapest_predictor(model, costs / torch.where(stakes > 0, stakes, 1))
+    return _cheapest_predictor(model, costs / torch.where(mean_costs > 0, mean_costs, 1))
 
 
 def _seeded_clone(template: Any, generator: np.random.Generator) -> Any:
@@ -87,13 +84,13 @@ def _seeded_clone(template: Any, generator: np.random.Generator) -> Any:
 
 
 def _cheapest_predictor(model: Any, relative_costs: Tensor) -> Predictor:
-    """If a point's errors differ in cost, its weight cannot say so, and the probabilities are used too."""
+    """Return the model's predictor. If a point's errors differ in cost, it decides by the model's probabilities."""
     uneven = bool((relative_costs > 1 + 1e-9).any()) and hasattr(model, "predict_proba")
 
     def predict(X: Any) -> Tensor:
         if uneven:
-            chances = as_tensor(model.predict_proba(_plain(X)), "its probabilities").double()
-            labels = priced(relative_costs[:, model.classes_], chances).argmin(1)
+            probabilities = as_tensor(model.predict_proba(_plain(X)), "its probabilities").double()
+            labels = priced(relative_costs[:, model.classes_], probabilities).argmin(1)
         else:
             labels = model.predict(_plain(X))
         return as_dice(labels, row_count(X), len(relative_costs), Coding())

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 from torch import Tensor
 from torch.distributed import ProcessGroup
@@ -12,11 +12,11 @@ from torchboost_kernels.forest.grow import Table
 from ...forest.binning import MAX_BINS
 from ...forest.grower import MAX_DEPTH
 from ...forest.trees import TreeStore
-from ...runtime.inputs import ArrayLike, require_integer
+from ...runtime.inputs import MAX_CLASSES, ArrayLike, require_integer
 from ...runtime.shards import Shards
 from ..binned_class import BinnedClass, BinnedTable, numeric_table
 from ..built_in import as_ids, as_losses
-from ..joint import EXACT_BINS, require_searchable
+from ..joint import EXACT_BINS, require_searchable, splits_of
 from ..task import Task
 from .scan import TreeScan
 from .search import ExactSearch, GreedySearch, TreeSearch
@@ -50,34 +50,25 @@ class Trees(BinnedClass):
         feature_names: list[str] | None = None,
         group: ProcessGroup | None = None,
     ) -> None:
-        self._depth = require_integer(depth, "depth", 1, MAX_DEPTH)
+        depth = require_integer(depth, "depth", 1, MAX_DEPTH)
         if exact not in (True, False):
             raise ValueError(f"exact is {exact!r}; it must be True or False")
-        self.exact = bool(exact)
         if bins is None:
             bins = EXACT_BINS if exact else MAX_BINS
         shards = Shards(group)
         table = numeric_table(X, shards)
         if exact:
-            require_exact_search(table.shape, self._depth, bins, shards)
-        self._adopt(BinnedTable.of(table, bins, feature_names, group))
+            require_exact_search(table.shape, depth, bins, shards)
+        self._adopt(BinnedTable.of(table, bins, feature_names, group), depth, bool(exact))
         if exact:  # now, since it may be refused
             self._scan = TreeScan.of(self._bins, self._width, self._depth, self._shards)
-
-    @classmethod
-    def on(cls, table: BinnedTable, depth: int, exact: bool = False) -> Self:
-        trees = cls.__new__(cls)
-        trees.exact = exact
-        trees._depth = require_integer(depth, "depth", 1, MAX_DEPTH)
-        trees._adopt(table)
-        return trees
 
     def argmin(self, losses: ArrayLike) -> Tensor:
         """Grow a tree of low total loss for each of `losses [B, N, k]`, and return their ids `[B]`."""
         values = as_losses(losses, self)
         search = self.bind(Task.unlabelled(self.points, values.shape[2], self._device))
         search.found = self._grown
-        return search.best(values).ids[:, 0]
+        return search.argmin(values)
 
     def bind(self, task: Task) -> TreeSearch:
         if self.exact:
@@ -85,15 +76,25 @@ class Trees(BinnedClass):
         return GreedySearch(self, task, self._depth, self._table)
 
     def predict(self, ids: ArrayLike, X: Any = None) -> Tensor:
-        """The labels `[len(ids), n]` that trees from `argmin` give to `X [n, D]`, or to the training points."""
+        """Return the labels `[len(ids), n]` that trees from `argmin` give to `X [n, D]`, or to the training points."""
         chosen = as_ids(ids, len(self._grown), self._device)
         bins = self._bins_of(X)
         return self._grown[chosen].labels(bins).long() if len(chosen) else bins[:0].long()
 
     def describe(self, id: int) -> str:
-        """One tree from `argmin`, in words."""
+        """Return one tree from `argmin`, in words."""
         tree = self._grown[as_ids([id], len(self._grown), self._device)]
         return tree.in_words(0, self._binning, [str(label) for label in range(int(tree.leaves.max()) + 1)])
+
+    def count(self, classes: int = 2) -> int:
+        """Return the number of trees that an exact search covers: a cut at each node, and a label at each leaf.
+
+        >>> Trees([[0], [1], [2]], depth=2, exact=True).count()    # 2**3 choices of cuts, and 2**4 of labels
+        128
+        """
+        cuts = len(splits_of(self._bins, self._width, self._shards))
+        leaves = 2**self._depth
+        return cuts ** (leaves - 1) * require_integer(classes, "classes", 2, MAX_CLASSES) ** leaves
 
     def __repr__(self) -> str:
         exact = ", exact" if self.exact else ""
@@ -110,8 +111,10 @@ class Trees(BinnedClass):
     def _scan(self) -> TreeScan:
         return TreeScan.of(self._bins, self._width, self._depth, self._shards)
 
-    def _adopt(self, table: BinnedTable) -> None:
+    def _adopt(self, table: BinnedTable, depth: int, exact: bool = False) -> None:
         super()._adopt(table)
+        self.exact = exact
+        self._depth = require_integer(depth, "depth", 1, MAX_DEPTH)
         self._grown = TreeStore()  # its node weights count this rank's rows
 
 

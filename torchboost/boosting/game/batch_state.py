@@ -12,8 +12,8 @@ from .problems import Problems
 from .result import BoostResult, History
 
 
-class Scoreboard:
-    """It takes no outcome that fails its check. Bounds are kept in the user's units."""
+class BatchState:
+    """The latest outcome of every game, checked as it is recorded. Its bounds are in the user's units."""
 
     def __init__(self, search: Search, threshold: Tensor) -> None:
         self._search = search
@@ -29,9 +29,9 @@ class Scoreboard:
         self._latest: weakref.ref[Outcome] | None = None  # weak, so that no old witness is kept alive
 
     def record(self, problems: Problems, outcome: Outcome) -> None:
-        """Put down the latest outcome of some consecutive problems.
+        """Check and record the latest outcome of some consecutive problems.
 
-        A check costs a scan, so the outcome that was last put down is passed over. Never change one in place.
+        A check costs a scan, so the outcome that was last recorded is passed over. Never change one in place.
         """
         if self._latest is not None and self._latest() is outcome:
             return
@@ -42,10 +42,9 @@ class Scoreboard:
     def record_unchecked(self, problems: Problems, outcome: Outcome) -> None:
         rows = slice(problems.numbers[0], problems.numbers[-1] + 1)
         scale = self._largest_cost[rows, None]
-        ids, counts = outcome.ballots
         self._rounds[rows] = outcome.rounds
-        self._ids = _written(self._ids, rows, ids, filler=slice(0, 1))
-        self._counts = _written(self._counts, rows, counts, filler=None)
+        self._ids = _written(self._ids, rows, outcome.ids, filler=slice(0, 1))
+        self._counts = _written(self._counts, rows, outcome.counts, filler=None)
         self._lowers = _written(self._lowers, rows, outcome.lowers * scale, filler=slice(-1, None))
         self._uppers = _written(self._uppers, rows, outcome.uppers * scale, filler=slice(-1, None))
         if len(problems) == len(self._threshold):
@@ -56,7 +55,7 @@ class Scoreboard:
         self._witness[rows] = outcome.witness
 
     def result(self, *, copy: bool = False) -> BoostResult:
-        """Without `copy` it shares the board's memory, so nothing may be recorded afterwards."""
+        """Return the result so far. Without `copy` it shares this memory, so nothing may be recorded afterwards."""
 
         def batched(part: Tensor) -> Tensor:
             shaped = part.reshape((*self._task.batch, *part.shape[1:]))
@@ -91,7 +90,7 @@ class Scoreboard:
 
 
 def _written(table: Tensor, rows: slice, values: Tensor, filler: slice | None) -> Tensor:
-    """`table` with `values` in these rows. The narrower of the two is padded with its column `filler`, or zeros."""
+    """Write `values` in these rows of `table`. The narrower is first padded with its column `filler`, or zeros."""
     width = max(table.shape[1], values.shape[1])
     table = _padded(table, width, filler)
     table[rows] = _padded(values, width, filler)
