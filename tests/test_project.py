@@ -20,7 +20,7 @@ from tests.helpers import ROOT, cancer
 from torchboost.cli import main
 from torchboost.estimators.sweep import CostSweep
 from torchboost.games.thresholds import Thresholds
-from torchboost.hypotheses.matrix import MistakeMatrix
+from torchboost.hypotheses.matrix.matrix import MistakeMatrix
 
 REFERENCE = (ROOT / "docs" / "reference.md").read_text()
 EXAMPLES = {

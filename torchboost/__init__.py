@@ -19,6 +19,7 @@ __all__ = [
     "Ensemble",
     "Hedge",
     "Interrupted",
+    "MistakeMatrix",
     "Oracle",
     "Pool",
     "QualityWarning",
@@ -67,6 +68,7 @@ if TYPE_CHECKING:
     from .boosting.game.adaptive import boost_adaptive
     from .boosting.game.boost import boost
     from .boosting.game.guarantee import boost_guarantee
+    from .boosting.game.matrix_game import game_value, solve_game
     from .boosting.game.result import BoostResult
     from .boosting.limits import meet_limits
     from .boosting.models.ensemble import Ensemble
@@ -81,14 +83,14 @@ if TYPE_CHECKING:
     from .estimators.scoring import cost_scorer
     from .games.coins import Zone, attaining_coin, best_scalarization, coin_attainable, coin_zone
     from .games.costs import bayes_decision, binary_costs, worst_case_risk
-    from .games.gradients import game_value, smooth_equilibrium
+    from .games.gradients import smooth_equilibrium
     from .games.guarantees import guarantee_verdict
-    from .games.solve import solve_game
     from .games.thresholds import thresholds
     from .games.verdict import Verdict
     from .hedge import Hedge
     from .hypotheses.learner.guessing import coin_learner, die_learner
     from .hypotheses.learner.learner import WeakLearner, WeakLearnerError
+    from .hypotheses.matrix.matrix import MistakeMatrix
     from .hypotheses.pool.labels import Pool
     from .hypotheses.rules.rules import Rules
     from .hypotheses.seam import Oracle, Search
@@ -120,9 +122,10 @@ _HOMES = {
     "estimators.scoring": ["cost_scorer"],
     "games.coins": ["Zone", "attaining_coin", "best_scalarization", "coin_attainable", "coin_zone"],
     "games.costs": ["bayes_decision", "binary_costs", "worst_case_risk"],
-    "games.gradients": ["game_value", "smooth_equilibrium"],
+    "games.gradients": ["smooth_equilibrium"],
     "games.guarantees": ["guarantee_verdict"],
-    "games.solve": ["solve_game"],
+    "boosting.game.matrix_game": ["game_value", "solve_game"],
+    "hypotheses.matrix.matrix": ["MistakeMatrix"],
     "games.thresholds": ["thresholds"],
     "games.verdict": ["Verdict"],
     "hedge": ["Hedge"],

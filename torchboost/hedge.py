@@ -15,6 +15,7 @@ from .runtime.inputs import ArrayLike, as_float64, as_tensor, refuse_entries, re
 from .runtime.migrations import states
 
 _MIN_SHARE = 1e-290  # of a prior; a smaller one could overflow the ratio of the total to it
+_ENTRIES = 2**23  # of a mistake matrix that are formed at a time
 _STATE = "behind", "weights", "regret", "gap", "prior", "eta", "diameter"
 
 
@@ -108,10 +109,15 @@ class Hedge:
     def play(self, losses: ArrayLike) -> Tensor:
         """Play the rounds `losses [T, ..., n]` or `[T, n]` in turn, and return the weights `[T, ..., n]` of each.
 
+        A `MistakeMatrix` `[..., T, n]`, such as `M.mT`, is played a row at a time and never formed. Its weights would
+        be as large as itself, so the result is then the regret `[T, ...]` after each round.
+
         >>> Hedge(2, eta=1.0, prior=[3, 1]).play([[1, 0], [1, 0]])
         tensor([[0.7500, 0.2500],
                 [0.5246, 0.4754]], dtype=torch.float64)
         """
+        if hasattr(losses, "dense"):
+            return self._play_rows(losses)
         given = as_tensor(losses, "losses")
         shape = self._learners.behind.shape
         if given.shape[1:] != shape and given.shape[1:] != shape[-1:]:
@@ -171,6 +177,22 @@ class Hedge:
             refuse_entries(tensor, tensor.isnan(), f"the state's {name}", tensor.ndim, "it must be a number")
         del given["weights"]  # they follow from the rest
         self._adopt(ExpertState(**given, refused=given["gap"].new_zeros(())), self._learners.behind.device)
+
+    def _play_rows(self, matrix: Any) -> Tensor:
+        *batch, rounds, experts = matrix.shape
+        shape = self._learners.behind.shape
+        if (*batch, experts) not in (shape, shape[-1:]):
+            raise ValueError(
+                f"the matrix has shape {list(matrix.shape)}; expected {[*shape[:-1], 'rounds', shape[-1]]}. Pass M.mT "
+                "if the hypotheses are the experts, and give the Hedge the batch_shape of the costs"
+            )
+        regrets = torch.empty(rounds, *shape[:-1], dtype=torch.float64, device=matrix.device)
+        step = max(1, _ENTRIES // (math.prod(batch) * experts))
+        for start in range(0, rounds, step):
+            for round, losses in enumerate(matrix[..., start : start + step, :].dense().unbind(-2), start):
+                self.update(losses)
+                regrets[round] = self._learners.regret
+        return regrets
 
     def _adopt(self, learners: ExpertState, device: torch.device | str) -> None:
         def own(tensor: Tensor) -> Tensor:

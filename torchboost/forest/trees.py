@@ -172,6 +172,12 @@ class TreeStore:
     def __len__(self) -> int:
         return self._count
 
+    def to(self, device: torch.device | str) -> "TreeStore":
+        store = TreeStore()
+        if self._count:
+            store.add(self[:].to(device))
+        return store
+
     def add(self, trees: Forest) -> Tensor:
         """Keep these trees, and return the numbers that they get."""
         parts = [trees.splits, trees.leaves, trees.weights]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -54,6 +54,22 @@ class GameSolution:
     row: Tensor
     column: Tensor
     gap: Tensor
+
+    def __getitem__(self, index: Any) -> "GameSolution":
+        """Return the solutions of some games of the batch."""
+        batch = self.value.shape
+        if not batch:
+            raise IndexError("this solution is of a single game, not a batch")
+        chosen = torch.arange(batch.numel(), device=self.value.device).view(batch)[index]
+        members = torch.unravel_index(chosen, batch)
+        if not self.row.is_sparse:
+            return GameSolution(
+                self.value[members], self.row[members], self.column[members], self.gap[members]
+            )
+        rows = [self.row[tuple(each)] for each in torch.stack(members, -1).view(-1, len(batch)).tolist()]
+        for size in reversed(chosen.shape):  # a sparse tensor cannot be reshaped
+            rows = [torch.stack(rows[start : start + size]) for start in range(0, len(rows), size)]
+        return GameSolution(self.value[members], rows[0].coalesce(), self.column[members], self.gap[members])
 
 
 def solve_game(A: ArrayLike, tol: float | None = None) -> GameSolution:

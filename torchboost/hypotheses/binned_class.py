@@ -1,5 +1,6 @@
 """What stumps, rules and trees share: a binned table."""
 
+import copy
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,10 +14,11 @@ from ..data.conversion import Unreadable
 from ..data.encoding import Encoder
 from ..data.frames import as_matrix, has_columns
 from ..forest.binning import MAX_BINS, Binning, digest
+from ..forest.trees import TreeStore
 from ..runtime.inputs import MAX_CLASSES, ArrayLike, require_integer
 from ..runtime.shards import Shards
-from .built_in import as_ids, as_losses
-from .matrix import Numbered
+from .built_in import as_ids, as_losses, takes_one_id
+from .numbered_class import Numbered
 from .seam import Oracle
 from .task import Task
 
@@ -80,6 +82,15 @@ class BinnedClass(Oracle):
         hypotheses._adopt(table, *settings, **named)
         return hypotheses
 
+    def to(self, device: torch.device | str) -> Self:
+        """Return the class on a device. Its hypotheses keep their ids."""
+        moved = copy.copy(self)
+        for name, value in vars(moved).items():
+            if isinstance(value, Tensor | TreeStore):
+                setattr(moved, name, value.to(device))
+        moved._device = moved._bins.device
+        return moved
+
     def _adopt(self, table: BinnedTable, *settings: Any, **named: Any) -> None:
         self.points = table.bins.shape[1]
         self._binning = table.binning
@@ -104,6 +115,7 @@ class NumberedByLabels(BinnedClass, Numbered):
         self._searched_with.add(values.shape[2])
         return self._unlabelled(values.shape[2]).argmin(values)
 
+    @takes_one_id
     def predict(self, ids: ArrayLike, X: Any = None, *, classes: int | None = None) -> Tensor:
         """Return the labels `[len(ids), n]` that hypotheses give to `X [n, D]`, or to the training points.
 

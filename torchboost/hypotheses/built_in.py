@@ -1,10 +1,16 @@
 """What the built-in classes share: the checks of their public methods' arguments."""
 
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
 import torch
 from torch import Tensor
 
 from ..runtime.inputs import MAX_CLASSES, ArrayLike, as_float64, as_tensor, refuse_entries
 from .seam import Oracle
+
+Predict = TypeVar("Predict", bound=Callable[..., Tensor])
 
 
 def as_losses(losses: ArrayLike, oracle: Oracle) -> Tensor:
@@ -20,6 +26,21 @@ def as_losses(losses: ArrayLike, oracle: Oracle) -> Tensor:
         if not values.sum().isfinite():  # a quick test, which huge losses may fail too
             refuse_entries(values, ~values.isfinite(), "losses", 2, "it must be finite")
     return values
+
+
+def takes_one_id(predict: Predict) -> Predict:
+    """Let a built-in class's `predict` take a single id too, for which it gives that hypothesis's labels `[n]`."""
+
+    @functools.wraps(predict)
+    def wrapped(self: Any, ids: ArrayLike, *arguments: Any, **named: Any) -> Tensor:
+        given = as_tensor(ids, "ids")
+        return (
+            predict(self, given, *arguments, **named)
+            if given.ndim
+            else predict(self, given[None], *arguments, **named)[0]
+        )
+
+    return cast(Predict, wrapped)
 
 
 def as_ids(ids: ArrayLike, count: int, device: torch.device | None) -> Tensor:

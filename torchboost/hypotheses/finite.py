@@ -67,8 +67,8 @@ class FiniteSearch(NumberedSearch):
         totals, _ = self._totals(losses, limbs=3)
         return top_by_remainder(totals, 1, self.by_hypothesis).ids[:, 0]
 
-    def every_total(self, losses: Tensor) -> Tensor:
-        totals, _ = self._totals(losses, limbs=3)
+    def every_total(self, losses: Tensor, limbs: int = 3) -> Tensor:
+        totals, _ = self._totals(losses, limbs)
         return torch.cat([block.sums for block in totals], 1)
 
     def every_loss(self, weights: Tensor, costs: Tensor) -> Tensor:

@@ -34,6 +34,11 @@ class Limbs:
             digits[limb] = rest.frac_().mul_(BASE)
         return cls(digits.view(-1, *weights.shape[1:]), unit, count)
 
+    @staticmethod
+    def needed_for(dtype: torch.dtype) -> int:
+        """Return how many limbs lose nothing that weights of this dtype could show."""
+        return 3 if dtype == torch.float64 else 2
+
     @property
     def resolution(self) -> Tensor:
         """The most `[B]` by which a weight differs from its digits."""

@@ -6,8 +6,12 @@ import torch
 from torch import Tensor
 
 from ..runtime.memo import Answer, afresh
+from . import dice
+from .built_in import as_ids
 from .scans import TopK
 from .seam import Question, Reply, Search
+
+_ENTRIES = 2**21  # of the predictions that are held at a time
 
 
 class NumberedSearch(Search, ABC):
@@ -22,8 +26,8 @@ class NumberedSearch(Search, ABC):
         """Return the first hypothesis `[B]` of least total loss under `losses [B, N, k]`, to float64 accuracy."""
 
     @abstractmethod
-    def every_total(self, losses: Tensor) -> Tensor:
-        """Return each of this rank's hypotheses' totals `[B, H]` of `losses [B, N, k]`."""
+    def every_total(self, losses: Tensor, limbs: int = 3) -> Tensor:
+        """Return this rank's hypotheses' totals `[B, H]` of `losses [B, N, k]`, from at least 19 bits a limb."""
 
     @abstractmethod
     def every_loss(self, weights: Tensor, costs: Tensor) -> Tensor:
@@ -37,9 +41,32 @@ class NumberedSearch(Search, ABC):
         """Return the labels of hypotheses that this rank holds, without asking the others."""
         return self.labels(ids)
 
+    @abstractmethod
+    def labels_at(self, ids: Tensor, points: Tensor | None) -> Tensor:
+        """Return the labels of hypotheses that this rank holds on some `points`, or on all. It reads no others."""
+
+    def every_vote(self, weights: Tensor) -> Tensor:
+        """Return the float64 votes `[B, N, k]` when this rank's hypotheses have `weights [B, H]`, of any sign."""
+        classes = self.task.classes
+        votes = weights.new_zeros(len(weights), self.points * classes, dtype=torch.float64)
+        for ids in weights.any(0).nonzero()[:, 0].split(max(1, _ENTRIES // votes.shape[1])):
+            if len(ids):
+                votes.addmm_(
+                    weights[:, ids].double(),
+                    dice.one_hot(self.own_labels(self.first + ids), classes).flatten(1),
+                )
+        return votes.view(len(weights), self.points, classes)
+
     @property
     def repeatable(self) -> bool:
         return self.memo is afresh and self.shards.count == 1 and self.resident
+
+    def accept(self, ids: Tensor) -> None:
+        as_ids(
+            ids.flatten(),
+            sum(self.shards.share(self.count)) if self.by_point is not self.shards else self.count,
+            None,
+        )
 
     def respond(self, question: Question) -> Reply:
         least, ids = self.memo(question.turn, lambda: self._least_sum(question))

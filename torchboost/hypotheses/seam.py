@@ -244,6 +244,9 @@ class Search:
         """Return what a model needs to predict with the hypotheses `ids`, which are distinct and ascending."""
         return OracleVoters(self.hypotheses)
 
+    def accept(self, ids: Tensor) -> None:
+        """Check ids that the oracle's own `argmin` gave, and make them known to `keep`."""
+
     def turn(self, question: str, problems: int = 1) -> Turn:
         """Name the next search of a series, for `best`."""
         self._turns[question] += 1

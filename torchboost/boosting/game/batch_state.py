@@ -68,7 +68,7 @@ class BatchState:
         lower = batched(self._lowers[:, -1].clone())
         upper = batched(self._uppers[:, -1].clone())
         threshold = batched(self._threshold)
-        ensemble = Ensemble(
+        ensemble = Ensemble.from_fields(
             voters=self._search.keep(used),
             ids=batched(ids),
             counts=batched(self._counts[:, :voters].contiguous()),

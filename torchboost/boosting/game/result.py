@@ -74,6 +74,24 @@ class BoostResult(PickledAsFile):
         weights, points = self.witness.sort(dim=-1, descending=True, stable=True)
         return points[..., : require_integer(count, "count", 0)], weights[..., :count]
 
+    def __getitem__(self, index: Any) -> "BoostResult":
+        """Return the result of some members of the batch. Each has the rounds and the history that it has alone."""
+        batch = self.verdict.shape
+        if not batch:
+            raise IndexError("this result is of a single game, not a batch")
+        chosen = torch.arange(batch.numel(), device=self.verdict.device).view(batch)[index]
+
+        def pick(part: Tensor) -> Tensor:
+            return part.flatten(0, len(batch) - 1)[chosen]
+
+        rounds = int(pick(self.rounds).max()) if chosen.numel() else 0
+        return BoostResult(
+            **{name: pick(getattr(self, name)) for name in (*_FIGURES, "_costs")},
+            history=History(*(pick(bounds)[..., :rounds] for bounds in self.history)),
+            ensemble=self.ensemble[index],
+            shared_bin_rows=self.shared_bin_rows,
+        )
+
     def _fields(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(BoostResult)}
 

@@ -9,11 +9,19 @@ from torch import Tensor
 
 from ...games.costs import priced, zero_one
 from ...games.thresholds import best_dice
-from ...hypotheses.seam import Search
+from ...hypotheses.seam import Oracle, Search
 from ...hypotheses.voters import restored_voters
 from ...runtime import files
 from ...runtime.cautions import QualityWarning, warn
-from ...runtime.inputs import Coding, require_integer
+from ...runtime.inputs import (
+    ArrayLike,
+    Coding,
+    as_float64,
+    as_tensor,
+    broadcast_batches,
+    require_integer,
+    require_non_negative,
+)
 from .weighted import WeightedVoters
 
 WHOLE_VOTE = 2.0**48  # a mixture is rounded to this many votes, so that they add exactly and a tie is a tie
@@ -36,16 +44,19 @@ def merged_votes(ids: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
     return torch.where(totals > 0, distinct, distinct[:, :1]), totals
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False, init=False)
 class Ensemble(WeightedVoters):
     """The votes that boosting returns, one for each cost setting; `ensemble[i]` is a batch member's.
 
     `X` below is a table of features or, for a pool, its hypotheses' predictions `[H, n]` on the new points,
     which may be a `Pool`. Results are on the device of `X`.
 
-    >>> from torchboost import Pool, Search
-    >>> search = Search.of(Pool([[1, 1, 0], [0, 1, 1]]), [0, 1, 1])
-    >>> ensemble = Ensemble.of(search, torch.tensor([0, 1]), torch.tensor([0.25, 0.75], dtype=torch.float64))
+    The constructor makes the vote of your own algorithm, from the `ids [..., T]` that it chose, which may repeat, and
+    their non-negative `weights [..., T]`. `y` gives the labels' coding. With `costs [..., k, k]` it decodes as a proof
+    at those costs does, and by default by majority.
+
+    >>> from torchboost import Pool
+    >>> ensemble = Ensemble(Pool([[1, 1, 0], [0, 1, 1]]), ids=[0, 1], weights=[1, 3], y=[0, 1, 1])
     >>> ensemble.votes([[1], [0]]), ensemble.predict([[1], [0]])
     (tensor([[0.7500, 0.2500]], dtype=torch.float64), tensor([0]))
     """
@@ -56,19 +67,60 @@ class Ensemble(WeightedVoters):
 
     kind = "ensemble"
 
-    @classmethod
-    def of(cls, search: Search, ids: Tensor, shares: Tensor) -> Self:
-        """Return the plain majority vote of `ids [T]`, which may repeat, with `shares [T]` that add up to 1."""
-        task = search.task
-        ids, counts = merged_votes(ids[None], (shares * WHOLE_VOTE).round()[None])
-        return cls(
-            voters=search.keep(ids.unique()),
-            ids=ids[0],
-            counts=counts[0],
-            costs=zero_one(task.classes, ids.device),
-            upper=None,
-            coding=task.coding,
+    def __init__(
+        self,
+        hypotheses: Oracle,
+        ids: ArrayLike,
+        weights: ArrayLike,
+        y: ArrayLike,
+        costs: ArrayLike | None = None,
+    ) -> None:
+        search = Search.of(hypotheses, y, costs)
+        device = search.task.labels.device
+        chosen, shares = as_tensor(ids, "ids").to(device), as_float64(weights, "weights", device)
+        if (
+            chosen.is_floating_point()
+            or not chosen.numel()
+            or not chosen.ndim
+            or shares.shape[-1:] != chosen.shape[-1:]
+        ):
+            raise ValueError(
+                f"ids is {chosen.dtype} of shape {list(chosen.shape)}, and weights has shape {list(shares.shape)}; "
+                "expected whole numbers [..., T], and a weight for each"
+            )
+        require_non_negative(shares, "weights", 1)
+        if not shares.any(-1).all():
+            raise ValueError("the weights of a vote are all 0; some hypothesis must have weight")
+        search.accept(chosen)
+        batch = broadcast_batches(
+            shares.shape[:-1], "weights", broadcast_batches(chosen.shape[:-1], "ids", search.task.batch)
         )
+        shares = shares / shares.amax(-1, keepdim=True)
+        chosen, shares = (
+            part.expand(*batch, -1) for part in (chosen.long(), shares / shares.sum(-1, keepdim=True))
+        )
+        self.__dict__.update(vars(self.of(search, chosen, shares, search.task.batched_costs)))
+
+    @classmethod
+    def of(cls, search: Search, ids: Tensor, shares: Tensor, costs: Tensor | None = None) -> Self:
+        """Return the vote of `ids [..., T]` that a search found, with `shares` that add up to 1, by default at 0-1 costs."""
+        *batch, size = ids.shape
+        ids, counts = merged_votes(ids.reshape(-1, size), (shares * WHOLE_VOTE).round().reshape(-1, size))
+        costs = zero_one(search.task.classes, ids.device) if costs is None else costs
+        return cls.from_fields(
+            voters=search.keep(ids.unique()),
+            ids=ids.view(*batch, -1),
+            counts=counts.view(*batch, -1),
+            costs=costs.expand(*batch, -1, -1).contiguous(),
+            upper=None,
+            coding=search.task.coding,
+        )
+
+    @classmethod
+    def from_fields(cls, **fields: Any) -> Self:
+        ensemble = cls.__new__(cls)
+        vars(ensemble).update(fields)
+        return ensemble
 
     @property
     def hypotheses(self) -> Tensor:
@@ -152,7 +204,7 @@ class Ensemble(WeightedVoters):
         def pick(part: Tensor) -> Tensor:
             return part.flatten(0, len(batch) - 1)[chosen]
 
-        return Ensemble(
+        return Ensemble.from_fields(
             voters=self.voters,
             ids=pick(self.ids),
             counts=pick(self.counts),
@@ -193,7 +245,7 @@ class Ensemble(WeightedVoters):
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
-        return cls(
+        return cls.from_fields(
             voters=restored_voters(fields, tensors),
             ids=tensors["ids"],
             counts=tensors["counts"],

@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from ...runtime.files import Saved
 from ...runtime.inputs import ArrayLike, Coding, member, require_integer, require_number
 from ...runtime.memory import Footprint
 from ...runtime.pickling import NotSaveable
-from ..built_in import as_ids, as_losses
+from ..built_in import as_ids, as_losses, takes_one_id
 from ..dice import one_hot
 from ..seam import Oracle, Question, Reply, Search
 from ..task import Task
@@ -103,12 +103,25 @@ class WeakLearner(Oracle):
             self._predictors.append(_hardened(predictor, classes))
         return torch.arange(first, len(self._predictors), device=self._device)
 
+    @takes_one_id
     def predict(self, ids: ArrayLike, X: Any = None) -> Tensor:
         """Return the labels `[len(ids), n]` that hypotheses from `argmin` give to `X`, or to the training points."""
         features = self._X if X is None else X
         chosen = as_ids(ids, len(self._predictors), None).tolist()
         rows = [self._predictors[index](features).argmax(1) for index in chosen]
         return torch.stack(rows) if rows else torch.empty(0, row_count(features), dtype=torch.int64)
+
+    def to(self, device: torch.device | str) -> Self:
+        """Return the learner with its features, which must be a tensor, on a device."""
+        if not isinstance(self._X, Tensor):
+            raise ValueError(
+                f"X is a {type(self._X).__name__}, which has no device; build the learner on a tensor"
+            )
+        moved = copy.copy(self)
+        moved._X = self._X.to(device)
+        moved._device = moved._X.device
+        moved._predictors = list(self._predictors)
+        return moved
 
     def bind(self, task: Task) -> "LearnerSearch":
         return LearnerSearch(self, task)
@@ -163,6 +176,7 @@ class LearnerSearch(Search):
     def __init__(self, learner: WeakLearner, task: Task) -> None:
         super().__init__(copy.copy(learner), task)
         self.calls = 0
+        self._learnt_before = learner._predictors  # by its own argmin
         self._rounds: Counter[int] = Counter()  # by problem
         self._generators: dict[int, np.random.Generator] = {}
         self.forget()
@@ -170,6 +184,10 @@ class LearnerSearch(Search):
     def forget(self) -> None:
         """Start again with no hypotheses."""
         self.hypotheses._start(self.task.coding)
+
+    def accept(self, ids: Tensor) -> None:
+        self.hypotheses._predictors = self._learnt_before
+        as_ids(ids.flatten(), len(self._learnt_before), None)
 
     def tally(self, ids: Tensor, counts: Tensor) -> Tensor:
         return self.keep(ids).tally(self.hypotheses._X, ids[None], counts[None], self.task.classes)[0].T

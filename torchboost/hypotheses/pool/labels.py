@@ -1,5 +1,6 @@
 """A finite pool of hypotheses, given by their predictions."""
 
+import copy
 import dataclasses
 from collections.abc import Iterable
 from typing import Any, Self
@@ -12,13 +13,15 @@ from ...runtime import files
 from ...runtime import memory as budgets
 from ...runtime.inputs import ArrayLike
 from ...runtime.shards import Shards
-from ..built_in import as_ids
+from ..built_in import as_ids, takes_one_id
 from ..task import Task
 from . import segments as storage
 from .listed import Listed, PoolVoters
 from .probabilities import DicePool
 from .search import PoolSearch
 from .segments import Packer, Segment
+
+_ENTRIES = 2**21  # of the predictions that are unpacked at a time
 
 
 class Pool(Listed):
@@ -113,6 +116,7 @@ class Pool(Listed):
         """The size of this rank's packed predictions."""
         return sum(segment.nbytes for segment in self._segments)
 
+    @takes_one_id
     def predict(self, ids: ArrayLike, X: Any = None) -> Tensor:
         """Return the rows `ids` of the pool, or of `X [H, n]`, its predictions on new points, as labels 0..k-1."""
         chosen = as_ids(ids, self._total, self._device)
@@ -123,6 +127,25 @@ class Pool(Listed):
                 "X is a pool of probabilities, which has no labels to give; call its own predict"
             )
         return rows.long()
+
+    def to(self, device: torch.device | str) -> Self:
+        """Return the pool on a device. One that was opened from a file stays there, and each scan streams it."""
+        pool = copy.copy(self)
+        pool._device = torch.empty(0, device=device).device
+        pool._segments = [
+            dataclasses.replace(segment, data=segment.data.to(device))
+            if isinstance(segment.data, Tensor)
+            else segment
+            for segment in self._segments
+        ]
+        return pool
+
+    def _subset(self, ids: Tensor, points: Tensor | None) -> Self:
+        search = self._unlabelled(self._classes)
+        step = max(1, _ENTRIES // (self.points if points is None else len(points)))
+        pool = self.from_chunks(search.labels_at(some, points) for some in ids.split(step))
+        pool._classes = self._classes
+        return pool
 
     def bind(self, task: Task) -> PoolSearch:
         return PoolSearch(self, task, self._segments)

@@ -13,7 +13,8 @@ from ...runtime import files
 from ...runtime.inputs import ArrayLike, as_codes, as_tensor
 from .. import dice
 from ..built_in import as_ids
-from ..matrix import Numbered
+from ..matrix.indexing import Index, listed, narrowed
+from ..numbered_class import Numbered
 from ..task import Task
 from .sparse_rows import SparseRows, is_sparse
 
@@ -31,6 +32,37 @@ class Listed(Numbered):
     def shape(self) -> torch.Size:
         """The shape `[H, N]`, counting the hypotheses of all ranks."""
         return torch.Size([self._total, self.points])
+
+    def __len__(self) -> int:
+        return self._total
+
+    def __getitem__(self, index: Any) -> Any:
+        """Return the pool of some hypotheses, or with a second index of some points too. One id gives its labels."""
+        _, rows, between, points, after = Index.of(index, self.shape)
+        if isinstance(rows, int):
+            return self.predict(rows)[points]  # type: ignore[arg-type, index, call-overload]
+        if (
+            between
+            or after
+            or any(not isinstance(part, slice) and getattr(part, "ndim", 0) != 1 for part in (rows, points))
+        ):
+            raise IndexError(
+                "a pool takes a slice, a list of ids or a mask for each of its hypotheses and its points"
+            )
+        ids, columns = (
+            listed(narrowed(range(size), part, self._device), self._device)  # type: ignore[arg-type]
+            for size, part in zip(self.shape, (rows, points))
+        )
+        if not len(ids) or not len(columns) or self._shards.count > 1:
+            raise IndexError("the index leaves no hypothesis or no point, or the pool is sharded")
+        pool = self._subset(
+            ids, None if isinstance(points, slice) and len(columns) == self.points else columns
+        )
+        pool._name(self._names and [self._names[number] for number in ids.tolist()], len(ids))
+        return pool
+
+    @abstractmethod
+    def _subset(self, ids: Tensor, points: Tensor | None) -> Self: ...
 
     def describe(self, id: int) -> str:
         """Return one hypothesis's name, or its number if the pool has no names."""

@@ -1,7 +1,8 @@
 """A pool whose hypotheses give probabilities, and may abstain."""
 
+import copy
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -13,7 +14,7 @@ from ...runtime.sampling import scrambled
 from ...runtime.shards import ALONE
 from ...runtime.sums import exact_sum, ordered_sum
 from .. import dice
-from ..built_in import as_ids
+from ..built_in import as_ids, takes_one_id
 from ..numbered import NumberedSearch, with_runners_up
 from ..scans import TopK
 from ..seam import Question, Reply
@@ -43,6 +44,7 @@ class DicePool(Listed):
         """The size of the stored probabilities."""
         return self._probabilities.nbytes
 
+    @takes_one_id
     def predict(self, ids: ArrayLike, X: Any = None) -> Tensor:
         """Return the float64 dice `[len(ids), n, k]` of these hypotheses, on the training points or from `X`."""
         chosen = as_ids(ids, self._total, self._device)
@@ -54,6 +56,21 @@ class DicePool(Listed):
     def __repr__(self) -> str:
         size = budgets.in_words(self.nbytes)
         return f"Pool({self._total} hypotheses x {self.points} points, as probabilities, {size})"
+
+    def to(self, device: torch.device | str) -> Self:
+        """Return the pool on a device."""
+        pool = copy.copy(self)
+        pool._probabilities = self._probabilities.to(device)
+        pool._device = pool._probabilities.device
+        return pool
+
+    def _subset(self, ids: Tensor, points: Tensor | None) -> Self:
+        pool = copy.copy(self)
+        pool._probabilities = (
+            self._probabilities[ids] if points is None else self._probabilities[ids[:, None], points]
+        )
+        pool._total, pool.points, _ = pool._probabilities.shape
+        return pool
 
     def bind(self, task: Task) -> "DiceSearch":
         return DiceSearch(self, task)
@@ -77,7 +94,7 @@ class DiceSearch(NumberedSearch):
         self._faces = occurs if sum(occurs) > 1 else [label < pool._classes for label in range(task.classes)]
         self._fair_die = dice.fair_die(self._faces, pool._device)
 
-    def every_total(self, losses: Tensor) -> Tensor:
+    def every_total(self, losses: Tensor, limbs: int = 3) -> Tensor:
         pool = self.hypotheses
         is_complete = self.task.classes == pool._classes and not pool._abstains
         return dice.totals(pool._probabilities, losses, None if is_complete else self._fair_die)
@@ -110,6 +127,11 @@ class DiceSearch(NumberedSearch):
 
     def labels(self, ids: Tensor) -> Tensor:
         return dice.as_dice(self.hypotheses._probabilities[ids], self._fair_die)
+
+    def labels_at(self, ids: Tensor, points: Tensor | None) -> Tensor:
+        if points is None:
+            return self.labels(ids)
+        return dice.as_dice(self.hypotheses._probabilities[ids[:, None], points], self._fair_die)
 
     def totals(self, ids: Tensor, losses: Tensor) -> Tensor:
         return exact_sum(ordered_sum(losses * self.labels(ids)), ALONE)

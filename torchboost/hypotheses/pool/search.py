@@ -8,11 +8,13 @@ from torch import Tensor
 
 from torchboost_kernels.pool.priced import priced_sums
 from torchboost_kernels.pool.rows import copy_bits, copy_labels, pick
-from torchboost_kernels.pool.sums import BLOCK, packed_shape, pool_sums
+from torchboost_kernels.pool.sums import BLOCK, bits_at, packed_shape, pool_sums, transposed
 
 from ...runtime.memory import Footprint
 from ...runtime.sampling import scrambled
+from ...runtime.shards import ALONE
 from ..finite import FiniteSearch
+from ..limbs import Limbs
 from ..scans import Block, Screened
 from ..seam import Question, Reply, Search
 from ..task import Task
@@ -36,6 +38,7 @@ class PoolSearch(FiniteSearch):
         self.resident = all(segment.is_on(pool._device) for segment in segments)
         self._segments = segments
         self._device = pool._device
+        self._turned: list[Tensor] = []
         data = segments[0].data
         self._home = data.device if isinstance(data, Tensor) else torch.device("cpu")  # between scans
 
@@ -86,6 +89,33 @@ class PoolSearch(FiniteSearch):
         for segment in self._holders(ids):
             copy_labels(segment.load(), segment.ids, ids, labels)
         return labels.to(self._device)
+
+    def labels_at(self, ids: Tensor, points: Tensor | None) -> Tensor:
+        if points is None:
+            return self.own_labels(ids)
+        ids, points = ids.to(self._home), points.to(self._home)
+        labels = ids.new_empty((len(ids), len(points)), dtype=torch.uint8)
+        for segment in self._holders(ids):
+            (own,) = ((ids >= segment.first) & (ids < segment.first + segment.count)).nonzero(as_tuple=True)
+            rows, data = ids[own, None] - segment.first, segment.load()
+            labels[own] = bits_at(data, rows, points) if segment.packed else data[rows, points]
+        return labels.to(self._device)
+
+    def every_vote(self, weights: Tensor) -> Tensor:
+        """A pool of bits is turned over, and then scanned. One that lies on its device keeps the turned copy."""
+        if not all(segment.packed for segment in self._segments):
+            return super().every_vote(weights)
+        if self.resident and not self._turned:
+            self._turned = [transposed(segment.load()) for segment in self._segments]
+        turned = self._turned or (transposed(segment.load()) for segment in self._loaded())
+        votes = weights.new_zeros(len(weights), self.points, self.task.classes, dtype=torch.float64)
+        for segment, bits in zip(self._segments, turned):
+            own = weights[:, segment.first - self.first :][:, : segment.count].to(torch.float64, copy=True)
+            votes[..., 0] += own.sum(1, keepdim=True)
+            limbs = Limbs.of(own.contiguous(), Limbs.needed_for(weights.dtype), ALONE)
+            votes[..., 1] += limbs.combined(pool_sums(bits[None], limbs.digits)[:, : self.points])
+        votes[..., 0] -= votes[..., 1]
+        return votes
 
     def keep(self, ids: Tensor) -> PoolVoters:
         return PoolVoters(self.hypotheses.shape[0], self.hypotheses._names_of(ids))

@@ -53,7 +53,7 @@ class RuleSearch(NumberedSearch):
     def every_loss(self, weights: Tensor, costs: Tensor) -> Tensor:
         return torch.cat([self.every_total(chunk) for chunk in chunked_losses(self.task, weights, costs)])
 
-    def every_total(self, losses: Tensor) -> Tensor:
+    def every_total(self, losses: Tensor, limbs: int = 3) -> Tensor:
         whole = WholeLosses.of(losses, self.shards)
         sums = [self._constants(whole.rises)]
         for lists, joint in self._histograms(whole.rises):
@@ -77,6 +77,10 @@ class RuleSearch(NumberedSearch):
 
     def labels(self, ids: Tensor) -> Tensor:
         return self._numbering.forest(ids, self.task.classes).labels(self._bins)
+
+    def labels_at(self, ids: Tensor, points: Tensor | None) -> Tensor:
+        bins = self._bins if points is None else self._bins[:, points].contiguous()
+        return self._numbering.forest(ids, self.task.classes).labels(bins)
 
     def keep(self, ids: Tensor) -> RuleVoters:
         rules = self._numbering.forest(ids, self.task.classes)

@@ -71,10 +71,24 @@ class StumpSearch(FiniteSearch):
     def labels(self, ids: Tensor) -> Tensor:
         return stump_labels(self._bins, self._cuts, ids, self.task.classes)
 
+    def labels_at(self, ids: Tensor, points: Tensor | None) -> Tensor:
+        bins = self._bins if points is None else self._bins[:, points].contiguous()
+        return stump_labels(bins, self._cuts, ids.contiguous(), self.task.classes)
+
+    def every_vote(self, weights: Tensor) -> Tensor:
+        """With two labels the votes are a sum of one table for each feature, however many stumps there are."""
+        if not self.signed:
+            return super().every_vote(weights)
+        ids = torch.arange(self.count, device=weights.device)
+        return torch.stack([self._tally_by_tables(ids, own.double()).T for own in weights])
+
     def tally(self, ids: Tensor, counts: Tensor) -> Tensor:
         """Tally many stumps of two labels as a sum of one table for each feature."""
         if not self.signed or len(ids) < _STUMPS_PER_TABLE * len(self._bins):
             return super().tally(ids, counts)
+        return self._tally_by_tables(ids, counts)
+
+    def _tally_by_tables(self, ids: Tensor, counts: Tensor) -> Tensor:
         every_bin = torch.arange(self._width, device=self._bins.device).byte().repeat(len(self._bins), 1)
         features = self._cuts[decode(ids, 2)[0], 0]
         table = counts.new_zeros(every_bin.shape)

@@ -16,6 +16,7 @@ from ...runtime.memo import Answer, Turn, afresh
 from ...runtime.memory import Footprint
 from ..basis import outputs_of
 from ..binned_class import BinnedClass
+from ..built_in import as_ids
 from ..forest_voters import ForestVoters
 from ..joint import WholeLosses, chunked_losses, most_hidden, scan_bytes
 from ..seam import Best, Question, Reply, Search
@@ -57,6 +58,10 @@ class TreeSearch(Search):
         forest = self.found[ids]
         forest = dataclasses.replace(forest, weights=self.shards.sum(forest.weights))
         return ForestVoters(self.hypotheses._binning, ids, forest)
+
+    def accept(self, ids: Tensor) -> None:
+        self.found = self.hypotheses._grown  # type: ignore[attr-defined]
+        as_ids(ids.flatten(), len(self.found), None)
 
     def digest(self) -> tuple[object, ...]:
         marks = self._depth, *self.hypotheses._digest(self.task)

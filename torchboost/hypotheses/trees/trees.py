@@ -15,7 +15,7 @@ from ...forest.trees import TreeStore
 from ...runtime.inputs import MAX_CLASSES, ArrayLike, require_integer
 from ...runtime.shards import Shards
 from ..binned_class import BinnedClass, BinnedTable, numeric_table
-from ..built_in import as_ids, as_losses
+from ..built_in import as_ids, as_losses, takes_one_id
 from ..joint import EXACT_BINS, require_searchable, splits_of
 from ..task import Task
 from .scan import TreeScan
@@ -75,6 +75,7 @@ class Trees(BinnedClass):
             return ExactSearch(self, task, self._depth, self._scan)
         return GreedySearch(self, task, self._depth, self._table)
 
+    @takes_one_id
     def predict(self, ids: ArrayLike, X: Any = None) -> Tensor:
         """Return the labels `[len(ids), n]` that trees from `argmin` give to `X [n, D]`, or to the training points."""
         chosen = as_ids(ids, len(self._grown), self._device)

@@ -30,7 +30,7 @@ _MOVED = {
     "hypotheses.binning": {"Binning": "forest.binning:Binning"},
     "hypotheses.dice_pool": {"DicePool": "hypotheses.pool.probabilities:DicePool states:dice_pool"},
     "hypotheses.learner": {"WeakLearner": "hypotheses.learner.learner:WeakLearner states:learner"},
-    "hypotheses.mistakes": {"MistakeMatrix": "hypotheses.matrix:MistakeMatrix states:matrix"},
+    "hypotheses.mistakes": {"MistakeMatrix": "hypotheses.matrix.matrix:MistakeMatrix states:matrix"},
     "hypotheses.oracle": {"_OracleVoters": "hypotheses.seam:OracleVoters"},
     "hypotheses.pool": {
         "Pool": "hypotheses.pool.labels:Pool states:pool",
@@ -97,9 +97,12 @@ def install() -> None:
 def _stand_in(current: Any, convert: Callable[[State], State]) -> type:
     class StandIn(current):
         def __new__(cls, *arguments: Any) -> Any:
-            return current(*arguments) if arguments else object.__new__(cls)
+            self = object.__new__(cls)
+            if arguments:  # which stand for its state
+                self.__setstate__(dict(enumerate(arguments)))
+            return self
 
-        def __setstate__(self, old: State) -> None:
+        def __setstate__(self, old: Any) -> None:
             state = convert(old)
             object.__setattr__(self, "__class__", current)
             if hasattr(current, "__setstate__"):

@@ -44,8 +44,11 @@ def learner(state: State) -> State:
     return vars(today("hypotheses.learner.learner:WeakLearner")(state["_learner"], state["_X"], **settings))
 
 
-def matrix(state: State) -> State:
-    return vars(today("hypotheses.matrix:MistakeMatrix")(state["_source"], state["_task"]))
+def matrix(state: dict[Any, Any]) -> State:
+    """Convert a `MistakeMatrix`, which was a class and a task: its attributes in format 1, and its arguments in 2."""
+    hypotheses, task = (state["_source"], state["_task"]) if "_source" in state else state.values()
+    entries = today("hypotheses.matrix.entries:Costs")(hypotheses.bind(task))
+    return vars(today("hypotheses.matrix.matrix:MistakeMatrix").of(entries))
 
 
 def hedge(state: State) -> State:

@@ -2,10 +2,11 @@
 
 from ...dispatch import kernel
 from . import reference
+from .layout import bits_at, transposed
 from .reference import BLOCK, packed_shape
 
 pack = kernel(reference.pack, "numba")
 unpack = kernel(reference.unpack, "numba", "cuda")
 pool_sums = kernel(reference.pool_sums, "numba", "triton", "cuda")
 
-__all__ = ["BLOCK", "pack", "packed_shape", "pool_sums", "unpack"]
+__all__ = ["BLOCK", "bits_at", "pack", "packed_shape", "pool_sums", "transposed", "unpack"]

@@ -13,10 +13,7 @@ import torch
 from torch import Tensor
 from torch.library import custom_op
 
-from . import dice
 from .sources import SOURCES
-
-_ENTRIES = 2**21  # of the predictions that are held at a time
 
 
 @custom_op("torchboost::apply_class", mutates_args=())
@@ -27,12 +24,7 @@ def apply_class(values: Tensor, source: Tensor, transposed: bool, shape: list[in
     result = _empty(values, source, transposed, shape)
     if not transposed:
         return result.copy_(own.every_total(values.reshape(-1, points, classes)).view_as(result))
-    weights = values.reshape(-1, hypotheses)
-    votes = result.zero_().view(-1, points, classes)
-    for ids in weights.any(0).nonzero()[:, 0].split(max(1, _ENTRIES // (points * classes))):
-        predictions = own.own_labels(ids)
-        votes += torch.einsum("bh,hxl->bxl", weights[:, ids], dice.one_hot(predictions, classes))
-    return result
+    return result.copy_(own.every_vote(values.reshape(-1, hypotheses)).view_as(result))
 
 
 @apply_class.register_fake
@@ -73,5 +65,5 @@ class _Linear(torch.autograd.Function):
 
 
 @torch.compiler.allow_in_graph
-def totals(values: Tensor, source: Tensor, hypotheses: int) -> Tensor:
-    return _Linear.apply(values, source, False, hypotheses, *values.shape[-2:])
+def applied(values: Tensor, source: Tensor, transposed: bool, *shape: int) -> Tensor:
+    return _Linear.apply(values, source, transposed, *shape)

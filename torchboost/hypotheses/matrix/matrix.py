@@ -1,0 +1,372 @@
+"""The mistake matrix: a view of some entries, with the operations of a tensor."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn, Self
+
+import torch
+from torch import Tensor
+
+from ...runtime import memory
+from ...runtime.inputs import (
+    ArrayLike,
+    as_tensor,
+    broadcast_batches,
+    refuse_entries,
+    require_integer,
+    require_non_negative,
+)
+from ...runtime.shards import ALONE
+from ...runtime.tracing import is_traced, is_tracked
+from .entries import ENTRIES, Bits, Costs, Entries, Numbers
+from .indexing import Axis, Index, listed, narrowed, reduced
+
+_FEW_ROWS = (
+    1 / 32
+)  # up to this share of the rows, a product reads them one by one, and beyond it scans them all
+_SMALL = 2**26  # bytes, for which nobody asks the budget
+
+
+class Least(NamedTuple):
+    """Losses, and the rows that have them."""
+
+    losses: Tensor
+    ids: Tensor
+
+
+class MistakeMatrix:
+    """`M[..., h, x]`, the loss of hypothesis h on point x. It acts as a tensor `[..., H, N]`, and is never formed.
+
+    A pool, stumps or rules give one through `mistakes(y, costs)`. `MistakeMatrix(losses)` takes your own: bool
+    losses are kept as bits, and other numbers as they are, with their derivatives.
+
+    It has torch's indexing, `@` on both sides, `mT`, `to`, `argmin` and `topk`. For anything else, call `dense()`.
+    When the class is sharded, `argmin` covers all ranks, and the rest this rank's part.
+
+    >>> from torchboost import Pool
+    >>> M = Pool([[1, 1, 0], [0, 1, 1]]).mistakes([0, 1, 0])
+    >>> M[0], M[:, 1:]
+    (tensor([1., 0., 0.], dtype=torch.float64), MistakeMatrix(shape=[2, 2]))
+    >>> M @ torch.tensor([0.5, 0.25, 0.25])
+    tensor([0.5000, 0.2500], dtype=torch.float64)
+    """
+
+    def __init__(self, losses: ArrayLike) -> None:
+        given = losses if isinstance(losses, Tensor) else as_tensor(losses, "losses")
+        if given.ndim < 2 or not given.numel() or given.is_complex() or given.layout != torch.strided:
+            raise ValueError(
+                f"losses is {given.dtype} of shape {list(given.shape)}; expected dense real numbers [..., H, N]. For "
+                "a sparse matrix of 0 and 1, use Pool(losses).mistakes(zeros)"
+            )
+        if given.is_floating_point() and not all(map(math.isfinite, given.detach().aminmax())):
+            refuse_entries(given.detach(), ~given.isfinite(), "losses", 2, "it must be finite")
+        self._view(Bits.of(given) if given.dtype == torch.bool else Numbers(given))
+
+    @classmethod
+    def of(cls, entries: Entries) -> Self:
+        matrix = cls.__new__(cls)
+        matrix._view(entries)
+        return matrix
+
+    def _view(self, entries: Entries) -> None:
+        self.entries = entries
+        self.members = torch.arange(math.prod(entries.batch), device="cpu").view(entries.batch)
+        self._rows: Axis = range(entries.hypotheses)
+        self._points: Axis = range(entries.points)
+        self._transposed = False
+        self._dtype = entries.dtype
+
+    @property
+    def shape(self) -> torch.Size:
+        sizes = len(self._rows), len(self._points)
+        return torch.Size([*self.members.shape, *(sizes[::-1] if self._transposed else sizes)])
+
+    @property
+    def ndim(self) -> int:
+        return self.members.ndim + 2
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """That of the entries: float64, unless they are your own numbers."""
+        return self._dtype
+
+    @property
+    def device(self) -> torch.device:
+        return self.entries.device
+
+    @property
+    def mT(self) -> "MistakeMatrix":
+        """The same matrices, with their last two axes swapped."""
+        return self._with(_transposed=not self._transposed)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether its rows are all the hypotheses, and its columns all the points, both in order."""
+        entries = self.entries
+        return (
+            not self._transposed
+            and _is_all(self._rows, entries.hypotheses)
+            and _is_all(self._points, entries.points)
+        )
+
+    def to(
+        self, device: torch.device | str | None = None, dtype: torch.dtype | None = None
+    ) -> "MistakeMatrix":
+        """Return the matrix on a device, or with results of a floating `dtype`, which may also come first."""
+        if isinstance(device, torch.dtype):
+            device, dtype = None, device
+        if dtype is not None and not dtype.is_floating_point:
+            raise TypeError(f"a MistakeMatrix cannot become {dtype}; call dense() first")
+        home = self.device if device is None else torch.empty(0, device=device).device
+        rows, points = (
+            axis.to(home) if isinstance(axis, Tensor) else axis for axis in (self._rows, self._points)
+        )
+        entries = self.entries if home == self.device else self.entries.to(home)
+        return self._with(entries=entries, _rows=rows, _points=points, _dtype=dtype or self._dtype)
+
+    def __getitem__(self, index: Any) -> Any:
+        """Index as in torch. The result is a matrix that is still not formed, or a tensor once H or N is gone."""
+        key = Index.of(index, self.shape)
+        on_rows, on_points = (key.second, key.first) if self._transposed else (key.first, key.second)
+        batch = tuple(part.cpu() if isinstance(part, Tensor) else part for part in key.batch)
+        if key.keeps_a_matrix:
+            rows = narrowed(self._rows, on_rows, self.device)  # type: ignore[arg-type]
+            points = narrowed(self._points, on_points, self.device)  # type: ignore[arg-type]
+            return self._with(members=self.members[batch], _rows=rows, _points=points)
+
+        # Index each entry's three coordinates as torch would index the entries.
+        rows, on_rows = reduced(self._rows, on_rows, self.device)
+        points, on_points = reduced(self._points, on_points, self.device)
+        first, second = (on_points, on_rows) if self._transposed else (on_rows, on_points)
+        parts = key._replace(first=first, second=second).parts()
+        part = self._with(_rows=rows, _points=points)
+        on_meta = tuple(each.to("meta") if isinstance(each, Tensor) else each for each in parts)
+        size = torch.empty(part.shape, device="meta")[on_meta].numel()
+        self._require_memory(48 * size + len(rows) * len(points), f"an index of {size:,} entries")
+        parts = tuple(each.to(self.device) if isinstance(each, Tensor) else each for each in parts)
+        members, row, point = (each.expand(part.shape)[parts] for each in part._coordinates(self.device))
+        return part._entries_at(members, row, point)
+
+    def dense(self) -> Tensor:
+        """Return the whole matrix as a tensor. Only your own losses keep their derivatives in it."""
+        self._require_memory(self.dtype.itemsize * self.shape.numel(), "the dense matrix")
+        matrix = torch.empty(self.shape, dtype=self.dtype, device=self.device)
+        upright = matrix.mT if self._transposed else matrix
+        step = max(1, ENTRIES // max(1, self.members.numel() * len(self._points)))
+        with torch.set_grad_enabled(torch.is_grad_enabled() and isinstance(self.entries, Numbers)):
+            for start in range(0, len(self._rows) if matrix.numel() else 0, step):
+                part = self._with(_rows=self._rows[start : start + step], _transposed=False)
+                upright[..., start : start + step, :] = part._entries_at(*part._coordinates(self.device))
+        return matrix
+
+    def __matmul__(self, q: ArrayLike) -> Tensor:
+        """Return `torch.matmul(dense(), q)`. The weights may have any sign, and the result has derivatives."""
+        weights = self._as_weights(q, "q")
+        if weights.ndim == 1:
+            return self._apply(weights.unsqueeze(0), "q", along=-1).squeeze(-2)
+        return self._apply(weights.transpose(-1, -2), "q", along=-1).mT
+
+    def __rmatmul__(self, p: ArrayLike) -> Tensor:
+        """Return `torch.matmul(p, dense())`. If `p` is sparse, only the rows that it names are read."""
+        weights = self._as_weights(p, "p")
+        if weights.ndim == 1:
+            return self._apply(weights.unsqueeze(0), "p", along=-2).squeeze(-2)
+        return self._apply(weights, "p", along=-2)
+
+    def losses(self, q: ArrayLike) -> Tensor:
+        """Return every row's loss `[..., H]` under non-negative weights `q [..., N]`, whose batch is the matrix's.
+
+        It is `(M @ q[..., None])[..., 0]`, and so differentiable in `q` and in the costs, also under forward mode,
+        `torch.func` and `torch.compile`.
+        """
+        weights = self._distributions(q)
+        entries = self.entries
+        if isinstance(entries, Costs) and self.is_whole and not _has_derivatives(weights, entries.costs):
+            flat, costs, batch = self._problems(entries, weights)
+            self._require_memory(
+                24 * len(costs) * entries.hypotheses, f"listing {entries.hypotheses:,} losses"
+            )
+            return entries.search.every_loss(flat, costs).view(*batch, -1).to(self.dtype)
+        return self._apply(weights[..., None, :], "q", along=-1)[..., 0, :]
+
+    def argmin(self, q: ArrayLike) -> Least:
+        """Return the least of `losses(q)`, `[...]`, and the first row `[...]` that has it. A class lists no others."""
+        if not isinstance(self.entries, Costs) or not self.is_whole:
+            return Least(*(part[..., 0] for part in self.topk(q, 1)))
+        weights, costs, batch = self._problems(self.entries, self._distributions(q, derivatives=False))
+        least, ids, _ = self.entries.search.best(weights, costs)
+        return Least(least.view(batch).to(self.dtype), ids.view(batch))
+
+    def topk(self, q: ArrayLike, k: int) -> Least:
+        """Return the `k` least of `losses(q)`, `[..., k]`, and their rows. The least comes first, and so does a tie."""
+        count = require_integer(k, "k", 0, self.shape[-2])
+        with torch.no_grad():
+            losses = self.losses(q)
+        if count == 1:
+            return Least(*losses.min(-1, keepdim=True))
+        return Least(*(part[..., :count] for part in losses.sort(stable=True)))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"MistakeMatrix(shape={list(self.shape)})"
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Callable[..., Any], types: Any, arguments: Any = (), named: Any = None
+    ) -> Tensor:
+        name = getattr(function, "__name__", "")
+        if name not in ("matmul", "__matmul__", "mm", "mv", "bmm") or named or len(arguments) != 2:
+            _unsupported(f"torch's {name}")
+        left, right = arguments
+        return left.__matmul__(right) if isinstance(left, cls) else right.__rmatmul__(left)
+
+    __array_ufunc__ = None  # so that NumPy leaves `array @ M` to this class
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        _unsupported("conversion to an array")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        advice = "; call dense() for the tensor" if hasattr(Tensor, name) and not name.startswith("_") else ""
+        raise AttributeError(f"a MistakeMatrix has no attribute {name!r}{advice}")
+
+    def _arithmetic(self, *_: Any) -> NoReturn:
+        _unsupported("arithmetic, comparison and assignment")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _arithmetic
+    __neg__ = __abs__ = __pow__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __setitem__ = _arithmetic
+    __hash__ = object.__hash__
+
+    def _with(self, **changes: Any) -> "MistakeMatrix":
+        view = copy.copy(self)
+        vars(view).update(changes)
+        return view
+
+    def _coordinates(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each entry's member, and its index among this view's rows and points, as tensors that broadcast."""
+        row, point = (torch.arange(len(axis), device=device) for axis in (self._rows, self._points))
+        row, point = (row, point[:, None]) if self._transposed else (row[:, None], point)
+        return self.members.to(device)[..., None, None], row, point
+
+    def _entries_at(self, members: Tensor, row: Tensor, point: Tensor) -> Tensor:
+        points = None if _is_all(self._points, self.entries.points) else listed(self._points, self.device)
+        return self.entries.at(members, listed(self._rows, self.device), points, row, point).to(self.dtype)
+
+    def _apply(self, weights: Tensor, name: str, *, along: int) -> Tensor:
+        """Sum one of the last two axes under `weights [..., m, size]`, which gives `[..., m, the other size]`."""
+        shape, entries, device = self.shape, self.entries, self.device
+        if weights.shape[-1] != shape[along]:
+            given = f"{name} has {weights.shape[-1]:,} weights on the axis that is summed"
+            raise ValueError(f"{given}, but the matrix of shape {list(shape)} needs {shape[along]:,}")
+        batch = broadcast_batches(weights.shape[:-2], name, shape[:-2])
+        problems = math.prod(batch) * weights.shape[-2]
+        other = shape[-3 - along]
+        self._require_memory(
+            24 * problems * (other + 2 * entries.points), f"a product of {problems * other:,} entries"
+        )
+        if not problems * other or not shape[along]:
+            return torch.zeros(*batch, weights.shape[-2], other, dtype=self.dtype, device=device)
+
+        view = self
+        over_points = (along == -1) != self._transposed
+        if weights.is_sparse:
+            used, weights = _compact(weights)
+            axis = "_points" if over_points else "_rows"
+            view = self._with(**{axis: narrowed(getattr(self, axis), used, device)})
+        has_all_rows = _is_all(view._rows, entries.hypotheses)
+        rows = None if has_all_rows else listed(view._rows, device)
+        points = None if _is_all(view._points, entries.points) else listed(view._points, device)
+        few = rows if rows is not None and len(rows) <= _FEW_ROWS * entries.hypotheses else None
+        if over_points:
+            result = entries.times(self.members, _spread(weights, points, entries.points), few)
+            result = result if rows is few else result[..., rows]
+        else:
+            weights = weights if rows is few else _spread(weights, rows, entries.hypotheses)
+            result = entries.mixed(self.members, weights, few)
+            result = result if points is None else result[..., points]
+        if not weights.is_cpu:  # where they were not checked, since that would wait, a NaN spoils its results
+            result = result + 0 * weights.detach().sum(-1, keepdim=True)
+        return result.to(self.dtype) if self.dtype.is_floating_point else result
+
+    def _as_weights(self, given: ArrayLike, name: str) -> Tensor:
+        if isinstance(given, MistakeMatrix):
+            _unsupported("the product with another")
+        weights = given if isinstance(given, Tensor) else as_tensor(given, name).to(self.device)
+        if weights.device != self.device:
+            raise ValueError(
+                f"{name} is on {weights.device}, but the matrix is on {self.device}; move one with to"
+            )
+        if not weights.ndim or weights.is_complex():
+            raise ValueError(
+                f"{name} is {weights.dtype} of shape {list(weights.shape)}; expected real weights"
+            )
+        if weights.layout != torch.strided:
+            weights = weights.to_sparse_coo().coalesce()
+        if weights.is_cpu and not is_traced(weights):
+            values = (weights.values() if weights.is_sparse else weights).detach()
+            if not values.sum().isfinite():
+                refuse_entries(values, ~values.isfinite(), name, values.ndim, "it must be finite")
+        return weights if weights.is_floating_point() else weights.double()
+
+    def _distributions(self, q: ArrayLike, *, derivatives: bool = True) -> Tensor:
+        """Check the non-negative `q [..., N]` of `losses` or `argmin`."""
+        shards = self.entries.search.shards if isinstance(self.entries, Costs) else ALONE
+        with shards.together():
+            keeps = derivatives and isinstance(q, Tensor)
+            weights = (q if keeps else as_tensor(q, "q")).to(self.device, torch.float64)  # type: ignore[union-attr]
+            if weights.shape[-1:] != self.shape[-1:] or not weights.numel():
+                raise ValueError(
+                    f"q has shape {list(weights.shape)}; expected [..., {self.shape[-1]}], a weight for each point"
+                )
+            broadcast_batches(weights.shape[:-1], "q", self.members.shape)
+            if is_traced(weights):
+                from ...games import operators
+
+                return weights + operators.zeros_if_non_negative(weights.detach(), "q", 1)
+            require_non_negative(weights.detach(), "q", 1)
+        return weights
+
+    def _problems(self, entries: Costs, q: Tensor) -> tuple[Tensor, Tensor, torch.Size]:
+        """Return weights `[B, N]` and costs `[B, k, k]`, broadcast against each other, and the batch's shape."""
+        batch = q.shape[:-1]
+        if batch != self.members.shape:
+            batch = torch.broadcast_shapes(batch, self.members.shape)
+        costs = entries.of_members(self.members.expand(batch).flatten()).detach()
+        return q.detach().expand(*batch, -1).reshape(len(costs), -1).contiguous(), costs, batch
+
+    def _require_memory(self, needed: int, job: str) -> None:
+        if needed > _SMALL and not torch.compiler.is_compiling():
+            advice = "index the matrix first, or use argmin or a sparse product, which list nothing"
+            memory.require(needed, memory.budget(None, self.device), job, advice)
+
+
+def _is_all(axis: Axis, size: int) -> bool:
+    return isinstance(axis, range) and len(axis) == size
+
+
+def _has_derivatives(*tensors: Tensor) -> bool:
+    return is_traced(*tensors) or is_tracked(*tensors)
+
+
+def _spread(weights: Tensor, index: Tensor | None, size: int) -> Tensor:
+    """Return weights on a whole axis, from those on its entries `index`."""
+    if index is None:
+        return weights
+    return weights.new_zeros(*weights.shape[:-1], size).index_add(-1, index, weights)
+
+
+def _compact(sparse: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the entries of the last axis that a sparse tensor uses, and the dense tensor on those alone."""
+    sparse = sparse.coalesce()
+    *leading, last = sparse.indices()
+    used, index = last.unique(return_inverse=True)
+    values = sparse.values()
+    return used, values.new_zeros(*sparse.shape[:-1], len(used)).index_put((*leading, index), values)
+
+
+def _unsupported(what: str) -> NoReturn:
+    raise TypeError(
+        f"a MistakeMatrix does not support {what}, since it is never formed; call dense() for the tensor"
+    )
