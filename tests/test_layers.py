@@ -15,6 +15,7 @@ LAYERS = [
     "plots",
     "datasets",
     "estimators",
+    "decisions",
     "boosting",
     "hypotheses",
     "forest",

@@ -74,11 +74,11 @@ if TYPE_CHECKING:
     from .boosting.vote.fit import fit_vote
     from .datasets.data_file import DataFile
     from .datasets.labelled import Dataset
-    from .estimators.classifier import BoostClassifier
+    from .estimators.boost_classifier import BoostClassifier
     from .estimators.cost_classifier import CostClassifier
     from .estimators.loading import load
     from .estimators.rule_classifier import RuleClassifier
-    from .estimators.scoring import cost_scorer
+    from .estimators.metric import cost_scorer
     from .games.coins import Zone, attaining_coin, best_scalarization, coin_attainable, coin_zone
     from .games.costs import bayes_decision, binary_costs, worst_case_risk
     from .games.gradients import game_value, smooth_equilibrium
@@ -114,10 +114,10 @@ _HOMES = {
     "boosting.models.vote": ["Vote"],
     "datasets.data_file": ["DataFile"],
     "datasets.labelled": ["Dataset"],
-    "estimators.classifier": ["BoostClassifier"],
+    "estimators.boost_classifier": ["BoostClassifier"],
     "estimators.rule_classifier": ["RuleClassifier"],
     "estimators.cost_classifier": ["CostClassifier"],
-    "estimators.scoring": ["cost_scorer"],
+    "estimators.metric": ["cost_scorer"],
     "games.coins": ["Zone", "attaining_coin", "best_scalarization", "coin_attainable", "coin_zone"],
     "games.costs": ["bayes_decision", "binary_costs", "worst_case_risk"],
     "games.gradients": ["game_value", "smooth_equilibrium"],

@@ -60,7 +60,7 @@ def _sweeps(bench: Bench, folder: str) -> Iterator[Result]:
         return _torchboost("sweep", *arguments, "--target", "y", "--device", str(bench.device))
 
     if bench.data:
-        imports = "import torchboost.cli.sweep, torchboost.estimators.classifier, duckdb, numba"
+        imports = "import torchboost.cli.sweep, torchboost.estimators.boost_classifier, duckdb, numba"
         contenders = {
             "torchboost": partial(sweep, str(bench.data / "bank.csv.gz"), "--drop", "duration"),
             "its imports alone": partial(probes.python, "-c", imports),

@@ -16,7 +16,7 @@ from tests.helpers import noisy_table
 from torchboost.boosting.forest.player import ForestPlayer, Recipe
 from torchboost.boosting.forest.rows import Rows
 from torchboost.data.groups import Groups
-from torchboost.estimators import recipes
+from torchboost.estimators.training import recipes
 from torchboost.runtime.memo import afresh
 from torchboost.runtime.shards import ALONE
 from torchboost_kernels import dispatch

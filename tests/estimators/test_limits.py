@@ -5,7 +5,7 @@ from scipy import stats
 import torchboost as tb
 from tests.helpers import close, noisy_table
 from torchboost.estimators import error_limits
-from torchboost.estimators.operating import Rate, certify, rows_needed
+from torchboost.decisions.operating_point import Rate, certify, rows_needed
 
 
 def test_published_ranks():

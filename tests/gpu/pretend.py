@@ -254,7 +254,8 @@ class Card:
 @contextlib.contextmanager
 def installed(card, monkeypatch):
     """Make `card` the GPU, and the place of every estimator that does not ask for the CPU."""
-    from torchboost.estimators import base, settings
+    from torchboost.estimators import table_classifier
+    from torchboost.estimators.training import settings
 
     interpret = InterpretedFunction.run
 
@@ -264,7 +265,7 @@ def installed(card, monkeypatch):
     monkeypatch.setattr(InterpretedFunction, "run", run_triton)
     monkeypatch.setattr(gpu, "DEVICE_TYPE", DEVICE.type)
     monkeypatch.setattr(gpu, "card_of", lambda device: card)
-    for module in base, settings:
+    for module in table_classifier, settings:
         monkeypatch.setattr(
             module, "device_of", lambda name, data: torch.device("cpu") if name == "cpu" else DEVICE
         )

@@ -9,7 +9,7 @@ from torch.distributed import ProcessGroup
 from ..data.files import Layout
 from ..data.options import OptionNamer, as_argument
 from ..data.schema import Notation
-from ..estimators.classifier import BoostClassifier
+from ..estimators.boost_classifier import BoostClassifier
 from ..estimators.rule_classifier import RuleClassifier
 from ..runtime.files import PathLike
 from ..runtime.inputs import require_integer

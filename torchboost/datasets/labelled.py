@@ -18,7 +18,7 @@ from ..data.targets import as_labels, as_weights, position, seen_classes
 from ..data.voter_columns import VoterColumns, require_one_rank, require_predictions
 from ..estimators.repeats import groups_of_copies
 from ..estimators.scorers import pool_of
-from ..estimators.vote_training import warn_if_reversed
+from ..estimators.training.vote import warn_if_reversed
 from ..runtime.devices import device_of
 from ..runtime.inputs import MAX_CLASSES, require_integer, require_number
 from ..runtime.sampling import class_counts

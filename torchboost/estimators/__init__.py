@@ -1,1 +1,1 @@
-"""The scikit-learn classifier for noisy tables."""
+"""The scikit-learn classifiers. A fitted one is a `Model`: its labels, a `Scorer` and a `Decision`."""

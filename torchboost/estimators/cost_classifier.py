@@ -22,14 +22,14 @@ from ..data.frames import is_mapping
 from ..runtime.cautions import DataWarning, UnusedWarning, warn
 from ..runtime.pickling import NotSaveable
 from ..runtime.shards import ALONE
-from .deciding import Decider
-from .decision import BayesRule
+from .base import Decider
+from ..decisions.decision import BayesRule
 from .error_limits import ErrorLimits
 from .fitting import Given, as_data
 from .model import Labels, Model
 from .repeats import with_copies_together
 from .scorers import Outputs, Scorer
-from .settings import seed_of
+from .training.settings import seed_of
 from .visible import NO_LIMITS
 
 _CPU = torch.device("cpu")

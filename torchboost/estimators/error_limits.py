@@ -13,11 +13,11 @@ from ..data import targets
 from ..data.groups import Groups
 from ..runtime.cautions import QualityWarning, UnusedWarning, warn
 from ..runtime.inputs import require_number
-from . import operating
-from .class_limits import Sample, fit_limits
-from .costs import Prices, cheapest_thresholds, regrets
-from .data import Data
-from .decision import CertifiedThreshold, Decision, TunedWeights
+from ..decisions import operating_point as operating
+from ..decisions.class_limits import Sample, fit_limits
+from ..decisions.costs import Prices, cheapest_thresholds, regrets
+from .training.data import Data
+from ..decisions.decision import CertifiedThreshold, Decision, TunedWeights
 from .model import Labels, Model
 from .scorers import Outputs
 

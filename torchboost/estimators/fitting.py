@@ -17,13 +17,13 @@ from ..runtime.checkpoint import fingerprint
 from ..runtime.files import PathLike
 from ..runtime.shards import Shards
 from . import parameters
-from .data import Data
-from .decision import plain_decision
+from .training.data import Data
+from ..decisions.decision import plain_decision
 from .error_limits import ErrorLimits
 from .model import Labels, Model, Stakes
 from .repeats import with_copies_together
 from .scorers import Trained
-from .settings import Running
+from .training.settings import Running
 
 Trainer: TypeAlias = Callable[[Data, Stakes], Trained]
 

@@ -16,7 +16,7 @@ def load(path: files.PathLike) -> Any:
     """The `Ensemble`, `Vote` or classifier that was saved at `path`, on the CPU. No code is run."""
     content = files.read(path)
     if content.kind == "classifier":
-        from .classifier import BoostClassifier  # scikit-learn is slow to import
+        from .boost_classifier import BoostClassifier  # scikit-learn is slow to import
 
         model: Any = BoostClassifier
     elif content.kind == "rule classifier":

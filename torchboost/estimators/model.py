@@ -12,8 +12,8 @@ from torch import Tensor
 from ..data import targets
 from ..runtime.files import Saved
 from ..runtime.inputs import MAX_CLASSES
-from .costs import Prices, declared_order, prices_of, regrets
-from .decision import CertifiedThreshold, Decision, TunedWeights, plain_decision
+from ..decisions.costs import Prices, declared_order, prices_of, regrets
+from ..decisions.decision import CertifiedThreshold, Decision, TunedWeights, plain_decision
 from .parameters import as_plain
 from .scorecard.card import Scorecard
 from .scorers import ForestScorer, GameScorer, Outputs, OwnScorer, PoolScorer, Scorer, VoteScorer

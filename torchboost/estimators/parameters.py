@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from .costs import by_label
+from ..decisions.costs import by_label
 
 
 def as_json(params: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from ..data.groups import Groups
 from ..runtime.cautions import DataWarning, warn
 from ..runtime.sampling import scrambled
 from ..runtime.shards import Shards
-from .data import Data
+from .training.data import Data
 
 _FEWEST_ROWS = 100
 _SAMPLE = 100_000  # distinct rows, from which the number of all is estimated

@@ -8,11 +8,11 @@ import torch
 
 from ..runtime.inputs import require_integer
 from . import fitting
-from .base import Classifier
+from .table_classifier import Classifier
 from .scorecard.card import Quality, Scorecard
 from .scorecard.page import page_of
-from .settings import Running
-from .vote_training import RuleSettings, fit_scorecard
+from .training.settings import Running
+from .training.vote import RuleSettings, fit_scorecard
 
 
 class RuleClassifier(Classifier):

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from sklearn.exceptions import NotFittedError
 
-from .decision import CertifiedThreshold, Decision, TunedWeights
+from ..decisions.decision import CertifiedThreshold, Decision, TunedWeights
 from .error_limits import ErrorLimits, has_costs
 from .model import Labels, Model
-from .operating import Rate
+from ..decisions.operating_point import Rate
 
 _COSTS = "costs", "fp_cost", "fn_cost"
 NO_LIMITS = dict.fromkeys(("max_fpr", "max_fnr", "max_class_error"))

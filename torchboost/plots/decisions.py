@@ -14,8 +14,8 @@ from .style import BLUE, GREEN, GREY, ORANGE, axes_or_new
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ..estimators.deciding import Decider
-    from ..estimators.sweep import CostSweep
+    from ..estimators.base import Decider
+    from ..decisions.report import CostSweep
 
 
 def trade_off(
@@ -111,7 +111,7 @@ def _sorted_ratios(costs: ndarray, positive: int) -> tuple[ndarray, ndarray]:
 
 
 def _ratio_axis(ax: "Axes", ratios: ndarray) -> None:
-    from ..estimators.sweep import format_cost  # on use, since it loads SciPy
+    from ..decisions.report import format_cost  # on use, since it loads SciPy
 
     ax.set_xscale("log", base=2)
     if len(ratios) <= 5:

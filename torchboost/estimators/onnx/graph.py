@@ -11,7 +11,7 @@ from ...data.conversion import blank_numbers
 from ...data.encoding import codes_of_booleans
 from ...forest.binning import Binning
 from ...runtime import files
-from ..decision import BayesRule, CertifiedThreshold
+from ...decisions.decision import BayesRule, CertifiedThreshold
 from ..model import Model
 from ..scorers import BinnedScorer
 from .trees import tree_attributes

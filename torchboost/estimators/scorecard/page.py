@@ -5,7 +5,7 @@ import textwrap
 import torch
 
 from ...games.costs import zero_one
-from ..decision import BayesRule
+from ...decisions.decision import BayesRule
 from ..model import Model
 from . import conditions
 from .card import POINTS, Line, Scorecard, outputs_of

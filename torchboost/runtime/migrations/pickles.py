@@ -50,21 +50,21 @@ _MOVED = {
     "trees.binning": {"Binning": "forest.binning:Binning"},
     "trees.forest": {"Nursery": "forest.trees:TreeStore"},
     # The classifiers.
-    "estimator.class_limits": {"ClassLimits": "estimators.class_limits:ClassLimits"},
-    "estimator.classifier": {"BoostClassifier": "estimators.classifier:BoostClassifier classifiers:format_1"},
+    "estimator.class_limits": {"ClassLimits": "decisions.class_limits:ClassLimits"},
+    "estimator.classifier": {"BoostClassifier": "estimators.boost_classifier:BoostClassifier classifiers:format_1"},
     "estimator.cost_classifier": {
         "CostClassifier": "estimators.cost_classifier:CostClassifier",
         "_Wrapped": "estimators.cost_classifier:_Wrapped",
     },
-    "estimator.costs": {"_CostScorer": "estimators.scoring:_CostScorer"},
+    "estimator.costs": {"_CostScorer": "estimators.metric:_CostScorer"},
     "estimator.decision": {
-        name: f"estimators.decision:{name}" for name in ("BayesRule", "CertifiedThreshold", "TunedWeights")
+        name: f"decisions.decision:{name}" for name in ("BayesRule", "CertifiedThreshold", "TunedWeights")
     },
     "estimator.model": {"Labels": "estimators.model:Labels", "Model": "estimators.model:Model"},
     "estimator.models": dict.fromkeys(("LogisticModel", "GameModel"), "runtime.migrations.classifiers:Loose"),
-    "estimator.operating": {"OperatingPoint": "estimators.operating:OperatingPoint"},
-    "estimator.scoring": {"_CostScorer": "estimators.scoring:_CostScorer"},
-    "estimator.sweep": {"CostSweep": "estimators.sweep:CostSweep"},
+    "estimator.operating": {"OperatingPoint": "decisions.operating_point:OperatingPoint"},
+    "estimator.scoring": {"_CostScorer": "estimators.metric:_CostScorer"},
+    "estimator.sweep": {"CostSweep": "decisions.report:CostSweep"},
 }
 _FOLDERS_TODAY = {f"hypotheses.{name}" for name in ("learner", "pool", "rules", "stumps", "trees")}
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..data.columns import schema_of, units_of
-from ..data.encoding import Encoder
-from ..data.groups import Groups
-from ..forest.binning import MAX_BINS, Binning
-from ..runtime.sampling import class_counts, deal, hold_out
-from ..runtime.shards import Shards
-from ..runtime.sums import exact_sum
+from ...data.columns import schema_of, units_of
+from ...data.encoding import Encoder
+from ...data.groups import Groups
+from ...forest.binning import MAX_BINS, Binning
+from ...runtime.sampling import class_counts, deal, hold_out
+from ...runtime.shards import Shards
+from ...runtime.sums import exact_sum
 
 
 class Binned(NamedTuple):

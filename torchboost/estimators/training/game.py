@@ -7,23 +7,23 @@ calibrated by cross-fitting: each row's margin comes from a game that was played
 import torch
 from torch import Tensor
 
-from ..boosting.driver import Interrupted
-from ..boosting.forest.rows import Rows
-from ..boosting.game.boost import boost
-from ..boosting.game.result import BoostResult
-from ..boosting.models.vote import Vote
-from ..boosting.vote.calibration import calibrated
-from ..forest.binning import Binning
-from ..games.costs import zero_one
-from ..hypotheses.binned_class import BinnedTable
-from ..hypotheses.forest_voters import ForestVoters
-from ..runtime.cautions import UnusedWarning, warn
-from ..runtime.checkpoint import chapter
-from ..runtime.shards import Shards
+from ...boosting.driver import Interrupted
+from ...boosting.forest.rows import Rows
+from ...boosting.game.boost import boost
+from ...boosting.game.result import BoostResult
+from ...boosting.models.vote import Vote
+from ...boosting.vote.calibration import calibrated
+from ...forest.binning import Binning
+from ...games.costs import zero_one
+from ...hypotheses.binned_class import BinnedTable
+from ...hypotheses.forest_voters import ForestVoters
+from ...runtime.cautions import UnusedWarning, warn
+from ...runtime.checkpoint import chapter
+from ...runtime.shards import Shards
 from .data import Data
-from .model import Stakes
-from .rows import binned_for_voters, chosen_rows, voters_on
-from .scorers import GameScorer, Trained, on_the_cpu
+from ..model import Stakes
+from .voters import binned_for_voters, chosen_rows, voters_on
+from ..scorers import GameScorer, Trained, on_the_cpu
 from .settings import Settings
 
 _FOLDS = 4

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from torchboost_kernels.forest.logistic import log_losses
 
-from ..boosting.forest.player import FittedForest
-from ..boosting.forest.rows import Rows
-from ..forest.additive import Additive
-from ..forest.binning import Binning
-from ..forest.trees import Forest
-from ..runtime.sums import power_above
-from .scorers import ForestScorer
+from ...boosting.forest.player import FittedForest
+from ...boosting.forest.rows import Rows
+from ...forest.additive import Additive
+from ...forest.binning import Binning
+from ...forest.trees import Forest
+from ...runtime.sums import power_above
+from ..scorers import ForestScorer
 
 _PARTS = 6  # the families' weights are multiples of one over this
 

@@ -4,10 +4,10 @@ import dataclasses
 
 from torch import Tensor
 
-from ..boosting.forest.rows import Rows
-from ..hypotheses.binned_class import BinnedTable
-from ..hypotheses.stumps.stumps import Stumps
-from ..hypotheses.trees.trees import Trees, require_exact_search
+from ...boosting.forest.rows import Rows
+from ...hypotheses.binned_class import BinnedTable
+from ...hypotheses.stumps.stumps import Stumps
+from ...hypotheses.trees.trees import Trees, require_exact_search
 from .data import Binned, Data
 from .settings import Settings
 

@@ -8,7 +8,7 @@ from numpy import ndarray
 from sklearn.metrics import make_scorer
 
 from ..data.targets import as_labels, as_weights, positions
-from .costs import declared_order, prices_of
+from ..decisions.costs import declared_order, prices_of
 
 
 @dataclass(frozen=True)

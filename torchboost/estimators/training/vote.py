@@ -7,26 +7,26 @@ from typing import Any, NamedTuple, Self
 
 from torch import Tensor
 
-from ..boosting.driver import Interrupted
-from ..boosting.models.vote import Vote
-from ..boosting.vote.arguments import FOLDS
-from ..boosting.vote.fit import fit_vote
-from ..data.columns import schema_of
-from ..data.voter_columns import VoterColumns, require_one_rank
-from ..hypotheses.binned_class import BinnedTable
-from ..hypotheses.joint import require_searchable
-from ..hypotheses.pool.listed import Listed
-from ..hypotheses.rules.rules import MAX_TESTS, Rules
-from ..hypotheses.seam import Oracle
-from ..runtime.cautions import UnusedWarning, warn
-from ..runtime.checkpoint import chapter
-from ..runtime.inputs import require_integer, require_number
+from ...boosting.driver import Interrupted
+from ...boosting.models.vote import Vote
+from ...boosting.vote.arguments import FOLDS
+from ...boosting.vote.fit import fit_vote
+from ...data.columns import schema_of
+from ...data.voter_columns import VoterColumns, require_one_rank
+from ...hypotheses.binned_class import BinnedTable
+from ...hypotheses.joint import require_searchable
+from ...hypotheses.pool.listed import Listed
+from ...hypotheses.rules.rules import MAX_TESTS, Rules
+from ...hypotheses.seam import Oracle
+from ...runtime.cautions import UnusedWarning, warn
+from ...runtime.checkpoint import chapter
+from ...runtime.inputs import require_integer, require_number
 from .data import Data
-from .model import Stakes
+from ..model import Stakes
 from .recipes import monotone_signs
-from .rows import CROSS_FITTING_FOLDS, binned_for_voters, chosen_rows, voters_on
-from .scorecard.drafting import as_scorecard
-from .scorers import PoolScorer, Trained, VoteScorer, on_the_cpu, pool_of
+from .voters import CROSS_FITTING_FOLDS, binned_for_voters, chosen_rows, voters_on
+from ..scorecard.drafting import as_scorecard
+from ..scorers import PoolScorer, Trained, VoteScorer, on_the_cpu, pool_of
 from .settings import Running, Settings
 
 _ROUNDS = 2000

@@ -15,7 +15,7 @@ from ..boosting.limits import meet_limits
 from ..games.costs import cheapest_labels, class_errors, priced, zero_one
 from ..hypotheses.learner.learner import WeakLearner
 from ..hypotheses.pool.labels import Pool
-from .sweep import confusion_of, rate_bound
+from .report import confusion_of, rate_bound
 
 _BISECTIONS = 8
 _SWEEPS = 20

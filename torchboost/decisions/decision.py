@@ -13,8 +13,8 @@ from ..games.costs import cheapest_labels
 from ..runtime.files import Saved
 from .class_limits import ClassLimits
 from .costs import cheapest_thresholds
-from .operating import OperatingPoint
-from .scorers import Outputs, Scorer
+from .operating_point import OperatingPoint
+from ..estimators.scorers import Outputs, Scorer
 
 _COSTS = "classifier.decision_costs"
 

@@ -5,22 +5,22 @@ import dataclasses
 import torch
 from torch import Tensor
 
-from ..boosting.driver import Run
-from ..boosting.forest.player import MOST_LEAVES, FittedForest, ForestPlayer, Recipe, memory_needed
-from ..boosting.forest.rows import Rows
-from ..forest.additive import Additive
-from ..forest.binning import Binning, digest
-from ..runtime import memory
-from ..runtime.cautions import UnusedWarning, warn
-from ..runtime.checkpoint import Checkpoint, chapter, fingerprint
-from ..runtime.migrations.checkpoints import forest_settings
-from ..runtime.shards import ALONE, Shards
+from ...boosting.driver import Run
+from ...boosting.forest.player import MOST_LEAVES, FittedForest, ForestPlayer, Recipe, memory_needed
+from ...boosting.forest.rows import Rows
+from ...forest.additive import Additive
+from ...forest.binning import Binning, digest
+from ...runtime import memory
+from ...runtime.cautions import UnusedWarning, warn
+from ...runtime.checkpoint import Checkpoint, chapter, fingerprint
+from ...runtime.migrations.checkpoints import forest_settings
+from ...runtime.shards import ALONE, Shards
 from . import blending, recipes
 from .data import Data
-from .model import Stakes
+from ..model import Stakes
 from .recipes import Size
-from .rows import CROSS_FITTING_FOLDS, chosen_rows, validation_rows
-from .scorers import ForestScorer, Trained
+from .voters import CROSS_FITTING_FOLDS, chosen_rows, validation_rows
+from ..scorers import ForestScorer, Trained
 from .settings import Settings
 
 _VALIDATION = 0.2

@@ -10,12 +10,12 @@ import torch
 from ..boosting.game.result import BoostResult
 from ..boosting.models.vote import Vote
 from . import fitting
-from .base import Classifier
-from .forest_training import fit_forest
-from .game_training import fit_game
+from .table_classifier import Classifier
+from .training.forest import fit_forest
+from .training.game import fit_game
 from .scorers import GameScorer, PoolScorer, VoteScorer
-from .settings import Running, Settings
-from .vote_training import fit_pool_vote, fit_table_vote
+from .training.settings import Running, Settings
+from .training.vote import fit_pool_vote, fit_table_vote
 
 _TRAINERS = {"logistic": fit_forest, "vote": fit_table_vote, "hedge": fit_game, "pool": fit_pool_vote}
 

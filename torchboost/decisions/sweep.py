@@ -12,9 +12,9 @@ from ..data.cells import factorize
 from ..runtime.shards import Shards
 from .costs import Prices
 from .decision import BayesRule, CertifiedThreshold
-from .model import Model
-from .scorers import Outputs
-from .sweep import CostSweep, summarize
+from ..estimators.model import Model
+from ..estimators.scorers import Outputs
+from .report import CostSweep, summarize
 
 _MOST_VALUES = 200
 

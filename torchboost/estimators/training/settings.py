@@ -7,13 +7,13 @@ from typing import Any, Self
 import torch
 from sklearn.utils import check_random_state
 
-from ..forest.binning import MAX_BINS
-from ..forest.grower import MAX_DEPTH
-from ..hypotheses.joint import EXACT_BINS
-from ..runtime.cautions import UnusedWarning, warn
-from ..runtime.devices import device_of
-from ..runtime.files import PathLike
-from ..runtime.inputs import require_integer, require_number
+from ...forest.binning import MAX_BINS
+from ...forest.grower import MAX_DEPTH
+from ...hypotheses.joint import EXACT_BINS
+from ...runtime.cautions import UnusedWarning, warn
+from ...runtime.devices import device_of
+from ...runtime.files import PathLike
+from ...runtime.inputs import require_integer, require_number
 
 _OF_A_FOREST = {
     "learning_rate": None,

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..boosting.forest.player import Recipe
-from ..forest.binning import Binning
-from ..forest.monotone import monotone_directions
-from .model import Stakes
+from ...boosting.forest.player import Recipe
+from ...forest.binning import Binning
+from ...forest.monotone import monotone_directions
+from ..model import Stakes
 from .settings import Settings
 
 _FOLDS = 5
