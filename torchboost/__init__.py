@@ -77,8 +77,8 @@ if TYPE_CHECKING:
     from .estimators.boost_classifier import BoostClassifier
     from .estimators.cost_classifier import CostClassifier
     from .estimators.loading import load
-    from .estimators.rule_classifier import RuleClassifier
     from .estimators.metric import cost_scorer
+    from .estimators.rule_classifier import RuleClassifier
     from .games.coins import Zone, attaining_coin, best_scalarization, coin_attainable, coin_zone
     from .games.costs import bayes_decision, binary_costs, worst_case_risk
     from .games.gradients import game_value, smooth_equilibrium

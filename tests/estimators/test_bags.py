@@ -130,7 +130,7 @@ def test_constrained_probabilities_are_monotone(seed, bags, positive):
         ({"monotonic_cst": {"job": 1}}, "categories have no order"),
         ({"monotonic_cst": [1, 0], "algorithm": "hedge"}, "needs algorithm='logistic'"),
         ({"bags": 0}, "bags, if not 'auto', is 0"),
-        ({"bags": 30}, "the rarest class has only 20 rows"),
+        ({"bags": 30}, "needs two classes of at least 30 rows"),
     ],
 )
 def test_bad_constraints_and_bags_are_refused(options, message):
@@ -211,3 +211,16 @@ def test_repeated_rows_are_held_out_together_but_not_rows_that_are_alike_by_chan
 def test_groups_passed_as_the_process_group_are_pointed_the_right_way():
     with pytest.raises(ValueError, match=r"expected a process group .* pass groups="):
         tb.BoostClassifier().fit([[0], [1]], [0, 1], group=np.array([7, 8]))
+
+
+@pytest.mark.parametrize(("bags", "grouped"), [("auto", False), ("auto", True), (1, False)])
+def test_one_row_of_a_rare_label_is_trained_on_and_the_fit_still_stops_early(bags, grouped):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    y = np.arange(300) % 2
+    y[7] = 2
+    model = tb.BoostClassifier(bags=bags, max_iter=300).fit(
+        X, y, groups=np.arange(300) // 2 if grouped else None
+    )
+    assert model.n_training_rows_ == (240 if bags == 1 else 300)
+    assert model.n_iter_ < 150
+    assert log_loss(y, model.predict_proba(X)) > 0.55  # the labels are noise

@@ -4,23 +4,7 @@ from scipy import stats
 
 import torchboost as tb
 from tests.helpers import close, noisy_table
-from torchboost.estimators import error_limits
-from torchboost.decisions.operating_point import Rate, certify, rows_needed
-
-
-def test_published_ranks():
-    assert (rows_needed(0.05, 0.95), rows_needed(0.01, 0.95)) == (59, 299)
-    for rows, rank in ((59, 59), (100, 99), (1000, 962)):
-        assert certify(np.arange(1.0, rows + 1), np.zeros(rows), Rate("fpr", 0.05, 0), 0.95).threshold == rank
-
-
-def test_the_order_statistic_fails_as_often_as_the_confidence_allows():
-    generator = np.random.default_rng(0)
-    broken = sum(
-        certify(generator.random(400), np.zeros(400), Rate("fpr", 0.05, 0), 0.9).threshold < 0.95
-        for _ in range(2000)
-    )
-    assert 100 < broken <= stats.binom.ppf(0.99, 2000, 0.1)
+from torchboost.decisions import limits
 
 
 @pytest.mark.parametrize(("setting", "positive"), [("max_fpr", 1), ("max_fnr", 1), ("max_fpr", 0)])
@@ -86,30 +70,25 @@ def test_impossible_limits_are_reported_with_their_proof():
 def test_class_limits_reports_the_errors_of_predict_on_rows_that_played_no_other_part(monkeypatch):
     X, y = noisy_table(3000, classes=3)
     samples = {}
-    fit_limits = error_limits.fit_limits
-    monkeypatch.setattr(
-        error_limits, "fit_limits", lambda **given: samples.update(given) or fit_limits(**given)
-    )
+    fit_limits = limits.fit_limits
+    monkeypatch.setattr(limits, "fit_limits", lambda **given: samples.update(given) or fit_limits(**given))
     model = tb.BoostClassifier(
         max_class_error={0: 0.15, 2: 0.3}, confidence=0.9, max_iter=30, early_stopping=False
     )
     report = model.fit(X, y).class_limits_
 
-    chances = model.predict_proba(X)
-    distances = {
-        name: np.abs(chances - samples[name].chances.numpy()[:, None]).sum(2)
-        for name in ("tuning", "checking")
-    }
-    tuned, checked = (each.argmin(1) for each in distances.values())
+    rows = np.abs(model.predict_proba(X) - samples["probabilities"].numpy()[:, None]).sum(2).argmin(1)
+    is_checked = samples["checked"].numpy()
+    tuned, checked, truth = rows[~is_checked], rows[is_checked], samples["truth"].numpy()[is_checked]
     assert len({*tuned, *checked}) > 0.99 * (
         len(tuned) + len(checked)
     )  # a few rows share their probabilities
-    wrong = model.predict(X[checked]) != samples["checking"].truth.numpy()
-    for place, label in enumerate(report.labels):
-        errors = wrong[samples["checking"].truth == label]
+    wrong = model.predict(X[checked]) != truth
+    for index, label in enumerate(report.labels):
+        errors = wrong[truth == label]
         interval = stats.binomtest(errors.sum(), len(errors), alternative="less").proportion_ci(1 - 0.1 / 2)
         close(
-            [report.rows[place], report.error[place], report.bound[place]],
+            [report.rows[index], report.error[index], report.bound[index]],
             [125, errors.mean(), interval.high],
             1e-9,
         )

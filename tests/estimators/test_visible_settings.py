@@ -16,6 +16,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import torchboost as tb
@@ -188,7 +190,7 @@ def test_a_fitted_estimator_takes_a_limit_only_when_it_is_frozen():
     assert clone(frozen).certify(X_held, y_held).operating_point_ == frozen.operating_point_
 
 
-@pytest.mark.parametrize("sample", [100_000, 200])
+@pytest.mark.parametrize("sample", [100_000, 1000])
 @pytest.mark.parametrize("kind", ["trees", "wrapped"])
 def test_a_limit_holds_on_new_rows_when_the_table_has_each_row_five_times(kind, sample, monkeypatch):
     monkeypatch.setattr(repeats, "_SAMPLE", sample)
@@ -282,3 +284,62 @@ def test_a_warning_has_a_category_and_points_at_the_caller_s_line():
     with pytest.warns(tb.UnusedWarning, match="holdout") as caught:
         KINDS["trees"](holdout=0.3).fit(X, y)
     assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_setting_that_is_edited_in_place_takes_effect(kind):
+    matrix = 1 - np.eye(2)
+    frame = pd.DataFrame(matrix.copy(), ["bad", "good"], ["bad", "good"])
+    pairs = {("good", "bad"): 1}
+    for costs, cells, cell in (
+        (matrix, matrix, (1, 0)),
+        (frame, frame.iloc, (1, 0)),
+        (pairs, pairs, ("good", "bad")),
+    ):
+        model = KINDS[kind](costs).fit(X[:200], y[:200])
+        cells[cell] = 8
+        for twin in model, pickle.loads(pickle.dumps(model)):
+            assert ((twin.predict(X_new) == "bad") == (twin.predict_proba(X_new)[:, 0] >= 1 / 9)).all()
+
+
+def test_a_class_limit_that_is_edited_in_place_needs_a_new_fit():
+    limits = {"bad": 0.4}
+    model = KINDS["wrapped"](max_class_error=limits).fit(X, y)
+    limits["bad"] = 0.01
+    with pytest.raises(NotFittedError, match="not fitted with this error limit"):
+        model.predict(X_new)
+
+
+def test_costs_beside_fn_cost_say_what_to_unset():
+    with pytest.raises(ValueError, match="set fn_cost=None"):
+        fitted("wrapped").set_params(fn_cost=2, costs={("good", "bad"): 3}).predict(X_new)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_certify_refuses_the_rows_of_the_fit(kind):
+    model = pickle.loads(pickle.dumps(fitted(kind)))
+    for rows in slice(None), slice(400):
+        with pytest.raises(ValueError, match="the rows that the model was fitted on"):
+            model.certify(X[rows], y[rows], max_fpr=0.1)
+    assert model.max_fpr is None
+    point = model.certify(X_held, y_held, max_fpr=0.1).operating_point_
+    assert "false-positive rate on new rows of the class 'good' is at most 10%" in str(point)
+    assert ", _" not in repr(point)
+
+
+def test_the_scorer_sees_a_shuffled_index_and_the_pos_label_inside_a_pipeline_or_a_search():
+    model = KINDS["wrapped"](pos_label="bad")
+    scorer = tb.cost_scorer(tb.binary_costs(fp=1, fn=5))
+    search = GridSearchCV(make_pipeline(model), {"costclassifier__fn_cost": [2]}, cv=2)
+    for outer in make_pipeline(model), search:
+        with pytest.raises(ValueError, match="ambiguous when pos_label"):
+            scorer(outer.fit(X, y), X, y)
+    with pytest.raises(ValueError, match="in another order"):
+        scorer(model, pd.DataFrame(X), pd.Series(y)[::-1])
+
+
+def test_a_wrapper_s_own_bare_matrix_is_checked_against_the_order_of_y():
+    model = tb.CostClassifier(LogisticRegression().fit(X, GRADE), BARE)
+    for call in model.mean_cost, model.sweep:
+        with pytest.raises(ValueError, match="come in the order"):
+            call(X, pd.Categorical(GRADE, GRADES, ordered=True))

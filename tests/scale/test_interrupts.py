@@ -16,7 +16,7 @@ import torchboost as tb
 from tests import released
 from tests.helpers import ROOT, memory_needed, noisy_table, same_result
 from torchboost.boosting import driver
-from torchboost.estimators.error_limits import ErrorLimits
+from torchboost.decisions.limits import ErrorLimits
 from torchboost_kernels import dispatch
 
 COSTS = tb.binary_costs(1, [0.5, 1, 3])

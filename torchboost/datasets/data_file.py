@@ -156,7 +156,7 @@ class DataFile:
         if isinstance(trained, Dataset):
             training = Training(trained.X.schema, list(range(trained.X.shape[1])), trained.classes)
         elif isinstance(trained, BoostClassifier | RuleClassifier):
-            training = Training(trained.schema_, trained._needed_columns(), trained.classes_)
+            training = Training(trained.schema_, trained.needed_columns_, trained.classes_)
         else:
             raise ValueError(
                 f"{type(trained).__name__} keeps no schema of a table; pass the Dataset that it was trained on"

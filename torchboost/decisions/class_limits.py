@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from ..boosting.limits import meet_limits
 from ..games.costs import cheapest_labels, class_errors, priced, zero_one
 from ..hypotheses.learner.learner import WeakLearner
 from ..hypotheses.pool.labels import Pool
-from .report import confusion_of, rate_bound
+from .report import rate_bound
 
 _BISECTIONS = 8
 _SWEEPS = 20
@@ -67,27 +67,26 @@ def _standing(error: float, bound: float, limit: float) -> str:
     return "met and certified" if bound <= limit else "met, but not certified, which needs more rows"
 
 
-class Sample(NamedTuple):
-    """Held-out rows: the model's probabilities `[n, k]`, and the true labels."""
-
-    chances: Tensor
-    truth: Tensor
-
-
 def fit_limits(
     *,
-    tuning: Sample,
-    checking: Sample,
+    probabilities: Tensor,
+    truth: Tensor,
+    checked: Tensor,
     limits: dict[int, float],
     costs: Tensor,
     classes: ndarray,
     confidence: float,
 ) -> tuple[Tensor, ClassLimits]:
-    """The cost matrix whose Bayes rule best keeps the limits, and how that rule fares on the checking rows."""
+    """Return the cost matrix whose Bayes rule best keeps the limits, and how that rule fares.
+
+    It is tuned on the held-out rows outside the mask `checked [n]`, and measured on those inside.
+    """
     count = len(classes)
+    checked_probabilities, checked_truth = probabilities[checked], truth[checked]
+    probabilities, truth = probabilities[~checked], truth[~checked]
     limited = list(limits)
-    wanted = tuning.chances.new_tensor(list(limits.values()))
-    sizes = tuning.truth.bincount(minlength=count).double()
+    wanted = probabilities.new_tensor(list(limits.values()))
+    sizes = truth.bincount(minlength=count).double()
     # Aim below each limit by the noise of the two samples, or half the rules that just meet it would fail. With few
     # rows that would leave no room at all, and only a constant would do, so it keeps at least half of the limit.
     noise = stats.norm.ppf(confidence) * (2 * wanted * (1 - wanted) / sizes[limited]).sqrt()
@@ -98,20 +97,20 @@ def fit_limits(
     constants = zero_one(count)[:, :, None].expand(-1, -1, count)
     rules = [costs, *constants]
     for target in aimed, wanted:
-        rules += _rules_on_the_way(tuning, objectives, target, float(costs.max()))
-        rules.append(_least_surcharged(tuning, costs, dict(zip(limited, target.tolist()))))
+        rules += _rules_on_the_way(probabilities, truth, objectives, target, float(costs.max()))
+        rules.append(_least_surcharged(probabilities, truth, costs, dict(zip(limited, target.tolist()))))
 
     # `predict` is deterministic, so take the best single rule, not a mixture.
-    decisions = torch.stack([cheapest_labels(rule, tuning.chances).byte() for rule in rules])
-    rates = torch.stack([confusion_of(row, tuning.truth, count) for row in decisions]) / sizes.clamp(min=1)
+    decisions = torch.stack([cheapest_labels(rule, probabilities).byte() for rule in rules])
+    rates = torch.stack([_confusion(row, truth, count) for row in decisions]) / sizes.clamp(min=1)
     achieved = torch.einsum("tly,rly->tr", rates, objectives)
     mean_cost = achieved[:, -1].numpy()
     over_aimed = _largest_excess(achieved[:, :-1], aimed)
     over_wanted = _largest_excess(achieved[:, :-1], wanted)
     chosen = rules[np.lexsort([mean_cost, over_aimed, over_wanted])[0]]  # the last key counts most
-    proof = meet_limits(Pool(decisions), tuning.truth, errors, wanted, within_class=True, progress=False)
+    proof = meet_limits(Pool(decisions), truth, errors, wanted, within_class=True, progress=False)
 
-    confusion = confusion_of(cheapest_labels(chosen, checking.chances), checking.truth, count).numpy()
+    confusion = _confusion(cheapest_labels(chosen, checked_probabilities), checked_truth, count).numpy()
     rows = confusion.sum(0)[limited]
     wrong = rows - confusion.diagonal()[limited]
     risk = (1 - confidence) / len(limited)
@@ -132,7 +131,7 @@ def fit_limits(
 
 
 def _rules_on_the_way(
-    tuning: Sample, objectives: Tensor, target: Tensor, largest_cost: float
+    probabilities: Tensor, truth: Tensor, objectives: Tensor, target: Tensor, largest_cost: float
 ) -> list[Tensor]:
     """Bisect on the mean cost at which the target can be met, and return the costs of every Bayes rule tried."""
     tried = []
@@ -142,12 +141,10 @@ def _rules_on_the_way(
         return lambda X: cheapest_labels(costs, X)
 
     def can_meet(budget: float) -> bool:
-        learner = WeakLearner(bayes_rule, tuning.chances)
+        learner = WeakLearner(bayes_rule, probabilities)
         limits = [*target, budget]
         return bool(
-            meet_limits(
-                learner, tuning.truth, objectives, limits, within_class=True, rounds=200, progress=False
-            ).met
+            meet_limits(learner, truth, objectives, limits, within_class=True, rounds=200, progress=False).met
         )
 
     low = 0.0
@@ -162,8 +159,10 @@ def _rules_on_the_way(
     return tried
 
 
-def _least_surcharged(tuning: Sample, costs: Tensor, targets: dict[int, float]) -> Tensor:
-    """The costs, with each limited class's errors made just dear enough to meet its target.
+def _least_surcharged(
+    probabilities: Tensor, truth: Tensor, costs: Tensor, targets: dict[int, float]
+) -> Tensor:
+    """Return the costs, with each limited class's errors made just dear enough to meet its target.
 
     Raising one surcharge can only add to the other classes' errors, so they are raised in turn until all hold.
     """
@@ -172,10 +171,10 @@ def _least_surcharged(tuning: Sample, costs: Tensor, targets: dict[int, float]) 
     for _ in range(_SWEEPS):
         before = rule
         for label, target in targets.items():
-            chances = tuning.chances[tuning.truth == label]
-            expected = priced(rule, chances)
+            own = probabilities[truth == label]
+            expected = priced(rule, own)
             best_other = expected.index_fill(1, torch.tensor(label), torch.inf).amin(1)
-            needed = (expected[:, label] - best_other) / chances[:, label].clamp(min=1e-12)
+            needed = (expected[:, label] - best_other) / own[:, label].clamp(min=1e-12)
             surcharge = float(needed.sort(descending=True).values[math.floor(target * len(needed))])
             if surcharge >= 0:
                 rule = rule + (surcharge * (1 + 1e-9) + 1e-12) * errors[label]
@@ -186,3 +185,8 @@ def _least_surcharged(tuning: Sample, costs: Tensor, targets: dict[int, float]) 
 
 def _largest_excess(errors: Tensor, limits: Tensor) -> ndarray:
     return (errors - limits).amax(1).clamp(min=0).numpy().round(12)
+
+
+def _confusion(predicted: Tensor, truth: Tensor, classes: int) -> Tensor:
+    """Count the rows as `[predicted, true]`."""
+    return (predicted.long() * classes + truth).bincount(minlength=classes**2).view(classes, classes)

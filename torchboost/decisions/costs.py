@@ -1,4 +1,4 @@
-"""Costs as people state them: a matrix in the order of the classes, by label, or as the prices of two errors."""
+"""Costs as people state them: a matrix in the order of the classes, by label, or as the costs of the two errors."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -15,20 +15,20 @@ from ..runtime.cautions import UnusedWarning, warn
 from ..runtime.inputs import as_float64, refuse_entries, require_number
 
 
-class Prices(NamedTuple):
-    """Float64 `matrices [..., a, k]` on the CPU. Their rows are the k classes, and then the other `actions`."""
+class Costs(NamedTuple):
+    """Parsed costs: float64 `matrices [..., a, k]` on the CPU, with rows for the k classes and then `actions`."""
 
     matrices: Tensor
     actions: tuple[Any, ...] = ()
 
     def choices(self, classes: ndarray) -> ndarray:
-        """What each row of a matrix decides."""
+        """Return the label or action that each row of a matrix stands for."""
         if not self.actions:
             return classes
         every = [*classes.tolist(), *self.actions]
         return np.array(every, None if len(set(map(type, every))) == 1 else object)
 
-    def one(self) -> "Prices":
+    def one(self) -> "Costs":
         if self.matrices.ndim != 2:
             raise ValueError(
                 f"costs has shape {list(self.matrices.shape)}; expected one matrix here. Pass costs for each row to "
@@ -36,7 +36,7 @@ class Prices(NamedTuple):
             )
         return self
 
-    def for_rows(self, rows: int) -> "Prices":
+    def for_rows(self, rows: int) -> "Costs":
         if self.matrices.shape[:-2] not in ((), (rows,)):
             raise ValueError(
                 f"costs has shape {list(self.matrices.shape)}; expected one matrix, or one for each of the {rows} rows"
@@ -44,46 +44,51 @@ class Prices(NamedTuple):
         return self
 
 
-def prices_of(
+def parse_costs(
     costs: Any,
     classes: ndarray,
     positive: int = 1,
     fp_cost: Any = None,
     fn_cost: Any = None,
     order: Sequence[Any] = (),
-) -> Prices:
-    """Mistakes that are not priced cost 1. `positive` is a place among the classes, and `order` is the user's own."""
+) -> Costs:
+    """Parse costs in any of their forms. A mistake that is not mentioned costs 1.
+
+    `positive` is an index among the sorted `classes`, and `order` is the user's own order of them, if there is one.
+    """
     if fp_cost is not None or fn_cost is not None:
         if costs is not None:
-            raise ValueError("pass either costs, or fp_cost and fn_cost")
-        prices = Prices(_of_two_errors(fp_cost, fn_cost, classes, positive))
+            given = {"fp_cost": fp_cost, "fn_cost": fn_cost}
+            unset = " and ".join(f"{name}=None" for name, cost in given.items() if cost is not None)
+            raise ValueError(f"pass either costs, or fp_cost and fn_cost. To use costs, set {unset}")
+        parsed = Costs(_from_two_errors(fp_cost, fn_cost, classes, positive))
     elif _is_a_list_by_label(costs, classes):
-        every = [prices_of(each, classes) for each in costs]
+        every = [parse_costs(each, classes) for each in costs]
         if len({each.actions for each in every}) > 1:
             raise ValueError(
                 "the costs in this list have different actions; give them all the same, in one order"
             )
-        prices = Prices(torch.stack([each.matrices for each in every]), every[0].actions)
+        parsed = Costs(torch.stack([each.matrices for each in every]), every[0].actions)
     elif (labelled := by_label(costs, classes)) is not None:
         is_table = bool(labelled) and all(isinstance(row, Mapping) for row in labelled.values())
-        prices = (
-            _of_a_table(labelled, classes.tolist()) if is_table else _of_pairs(labelled, classes.tolist())
+        parsed = (
+            _from_table(labelled, classes.tolist()) if is_table else _from_pairs(labelled, classes.tolist())
         )
     else:
-        prices = Prices(zero_one(len(classes)) if costs is None else _of_numbers(costs, classes))
-        _refuse_ambiguous_order(prices.matrices, classes, positive, order)
-    if prices.matrices.ndim == 2 or not prices.matrices.any():  # some rows of many may have nothing at stake
-        require_some_cost(prices.matrices.abs())
-    return prices
+        parsed = Costs(zero_one(len(classes)) if costs is None else _from_numbers(costs, classes))
+        refuse_ambiguous_order(parsed.matrices, classes, positive, order)
+    if parsed.matrices.ndim == 2 or not parsed.matrices.any():  # some rows of many may cost nothing
+        require_some_cost(parsed.matrices.abs())
+    return parsed
 
 
-def with_one_price(own: Prices, classes: ndarray, positive: int, fp_cost: Any, fn_cost: Any) -> Prices:
-    """A model's `own` costs, with the one of the two errors that is not None priced anew."""
-    given = _of_two_errors(fp_cost, fn_cost, classes, positive)
+def with_one_cost(own: Costs, classes: ndarray, positive: int, fp_cost: Any, fn_cost: Any) -> Costs:
+    """Return a model's `own` costs, with the one of `fp_cost` and `fn_cost` that is not None replaced."""
+    given = _from_two_errors(fp_cost, fn_cost, classes, positive)
     matrices = own.matrices.expand(*given.shape[:-2], -1, -1).clone()
     predicted = positive if fn_cost is None else 1 - positive
     matrices[..., predicted, 1 - predicted] = given[..., predicted, 1 - predicted]
-    return Prices(matrices, own.actions)
+    return Costs(matrices, own.actions)
 
 
 def _is_a_list_by_label(costs: Any, classes: ndarray) -> bool:
@@ -92,7 +97,7 @@ def _is_a_list_by_label(costs: Any, classes: ndarray) -> bool:
 
 
 def by_label(costs: Any, classes: ndarray | None = None) -> Mapping[Any, Any] | None:
-    """A mapping as it is, and a frame as `{predicted: {true: cost}}`. A frame that names no class is only numbers."""
+    """Return a mapping as it is, a frame that names classes as `{predicted: {true: cost}}`, and otherwise None."""
     if isinstance(costs, Mapping):
         return costs
     frame = nw.from_native(costs, eager_only=True, pass_through=True)
@@ -112,10 +117,10 @@ def by_label(costs: Any, classes: ndarray | None = None) -> Mapping[Any, Any] | 
     if is_transposed := _has_truth_in_rows(row_title, getattr(costs.columns, "name", None)):
         names, columns, rows = columns, names, list(zip(*rows))
     if classes is not None:
-        places = list(range(len(rows)))
-        has_row_names = names != places and any(_place(name, classes.tolist()) is not None for name in names)
-        has_column_names = columns != places and any(
-            _place(name, classes.tolist()) is not None for name in columns
+        indices = list(range(len(rows)))
+        has_row_names = names != indices and any(_index(name, classes.tolist()) is not None for name in names)
+        has_column_names = columns != indices and any(
+            _index(name, classes.tolist()) is not None for name in columns
         )
         if not (has_row_names or has_column_names):
             if is_transposed:
@@ -123,7 +128,7 @@ def by_label(costs: Any, classes: ndarray | None = None) -> Mapping[Any, Any] | 
                     "the titles of costs say that its rows are the truth; name its rows and columns for the classes"
                 )
             return None
-        if names == places and not set(names) <= set(columns):  # an axis with no names follows the other
+        if names == indices and not set(names) <= set(columns):  # an axis with no names follows the other
             names = columns
         elif columns == list(range(len(columns))) and not set(columns) <= set(names):
             columns = names[: len(columns)]
@@ -144,8 +149,8 @@ def _has_truth_in_rows(row_title: object, column_title: object) -> bool:
     return rows == "truth" or columns == "prediction"
 
 
-def _refuse_ambiguous_order(matrices: Tensor, classes: ndarray, positive: int, order: Sequence[Any]) -> None:
-    """A matrix follows the sorted classes, but its author may have had `order` in mind, or `pos_label` second."""
+def refuse_ambiguous_order(matrices: Tensor, classes: ndarray, positive: int, order: Sequence[Any]) -> None:
+    """Refuse a bare matrix that would mean something else in `order`, or with `pos_label` second."""
     indices = [classes.tolist().index(label) for label in order if label in classes.tolist()]
     in_that_order = matrices[..., indices, :][..., indices]
     if not torch.equal(in_that_order, matrices[..., sorted(indices), :][..., sorted(indices)]):
@@ -162,19 +167,19 @@ def _refuse_ambiguous_order(matrices: Tensor, classes: ndarray, positive: int, o
 
 
 def regrets(matrices: Tensor) -> Tensor:
-    """What each decision costs beyond the best one for that truth. It leaves every decision as it is."""
+    """Return what each decision costs beyond the best one for that truth, which changes no decision."""
     return matrices - matrices.amin(-2, keepdim=True)
 
 
 def cheapest_thresholds(matrices: Tensor, safe: int) -> ndarray:
-    """The log odds `[...]` above which the second of two classes is cheaper. If nothing is at stake, `safe` wins."""
+    """Return the log odds `[...]` above which the second of two classes is cheaper. If all is free, `safe` wins."""
     regret = regrets(matrices)
     log_odds = (regret[..., 1, 0] / regret[..., 0, 1]).log()
     return log_odds.masked_fill(log_odds.isnan(), -torch.inf if safe else torch.inf).numpy()
 
 
 def declared_order(labels: Any) -> list[Any]:
-    """The order that an ordered categorical gives its labels, or nothing."""
+    """Return the order that an ordered categorical gives its labels, or an empty list."""
     if getattr(labels, "ordered", False):  # pandas's, outside a Series
         return list(labels.categories)
     column = nw.from_native(labels, eager_only=True, allow_series=True, pass_through=True)
@@ -184,20 +189,20 @@ def declared_order(labels: Any) -> list[Any]:
     return list(column.dtype.categories) if is_ordered else []
 
 
-def _of_two_errors(fp_cost: Any, fn_cost: Any, classes: ndarray, positive: int) -> Tensor:
+def _from_two_errors(fp_cost: Any, fn_cost: Any, classes: ndarray, positive: int) -> Tensor:
     if len(classes) != 2:
         raise ValueError(f"fp_cost and fn_cost need two classes, but there are {len(classes)}; pass costs")
-    prices = []
+    parsed = []
     for name, given in ("fp_cost", fp_cost), ("fn_cost", fn_cost):
-        price = as_float64(1 if given is None else given, name).cpu()
+        amount = as_float64(1 if given is None else given, name).cpu()
         refuse_entries(
-            price, ~(price.isfinite() & (price >= 0)), name, 1, "it must be finite and not negative"
+            amount, ~(amount.isfinite() & (amount >= 0)), name, 1, "it must be finite and not negative"
         )
-        prices.append(price)
-    return binary_costs(*(prices if positive else reversed(prices)))
+        parsed.append(amount)
+    return binary_costs(*(parsed if positive else reversed(parsed)))
 
 
-def _of_numbers(costs: Any, classes: ndarray) -> Tensor:
+def _from_numbers(costs: Any, classes: ndarray) -> Tensor:
     matrices = as_float64(costs, "costs").cpu().clone()
     if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2] or not matrices.numel():
         raise ValueError(
@@ -218,40 +223,39 @@ def _of_numbers(costs: Any, classes: ndarray) -> Tensor:
     return matrices
 
 
-def _of_pairs(costs: Mapping[Any, Any], classes: list[Any]) -> Prices:
+def _from_pairs(costs: Mapping[Any, Any], classes: list[Any]) -> Costs:
     matrix = zero_one(len(classes))
     named: set[Any] = set()
     for pair, cost in costs.items():
         if not isinstance(pair, tuple) or len(pair) != 2:
             raise ValueError(f"costs has the key {pair!r}; keys must be pairs (predicted label, true label)")
-        price = _finite(cost, f"costs[{pair!r}]")
+        amount = _finite(cost, f"costs[{pair!r}]")
         named.update(pair)
         if pair[0] in classes and pair[1] in classes:
-            matrix[classes.index(pair[0]), classes.index(pair[1])] = price
+            matrix[classes.index(pair[0]), classes.index(pair[1])] = amount
     if unknown := sorted(map(repr, named - set(classes))):
         message = f"costs names {', '.join(unknown)}, but the classes are {classes}"
         advice = "For an action that is not a class, pass a frame with a row for it"
         predicted, true = map(set, zip(*costs))
-        if named - (predicted & true) - set(classes) or not named >= set(
-            classes
-        ):  # or this fold lacks a class
+        fold_lacks_a_class = named >= set(classes) and named - set(classes) <= predicted & true
+        if not fold_lacks_a_class:
             raise ValueError(f"{message}. If a fold may lack a class, pass classes=. {advice}")
         warn(UnusedWarning(f"{message}; those costs are not used"))
-    return Prices(matrix)
+    return Costs(matrix)
 
 
-def _of_a_table(table: Mapping[Any, Mapping[Any, Any]], classes: list[Any]) -> Prices:
-    """A row that is named for no column is an action."""
+def _from_table(table: Mapping[Any, Mapping[Any, Any]], classes: list[Any]) -> Costs:
+    """Parse `{predicted: {true: cost}}`, in which a row that is named for no column is an action."""
     columns = list(dict.fromkeys(true for row in table.values() for true in row))
-    row_of = {_place(name, classes): name for name in table}
-    column_of = {_place(name, classes): name for name in columns}
-    for place, label in enumerate(classes):
-        if place not in row_of or place not in column_of:
+    row_of = {_index(name, classes): name for name in table}
+    column_of = {_index(name, classes): name for name in columns}
+    for index, label in enumerate(classes):
+        if index not in row_of or index not in column_of:
             raise ValueError(
                 f"costs has the rows {list(table)} and the columns {columns}; it needs a row (predicted) and a "
                 f"column (true) for the class {label!r}"
             )
-    if strangers := [name for name in columns if _place(name, classes) is None]:
+    if strangers := [name for name in columns if _index(name, classes) is None]:
         if not all(name in table for name in strangers):
             raise ValueError(
                 f"costs has a column for {strangers[0]!r}, which is not among the classes {classes}. Columns are "
@@ -260,20 +264,20 @@ def _of_a_table(table: Mapping[Any, Mapping[Any, Any]], classes: list[Any]) -> P
         warn(
             UnusedWarning(f"costs names {strangers}, but the classes are {classes}; those costs are not used")
         )
-    actions = tuple(name for name in table if _place(name, classes) is None and name not in strangers)
-    places = range(len(classes))
+    actions = tuple(name for name in table if _index(name, classes) is None and name not in strangers)
+    indices = range(len(classes))
     matrix = [
         [
             _finite(table[row].get(column_of[true]), f"the cost of {row!r} for {classes[true]!r}")
-            for true in places
+            for true in indices
         ]
-        for row in (*(row_of[place] for place in places), *actions)
+        for row in (*(row_of[index] for index in indices), *actions)
     ]
-    return Prices(torch.tensor(matrix, dtype=torch.float64), actions)
+    return Costs(torch.tensor(matrix, dtype=torch.float64), actions)
 
 
-def _place(name: Any, classes: list[Any]) -> int | None:
-    """A frame may have a label as text, since some frames' names can be nothing else."""
+def _index(name: Any, classes: list[Any]) -> int | None:
+    """Find a class by its label or by its label as text, since some frames can have no other names."""
     if name in classes:
         return classes.index(name)
     words = [str(label) for label in classes]

@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import torch
 from numpy import ndarray
@@ -14,25 +14,41 @@ from ..runtime.files import Saved
 from .class_limits import ClassLimits
 from .costs import cheapest_thresholds
 from .operating_point import OperatingPoint
-from ..estimators.scorers import Outputs, Scorer
 
 _COSTS = "classifier.decision_costs"
 
 
+class Outputs(NamedTuple):
+    """A model's `scores` and `probabilities`, both `[n, k]`. If not `calibrated`, those are only shares of a vote."""
+
+    scores: Tensor
+    probabilities: Tensor
+    calibrated: bool = True
+
+    @classmethod
+    def of_log_odds(cls, scores: Tensor) -> Self:
+        return cls(scores, scores.softmax(1))
+
+    @property
+    def decision_function(self) -> Tensor:
+        """The scores or, for two classes, `[n]`: the second's less the first's."""
+        return self.scores[..., 1] - self.scores[..., 0] if self.scores.shape[-1] == 2 else self.scores
+
+
 class Decision(ABC):
-    """One rule, which predicts, describes and saves itself."""
+    """A rule from `Outputs` to labels or actions, which also describes and saves itself."""
 
     @abstractmethod
     def predict(self, outputs: Outputs) -> Tensor:
-        """Each row's place `[n]` among the classes."""
+        """Return each row's index `[n]` among the classes and actions."""
 
     def under(self, costs: Tensor) -> "Decision":
-        """The rule for other `costs [a, k]`, which keeps any error limit."""
+        """Return the rule for other `costs [a, k]`, which keeps any error limit."""
         return BayesRule(costs)
 
     def predict_under(self, costs: Tensor, outputs: Outputs) -> Tensor:
-        """What that rule predicts `[..., n]`, for `costs [..., a, k]` that broadcast against `outputs [..., n, k]`."""
-        return cheapest_labels(costs, outputs.chances)
+        """Predict `[..., n]` by that rule, for `costs [..., a, k]` that broadcast against `outputs [..., n, k]`."""
+        return cheapest_labels(costs, outputs.probabilities)
 
     @abstractmethod
     def describe(self) -> str: ...
@@ -54,7 +70,7 @@ class BayesRule(Decision):
     costs: Tensor
 
     def predict(self, outputs: Outputs) -> Tensor:
-        return cheapest_labels(self.costs, outputs.chances)
+        return cheapest_labels(self.costs, outputs.probabilities)
 
     def describe(self) -> str:
         return "Each row gets the label of least expected cost."
@@ -103,7 +119,7 @@ class CertifiedThreshold(Decision):
 
 @dataclass(frozen=True)
 class HighestScore(Decision):
-    """The game's own decoding, for a scorer that gives no probabilities."""
+    """The game's own decoding, for outputs that are not calibrated."""
 
     def predict(self, outputs: Outputs) -> Tensor:
         return outputs.scores.argmax(1)
@@ -113,8 +129,3 @@ class HighestScore(Decision):
 
     def saved(self) -> Saved:
         return Saved({}, {})
-
-
-def plain_decision(scorer: Scorer, costs: Tensor) -> Decision:
-    """The rule of a model with no error limits."""
-    return BayesRule(costs) if scorer.gives_probabilities else HighestScore()

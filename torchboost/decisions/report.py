@@ -1,15 +1,13 @@
-"""What decisions cost on held-out rows."""
+"""The result of a sweep: what decisions cost on held-out rows, with intervals, and as a table."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy import ndarray
 from scipy import stats
-from torch import Tensor
 
-from .costs import Prices
+from .costs import Costs
 
 _LINES = 40  # of a table in `repr`, beyond which its middle is left out
 
@@ -21,7 +19,8 @@ class CostSweep:
     Attributes:
         actions: What the a rows of a matrix decide: the `classes`, and then any other actions.
         confusion: `[..., a, k]`. It counts rows as `[predicted, true]`.
-        interval: `[..., 2]`, Student's, for the mean cost.
+        interval: `[..., 2]`, Student's, for the mean cost. If a class has no errors, the upper end allows for
+            as many as its `error_interval` does.
         error: `[..., k]`, the share of each class that is given another class's label.
         error_interval: `[..., k, 2]`, Clopper and Pearson's.
         constant_cost: The mean cost of always deciding `constant_label`, the best constant on these rows.
@@ -155,16 +154,10 @@ def _share(part: ndarray, whole: ndarray) -> ndarray:
     return np.where(whole > 0, part / np.maximum(whole, 1), np.nan)
 
 
-def confusion_of(predicted: Tensor, truth: Tensor, classes: int) -> Tensor:
-    """Counts `[..., predicted, true]` of `predicted [..., n]`."""
-    counts = predicted.new_zeros((*predicted.shape[:-1], classes**2), dtype=torch.int64)
-    cells = predicted.long() * classes + truth.to(predicted.device)
-    return counts.scatter_add_(-1, cells, torch.ones_like(cells)).unflatten(-1, (classes, classes))
-
-
-def summarize(classes: ndarray, prices: Prices, confusion: ndarray, confidence: float) -> CostSweep:
-    costs = prices.matrices.numpy()
-    actions = prices.choices(classes)
+def summarize(classes: ndarray, settings: Costs, confusion: ndarray, confidence: float) -> CostSweep:
+    """Return the figures of a sweep, from its counts `confusion [..., a, k]`."""
+    costs = settings.matrices.numpy()
+    actions = settings.choices(classes)
     sizes = confusion.sum(-2)
     rows = sizes.sum(-1)
     tail = (1 - confidence) / 2
@@ -173,23 +166,26 @@ def summarize(classes: ndarray, prices: Prices, confusion: ndarray, confidence: 
     variance = ((costs - cost[..., None, None]) ** 2 * confusion).sum((-2, -1)) / freedom
     reach = stats.t.isf(tail, freedom) * np.sqrt(variance / rows)
     wrong = confusion[..., : len(classes), :].sum(-2) - confusion.diagonal(0, -2, -1)
+    most_error = rate_bound(wrong, sizes, tail)
+    # A mistake that these rows never show adds nothing to the variance, however dear it is.
+    dearest = costs[..., : len(classes), :].max(-2) - costs.diagonal(0, -2, -1)
+    unseen = ((wrong == 0) * most_error * sizes * dearest).max(-1) / rows
+    lowest = np.maximum(cost - reach, costs.min((-2, -1)))
     constants = (costs * sizes[..., None, :]).sum(-1) / rows[..., None]
     return CostSweep(
         classes=classes,
         actions=actions,
         costs=costs,
         cost=np.asarray(cost),
-        interval=np.stack([np.maximum(cost - reach, costs.min((-2, -1))), cost + reach], -1),
+        interval=np.stack([lowest, cost + np.maximum(reach, unseen)], -1),
         confusion=confusion,
         error=_share(wrong, sizes),
-        error_interval=np.stack(
-            [1 - rate_bound(sizes - wrong, sizes, tail), rate_bound(wrong, sizes, tail)], -1
-        ),
+        error_interval=np.stack([1 - rate_bound(sizes - wrong, sizes, tail), most_error], -1),
         constant_cost=np.asarray(constants.min(-1)),
         constant_label=np.asarray(actions[constants.argmin(-1)]),
     )
 
 
 def rate_bound(events: ndarray, trials: ndarray, risk: float) -> ndarray:
-    """Clopper and Pearson's upper bound on a rate, which is too low with probability at most `risk`."""
+    """Return Clopper and Pearson's upper bound on a rate, which is too low with probability at most `risk`."""
     return np.where(events < trials, stats.beta.isf(risk, events + 1, np.maximum(trials - events, 1)), 1.0)

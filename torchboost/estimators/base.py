@@ -16,31 +16,35 @@ from torch.distributed import ProcessGroup
 from ..data import targets
 from ..data.columns import Table
 from ..data.groups import Groups
-from ..runtime.cautions import DataWarning, QualityWarning, warn
-from ..runtime.shards import ALONE, Shards
-from ..decisions import operating_point as operating
-from ..decisions import sweep as sweeping
-from . import visible
 from ..decisions.class_limits import ClassLimits
-from ..decisions.costs import Prices, with_one_price
-from ..decisions.decision import CertifiedThreshold, TunedWeights
-from .error_limits import ErrorLimits
-from .model import Model
-from .repeats import groups_of_copies
-from .scorers import Outputs
+from ..decisions.costs import Costs, by_label, declared_order, with_one_cost
+from ..decisions.decision import CertifiedThreshold, Outputs, TunedWeights
+from ..decisions.limits import ErrorLimits
+from ..decisions.operating_point import OperatingPoint, Unit
 from ..decisions.report import CostSweep
+from ..decisions.sweep import sweep
+from ..runtime.cautions import DataWarning, QualityWarning, warn
+from ..runtime.files import FORMAT_VERSION
+from ..runtime.migrations import classifiers as older
+from ..runtime.shards import ALONE, Shards
+from . import visible
+from .model import Model
+from .repeats import checksum_of_first_rows, groups_of_copies
 
 
-class Decider(ClassifierMixin, BaseEstimator):
-    """Wherever a method takes `costs`, `fp_cost` or `fn_cost`, they replace the model's own.
+class BaseClassifier(ClassifierMixin, BaseEstimator):
+    """The methods of all three classifiers.
+
+    Wherever a method takes `costs`, `fp_cost` or `fn_cost`, they replace the model's own.
 
     They cannot break its error limits: `max_fpr` or `max_fnr` stays as a cap, and a model with limits on several
     classes refuses them. `drop_limits=True` decides by costs alone.
     """
 
+    costs: Any
     confidence: float
     _model: Model  # as `fit` or `certify` left it
-    _settings: dict[str, Any]  # the values of `visible.SETTINGS` by which that model decides
+    _settings: dict[str, Any]  # the `visible.snapshot` by which that model decides
 
     def predict(
         self,
@@ -51,24 +55,24 @@ class Decider(ClassifierMixin, BaseEstimator):
         fn_cost: Any = None,
         drop_limits: bool = False,
     ) -> ndarray:
-        """The label or action of least expected cost, within the error limits unless you `drop_limits`.
+        """Return the label or action `[n]` of least expected cost, within the error limits unless you `drop_limits`.
 
         `costs` may be `[n, k, k]`, a matrix for each row, and `fp_cost` and `fn_cost` may be `[n]`. One of those
         two alone leaves the rest of the model's costs as they are.
         """
-        model, prices = self._model_and_prices(costs, fp_cost, fn_cost, drop_limits)
+        model, new_costs = self._model_and_costs(costs, fp_cost, fn_cost, drop_limits)
         model.require_sound_limits()
         outputs = self._outputs(X)
         targets.require_rows_in_step(X, fp_cost=fp_cost, fn_cost=fn_cost)
-        decided = _decided(model, outputs, prices)
-        return (prices or model.prices).choices(self.classes_)[decided.cpu().numpy()]
+        decided = _decided(model, outputs, new_costs)
+        return (new_costs or model.costs).choices(self.classes_)[decided.cpu().numpy()]
 
     def predict_proba(self, X: Any) -> ndarray:
-        """Probabilities `[n, k]`, which costs do not distort."""
-        return self._outputs(X).chances.cpu().numpy()
+        """Return probabilities `[n, k]`, which costs do not distort."""
+        return self._outputs(X).probabilities.cpu().numpy()
 
     def decision_function(self, X: Any) -> ndarray:
-        """Scores `[n, k]` or, for two classes, `[n]`: the log odds of the second."""
+        """Return scores `[n, k]` or, for two classes, `[n]`: the log odds of the second."""
         return self._outputs(X).decision_function.cpu().numpy()
 
     def mean_cost(
@@ -82,13 +86,13 @@ class Decider(ClassifierMixin, BaseEstimator):
         fn_cost: Any = None,
         drop_limits: bool = False,
     ) -> float:
-        """What `predict`, given the same costs, pays for a row on average. A profit is a negative cost."""
-        model, prices = self._model_and_prices(costs, fp_cost, fn_cost, drop_limits, y)
+        """Return what `predict`, given the same costs, pays for a row on average. A profit is a negative cost."""
+        model, new_costs = self._model_and_costs(costs, fp_cost, fn_cost, drop_limits, y)
         outputs = self._outputs(X)
-        truth = self._places(y, outputs)
+        truth = self._truth(y, outputs)
         targets.require_rows_in_step(X, y=y, sample_weight=sample_weight, fp_cost=fp_cost, fn_cost=fn_cost)
-        decided = _decided(model, outputs, prices)
-        matrices = (prices or model.prices).matrices.expand(len(truth), -1, -1).numpy()
+        decided = _decided(model, outputs, new_costs)
+        matrices = (new_costs or model.costs).matrices.expand(len(truth), -1, -1).numpy()
         paid = matrices[np.arange(len(truth)), decided.cpu().numpy(), truth]
         weights = targets.as_weights(sample_weight, len(truth))
         if not weights.any():
@@ -107,7 +111,7 @@ class Decider(ClassifierMixin, BaseEstimator):
         drop_limits: bool = False,
         group: ProcessGroup | None = None,
     ) -> CostSweep:
-        """What the decisions cost on held-out rows, for each of a batch of settings. Print it for a table.
+        """Measure what the decisions cost on held-out rows, for each of a batch of settings. Print it for a table.
 
         The settings are `costs [..., k, k]`, a list of mappings or frames, or lists for `fp_cost` and `fn_cost`.
         Without any it measures `predict` itself. `by` is the name of a column of X, or a value for each row, and
@@ -116,12 +120,22 @@ class Decider(ClassifierMixin, BaseEstimator):
         shards = Shards(group)
         with shards.together():
             outputs = self._outputs(X, may_be_empty=shards.count > 1)
-            truth = torch.from_numpy(self._places(y, outputs))
+            truth = torch.from_numpy(self._truth(y, outputs))
             targets.require_rows_in_step(X, y=y, by=by)
-            model, prices = self._model_and_prices(costs, fp_cost, fn_cost, drop_limits, y)
+            model, new_costs = self._model_and_costs(costs, fp_cost, fn_cost, drop_limits, y)
             _refuse_costs_of_rows(len(truth), fp_cost=fp_cost, fn_cost=fn_cost)
             values = None if by is None else _values_to_sweep_by(X, by, len(truth))
-        result = sweeping.sweep(model, outputs, truth, prices, values, self.confidence, shards)
+        result = sweep(
+            outputs,
+            truth,
+            model.labels,
+            model.decision,
+            new_costs or model.costs,
+            decides_anew=new_costs is not None,
+            by=values,
+            confidence=self.confidence,
+            shards=shards,
+        )
         if result.cost.shape == (len(truth),) and len(truth) > 1:
             advice = "If they are costs for each row, use mean_cost"
             warn(DataWarning(f"each of {len(truth)} settings was applied to as many rows. {advice}"))
@@ -131,9 +145,9 @@ class Decider(ClassifierMixin, BaseEstimator):
         return result
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`, as in scikit-learn. An action that is not a class counts as wrong."""
+        """Return the accuracy of `predict`, as in scikit-learn. An action that is not a class counts as wrong."""
         targets.require_rows_in_step(X, y=y, sample_weight=sample_weight)
-        if not self._current().actions:
+        if not self._current().costs.actions:
             return super().score(X, targets.plain(y), targets.plain(sample_weight))
         is_right = self.predict(X).astype(object) == np.asarray(targets.plain(y), object)
         return float(np.average(is_right, weights=targets.plain(sample_weight)))
@@ -150,48 +164,55 @@ class Decider(ClassifierMixin, BaseEstimator):
         """Set `operating_point_` on rows that you kept out of training, for one of the two rates.
 
         That rate becomes the model's only limit, in `get_params` too. By default it is the one that is there already.
-        With `groups`, it uses one random row of each class from each group.
+        With `groups`, it uses one random row of each class from each group. Without, copies of a row count once.
         """
         settings = vars(self).copy()
         if max_fpr is not None or max_fnr is not None:
             settings |= {"max_fpr": max_fpr, "max_fnr": max_fnr, "max_class_error": None}
         model = visible.model_under(settings | visible.NO_LIMITS, self._fitted(), self._settings)
-        limits = ErrorLimits.of(settings, model.labels, model.prices)
+        limits = ErrorLimits.of(settings, model.labels, model.costs)
         if limits.rate is None:
             raise ValueError("certify takes either max_fpr or max_fnr, and no other limit beside it")
 
+        self._refuse_own_matrix_in_doubt(model, y)
         outputs = self._outputs(X)
-        truth = torch.from_numpy(self._places(y, outputs))
+        truth = torch.from_numpy(self._truth(y, outputs))
         targets.require_rows_in_step(X, y=y, groups=groups)
+        table = self._as_table(X)
+        if table is not None and model.checksum is not None:
+            checksum = checksum_of_first_rows(table, truth, model.scorer.needed_columns, ALONE)
+            if checksum == model.checksum:
+                raise ValueError(
+                    "X and y begin with the rows that the model was fitted on, so a limit that is set on them would "
+                    "not hold. Certify on rows that it never saw, or give the limit to fit, which holds some out"
+                )
+
         used = torch.ones(len(truth), dtype=torch.bool)
-        together = None if groups is None else Groups.of(groups, len(truth), ALONE)
-        if groups is None and (table := self._as_table(X)) is not None:
-            together = groups_of_copies(table, truth, used, ALONE)
-        if together is not None:
-            used = together.one_of_each(truth, used, seed=0)
-        point = operating.certify(
-            outputs.decision_function.cpu()[used].numpy(),
-            truth[used].numpy(),
-            limits.rate,
-            limits.confidence,
-            cheapest=limits.cheapest(model),
-            grouped=together is not None,
-        )
-        self._adopt_with_its_limits(model.deciding_by(CertifiedThreshold(point)))
+        unit: Unit = "rows"
+        if groups is not None:
+            used = Groups.of(groups, len(truth), ALONE).one_of_each(truth, used, seed=0)
+            unit = "groups"
+        elif table is not None and (copies := groups_of_copies(table, truth, used, ALONE)):
+            used = copies.one_of_each(truth, used, seed=0)
+            unit = "distinct rows"
+        held = Outputs(outputs.scores.cpu()[used], outputs.probabilities.cpu()[used], outputs.calibrated)
+        decision = limits.decision(held, truth[used], unit)
+        self.__dict__.update({name: settings[name] for name in visible.NO_LIMITS})
+        self._adopt(model.deciding_by(decision))
         return self
 
     @property
     def costs_(self) -> ndarray:
         """The costs as a matrix, with a row for each of `actions_` and a column for each of `classes_`."""
-        return self._current().costs.numpy()
+        return self._current().costs.matrices.numpy()
 
     @property
     def actions_(self) -> ndarray:
         """What `predict` may return: the classes, and then any other actions."""
-        return self._current().prices.choices(self.classes_)
+        return self._current().costs.choices(self.classes_)
 
     @property
-    def operating_point_(self) -> operating.OperatingPoint | None:
+    def operating_point_(self) -> OperatingPoint | None:
         """With `max_fpr` or `max_fnr`, or after `certify`, the threshold and what it guarantees."""
         decision = self._current().decision
         return decision.point if isinstance(decision, CertifiedThreshold) else None
@@ -203,38 +224,30 @@ class Decider(ClassifierMixin, BaseEstimator):
         return decision.limits if isinstance(decision, TunedWeights) else None
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle keeps no identity of floats or text, so it notes only the settings that have changed."""
-        state = vars(self).copy()
-        if "_settings" in state:
-            state["_settings"] = {name: old for name, old in self._settings.items() if old is not state[name]}
-        return state
+        return vars(self) | {"_format": FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        if "_settings" in state:
-            self._settings = {name: state[name] for name in visible.SETTINGS} | self._settings
-        elif state.get("_model") is not state.get(
-            "_implied"
-        ):  # before format 3, `certify` left the settings alone
-            self._adopt_with_its_limits(self._model)
+        self.__dict__.update(older.upgraded_state(type(self), state))
 
     @abstractmethod
     def _outputs(self, X: Any, *, may_be_empty: bool = False) -> Outputs: ...
 
     @abstractmethod
     def _as_table(self, X: Any) -> Table | Tensor | None:
-        """The rows of X, in which to look for copies, or None if they are no table."""
+        """Return the rows of X, in which to look for copies, or None if they are no table."""
 
     def _fitted(self) -> Model:
-        """The model as it was fitted, which gives the probabilities. Or it raises `NotFittedError`."""
+        """Return the model as it was fitted, or raise `NotFittedError`."""
         if "_model" not in vars(self):
             check_is_fitted(self)
         return self._model
 
     def _current(self) -> Model:
-        """The model that decides as the settings now say."""
+        """Return the model that decides as the settings now say."""
         model = self._fitted()
         if all(map(operator.is_, self._settings.values(), map(vars(self).get, self._settings))):
+            return model  # the quick way, for settings that are all scalars and untouched
+        if visible.snapshot(vars(self)) == self._settings:
             return model
         return visible.model_under(vars(self), model, self._settings)
 
@@ -242,52 +255,55 @@ class Decider(ClassifierMixin, BaseEstimator):
         self._model = model
         self.classes_ = model.labels.classes
         self.n_training_rows_ = model.training_rows
-        self._settings = {name: vars(self)[name] for name in visible.SETTINGS}
+        self._settings = visible.snapshot(vars(self))
 
-    def _adopt_with_its_limits(self, model: Model) -> None:
-        """Adopt a model that `fit` did not just make, and show its limits among the settings."""
-        self.__dict__.update(visible.limits_of(model.decision, vars(self)))
-        self._adopt(model)
-
-    def _model_and_prices(
+    def _model_and_costs(
         self, costs: Any, fp_cost: Any, fn_cost: Any, drop_limits: bool, y: Any = None
-    ) -> tuple[Model, Prices | None]:
-        """The model for one call, and the costs that the call gave it, which it has been found to take."""
+    ) -> tuple[Model, Costs | None]:
+        """Return the model for one call, and any costs that the call gave, once the model is found to take them."""
         if drop_limits:
             model = visible.model_under(vars(self) | visible.NO_LIMITS, self._fitted(), self._settings)
         else:
             model = self._current()
+        if costs is None and y is not None:
+            self._refuse_own_matrix_in_doubt(model, y)
         if costs is None and fp_cost is None and fn_cost is None:
             return model, None
         labels = model.labels
         if costs is None and (fp_cost is None or fn_cost is None):
-            prices = with_one_price(model.prices, labels.classes, labels.positive, fp_cost, fn_cost)
+            new_costs = with_one_cost(model.costs, labels.classes, labels.positive, fp_cost, fn_cost)
         else:
-            prices = labels.prices(costs, fp_cost, fn_cost, y)
-        model.require_open_to(prices)
-        return model, prices
+            new_costs = labels.costs(costs, fp_cost, fn_cost, y)
+        model.require_open_to(new_costs)
+        return model, new_costs
 
-    def _priced_model(self, costs: Any, fp_cost: Any, fn_cost: Any, drop_limits: bool) -> Model:
-        """The model for a call that takes one matrix of costs."""
-        model, prices = self._model_and_prices(costs, fp_cost, fn_cost, drop_limits)
-        return model if prices is None else model.priced(prices)
+    def _refuse_own_matrix_in_doubt(self, model: Model, y: Any) -> None:
+        """Refuse the model's own bare matrix if `y` shows an order of the labels that `fit` did not see."""
+        if self.costs is not None and declared_order(y) and by_label(self.costs, self.classes_) is None:
+            model.labels.costs(self.costs, None, None, y)
 
-    def _places(self, y: Any, outputs: Outputs) -> ndarray:
-        return targets.positions(targets.as_labels(y, len(outputs.chances)), self.classes_)
+    def _model_with_costs(self, costs: Any, fp_cost: Any, fn_cost: Any, drop_limits: bool) -> Model:
+        """Return the model for a call that takes one matrix of costs."""
+        model, new_costs = self._model_and_costs(costs, fp_cost, fn_cost, drop_limits)
+        return model if new_costs is None else model.with_costs(new_costs)
+
+    def _truth(self, y: Any, outputs: Outputs) -> ndarray:
+        return targets.positions(targets.as_labels(y, len(outputs.probabilities)), self.classes_)
 
 
-def _decided(model: Model, outputs: Outputs, prices: Prices | None) -> Tensor:
-    """Each row's place among the choices of the `prices`, or of the model's own."""
-    if prices is None:
+def _decided(model: Model, outputs: Outputs, new_costs: Costs | None) -> Tensor:
+    """Return each row's index among the choices of the `new_costs`, or of the model's own."""
+    if new_costs is None:
         return model.decision.predict(outputs)
-    matrices = prices.for_rows(len(outputs.chances)).matrices
+    matrices = new_costs.for_rows(len(outputs.probabilities)).matrices
     if matrices.ndim == 2:
         return model.decision.predict_under(matrices, outputs)
-    return model.decision.predict_under(matrices, Outputs(*(part[:, None] for part in outputs)))[:, 0]
+    each_row = Outputs(outputs.scores[:, None], outputs.probabilities[:, None])
+    return model.decision.predict_under(matrices, each_row)[:, 0]
 
 
 def _refuse_costs_of_rows(rows: int, **costs: Any) -> None:
-    """A sweep would take a column of costs for as many settings."""
+    """Refuse a column of costs, which a sweep would take for as many settings."""
     for name, given in costs.items():
         is_column = isinstance(nw.from_native(given, series_only=True, pass_through=True), nw.Series)
         shape = tuple(getattr(given, "shape", ()))

@@ -9,18 +9,17 @@ import torch
 
 from ..boosting.game.result import BoostResult
 from ..boosting.models.vote import Vote
-from . import fitting
-from .table_classifier import Classifier
+from .scorers import PoolScorer, VoteScorer
+from .table_classifier import TableClassifier, Trainer
 from .training.forest import fit_forest
 from .training.game import fit_game
-from .scorers import GameScorer, PoolScorer, VoteScorer
 from .training.settings import Running, Settings
 from .training.vote import fit_pool_vote, fit_table_vote
 
 _TRAINERS = {"logistic": fit_forest, "vote": fit_table_vote, "hedge": fit_game, "pool": fit_pool_vote}
 
 
-class BoostClassifier(Classifier):
+class BoostClassifier(TableClassifier):
     """Boosted trees with honest probabilities, a cost matrix, and error limits that hold on new data.
 
     Args:
@@ -120,20 +119,21 @@ class BoostClassifier(Classifier):
     def certificate_(self) -> BoostResult | None:
         """With `algorithm="hedge"`, the game's result on the rows and at the costs that it was fitted with."""
         scorer = self._fitted().scorer
-        return scorer.certificate if isinstance(scorer, GameScorer) else None
+        return scorer.certificate if isinstance(scorer, VoteScorer) else None
 
     @property
     def vote_(self) -> Vote | None:
         """With "vote" or "pool", the vote. It takes encoded features, and numbers the classes that training saw."""
         scorer = self._fitted().scorer
-        if not isinstance(scorer, VoteScorer | PoolScorer):
+        if not isinstance(scorer, VoteScorer | PoolScorer) or scorer.algorithm == "hedge":
             return None
+        assert scorer.vote is not None
         labels = self._model.labels
-        present = labels.present.tolist()
-        positive = 0 if present[0] == labels.positive else 1
-        return dataclasses.replace(scorer.vote, names=self.classes_[present].tolist(), positive=positive)
+        return dataclasses.replace(
+            scorer.vote, names=labels.seen.tolist(), positive=labels.positive_among_seen
+        )
 
     @staticmethod
-    def _trainer(params: dict[str, Any], running: Running) -> fitting.Trainer:
+    def _trainer(params: dict[str, Any], running: Running) -> Trainer:
         settings = Settings.checked(params, running)
         return functools.partial(_TRAINERS[settings.algorithm], settings)

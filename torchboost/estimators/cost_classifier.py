@@ -4,7 +4,7 @@ import dataclasses
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import torch
@@ -19,23 +19,25 @@ from torch import Tensor
 from ..data import targets
 from ..data.columns import Table, stacked, training_table
 from ..data.frames import is_mapping
+from ..decisions.decision import Outputs
+from ..decisions.labels import Labels
+from ..decisions.limits import ErrorLimits
 from ..runtime.cautions import DataWarning, UnusedWarning, warn
 from ..runtime.pickling import NotSaveable
 from ..runtime.shards import ALONE
-from .base import Decider
-from ..decisions.decision import BayesRule
-from .error_limits import ErrorLimits
-from .fitting import Given, as_data
-from .model import Labels, Model
-from .repeats import with_copies_together
-from .scorers import Outputs, Scorer
+from .base import BaseClassifier
+from .model import Model
+from .repeats import FIRST_ROWS, checksum_of_first_rows, with_copies_together
+from .scorers import Scorer
+from .training import holdout
+from .training.data import Data, require_matching
 from .training.settings import seed_of
 from .visible import NO_LIMITS
 
 _CPU = torch.device("cpu")
 
 
-class CostClassifier(MetaEstimatorMixin, Decider):
+class CostClassifier(MetaEstimatorMixin, BaseClassifier):
     """Gives any classifier with `predict_proba` the costs, the limits and the sweeps of `BoostClassifier`.
 
     If the `estimator` is not fitted, `fit` trains a copy, on all the rows but those that a limit needs. If it is
@@ -90,37 +92,49 @@ class CostClassifier(MetaEstimatorMixin, Decider):
         groups: Any = None,
         groups_val: Any = None,
     ) -> Self:
-        """Limits are set on `X_val` if it is given, and otherwise on whole `groups` of the rows of X."""
-        given = Given(X, y, sample_weight, X_val, y_val, groups, groups_val)
+        """Train a copy of the estimator unless it is fitted, and set any limits, on `X_val` or on held-out rows."""
+        require_matching(X, y, sample_weight, X_val, y_val, groups, groups_val)
         is_fitted = self._has_fitted_estimator()
         seed = seed_of(self.random_state)
         rows = _rows_of(X)
-        every_row = range(rows + (_rows_of(X_val) if given.has_validation() else 0))
-        data, seen = as_data(
-            every_row, rows, given, ALONE, np.unique(self.estimator.classes_) if is_fitted else None
+        data = Data.read(
+            range(rows + (0 if X_val is None else _rows_of(X_val))),
+            rows,
+            ALONE,
+            y=y,
+            sample_weight=sample_weight,
+            y_val=y_val,
+            groups=groups,
+            groups_val=groups_val,
+            seen=np.unique(self.estimator.classes_) if is_fitted else None,
         )
-        model = self._model_without_limits(seen, y)
-        limits = ErrorLimits.of(vars(self), model.labels, model.prices)
+        model = self._model_without_limits(data.seen, y)
+        limits = ErrorLimits.of(vars(self), model.labels, model.costs)
         if limits.by_class and is_fitted and not isinstance(self.estimator, FrozenEstimator):
             raise ValueError(
                 "the estimator is fitted already, and a limit that is set on its training rows would not hold. Pass it "
                 "unfitted, or wrap it in sklearn.frozen.FrozenEstimator and fit on rows that it never saw"
             )
         if limits.by_class and (table := self._as_table(X, X_val)) is not None:
-            data = with_copies_together(data, table)
-        training, held = limits.split(data, model.labels, seed, trains=not is_fitted)
-        if held is None and given.has_validation():
+            data = with_copies_together(data, table, for_limits=True)
+        training, held = holdout.split(data, limits, seed, trains=not is_fitted)
+        if held is None and X_val is not None:
             warn(UnusedWarning("X_val is used only for error limits, and none is set"))
 
         if not is_fitted:
             held_out = (data.weights > 0) & (training.weights == 0)
-            trained = _trained_copy(self.estimator, given, np.flatnonzero(~held_out[:rows].numpy()))
-            model = dataclasses.replace(model, scorer=_Wrapped(trained), training_rows=sum(training.counts()))
+            kept = np.flatnonzero(~held_out[:rows].numpy())
+            trained = _Wrapped(_trained_copy(self.estimator, X, y, sample_weight, groups, kept))
+            model = dataclasses.replace(model, scorer=trained, training_rows=sum(training.counts()))
+            first = np.arange(min(rows, FIRST_ROWS))
+            if (table := self._as_table(_taken(X, first))) is not None:
+                truth = model.labels.present[data.labels[first].long()]
+                model = dataclasses.replace(model, checksum=checksum_of_first_rows(table, truth, None, ALONE))
         if held is not None:
             chosen = np.flatnonzero(held.weights.numpy())
-            own = _taken(X_val, chosen - rows) if given.has_validation() else _taken(X, chosen)
+            own = _taken(X, chosen) if X_val is None else _taken(X_val, chosen - rows)
             outputs = model.outputs(own, _CPU)
-            model = model.deciding_by(limits.decision(model, held, outputs, seed))
+            model = model.deciding_by(holdout.decision_on(held, outputs, limits, seed))
         self._adopt(model)
         return self
 
@@ -179,27 +193,22 @@ class CostClassifier(MetaEstimatorMixin, Decider):
 
     def _model_without_limits(self, seen: ndarray, y: Any = None) -> Model:
         labels = Labels.of(seen, self.classes, self.pos_label, y)
-        prices = labels.prices(self.costs, self.fp_cost, self.fn_cost).one()
-        return Model(
-            labels, prices.matrices, _Wrapped(self.estimator), BayesRule(prices.matrices), prices.actions
-        )
+        costs = labels.costs(self.costs, self.fp_cost, self.fn_cost).one()
+        return Model.of(labels, costs, _Wrapped(self.estimator))
 
 
 @dataclass(frozen=True)
 class _Wrapped(Scorer):
-    algorithm: ClassVar = "wrapped"
-    gives_probabilities: ClassVar = True
-
     estimator: Any
 
-    def read(self, table: Any, device: torch.device, warn: bool) -> Outputs:
+    def outputs(self, table: Any, device: torch.device, warn: bool) -> Outputs:
         given = np.asarray(self.estimator.predict_proba(table), np.float64)
-        chances = torch.from_numpy(given[:, np.argsort(self.estimator.classes_)])
-        if not chances.isfinite().all():
+        probabilities = torch.from_numpy(given[:, np.argsort(self.estimator.classes_)])
+        if not probabilities.isfinite().all():
             raise ValueError(
                 f"{type(self.estimator).__name__}.predict_proba gave probabilities that are not finite"
             )
-        return Outputs(chances.clamp(min=1e-300).log(), chances)
+        return Outputs(probabilities.clamp(min=1e-300).log(), probabilities)
 
     def saved(self) -> NoReturn:
         raise NotSaveable("a model file holds only data, never code; pickle a CostClassifier instead")
@@ -220,18 +229,17 @@ def _rows_of(X: Any) -> int:
     return shape[0]
 
 
-def _trained_copy(estimator: Any, given: Given, rows: ndarray) -> Any:
-    X = given.X
-    y = targets.as_labels(given.y, _rows_of(X))
+def _trained_copy(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, rows: ndarray) -> Any:
+    y = targets.as_labels(y, _rows_of(X))
     options = {}
-    if given.sample_weight is not None:
+    if sample_weight is not None:
         if not has_fit_parameter(estimator, "sample_weight"):
             raise ValueError(f"sample_weight was given, but {type(estimator).__name__}.fit does not take it")
-        options["sample_weight"] = np.broadcast_to(
-            np.asarray(targets.plain(given.sample_weight), float), len(y)
-        )[rows]
-    if given.groups is not None and has_fit_parameter(estimator, "groups"):
-        options["groups"] = np.asarray(targets.plain(given.groups))[rows]
+        options["sample_weight"] = np.broadcast_to(np.asarray(targets.plain(sample_weight), float), len(y))[
+            rows
+        ]
+    if groups is not None and has_fit_parameter(estimator, "groups"):
+        options["groups"] = np.asarray(targets.plain(groups))[rows]
     if len(rows) < len(y):
         X = _taken(X, rows)
     trained = clone(estimator)

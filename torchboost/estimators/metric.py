@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 from sklearn.metrics import make_scorer
+from sklearn.pipeline import Pipeline
 
-from ..data.targets import as_labels, as_weights, positions
-from ..decisions.costs import declared_order, prices_of
+from ..data.targets import as_labels, as_weights, positions, require_rows_in_step
+from ..decisions.costs import declared_order, parse_costs
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,8 @@ class _CostScorer:
     costs: Any
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        pos_label = getattr(estimator, "pos_label", None)
+        require_rows_in_step(X, y=y, sample_weight=sample_weight)
+        pos_label = _pos_label(estimator)
         return -_mean_cost(y, estimator.predict(X), self.costs, estimator.classes_, sample_weight, pos_label)
 
     def __getattr__(self, name: str) -> Any:
@@ -26,6 +28,17 @@ class _CostScorer:
         if name == "costs" or name.startswith("__"):
             raise AttributeError(name)
         return getattr(make_scorer(_mean_cost, greater_is_better=False, costs=self.costs), name)
+
+
+def _pos_label(estimator: Any) -> Any:
+    """Return the `pos_label` of the estimator, or of the one inside it if it is a pipeline, a search or a wrapper."""
+    while estimator is not None and getattr(estimator, "pos_label", None) is None:
+        if isinstance(estimator, Pipeline):
+            estimator = estimator[-1]
+        else:
+            inner = [name for name in ("best_estimator_", "estimator") if hasattr(estimator, name)]
+            estimator = getattr(estimator, inner[0]) if inner else None
+    return getattr(estimator, "pos_label", None)
 
 
 def _mean_cost(
@@ -38,17 +51,17 @@ def _mean_cost(
 ) -> float:
     labels = as_labels(y, len(predicted))
     known = np.union1d(predicted if classes is None else classes, labels)
-    prices = prices_of(costs, known, int(positive != known.tolist()[0]), order=declared_order(y)).one()
-    choice_of = {choice: place for place, choice in enumerate(prices.choices(known).tolist())}
+    parsed = parse_costs(costs, known, int(positive != known.tolist()[0]), order=declared_order(y)).one()
+    choice_of = {choice: index for index, choice in enumerate(parsed.choices(known).tolist())}
     if strangers := set(np.asarray(predicted).tolist()) - choice_of.keys():
         raise ValueError(f"the model decides {strangers.pop()!r}, which costs has no row for")
     decided = [choice_of[choice] for choice in np.asarray(predicted).tolist()]
-    paid = prices.matrices.numpy()[decided, positions(labels, known)]
+    paid = parsed.matrices.numpy()[decided, positions(labels, known)]
     return float(np.average(paid, weights=as_weights(sample_weight, len(paid))))
 
 
 def cost_scorer(costs: Any) -> _CostScorer:
-    """A `scoring=` for scikit-learn's searches: minus the mean cost of a classifier's predictions.
+    """Return a `scoring=` for scikit-learn's searches: minus the mean cost of a classifier's predictions.
 
     >>> from sklearn.dummy import DummyClassifier
     >>> always_good = DummyClassifier().fit([[0]] * 4, ["good", "good", "good", "bad"])

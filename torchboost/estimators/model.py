@@ -1,125 +1,75 @@
-"""A fitted classifier as one value: a schema, a scorer and a decision."""
+"""A fitted classifier as one value: its labels and costs, a scorer and a decision."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..data import targets
+from ..decisions.costs import Costs
+from ..decisions.decision import BayesRule, CertifiedThreshold, Decision, HighestScore, Outputs, TunedWeights
+from ..decisions.labels import Labels
 from ..runtime.files import Saved
-from ..runtime.inputs import MAX_CLASSES
-from ..decisions.costs import Prices, declared_order, prices_of, regrets
-from ..decisions.decision import CertifiedThreshold, Decision, TunedWeights, plain_decision
 from .parameters import as_plain
 from .scorecard.card import Scorecard
-from .scorers import ForestScorer, GameScorer, Outputs, OwnScorer, PoolScorer, Scorer, VoteScorer
+from .scorers import UNCALIBRATED, ForestScorer, PoolScorer, Scorer, VoteScorer
 
-_SCORERS: dict[str, type[OwnScorer]] = {
-    kind.algorithm: kind for kind in (ForestScorer, VoteScorer, GameScorer, PoolScorer, Scorecard)
+TrainedScorer: TypeAlias = ForestScorer | VoteScorer | PoolScorer | Scorecard
+_RESTORERS: dict[str, Callable[[dict[str, Any], dict[str, Tensor]], Scorer]] = {
+    "logistic": ForestScorer.restored,
+    "vote": VoteScorer.restored,
+    "hedge": VoteScorer.restored_game,
+    "pool": PoolScorer.restored,
+    "scorecard": Scorecard.restored,
 }
 _DROP = "pass drop_limits=True (--drop-limits) to decide by costs alone"
 
 
 @dataclass(frozen=True)
-class Labels:
-    """The sorted `classes`, and the places among them of the `positive` one and of those that training saw."""
-
-    classes: ndarray
-    present: Tensor
-    positive: int
-    order: tuple[int, ...] = ()  # of the classes, if the user gave them one that is not the sorted one
-
-    @classmethod
-    def of(cls, seen: ndarray, given: Any, pos_label: Any, y: Any = None) -> Self:
-        classes = seen if given is None else np.unique(targets.plain(given))
-        if len(classes) > MAX_CLASSES:
-            raise ValueError(f"classes has {len(classes):,} labels, and the limit is {MAX_CLASSES}")
-        positive = 1 if pos_label is None else targets.position(pos_label, classes, "pos_label")
-        own = declared_order(y) if given is None else np.ravel(targets.plain(given)).tolist()
-        order = [classes.tolist().index(label) for label in dict.fromkeys(own) if label in classes.tolist()]
-        present = torch.from_numpy(targets.positions(seen, classes))
-        return cls(classes, present, positive, () if order == sorted(order) else tuple(order))
-
-    def prices(self, costs: Any, fp_cost: Any, fn_cost: Any, y: Any = None) -> Prices:
-        """Costs in any of their forms, for these classes. The labels `y` may show what order the user has in mind."""
-        order = self.classes[list(self.order)].tolist() or declared_order(y)
-        return prices_of(costs, self.classes, self.positive, fp_cost, fn_cost, order)
-
-    def spread(self, values: Tensor, absent: float) -> Tensor:
-        """Columns for the classes that training saw, among columns for all."""
-        if values.shape[1] == len(self.classes):
-            return values
-        columns = values.new_full((len(values), len(self.classes)), absent)
-        return columns.index_copy_(1, self.present.to(values.device), values)
-
-
-class Stakes(NamedTuple):
-    """The `classes` that training sees, their `costs`, and the place of the `positive` one if they are two."""
-
-    classes: ndarray
-    costs: Tensor
-    positive: int
-
-    @classmethod
-    def of(cls, labels: Labels, costs: Tensor) -> "Stakes":
-        present = labels.present
-        first_is_positive = int(present[0]) == labels.positive
-        return cls(
-            labels.classes[present.numpy()],
-            regrets(costs[present][:, present]),
-            0 if first_is_positive else 1,
-        )
-
-
-@dataclass(frozen=True)
 class Model:
-    """The scorer knows the columns, and `labels` the classes. `costs` and `actions` are as in `Prices`."""
+    """The `scorer` turns a table into outputs, and the `decision` turns those into labels or actions."""
 
     labels: Labels
-    costs: Tensor
+    costs: Costs
     scorer: Scorer
     decision: Decision
-    actions: tuple[Any, ...] = ()
-    training_rows: int | None = None  # a format 1 file does not say
+    training_rows: int | None = None
+    checksum: int | None = None  # of the first rows given to `fit`, by which `certify` knows them
 
-    @property
-    def prices(self) -> Prices:
-        return Prices(self.costs, self.actions)
+    @classmethod
+    def of(cls, labels: Labels, costs: Costs, scorer: Scorer, training_rows: int | None = None) -> Self:
+        """Return a model that has no error limits."""
+        return cls(labels, costs, scorer, HighestScore(), training_rows).without_limits()
 
     def deciding_by(self, decision: Decision) -> Self:
         return dataclasses.replace(self, decision=decision)
 
     def without_limits(self) -> Self:
-        return self.deciding_by(plain_decision(self.scorer, self.costs))
+        is_calibrated = self.scorer.gives_probabilities
+        return self.deciding_by(BayesRule(self.costs.matrices) if is_calibrated else HighestScore())
 
-    def priced(self, prices: Prices) -> Self:
-        """The model at one other matrix of costs. A certified limit stays, as a cap."""
-        self.require_open_to(prices)
-        costs = prices.one().matrices
-        return dataclasses.replace(
-            self, costs=costs, actions=prices.actions, decision=self.decision.under(costs)
-        )
+    def with_costs(self, costs: Costs) -> Self:
+        """Return the model at one other matrix of costs. A certified limit stays, as a cap."""
+        self.require_open_to(costs)
+        return dataclasses.replace(self, costs=costs, decision=self.decision.under(costs.one().matrices))
 
-    def require_open_to(self, prices: Prices) -> None:
+    def require_open_to(self, costs: Costs) -> None:
         """Refuse other costs if the model cannot decide by them, or could not keep its limits."""
         if not self.scorer.gives_probabilities:
-            raise ValueError(
-                "this model's votes are not calibrated, since it comes from a format 1 file or an interrupted "
-                "fit, so it cannot decide for other costs; fit it again"
-            )
+            raise ValueError(f"{UNCALIBRATED}, so it cannot decide for other costs; fit it again")
         if isinstance(self.decision, TunedWeights):
             raise ValueError(
                 "the limits on the classes were tuned for the model's own costs, and others could break them. "
                 f"Fit again with these costs, or {_DROP}"
             )
-        if isinstance(self.decision, CertifiedThreshold) and prices.actions:
+        if isinstance(self.decision, CertifiedThreshold) and costs.actions:
             raise ValueError(
                 "the model's error limit is about the classes alone, so it cannot go with the action "
-                f"{prices.actions[0]!r}. Leave that out, or {_DROP}"
+                f"{costs.actions[0]!r}. Leave that out, or {_DROP}"
             )
 
     def require_sound_limits(self) -> None:
@@ -130,11 +80,14 @@ class Model:
             )
 
     def outputs(self, table: Any, device: torch.device, *, warn: bool = True) -> Outputs:
-        found = self.scorer.read(table, device, warn)
-        return Outputs(self.labels.spread(found.scores, -torch.inf), self.labels.spread(found.chances, 0))
+        scores, probabilities, calibrated = self.scorer.outputs(table, device, warn)
+        return Outputs(
+            self.labels.spread(scores, -torch.inf), self.labels.spread(probabilities, 0), calibrated
+        )
 
     def saved(self) -> Saved:
         scorer = self.scorer.saved()
+        assert isinstance(self.scorer, TrainedScorer)
         decision = self.decision.saved()
         fields = {
             "algorithm": self.scorer.algorithm,
@@ -143,11 +96,12 @@ class Model:
             "classes_dtype": self.labels.classes.dtype.str,
             "positive": self.labels.positive,
             "order": self.labels.order,
-            "actions": as_plain(self.actions),
+            "actions": as_plain(self.costs.actions),
             "training_rows": self.training_rows,
+            "checksum": self.checksum,
             "decision": self.decision.describe(),  # for people; loading does not read it
         }
-        tensors = {"classifier.present": self.labels.present, "classifier.costs": self.costs}
+        tensors = {"classifier.present": self.labels.present, "classifier.costs": self.costs.matrices}
         return Saved(fields | decision.fields, tensors | scorer.tensors | decision.tensors)
 
     @classmethod
@@ -155,11 +109,11 @@ class Model:
         classes = np.array(fields["classes"], fields["classes_dtype"])
         return cls(
             labels=Labels(classes, tensors["classifier.present"], fields["positive"], tuple(fields["order"])),
-            costs=tensors["classifier.costs"],
-            scorer=_SCORERS[fields["algorithm"]].restored(fields["model"], tensors),
+            costs=Costs(tensors["classifier.costs"], tuple(fields["actions"])),
+            scorer=_RESTORERS[fields["algorithm"]](fields["model"], tensors),
             decision=Decision.restored(fields, tensors),
-            actions=tuple(fields["actions"]),
             training_rows=fields["training_rows"],
+            checksum=fields["checksum"],
         )
 
 

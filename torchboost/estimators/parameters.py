@@ -10,7 +10,7 @@ from ..decisions.costs import by_label
 
 
 def as_json(params: dict[str, Any]) -> dict[str, Any]:
-    """The device belongs to the machine, and a generator cannot be written, so both revert to their defaults."""
+    """Return the parameters as JSON values. The device and a random generator revert to their defaults."""
     params = params | {"device": "auto"}
     if isinstance(params["random_state"], np.random.RandomState):
         params["random_state"] = None

@@ -1,15 +1,16 @@
-"""Keeps rows that are copies of one another on one side of every split.
+"""Finds rows that are copies of one another, and keeps them on one side of a split.
 
-A copy on the other side makes a model overfit, and voids its error limits. Rows of few values also repeat by
-chance, which does no harm, so those are left alone.
+A copy on the other side makes a model overfit, and voids its error limits. Oversampling copies one class only, so
+each class is judged by itself. Rows of few values also repeat by chance, which does no harm, so those are left alone.
 """
 
 import dataclasses
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from ..data.cells import factorize
@@ -20,109 +21,190 @@ from ..runtime.sampling import scrambled
 from ..runtime.shards import Shards
 from .training.data import Data
 
+FIRST_ROWS = 256  # of the training table, whose checksum a model keeps
 _FEWEST_ROWS = 100
-_SAMPLE = 100_000  # distinct rows, from which the number of all is estimated
-_ALARMING = 0.3  # share of the rows that repeat another
+_FEWEST_COPIES = 5
+_SHARE_FOR_LIMITS = 0.01  # of a class. A few copies that a model has learnt by heart break a small limit
+_SHARE_FOR_TRAINING = 0.3
+_MOST_OCCURRENCES = (
+    20  # of a distinct row, on average. Beyond that, training takes the rows for a small population
+)
+_MOST_MIXED = 0.05  # the share of the repeated rows that may come with several labels
+_TIMES_CHANCE = 5
+_SAMPLE = 4_000_000  # rows, up to which the count is exact
 _MIXER = -0x61C8864680B583EB
 
 
-def with_copies_together(data: Data, table: Table | Tensor) -> Data:
-    """`data` with its copies as groups, if they are many, and without the rows of X_val that copy a row of X."""
-    if data.validation is not None:
-        data = _without_copies_of_training_rows(data, table)
-    if data.groups is not None:
-        return data
-    counted = data.weights > 0 if data.validation is None else (data.weights > 0) | data.validation
-    return dataclasses.replace(data, groups=groups_of_copies(table, data.labels, counted, data.shards))
-
-
 def groups_of_copies(table: Table | Tensor, labels: Tensor, among: Tensor, shards: Shards) -> Groups | None:
-    """A group for each distinct row, if many of the rows `among` repeat another, label and all."""
-    marks = _marks_of_copies(table, labels, among, torch.zeros_like(among), shards)
-    if marks is None:
-        return None
-    sizes = shards.share(len(among))
-    counted = shards.join(among.long(), sizes).numpy() > 0
-    numbers = np.zeros(len(counted), np.int64)
-    numbers[counted] = np.unique(shards.join(marks, sizes).numpy()[counted], return_inverse=True)[1]
-    return Groups(numbers, sizes, shards)
+    """Return a group for each distinct row, if the rows `among` have enough copies to mislead a held-out figure."""
+    hashes = _hashes_if_copied(table, labels, among, shards, for_limits=True)
+    return None if hashes is None else _as_groups(hashes, among, shards)
 
 
-def _without_copies_of_training_rows(data: Data, table: Table | Tensor) -> Data:
-    assert data.validation is not None
-    trained = data.weights > 0
-    marks = _marks_of_copies(table, data.labels, data.validation, trained, data.shards)
-    if marks is None:
+def with_copies_together(data: Data, table: Table | Tensor, *, for_limits: bool) -> Data:
+    """Return `data` with its copies as groups, if they matter, and without the rows of X_val that copy a row of X.
+
+    The user's own groups stay as they are.
+    """
+    shards = data.shards
+    counted = data.weights > 0 if data.validation is None else (data.weights > 0) | data.validation
+    has_own_groups = data.unit == "groups"
+    hashes = None if has_own_groups else _hashes_if_copied(table, data.labels, counted, shards, for_limits)
+    if data.validation is not None:
+        fresh = _fresh_validation_rows(data, table, hashes, for_limits)
+        counted = (data.weights > 0) | fresh
+        data = dataclasses.replace(data, validation=fresh)
+        if hashes is not None:  # those may have been the only copies
+            hashes = _hashes_if_copied(table, data.labels, counted, shards, for_limits)
+    if has_own_groups:
         return data
-    fresh = data.validation.clone()
-    fresh[data.validation] = ~_are_among(marks[data.validation], marks[trained], data.shards)
-    given, left = (sum(data.shards.share(int(rows.sum()))) for rows in (data.validation, fresh))
-    found = f"{given - left:,} of the {given:,} rows of X_val are in X too, label and all"
-    if left < _FEWEST_ROWS:
-        raise ValueError(f"{found}; pass rows that the model does not train on, or leave X_val out")
-    warn(DataWarning(f"{found}, so only the others are used"))
-    return dataclasses.replace(data, validation=fresh)
+    if hashes is None:
+        return dataclasses.replace(data, groups=None, unit="rows")
+    return dataclasses.replace(data, groups=_as_groups(hashes, counted, shards), unit="distinct rows")
 
 
-def _marks_of_copies(
-    table: Table | Tensor, labels: Tensor, suspects: Tensor, originals: Tensor, shards: Shards
+def _fresh_validation_rows(
+    data: Data, table: Table | Tensor, hashes: Tensor | None, for_limits: bool
+) -> Tensor:
+    """Return a mask of the rows of X_val that copy no row of X. There are `hashes` if the table has copies."""
+    assert data.validation is not None
+    shards = data.shards
+    trained = data.weights > 0
+    if data.groups and data.groups.covers_all and not data.groups.in_both(trained, data.validation):
+        return data.validation  # the user has said that they are independent
+    if hashes is None:
+        counted = trained | data.validation
+        hashes = _hashes_if_copied(table, data.labels, counted, shards, for_limits, suspects=data.validation)
+    if hashes is None:
+        return data.validation
+
+    is_copy = np.isin(hashes.numpy(), _joined(hashes[trained], shards))
+    fresh = data.validation & ~torch.from_numpy(is_copy)
+    given, left = (sum(shards.share(int(rows.sum()))) for rows in (data.validation, fresh))
+    found = f"{given - left:,} of the {given:,} rows of X_val are copies of rows of X"
+    way_out = "If they are independent all the same, pass groups= and groups_val= with a group for each row"
+    if left < min(_FEWEST_ROWS, given / 2):
+        raise ValueError(
+            f"{found}; pass rows that the model does not train on, or leave X_val out. {way_out}"
+        )
+    if left < given:
+        warn(DataWarning(f"{found}, so only the others are used. {way_out}"))
+    return fresh
+
+
+def checksum_of_first_rows(
+    table: Table | Tensor, labels: Tensor, columns: list[int] | None, shards: Shards
+) -> int | None:
+    """Return a checksum of the first labels of all ranks and of their rows' `columns`, by default all.
+
+    It is None if those rows vary so little that fresh ones could be the same.
+    """
+    count = min(len(labels), FIRST_ROWS)
+    hashes = labels[:count].long()
+    for column in _columns(table[:count], columns):
+        hashes = _mixed(hashes, column)
+    first = _joined(hashes, shards)[:FIRST_ROWS]
+    varies = np.count_nonzero(first[1:] != first[:-1]) >= min(32, len(first) / 2)
+    return zlib.crc32(first.astype("<i8").tobytes()) if varies else None
+
+
+def _hashes_if_copied(
+    table: Table | Tensor,
+    labels: Tensor,
+    among: Tensor,
+    shards: Shards,
+    for_limits: bool,
+    suspects: Tensor | None = None,
 ) -> Tensor | None:
-    """Each row's hash, if many `suspects` copy one of the `originals` or, where there are none, another suspect."""
-    count, others = (sum(shards.share(int(rows.sum()))) for rows in (suspects, originals))
-    if max(count, others) < _FEWEST_ROWS:
+    """Return each row's hash, if in some class enough of the rows `among` copy another, beyond chance.
+
+    With a mask of `suspects`, only those count, and only where they copy a row that is no suspect.
+    """
+    every_label = _joined(labels[among].long(), shards)
+    if len(every_label) < _FEWEST_ROWS:
         return None
-    stride = 1 + count // _SAMPLE
+    is_suspect = None if suspects is None else _joined(suspects[among].long(), shards) > 0
+    sizes = np.bincount(every_label if is_suspect is None else every_label[is_suspect], minlength=256)
+    stride = 1 + len(every_label) // _SAMPLE
+    least = np.maximum(
+        _FEWEST_COPIES, sizes / stride * (_SHARE_FOR_LIMITS if for_limits else _SHARE_FOR_TRAINING)
+    )
 
-    def copies(marks: Tensor) -> int:
-        """The sample is drawn by hash, so that it has all the copies of a row, or none."""
-        sampled = (marks >> 32) % stride == 0
-        if others:
-            is_copy = _are_among(marks[suspects & sampled], marks[originals & sampled], shards)
-            return count - stride * sum(shards.share(int((~is_copy).sum())))
-        return count - stride * len(np.unique(_joined(marks[suspects & sampled], shards)))
+    def sample(hashes: ndarray) -> tuple[ndarray, ndarray]:
+        """Return keys that end in the label's byte, and a mask of them that has all the copies of a row or none."""
+        return hashes & ~255 | every_label, (hashes >> 32) % stride == 0
 
-    least = max(1, _ALARMING * count)
-    marks = torch.zeros(len(labels), dtype=torch.int64)
+    def copies(hashes: ndarray) -> ndarray:
+        """Count the sample's copies in each class."""
+        keys, sampled = sample(hashes)
+        if is_suspect is None:
+            keys = np.sort(keys[sampled])
+            repeats = keys[1:][keys[1:] == keys[:-1]]
+        else:
+            repeats = keys[sampled & is_suspect]
+            repeats = repeats[np.isin(repeats, keys[sampled & ~is_suspect])]
+        return np.bincount(repeats & 255, minlength=256)
+
+    own = torch.zeros(len(labels), dtype=torch.int64)
     for number, column in enumerate(_columns(table), 1):
-        marks = _mixed(marks, column)
-        if number.bit_count() == 1 and copies(marks) < least:  # a few columns clear most tables
-            return None
-    with_labels = copies(_mixed(marks, labels.long()))
-    if with_labels < least or with_labels < 0.99 * copies(marks):  # true copies have the same label too
+        own = _mixed(own, column)
+        if number.bit_count() == 1 or number == table.shape[1]:  # a few columns clear most tables
+            hashes = _joined(own[among], shards)
+            found = copies(hashes)
+            if (found < least).all():
+                return None
+
+    # True copies share their label.
+    keys, sampled = sample(hashes)
+    keys, counts = np.unique(keys[sampled], return_counts=True)
+    _, cells, labels_of_cell = np.unique(keys >> 8, return_inverse=True, return_counts=True)
+    is_mixed = labels_of_cell[cells] > 1
+    mixed, repeated = (
+        np.bincount(keys[mask] & 255, minlength=256) for mask in (is_mixed, is_mixed | (counts > 1))
+    )
+    is_copied = (found >= least) & (mixed <= _MOST_MIXED * repeated)
+    is_a_small_population = counts.sum() > _MOST_OCCURRENCES * len(labels_of_cell)
+    if not is_copied.any() or (is_a_small_population and not for_limits):
         return None
 
-    # The same columns, out of step with one another, show how often rows repeat by chance.
-    rows = (suspects | originals).nonzero()[:, 0]
-    total = count + others
-    shuffled = scrambled(torch.arange(total), 0).argsort(stable=True)
-    own = shuffled.argsort()[shards.before(len(rows)) :][: len(rows)]
-    unrelated = torch.zeros_like(marks)
-    for number, column in enumerate(_columns(table)):
-        moved = shuffled[(own + number * (total // table.shape[1] + 1)) % total]
-        unrelated[rows] = _mixed(unrelated[rows], _joined(column[rows], shards)[moved])
-    return marks if 5 * copies(unrelated) < with_labels else None
+    columns = (_joined(column[among], shards) for column in _columns(table))
+    by_chance = copies(_hashes_out_of_step(columns, table.shape[1], every_label))
+    is_beyond_chance = (found - by_chance >= least) & (found > _TIMES_CHANCE * by_chance)
+    return own if (is_copied & is_beyond_chance).any() else None
 
 
-def _mixed(marks: Tensor, column: Tensor) -> Tensor:
-    marks = (marks ^ column ^ column >> 32) * _MIXER
-    return (marks ^ marks >> 29) * _MIXER + 1
+def _hashes_out_of_step(columns: Iterable[ndarray], width: int, labels: ndarray) -> ndarray:
+    """Hash the rows with each column shuffled within each class, which leaves only the repeats of chance."""
+    order = np.lexsort([scrambled(np.arange(len(labels)), 0), labels])
+    classes = np.split(order, np.bincount(labels).cumsum()[:-1])
+    hashes = torch.zeros(len(labels), dtype=torch.int64)
+    for number, column in enumerate(columns):
+        moved = np.concatenate([np.roll(rows, number * (len(rows) // width + 1)) for rows in classes])
+        hashes[order] = _mixed(hashes[order], torch.from_numpy(column[moved]))
+    return hashes.numpy()
 
 
-def _are_among(values: Tensor, known: Tensor, shards: Shards) -> Tensor:
-    """Whether each of this rank's `values` is among those that any rank has as `known`."""
-    found = shards.max(torch.from_numpy(np.isin(_joined(values, shards), known)).long())
-    return found[shards.before(len(values)) :][: len(values)] > 0
+def _as_groups(hashes: Tensor, among: Tensor, shards: Shards) -> Groups:
+    counted = _joined(among.long(), shards) > 0
+    numbers = np.zeros(len(counted), np.int64)
+    numbers[counted] = np.unique(_joined(hashes, shards)[counted], return_inverse=True)[1]
+    return Groups(numbers, shards.share(len(among)), shards)
 
 
-def _joined(values: Tensor, shards: Shards) -> Tensor:
-    return shards.join(values, shards.share(len(values)))
+def _mixed(hashes: Tensor, column: Tensor) -> Tensor:
+    hashes = (hashes ^ column ^ column >> 32) * _MIXER
+    return (hashes ^ hashes >> 29) * _MIXER + 1
 
 
-def _columns(table: Table | Tensor) -> Iterator[Tensor]:
-    """Each column's cells as integers that are equal where the cells are, on every rank."""
-    for index in range(table.shape[1]):
+def _joined(values: Tensor, shards: Shards) -> ndarray:
+    return shards.join(values, shards.share(len(values))).numpy()
+
+
+def _columns(table: Table | Tensor, indices: list[int] | None = None) -> Iterator[Tensor]:
+    """Yield each column's cells as integers that are equal where the cells are, on every rank."""
+    for index in indices or range(table.shape[1]):
         if isinstance(table, Tensor):
-            yield table[:, index].cpu().double().contiguous().view(torch.int64)
+            yield table[:, index].detach().cpu().double().contiguous().view(torch.int64)
         elif (cells := table.columns[index]).dtype == object:
             words, codes = factorize(cells)
             yield torch.tensor([zlib.crc32(ascii(word).encode()) for word in words], dtype=torch.int64)[codes]

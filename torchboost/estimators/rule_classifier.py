@@ -7,15 +7,14 @@ from typing import Any
 import torch
 
 from ..runtime.inputs import require_integer
-from . import fitting
-from .table_classifier import Classifier
 from .scorecard.card import Quality, Scorecard
 from .scorecard.page import page_of
+from .table_classifier import TableClassifier, Trainer
 from .training.settings import Running
 from .training.vote import RuleSettings, fit_scorecard
 
 
-class RuleClassifier(Classifier):
+class RuleClassifier(TableClassifier):
     """A scorecard: a few rules such as "age <= 30 and job is 'cook'", each worth some whole points.
 
     Each step searches every rule of up to `tests` tests. A test cuts a column at a threshold, or cuts the order into
@@ -86,11 +85,11 @@ class RuleClassifier(Classifier):
         top: int | None = None,
         drop_limits: bool = False,
     ) -> str:
-        """The scorecard: each rule with its points, its coverage and its rate of positives, and how to decide.
+        """Return the scorecard: each rule with its points, its coverage and its rate of positives, and how to decide.
 
         `top` shows only so many rules, those whose points vary most. Costs are as for `predict`.
         """
-        model = self._priced_model(costs, fp_cost, fn_cost, drop_limits)
+        model = self._model_with_costs(costs, fp_cost, fn_cost, drop_limits)
         return page_of(model, None if top is None else require_integer(top, "top", 0))
 
     @property
@@ -114,9 +113,6 @@ class RuleClassifier(Classifier):
         assert isinstance(card, Scorecard)
         return card.quality
 
-    def _needs_only_its_voters(self) -> bool:
-        return True
-
     @staticmethod
-    def _trainer(params: dict[str, Any], running: Running) -> fitting.Trainer:
+    def _trainer(params: dict[str, Any], running: Running) -> Trainer:
         return functools.partial(fit_scorecard, RuleSettings.checked(params, running))

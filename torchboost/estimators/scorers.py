@@ -1,130 +1,76 @@
-"""What the classifier learns: each kind turns a table into scores and probabilities."""
+"""What a classifier learns, which turns a table into `Outputs`: a forest, or a vote of stumps, trees or columns."""
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from ..boosting.forest.player import with_all_classes
 from ..boosting.game.result import BoostResult
+from ..boosting.models.ensemble import Ensemble
 from ..boosting.models.vote import Vote
 from ..data.columns import Table, require_same_schema
 from ..data.encoding import Encoder
 from ..data.schema import Notation, Schema
 from ..data.voter_columns import Predictions, VoterColumns, require_predictions
+from ..decisions.decision import Outputs
 from ..forest.additive import Additive
 from ..forest.binning import Binning
 from ..forest.trees import Forest
 from ..hypotheses.forest_voters import ForestVoters
 from ..hypotheses.pool.labels import Pool
 from ..hypotheses.pool.listed import Listed
-from ..hypotheses.seam import Voters
 from ..runtime.files import Saved
 
-
-class Outputs(NamedTuple):
-    """Both are `[n, k]`, and higher for the likelier label."""
-
-    scores: Tensor
-    chances: Tensor
-
-    @classmethod
-    def of_log_odds(cls, scores: Tensor) -> "Outputs":
-        return cls(scores, scores.softmax(1))
-
-    @property
-    def decision_function(self) -> Tensor:
-        """The scores or, for two classes, `[n]`: the second's less the first's."""
-        return self.scores[..., 1] - self.scores[..., 0] if self.scores.shape[-1] == 2 else self.scores
+UNCALIBRATED = "this model is a game whose votes were never calibrated, as when a fit is interrupted"
 
 
 class Scorer(ABC):
-    algorithm: ClassVar[str]  # its name in a model file
+    """The learnt part of a model.
 
-    if TYPE_CHECKING:  # a subclass has such members as fields, as constants or as properties
+    One that torchboost trained also has `schema`, `rounds`, `gains [d]` (how much each column matters, in any unit)
+    and `restored`. Unless it is a vote of columns, it has `binning` and `additive`, by which it is explained and
+    exported.
+    """
 
-        @property
-        def gives_probabilities(self) -> bool: ...
+    @property
+    def gives_probabilities(self) -> bool:
+        return True
+
+    @property
+    def needed_columns(self) -> list[int] | None:
+        """The indices of the only columns that it reads, or None if it reads all."""
+        return None
 
     @abstractmethod
-    def read(self, table: Any, device: torch.device, warn: bool) -> Outputs:
-        """For the classes that training saw. `warn` is about categories that it did not see."""
+    def outputs(self, table: Any, device: torch.device, warn: bool) -> Outputs:
+        """Score the classes that training saw. `warn` is about categories that it did not see."""
 
     @abstractmethod
     def saved(self) -> Saved: ...
 
 
-class OwnScorer(Scorer):
-    """One that torchboost trained."""
-
-    @property
-    def picked(self) -> Sequence[int] | None:
-        """The columns that it needs, if it finds them by name, so that a table may lack the others."""
-        return None
-
-    def require_fitting(self, table: Table) -> None:
-        """One that has been read already must have been read by this schema."""
-        require_same_schema(self.schema, table)
-
-    if TYPE_CHECKING:
-
-        @property
-        def schema(self) -> Schema: ...
-
-        @property
-        def rounds(self) -> int: ...
-
-        @property
-        def gains(self) -> Tensor:
-            """How much each column matters, in any unit."""
-
-    @classmethod
-    @abstractmethod
-    def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self: ...
-
-
-class BinnedScorer(OwnScorer):
-    if TYPE_CHECKING:
-
-        @property
-        def binning(self) -> Binning: ...
-
-        @property
-        def additive(self) -> Additive:
-            """Its scores, or for two classes the log odds of the second."""
-
-    @property
-    def schema(self) -> Schema:
-        return self.binning.schema
-
-    def read(self, table: Table | Tensor, device: torch.device, warn: bool) -> Outputs:
-        return self.outputs(self.features(table, warn).to(device))
-
-    def features(self, table: Table | Tensor, warn: bool) -> Tensor:
-        return Encoder(self.binning.categories).transform(table, warn=warn)
-
-    @abstractmethod
-    def outputs(self, features: Tensor) -> Outputs: ...
-
-
 @dataclass(frozen=True)
-class ForestScorer(BinnedScorer):
+class ForestScorer(Scorer):
     """One forest, or a bag's members with their leaves scaled by their weights."""
 
     algorithm: ClassVar = "logistic"
-    gives_probabilities: ClassVar = True
 
     binning: Binning
     additive: Additive
     gains: Tensor
     rounds: int  # of the longest member
 
-    def outputs(self, features: Tensor) -> Outputs:
+    @property
+    def schema(self) -> Schema:
+        return self.binning.schema
+
+    def outputs(self, table: Table | Tensor, device: torch.device, warn: bool) -> Outputs:
+        features = encoded(table, self.binning, warn).to(device)
         return Outputs.of_log_odds(with_all_classes(self.additive.scores(features, self.binning)))
 
     def saved(self) -> Saved:
@@ -141,29 +87,49 @@ class ForestScorer(BinnedScorer):
 
 
 @dataclass(frozen=True)
-class VoteScorer(BinnedScorer):
-    """A vote of stumps or trees."""
+class VoteScorer(Scorer):
+    """A vote of stumps or trees.
 
-    algorithm: ClassVar = "vote"
-    gives_probabilities: ClassVar = True
+    With `algorithm="hedge"` the `vote` is the calibrated one of the game at equal costs, and `certificate` is the
+    game's result at the user's costs. A game that was never calibrated has no vote. Its scores are then those of the
+    game's decoding, and its probabilities are only shares of the votes.
+    """
 
-    vote: Vote
+    vote: Vote | None
+    certificate: BoostResult | None = None
+
+    @property
+    def algorithm(self) -> str:
+        return "vote" if self.certificate is None else "hedge"
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return self.vote is not None
 
     @property
     def binning(self) -> Binning:
-        return _forest_voters(self.vote.voters).binning
+        return _forest_voters(self._weighted).binning
+
+    @property
+    def schema(self) -> Schema:
+        return self.binning.schema
 
     @property
     def rounds(self) -> int:
-        return len(self.vote.weights)
+        return len(self._weighted.weights) if self.certificate is None else int(self.certificate.rounds)
 
     @property
     def gains(self) -> Tensor:
-        return _forest_voters(self.vote.voters).feature_weights(self.vote.hypotheses, self.vote.weights)
+        vote = self._weighted
+        if self.certificate is not None and not vote.weights.any():
+            vote = self.certificate.ensemble
+        return _forest_voters(vote).feature_weights(vote.hypotheses, vote.weights)
 
     @property
     def additive(self) -> Additive:
-        trees = _forest_voters(self.vote.voters).trees(self.vote.hypotheses)
+        if self.vote is None:
+            raise ValueError(f"{UNCALIBRATED}, so it must be refitted to be explained or exported")
+        trees = _forest_voters(self.vote).trees(self.vote.hypotheses)
         start = self.vote.intercept
         leaves = (trees.leaves == torch.arange(len(start))) * self.vote.weights[:, None, None]
         if len(start) == 2:
@@ -171,82 +137,42 @@ class VoteScorer(BinnedScorer):
             leaves = leaves.diff()
         return Additive(start, (Forest(trees.splits, leaves, trees.weights),))
 
-    def outputs(self, features: Tensor) -> Outputs:
-        return Outputs.of_log_odds(self.vote.scores(features))
+    def outputs(self, table: Table | Tensor, device: torch.device, warn: bool) -> Outputs:
+        features = encoded(table, self.binning, warn).to(device)
+        vote = self._weighted
+        if isinstance(vote, Ensemble):
+            return Outputs(-vote.scores(features), vote.votes(features), calibrated=False)
+        return Outputs.of_log_odds(vote.scores(features))
 
     def saved(self) -> Saved:
-        return self.vote.saved()
+        if self.certificate is None:
+            return self._weighted.saved()
+        game = self.certificate.saved()
+        return game if self.vote is None else game.with_part("calibrated", self.vote.saved())
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         return cls(Vote.restored(fields, tensors))
 
-
-@dataclass(frozen=True)
-class GameScorer(BinnedScorer):
-    """The game's result at the user's costs, and the `calibrated` vote of the game at equal costs.
-
-    A model from a format 1 file has no calibrated vote, and nor has a fit that was interrupted. Its scores are then
-    those of the game's decoding, and its chances are only shares of the vote.
-    """
-
-    algorithm: ClassVar = "hedge"
-
-    certificate: BoostResult
-    calibrated: Vote | None = None
-
-    @property
-    def gives_probabilities(self) -> bool:
-        return self.calibrated is not None
-
-    @property
-    def binning(self) -> Binning:
-        return _forest_voters(self.certificate.ensemble.voters).binning
-
-    @property
-    def rounds(self) -> int:
-        return int(self.certificate.rounds)
-
-    @property
-    def gains(self) -> Tensor:
-        if self.calibrated is not None and self.calibrated.weights.any():
-            return VoteScorer(self.calibrated).gains
-        ensemble = self.certificate.ensemble
-        return _forest_voters(ensemble.voters).feature_weights(ensemble.hypotheses, ensemble.weights)
-
-    @property
-    def additive(self) -> Additive:
-        if self.calibrated is None:
-            raise ValueError(
-                "this model's votes are not calibrated, since it comes from a format 1 file or an interrupted fit, "
-                "so it must be refitted to be explained or exported"
-            )
-        return VoteScorer(self.calibrated).additive
-
-    def outputs(self, features: Tensor) -> Outputs:
-        if self.calibrated is not None:
-            return Outputs.of_log_odds(self.calibrated.scores(features))
-        ensemble = self.certificate.ensemble
-        return Outputs(-ensemble.scores(features), ensemble.votes(features))
-
-    def saved(self) -> Saved:
-        certificate = self.certificate.saved()
-        if self.calibrated is None:
-            return certificate
-        return certificate.with_part("calibrated", self.calibrated.saved())
-
     @classmethod
-    def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+    def restored_game(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         calibrated = Saved(fields, tensors).part("calibrated")
-        return cls(BoostResult.restored(fields, tensors), calibrated and Vote.restored(*calibrated))
+        return cls(calibrated and Vote.restored(*calibrated), BoostResult.restored(fields, tensors))
+
+    @property
+    def _weighted(self) -> Vote | Ensemble:
+        """The weighted voters that give the scores."""
+        if self.vote is not None:
+            return self.vote
+        assert self.certificate is not None
+        return self.certificate.ensemble
 
 
 @dataclass(frozen=True)
-class PoolScorer(OwnScorer):
-    """A vote of the table's own columns."""
+class PoolScorer(Scorer):
+    """A vote of the table's own columns. It finds them by name, so a table may lack those that have no weight."""
 
     algorithm: ClassVar = "pool"
-    gives_probabilities: ClassVar = True
 
     voters: VoterColumns
     vote: Vote
@@ -255,16 +181,16 @@ class PoolScorer(OwnScorer):
     @cached_property
     def schema(self) -> Schema:
         gives_labels = self.voters.gives_labels
-        categories = {place for place, labels in enumerate(gives_labels) if labels}
+        categories = {index for index, labels in enumerate(gives_labels) if labels}
         implied = Schema.implied(len(gives_labels), self.voters.names, categories)
         return dataclasses.replace(implied, notation=self.notation)
 
     @property
-    def picked(self) -> Sequence[int] | None:
-        return self.vote.hypotheses.tolist()
+    def needed_columns(self) -> list[int] | None:
+        return self.gains.nonzero()[:, 0].tolist() if self.rounds else None
 
     def require_fitting(self, table: Table) -> None:
-        """Predictions mean the same as numbers and as text, so the columns' kinds may differ."""
+        """Refuse a table of other columns. Their kinds may differ, as labels mean the same as numbers and as text."""
         require_predictions(table)
         any_kinds = dataclasses.replace(table.schema, names=self.schema.names, notation=self.notation)
         require_same_schema(any_kinds if table.shape[1] == len(self.schema.columns) else self.schema, table)
@@ -279,7 +205,7 @@ class PoolScorer(OwnScorer):
             0, self.vote.hypotheses, self.vote.weights
         )
 
-    def read(self, table: Table | Tensor, device: torch.device, warn: bool) -> Outputs:
+    def outputs(self, table: Table | Tensor, device: torch.device, warn: bool) -> Outputs:
         if not self.rounds:
             return Outputs.of_log_odds(self.vote.intercept.to(device).expand(len(table), -1))
         pool = pool_of(self.voters.predictions(table, device, voters=self.vote.hypotheses.tolist()))
@@ -300,19 +226,25 @@ class PoolScorer(OwnScorer):
 
 
 class Trained(NamedTuple):
-    scorer: OwnScorer
+    scorer: Scorer
     rows: int  # that it was trained on
     interrupted: bool  # by Ctrl-C, so that the scorer is the work so far
 
 
-def on_the_cpu(scorer: OwnScorer) -> OwnScorer:
+def encoded(table: Table | Tensor, binning: Binning, warn: bool) -> Tensor:
+    """Return the table as numbers `[n, d]`, with each category as its code."""
+    return Encoder(binning.categories).transform(table, warn=warn)
+
+
+def on_the_cpu(scorer: VoteScorer | PoolScorer) -> Scorer:
     fields, tensors = scorer.saved()
-    return scorer.restored(fields, {name: tensor.cpu() for name, tensor in tensors.items()})
+    restore = VoteScorer.restored_game if scorer.algorithm == "hedge" else scorer.restored
+    return restore(fields, {name: tensor.cpu() for name, tensor in tensors.items()})
 
 
-def _forest_voters(voters: Voters) -> ForestVoters:
-    assert isinstance(voters, ForestVoters)
-    return voters
+def _forest_voters(vote: Vote | Ensemble) -> ForestVoters:
+    assert isinstance(vote.voters, ForestVoters)
+    return vote.voters
 
 
 def pool_of(predictions: Predictions) -> Listed:

@@ -1,7 +1,8 @@
-"""What the classifiers that torchboost trains share: everything but their settings and how they train."""
+"""What the classifiers that torchboost trains share: `fit`, reading a table, explaining, exporting and saving."""
 
-import inspect
-from typing import Any, ClassVar, Self
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -10,37 +11,47 @@ from sklearn.utils.validation import validate_data
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
-from ..boosting.driver import Interrupted
+from ..boosting.driver import Interrupted, Run
 from ..data.cells import Sheet
-from ..data.columns import Table, read_by
+from ..data.columns import Table, read_by, require_same_schema, stacked, training_table
 from ..data.frames import as_sheet, frame_names, is_frame
 from ..data.schema import Schema
+from ..decisions.decision import Outputs
+from ..decisions.labels import Labels
+from ..decisions.limits import ErrorLimits
 from ..forest.additive import FEW_ROWS
 from ..runtime import files
+from ..runtime.checkpoint import fingerprint
 from ..runtime.devices import device_of
 from ..runtime.pickling import Public
 from ..runtime.shards import Shards
 from ..runtime.sums import ordered_sum
-from . import fitting, parameters
-from .base import Decider
-from .model import Model
+from . import parameters
+from .base import BaseClassifier
+from .model import Model, TrainedScorer
 from .onnx import graph
-from .scorers import BinnedScorer, Outputs, OwnScorer
+from .repeats import checksum_of_first_rows, with_copies_together
+from .scorers import PoolScorer, Trained, encoded
+from .training import holdout
+from .training.data import Data, require_matching
 from .training.settings import Running
+
+Trainer: TypeAlias = Callable[[Data, Labels, Tensor], Trained]
+"""Trains a scorer on these rows. Only the game's certificate depends on the cost matrix `[a, k]`."""
 
 _CPU = torch.device("cpu")
 
 
-class Classifier(Decider):
-    """A subclass takes the settings below, and some of its own, and says how to train with them."""
+class TableClassifier(BaseClassifier):
+    """The base of `BoostClassifier` and `RuleClassifier`, which add their settings and say how to train."""
 
     device: str | torch.device
 
     _kind: ClassVar[str]  # of its model files
 
     @staticmethod
-    def _trainer(params: dict[str, Any], running: Running) -> fitting.Trainer:
-        """It checks the subclass's own settings first."""
+    def _trainer(params: dict[str, Any], running: Running) -> Trainer:
+        """Check the subclass's own settings, and return the function that trains by them."""
         raise NotImplementedError
 
     def fit(
@@ -66,24 +77,71 @@ class Classifier(Decider):
             group: A process group. Each rank passes its own rows, and all get the same model.
             checkpoint: A file from which the same call resumes.
         """
-        given = fitting.Given(X, y, sample_weight, X_val, y_val, groups, groups_val)
-        fitted = fitting.fit(self._own_params(), self._trainer, given, Shards(group), checkpoint)
-        self._adopt(fitted.model)
-        if fitted.interrupted:
+        shards = Shards(group)
+        # A user's subclass may have other parameters, so ours are read as attributes.
+        params = {name: getattr(self, name) for name in self._public_class()._get_param_names()}
+        with shards.together():
+            running = Running.of(params, X, checkpoint)
+            train = self._trainer(params, running)
+            require_matching(X, y, sample_weight, X_val, y_val, groups, groups_val)
+            _refuse_ambiguous_positions(params.get("monotonic_cst"), X)
+        table = training_table(X, shards, literal=params.get("algorithm") == "pool")
+        with shards.together():
+            rows = len(table)
+            if not rows:
+                raise ValueError("X has no rows")
+            if X_val is not None:
+                table = stacked(table, X_val)
+        if shards.count > 1:
+            job = parameters.as_json(params | {"verbose": None, "random_state": running.seed})
+            digest = fingerprint(job, X_val is None, groups is None, groups_val is None)[:12]
+            columns = table.shape[1], table.names if isinstance(table, Table) else None
+            shards.require_same((*columns, digest), "number of columns, names, and settings (by checksum)")
+
+        data = Data.read(
+            table,
+            rows,
+            shards,
+            y=y,
+            sample_weight=sample_weight,
+            y_val=y_val,
+            groups=groups,
+            groups_val=groups_val,
+        )
+        labels = Labels.of(data.seen, params["classes"], params["pos_label"], y)
+        costs = labels.costs(params["costs"], params["fp_cost"], params["fn_cost"]).one()
+        limits = ErrorLimits.of(params, labels, costs)
+        data = with_copies_together(data, table, for_limits=bool(limits.by_class))
+        training, held = holdout.split(data, limits, running.seed)
+        if held is not None and training.unit == "distinct rows":
+            training = with_copies_together(training, table, for_limits=False)
+
+        trained = train(training, labels, costs.matrices)
+        model = Model.of(labels, costs, trained.scorer, trained.rows)
+        with Run(
+            progress=False, shards=shards
+        ) as run:  # this puts off Ctrl-C, so that no model lacks its limits
+            if held is not None:
+                outputs = model.outputs(table[(held.weights > 0).numpy()], running.device, warn=False)
+                model = model.deciding_by(holdout.decision_on(held, outputs, limits, running.seed))
+            truth = labels.present[data.labels[:rows].long()]
+            checksum = checksum_of_first_rows(table, truth, model.scorer.needed_columns, shards)
+        self._adopt(dataclasses.replace(model, checksum=checksum))
+        if run.should_stop() or trained.interrupted:
             raise Interrupted(self)
         return self
 
     def contributions(self, X: Any) -> ndarray:
-        """Exact SHAP values `[n, d + 1]`, or `[n, k, d + 1]` for more than two classes.
+        """Return exact SHAP values `[n, d + 1]`, or `[n, k, d + 1]` for more than two classes.
 
         The last of each row is the base, the mean score of the training rows. A row adds up to `decision_function`.
         """
         scorer = self._scorer
-        if not isinstance(scorer, BinnedScorer):
+        if isinstance(scorer, PoolScorer):
             raise ValueError(
                 "a vote of a table's own columns has no contributions; see vote_, or `torchboost describe`"
             )
-        features = scorer.features(self._table(X), warn=True)
+        features = encoded(self._table(X), scorer.binning, warn=True)
         values = scorer.additive.contributions(scorer.binning.apply(features.cpu()))
         if len(self.classes_) == 2:
             return values[:, 0].numpy()
@@ -110,7 +168,7 @@ class Classifier(Decider):
 
         Returns the names of the inputs, in the order of the columns.
         """
-        model = self._priced_model(costs, fp_cost, fn_cost, drop_limits)
+        model = self._model_with_costs(costs, fp_cost, fn_cost, drop_limits)
         model.require_sound_limits()
         return graph.write(model, path)
 
@@ -128,13 +186,18 @@ class Classifier(Decider):
 
     @property
     def gives_probabilities_(self) -> bool:
-        """False for a game of format 1 or an interrupted one, whose `predict_proba` gives shares of the vote."""
+        """False for a game that was never calibrated, whose `predict_proba` gives shares of the vote."""
         return self._scorer.gives_probabilities
 
     @property
     def is_categorical_(self) -> ndarray:
         """Whether each feature holds categories."""
         return np.isin(np.arange(self.n_features_in_), list(self.schema_.categories))
+
+    @property
+    def needed_columns_(self) -> list[int]:
+        """The indices of the columns that predictions depend on: all, except in a scorecard or a vote of columns."""
+        return self._scorer.needed_columns or list(range(self.n_features_in_))
 
     @property
     def schema_(self) -> Schema:
@@ -158,18 +221,15 @@ class Classifier(Decider):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # An old pickle lacks the newer settings.
-        defaults = inspect.signature(self._public_class()).parameters
-        state = {name: parameter.default for name, parameter in defaults.items()} | state
-        if "_model" in state:
-            content = files.from_bytes(state["_model"], "the pickle")
-            state["_model"] = Model.restored(content.fields, content.tensors)
         super().__setstate__(state)
+        if "_model" in state:
+            content = files.from_bytes(vars(self)["_model"], "the pickle")
+            self._model = Model.restored(content.fields, content.tensors)
 
     @classmethod
     def restored(cls, fields: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         classifier = cls(**parameters.from_json(fields["settings"]))
-        classifier._adopt_with_its_limits(Model.restored(fields, tensors))
+        classifier._adopt(Model.restored(fields, tensors))
         return classifier
 
     def _adopt(self, model: Model) -> None:
@@ -181,19 +241,15 @@ class Classifier(Decider):
         if schema.names:
             self.feature_names_in_ = np.array(schema.names, object)
 
-    def _own_params(self) -> dict[str, Any]:
-        """A subclass may have other parameters, so these are read as attributes."""
-        return {name: getattr(self, name) for name in self._public_class()._get_param_names()}
-
     @classmethod
-    def _public_class(cls) -> type["Classifier"]:
-        """The class of ours that this is, or that a user's class derives from."""
+    def _public_class(cls) -> type["TableClassifier"]:
+        """Return the class of ours that this is, or that a user's class derives from."""
         return next(parent for parent in cls.__mro__ if "_kind" in vars(parent))
 
     @property
-    def _scorer(self) -> OwnScorer:
+    def _scorer(self) -> TrainedScorer:
         scorer = self._fitted().scorer
-        assert isinstance(scorer, OwnScorer)
+        assert isinstance(scorer, TrainedScorer)
         return scorer
 
     def _outputs(self, X: Any, *, may_be_empty: bool = False) -> Outputs:
@@ -211,31 +267,27 @@ class Classifier(Decider):
         return self._table(X)
 
     def _checked(self, table: Table) -> Table:
-        self._scorer.require_fitting(table)
+        """Refuse a table that was read by another schema, or without a column that the model needs."""
+        scorer = self._scorer
+        if isinstance(scorer, PoolScorer):
+            scorer.require_fitting(table)
+        else:
+            require_same_schema(scorer.schema, table)
         if table.unread:
-            table.require_read(self._needed_columns())
+            table.require_read(self.needed_columns_)
         return table
-
-    def _needed_columns(self) -> list[int]:
-        """Their places."""
-        if self._needs_only_its_voters() and self.n_iter_:
-            return np.flatnonzero(self.feature_importances_).tolist()
-        return list(range(self.n_features_in_))
-
-    def _needs_only_its_voters(self) -> bool:
-        return self._scorer.picked is not None
 
     def _read(self, X: Any) -> Table | Tensor:
         scorer = self._scorer
         schema = scorer.schema
         given = as_sheet(X, schema.names)
-        if isinstance(given, Sheet) and given.names and schema.names and scorer.picked is not None:
-            given = given.picked(schema.names, scorer.picked)
+        if isinstance(given, Sheet) and given.names and schema.names and isinstance(scorer, PoolScorer):
+            given = given.picked(schema.names, scorer.vote.hypotheses.tolist())
         self._check_as_scikit_learn_does(X, given)
         return read_by(schema, given)
 
     def _check_as_scikit_learn_does(self, X: Any, given: Sheet | Tensor) -> None:
-        """Its users know its messages. It reads only a frame's names, and only if they are all text."""
+        """Raise scikit-learn's own errors about columns. It reads only a frame's names, and only if they are text."""
         names = given.names if isinstance(given, Sheet) else None
         width = given.shape[1]
         if names == self.schema_.names and width == self.n_features_in_:
@@ -244,3 +296,15 @@ class Classifier(Decider):
             validate_data(self, np.empty((0, width)), reset=False, skip_check_array=True)
         elif is_frame(X) and names == frame_names(X) and all(map(str.isascii, names)):
             validate_data(self, X, reset=False, skip_check_array=True)
+
+
+def _refuse_ambiguous_positions(constraints: Any, X: Any) -> None:
+    if not hasattr(constraints, "items") or not is_frame(X):
+        return
+    names = frame_names(X)
+    for key, _ in constraints.items():
+        if not isinstance(key, str) and key in names and names.index(key) != key:
+            raise ValueError(
+                f"monotonic_cst has the key {key!r}, which may be a position or the name of another column; name "
+                "the columns of X with text"
+            )

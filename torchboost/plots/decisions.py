@@ -14,8 +14,8 @@ from .style import BLUE, GREEN, GREY, ORANGE, axes_or_new
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ..estimators.base import Decider
     from ..decisions.report import CostSweep
+    from ..estimators.base import BaseClassifier
 
 
 def trade_off(
@@ -73,7 +73,7 @@ def cost_curve(sweep: "CostSweep", *, positive: Any = None, ax: "Axes | None" = 
     return ax
 
 
-def frontier(model: "Decider", X: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes":
+def frontier(model: "BaseClassifier", X: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the two error rates that each threshold gives on held-out rows, and mark those of `predict`."""
     from sklearn.metrics import roc_curve
 

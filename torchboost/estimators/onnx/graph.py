@@ -9,11 +9,12 @@ from numpy import ndarray
 from ...data.cells import spellings
 from ...data.conversion import blank_numbers
 from ...data.encoding import codes_of_booleans
+from ...decisions.decision import BayesRule, CertifiedThreshold
 from ...forest.binning import Binning
 from ...runtime import files
-from ...decisions.decision import BayesRule, CertifiedThreshold
 from ..model import Model
-from ..scorers import BinnedScorer
+from ..scorecard.card import Scorecard
+from ..scorers import ForestScorer, VoteScorer
 from .trees import tree_attributes
 
 _ML = "ai.onnx.ml"
@@ -39,7 +40,7 @@ def write(model: Model, path: files.PathLike) -> list[str]:
             'exporting needs the onnx package; install torchboost with its extra "onnx"'
         )
     scorer = model.scorer
-    if not isinstance(scorer, BinnedScorer):
+    if not isinstance(scorer, ForestScorer | VoteScorer | Scorecard):
         raise ValueError(
             "a vote of a table's own columns cannot be exported; see vote_, or `torchboost describe`"
         )
@@ -56,19 +57,19 @@ def write(model: Model, path: files.PathLike) -> list[str]:
 
     # A first product turns log odds into two scores, and a second finds room for classes that training never saw.
     every_score = graph.node("MatMul", scores, graph.constant([[0.0, 1.0]])) if len(base) == 1 else scores
-    places = np.eye(len(model.labels.classes))[model.labels.present.numpy()]
-    chances = graph.node("MatMul", graph.node("Softmax", every_score, axis=1), graph.constant(places))
-    choices = _as_labels(model.prices.choices(model.labels.classes))
-    label = graph.node("Gather", graph.constant(choices), _decision(graph, model, scores, chances))
+    spread = np.eye(len(model.labels.classes))[model.labels.present.numpy()]
+    probabilities = graph.node("MatMul", graph.node("Softmax", every_score, axis=1), graph.constant(spread))
+    choices = _as_labels(model.costs.choices(model.labels.classes))
+    label = graph.node("Gather", graph.constant(choices), _decision(graph, model, scores, probabilities))
     graph.output("label", label, choices.dtype, ["rows"])
-    graph.output("probabilities", chances, places.dtype, ["rows", places.shape[1]])
+    graph.output("probabilities", probabilities, spread.dtype, ["rows", spread.shape[1]])
     with files.replacing(path) as file:
         file.write(graph.serialised(f"Probabilities are those of {model.labels.classes.tolist()}."))
     return inputs
 
 
 def _input_names(binning: Binning) -> list[str]:
-    """The columns' own, but for those that ONNX cannot have: a name that is empty, or that another value has."""
+    """Return the columns' names, with a suffix on any that is empty or that another value of the graph has."""
     names = list(binning.names or (f"x{index}" for index in range(len(binning.edges))))
     for index, name in enumerate(names):
         if not name or name in _OUTPUTS or name.startswith(_INNER):
@@ -81,12 +82,12 @@ def _input_names(binning: Binning) -> list[str]:
 def _features(graph: "_Graph", binning: Binning, names: list[str]) -> str:
     schema = binning.schema
     columns = []
-    for place, name in enumerate(names):
-        words = binning.categories.get(place)
+    for index, name in enumerate(names):
+        words = binning.categories.get(index)
         if words is None:
-            unit = _UNITS.get(binning.unit(place), "a number")
+            unit = _UNITS.get(binning.unit(index), "a number")
             numbers = graph.input(name, np.dtype(float), f"{unit}, or NaN for a blank")
-            for blank in blank_numbers(schema, schema.columns[place]):
+            for blank in blank_numbers(schema, schema.columns[index]):
                 is_blank = graph.node("Equal", numbers, graph.constant(blank))
                 numbers = graph.node("Where", is_blank, graph.constant(np.nan), numbers)
             columns.append(numbers)
@@ -110,15 +111,15 @@ def _features(graph: "_Graph", binning: Binning, names: list[str]) -> str:
 
 
 def _trimmed(graph: "_Graph", text: str) -> str:
-    """Without spaces at its ends. ONNX has no such operation, but a split into one piece at the most does it."""
+    """Strip spaces from the ends of text. ONNX has no such operation, but a split into one piece does it."""
     pieces = graph.node("StringSplit", text, outputs=2, maxsplit=0)
     last_axis = graph.constant([2])
     at_least_one = graph.node("Concat", pieces, graph.node("Unsqueeze", text, last_axis), axis=2)
     return graph.node("Gather", at_least_one, graph.constant(0), axis=2)
 
 
-def _decision(graph: "_Graph", model: Model, scores: str, chances: str) -> str:
-    """Each row's place `[n]` among the choices."""
+def _decision(graph: "_Graph", model: Model, scores: str, probabilities: str) -> str:
+    """Add the nodes that give each row's index `[n]` among the classes and actions."""
     decision = model.decision
     if isinstance(decision, CertifiedThreshold):
         point = decision.point
@@ -128,7 +129,7 @@ def _decision(graph: "_Graph", model: Model, scores: str, chances: str) -> str:
         return graph.node("Reshape", graph.cast(is_second, np.dtype(np.int64)), graph.constant([-1]))
     assert isinstance(decision, BayesRule)
     costs = decision.costs.numpy()
-    expected = graph.node("MatMul", chances, graph.constant(costs.T))
+    expected = graph.node("MatMul", probabilities, graph.constant(costs.T))
     first_wins_ties = 1e-13 * np.abs(costs).max() * np.arange(len(costs))
     return graph.node(
         "ArgMin", graph.node("Add", expected, graph.constant(first_wins_ties)), axis=1, keepdims=0
@@ -136,7 +137,7 @@ def _decision(graph: "_Graph", model: Model, scores: str, chances: str) -> str:
 
 
 def _as_labels(choices: ndarray) -> ndarray:
-    """In a type that every runtime has."""
+    """Convert the labels to a type that every runtime has."""
     if choices.dtype.kind in "iu":
         return choices.astype(np.int64)
     if choices.dtype.kind in "fb":
@@ -145,7 +146,7 @@ def _as_labels(choices: ndarray) -> ndarray:
 
 
 class _Graph:
-    """Each method that adds a value returns its name."""
+    """An ONNX graph in the making. Each method that adds a value returns its name."""
 
     def __init__(self) -> None:
         import onnx

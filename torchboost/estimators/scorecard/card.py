@@ -9,11 +9,14 @@ import torch
 from torch import Tensor
 
 from ...boosting.forest.player import with_all_classes
+from ...data.columns import Table
+from ...data.schema import Schema
+from ...decisions.decision import Outputs
 from ...forest.additive import Additive
 from ...forest.binning import Binning
 from ...forest.trees import Forest, Test
 from ...runtime.files import Saved
-from ..scorers import BinnedScorer, Outputs
+from ..scorers import Scorer, encoded
 
 POINTS = 100  # to a unit of log odds
 
@@ -36,7 +39,7 @@ class Quality(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scorecard(BinnedScorer):
+class Scorecard(Scorer):
     """Each rule is a tree of `forest`, with its points at the one leaf where it holds.
 
     Attributes:
@@ -46,7 +49,6 @@ class Scorecard(BinnedScorer):
     """
 
     algorithm: ClassVar = "scorecard"
-    gives_probabilities: ClassVar = True
 
     binning: Binning
     start: Tensor
@@ -54,6 +56,14 @@ class Scorecard(BinnedScorer):
     masses: Tensor
     all_masses: Tensor
     quality: Quality
+
+    @property
+    def schema(self) -> Schema:
+        return self.binning.schema
+
+    @property
+    def needed_columns(self) -> list[int] | None:
+        return self.gains.nonzero()[:, 0].tolist() if self.rounds else None
 
     @property
     def rounds(self) -> int:
@@ -69,11 +79,13 @@ class Scorecard(BinnedScorer):
 
     @property
     def gains(self) -> Tensor:
-        """Each rule's `sway`, shared among its tests."""
+        """Each rule's `spread_of_points`, shared among its tests."""
         gains = torch.zeros(len(self.binning.edges), dtype=torch.float64)
         for line in self.lines:
             for test in line.tests:
-                gains[test.split.feature] += sway(line, float(self.all_masses.sum())) / len(line.tests)
+                gains[test.split.feature] += spread_of_points(line, float(self.all_masses.sum())) / len(
+                    line.tests
+                )
         return gains
 
     @functools.cached_property
@@ -85,7 +97,8 @@ class Scorecard(BinnedScorer):
         forest = Forest(self.forest.splits, self.forest.leaves / POINTS, self.forest.weights)
         return Additive(self.start / POINTS, (forest,))
 
-    def outputs(self, features: Tensor) -> Outputs:
+    def outputs(self, table: Table | Tensor, device: torch.device, warn: bool) -> Outputs:
+        features = encoded(table, self.binning, warn).to(device)
         return outputs_of(self.in_points.scores(features, self.binning))
 
     def saved(self) -> Saved:
@@ -109,11 +122,11 @@ class Scorecard(BinnedScorer):
 
 
 def outputs_of(totals: Tensor) -> Outputs:
-    """For rows with these points `[n, K]`."""
+    """Return the scores and probabilities of rows with these points `[n, K]`."""
     return Outputs.of_log_odds(with_all_classes(totals / POINTS))
 
 
-def sway(line: Line, whole_mass: float) -> float:
-    """The standard deviation, over the training rows, of the points that a rule gives."""
+def spread_of_points(line: Line, whole_mass: float) -> float:
+    """Return the standard deviation, over the training rows, of the points that a rule gives."""
     share = min(1, sum(line.masses) / whole_mass)
     return sum(map(abs, line.points)) * (share * (1 - share)) ** 0.5

@@ -18,7 +18,7 @@ from ...hypotheses.forest_voters import RuleVoters
 from ...runtime.sampling import scrambled
 from ...runtime.shards import Shards
 from ...runtime.sums import exact_sum
-from .card import POINTS, Line, Quality, Scorecard, outputs_of, sway
+from .card import POINTS, Line, Quality, Scorecard, outputs_of, spread_of_points
 
 
 class _Cover(NamedTuple):
@@ -29,7 +29,7 @@ class _Cover(NamedTuple):
 
 
 def as_scorecard(vote: Vote, rows: Rows, fitted_bins: Tensor, shards: Shards, searched: int) -> Scorecard:
-    """`rows` are the training rows. The vote was fitted on their `fitted_bins`, which may be cross-fitted."""
+    """Round a vote to a card. It was fitted on `fitted_bins`, which may be cross-fitted, of the training `rows`."""
     voters = vote.voters
     assert isinstance(voters, RuleVoters)
     classes = len(vote.intercept)
@@ -83,7 +83,7 @@ class _Draft:
         self.scores: dict[int, Tensor] = {}
 
     def add(self, tests: Sequence[Test], inside: int, outside: int, weight: float) -> None:
-        """A voter that gives the label `inside` where the tests hold, and `outside` elsewhere."""
+        """Add a voter that gives the label `inside` where the tests hold, and `outside` elsewhere."""
         cover = self._cover(tests)
         swing = self._labels[inside] - self._labels[outside]
         self._mean += POINTS * weight * (self._labels[outside] + self._share(cover) * swing)
@@ -102,16 +102,18 @@ class _Draft:
             self._open(tests, points * swing)
 
     def lines(self) -> list[Line]:
-        """Those with any points, the most telling first."""
+        """Return the rules that have any points, those whose points vary most first."""
         lines = [
             Line(tests, self._for_the_card(self.scores[mark]).long().tolist(), cover.masses.tolist())
             for mark, (tests, cover) in self._rules.items()
         ]
         whole_mass = float(self.everyone.masses.sum())
-        return sorted((line for line in lines if any(line.points)), key=lambda line: -sway(line, whole_mass))
+        return sorted(
+            (line for line in lines if any(line.points)), key=lambda line: -spread_of_points(line, whole_mass)
+        )
 
     def start(self, intercept: Tensor) -> Tensor:
-        """The starting points that keep the mean score where the vote has it."""
+        """Return the starting points that keep the mean score where the vote has it."""
         start = POINTS * intercept + self._mean
         for mark, (_, cover) in self._rules.items():
             start -= self._share(cover) * self.scores[mark]

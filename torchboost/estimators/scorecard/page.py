@@ -4,8 +4,8 @@ import textwrap
 
 import torch
 
-from ...games.costs import zero_one
 from ...decisions.decision import BayesRule
+from ...games.costs import zero_one
 from ..model import Model
 from . import conditions
 from .card import POINTS, Line, Scorecard, outputs_of
@@ -28,8 +28,8 @@ class _Page:
     def __init__(self, model: Model, card: Scorecard) -> None:
         self.model = model
         self.card = card
-        self.labels = [_named(label) for label in model.prices.choices(model.labels.classes).tolist()]
-        self.seen = [self.labels[place] for place in model.labels.present.tolist()]
+        self.labels = [_named(label) for label in model.costs.choices(model.labels.classes).tolist()]
+        self.seen = [self.labels[index] for index in model.labels.present.tolist()]
         self.whole_mass = float(card.all_masses.sum())
 
     def header(self) -> list[str]:
@@ -66,9 +66,9 @@ class _TwoClasses(_Page):
 
     def __init__(self, model: Model, card: Scorecard) -> None:
         super().__init__(model, card)
-        self._place = model.labels.positive
-        self._sign = 1 if self._place else -1
-        self._positive = self.labels[self._place]
+        self._index = model.labels.positive
+        self._sign = 1 if self._index else -1
+        self._positive = self.labels[self._index]
 
     def opening(self) -> str:
         return _paragraph(f"A scorecard for {self._positive}. Add up the points of every rule that holds.")
@@ -77,7 +77,7 @@ class _TwoClasses(_Page):
         return ["points", "rows", self._positive]
 
     def figures(self, line: Line) -> list[str]:
-        rate = line.masses[self._place] / sum(line.masses)
+        rate = line.masses[self._index] / sum(line.masses)
         return [f"{self._sign * line.points[0]:+}", self.coverage(line), f"{rate:.1%}"]
 
     def decision(self) -> list[str]:
@@ -118,16 +118,20 @@ class _SeveralClasses(_Page):
     def decision(self) -> list[str]:
         decision = self.model.decision
         assert isinstance(decision, BayesRule)
-        chances = f"A class's probability is its exp(total / {POINTS}), over the sum of that for all classes."
+        probabilities = (
+            f"A class's probability is its exp(total / {POINTS}), over the sum of that for all classes."
+        )
         if torch.equal(decision.costs, decision.costs.abs().max() * zero_one(len(self.labels))):
-            return [f"Predict the class with the highest total, or the first of them in a tie.\n{chances}"]
+            return [
+                f"Predict the class with the highest total, or the first of them in a tie.\n{probabilities}"
+            ]
         rule = (
             "In each line below, multiply every cost by the probability of its class, and add them up. Predict "
             "the line with the lowest sum, or the first of them in a tie."
         )
         costs = decision.costs[:, self.model.labels.present].tolist()
         rows = [[*(f"{cost:.12g}" for cost in own), label] for own, label in zip(costs, self.labels)]
-        return [_paragraph(chances, rule), _aligned([[*self.seen, "predict"], *rows])]
+        return [_paragraph(probabilities, rule), _aligned([[*self.seen, "predict"], *rows])]
 
     def legend(self) -> str:
         return self.explained('"commonest" is the largest class among those, with its share')

@@ -22,7 +22,7 @@ _PARTS = 6  # the families' weights are multiples of one over this
 def blended(
     binning: Binning, start: Tensor, families: list[list[FittedForest]], held: list[Rows]
 ) -> ForestScorer:
-    """Member i of each family did not train on `held[i]`."""
+    """Join the members into one scorer. Member i of each family did not train on `held[i]`."""
     weights = _best_weights(start, families, held)
     forests = []
     gains = torch.zeros(len(binning.edges), dtype=torch.float64)
@@ -36,7 +36,7 @@ def blended(
 
 
 def _best_weights(start: Tensor, families: list[list[FittedForest]], held: list[Rows]) -> list[float]:
-    """Of equally good weights, it takes the most even."""
+    """Return the families' weights of least held-out loss and, of equally good ones, the most even."""
     scores = [
         torch.cat([member.forest.sums(rows.bins) for member, rows in zip(members, held)])
         for members in families

@@ -8,6 +8,7 @@ from torch import Tensor
 from ...boosting.driver import Run
 from ...boosting.forest.player import MOST_LEAVES, FittedForest, ForestPlayer, Recipe, memory_needed
 from ...boosting.forest.rows import Rows
+from ...decisions.labels import Labels
 from ...forest.additive import Additive
 from ...forest.binning import Binning, digest
 from ...runtime import memory
@@ -15,12 +16,10 @@ from ...runtime.cautions import UnusedWarning, warn
 from ...runtime.checkpoint import Checkpoint, chapter, fingerprint
 from ...runtime.migrations.checkpoints import forest_settings
 from ...runtime.shards import ALONE, Shards
-from . import blending, recipes
-from .data import Data
-from ..model import Stakes
-from .recipes import Size
-from .voters import CROSS_FITTING_FOLDS, chosen_rows, validation_rows
 from ..scorers import ForestScorer, Trained
+from . import blending, recipes
+from .data import CROSS_FITTING_FOLDS, Data
+from .recipes import Size
 from .settings import Settings
 
 _VALIDATION = 0.2
@@ -29,7 +28,7 @@ _LEAST_CLASS = 5
 _LIGHTEST_MEAN = 0.1  # of sample weights that count as rows
 
 
-def fit_forest(settings: Settings, data: Data, stakes: Stakes) -> Trained:
+def fit_forest(settings: Settings, data: Data, labels: Labels, costs: Tensor) -> Trained:
     size = Size(sum(data.counts()), float(data.masses().sum()), data.table.shape[1], data.classes)
     if size.weight < _LIGHTEST_MEAN * size.rows:  # they are shares, and as counts they would allow no split
         data = dataclasses.replace(data, weights=(data.weights.double() * (size.rows / size.weight)).float())
@@ -46,32 +45,33 @@ def fit_forest(settings: Settings, data: Data, stakes: Stakes) -> Trained:
     settings = dataclasses.replace(settings, **data.shards.share(pinned)[0])
 
     folds = recipes.folds_of_a_bag(settings, size)
-    if folds > 1 and settings.bags is None and not _can_spare_rows(data):
+    if folds > 1 and settings.bags is None and not any(_can_spare_rows(data)):
         folds = 1
     return (
-        _fit_one(settings, data, stakes, size)
+        _fit_one(settings, data, labels, size)
         if folds == 1
-        else _fit_bag(settings, data, stakes, size, folds)
+        else _fit_bag(settings, data, labels, size, folds)
     )
 
 
-def _fit_one(settings: Settings, data: Data, stakes: Stakes, size: Size) -> Trained:
-    holds_out = settings.early_stopping and data.validation is None and _can_spare_rows(data)
-    wanted = [round(count * _VALIDATION) if holds_out else 0 for count in data.units()]
+def _fit_one(settings: Settings, data: Data, labels: Labels, size: Size) -> Trained:
+    can_spare = _can_spare_rows(data)
+    holds_out = settings.early_stopping and data.validation is None and any(can_spare)
+    wanted = [round(count * _VALIDATION) * (holds_out and can) for count, can in zip(data.units(), can_spare)]
     held = data.hold_out(wanted, settings.seed + 1)
     training = data.without(held)
     training.require_rows()
 
     folds = training.deal(CROSS_FITTING_FOLDS, settings.seed + 1) if settings.cross_fits else None
     binning, bins, _ = training.binned(settings.device, settings.bins, folds=folds)
-    signs = recipes.monotone_signs(settings.monotonic_cst, binning, stakes)
+    signs = recipes.monotone_signs(settings.monotonic_cst, binning, labels)
     family = recipes.single_family(settings, size)
     recipe = recipes.recipe_of(family, settings, size, signs, None)
     _require_memory(settings, data.shards, bins, binning, size, recipe, members=1)
     checkpoint = _checkpoint(settings, data, [recipe], binning, bins, held.long())
 
-    train = chosen_rows(data, bins, training.weights > 0)
-    validations = [chosen_rows(data, bins, held)] if holds_out else validation_rows(data, bins)
+    train = data.rows_of(bins, training.weights > 0)
+    validations = [data.rows_of(bins, held)] if holds_out else _validation_rows(data, bins)
     del bins, _
     start = _log_prior(data).to(settings.device)
     with Run(
@@ -91,22 +91,26 @@ def _fit_one(settings: Settings, data: Data, stakes: Stakes, size: Size) -> Trai
     return Trained(scorer, sum(training.counts()), run.should_stop())
 
 
-def _fit_bag(settings: Settings, data: Data, stakes: Stakes, size: Size, count: int) -> Trained:
-    """A member for each fold in each family. The table is small, so every rank trains the whole bag."""
-    if (rarest := min(data.units())) < count:
-        units = "groups" if data.groups else "rows"
-        raise ValueError(f"bags is {count}, but the rarest class has only {rarest} {units}; lower bags")
+def _fit_bag(settings: Settings, data: Data, labels: Labels, size: Size, count: int) -> Trained:
+    """Train a member for each fold in each family. The table is small, so every rank trains the whole bag."""
+    is_rare = torch.tensor(data.units()) < count
+    if (~is_rare).sum() < 2:
+        raise ValueError(
+            f"bags is {count}, which needs two classes of at least {count} {data.unit}; lower bags"
+        )
     own_folds = data.deal(count, settings.seed + 1)
+    # The rows of a class that cannot fill every fold are in none, so that every member trains on them.
+    own_folds[data.units_with(is_rare[data.labels.long()] & (data.weights > 0))] = -1
     binning, bins, _ = data.binned(settings.device, settings.bins, folds=own_folds)
     used = data.weights > 0
-    rows = _on_every_rank(chosen_rows(data, bins, used), data.shards)
+    rows = _on_every_rank(data.rows_of(bins, used), data.shards)
     folds = data.shards.join(own_folds[used], data.shards.share(int(used.sum()))).to(settings.device)
     in_fold = folds == torch.arange(count, device=settings.device)[:, None]
     train = dataclasses.replace(rows, weights=rows.weights * ~in_fold)
-    validations = [_on_every_rank(own, data.shards) for own in validation_rows(data, bins)] * count
+    validations = [_on_every_rank(own, data.shards) for own in _validation_rows(data, bins)] * count
     validations = validations or [rows.only(mask) for mask in in_fold]
 
-    signs = recipes.monotone_signs(settings.monotonic_cst, binning, stakes)
+    signs = recipes.monotone_signs(settings.monotonic_cst, binning, labels)
     draws = recipes.thresholds_to_draw(binning, rows.bins)
     families = recipes.families_of_a_bag(settings, size)
     every_recipe = [recipes.recipe_of(family, settings, size, signs, draws) for family in families]
@@ -138,10 +142,18 @@ def _on_every_rank(rows: Rows, shards: Shards) -> Rows:
     return Rows(*(shards.join(part, sizes) for part in (rows.bins, rows.labels, rows.weights)))
 
 
-def _can_spare_rows(data: Data) -> bool:
-    """Whether there is enough weight, in all and in each class, to hold some rows out of training."""
+def _validation_rows(data: Data, bins: Tensor) -> list[Rows]:
+    """Return the rows of X_val, if there are any."""
+    if data.validation is None:
+        return []
+    return [dataclasses.replace(data, weights=data.validation.float()).rows_of(bins, data.validation)]
+
+
+def _can_spare_rows(data: Data) -> list[bool]:
+    """Return whether each class is large enough to give rows to stop on. If fewer than two are, none does."""
     masses = data.masses()
-    return float(masses.sum()) >= _LEAST_TOTAL and min(float(masses.min()), *data.units()) >= _LEAST_CLASS
+    is_large = [min(mass, units) >= _LEAST_CLASS for mass, units in zip(masses.tolist(), data.units())]
+    return is_large if float(masses.sum()) >= _LEAST_TOTAL and sum(is_large) >= 2 else [False] * data.classes
 
 
 def _log_prior(data: Data) -> Tensor:
@@ -176,7 +188,7 @@ def _checkpoint(
     bins: Tensor,
     roles: Tensor,
 ) -> Checkpoint:
-    """`roles` tell each row's part in the fit."""
+    """Open the checkpoint of this very fit. `roles [n]` tell each row's part in it."""
     if settings.checkpoint is None:
         return Checkpoint()
     if data.validation is not None:

@@ -13,6 +13,8 @@ from ...boosting.game.boost import boost
 from ...boosting.game.result import BoostResult
 from ...boosting.models.vote import Vote
 from ...boosting.vote.calibration import calibrated
+from ...decisions.costs import regrets
+from ...decisions.labels import Labels
 from ...forest.binning import Binning
 from ...games.costs import zero_one
 from ...hypotheses.binned_class import BinnedTable
@@ -20,22 +22,21 @@ from ...hypotheses.forest_voters import ForestVoters
 from ...runtime.cautions import UnusedWarning, warn
 from ...runtime.checkpoint import chapter
 from ...runtime.shards import Shards
+from ..scorers import Trained, VoteScorer, on_the_cpu
 from .data import Data
-from ..model import Stakes
-from .voters import binned_for_voters, chosen_rows, voters_on
-from ..scorers import GameScorer, Trained, on_the_cpu
 from .settings import Settings
+from .voters import binned_for_voters, voters_on
 
 _FOLDS = 4
 _FEWEST_ROWS = 40  # folds of a smaller table would be too small to learn a slope from
 
 
-def fit_game(settings: Settings, data: Data, stakes: Stakes) -> Trained:
-    costs = stakes.costs
+def fit_game(settings: Settings, data: Data, labels: Labels, costs: Tensor) -> Trained:
+    costs = regrets(costs[labels.present][:, labels.present])
     _warn_of_unused_arguments(data)
     binning, bins, _ = binned_for_voters(settings, data)
     rows = sum(data.counts())
-    games = _Games(settings, binning, chosen_rows(data, bins, data.weights > 0), data.classes, data.shards)
+    games = _Games(settings, binning, data.rows_of(bins, data.weights > 0), data.classes, data.shards)
     certificate = None
     try:
         certificate = games.play(costs, name="")
@@ -45,8 +46,8 @@ def fit_game(settings: Settings, data: Data, stakes: Stakes) -> Trained:
             _folds(data, settings.seed),
         )
     except Interrupted as stop:
-        return Trained(on_the_cpu(GameScorer(certificate or stop.result)), rows, interrupted=True)
-    return Trained(on_the_cpu(GameScorer(certificate, vote)), rows, interrupted=False)
+        return Trained(on_the_cpu(VoteScorer(None, certificate or stop.result)), rows, interrupted=True)
+    return Trained(on_the_cpu(VoteScorer(vote, certificate)), rows, interrupted=False)
 
 
 def _warn_of_unused_arguments(data: Data) -> None:
@@ -63,7 +64,7 @@ def _warn_of_unused_arguments(data: Data) -> None:
 
 
 def _folds(data: Data, seed: int) -> Tensor | None:
-    """Those of the rows with weight, or None if they are too few. A row that no game can do without is in none."""
+    """Return the fold of each row with weight, or None if they are too few. The only row of a class is in none."""
     if sum(data.counts()) < _FEWEST_ROWS:
         return None
     has_company = torch.tensor([count > 1 for count in data.units()])[data.labels.long()]
@@ -81,7 +82,7 @@ class _Games:
         self._shards = shards
 
     def play(self, costs: Tensor, name: str, chosen: Tensor | slice = slice(None)) -> BoostResult:
-        """The game on the `chosen` rows. `name` is its chapter of the checkpoint."""
+        """Play the game on the `chosen` rows. `name` is its chapter of the checkpoint."""
         table = BinnedTable(self._binning, self._rows.bins[:, chosen].contiguous(), self._shards)
         return boost(
             voters_on(table, self._settings),
@@ -93,7 +94,7 @@ class _Games:
         )
 
     def calibrate(self, game: BoostResult, folds: Tensor | None) -> Vote:
-        """A row that is in no fold keeps its margin in `game`."""
+        """Calibrate the vote on out-of-fold margins. A row that is in no fold keeps its margin in `game`."""
         rows = self._rows
         shares = _shares(game, rows.bins)
         if folds is not None:
@@ -105,7 +106,7 @@ class _Games:
 
 
 def _shares(game: BoostResult, bins: Tensor) -> Tensor:
-    """The share of the vote `[n, k]` that each label gets on these binned rows."""
+    """Return the share of the vote `[n, k]` that each label gets on these binned rows."""
     ensemble = game.ensemble
     assert isinstance(ensemble.voters, ForestVoters)
     tally = ensemble.voters.tally_bins(bins, ensemble.ids[None], ensemble.counts[None], len(ensemble.costs))

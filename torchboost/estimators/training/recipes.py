@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from ...boosting.forest.player import Recipe
+from ...decisions.labels import Labels
 from ...forest.binning import Binning
 from ...forest.monotone import monotone_directions
-from ..model import Stakes
 from .settings import Settings
 
 _FOLDS = 5
@@ -36,7 +36,7 @@ FAMILIES = (
 
 
 class Size(NamedTuple):
-    """Of the training data, on all ranks."""
+    """The size of the training data, on all ranks."""
 
     rows: int
     weight: float
@@ -45,7 +45,7 @@ class Size(NamedTuple):
 
 
 def folds_of_a_bag(settings: Settings, size: Size) -> int:
-    """1 stands for a single forest."""
+    """Return the number of folds of the bag, or 1 for a single forest."""
     if settings.bags is not None:
         return settings.bags
     if not settings.early_stopping or settings.max_depth or settings.min_samples_leaf is not None:
@@ -91,17 +91,17 @@ def recipe_of(
 
 
 def thresholds_to_draw(binning: Binning, bins: Tensor) -> Tensor:
-    """As `Recipe.draws`. The threshold 0, which parts the blanks from the rest, is drawn only where there are any."""
+    """Return `Recipe.draws`. The threshold 0, which parts blanks from the rest, is drawn only where there are any."""
     first = (bins.amin(1) > 0).long().cpu()
     last = (binning.edges < torch.inf).sum(1)
     return torch.stack([first, (last + 1 - first).clamp(min=1)], 1)
 
 
-def monotone_signs(constraints: Any, binning: Binning, stakes: Stakes) -> Tensor | None:
-    """`monotonic_cst` as `Recipe.signs`, which are about the second class."""
+def monotone_signs(constraints: Any, binning: Binning, labels: Labels) -> Tensor | None:
+    """Return `monotonic_cst` as `Recipe.signs`, which are about the second class."""
     signs = monotone_directions(constraints, binning, "monotonic_cst")
     if not signs.any():
         return None
-    if len(stakes.classes) != 2:
-        raise ValueError(f"monotonic_cst needs two classes, but y has {len(stakes.classes)}")
-    return signs * (1 if stakes.positive else -1)
+    if len(labels.seen) != 2:
+        raise ValueError(f"monotonic_cst needs two classes, but y has {len(labels.seen)}")
+    return signs * (1 if labels.positive_among_seen else -1)

@@ -51,7 +51,7 @@ class Running:
 
 @dataclass(frozen=True)
 class Settings(Running):
-    """Those of `BoostClassifier`."""
+    """The checked training parameters of `BoostClassifier`."""
 
     algorithm: str
     max_iter: int

@@ -13,6 +13,7 @@ from ...boosting.vote.arguments import FOLDS
 from ...boosting.vote.fit import fit_vote
 from ...data.columns import schema_of
 from ...data.voter_columns import VoterColumns, require_one_rank
+from ...decisions.labels import Labels
 from ...hypotheses.binned_class import BinnedTable
 from ...hypotheses.joint import require_searchable
 from ...hypotheses.pool.listed import Listed
@@ -21,19 +22,18 @@ from ...hypotheses.seam import Oracle
 from ...runtime.cautions import UnusedWarning, warn
 from ...runtime.checkpoint import chapter
 from ...runtime.inputs import require_integer, require_number
-from .data import Data
-from ..model import Stakes
-from .recipes import monotone_signs
-from .voters import CROSS_FITTING_FOLDS, binned_for_voters, chosen_rows, voters_on
 from ..scorecard.drafting import as_scorecard
 from ..scorers import PoolScorer, Trained, VoteScorer, on_the_cpu, pool_of
+from .data import CROSS_FITTING_FOLDS, Data
+from .recipes import monotone_signs
 from .settings import Running, Settings
+from .voters import binned_for_voters, voters_on
 
 _ROUNDS = 2000
 _FEWEST_ROWS = 64  # below this, folds say little about the penalty
 
 
-class _Search(NamedTuple):
+class _Options(NamedTuple):
     rounds: int = _ROUNDS
     penalty: float | None = None
     max_voters: int | None = None
@@ -48,7 +48,7 @@ class _Fitted(NamedTuple):
 
 @dataclass(frozen=True)
 class RuleSettings(Running):
-    """Those of `RuleClassifier`."""
+    """The checked training parameters of `RuleClassifier`."""
 
     max_rules: int | None
     tests: int
@@ -67,15 +67,15 @@ class RuleSettings(Running):
         )
 
 
-def fit_table_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
+def fit_table_vote(settings: Settings, data: Data, labels: Labels, costs: Tensor) -> Trained:
     binning, bins, _ = binned_for_voters(settings, data, data.deal(CROSS_FITTING_FOLDS, settings.seed))
 
     def voters(rows: Tensor) -> Oracle:
-        return voters_on(BinnedTable(binning, chosen_rows(data, bins, rows).bins, data.shards), settings)
+        return voters_on(BinnedTable(binning, data.rows_of(bins, rows).bins, data.shards), settings)
 
-    signs = monotone_signs(settings.monotonic_cst, binning, stakes)
-    search = _Search(rounds=settings.max_iter, monotone=None if signs is None else signs.tolist())
-    fitted = _fit(voters, data, settings, search)
+    signs = monotone_signs(settings.monotonic_cst, binning, labels)
+    options = _Options(rounds=settings.max_iter, monotone=None if signs is None else signs.tolist())
+    fitted = _fit(voters, data, settings, options)
     return Trained(on_the_cpu(VoteScorer(fitted.vote)), sum(data.counts()), fitted.interrupted)
 
 
@@ -85,44 +85,44 @@ def warn_if_reversed(columns: VoterColumns, pool: Listed, labels: Tensor) -> Non
         columns.warn_if_reversed(pool.mistakes(labels).losses(balanced).cpu())
 
 
-def fit_pool_vote(settings: Settings, data: Data, stakes: Stakes) -> Trained:
+def fit_pool_vote(settings: Settings, data: Data, labels: Labels, costs: Tensor) -> Trained:
     require_one_rank(data.shards)
-    columns = VoterColumns.fit(data.table, stakes.classes, stakes.positive)
+    columns = VoterColumns.fit(data.table, labels.seen, labels.positive_among_seen)
 
     def pool(rows: Tensor) -> Oracle:
         voters = pool_of(columns.predictions(data.table, settings.device, rows=rows))
         warn_if_reversed(columns, voters, data.labels[rows])
         return voters
 
-    fitted = _fit(pool, data, settings, _Search(rounds=settings.max_iter))
+    fitted = _fit(pool, data, settings, _Options(rounds=settings.max_iter))
     scorer = PoolScorer(columns, fitted.vote, schema_of(data.table).notation)
     return Trained(on_the_cpu(scorer), sum(data.counts()), fitted.interrupted)
 
 
-def fit_scorecard(settings: RuleSettings, data: Data, stakes: Stakes) -> Trained:
+def fit_scorecard(settings: RuleSettings, data: Data, labels: Labels, costs: Tensor) -> Trained:
     data.require_rows()
     require_searchable(data.table.shape, "tests", settings.tests, settings.bins, data.shards)
     folds = data.deal(CROSS_FITTING_FOLDS, settings.seed)
     binning, bins, plain_bins = data.binned(settings.device, settings.bins, round_edges=True, folds=folds)
 
     def rules(rows: Tensor) -> Rules:
-        return Rules.on(BinnedTable(binning, chosen_rows(data, bins, rows).bins, data.shards), settings.tests)
+        return Rules.on(BinnedTable(binning, data.rows_of(bins, rows).bins, data.shards), settings.tests)
 
     size = max(sum(data.counts()), float(data.masses().sum()))  # a weight of 2 is two rows
     is_tiny = size < _FEWEST_ROWS and data.validation is None
     penalty = settings.penalty or (_chance_edge(size) if is_tiny else None)
-    fitted = _fit(rules, data, settings, _Search(penalty=penalty, max_voters=settings.max_rules))
-    rows = chosen_rows(data, plain_bins, data.weights > 0)
+    fitted = _fit(rules, data, settings, _Options(penalty=penalty, max_voters=settings.max_rules))
+    rows = data.rows_of(plain_bins, data.weights > 0)
     assert isinstance(fitted.hypotheses, Rules)
     searched = fitted.hypotheses.mistakes(rows.labels).shape[0]
-    card = as_scorecard(
-        fitted.vote, rows, chosen_rows(data, bins, data.weights > 0).bins, data.shards, searched
-    )
+    card = as_scorecard(fitted.vote, rows, data.rows_of(bins, data.weights > 0).bins, data.shards, searched)
     return Trained(card, sum(data.counts()), fitted.interrupted)
 
 
-def _fit(hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: Running, search: _Search) -> _Fitted:
-    """`hypotheses_on` makes the class on a mask of the rows."""
+def _fit(
+    hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: Running, options: _Options
+) -> _Fitted:
+    """Fit a vote, and choose its penalty if need be. `hypotheses_on` makes the class on a mask of the rows."""
     training = data.weights > 0
     units = data.units()
     count = max(2, min(FOLDS, *units))
@@ -136,12 +136,12 @@ def _fit(hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: Running
                 hypotheses,
                 data.labels[rows],
                 penalty=penalty,
-                max_voters=search.max_voters,
-                monotone=search.monotone,
+                max_voters=options.max_voters,
+                monotone=options.monotone,
                 sample_weight=weights[rows],
                 seed=running.seed,
                 folds=folds[rows] if isinstance(folds, Tensor) else folds,
-                rounds=search.rounds,
+                rounds=options.rounds,
                 checkpoint=chapter(running.checkpoint, name),
                 progress=running.progress,
             )
@@ -149,7 +149,7 @@ def _fit(hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: Running
             return _Fitted(hypotheses, stop.result, interrupted=True)
         return _Fitted(hypotheses, vote, interrupted=False)
 
-    penalty = search.penalty
+    penalty = options.penalty
     if data.validation is not None and penalty is not None:
         warn(UnusedWarning("X_val would choose the penalty, which is given, so it is not used"))
     elif data.validation is not None:
@@ -166,5 +166,5 @@ def _fit(hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: Running
 
 
 def _chance_edge(rows: float) -> float:
-    """About the edge that chance gives a stump."""
+    """Return about the edge that chance gives a stump."""
     return 0.25 / math.sqrt(rows)

@@ -1,30 +1,12 @@
-"""The rows that a fit trains on, binned and on its device."""
-
-import dataclasses
+"""The stumps or trees that a vote and a game choose from, and the bins that they need."""
 
 from torch import Tensor
 
-from ...boosting.forest.rows import Rows
 from ...hypotheses.binned_class import BinnedTable
 from ...hypotheses.stumps.stumps import Stumps
 from ...hypotheses.trees.trees import Trees, require_exact_search
 from .data import Binned, Data
 from .settings import Settings
-
-CROSS_FITTING_FOLDS = 5
-
-
-def chosen_rows(data: Data, bins: Tensor, chosen: Tensor) -> Rows:
-    if not chosen.all():
-        bins = bins[:, chosen.to(bins.device)].contiguous()
-    return Rows(bins, data.labels[chosen].to(bins.device), data.weights[chosen].to(bins.device))
-
-
-def validation_rows(data: Data, bins: Tensor) -> list[Rows]:
-    """The user's own, if there are any."""
-    if data.validation is None:
-        return []
-    return [chosen_rows(dataclasses.replace(data, weights=data.validation.float()), bins, data.validation)]
 
 
 def binned_for_voters(settings: Settings, data: Data, folds: Tensor | None = None) -> Binned:

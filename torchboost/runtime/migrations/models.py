@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .pickles import today
+
 
 def fields_of_format_1(header: dict[str, Any], checksum: int) -> dict[str, Any]:
     """Return the fields, which were in the header. The `checksum` covered only the tensors' bytes."""
@@ -31,7 +33,7 @@ def upgrade(kind: str, fields: dict[str, Any], tensors: dict[str, Tensor]) -> No
     model = fields
     if "classifier" in kind:
         model = fields["model"]
-        _fill(fields, order=[], actions=[], training_rows=None)
+        _fill(fields, order=[], actions=[], training_rows=None, checksum=None)
         if fields["algorithm"] == "logistic":
             _fill(model, forests=1, rounds=len(tensors["splits"]))
         if fields["algorithm"] == "pool":
@@ -43,6 +45,17 @@ def upgrade(kind: str, fields: dict[str, Any], tensors: dict[str, Tensor]) -> No
             _fill(part, names=None, faces=None)
         if "voters" in part:
             _fill(part, label_names=None, positive=1, converged=True)
+    if "classifier" in kind:
+        if point := fields.get("operating_point"):
+            fields["operating_point"] = operating_point(point)
+        if "settings" in fields:  # a pickle has them as attributes
+            today("runtime.migrations.classifiers:upgrade_settings")(fields, tensors)
+
+
+def operating_point(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields of an `OperatingPoint`, which said only whether its rows came from groups."""
+    fields = dict(fields)
+    return fields | {"_unit": "groups"} if fields.pop("_grouped", False) else fields
 
 
 def _fill(fields: dict[str, Any], **defaults: Any) -> None:

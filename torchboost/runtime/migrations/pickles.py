@@ -51,7 +51,7 @@ _MOVED = {
     "trees.forest": {"Nursery": "forest.trees:TreeStore"},
     # The classifiers.
     "estimator.class_limits": {"ClassLimits": "decisions.class_limits:ClassLimits"},
-    "estimator.classifier": {"BoostClassifier": "estimators.boost_classifier:BoostClassifier classifiers:format_1"},
+    "estimator.classifier": {"BoostClassifier": "estimators.boost_classifier:BoostClassifier"},
     "estimator.cost_classifier": {
         "CostClassifier": "estimators.cost_classifier:CostClassifier",
         "_Wrapped": "estimators.cost_classifier:_Wrapped",
@@ -60,9 +60,14 @@ _MOVED = {
     "estimator.decision": {
         name: f"decisions.decision:{name}" for name in ("BayesRule", "CertifiedThreshold", "TunedWeights")
     },
-    "estimator.model": {"Labels": "estimators.model:Labels", "Model": "estimators.model:Model"},
+    "estimator.model": {
+        "Labels": "decisions.labels:Labels",
+        "Model": "estimators.model:Model classifiers:wrapped_model",
+    },
     "estimator.models": dict.fromkeys(("LogisticModel", "GameModel"), "runtime.migrations.classifiers:Loose"),
-    "estimator.operating": {"OperatingPoint": "decisions.operating_point:OperatingPoint"},
+    "estimator.operating": {
+        "OperatingPoint": "decisions.operating_point:OperatingPoint models:operating_point"
+    },
     "estimator.scoring": {"_CostScorer": "estimators.metric:_CostScorer"},
     "estimator.sweep": {"CostSweep": "decisions.report:CostSweep"},
 }
@@ -105,6 +110,6 @@ def _stand_in(current: Any, convert: Callable[[State], State]) -> type:
             if hasattr(current, "__setstate__"):
                 current.__setstate__(self, state)
             else:
-                vars(self).update(state)
+                self.__dict__.update(state)
 
     return StandIn

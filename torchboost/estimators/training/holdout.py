@@ -1,0 +1,86 @@
+"""Holds rows out of training for the error limits, and sets the limits on them."""
+
+import dataclasses
+import math
+
+from torch import Tensor
+
+from ...data.groups import Groups
+from ...decisions.decision import Decision, Outputs
+from ...decisions.limits import ErrorLimits
+from ...decisions.operating_point import COPIES_COUNT_ONCE, require_rows, rows_needed
+from ...runtime.cautions import UnusedWarning, warn
+from .data import Data
+
+_USUAL_HOLDOUT = 0.25
+_LARGEST_HOLDOUT = 0.6
+
+
+def split(data: Data, limits: ErrorLimits, seed: int, *, trains: bool = True) -> tuple[Data, Data | None]:
+    """Return the rows to train on and, if there are limits, independent rows to set them on."""
+    if not limits.by_class:
+        if limits.holdout is not None:
+            warn(UnusedWarning("holdout is not used, since there is no error limit"))
+        return data, None
+    if data.validation is not None or not trains:
+        held = data.weights > 0 if data.validation is None else data.validation
+        if limits.holdout is not None:
+            warn(UnusedWarning("holdout is not used, since the rows for the limits were given"))
+    else:
+        held = data.hold_out(_units_to_hold(data, limits), seed)
+    training = dataclasses.replace(data.without(held), validation=None)
+    if data.groups is not None:
+        _require_new_groups(data.groups, training.weights > 0, held)
+        held = data.groups.one_of_each(data.labels, held, seed)
+    checking = dataclasses.replace(data, weights=held.float(), validation=None)
+
+    rows_of = dict(zip(limits.labels.present.tolist(), checking.counts()))
+    if limits.rate:
+        require_rows(limits.rate, limits.confidence, rows_of[limits.rate.protected], data.unit)
+    if (fewest := min(rows_of[label] for label in limits.by_class)) < 2:
+        raise ValueError(
+            f"a class with a limit has {fewest} held-out row(s), and needs one to tune on and one to check; "
+            f"add rows{f'. {COPIES_COUNT_ONCE}' if data.unit == 'distinct rows' else ''}"
+        )
+    return training, checking
+
+
+def decision_on(held: Data, outputs: Outputs, limits: ErrorLimits, seed: int) -> Decision:
+    """Return the rule that keeps the limits on the `held` rows of all ranks, which have these `outputs`."""
+    rows = held.weights > 0
+    sizes = held.shards.share(int(rows.sum()))
+
+    def joined(own: Tensor) -> Tensor:
+        return held.shards.join(own.t(), sizes).t().cpu()
+
+    outputs = Outputs(joined(outputs.scores), joined(outputs.probabilities), outputs.calibrated)
+    truth = joined(limits.labels.present[held.labels[rows].long()])
+    half = held.hold_out([math.ceil(count / 2) for count in held.units()], seed + 2)
+    return limits.decision(outputs, truth, held.unit, joined(half[rows].long()) > 0)
+
+
+def _units_to_hold(data: Data, limits: ErrorLimits) -> list[int]:
+    """Return how many units of each class to hold out: the same share, so that the probabilities stay honest."""
+    units = data.units()
+    share = limits.holdout or _USUAL_HOLDOUT
+    if limits.rate:
+        count = units[limits.rate.protected]
+        if limits.holdout is None:
+            needed = rows_needed(limits.rate.limit, limits.confidence)
+            share = min(max(share, needed / count), _LARGEST_HOLDOUT)
+        advice = f" ({share:.0%} of {count}); add rows, raise holdout, or relax"
+        require_rows(limits.rate, limits.confidence, min(round(share * count), count - 1), data.unit, advice)
+    return [min(round(share * count), count - 1) for count in units]
+
+
+def _require_new_groups(groups: Groups, trained: Tensor, held: Tensor) -> None:
+    if not groups.covers_all:
+        raise ValueError(
+            "the error limits are set on X_val, and rows of one group are not independent, so they need its groups "
+            "too; pass groups_val"
+        )
+    if shared := groups.in_both(trained, held):
+        raise ValueError(
+            f"{shared:,} of the groups of X_val are in X too, so the error limits would not hold for new groups; "
+            "keep each group on one side"
+        )
