@@ -82,7 +82,7 @@ def test_a_model_of_format_1_must_be_refitted_for_contributions_but_exports(tmp_
     X = pd.DataFrame(
         json.loads((ROOT / "tests" / "fixtures" / "format1.json").read_text())["class_limits"]["X"]
     )
-    with pytest.raises(ValueError, match="must be refitted"):
+    with pytest.raises(ValueError, match="fit it again"):
         model.contributions(X)
     model.to_onnx(tmp_path / "model.onnx")
     labels, _ = run_onnx(tmp_path / "model.onnx", X)

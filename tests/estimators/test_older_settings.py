@@ -4,6 +4,7 @@ The fixture has, for each model, that release's pickle and file, and its predict
 """
 
 import gzip
+import io
 import pickle
 
 import pytest
@@ -11,6 +12,7 @@ from sklearn.base import clone
 
 import torchboost as tb
 from tests.helpers import FIXTURES
+from tests.stored import FRAME
 
 X, y, STORED = pickle.loads(gzip.decompress((FIXTURES / "format2_changed_settings.pickle.gz").read_bytes()))
 SHOWN = {
@@ -36,3 +38,21 @@ def test_the_settings_of_an_older_model_say_how_it_decides(name, tmp_path):
         assert model.predict(X).tolist() == predictions
         assert {setting: getattr(model, setting) for setting in SHOWN[name]} == SHOWN[name]
         assert clone(model).fit(X, y).costs_.tolist() == costs
+
+
+class Mine(tb.BoostClassifier):
+    pass
+
+
+class AsMine(pickle.Unpickler):
+    def find_class(self, module, name):
+        return Mine if name == "BoostClassifier" else super().find_class(module, name)
+
+
+@pytest.mark.filterwarnings("ignore::torchboost.DataWarning")
+def test_a_subclass_s_pickle_of_format_1_opens():
+    everything = pickle.loads(gzip.decompress((FIXTURES / "format1_everything.pickle.gz").read_bytes()))
+    pickled, _ = everything["pickles"]["forest"]
+    mine = AsMine(io.BytesIO(pickled)).load()
+    assert (type(mine), mine.bags, mine.max_fpr) == (Mine, "auto", 0.2)
+    assert (mine.predict(FRAME) == pickle.loads(pickled).predict(FRAME)).all()

@@ -103,7 +103,7 @@ class CertifiedThreshold(Decision):
         return CertifiedThreshold(self.point.under(cheapest_thresholds(costs, self.point._protected)))
 
     def predict_under(self, costs: Tensor, outputs: Outputs) -> Tensor:
-        """A row leaves the protected class only if both the limit and the costs let it."""
+        """Predict so that a row leaves the protected class only if both the limit and the costs let it."""
         scores = outputs.decision_function.cpu().numpy()
         return torch.from_numpy(self.point.decide(scores, self.thresholds_under(costs)[..., None]))
 

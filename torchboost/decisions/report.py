@@ -19,8 +19,8 @@ class CostSweep:
     Attributes:
         actions: What the a rows of a matrix decide: the `classes`, and then any other actions.
         confusion: `[..., a, k]`. It counts rows as `[predicted, true]`.
-        interval: `[..., 2]`, Student's, for the mean cost. If a class has no errors, the upper end allows for
-            as many as its `error_interval` does.
+        interval: `[..., 2]`, Student's, for the mean cost. It knows nothing of a mistake that no row shows,
+            which `error_interval` does allow for.
         error: `[..., k]`, the share of each class that is given another class's label.
         error_interval: `[..., k, 2]`, Clopper and Pearson's.
         constant_cost: The mean cost of always deciding `constant_label`, the best constant on these rows.
@@ -166,10 +166,6 @@ def summarize(classes: ndarray, settings: Costs, confusion: ndarray, confidence:
     variance = ((costs - cost[..., None, None]) ** 2 * confusion).sum((-2, -1)) / freedom
     reach = stats.t.isf(tail, freedom) * np.sqrt(variance / rows)
     wrong = confusion[..., : len(classes), :].sum(-2) - confusion.diagonal(0, -2, -1)
-    most_error = rate_bound(wrong, sizes, tail)
-    # A mistake that these rows never show adds nothing to the variance, however dear it is.
-    dearest = costs[..., : len(classes), :].max(-2) - costs.diagonal(0, -2, -1)
-    unseen = ((wrong == 0) * most_error * sizes * dearest).max(-1) / rows
     lowest = np.maximum(cost - reach, costs.min((-2, -1)))
     constants = (costs * sizes[..., None, :]).sum(-1) / rows[..., None]
     return CostSweep(
@@ -177,10 +173,12 @@ def summarize(classes: ndarray, settings: Costs, confusion: ndarray, confidence:
         actions=actions,
         costs=costs,
         cost=np.asarray(cost),
-        interval=np.stack([lowest, cost + np.maximum(reach, unseen)], -1),
+        interval=np.stack([lowest, cost + reach], -1),
         confusion=confusion,
         error=_share(wrong, sizes),
-        error_interval=np.stack([1 - rate_bound(sizes - wrong, sizes, tail), most_error], -1),
+        error_interval=np.stack(
+            [1 - rate_bound(sizes - wrong, sizes, tail), rate_bound(wrong, sizes, tail)], -1
+        ),
         constant_cost=np.asarray(constants.min(-1)),
         constant_label=np.asarray(actions[constants.argmin(-1)]),
     )

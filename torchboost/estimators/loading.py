@@ -13,7 +13,7 @@ _KINDS: dict[str, Any] = {model.kind: model for model in (Ensemble, Vote, BoostR
 
 
 def load(path: files.PathLike) -> Any:
-    """The `Ensemble`, `Vote` or classifier that was saved at `path`, on the CPU. No code is run."""
+    """Return the `Ensemble`, `Vote` or classifier that was saved at `path`, on the CPU. No code is run."""
     content = files.read(path)
     if content.kind == "classifier":
         from .boost_classifier import BoostClassifier  # scikit-learn is slow to import
@@ -32,7 +32,7 @@ def load(path: files.PathLike) -> Any:
 
 
 def _unpickle(packed: bytes, device: str) -> Any:
-    """Pickles call this as `torchboost._unpickle`, so that name and these arguments must stay."""
+    """Open a pickled model. Pickles call this as `torchboost._unpickle`, so that name and these arguments stay."""
     content = files.from_bytes(packed, "the pickle")
     home = torch.device(device)
     if home.type == "cuda" and (home.index or 0) >= torch.cuda.device_count():

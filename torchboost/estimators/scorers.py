@@ -128,7 +128,7 @@ class VoteScorer(Scorer):
     @property
     def additive(self) -> Additive:
         if self.vote is None:
-            raise ValueError(f"{UNCALIBRATED}, so it must be refitted to be explained or exported")
+            raise ValueError(f"{UNCALIBRATED}, so it cannot be explained or exported; fit it again")
         trees = _forest_voters(self.vote).trees(self.vote.hypotheses)
         start = self.vote.intercept
         leaves = (trees.leaves == torch.arange(len(start))) * self.vote.weights[:, None, None]

@@ -22,7 +22,7 @@ class _Pruned(NamedTuple):
 
 
 def tree_attributes(additive: Additive, binning: Binning) -> tuple[ndarray, dict[str, Any]]:
-    """The scores `[K]` to start from, and the attributes, of which there are none if no tree has a split."""
+    """Return the scores `[K]` to start from, and the attributes, of which there are none if no tree has a split."""
     base = additive.start.numpy().astype(float)
     copies = []
     for forest in map(_pruned, additive.forests):
@@ -74,7 +74,7 @@ def tree_attributes(additive: Additive, binning: Binning) -> tuple[ndarray, dict
 
 
 def _pruned(forest: Forest) -> _Pruned:
-    """Without the nodes that do not split, and the right sides of those, which no row reaches."""
+    """Convert the trees without the nodes that do not split, and the right sides of those, which no row reaches."""
     is_split = forest.is_split.numpy()
     trees, inner = is_split.shape
     reached = np.ones((trees, 2 * inner + 1), bool)

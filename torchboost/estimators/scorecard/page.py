@@ -39,7 +39,7 @@ class _Page:
         raise NotImplementedError
 
     def table(self, top: int | None) -> str:
-        """The start is a rule that always holds. Each condition has a line of its own."""
+        """Write the rules, with a line for each condition. The start is a rule that always holds."""
         start = Line([], self.card.start.long().tolist(), self.card.all_masses.tolist())
         rows = [[*self.header(), "rule"], [*self.figures(start), "always"]]
         for line in self.card.lines[:top]:
@@ -81,7 +81,7 @@ class _TwoClasses(_Page):
         return [f"{self._sign * line.points[0]:+}", self.coverage(line), f"{rate:.1%}"]
 
     def decision(self) -> list[str]:
-        """The model's own decision is put to every total that could occur."""
+        """Say how to decide, by putting every total that could occur to the model's own decision."""
         points = self._sign * self.card.forest.leaves
         start = int(self._sign * self.card.start)
         lowest = start + int(points.clamp(max=0).sum())
@@ -148,7 +148,7 @@ def _about_the_search(card: Scorecard) -> str:
 
 
 def _named(label: object) -> str:
-    """A bare number would pass for a figure."""
+    """Write a label so that a number does not pass for one of the figures."""
     return repr(label) if isinstance(label, str | bool) else f"y={label}"
 
 
