@@ -18,7 +18,7 @@ from matplotlib import pyplot
 import torchboost as tb
 from tests.helpers import ROOT, cancer
 from torchboost.cli import main
-from torchboost.estimators.sweep import CostSweep
+from torchboost.decisions.sweep import CostSweep
 from torchboost.games.thresholds import Thresholds
 from torchboost.hypotheses.matrix import MistakeMatrix
 
