@@ -175,7 +175,7 @@ def test_every_node_keeps_its_training_weight(tmp_path):
 
 def test_long_categories_and_numpy_settings_are_saved(tmp_path):
     words = [f"{number:05}" + "é" * 1800 for number in range(10_000)]  # 108 MB of JSON, too much for a header
-    frame = pd.DataFrame({"word": words, "x": np.arange(10_000)})
+    frame = pd.DataFrame({"word": pd.Categorical(words), "x": np.arange(10_000)})
     model = tb.BoostClassifier(
         max_iter=2, early_stopping=False, max_fpr=0.2, confidence=np.float32(0.9), holdout=0.01
     )

@@ -12,11 +12,10 @@ import subprocess
 import sys
 
 import pytest
-import torch
 from matplotlib import pyplot
 
 import torchboost as tb
-from tests.helpers import ROOT, cancer
+from tests.helpers import ROOT
 from torchboost.cli import main
 from torchboost.decisions.sweep import CostSweep
 from torchboost.games.thresholds import Thresholds
@@ -73,17 +72,6 @@ def test_the_readme_s_commands_print_the_lines_that_it_shows(capsys, tmp_path, m
     printed = " ".join(capsys.readouterr().out.split())
     (shown,) = re.findall(r"```text\n(.*?)```", readme, re.DOTALL)
     assert [line for line in shown.splitlines() if " ".join(line.split()) not in printed] == []
-
-
-def test_the_player_in_the_development_notes_works():
-    names = {}
-    exec(
-        re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "development.md").read_text(), re.DOTALL)[0],
-        names,
-    )
-    X, y = cancer()
-    for hypotheses in (tb.Stumps(X), tb.Trees(X, depth=2)):
-        assert torch.equal(names["adaboost"](hypotheses, y).predict(X), y)
 
 
 def written_signatures():

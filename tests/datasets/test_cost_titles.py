@@ -25,6 +25,7 @@ def costs(tmp_path):
         ",Predicted,\nActual,bad,good\n" + TRUTH_IN_ROWS,
         ",Actual,\n,bad,good\n" + TRUTH_IN_COLUMNS,
         "Reference,bad,good\n" + TRUTH_IN_ROWS,
+        '"rows: predicted, columns: true",bad,good\n' + TRUTH_IN_COLUMNS,
         "Outcome,bad,good\n" + TRUTH_IN_ROWS,
         "Outcome predicted,bad,good\n" + TRUTH_IN_COLUMNS,
         "Costs of wrong decisions\n,bad,good\n" + TRUTH_IN_COLUMNS,
@@ -43,7 +44,11 @@ def test_a_label_may_hold_the_word_for_an_axis(costs):
 
 @pytest.mark.parametrize(
     ("header", "message"),
-    [(",Actual,\nActual,bad,good\n", "disagree"), ("Predicted\n,bad,good\n", "its rows or its columns")],
+    [
+        (",Actual,\nActual,bad,good\n", "disagree"),
+        ("Predicted\n,bad,good\n", "its rows or its columns"),
+        ('"columns: true, rows: predicted",bad,good\n', "about its columns"),
+    ],
 )
 def test_titles_that_leave_a_doubt_are_refused(header, message, costs):
     with pytest.raises(ValueError, match=message):

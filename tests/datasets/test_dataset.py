@@ -181,3 +181,9 @@ def test_the_copies_of_a_row_are_held_out_together():
     held = tb.Dataset(np.tile(rows, (5, 1)), np.tile(rows[:, 0] > 0, 5)).held_out(0.2).reshape(5, 200)
     assert (held == held[0]).all()
     assert held.mean() == pytest.approx(0.2, abs=0.01)
+
+
+def test_labels_in_another_order_than_the_rows_are_refused():
+    frame = pd.DataFrame({"x": range(20), "y": [0] * 10 + [1] * 10})
+    with pytest.raises(ValueError, match="y has the rows of X in another order"):
+        tb.Dataset(frame[["x"]], frame["y"].iloc[::-1])

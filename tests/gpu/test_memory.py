@@ -5,8 +5,7 @@ import torch
 
 import torchboost as tb
 from tests.gpu import pretend
-from tests.helpers import noisy_table, random_costs, random_pool
-from tests.helpers import memory_needed
+from tests.helpers import memory_needed, noisy_table, random_costs, random_pool
 
 PROBLEMS = 6
 

@@ -94,7 +94,7 @@ class CsvFile(TableFile):
 
     def _tables(self) -> Iterator[Any]:
         """Yield all the rows that are not blank, as consecutive Arrow tables of text."""
-        ragged = []
+        ragged: list[Any] = []
 
         def skip_if_blank(row: Any) -> str:
             if not row.text.replace(checked.delimiter, "").replace('"', "").strip():

@@ -205,6 +205,9 @@ class Durations(Parser):
 
     def doubt(self, option: OptionNamer | None) -> str | None:
         short = next(filter(times.has_two_parts, self.words), None)
+        if self.column.kind == "time of day":
+            late = next((word for word in self.words if (self.value(word) or 0) > 24 * 3600), None)
+            return late and f"{late!r}, but it holds times of day; mend the cell"
         if short is None or self._durations:
             return None
         fix = f"convert the column to durations, or write {short}:00 or 0:{short}"

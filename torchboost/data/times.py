@@ -136,7 +136,7 @@ def shown_durations(words: Collection[str]) -> str | None:
     if not firsts or not hours:
         return None
     if min(hours) == 0:
-        return "h:m"
+        return "h:m" if max(firsts) <= max(23, *hours) else None
     return "m:s" if max(hours) < 24 < max(firsts) < 60 else None
 
 

@@ -22,6 +22,9 @@ Matrix: TypeAlias = dict[str, dict[str, float]]
 
 _LAYOUT = "expected a header of true labels after a corner cell, then a row for each predicted label"
 _NAMES_NO_AXIS = re.compile(r"cost|loss|^index$|^\W*$", re.IGNORECASE)
+_COLUMNS_FIRST = re.compile(
+    r"((?!\brows?\b).)*\bcol(umn)?s\b", re.IGNORECASE
+)  # "columns: true, rows: predicted"
 
 
 class _Row(NamedTuple):
@@ -100,6 +103,8 @@ def _has_truth_in_rows(file: TableFile, row_titles: list[str], column_titles: li
             f"{file.path} has the titles {votes[True]!r} and {votes[False]!r}, which disagree on whether the rows "
             "are the true labels; mend one"
         )
+    if about_columns := next(filter(_COLUMNS_FIRST.match, row_titles), None):
+        raise ValueError(f"{file.path} has the title {about_columns!r}, which is about its columns. {fix}")
     if votes:
         return True in votes
     if file.titles and axis_role(above := file.titles[-1][0]) and len(above.split()) <= 2:

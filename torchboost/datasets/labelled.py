@@ -14,7 +14,7 @@ from ..data.columns import Table, joined, training_table
 from ..data.encoding import Encoder
 from ..data.groups import Groups
 from ..data.schema import Schema, listed
-from ..data.targets import as_labels, as_weights, position, seen_classes
+from ..data.targets import as_labels, as_weights, position, require_rows_in_step, seen_classes
 from ..data.voter_columns import VoterColumns, require_one_rank, require_predictions
 from ..estimators.repeats import groups_of_copies
 from ..estimators.scorers import pool_of
@@ -88,6 +88,7 @@ class Dataset:
         pool: bool = False,
         group: ProcessGroup | None = None,
     ) -> None:
+        require_rows_in_step(X, y=y, sample_weight=sample_weight, groups=groups, times=times)
         self.group = group
         self.X = _as_table(training_table(X, self._shards, literal=pool))
         with self._shards.together():
@@ -146,7 +147,7 @@ class Dataset:
 
         They are the latest, if there are `times`, and otherwise random ones, as large a share of each class.
         Groups stay whole, and so do the rows of one time. A group's time is that of its first row. With neither, a
-        row's copies stay together if there are many.
+        row's copies stay together once copies are 1% of a class.
         """
         share = require_number(share, "share", 0, 1, closed=True)
         seed = require_integer(seed, "seed", 0)

@@ -99,7 +99,7 @@ class Scorecard(Scorer):
 
     def outputs(self, table: Table | Tensor, device: torch.device, warn: bool) -> Outputs:
         features = encoded(table, self.binning, warn).to(device)
-        return outputs_of(self.in_points.scores(features, self.binning))
+        return outputs_of_points(self.in_points.scores(features, self.binning))
 
     def saved(self) -> Saved:
         binning = self.binning.saved()
@@ -121,7 +121,7 @@ class Scorecard(Scorer):
         )
 
 
-def outputs_of(totals: Tensor) -> Outputs:
+def outputs_of_points(totals: Tensor) -> Outputs:
     """Return the scores and probabilities of rows with these points `[n, K]`."""
     return Outputs.of_log_odds(with_all_classes(totals / POINTS))
 

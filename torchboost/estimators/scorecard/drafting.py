@@ -14,11 +14,12 @@ from ...boosting.models.vote import Vote
 from ...boosting.vote.log_loss import mean_log_loss
 from ...forest.binning import Binning
 from ...forest.trees import Forest, Test
+from ...hypotheses.basis import outputs_of
 from ...hypotheses.forest_voters import RuleVoters
 from ...runtime.sampling import scrambled
 from ...runtime.shards import Shards
 from ...runtime.sums import exact_sum
-from .card import POINTS, Line, Quality, Scorecard, outputs_of, spread_of_points
+from .card import POINTS, Line, Quality, Scorecard, outputs_of_points, spread_of_points
 
 
 class _Cover(NamedTuple):
@@ -53,7 +54,7 @@ def as_scorecard(vote: Vote, rows: Rows, fitted_bins: Tensor, shards: Shards, se
     )
 
     # Rounding has made another vote of the same class, so the lower bound stands, and the gap is measured again.
-    scores = outputs_of(card.in_points.of_bins(fitted_bins)).scores
+    scores = outputs_of_points(card.in_points.of_bins(fitted_bins)).scores
     loss = mean_log_loss(scores.T.contiguous(), rows.labels, rows.weights.double(), shards)
     objective = loss + card.quality.penalty * draft.weight
     gap = max(objective - float(vote.objective - vote.gap), 0.0)
@@ -64,7 +65,7 @@ class _Draft:
     """A card in the making. Scores here are in points, for each of the k labels."""
 
     def __init__(self, binning: Binning, rows: Rows, classes: int, shards: Shards) -> None:
-        self.outputs = 1 if classes == 2 else classes
+        self.outputs = outputs_of(classes)
         self.weight = 0.0  # of the voters, once rounded
         self._binning = binning
         self._bins = rows.bins

@@ -8,7 +8,7 @@ from ...decisions.decision import BayesRule
 from ...games.costs import zero_one
 from ..model import Model
 from . import conditions
-from .card import POINTS, Line, Scorecard, outputs_of
+from .card import POINTS, Line, Scorecard, outputs_of_points
 
 _WIDTH = 100
 _ORDER = "The search put each column's categories in order of their mix of labels, and tried every cut of that order."
@@ -87,7 +87,7 @@ class _TwoClasses(_Page):
         lowest = start + int(points.clamp(max=0).sum())
         highest = start + int(points.clamp(min=0).sum())
         totals = torch.arange(lowest, highest + 1, dtype=torch.float64)
-        decided = self.model.decision.predict(outputs_of(self._sign * totals[:, None]))
+        decided = self.model.decision.predict(outputs_of_points(self._sign * totals[:, None]))
         choices, lengths = decided.unique_consecutive(return_counts=True)
         names = [self.labels[choice] for choice in choices.tolist()]
         firsts = (lowest + lengths.cumsum(0) - lengths).tolist()
