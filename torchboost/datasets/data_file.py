@@ -10,7 +10,7 @@ from ..data.cells import OptionNamer, as_argument
 from ..data.files import Source
 from ..data.reader import opened
 from ..data.schema import Notation
-from ..estimators.classifier import BoostClassifier
+from ..estimators.boost_classifier import BoostClassifier
 from ..estimators.rule_classifier import RuleClassifier
 from ..runtime.files import PathLike
 from ..runtime.inputs import require_integer
@@ -162,7 +162,7 @@ class DataFile:
         if isinstance(trained, Dataset):
             schema, needed, classes = trained.X.schema, list(range(trained.X.shape[1])), trained.classes
         elif isinstance(trained, BoostClassifier | RuleClassifier):
-            schema, needed, classes = trained.schema_, trained._needed_columns(), trained.classes_
+            schema, needed, classes = trained.schema_, trained.needed_columns_, trained.classes_
         else:
             raise ValueError(
                 f"{type(trained).__name__} keeps no schema of a table; pass the Dataset that it was trained on"

@@ -14,11 +14,12 @@ from ...boosting.models.vote import Vote
 from ...boosting.vote.log_loss import mean_log_loss
 from ...forest.binning import Binning
 from ...forest.trees import Forest, Test
+from ...hypotheses.basis import outputs_of
 from ...hypotheses.forest_voters import RuleVoters
 from ...runtime.sampling import scrambled
 from ...runtime.shards import Shards
 from ...runtime.sums import exact_sum
-from .card import POINTS, Line, Quality, Scorecard, outputs_of, sway
+from .card import POINTS, Line, Quality, Scorecard, outputs_of_points, spread_of_points
 
 
 class _Cover(NamedTuple):
@@ -29,7 +30,7 @@ class _Cover(NamedTuple):
 
 
 def as_scorecard(vote: Vote, rows: Rows, fitted_bins: Tensor, shards: Shards, searched: int) -> Scorecard:
-    """`rows` are the training rows. The vote was fitted on their `fitted_bins`, which may be cross-fitted."""
+    """Round a vote to a card. It was fitted on `fitted_bins`, which may be cross-fitted, of the training `rows`."""
     voters = vote.voters
     assert isinstance(voters, RuleVoters)
     classes = len(vote.intercept)
@@ -53,7 +54,7 @@ def as_scorecard(vote: Vote, rows: Rows, fitted_bins: Tensor, shards: Shards, se
     )
 
     # Rounding has made another vote of the same class, so the lower bound stands, and the gap is measured again.
-    scores = outputs_of(card.in_points.of_bins(fitted_bins)).scores
+    scores = outputs_of_points(card.in_points.of_bins(fitted_bins)).scores
     loss = mean_log_loss(scores.T.contiguous(), rows.labels, rows.weights.double(), shards)
     objective = loss + card.quality.penalty * draft.weight
     gap = max(objective - float(vote.objective - vote.gap), 0.0)
@@ -64,7 +65,7 @@ class _Draft:
     """A card in the making. Scores here are in points, for each of the k labels."""
 
     def __init__(self, binning: Binning, rows: Rows, classes: int, shards: Shards) -> None:
-        self.outputs = 1 if classes == 2 else classes
+        self.outputs = outputs_of(classes)
         self.weight = 0.0  # of the voters, once rounded
         self._binning = binning
         self._bins = rows.bins
@@ -83,7 +84,7 @@ class _Draft:
         self.scores: dict[int, Tensor] = {}
 
     def add(self, tests: Sequence[Test], inside: int, outside: int, weight: float) -> None:
-        """A voter that gives the label `inside` where the tests hold, and `outside` elsewhere."""
+        """Add a voter that gives the label `inside` where the tests hold, and `outside` elsewhere."""
         cover = self._cover(tests)
         swing = self._labels[inside] - self._labels[outside]
         self._mean += POINTS * weight * (self._labels[outside] + self._share(cover) * swing)
@@ -102,16 +103,18 @@ class _Draft:
             self._open(tests, points * swing)
 
     def lines(self) -> list[Line]:
-        """Those with any points, the most telling first."""
+        """Return the rules that have any points, those whose points vary most first."""
         lines = [
             Line(tests, self._for_the_card(self.scores[mark]).long().tolist(), cover.masses.tolist())
             for mark, (tests, cover) in self._rules.items()
         ]
         whole_mass = float(self.everyone.masses.sum())
-        return sorted((line for line in lines if any(line.points)), key=lambda line: -sway(line, whole_mass))
+        return sorted(
+            (line for line in lines if any(line.points)), key=lambda line: -spread_of_points(line, whole_mass)
+        )
 
     def start(self, intercept: Tensor) -> Tensor:
-        """The starting points that keep the mean score where the vote has it."""
+        """Return the starting points that keep the mean score where the vote has it."""
         start = POINTS * intercept + self._mean
         for mark, (_, cover) in self._rules.items():
             start -= self._share(cover) * self.scores[mark]

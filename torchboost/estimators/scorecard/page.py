@@ -4,11 +4,11 @@ import textwrap
 
 import torch
 
+from ...decisions.decision import BayesRule
 from ...games.costs import zero_one
-from ..decision import BayesRule
 from ..model import Model
 from . import conditions
-from .card import POINTS, Line, Scorecard, outputs_of
+from .card import POINTS, Line, Scorecard, outputs_of_points
 
 _WIDTH = 100
 _ORDER = "The search put each column's categories in order of their mix of labels, and tried every cut of that order."
@@ -28,8 +28,8 @@ class _Page:
     def __init__(self, model: Model, card: Scorecard) -> None:
         self.model = model
         self.card = card
-        self.labels = [_named(label) for label in model.prices.choices(model.labels.classes).tolist()]
-        self.seen = [self.labels[place] for place in model.labels.present.tolist()]
+        self.labels = [_named(label) for label in model.costs.choices(model.labels.classes).tolist()]
+        self.seen = [self.labels[index] for index in model.labels.present.tolist()]
         self.whole_mass = float(card.all_masses.sum())
 
     def header(self) -> list[str]:
@@ -39,7 +39,7 @@ class _Page:
         raise NotImplementedError
 
     def table(self, top: int | None) -> str:
-        """The start is a rule that always holds. Each condition has a line of its own."""
+        """Write the rules, with a line for each condition. The start is a rule that always holds."""
         start = Line([], self.card.start.long().tolist(), self.card.all_masses.tolist())
         rows = [[*self.header(), "rule"], [*self.figures(start), "always"]]
         for line in self.card.lines[:top]:
@@ -66,9 +66,9 @@ class _TwoClasses(_Page):
 
     def __init__(self, model: Model, card: Scorecard) -> None:
         super().__init__(model, card)
-        self._place = model.labels.positive
-        self._sign = 1 if self._place else -1
-        self._positive = self.labels[self._place]
+        self._index = model.labels.positive
+        self._sign = 1 if self._index else -1
+        self._positive = self.labels[self._index]
 
     def opening(self) -> str:
         return _paragraph(f"A scorecard for {self._positive}. Add up the points of every rule that holds.")
@@ -77,17 +77,17 @@ class _TwoClasses(_Page):
         return ["points", "rows", self._positive]
 
     def figures(self, line: Line) -> list[str]:
-        rate = line.masses[self._place] / sum(line.masses)
+        rate = line.masses[self._index] / sum(line.masses)
         return [f"{self._sign * line.points[0]:+}", self.coverage(line), f"{rate:.1%}"]
 
     def decision(self) -> list[str]:
-        """The model's own decision is put to every total that could occur."""
+        """Say how to decide, by putting every total that could occur to the model's own decision."""
         points = self._sign * self.card.forest.leaves
         start = int(self._sign * self.card.start)
         lowest = start + int(points.clamp(max=0).sum())
         highest = start + int(points.clamp(min=0).sum())
         totals = torch.arange(lowest, highest + 1, dtype=torch.float64)
-        decided = self.model.decision.predict(outputs_of(self._sign * totals[:, None]))
+        decided = self.model.decision.predict(outputs_of_points(self._sign * totals[:, None]))
         choices, lengths = decided.unique_consecutive(return_counts=True)
         names = [self.labels[choice] for choice in choices.tolist()]
         firsts = (lowest + lengths.cumsum(0) - lengths).tolist()
@@ -118,16 +118,20 @@ class _SeveralClasses(_Page):
     def decision(self) -> list[str]:
         decision = self.model.decision
         assert isinstance(decision, BayesRule)
-        chances = f"A class's probability is its exp(total / {POINTS}), over the sum of that for all classes."
+        probabilities = (
+            f"A class's probability is its exp(total / {POINTS}), over the sum of that for all classes."
+        )
         if torch.equal(decision.costs, decision.costs.abs().max() * zero_one(len(self.labels))):
-            return [f"Predict the class with the highest total, or the first of them in a tie.\n{chances}"]
+            return [
+                f"Predict the class with the highest total, or the first of them in a tie.\n{probabilities}"
+            ]
         rule = (
             "In each line below, multiply every cost by the probability of its class, and add them up. Predict "
             "the line with the lowest sum, or the first of them in a tie."
         )
         costs = decision.costs[:, self.model.labels.present].tolist()
         rows = [[*(f"{cost:.12g}" for cost in own), label] for own, label in zip(costs, self.labels)]
-        return [_paragraph(chances, rule), _aligned([[*self.seen, "predict"], *rows])]
+        return [_paragraph(probabilities, rule), _aligned([[*self.seen, "predict"], *rows])]
 
     def legend(self) -> str:
         return self.explained('"commonest" is the largest class among those, with its share')
@@ -144,7 +148,7 @@ def _about_the_search(card: Scorecard) -> str:
 
 
 def _named(label: object) -> str:
-    """A bare number would pass for a figure."""
+    """Write a label so that a number does not pass for one of the figures."""
     return repr(label) if isinstance(label, str | bool) else f"y={label}"
 
 

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from torchboost_kernels.forest.logistic import log_losses
 
-from ..boosting.forest.player import FittedForest
-from ..boosting.forest.rows import Rows
-from ..forest.additive import Additive
-from ..forest.binning import Binning
-from ..forest.trees import Forest
-from ..runtime.sums import power_above
-from .scorers import ForestScorer
+from ...boosting.forest.player import FittedForest
+from ...boosting.forest.rows import Rows
+from ...forest.additive import Additive
+from ...forest.binning import Binning
+from ...forest.trees import Forest
+from ...runtime.sums import power_above
+from ..scorers import ForestScorer
 
 _PARTS = 6  # the families' weights are multiples of one over this
 
@@ -22,7 +22,7 @@ _PARTS = 6  # the families' weights are multiples of one over this
 def blended(
     binning: Binning, start: Tensor, families: list[list[FittedForest]], held: list[Rows]
 ) -> ForestScorer:
-    """Member i of each family did not train on `held[i]`."""
+    """Join the members into one scorer. Member i of each family did not train on `held[i]`."""
     weights = _best_weights(start, families, held)
     forests = []
     gains = torch.zeros(len(binning.edges), dtype=torch.float64)
@@ -36,7 +36,7 @@ def blended(
 
 
 def _best_weights(start: Tensor, families: list[list[FittedForest]], held: list[Rows]) -> list[float]:
-    """Of equally good weights, it takes the most even."""
+    """Return the families' weights of least held-out loss and, of equally good ones, the most even."""
     scores = [
         torch.cat([member.forest.sums(rows.bins) for member, rows in zip(members, held)])
         for members in families
