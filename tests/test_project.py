@@ -19,7 +19,6 @@ from tests.helpers import ROOT
 from torchboost.cli import main
 from torchboost.decisions.sweep import CostSweep
 from torchboost.games.thresholds import Thresholds
-from torchboost.hypotheses.matrix.matrix import MistakeMatrix
 
 REFERENCE = (ROOT / "docs" / "reference.md").read_text()
 EXAMPLES = {
@@ -89,7 +88,6 @@ def functions_named(name):
         "classifier": [tb.BoostClassifier, tb.RuleClassifier, tb.CostClassifier],
         "hypotheses": [tb.Pool, tb.Stumps, tb.Rules],
         "CostSweep": [CostSweep],
-        "MistakeMatrix": [MistakeMatrix],
         "Thresholds": [Thresholds],
     }
     return [getattr(each, member) for each in owners.get(owner) or [getattr(tb, owner)]]

@@ -33,7 +33,7 @@ SIZES = {
     "smooth_games": Size(1_000, 8, 1, "in the batch of smooth"),
     "ladder_labels": Size(16, 8, 2, "of the ladder in games"),
     "experts": Size(100, 100, 2, "of the single learner in hedge"),
-    "rules": Size(100_000, 2_000, 100, "in exact and large-vote"),
+    "rules": Size(100_000, 2_000, 100, "in large-vote; exact and matrix take a tenth"),
     "vote_points": Size(10_000, 300, 200, "in large-vote"),
     "fit_rows": Size(1_000_000, 10_000, 100, "in fit"),
     "copy_bytes": Size(2**29, 2**24, 1_024, "in the copy that finds the memory limit"),
@@ -43,6 +43,7 @@ SIZES = {
 SUITES = {
     "limits": Suite(("copy_bytes", "matrix_side")),
     "pool": Suite(("hypotheses", "points", "problems"), reads="pool"),
+    "matrix": Suite(("hypotheses", "points", "problems", "rules")),
     "stumps": Suite(("rows", "features", "problems", "rounds"), reads="table"),
     "rules": Suite(("rows", "features"), reads="table"),
     "exact-trees": Suite(reads="data"),

@@ -14,7 +14,7 @@ from torch.autograd import gradcheck, gradgradcheck
 import torchboost as tb
 from tests.helpers import close, lp_value, noisy_table, random_pool, run_python
 from torchboost.games import operators, smooth, solve
-from torchboost.hypotheses import linear
+from torchboost.hypotheses.matrix import linear
 from torchboost_kernels import dispatch
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning:torch")

@@ -175,3 +175,18 @@ def test_an_update_of_hedge_takes_3_launches_and_no_wait_and_a_bad_one_is_told_l
     with pytest.raises(ValueError, match="earlier update were not finite"):
         hedge.regret.cpu()
     torch.testing.assert_close(hedge.weights.cpu(), twin.weights, rtol=1e-10, atol=0)
+
+
+@pytest.mark.parametrize("kind", ["pool", "classes", "stumps", "bool", "real"])
+def test_a_product_with_a_mistake_matrix_never_waits(kind, device):
+    X, y = noisy_table(70, 3, 3 if kind == "classes" else 2)
+    predictions = random_pool(90, 70, int(y.max()) + 1)[0]
+    costs = random_costs(int(y.max()) + 1, 2)
+    if kind in ("bool", "real"):
+        matrix = tb.MistakeMatrix(predictions.bool() if kind == "bool" else predictions - 0.5)
+    else:
+        matrix = (tb.Stumps(X) if kind == "stumps" else tb.Pool(predictions)).mistakes(y, costs)
+    q = torch.randn(70, 3, generator=torch.Generator().manual_seed(0))
+    moved, weights = matrix.to(device), q.to(device)
+    torch.testing.assert_close((moved @ weights).cpu(), matrix @ q)
+    assert not counted(moved.__matmul__, weights).waits

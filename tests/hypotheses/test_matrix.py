@@ -262,3 +262,10 @@ def test_a_member_of_a_batched_result_is_the_result_of_its_costs_alone():
     assert torch.equal(batch[2].history.upper, alone.history.upper)
     assert torch.equal(batch[2].ensemble.votes(X), alone.ensemble.votes(X))
     same_result(batch[:], batch)
+
+
+def test_a_classifier_says_that_it_was_given_a_batch_of_settings():
+    X, y = noisy_table(60, 3)
+    model = tb.BoostClassifier(max_iter=3).fit(X, y)
+    with pytest.raises(ValueError, match="a batch of settings only in sweep"):
+        model.predict(X, tb.binary_costs(1, [1, 2, 3]))

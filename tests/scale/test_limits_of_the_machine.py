@@ -38,6 +38,21 @@ def test_the_classifier_stays_within_twice_the_documented_formula(rows, features
     assert peak(lambda: model.fit(X, y)) < 2 * formula
 
 
+def test_the_matrix_of_a_pool_file_is_indexed_and_multiplied_within_the_budget(tmp_path):
+    chunk = torch.rand(4096, 4096, generator=torch.Generator().manual_seed(0)) < 0.5
+    tb.Pool.write(tmp_path / "pool", [chunk] * 256)  # 2**20 x 4,096, or 537 MB
+    y, q, ids = chunk[7], torch.rand(4096), torch.arange(7, 2**20, 4096)
+    tb.Pool(chunk).mistakes(y) @ q  # loads the kernels
+    matrix = tb.Pool.open(tmp_path / "pool", memory=1e8).mistakes(y, tb.binary_costs(1, [1, 2]))
+
+    def use():
+        assert not (matrix @ q)[:, ids].round(decimals=3).any()
+        assert not matrix[..., ids, :].dense().any()
+
+    assert peak(use) < 1e8
+    (tmp_path / "pool").unlink()
+
+
 def test_too_many_classes_or_games_are_refused_before_memory_is_taken():
     def refuse():
         with pytest.raises(ValueError, match="classes has 10,000 labels, and the limit is 255"):

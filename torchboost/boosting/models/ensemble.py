@@ -103,7 +103,7 @@ class Ensemble(WeightedVoters):
 
     @classmethod
     def of(cls, search: Search, ids: Tensor, shares: Tensor, costs: Tensor | None = None) -> Self:
-        """Return the vote of `ids [..., T]` that a search found, with `shares` that add up to 1, by default at 0-1 costs."""
+        """Return the vote of `ids [..., T]` from a search, with `shares` that add up to 1, by default at 0-1 costs."""
         *batch, size = ids.shape
         ids, counts = merged_votes(ids.reshape(-1, size), (shares * WHOLE_VOTE).round().reshape(-1, size))
         costs = zero_one(search.task.classes, ids.device) if costs is None else costs

@@ -1,6 +1,6 @@
 """Where a mistake matrix gets its entries: from a class and costs, from bits, or from the user's own numbers.
 
-Each source is a flat batch of matrices `[H, N]`. `members` picks from it: an int64 tensor on the CPU, of any shape, that
+Each source is a flat batch of matrices `[H, N]`. `members` picks from it: an int64 tensor on the CPU that
 broadcasts against the leading dimensions of the weights. `rows` are ids on the device, or None for all.
 """
 
@@ -114,7 +114,7 @@ class Bits(Entries):
         return _BitProduct.apply(p, self, members, True)
 
     def to(self, device: torch.device) -> "Bits":
-        return Bits(self._bits.to(device), self.batch + (self.hypotheses, self.points))
+        return Bits(self._bits.to(device), torch.Size([*self.batch, self.hypotheses, self.points]))
 
     def sums(self, members: Tensor, weights: Tensor, *, down: bool) -> Tensor:
         """Sum the weights along each row's set bits or, going `down`, along each column's."""

@@ -22,9 +22,7 @@ from ...runtime.tracing import is_traced, is_tracked
 from .entries import ENTRIES, Bits, Costs, Entries, Numbers
 from .indexing import Axis, Index, listed, narrowed, reduced
 
-_FEW_ROWS = (
-    1 / 32
-)  # up to this share of the rows, a product reads them one by one, and beyond it scans them all
+_FEW_ROWS = 1 / 32  # a product reads up to this share of the rows one by one, and otherwise scans them all
 _SMALL = 2**26  # bytes, for which nobody asks the budget
 
 
