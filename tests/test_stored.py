@@ -53,4 +53,5 @@ def test_a_model_file_opens_and_can_be_saved_again(name, content, expected, tmp_
 def test_a_checkpoint_answers_every_search_of_its_run(name, content, expected, tmp_path):
     (tmp_path / "run").write_bytes(content)
     require_same(stored.RUNS[name](tmp_path / "run"), expected)
-    assert (tmp_path / "run").stat().st_size <= len(content) + 64  # nothing was added to it
+    probes = 512 if name == "own oracle" else 0  # by which it now knows the class's data
+    assert (tmp_path / "run").stat().st_size <= len(content) + probes + 64  # nothing else was added to it

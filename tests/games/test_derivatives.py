@@ -153,8 +153,8 @@ def test_the_operators_pass_opcheck():
         (operators.zeros_if_non_negative, (A, "costs", 2)),
         (operators.zeros_if_warm, (A, A)),
         (operators.level_indices, (torch.tensor([[2], [4]]),)),
-        (linear.apply_class, (torch.rand(2, 9, 3).double(), MATRIX._number, False, [5, 9, 3])),
-        (linear.apply_class, (torch.rand(2, 5).double(), MATRIX._number, True, [5, 9, 3])),
+        (linear.apply_class, (torch.rand(2, 9, 3).double(), MATRIX.entries._number, False, [5, 9, 3])),
+        (linear.apply_class, (torch.rand(2, 5).double(), MATRIX.entries._number, True, [5, 9, 3])),
     ):
         assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
 

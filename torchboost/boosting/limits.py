@@ -147,8 +147,7 @@ class LimitsPlayer:
     def advance(self, rounds: int) -> None:
         for _ in range(rounds):
             alpha = self._weights / self._goals.scales
-            costs = torch.einsum("r,rly->ly", alpha, self._goals.objectives)
-            ids, predictions = self._ask((costs - costs.amin(0))[None])
+            ids, predictions = self._ask(self._costs_of(alpha))
             self.round += 1
             self._ids.append(ids)
             self._predictions.append(predictions[0])
@@ -178,7 +177,7 @@ class LimitsPlayer:
         met = (achieved <= allowed).all()
         return LimitsResult(
             met=met,
-            infeasible=~met & (self._search.exact and self._best_excess > ALLOWANCE / 100),
+            infeasible=~met & self._has_proof(),
             achieved=achieved,
             achieved_by_predict=by_predict,
             met_by_predict=(by_predict <= allowed).all(),
@@ -187,6 +186,20 @@ class LimitsPlayer:
             rounds=self.round,
             ensemble=Ensemble.of(self._search, torch.cat(self._ids), self._mixture),
         )
+
+    def _has_proof(self) -> bool:
+        """Return whether the best weights prove the limits infeasible, by a search that no checkpoint answers."""
+        if not self._search.exact or self._best_excess <= ALLOWANCE / 100:
+            return False
+        costs = self._costs_of(self._best_alpha)
+        best = self._search.best(costs.new_ones(1, self._search.points), costs).ids[:, 0]
+        excesses = self._measure(self._search.labels(best)[0]) - self._goals.limits
+        return float(excesses @ self._best_alpha) > ALLOWANCE / 100
+
+    def _costs_of(self, alpha: Tensor) -> Tensor:
+        """Return the costs `[1, k, k]` of the objectives weighted by `alpha`, with a least of 0 for each truth."""
+        costs = torch.einsum("r,rly->ly", alpha, self._goals.objectives)
+        return (costs - costs.amin(0))[None]
 
     def _ask(self, costs: Tensor) -> tuple[Tensor, Tensor]:
         """Return the id `[1]` and the predictions of the oracle's answer to `costs [1, k, k]`, with equal weights."""

@@ -39,8 +39,8 @@ class Costs(NamedTuple):
     def for_rows(self, rows: int) -> "Costs":
         if self.matrices.shape[:-2] not in ((), (rows,)):
             raise ValueError(
-                f"costs has shape {list(self.matrices.shape)}; expected one matrix, or one for each of the {rows} rows. "
-                "Unlike a Vote, a classifier takes a batch of settings only in sweep. For the decisions at each "
+                f"costs has shape {list(self.matrices.shape)}; expected one matrix, or one for each of the {rows} "
+                "rows. Unlike a Vote, a classifier takes a batch of settings only in sweep. For the decisions at each "
                 "setting, use bayes_decision(costs, model.predict_proba(X))"
             )
         return self

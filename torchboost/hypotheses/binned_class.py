@@ -36,7 +36,9 @@ def numeric_table(X: Any, shards: Shards) -> Table | Tensor:
     try:
         return training_table(X, shards, numeric=True)
     except Unreadable as error:
-        raise ValueError(f"{error}. For a frame with text, use RuleClassifier or BoostClassifier") from None
+        raise ValueError(
+            f"{error}. For a frame with text, use Dataset(X, y).encoder(), or a classifier"
+        ) from None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ talks to that alone, and never learns which class it has.
 """
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
@@ -30,6 +31,7 @@ from .basis import Basis
 from .task import Task, coding_of, fitting_costs
 
 _LABELS_AT_A_TIME = 2**21
+_PROBES = 16  # searches by which a checkpoint knows a class that has no digest of its own
 
 
 class Oracle(ABC):
@@ -227,12 +229,19 @@ class Search:
     ) -> Best:
         """Find up to `count` good hypotheses for each of B problems. With a `turn`, a checkpoint keeps the answer.
 
-        The float64 `weights` are `[B, N]` on the points, with `costs [B, k, k]`. Without costs they are `[B, N, k]`:
-        the loss, of any sign, of each label at each point.
+        The non-negative `weights` are `[B, N]` on the points, with `costs [B, k, k]` or `[1, k, k]`. Without costs they
+        are `[B, N, k]`: the loss, of any sign, of each label at each point. Ids may repeat.
         """
+        weights, costs = _checked_weights(weights, costs, self.points, self.task.classes)
 
         def search() -> Answer:
-            return self.scan(weights, count) if costs is None else self.scan_at_costs(weights, costs, count)
+            found = self.scan(weights, count) if costs is None else self.scan_at_costs(weights, costs, count)
+            if [part.ndim for part in found] not in ([1, 2], [1, 2, 2]) or found[1].is_floating_point():
+                raise ValueError(
+                    f"{type(self).__name__}.scan gave the shapes {[list(part.shape) for part in found]}; expected "
+                    "the least loss [B], the ids [B, c] and, if it has them, their losses [B, c]"
+                )
+            return found
 
         return Best(*self.memo(turn, search))
 
@@ -256,6 +265,8 @@ class Search:
         """Begin a run whose checkpoint is `memo`, and count its turns from 1. `Run.of` calls this."""
         self.memo = memo
         self._turns.clear()
+        if memo is not afresh and type(self).digest is Search.digest:
+            self._require_same_answers()
 
     # What a faster class overrides.
 
@@ -355,6 +366,19 @@ class Search:
         """Play both sides of some rounds, if one kernel can do that sooner."""
         return None
 
+    def _require_same_answers(self) -> None:
+        """Refuse the checkpoint if this class, whose data we cannot see, answers some searches differently now."""
+        cells = torch.arange(_PROBES * self.points, device=self.task.labels.device)
+        weights = (scrambled(cells, 1) % 16).double().view(_PROBES, -1) ** 2
+        ids = self._argmin(self.task.losses(weights, self.task.costs[:1].expand(_PROBES, -1, -1)))
+        totals = (self.labels(ids) * weights).sum(1)
+        (logged,) = self.memo(Turn("probes", tuple(range(_PROBES)), 1), lambda: (totals,))
+        if not torch.equal(logged, totals):
+            raise ValueError(
+                f"the checkpoint is not of this job: the data of {type(self.hypotheses).__name__} differs. Remove it, "
+                "or name another file"
+            )
+
     def _argmin(self, losses: Tensor) -> Tensor:
         source = f"the result of {type(self.hypotheses).__name__}.argmin"
         ids = as_tensor(self.hypotheses.argmin(losses.clone()), source)
@@ -386,6 +410,31 @@ class OracleVoters:
             f"this vote's hypotheses belong to {type(self.oracle).__name__}, so it cannot be saved: a model file "
             "holds only data, never code. Keep its .hypotheses and .weights yourself"
         )
+
+
+def _checked_weights(
+    weights: Tensor, costs: Tensor | None, points: int, classes: int
+) -> tuple[Tensor, Tensor | None]:
+    """Return the arguments of `best` as the kernels take them. A GPU would wait, so its values are not checked."""
+    problems = len(weights) if weights.ndim else 0
+    if weights.shape[1:] != ((points, classes) if costs is None else (points,)) or not problems:
+        raise ValueError(
+            f"weights has shape {list(weights.shape)}; expected [B, {points}] with costs, or [B, {points}, {classes}] "
+            "without"
+        )
+    if weights.is_cpu and points:
+        least, most = map(float, weights.detach().aminmax())
+        if not (math.isfinite(least) and math.isfinite(most)) or (costs is not None and least < 0):
+            raise ValueError(
+                f"weights runs from {least} to {most}; it must be finite, and with costs not negative"
+            )
+    if costs is None:
+        return weights.double(), None
+    if costs.shape not in ((1, classes, classes), (problems, classes, classes)):
+        raise ValueError(
+            f"costs has shape {list(costs.shape)}; expected [{problems} or 1, {classes}, {classes}]"
+        )
+    return weights.double(), costs.double().expand(problems, -1, -1).contiguous()
 
 
 def _checked_labels(oracle: Oracle, ids: Tensor, X: Any, classes: int) -> Tensor:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -28,6 +29,8 @@ def fingerprint(*parts: object) -> str:
     for part in parts:
         if isinstance(part, Tensor):
             digest.update(part.cpu().contiguous().numpy().tobytes())
+        elif hasattr(part, "__array__") and np.ndim(part):  # whose repr leaves out most of it
+            digest.update(repr(np.asarray(part).tolist()).encode())
         else:
             digest.update(repr(part).encode())
     return digest.hexdigest()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -82,7 +83,7 @@ def _hedge_loop(bench: Bench, pool: tb.Pool, y: Tensor, wrong: Tensor) -> Result
 def _game(bench: Bench) -> Result:
     X, y = data.cancer()
     matrix = data.pool_of(data.rules(bench.sizes["rules"] // 10, X), bench.device).mistakes(y)
-    contenders = {
+    contenders: dict[str, Callable[[], Any]] = {
         "torchboost": partial(tb.solve_game, matrix),
         "on M.dense()": lambda: tb.solve_game(matrix.dense()),
     }

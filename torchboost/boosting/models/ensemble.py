@@ -104,8 +104,13 @@ class Ensemble(WeightedVoters):
     @classmethod
     def of(cls, search: Search, ids: Tensor, shares: Tensor, costs: Tensor | None = None) -> Self:
         """Return the vote of `ids [..., T]` from a search, with `shares` that add up to 1, by default at 0-1 costs."""
+        require_non_negative(shares, "shares", 1)
+        if shares.shape != ids.shape or (shares.sum(-1) - 1).abs().max() > 1e-4:
+            raise ValueError(f"shares must have the shape of ids, {list(ids.shape)}, and add up to 1")
         *batch, size = ids.shape
-        ids, counts = merged_votes(ids.reshape(-1, size), (shares * WHOLE_VOTE).round().reshape(-1, size))
+        ids, counts = merged_votes(
+            ids.reshape(-1, size), (shares.double() * WHOLE_VOTE).round().reshape(-1, size)
+        )
         costs = zero_one(search.task.classes, ids.device) if costs is None else costs
         return cls.from_fields(
             voters=search.keep(ids.unique()),

@@ -49,7 +49,7 @@ class PackedBasis:
             by_label(gradient.by_row).mT, count=_MOST_CANDIDATES, turn=turn
         )
         edges = -(least[:, None] if losses is None else losses[:, :count])
-        return Candidates(ids[:, :count], edges.contiguous(), -least)
+        return Candidates(ids[:, : edges.shape[1]], edges.contiguous(), -least)
 
     def bytes_needed(self, voters: int, fits: int) -> int:
         search = self._search.footprint()

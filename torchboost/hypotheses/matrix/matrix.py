@@ -109,7 +109,7 @@ class MistakeMatrix:
         )
 
     def to(
-        self, device: torch.device | str | None = None, dtype: torch.dtype | None = None
+        self, device: torch.device | str | torch.dtype | None = None, dtype: torch.dtype | None = None
     ) -> "MistakeMatrix":
         """Return the matrix on a device, or with results of a floating `dtype`, which may also come first."""
         if isinstance(device, torch.dtype):
