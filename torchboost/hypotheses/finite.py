@@ -146,7 +146,7 @@ class FiniteSearch(NumberedSearch):
     def _rounded(self, q: Tensor, costs: Tensor) -> Tensor:
         """Return the kernels' weights for a `q` of at most 1. Each is within `_ROUNDING` of its true value."""
         labels = self.task.labels
-        values = q.float()
+        values = q.to(torch.float32, copy=True)
         if self.signed:
             rises = (costs[:, 1] - costs[:, 0]).float()  # of saying 1 rather than 0, for each true label
             values *= torch.where(labels.bool(), rises[:, 1:], rises[:, :1])

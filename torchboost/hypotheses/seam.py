@@ -232,7 +232,10 @@ class Search:
         The non-negative `weights` are `[B, N]` on the points, with `costs [B, k, k]` or `[1, k, k]`. Without costs they
         are `[B, N, k]`: the loss, of any sign, of each label at each point. Ids may repeat.
         """
-        weights, costs = _checked_weights(weights, costs, self.points, self.task.classes)
+        return self.find(*_checked_weights(weights, costs, self.points, self.task.classes), count, turn)
+
+    def find(self, weights: Tensor, costs: Tensor | None, count: int, turn: Turn | None) -> Best:
+        """Answer `best` once its arguments are checked. Trees override it, to log themselves and not ids."""
 
         def search() -> Answer:
             found = self.scan(weights, count) if costs is None else self.scan_at_costs(weights, costs, count)
@@ -276,7 +279,7 @@ class Search:
         return self.totals(ids, losses), ids[:, None]
 
     def scan_at_costs(self, weights: Tensor, costs: Tensor, count: int) -> Answer:
-        """Do the same for `weights [B, N]` and `costs [B, k, k]`, perhaps without forming the losses."""
+        """Return the fields of `Best` for `weights [B, N]` and `costs [B, k, k]`, if it can without the losses."""
         return self.scan(self.task.losses(weights, costs), count)[:2]
 
     def least_at_most(self, weights: Tensor, costs: Tensor) -> Tensor:

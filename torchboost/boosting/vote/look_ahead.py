@@ -2,7 +2,7 @@
 
 A refit takes time in proportion to the voters, so rounds that each added a few would take quadratic time in all.
 Here a search is followed by a step along its own candidates alone, which is cheap, and then by the next search.
-The steps only lead the searches on. The refit that follows searched the weights.
+The steps only lead the searches on. The refit that follows sets the weights.
 """
 
 import math

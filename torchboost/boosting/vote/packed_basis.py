@@ -52,12 +52,12 @@ class PackedBasis:
         return Candidates(ids[:, : edges.shape[1]], edges.contiguous(), -least)
 
     def bytes_needed(self, voters: int, fits: int) -> int:
-        search = self._search.footprint()
+        shared, each = self._search.footprint()
         predictions = 2 * (voters + _BLOCK) * self._search.prediction_bytes
         return (
             (predictions + 64 * fits * self._classes) * self._search.points
-            + search.shared
-            + 2 * fits * search.each
+            + shared
+            + 2 * fits * each
         )
 
 

@@ -81,9 +81,7 @@ class GreedySearch(TreeSearch):
         self._statistics = self._grower.new_statistics(0)
         self._truth = task.labels.long()
 
-    def best(
-        self, weights: Tensor, costs: Tensor | None = None, *, count: int = 1, turn: Turn | None = None
-    ) -> Best:
+    def find(self, weights: Tensor, costs: Tensor | None, count: int, turn: Turn | None) -> Best:
         losses = weights if costs is None else self.task.losses(weights, costs)
         ids = self.argmin(losses, turn)
         return Best(self.totals(ids, losses), ids[:, None])
@@ -155,9 +153,7 @@ class ExactSearch(TreeSearch):
         super().__init__(trees, task, depth)
         self._scan = scan
 
-    def best(
-        self, weights: Tensor, costs: Tensor | None = None, *, count: int = 1, turn: Turn | None = None
-    ) -> Best:
+    def find(self, weights: Tensor, costs: Tensor | None, count: int, turn: Turn | None) -> Best:
         chunks = [weights] if costs is None else chunked_losses(self.task, weights, costs)
         splits, labels, least = self.memo(turn, lambda: self._find(chunks))
         return Best(least, self._counted_ids(splits, labels)[:, None])

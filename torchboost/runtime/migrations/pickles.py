@@ -29,9 +29,10 @@ _MOVED = {
     "hypotheses.binned": {"ForestVoters": "hypotheses.forest_voters:ForestVoters states:forest_voters"},
     "hypotheses.binning": {"Binning": "forest.binning:Binning"},
     "hypotheses.dice_pool": {"DicePool": "hypotheses.pool.probabilities:DicePool states:dice_pool"},
-    "hypotheses.learner": {"WeakLearner": "hypotheses.learner.learner:WeakLearner states:learner"},
+    "hypotheses.guessing": {name: f"hypotheses.learner.guessing:{name}" for name in ("coin_learner", "die_learner")},
+    "hypotheses.learner": {"WeakLearner": "hypotheses.learner.learner:WeakLearner states:learner", "WeakLearnerError": "hypotheses.learner.learner:WeakLearnerError"},
     "hypotheses.mistakes": {"MistakeMatrix": "hypotheses.matrix.matrix:MistakeMatrix states:matrix"},
-    "hypotheses.oracle": {"_OracleVoters": "hypotheses.seam:OracleVoters"},
+    "hypotheses.oracle": {"Oracle": "hypotheses.seam:Oracle", "_OracleVoters": "hypotheses.seam:OracleVoters"},
     "hypotheses.pool": {
         "Pool": "hypotheses.pool.labels:Pool states:pool",
         "PoolVoters": "hypotheses.pool.listed:PoolVoters",
@@ -60,6 +61,7 @@ _MOVED = {
     "estimator.decision": {
         name: f"decisions.decision:{name}" for name in ("BayesRule", "CertifiedThreshold", "TunedWeights")
     },
+    "estimator.loading": {"load": "estimators.loading:load"},
     "estimator.model": {
         "Labels": "decisions.labels:Labels",
         "Model": "estimators.model:Model classifiers:wrapped_model",
@@ -68,7 +70,8 @@ _MOVED = {
     "estimator.operating": {
         "OperatingPoint": "decisions.operating_point:OperatingPoint models:operating_point"
     },
-    "estimator.scoring": {"_CostScorer": "estimators.metric:_CostScorer"},
+    "estimator.rule_classifier": {"RuleClassifier": "estimators.rule_classifier:RuleClassifier"},
+    "estimator.scoring": {name: f"estimators.metric:{name}" for name in ("_CostScorer", "cost_scorer")},
     "estimator.sweep": {"CostSweep": "decisions.report:CostSweep"},
 }
 _FOLDERS_TODAY = {f"hypotheses.{name}" for name in ("learner", "pool", "rules", "stumps", "trees")}
