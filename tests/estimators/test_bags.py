@@ -17,7 +17,7 @@ from torchboost.boosting.forest.player import ForestPlayer, Recipe
 from torchboost.boosting.forest.rows import Rows
 from torchboost.data.groups import Groups
 from torchboost.estimators.training import recipes
-from torchboost.runtime.memo import afresh
+from torchboost.runtime.memo import no_memo
 from torchboost.runtime.shards import ALONE
 from torchboost_kernels import dispatch
 
@@ -60,7 +60,7 @@ def test_each_member_of_a_batch_is_the_forest_that_it_would_be_alone():
             start=torch.zeros(1, dtype=torch.float64),
             recipe=Recipe(depth=2, step=0.2, penalty=1, least_leaf=5, features=4, seed=0),
             shards=ALONE,
-            memo=afresh,
+            memo=no_memo,
         )
         dispatch.calls.clear()
         while player.advance(10) or not player.review():

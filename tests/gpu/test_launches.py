@@ -12,7 +12,7 @@ from torchboost.boosting.forest.player import ForestPlayer
 from torchboost.boosting.game.hedge_player import HedgePlayer
 from torchboost.hypotheses.pool import segments
 from torchboost_kernels import dispatch
-from torchboost_kernels.gpu.graphs import Repeater
+from torchboost_kernels.gpu.graphs import GraphRunner
 from torchboost_kernels.gpu.source import Source
 
 
@@ -48,7 +48,7 @@ def counted(work, *arguments):
 
 def launches_of_a_round(player):
     """What a round adds to a call of `advance`, when it is not in a graph."""
-    with mock.patch.object(Repeater, "__call__", lambda repeater, key, work: work()):
+    with mock.patch.object(GraphRunner, "__call__", lambda repeater, key, work: work()):
         short = counted(player.advance, 2)
         longer = counted(player.advance, 3)
     assert not short.waits
@@ -121,7 +121,7 @@ def test_a_review_of_64_problems_on_128_segments(install, monkeypatch):
         counted(player.advance, 1),
         counted(player.review),
     ):  # of the round's weights, and of the average
-        assert scan.launches["merge_leaders"] == 128
+        assert scan.launches["merge_top_k"] == 128
         assert scan.launches.total() <= 4 * 128 + 60
         assert scan.waits.total() <= 2
 
@@ -149,8 +149,10 @@ def test_a_pass_of_a_vote_takes_8_launches_and_no_wait_and_is_replayed_as_a_grap
     tb.fit_vote(stumps, y, penalty=0.1)  # the kernels' first use is checked against their references
     passes = []
 
-    repeat = Repeater.__call__
-    monkeypatch.setattr(Repeater, "__call__", lambda *arguments: passes.append(counted(repeat, *arguments)))
+    repeat = GraphRunner.__call__
+    monkeypatch.setattr(
+        GraphRunner, "__call__", lambda *arguments: passes.append(counted(repeat, *arguments))
+    )
     dispatch.calls.clear()
     tb.fit_vote(stumps, y, penalty=0.1)
     assert len(passes) % 16 == 0

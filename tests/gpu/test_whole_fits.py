@@ -54,7 +54,7 @@ GAMES = {  # the class and its data, the settings, and the kernels that must run
     ),
     "cached rules": (lambda X: tb.Rules(X, 2, 3), table(2, features=10), {}, ROUND | {"best_rules", "pick"}),
     "pool": (tb.Pool, random_pool(70, 60, 2, 0.1), {}, ROUND | {"pool_sums", "pick"}),
-    "pool, 3 labels": (tb.Pool, random_pool(20, 60, 3, 0.1), {}, ROUND | {"priced_sums", "merge_leaders"}),
+    "pool, 3 labels": (tb.Pool, random_pool(20, 60, 3, 0.1), {}, ROUND | {"cost_sums", "merge_top_k"}),
     "binary pool, 3 labels": (tb.Pool, (random_pool(20, 60)[0], torch.arange(60) % 3), {}, ROUND),
     "working set": (tb.Pool, random_pool(8200, 60, 2, 0.1), {}, ROUND | {"pick", "copy_bits"}),
 }

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from torchboost_kernels import dispatch, threads
 from torchboost_kernels.check import Case
-from torchboost_kernels.forest.grow import Limits, Rules, Table, channels, grow
+from torchboost_kernels.forest.grow import BinLayouts, SplitConstraints, TreeSettings, channels, grow
 
 
 def arguments(points, features, width, outputs, depth, least, seed, add_up=None):
@@ -20,7 +20,14 @@ def arguments(points, features, width, outputs, depth, least, seed, add_up=None)
     statistics[..., :outputs] = sizes * (torch.randint(-9, 10, (2, points, outputs)) + bins[-1, :, None] % 3)
     statistics[..., outputs : 2 * outputs + 1] = sizes
     chosen = torch.stack([torch.randperm(features)[: -(-features // 2)].sort().values for _ in range(2)])
-    return Table.of(bins, width), statistics, chosen, Rules(depth, outputs, 5.0, least), Limits(), add_up
+    return (
+        BinLayouts.of(bins, width),
+        statistics,
+        chosen,
+        TreeSettings(depth, outputs, 5.0, least),
+        SplitConstraints(),
+        add_up,
+    )
 
 
 @given(
@@ -59,7 +66,14 @@ def test_the_cpu_keeps_the_reference_s_limits(shape, width, kind, depth, least, 
     draws = (
         torch.randint(width, (2, 2**depth - 1, features.shape[1]), dtype=torch.uint8) if has_draws else None
     )
-    given = Table.of(table.bins, width), statistics, features, rules, Limits(signs, draws), None
+    given = (
+        BinLayouts.of(table.bins, width),
+        statistics,
+        features,
+        rules,
+        SplitConstraints(signs, draws),
+        None,
+    )
     assert Case("trees", grow, given).check("cpu") == "numba"
 
 
@@ -83,6 +97,6 @@ def test_the_root_has_the_best_split_by_brute_force(path, seed):
         return sum(Fraction(side[output] ** 2, side[2 + output] + 5) for side in sides for output in (0, 1))
 
     with dispatch.forced(path):
-        found = grow(table, statistics, features, rules, Limits(), None).splits[0, 0].tolist()
+        found = grow(table, statistics, features, rules, SplitConstraints(), None).splits[0, 0].tolist()
     every_split = itertools.product(features[0].tolist(), range(5), range(2))
     assert merit(*found) == max(merit(*split) for split in every_split)

@@ -11,7 +11,7 @@ from torchboost.hypotheses.pool import screens
 from torchboost_kernels import MAX_WEIGHT, dispatch
 from torchboost_kernels.pool import screen
 from torchboost_kernels.pool.screen import cpu_bits
-from torchboost_kernels.pool.screen.cpu_bytes import PricedSums
+from torchboost_kernels.pool.screen.cpu_bytes import CostSums
 from torchboost_kernels.pool.sums import pack
 
 WEIGHTS = {
@@ -82,11 +82,11 @@ def test_a_screen_of_bytes_is_brute_force(classes, zero_one, size, problems, kin
         costs[:] = 1 - torch.eye(classes)
     terms = (own[rows.long(), y.long()] * weight for own, weight in zip(costs, weights))
     sums = torch.stack([(4 * term + 0.5).floor().sum(1) / 4 for term in terms])
-    bounds = PricedSums(rows.numpy(), weights.numpy(), y.numpy(), costs.numpy()).lower_bounds()
+    bounds = CostSums(rows.numpy(), weights.numpy(), y.numpy(), costs.numpy()).lower_bounds()
     assert (torch.from_numpy(bounds).double() <= sums).all()
     dispatch.calls.clear()
-    assert_near_least(screen.near_least_priced(rows, weights, y, costs, reach), sums, reach)
-    assert dispatch.calls == {("near_least_priced", "numba"): 1}
+    assert_near_least(screen.near_least_cost(rows, weights, y, costs, reach), sums, reach)
+    assert dispatch.calls == {("near_least_cost", "numba"): 1}
 
 
 @pytest.fixture
@@ -118,7 +118,7 @@ def test_argmin_is_the_dense_matrix_s_on_any_threads_batch_and_segments(
         dispatch.calls.clear()
         loss, index = pool.mistakes(y, costs).argmin(q)
         assert torch.equal(index, first)
-        assert tied or dispatch.calls["near_least_signed" if classes == 2 else "near_least_priced", "numba"]
+        assert tied or dispatch.calls["near_least_signed" if classes == 2 else "near_least_cost", "numba"]
         losses += [loss, torch.stack([pool.mistakes(y, costs[i]).argmin(q[i])[0] for i in range(3)])]
     close(losses[0], expected.amin(1), 0, 1e-13)
     assert all(torch.equal(loss, losses[0]) for loss in losses)
@@ -126,14 +126,14 @@ def test_argmin_is_the_dense_matrix_s_on_any_threads_batch_and_segments(
 
 def test_a_crowd_of_ties_is_left_to_the_full_scan(screen_every_pool):
     rows = torch.ones(1000, 64, dtype=torch.uint8)
-    with pytest.raises(screen.Crowded):
+    with pytest.raises(screen.TooManyTies):
         screen.near_least_signed(pack(rows), 1000, torch.ones(1, 64, dtype=torch.int32), 0)
     assert tb.Pool(rows).mistakes(torch.zeros(64)).argmin(torch.ones(64))[1] == 0
 
 
 @pytest.mark.parametrize(
     ("hypotheses", "classes", "kernels"),
-    [(4096, 2, {"near_least_signed"}), (4000, 2, set()), (256, 16, {"near_least_priced"}), (256, 17, set())],
+    [(4096, 2, {"near_least_signed"}), (4000, 2, set()), (256, 16, {"near_least_cost"}), (256, 17, set())],
 )
 def test_only_a_large_pool_of_few_classes_is_screened(hypotheses, classes, kernels):
     pool = tb.Pool(torch.randint(classes, (hypotheses, 16384), dtype=torch.uint8))

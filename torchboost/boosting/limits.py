@@ -113,8 +113,8 @@ def meet_limits(
 def _within_class(task: Task) -> Tensor:
     """Return the objectives, weighted so that their mean over all points is the sum of the means within the classes."""
     counts = task.costs.new_tensor(task.counts)
-    priced_classes = task.costs.any(0).any(0)
-    if (index := first_true((counts == 0) & priced_classes)) is not None:
+    costly_classes = task.costs.any(0).any(0)
+    if (index := first_true((counts == 0) & costly_classes)) is not None:
         raise ValueError(f"y has no point of class {index[0]}, so a rate within that class is undefined")
     return task.costs * counts.sum() / counts.clamp(min=1)
 
@@ -214,7 +214,7 @@ class LimitsPlayer:
             weights = (scaled[:, 1] - scaled[:, 0])[:, labels.long()]
         question = Question((weights * MAX_WEIGHT).round().int(), scaled, costs, turn)
         reply = self._search.respond(question)
-        ids = self._search.enrol(nested.joined(torch.stack, [reply.choices]))
+        ids = self._search.ids_of_choices(nested.joined(torch.stack, [reply.choices]))
         return ids[0], reply.predictions
 
     def _measure(self, predictions: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..runtime.sampling import scrambled
+from ..runtime.sampling import hash31
 from ..runtime.shards import Shards
 from .cells import factorize, plain
 
@@ -118,4 +118,4 @@ def _strata(presence: ndarray, seed: int) -> list[tuple[int, ndarray]]:
 
 
 def _shuffled(numbers: ndarray, seed: int) -> ndarray:
-    return numbers[scrambled(torch.from_numpy(numbers), seed).argsort(stable=True).numpy()]
+    return numbers[hash31(torch.from_numpy(numbers), seed).argsort(stable=True).numpy()]

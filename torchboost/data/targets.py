@@ -156,7 +156,7 @@ def position(label: Any, classes: ndarray, name: str) -> int:
     return int(positions([label], classes, name)[0])
 
 
-def require_rows_in_step(X: Any, table: str = "X", **columns: Any) -> None:
+def require_same_index_order(X: Any, table: str = "X", **columns: Any) -> None:
     """Refuse `columns` whose pandas index is that of X in another order, since rows are matched by position."""
     for name, column in columns.items():
         if not (hasattr(X, "loc") and hasattr(column, "loc")) or column.index.equals(X.index):

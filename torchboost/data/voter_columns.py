@@ -19,11 +19,11 @@ _CLEARLY_REVERSED = 0.6  # a rate of errors, beyond those of a column of noise
 
 
 class Predictions(NamedTuple):
-    """The arguments of `Pool.from_probabilities` if they `are_chances`, and otherwise of `Pool`."""
+    """The arguments of `Pool.from_probabilities` if they `are_probabilities`, and otherwise of `Pool`."""
 
     values: Tensor
     names: list[str]
-    are_chances: bool
+    are_probabilities: bool
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,11 @@ class VoterColumns:
         ]
         values = torch.from_numpy(np.stack(cells)).to(device)
         if (values == values.round()).all():
-            return Predictions(values, names, are_chances=False)
+            return Predictions(values, names, are_probabilities=False)
         if len(self.labels) > 2:
             is_label = values[..., None] == torch.arange(len(self.labels), device=device)
             values = torch.where(values.isnan()[..., None], torch.nan, is_label.float())
-        return Predictions(values, names, are_chances=True)
+        return Predictions(values, names, are_probabilities=True)
 
     def warn_if_reversed(self, errors: Tensor) -> None:
         """Warn of probabilities that seem to be about the other label, and refuse them if no voter is left.

@@ -14,7 +14,7 @@ from ..data.columns import Table, joined, training_table
 from ..data.encoding import Encoder
 from ..data.groups import Groups
 from ..data.schema import Schema, listed
-from ..data.targets import as_labels, as_weights, position, require_rows_in_step, seen_classes
+from ..data.targets import as_labels, as_weights, position, require_same_index_order, seen_classes
 from ..data.voter_columns import VoterColumns, require_one_rank, require_predictions
 from ..estimators.repeats import groups_of_copies
 from ..estimators.scorers import pool_of
@@ -88,7 +88,7 @@ class Dataset:
         pool: bool = False,
         group: ProcessGroup | None = None,
     ) -> None:
-        require_rows_in_step(X, y=y, sample_weight=sample_weight, groups=groups, times=times)
+        require_same_index_order(X, y=y, sample_weight=sample_weight, groups=groups, times=times)
         self.group = group
         self.X = _as_table(training_table(X, self._shards, literal=pool))
         with self._shards.together():

@@ -12,7 +12,7 @@ from scipy import stats
 from torch import Tensor
 
 from ..boosting.limits import meet_limits
-from ..games.costs import cheapest_labels, class_errors, priced, zero_one
+from ..games.costs import cheapest_labels, class_errors, expected_costs, zero_one
 from ..hypotheses.learner.learner import WeakLearner
 from ..hypotheses.pool.labels import Pool
 from .report import rate_bound
@@ -172,7 +172,7 @@ def _least_surcharged(
         before = rule
         for label, target in targets.items():
             own = probabilities[truth == label]
-            expected = priced(rule, own)
+            expected = expected_costs(rule, own)
             best_other = expected.index_fill(1, torch.tensor(label), torch.inf).amin(1)
             needed = (expected[:, label] - best_other) / own[:, label].clamp(min=1e-12)
             surcharge = float(needed.sort(descending=True).values[math.floor(target * len(needed))])

@@ -64,7 +64,7 @@ class OperatingPoint:
         cut = self.threshold if threshold is None else threshold
         return (scores >= cut if self._protected else scores > cut).astype(np.int64)
 
-    def used_up(self) -> Self:
+    def at_limit(self) -> Self:
         """Return the point that has the most recall within the limit, as far as this one records it."""
         if self._at_the_limit is None:
             return self
@@ -72,11 +72,11 @@ class OperatingPoint:
 
     def thresholds_for(self, cheapest: ndarray) -> ndarray:
         """Return the `cheapest` thresholds where they keep the limit, and elsewhere the limit's own."""
-        return (np.minimum if self._protected else np.maximum)(cheapest, self.used_up().threshold)
+        return (np.minimum if self._protected else np.maximum)(cheapest, self.at_limit().threshold)
 
     def under(self, cheapest: ndarray) -> Self:
         """Return the point for costs that call for the threshold `cheapest`."""
-        limit = self.used_up()
+        limit = self.at_limit()
         threshold = float(self.thresholds_for(cheapest))
         if threshold in (self.threshold, limit.threshold):
             return self if threshold == self.threshold else limit

@@ -63,7 +63,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
         model, new_costs = self._model_and_costs(costs, fp_cost, fn_cost, drop_limits)
         model.require_sound_limits()
         outputs = self._outputs(X)
-        targets.require_rows_in_step(X, fp_cost=fp_cost, fn_cost=fn_cost)
+        targets.require_same_index_order(X, fp_cost=fp_cost, fn_cost=fn_cost)
         decided = _decided(model, outputs, new_costs)
         return (new_costs or model.costs).choices(self.classes_)[decided.cpu().numpy()]
 
@@ -90,7 +90,9 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
         model, new_costs = self._model_and_costs(costs, fp_cost, fn_cost, drop_limits, y)
         outputs = self._outputs(X)
         truth = self._truth(y, outputs)
-        targets.require_rows_in_step(X, y=y, sample_weight=sample_weight, fp_cost=fp_cost, fn_cost=fn_cost)
+        targets.require_same_index_order(
+            X, y=y, sample_weight=sample_weight, fp_cost=fp_cost, fn_cost=fn_cost
+        )
         decided = _decided(model, outputs, new_costs)
         matrices = (new_costs or model.costs).matrices.expand(len(truth), -1, -1).numpy()
         paid = matrices[np.arange(len(truth)), decided.cpu().numpy(), truth]
@@ -121,7 +123,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
         with shards.together():
             outputs = self._outputs(X, may_be_empty=shards.count > 1)
             truth = torch.from_numpy(self._truth(y, outputs))
-            targets.require_rows_in_step(X, y=y, by=by)
+            targets.require_same_index_order(X, y=y, by=by)
             model, new_costs = self._model_and_costs(costs, fp_cost, fn_cost, drop_limits, y)
             _refuse_costs_of_rows(len(truth), fp_cost=fp_cost, fn_cost=fn_cost)
             values = None if by is None else _values_to_sweep_by(X, by, len(truth))
@@ -146,7 +148,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of `predict`, as in scikit-learn. An action that is not a class counts as wrong."""
-        targets.require_rows_in_step(X, y=y, sample_weight=sample_weight)
+        targets.require_same_index_order(X, y=y, sample_weight=sample_weight)
         if not self._current().costs.actions:
             return super().score(X, targets.plain(y), targets.plain(sample_weight))
         is_right = self.predict(X).astype(object) == np.asarray(targets.plain(y), object)
@@ -174,10 +176,10 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
         if limits.rate is None:
             raise ValueError("certify takes either max_fpr or max_fnr, and no other limit beside it")
 
-        self._refuse_own_matrix_in_doubt(model, y)
+        self._refuse_ambiguous_matrix(model, y)
         outputs = self._outputs(X)
         truth = torch.from_numpy(self._truth(y, outputs))
-        targets.require_rows_in_step(X, y=y, groups=groups)
+        targets.require_same_index_order(X, y=y, groups=groups)
         table = self._as_table(X)
         if table is not None and model.checksum is not None:
             checksum = checksum_of_first_rows(table, truth, model.scorer.needed_columns, ALONE)
@@ -266,7 +268,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
         else:
             model = self._current()
         if costs is None and y is not None:
-            self._refuse_own_matrix_in_doubt(model, y)
+            self._refuse_ambiguous_matrix(model, y)
         if costs is None and fp_cost is None and fn_cost is None:
             return model, None
         labels = model.labels
@@ -274,10 +276,10 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
             new_costs = with_one_cost(model.costs, labels.classes, labels.positive, fp_cost, fn_cost)
         else:
             new_costs = labels.costs(costs, fp_cost, fn_cost, y)
-        model.require_open_to(new_costs)
+        model.require_accepts_costs(new_costs)
         return model, new_costs
 
-    def _refuse_own_matrix_in_doubt(self, model: Model, y: Any) -> None:
+    def _refuse_ambiguous_matrix(self, model: Model, y: Any) -> None:
         """Refuse the model's own bare matrix if `y` shows an order of the labels that `fit` did not see."""
         if self.costs is not None and declared_order(y) and by_label(self.costs, self.classes_) is None:
             model.labels.costs(self.costs, None, None, y)

@@ -13,7 +13,7 @@ from .scorers import PoolScorer, VoteScorer
 from .table_classifier import TableClassifier, Trainer
 from .training.forest import fit_forest
 from .training.game import fit_game
-from .training.settings import Running, Settings
+from .training.settings import RunSettings, Settings
 from .training.vote import fit_pool_vote, fit_table_vote
 
 _TRAINERS = {"logistic": fit_forest, "vote": fit_table_vote, "hedge": fit_game, "pool": fit_pool_vote}
@@ -134,6 +134,6 @@ class BoostClassifier(TableClassifier):
         )
 
     @staticmethod
-    def _trainer(params: dict[str, Any], running: Running) -> Trainer:
+    def _trainer(params: dict[str, Any], running: RunSettings) -> Trainer:
         settings = Settings.checked(params, running)
         return functools.partial(_TRAINERS[settings.algorithm], settings)

@@ -8,7 +8,7 @@ from numpy import ndarray
 from sklearn.metrics import make_scorer
 from sklearn.pipeline import Pipeline
 
-from ..data.targets import as_labels, as_weights, positions, require_rows_in_step
+from ..data.targets import as_labels, as_weights, positions, require_same_index_order
 from ..decisions.costs import declared_order, parse_costs
 
 
@@ -19,7 +19,7 @@ class _CostScorer:
     costs: Any
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        require_rows_in_step(X, y=y, sample_weight=sample_weight)
+        require_same_index_order(X, y=y, sample_weight=sample_weight)
         pos_label = _pos_label(estimator)
         return -_mean_cost(y, estimator.predict(X), self.costs, estimator.classes_, sample_weight, pos_label)
 

@@ -54,10 +54,10 @@ class Model:
 
     def with_costs(self, costs: Costs) -> Self:
         """Return the model at one other matrix of costs. A certified limit stays, as a cap."""
-        self.require_open_to(costs)
+        self.require_accepts_costs(costs)
         return dataclasses.replace(self, costs=costs, decision=self.decision.under(costs.one().matrices))
 
-    def require_open_to(self, costs: Costs) -> None:
+    def require_accepts_costs(self, costs: Costs) -> None:
         """Refuse other costs if the model cannot decide by them, or could not keep its limits."""
         if not self.scorer.gives_probabilities:
             raise ValueError(f"{UNCALIBRATED}, so it cannot decide for other costs; fit it again")

@@ -17,7 +17,7 @@ from ..data.cells import factorize
 from ..data.columns import Table
 from ..data.groups import Groups
 from ..runtime.cautions import DataWarning, warn
-from ..runtime.sampling import scrambled
+from ..runtime.sampling import hash31
 from ..runtime.shards import Shards
 from .training.data import Data
 
@@ -168,14 +168,14 @@ def _hashes_if_copied(
         return None
 
     columns = (_joined(column[among], shards) for column in _columns(table))
-    by_chance = copies(_hashes_out_of_step(columns, table.shape[1], every_label))
+    by_chance = copies(_hashes_of_shuffled_columns(columns, table.shape[1], every_label))
     is_beyond_chance = (found - by_chance >= least) & (found > _TIMES_CHANCE * by_chance)
     return own if (is_copied & is_beyond_chance).any() else None
 
 
-def _hashes_out_of_step(columns: Iterable[ndarray], width: int, labels: ndarray) -> ndarray:
+def _hashes_of_shuffled_columns(columns: Iterable[ndarray], width: int, labels: ndarray) -> ndarray:
     """Hash the rows with each column shuffled within each class, which leaves only the repeats of chance."""
-    order = np.lexsort([scrambled(np.arange(len(labels)), 0), labels])
+    order = np.lexsort([hash31(np.arange(len(labels)), 0), labels])
     classes = np.split(order, np.bincount(labels).cumsum()[:-1])
     hashes = torch.zeros(len(labels), dtype=torch.int64)
     for number, column in enumerate(columns):

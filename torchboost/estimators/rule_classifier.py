@@ -10,7 +10,7 @@ from ..runtime.inputs import require_integer
 from .scorecard.card import Quality, Scorecard
 from .scorecard.page import page_of
 from .table_classifier import TableClassifier, Trainer
-from .training.settings import Running
+from .training.settings import RunSettings
 from .training.vote import RuleSettings, fit_scorecard
 
 
@@ -114,5 +114,5 @@ class RuleClassifier(TableClassifier):
         return card.quality
 
     @staticmethod
-    def _trainer(params: dict[str, Any], running: Running) -> Trainer:
+    def _trainer(params: dict[str, Any], running: RunSettings) -> Trainer:
         return functools.partial(fit_scorecard, RuleSettings.checked(params, running))

@@ -22,8 +22,8 @@ from ..forest.additive import Additive
 from ..forest.binning import Binning
 from ..forest.trees import Forest
 from ..hypotheses.forest_voters import ForestVoters
+from ..hypotheses.pool.base import PoolBase
 from ..hypotheses.pool.labels import Pool
-from ..hypotheses.pool.listed import Listed
 from ..runtime.files import Saved
 
 UNCALIBRATED = "this model is a game whose votes were never calibrated, as when a fit is interrupted"
@@ -247,7 +247,7 @@ def _forest_voters(vote: Vote | Ensemble) -> ForestVoters:
     return vote.voters
 
 
-def pool_of(predictions: Predictions) -> Listed:
-    if predictions.are_chances:
+def pool_of(predictions: Predictions) -> PoolBase:
+    if predictions.are_probabilities:
         return Pool.from_probabilities(predictions.values, predictions.names)
     return Pool(predictions.values, predictions.names)

@@ -34,7 +34,7 @@ from .repeats import checksum_of_first_rows, with_copies_together
 from .scorers import PoolScorer, Trained, encoded
 from .training import holdout
 from .training.data import Data, require_matching
-from .training.settings import Running
+from .training.settings import RunSettings
 
 Trainer: TypeAlias = Callable[[Data, Labels, Tensor], Trained]
 """Trains a scorer on these rows. Only the game's certificate depends on the cost matrix `[a, k]`."""
@@ -50,7 +50,7 @@ class TableClassifier(BaseClassifier):
     _kind: ClassVar[str]  # of its model files
 
     @staticmethod
-    def _trainer(params: dict[str, Any], running: Running) -> Trainer:
+    def _trainer(params: dict[str, Any], running: RunSettings) -> Trainer:
         """Check the subclass's own settings, and return the function that trains by them."""
         raise NotImplementedError
 
@@ -81,7 +81,7 @@ class TableClassifier(BaseClassifier):
         # A user's subclass may have other parameters, so ours are read as attributes.
         params = {name: getattr(self, name) for name in self._public_class()._get_param_names()}
         with shards.together():
-            running = Running.of(params, X, checkpoint)
+            running = RunSettings.of(params, X, checkpoint)
             train = self._trainer(params, running)
             require_matching(X, y, sample_weight, X_val, y_val, groups, groups_val)
             _refuse_ambiguous_positions(params.get("monotonic_cst"), X)

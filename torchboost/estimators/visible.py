@@ -57,7 +57,7 @@ def model_under(settings: Mapping[str, Any], model: Model, fitted: Mapping[str, 
 
     costs = own.costs(settings["costs"], settings["fp_cost"], settings["fn_cost"])
     if isinstance(model.decision, CertifiedThreshold) and not has_costs(settings):
-        point = model.decision.point.used_up()
+        point = model.decision.point.at_limit()
         return model.without_limits().with_costs(costs).deciding_by(CertifiedThreshold(point))
     is_the_same = costs.actions == model.costs.actions and torch.equal(costs.matrices, model.costs.matrices)
     return model if is_the_same and has_costs(fitted) else model.with_costs(costs)

@@ -20,7 +20,7 @@ from ..data.schema import Schema
 from ..data.units import TIMES, Unit, in_words, roundest
 from ..runtime.files import Saved
 from ..runtime.inputs import ArrayLike
-from ..runtime.sampling import sample, scrambled
+from ..runtime.sampling import hash31, sample
 from ..runtime.shards import Shards
 
 MAX_BINS = 255
@@ -183,7 +183,7 @@ def digest(bins: Tensor, labels: Tensor, shards: Shards) -> Tensor:
     """Return sums that change with any cell, label or order of rows, but not with the sharding."""
     before = shards.before(bins.shape[1])
     position = torch.arange(before, before + bins.shape[1], device=bins.device)
-    marks = (scrambled(scrambled(position, 0) * 2**31 + labels, 0) >> 13).int()  # small enough for the kernel
+    marks = (hash31(hash31(position, 0) * 2**31 + labels, 0) >> 13).int()  # small enough for the kernel
     return shards.sum(histogram(bins, marks[None], None, (1, 256)))
 
 

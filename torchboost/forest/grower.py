@@ -7,7 +7,14 @@ import torch
 from torch import Tensor
 
 from torchboost_kernels import fresh
-from torchboost_kernels.forest.grow import Limits, Rules, Table, Trees, channels, grow
+from torchboost_kernels.forest.grow import (
+    BinLayouts,
+    GrownTrees,
+    SplitConstraints,
+    TreeSettings,
+    channels,
+    grow,
+)
 from torchboost_kernels.forest.predict import forest_sums
 
 from ..runtime.memo import Answer, Memo, Turn
@@ -15,7 +22,7 @@ from ..runtime.memory import Footprint
 from ..runtime.shards import Shards
 
 MAX_DEPTH = 12
-_FREE = Limits()
+_FREE = SplitConstraints()
 
 
 class Sums(NamedTuple):
@@ -34,8 +41,8 @@ class Sums(NamedTuple):
 class Grower:
     """Grows trees on this rank's rows of a table. The `rules` are in the units of the statistics."""
 
-    table: Table
-    rules: Rules
+    table: BinLayouts
+    rules: TreeSettings
     shards: Shards
 
     def new_statistics(self, trees: int) -> Tensor:
@@ -44,8 +51,13 @@ class Grower:
         return fresh.zeros(shape, torch.int32, self.table.bins.device)
 
     def grow(
-        self, statistics: Tensor, features: Tensor, memo: Memo, turn: Turn | None, limits: Limits = _FREE
-    ) -> Trees:
+        self,
+        statistics: Tensor,
+        features: Tensor,
+        memo: Memo,
+        turn: Turn | None,
+        limits: SplitConstraints = _FREE,
+    ) -> GrownTrees:
         """Grow a tree for each of `statistics [B, N, C]`, which may test only its own ascending `features [B, F]`."""
         grown = None
 
@@ -58,7 +70,7 @@ class Grower:
         splits, sums = memo(turn, search)
         return grown or self._with_points(splits, sums)
 
-    def _with_points(self, splits: Tensor, sums: Tensor) -> Trees:
+    def _with_points(self, splits: Tensor, sums: Tensor) -> GrownTrees:
         """Send the points down trees that were remembered."""
         trees, leaves, _ = sums.shape
         numbers = torch.arange(leaves, dtype=torch.float64, device=splits.device).repeat(trees, 1)
@@ -66,7 +78,7 @@ class Grower:
         rows = leaf_of.new_zeros(trees, leaves).scatter_add_(
             1, leaf_of, leaf_of.new_ones(1).expand_as(leaf_of)
         )
-        return Trees(splits, sums, rows, leaf_of.short())
+        return GrownTrees(splits, sums, rows, leaf_of.short())
 
 
 def footprint(table: torch.Size, features: int, width: int, depth: int, outputs: int) -> Footprint:

@@ -43,7 +43,7 @@ class Scalarization(NamedTuple):
     margin: Tensor
 
 
-def as_points(z: ArrayLike, name: str = "z") -> Tensor:
+def as_error_pairs(z: ArrayLike, name: str = "z") -> Tensor:
     """Check pairs (FP, FN) of probabilities, and return them as float64 `[..., 2]`."""
     points = as_float64(z, name)
     if points.shape[-1:] != (2,):
@@ -61,7 +61,7 @@ def coin_attainable(z: ArrayLike) -> Tensor:
     >>> coin_attainable([[0.25, 0.25], [0.6, 0.01]])
     tensor([ True, False])
     """
-    return as_points(z).sqrt().sum(-1) >= 1 - ROUNDING
+    return as_error_pairs(z).sqrt().sum(-1) >= 1 - ROUNDING
 
 
 def coin_zone(z: ArrayLike) -> Tensor:
@@ -70,7 +70,7 @@ def coin_zone(z: ArrayLike) -> Tensor:
     >>> Zone(int(coin_zone([0.6, 0.01])))
     <Zone.BOTH_BOUNDS: 1>
     """
-    boostable = torch.where(as_points(z).sum(-1) < 0.5, Zone.TOTAL_ERROR, Zone.BOTH_BOUNDS)
+    boostable = torch.where(as_error_pairs(z).sum(-1) < 0.5, Zone.TOTAL_ERROR, Zone.BOTH_BOUNDS)
     return torch.where(coin_attainable(z), Zone.COIN, boostable).to(torch.int8)
 
 
@@ -82,7 +82,7 @@ def attaining_coin(z: ArrayLike, *, positives: ArrayLike) -> Tensor:
     >>> attaining_coin([0.25, 0.25], positives=0.5)
     tensor(0.5000, dtype=torch.float64)
     """
-    fp, fn = as_points(z).unbind(-1)
+    fp, fn = as_error_pairs(z).unbind(-1)
     share = as_float64(positives, "positives", fp.device)
     refuse_entries(share, ~((share >= 0) & (share <= 1)), "positives", 0, "it must lie between 0 and 1")
     least = torch.where(share > 0, 1 - fn / share, 0).clamp(min=0)
@@ -106,7 +106,7 @@ def best_scalarization(region: ArrayLike) -> Scalarization:
     >>> round(float(alpha), 6), round(float(margin), 6)
     (0.205, 0.032025)
     """
-    fp, fn = torch.atleast_2d(as_points(region, "region")).unbind(-1)
+    fp, fn = torch.atleast_2d(as_error_pairs(region, "region")).unbind(-1)
     if not fp.shape[-1]:
         raise ValueError("region holds no point")
     slope = fp - fn  # at each point, the learner pays fn + alpha * slope

@@ -118,7 +118,7 @@ def as_objectives(
     return matrices, bounds
 
 
-def priced(costs: Tensor, probabilities: Tensor) -> Tensor:
+def expected_costs(costs: Tensor, probabilities: Tensor) -> Tensor:
     """Return the expected cost `[..., n, k]` of each prediction under `probabilities [..., n, k]`.
 
     The terms are added in a fixed order.
@@ -133,7 +133,7 @@ def cheapest_labels(costs: Tensor, probabilities: Tensor) -> Tensor:
     """Return the first label `[..., n]` of least expected cost (the Bayes rule), for checked arguments."""
     if costs.ndim == 2 and probabilities.shape == (1, 2) and probabilities.is_cpu:
         return _cheapest_for_one_row(costs, probabilities)
-    expected = priced(costs.to(probabilities.device), probabilities)
+    expected = expected_costs(costs.to(probabilities.device), probabilities)
     if costs.shape[-1] == 2:
         return expected.argmin(-1)
     least = expected.amin(-1, keepdim=True)  # the same terms, added in another order, may round differently
@@ -175,4 +175,4 @@ def worst_case_risk(costs: ArrayLike) -> Tensor:
     >>> worst_case_risk(binary_costs(fp=1, fn=4))
     tensor(0.8000, dtype=torch.float64)
     """
-    return values(as_differentiable_costs(costs), secured=True)
+    return values(as_differentiable_costs(costs), as_lower_bound=True)

@@ -70,15 +70,15 @@ def inverse_of(matrices: Tensor) -> Tensor:
     return torch.linalg.inv_ex(matrices).inverse
 
 
-def value_of(games: Tensor, solution: GameSolution, secured: bool) -> Tensor:
+def value_of(games: Tensor, solution: GameSolution, as_lower_bound: bool) -> Tensor:
     """Return the games' values.
 
-    A `secured` value is what the column strategy gains against any row, so rounding only lowers it.
+    A `as_lower_bound` value is what the column strategy gains against any row, so rounding only lowers it.
     """
-    return ordered_sum(games * solution.column[..., None, :]).amin(-1) if secured else solution.value
+    return ordered_sum(games * solution.column[..., None, :]).amin(-1) if as_lower_bound else solution.value
 
 
-def expand(games: Tensor, secured: bool) -> Expansion:
+def expand(games: Tensor, as_lower_bound: bool) -> Expansion:
     """Solve float64 `games [..., m, n]` exactly, and expand their values around the solutions."""
     *batch, m, n = games.shape
     try:  # strategies that are only near the optimum may use other rows and columns, and give another curvature
@@ -104,7 +104,7 @@ def expand(games: Tensor, secured: bool) -> Expansion:
     least = torch.where(is_square, _MIN_IN_USE, _SURELY_IN_USE)
     inverse = _bordered_inverse(centred.reshape(*flat, size), row > least, column > least)
 
-    value = value_of(games, solution, secured)
+    value = value_of(games, solution, as_lower_bound)
     return Expansion(value, solution.row, solution.column, rows, columns, inverse.reshape(inner.shape), scale)
 
 

@@ -30,18 +30,18 @@ def game_value(A: ArrayLike) -> Tensor:
             [0.6400, 0.1600]])
     """
     games = _as_games(A)
-    return values(games, secured=False).to(games.dtype)
+    return values(games, as_lower_bound=False).to(games.dtype)
 
 
-def values(games: Tensor, *, secured: bool) -> Tensor:
-    """Return the differentiable float64 values of checked games. `expansion.value_of` explains `secured`."""
+def values(games: Tensor, *, as_lower_bound: bool) -> Tensor:
+    """Return the differentiable float64 values of checked games. `expansion.value_of` explains `as_lower_bound`."""
     if is_traced(games):
         from . import operators
 
         wide = games.double()
-        return expansion.Expansion(*operators.expand_games(wide.detach(), secured)).at(wide)
+        return expansion.Expansion(*operators.expand_games(wide.detach(), as_lower_bound)).at(wide)
     solution = solve_game(games)
-    value = expansion.value_of(games.detach(), solution, secured)
+    value = expansion.value_of(games.detach(), solution, as_lower_bound)
     if is_tracked(games):
         own = games.to(torch.float64, copy=True)  # the caller may change its games before the backward pass
         return _Value.apply(own, value, solution.row, solution.column)
@@ -72,7 +72,7 @@ class _Value(_KnownResult):
         games, row, column = context.saved_tensors
         slope = row[..., :, None] * column[..., None, :]
         if torch.is_grad_enabled():  # the gradient will be differentiated in its turn
-            value = expansion.expand(games.detach(), secured=False).at(games)
+            value = expansion.expand(games.detach(), as_lower_bound=False).at(games)
             (slope,) = torch.autograd.grad(value.sum(), games, create_graph=True)
         return gradient[..., None, None] * slope, None, None, None
 

@@ -38,16 +38,16 @@ def _batched(operator: Any) -> Callable[..., Any]:
 
 @custom_op("torchboost::expand_games", mutates_args=())
 def expand_games(
-    games: Tensor, secured: bool
+    games: Tensor, as_lower_bound: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
     value, row, column, rows, columns, inverse, scale = (
-        part.contiguous().clone() for part in expansion.expand(games, secured)
+        part.contiguous().clone() for part in expansion.expand(games, as_lower_bound)
     )
     return value, row, column, rows, columns, inverse, scale
 
 
 @expand_games.register_fake
-def _(games: Tensor, secured: bool) -> tuple[Tensor, ...]:
+def _(games: Tensor, as_lower_bound: bool) -> tuple[Tensor, ...]:
     *batch, m, n = games.shape
     size = torch.sym_min(m, n)
     return (

@@ -136,7 +136,7 @@ def _values_on(costs: Tensor, labels: Tensor) -> list[Tensor]:
     """Return V_J for the sets `labels [S, size]`, in chunks `[..., sets]`."""
     chunks = labels.split(max(1, _CHUNK // costs.numel()))
     # The games lie as [..., set, predicted, true].
-    return [values(costs[..., chunk.long()].transpose(-3, -2), secured=True) for chunk in chunks]
+    return [values(costs[..., chunk.long()].transpose(-3, -2), as_lower_bound=True) for chunk in chunks]
 
 
 def _require_small_ladders(costs: Tensor) -> None:

@@ -46,7 +46,7 @@ class FiniteSearch(NumberedSearch):
         """For two labels, sum int32 `weights [B, N]` over the points that are labelled 1."""
 
     @abstractmethod
-    def priced_sums(self, weights: Tensor, costs: Tensor) -> Iterator[Block]:
+    def cost_sums(self, weights: Tensor, costs: Tensor) -> Iterator[Block]:
         """For more labels, sum int32 `weights [B, N]` times the cost at each point."""
 
     @abstractmethod
@@ -54,7 +54,7 @@ class FiniteSearch(NumberedSearch):
         """For more labels, sum int32 `values [B, k, N]` at the labels that are given."""
 
     def sums(self, weights: Tensor, costs: Tensor) -> Iterator[Block]:
-        return self.signed_sums(weights) if self.signed else self.priced_sums(weights, costs)
+        return self.signed_sums(weights) if self.signed else self.cost_sums(weights, costs)
 
     def screened_sums(self, weights: Tensor, costs: Tensor, reach: int) -> Iterator[Block | Screened]:
         """Like `sums`, but it may leave out any hypothesis whose sum is more than `reach` above the least."""
@@ -116,7 +116,7 @@ class FiniteSearch(NumberedSearch):
         top = top_by_remainder(self.sums(self._rounded(weights, costs), costs), BUCKETS, self.by_hypothesis)
         return least, with_runners_up(ids, top.best(count), count)
 
-    def least_at_most(self, weights: Tensor, costs: Tensor) -> Tensor:
+    def least_upper_bound(self, weights: Tensor, costs: Tensor) -> Tensor:
         """Return the least loss in one scan of two limbs, plus the most that their rounding can hide."""
         limbs = self._in_limbs(weights, costs, 2)
         least = self._least_sum_of_limbs(limbs, costs)

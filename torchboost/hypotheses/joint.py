@@ -61,7 +61,7 @@ def chunked_losses(task: Task, weights: Tensor, costs: Tensor) -> Iterator[Tenso
     return map(task.losses, weights.split(step), costs.split(step))
 
 
-def most_hidden(q: Tensor, costs: Tensor, shards: Shards) -> Tensor:
+def rounding_bound(q: Tensor, costs: Tensor, shards: Shards) -> Tensor:
     """Return a bound `[B]` on what `WholeLosses` can take off any total, under these weights and costs."""
     dearest = shards.sum(q.sum(1)) * costs.amax((1, 2))
     return dearest * (sum(shards.share(q.shape[1])) * 2.0**-58)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from ..runtime.memo import Answer, afresh
+from ..runtime.memo import Answer, no_memo
 from . import dice
 from .built_in import as_ids
 from .scans import TopK
@@ -31,7 +31,7 @@ class NumberedSearch(Search, ABC):
 
     @abstractmethod
     def every_loss(self, weights: Tensor, costs: Tensor) -> Tensor:
-        """Return the same for non-negative `weights [B, N]` and `costs [B, k, k]`."""
+        """Return this rank's hypotheses' losses `[B, H]` under non-negative `weights [B, N]` and `costs [B, k, k]`."""
 
     @abstractmethod
     def top_sums(self, question: Question, buckets: int) -> TopK:
@@ -59,7 +59,7 @@ class NumberedSearch(Search, ABC):
 
     @property
     def repeatable(self) -> bool:
-        return self.memo is afresh and self.shards.count == 1 and self.resident
+        return self.memo is no_memo and self.shards.count == 1 and self.resident
 
     def accept(self, ids: Tensor) -> None:
         as_ids(

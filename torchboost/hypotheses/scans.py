@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchboost_kernels.pool.top_k import merge_leaders
+from torchboost_kernels.pool.top_k import merge_top_k
 
 from ..runtime.shards import Shards
 
@@ -50,7 +50,7 @@ def top_by_remainder(blocks: Iterable[Block], groups: int, shards: Shards) -> To
         if top is None:
             least = block.sums.new_full((len(block.sums), groups), torch.inf, dtype=torch.float64)
             top = TopK(least, torch.zeros_like(least, dtype=torch.int64))
-        merge_leaders(block.sums.contiguous(), block.first, *top)
+        merge_top_k(block.sums.contiguous(), block.first, *top)
     assert top is not None
     return _across(top, shards)
 

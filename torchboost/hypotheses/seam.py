@@ -20,10 +20,10 @@ from torchboost_kernels.hedge.points import Points, Rounds
 from ..games.costs import as_costs
 from ..runtime.files import Saved
 from ..runtime.inputs import MAX_CLASSES, ArrayLike, as_codes, as_tensor
-from ..runtime.memo import Answer, Memo, Turn, afresh
+from ..runtime.memo import Answer, Memo, Turn, no_memo
 from ..runtime.memory import Footprint
 from ..runtime.pickling import NotSaveable
-from ..runtime.sampling import scrambled
+from ..runtime.sampling import hash31
 from ..runtime.shards import ALONE, Shards
 from ..runtime.sums import exact_sum, ordered_sum
 from . import dice
@@ -128,7 +128,7 @@ class Question(NamedTuple):
 class Reply(NamedTuple):
     """A good hypothesis for each problem of a `Question`."""
 
-    choices: Any  # their ids [B], or tensors from which `Search.enrol` makes those
+    choices: Any  # their ids [B], or tensors from which `Search.ids_of_choices` makes those
     predictions: Tensor  # their labels [B, N] or dice [B, N, k]
     least: Tensor | None  # [B]: the least sum in the whole class, if the search found it
 
@@ -195,7 +195,7 @@ class Search:
         memo: Answers a search from the checkpoint, if there is one.
     """
 
-    costly = False  # whether a round costs so much that the bounds may as well be reviewed after each
+    calls_learner = False  # whether a round costs so much that the bounds may as well be reviewed after each
     has_constants = False  # whether the class has, for each label, a hypothesis that always gives it
     prediction_bytes = 1  # of one entry of `labels`
 
@@ -206,7 +206,7 @@ class Search:
         self.exact = hypotheses.exact
         self.shards = hypotheses._shards
         self.by_point = hypotheses._by_point
-        self.memo: Memo = afresh
+        self.memo: Memo = no_memo
         self._turns: Counter[str] = Counter()
 
     @staticmethod
@@ -268,7 +268,7 @@ class Search:
         """Begin a run whose checkpoint is `memo`, and count its turns from 1. `Run.of` calls this."""
         self.memo = memo
         self._turns.clear()
-        if memo is not afresh and type(self).digest is Search.digest:
+        if memo is not no_memo and type(self).digest is Search.digest:
             self._require_same_answers()
 
     # What a faster class overrides.
@@ -282,7 +282,7 @@ class Search:
         """Return the fields of `Best` for `weights [B, N]` and `costs [B, k, k]`, if it can without the losses."""
         return self.scan(self.task.losses(weights, costs), count)[:2]
 
-    def least_at_most(self, weights: Tensor, costs: Tensor) -> Tensor:
+    def least_upper_bound(self, weights: Tensor, costs: Tensor) -> Tensor:
         """Return a figure `[B]` that is no less than the least loss, and hardly more. It may be quicker to find."""
         return self.best(weights, costs).least
 
@@ -304,7 +304,7 @@ class Search:
     def digest(self) -> tuple[object, ...]:
         """Return values by which a checkpoint knows this class and its data. They are the same under any sharding."""
         cells = torch.arange(self.points * self.task.classes, device=self.task.labels.device)
-        probe = self._argmin(scrambled(cells, 0).double().view(1, self.points, -1))
+        probe = self._argmin(hash31(cells, 0).double().view(1, self.points, -1))
         return type(self.hypotheses).__qualname__, probe, self.labels(probe), self.task.labels
 
     def basis(self, monotone: Any) -> Basis | None:
@@ -361,18 +361,18 @@ class Search:
         """Return the least sum `[B]` of any hypothesis, or None if the class is not searched exactly."""
         return self.respond(question).least if self.exact else None
 
-    def enrol(self, choices: Any) -> Tensor:
+    def ids_of_choices(self, choices: Any) -> Tensor:
         """Return the ids `[R, B]` of some rounds' choices, stacked. It is called before `least` is next asked."""
         return choices
 
-    def play_alone(self, points: Points, rounds: int) -> Rounds | None:
+    def fused_rounds(self, points: Points, rounds: int) -> Rounds | None:
         """Play both sides of some rounds, if one kernel can do that sooner."""
         return None
 
     def _require_same_answers(self) -> None:
         """Refuse the checkpoint if this class, whose data we cannot see, answers some searches differently now."""
         cells = torch.arange(_PROBES * self.points, device=self.task.labels.device)
-        weights = (scrambled(cells, 1) % 16).double().view(_PROBES, -1) ** 2
+        weights = (hash31(cells, 1) % 16).double().view(_PROBES, -1) ** 2
         ids = self._argmin(self.task.losses(weights, self.task.costs[:1].expand(_PROBES, -1, -1)))
         totals = (self.labels(ids) * weights).sum(1)
         (logged,) = self.memo(Turn("probes", tuple(range(_PROBES)), 1), lambda: (totals,))

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from .forest_voters import ForestVoters, RuleVoters
-from .pool.listed import PoolVoters
+from .pool.base import PoolVoters
 from .seam import Voters
 
 

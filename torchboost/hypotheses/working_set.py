@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from torchboost_kernels import MAX_WEIGHT
-from torchboost_kernels.pool.priced import priced_sums
+from torchboost_kernels.pool.costs import cost_sums
 from torchboost_kernels.pool.rows import pick
 from torchboost_kernels.pool.sums import packed_shape, pool_sums
 
-from ..runtime.devices import sent
+from ..runtime.devices import to_device
 from ..runtime.memo import Turn
 from ..runtime.memory import Footprint
 from .numbered import NumberedSearch
@@ -59,12 +59,12 @@ class WorkingSet(NumberedSearch):
             costs = question.costs
             if self.may_shard_rows:  # whole numbers, whose sums stay below 2**53
                 costs = (costs * 2.0 ** (53 - (sum(self.task.counts) * MAX_WEIGHT).bit_length())).ceil_()
-            sums = self.by_point.sum(priced_sums(self._rows, question.weights, self.task.labels, costs))
+            sums = self.by_point.sum(cost_sums(self._rows, question.weights, self.task.labels, costs))
             slots = sums.argmin(1)
             labels = self._rows[self._members, slots]
         return Reply(slots, labels, None)
 
-    def enrol(self, choices: Tensor) -> Tensor:
+    def ids_of_choices(self, choices: Tensor) -> Tensor:
         """Return the hypotheses that are in the chosen slots."""
         self._last_used.scatter_(1, choices.T, self._scans + 1)
         return self._ids.gather(1, choices.T).T
@@ -82,7 +82,7 @@ class WorkingSet(NumberedSearch):
         if len(turn.problems) == len(self._problems):
             return
         row = {problem: position for position, problem in enumerate(self._problems)}
-        rows = sent(torch.tensor([row[problem] for problem in turn.problems]), self._ids.device)
+        rows = to_device(torch.tensor([row[problem] for problem in turn.problems]), self._ids.device)
         self._problems = turn.problems
         self._rows = self._rows[rows]
         self._ids = self._ids[rows]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..games.coins import as_points, best_scalarization
+from ..games.coins import as_error_pairs, best_scalarization
 from ..games.costs import as_costs
 from ..games.thresholds import thresholds
 from ..runtime.inputs import ArrayLike
@@ -32,7 +32,7 @@ def coin_region(z: ArrayLike | None = None, *, ax: "Axes | None" = None) -> "Axe
             [0, 1 - alpha], [alpha, 0], color=GREY, lw=0.4, label="tangent costs" if alpha == 0.1 else None
         )
     if z is not None:
-        points = as_points(z).reshape(-1, 2).cpu()
+        points = as_error_pairs(z).reshape(-1, 2).cpu()
         alpha, margin = map(float, best_scalarization(points))
         label = f"best costs: alpha {alpha:.3g}, margin {margin:.3g}"
         ax.plot([0, 1 - alpha], [alpha, 0], color=GREEN, lw=2, label=label)

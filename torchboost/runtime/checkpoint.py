@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from . import files
-from .memo import Answer, Memo, Turn, afresh
+from .memo import Answer, Memo, Turn, no_memo
 from .migrations.checkpoints import Sequences, upgraded_answer
 from .shards import ALONE, Shards
 
@@ -109,7 +109,7 @@ class Checkpoint:
 
     @property
     def memo(self) -> Memo:
-        return afresh if self._path is None else self._recall
+        return no_memo if self._path is None else self._recall
 
     def recalled(self, question: str) -> list[Turn]:
         """Return the turns in which a question has been answered."""

@@ -29,7 +29,7 @@ def device_of(setting: str | torch.device, data: object = None) -> torch.device:
     return device
 
 
-def fetched(value: Value) -> Value:
+def to_host(value: Value) -> Value:
     """Copy tensors of one device to the CPU. They travel together, so the host waits only once."""
     tensors = list(nested.tensors(value))
     if tensors[0].is_cpu:
@@ -39,6 +39,6 @@ def fetched(value: Value) -> Value:
     return nested.mapped(lambda tensor: next(landed).clone().view(tensor.dtype).view(tensor.shape), value)
 
 
-def sent(value: Value, device: torch.device) -> Value:
+def to_device(value: Value, device: torch.device) -> Value:
     """Copy tensors of the CPU to `device`. The host does not wait for the work that is queued there."""
     return nested.mapped(lambda tensor: tensor.to(device, non_blocking=True), value)

@@ -21,6 +21,6 @@ Memo: TypeAlias = Callable[[Turn | None, Callable[[], Answer]], Answer]
 """Gives the answer of a search, which must depend on nothing but the job and the turn. Without one it is not kept."""
 
 
-def afresh(turn: Turn | None, search: Callable[[], Answer]) -> Answer:
+def no_memo(turn: Turn | None, search: Callable[[], Answer]) -> Answer:
     """Run the search. This is the memo that remembers nothing."""
     return search()

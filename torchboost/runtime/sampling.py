@@ -11,7 +11,7 @@ from .shards import Shards
 Array = TypeVar("Array", Tensor, ndarray)
 
 
-def scrambled(index: Array, seed: int) -> Array:
+def hash31(index: Array, seed: int) -> Array:
     """Return a hash of each int64 to 0 .. 2**31 - 1."""
     mixed = index + (seed * 0x9E3779B97F4A7C15 + 0x632BE59BD9B4E019) % 2**62
     for shift, factor in (30, -0x40A7B892E31B1A47), (27, -0x6B2FB644ECCEEE15):  # SplitMix64's, as int64
@@ -34,7 +34,7 @@ def sample(rows: Tensor, wanted: int, seed: int, shards: Shards) -> Tensor:
     stretches = torch.arange(first, last, device=rows.device)  # those that overlap this rank's rows
     starts = stretches * total // wanted
     lengths = (stretches + 1) * total // wanted - starts
-    picked = starts + scrambled(stretches, seed) % lengths - before
+    picked = starts + hash31(stretches, seed) % lengths - before
     return rows[picked[(picked >= 0) & (picked < len(rows))]]
 
 
@@ -58,5 +58,5 @@ def deal(labels: Tensor, among: Tensor, classes: int, folds: int, seed: int, sha
         rows = (among & (labels == label)).nonzero()[:, 0]
         before = shards.before(len(rows))
         indices = before + torch.arange(len(rows), device=rows.device)
-        dealt[rows] = (indices + scrambled(indices // folds, seed * 256 + label)) % folds
+        dealt[rows] = (indices + hash31(indices // folds, seed * 256 + label)) % folds
     return dealt

@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 NAME = "graphs"  # in `dispatch.calls` and `dispatch.faults`, for the kernel and for the path
 
 
-class Repeater:
+class GraphRunner:
     """Runs work plainly the first time that it sees its key, records it the second time, and then replays it.
 
     Under one key the work must make the same launches on the same buffers, never wait for the device, and

@@ -14,18 +14,18 @@ from numpy import ndarray
 from torch import Tensor
 
 from torchboost_kernels import nested
-from torchboost_kernels.forest.grow import Limits, Rules, Table
+from torchboost_kernels.forest.grow import BinLayouts, SplitConstraints, TreeSettings
 from torchboost_kernels.forest.logistic import ONE, gradients, newton_steps
-from torchboost_kernels.forest.rounds import Draws, Members, NewTrees, forest_rounds
-from torchboost_kernels.gpu.graphs import Repeater
+from torchboost_kernels.forest.rounds import Draws, ForestBatch, NewTrees, forest_rounds
+from torchboost_kernels.gpu.graphs import GraphRunner
 
 from ...forest.grower import Grower, Sums, footprint
 from ...forest.monotone import monotone_leaves
 from ...forest.trees import Forest
 from ...hypotheses.basis import outputs_of
-from ...runtime.devices import fetched, sent
-from ...runtime.memo import Memo, Turn, afresh
-from ...runtime.sampling import scrambled
+from ...runtime.devices import to_device, to_host
+from ...runtime.memo import Memo, Turn, no_memo
+from ...runtime.sampling import hash31
 from ...runtime.shards import Shards
 from ...runtime.sums import ordered_sum
 from .early_stop import EarlyStop
@@ -103,15 +103,15 @@ class ForestPlayer:
         heaviest = float(shards.max(train.weights.max()))
         shrink = 2.0 ** -max(0, math.ceil(math.log2(heaviest / _HEAVIEST_WEIGHT)))
         self._one_row = shrink * ONE  # a weight of 1, in the units of the statistics
-        self._rules = Rules(
+        self._rules = TreeSettings(
             depth=recipe.depth,
             outputs=len(start),
             penalty=max(1.0, recipe.penalty * self._one_row),
             least=min(max(1, math.ceil(recipe.least_leaf * self._one_row)), 2**61),
         )
-        self._grower = Grower(Table.of(train.bins, width), self._rules, shards)
-        is_alone = memo is afresh and shards.count == 1  # no checkpoint and no other rank is asked anything
-        self._repeat = Repeater(train.bins.device, repeatable=is_alone)
+        self._grower = Grower(BinLayouts.of(train.bins, width), self._rules, shards)
+        is_alone = memo is no_memo and shards.count == 1  # no checkpoint and no other rank is asked anything
+        self._repeat = GraphRunner(train.bins.device, repeatable=is_alone)
         self._is_fused = is_alone and train.bins.is_cpu and recipe.signs is None
         self._signs = None if recipe.signs is None else recipe.signs.to(train.bins.device)
         self._early_stops = [EarlyStop(rows, start, shards) for rows in validations]
@@ -119,13 +119,13 @@ class ForestPlayer:
         self._trees: list[list[NewTrees]] = [[] for _ in range(members)]  # on the CPU
 
         self._playing = tuple(range(members))
-        self._members = Members(
+        self._members = ForestBatch(
             labels=train.labels.repeat(members, 1),
             weights=train.weights * shrink,
             scores=train.weights.new_zeros(len(start), members, points),
             statistics=self._grower.new_statistics(members),
             last_leaves=start.float().repeat(members, 2**recipe.depth, 1),  # a tree with one leaf in use
-            last_places=train.labels.new_zeros((members, points), dtype=torch.int16),
+            last_leaf_ids=train.labels.new_zeros((members, points), dtype=torch.int16),
         )
         self._make_buffers()
 
@@ -151,7 +151,7 @@ class ForestPlayer:
         """Play the rounds that `forest_rounds` fuses. Only tensors change, in place, so a GPU can replay them."""
         members, rules, recipe = self._members, self._rules, self._recipe
         leaves = members.last_leaves
-        leaf_of = members.last_places
+        leaf_of = members.last_leaf_ids
         scores = members.scores.flatten(1)  # to the gradient kernel, the members are one long list of points
         points = members.labels.flatten(), members.weights.flatten(), members.statistics.flatten(0, 1)
         new = []
@@ -162,7 +162,9 @@ class ForestPlayer:
 
             # Grow a greedy tree on those statistics.
             turn = Turn(recipe.name, self._playing, self.round + step + 1)
-            limits = Limits(self._signs, None if self._thresholds is None else self._thresholds[step])
+            limits = SplitConstraints(
+                self._signs, None if self._thresholds is None else self._thresholds[step]
+            )
             grown = self._grower.grow(members.statistics, self._features[step], self._memo, turn, limits)
             leaf_of = grown.places
 
@@ -173,14 +175,14 @@ class ForestPlayer:
                 leaves = monotone_leaves(grown.splits, grown.sums, self._signs, rules.penalty, recipe.step)
             new.append(NewTrees(grown.splits, leaves, grown.sums))
         members.last_leaves.copy_(leaves)
-        members.last_places.copy_(leaf_of)
+        members.last_leaf_ids.copy_(leaf_of)
         return nested.joined(lambda parts: torch.stack(parts, 1), new)
 
     def review(self) -> bool:
         """Fetch the new trees, and retire the members whose held-out loss has stopped falling."""
         new = nested.joined(lambda parts: torch.cat(parts, 1), self._new)
         self._new = []
-        landed = fetched(new)
+        landed = to_host(new)
         for row, member in enumerate(self._playing):
             self._trees[member].append(nested.mapped(itemgetter(row), landed))
             if self._early_stops:
@@ -206,16 +208,16 @@ class ForestPlayer:
 
     def _keep(self, rows: list[int]) -> None:
         """Go on with only some of the members in play."""
-        kept = sent(torch.tensor(rows), self._bins.device)
+        kept = to_device(torch.tensor(rows), self._bins.device)
         self._playing = tuple(self._playing[row] for row in rows)
         members = self._members
-        self._members = Members(
+        self._members = ForestBatch(
             labels=members.labels[kept],
             weights=members.weights[kept],
             scores=members.scores.index_select(1, kept),
             statistics=members.statistics[: len(rows)],
             last_leaves=members.last_leaves[kept],
-            last_places=members.last_places[kept],
+            last_leaf_ids=members.last_leaf_ids[kept],
         )
         self._make_buffers()
         self._repeat.forget()
@@ -245,7 +247,7 @@ class ForestPlayer:
     def _hashes(self, rounds: int, count: int, seed: int) -> ndarray:
         """Return hashes `[rounds, members, count]`, which differ for each tree and ignore who else is in play."""
         trees = np.arange(self.round, self.round + rounds)[:, None] + 2**32 * np.array(self._playing)
-        return scrambled(trees[..., None] * count + np.arange(count), seed)
+        return hash31(trees[..., None] * count + np.arange(count), seed)
 
 
 def _split_gains(leaf_sums: Sums, penalty: float) -> Tensor:

@@ -11,7 +11,7 @@ from torchboost_kernels import fresh
 
 from ...games.verdict import Verdict
 from ...hypotheses.seam import Search
-from ...runtime.devices import sent
+from ...runtime.devices import to_device
 from ..models.ensemble import merged_votes
 from .certificate import ROUNDING, Outcome, proves_boostable, uniform_share, verdict_of
 from .problems import Problems
@@ -91,8 +91,8 @@ class Bounds:
         voting = np.arange(ids.shape[1]) <= last_voter[:, None]
         voters, counts = merged_votes(torch.from_numpy(ids), torch.from_numpy(voting).double())
         return Outcome(
-            ids=sent(voters, self._values.device),
-            counts=sent(counts, self._values.device),
+            ids=to_device(voters, self._values.device),
+            counts=to_device(counts, self._values.device),
             witness=self._witnesses(),
             rounds=self._sent(self._rounds.copy()),
             lowers=self._sent(lowers),
@@ -152,4 +152,4 @@ class Bounds:
         return witness
 
     def _sent(self, array: ndarray) -> Tensor:
-        return sent(torch.from_numpy(array), self._values.device)
+        return to_device(torch.from_numpy(array), self._values.device)

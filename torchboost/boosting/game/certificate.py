@@ -151,7 +151,7 @@ def _worst_cost(tally: Tensor, costs: Tensor, truth: Tensor, is_mistake: Tensor)
 def require_sound(search: Search, problems: Problems, outcome: Outcome) -> None:
     """Compute both bounds again from the witness and the vote alone, and refuse any that was overstated."""
     points = sum(search.task.counts)
-    drift = 1e-5 if search.costly else 1e-13  # outside learners' dice may come from float32
+    drift = 1e-5 if search.calls_learner else 1e-13  # outside learners' dice may come from float32
     upper = upper_bounds(search, problems, outcome.ids, outcome.counts)
     _refuse(
         ~(upper <= outcome.upper * (1 + 1e-9) + drift), "its vote does not achieve its upper bound", problems
@@ -166,7 +166,7 @@ def require_sound(search: Search, problems: Problems, outcome: Outcome) -> None:
     too_heavy = search.by_point.max(witness.amax(1)) * points * witness.new_tensor(problems.slack) > 1 + 1e-9
     _refuse(((total - 1).abs() > 1e-9) | negative | too_heavy, "its witness is not a distribution", problems)
     members = zip(witness.split(_WITNESSES_AT_A_TIME), problems.costs.split(_WITNESSES_AT_A_TIME))
-    lower = torch.cat([search.least_at_most(q, costs) for q, costs in members])
+    lower = torch.cat([search.least_upper_bound(q, costs) for q, costs in members])
     _refuse(
         ~(lower >= outcome.lower * (1 - 1e-9) - drift), "its witness does not prove its lower bound", problems
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ...games.coins import ROUNDING, as_points, best_scalarization
+from ...games.coins import ROUNDING, as_error_pairs, best_scalarization
 from ...games.costs import as_objectives, binary_costs, class_errors
 from ...games.guarantees import GuaranteeVerdict, decide
 from ...games.solve import solve_game
@@ -82,7 +82,7 @@ def boost_guarantee(
     """
     require_learner(weak_learner)
     if objectives is None:
-        region = torch.atleast_2d(as_points(z))
+        region = torch.atleast_2d(as_error_pairs(z))
         task = binary_task(weak_learner, y, "; for more classes pass objectives=")
         plan = _plan_for_region(region.to(task.labels.device))
     else:

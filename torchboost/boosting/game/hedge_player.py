@@ -13,15 +13,15 @@ from torch import Tensor
 
 from torchboost_kernels import nested
 from torchboost_kernels.arithmetic import fixed_point
-from torchboost_kernels.gpu.graphs import Repeater
+from torchboost_kernels.gpu.graphs import GraphRunner
 from torchboost_kernels.hedge import points as kernels
 from torchboost_kernels.hedge.cap import cap, count_totals
 from torchboost_kernels.hedge.points import Points, Rounds
 from torchboost_kernels.hedge.points import reference as layout
 
-from ...games.costs import priced
+from ...games.costs import expected_costs
 from ...hypotheses.seam import Question, Search
-from ...runtime.devices import fetched, sent
+from ...runtime.devices import to_device, to_host
 from ...runtime.memo import Turn
 from .bounds import Bounds, Evidence
 from .certificate import Outcome
@@ -55,12 +55,12 @@ class HedgePlayer:
         diameters = [math.log(min(count, 1 / share) if share else count) for share in problems.slack]
         self._points = Points.uniform(search.task.labels, problems.costs, search.signed, diameters)
         self._bounds = Bounds(search, problems, tol, self._unit)
-        self._repeat = Repeater(search.task.labels.device, repeatable=search.repeatable)
+        self._repeat = GraphRunner(search.task.labels.device, repeatable=search.repeatable)
         self._played: list[Rounds] = []  # since the last review, with ids for choices
 
     def next_review(self) -> int:
         """Return the next of a few early rounds, then of every 32nd, and from 512 on of eight to a doubling."""
-        if self._search.costly:
+        if self._search.calls_learner:
             return self.round + 1
         if self.round < _EARLY_REVIEWS[-1]:
             return min(early for early in _EARLY_REVIEWS if early > self.round)
@@ -74,11 +74,11 @@ class HedgePlayer:
         scans_last = search.caches and goal == self.next_review()  # a review needs a scan of the whole class
         while self.round < goal:
             if count := min(_LONGEST_GRAPH, goal - scans_last - self.round):
-                fused = None if self._has_slack else search.play_alone(self._points, count)
+                fused = None if self._has_slack else search.fused_rounds(self._points, count)
                 played = fused or self._repeat(count, partial(self._play, count))
             else:
                 played = self._play(1, scanning=True)
-            self._played.append(played._replace(choices=search.enrol(played.choices)))
+            self._played.append(played._replace(choices=search.ids_of_choices(played.choices)))
             self.round += len(played.worst)
 
     def _play(self, count: int, *, scanning: bool = False) -> Rounds:
@@ -130,13 +130,13 @@ class HedgePlayer:
         evidence = tuple(Evidence(mass, least, self._heaviest(weights)) for weights, mass, least in tried)
         ids = torch.cat([played.choices for played in self._played])
         worst = torch.cat([played.worst for played in self._played])
-        ids, worst, evidence = fetched((ids, worst, evidence))
+        ids, worst, evidence = to_host((ids, worst, evidence))
         self._played = []
         witnesses = [(weights, own) for (weights, _, _), own in zip(tried, evidence)]
         going = self._bounds.update(self.round, ids.numpy(), worst.numpy(), witnesses)
 
         if 0 < len(going) < len(self._playing):
-            rows = sent(torch.from_numpy(going), points.labels.device)
+            rows = to_device(torch.from_numpy(going), points.labels.device)
             self._playing = self._playing.select(going.tolist())
             self._points = Points(points.labels, *(tensor[rows] for tensor in points[1:]))
             self._given_up = self._given_up[rows]
@@ -168,7 +168,7 @@ class HedgePlayer:
         """Charge `dice [B, N, k]`. Each point is a cell of the confusion matrix by itself."""
         points = self._points
         truth = points.labels.long().expand(len(dice), -1)[..., None]
-        losses = priced(points.costs.mT, dice).gather(2, truth)[..., 0]
+        losses = expected_costs(points.costs.mT, dice).gather(2, truth)[..., 0]
         points.totals.add_(losses)
         layout.accumulate(points)
         top = layout.tops(points.totals, points.labels)

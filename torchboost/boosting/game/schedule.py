@@ -87,7 +87,7 @@ class _Schedule:
         try:
             outcome = self._run.play(player, rounds, self._reporter(problems))
         except (WeakLearnerError, KeyboardInterrupt) as error:
-            if not (self._search.costly and player.round):
+            if not (self._search.calls_learner and player.round):
                 raise
             # An outside learner's earlier rounds still stand, and it is not asked for anything more.
             self._state.record_unchecked(problems, player.result())

@@ -57,7 +57,7 @@ def problems_at_a_time(search: Search, settings: Settings, rounds: int) -> int:
     problems = len(task.costs)
     shared, each = memory_needed(search, problems, any(settings.slack))
     available = budgets.budget(settings.memory, task.labels.device)
-    least = problems if search.costly else 1  # an outside learner's run is never split
+    least = problems if search.calls_learner else 1  # an outside learner's run is never split
     with search.shards.together():
         job = f"boosting {problems} cost setting(s) on {search.points:,} points"
         budgets.require(

@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from ...games.costs import priced, zero_one
+from ...games.costs import expected_costs, zero_one
 from ...games.thresholds import best_dice
 from ...hypotheses.seam import Oracle, Search
 from ...hypotheses.voters import restored_voters
@@ -144,7 +144,7 @@ class Ensemble(WeightedVoters):
     def scores(self, X: Any) -> Tensor:
         """Return what the vote would cost `[..., n, k]` on each point, for each label that may be the true one."""
         tally = self._tally(X)
-        return self._as_shares(priced(self.costs.mT.to(tally.device), tally))
+        return self._as_shares(expected_costs(self.costs.mT.to(tally.device), tally))
 
     def predict(self, X: Any) -> Tensor:
         """Return the label `[..., n]` of least score, coded as the training labels were. Ties go to the lowest.

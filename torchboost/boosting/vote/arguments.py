@@ -17,7 +17,7 @@ from ...runtime.inputs import (
     require_non_negative,
     require_number,
 )
-from ...runtime.sampling import class_counts, deal, scrambled
+from ...runtime.sampling import class_counts, deal, hash31
 from ...runtime.shards import Shards
 from .sample import Sample, is_large
 
@@ -157,4 +157,4 @@ def _digest(weights: Tensor, shards: Shards) -> Tensor:
     """Return a sum that changes with any weight, but not with the sharding."""
     before = shards.before(len(weights))
     positions = before + torch.arange(len(weights), device=weights.device)
-    return shards.sum(scrambled(weights.view(torch.int64) ^ scrambled(positions, 0), 1).sum()[None])
+    return shards.sum(hash31(weights.view(torch.int64) ^ hash31(positions, 0), 1).sum()[None])

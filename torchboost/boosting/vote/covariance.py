@@ -13,7 +13,7 @@ from torch import Tensor
 from torchboost_kernels.vote.step import Metric
 
 from ...hypotheses.seam import Search
-from ...runtime.sampling import scrambled
+from ...runtime.sampling import hash31
 from ...runtime.sums import exact_sum
 
 _SAMPLE = 4096  # rows, over all outputs
@@ -27,7 +27,7 @@ class Covariances:
     def __init__(self, search: Search) -> None:
         shards, points, device = search.by_point, search.points, search.task.labels.device
         positions = shards.before(points) + torch.arange(points, device=device)
-        self._draws = (scrambled(positions, 0).double() + 0.5) / 2**31
+        self._draws = (hash31(positions, 0).double() + 0.5) / 2**31
         self._shards = shards
 
     def metric(self, predictions: Sequence[Tensor], curvature: Tensor, largest_block: int) -> Metric:

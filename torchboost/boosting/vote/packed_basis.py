@@ -54,11 +54,7 @@ class PackedBasis:
     def bytes_needed(self, voters: int, fits: int) -> int:
         shared, each = self._search.footprint()
         predictions = 2 * (voters + _BLOCK) * self._search.prediction_bytes
-        return (
-            (predictions + 64 * fits * self._classes) * self._search.points
-            + shared
-            + 2 * fits * each
-        )
+        return (predictions + 64 * fits * self._classes) * self._search.points + shared + 2 * fits * each
 
 
 def _encode_labels(labels: list[Tensor], classes: int, points: int, device: torch.device) -> Encoding:

@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from torchboost_kernels.vote.gradient import MOST_TOTAL, MOST_WEIGHT
+from torchboost_kernels.vote.gradient import MAX_ROW_WEIGHT, MAX_TOTAL_WEIGHT
 
 from ...hypotheses.basis import outputs_of
 from ...runtime.shards import Shards
@@ -42,7 +42,7 @@ class Sample:
         """Take `weights [N]` of at most 1, and `folds [N]` from 0, or -1 for a row that every fit trains on."""
         by_label = torch.stack([exact_sum(weights * (labels == label), shards) for label in range(classes)])
         total = math.fsum(by_label.tolist())
-        weights = weights * min(MOST_WEIGHT, 2.0 ** math.floor(math.log2(MOST_TOTAL / total)))
+        weights = weights * min(MAX_ROW_WEIGHT, 2.0 ** math.floor(math.log2(MAX_TOTAL_WEIGHT / total)))
         held_out_by = torch.where(folds < 0, _NO_FIT, folds + 1).byte()
         masses = torch.stack([exact_sum(weights * (held_out_by != fit), shards) for fit in range(fits)])
         count = sum(shards.share(int(weights.count_nonzero())))

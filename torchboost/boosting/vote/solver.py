@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchboost_kernels.gpu.graphs import Repeater
+from torchboost_kernels.gpu.graphs import GraphRunner
 from torchboost_kernels.vote.gradient import LOSS_SCALE, PACK, Rows, gradient_sums, measure
 from torchboost_kernels.vote.step import Descent, proximal_step, score_tables, voter_gradients
 
@@ -170,7 +170,7 @@ class Solver:
             # Take an accelerated proximal step, which keeps every voter's weight at or above 0.
             proximal_step(descent, gradient, metric, penalties, tolerance)
 
-        repeat = Repeater(self.ids.device, repeatable=shards.count == 1)
+        repeat = GraphRunner(self.ids.device, repeatable=shards.count == 1)
         stretch = 1 if self.ids.is_cpu else min(_PASSES_A_WAIT, self._most_passes)
         for _ in range(self._most_passes // stretch):
             for _ in range(stretch):

@@ -16,7 +16,7 @@ from ...forest.binning import Binning
 from ...forest.trees import Forest, Test
 from ...hypotheses.basis import outputs_of
 from ...hypotheses.forest_voters import RuleVoters
-from ...runtime.sampling import scrambled
+from ...runtime.sampling import hash31
 from ...runtime.shards import Shards
 from ...runtime.sums import exact_sum
 from .card import POINTS, Line, Quality, Scorecard, outputs_of_points, spread_of_points
@@ -71,7 +71,7 @@ class _Draft:
         self._bins = rows.bins
         self._shards = shards
         device = rows.bins.device
-        self._marks = scrambled(
+        self._marks = hash31(
             shards.before(len(rows.labels)) + torch.arange(len(rows.labels), device=device), 0
         )
         self._weights = (rows.labels == torch.arange(classes, device=device)[:, None]) * rows.weights.double()

@@ -195,5 +195,5 @@ def require_matching(
         raise ValueError("X_val and y_val go together; pass both, or neither")
     if groups_val is not None and (X_val is None or groups is None):
         raise ValueError("groups_val needs both X_val and groups")
-    targets.require_rows_in_step(X, y=y, sample_weight=sample_weight, groups=groups)
-    targets.require_rows_in_step(X_val, "X_val", y_val=y_val, groups_val=groups_val)
+    targets.require_same_index_order(X, y=y, sample_weight=sample_weight, groups=groups)
+    targets.require_same_index_order(X_val, "X_val", y_val=y_val, groups_val=groups_val)

@@ -31,7 +31,7 @@ _UNUSED: dict[str, dict[str, Any]] = {  # by each algorithm, with their defaults
 
 
 @dataclass(frozen=True)
-class Running:
+class RunSettings:
     """How any classifier's fit is run."""
 
     seed: int
@@ -40,8 +40,8 @@ class Running:
     checkpoint: PathLike | None
 
     @classmethod
-    def of(cls, params: dict[str, Any], X: Any, checkpoint: PathLike | None) -> "Running":
-        return Running(
+    def of(cls, params: dict[str, Any], X: Any, checkpoint: PathLike | None) -> "RunSettings":
+        return RunSettings(
             seed=seed_of(params["random_state"]),
             device=device_of(params["device"], X),
             progress=params["verbose"],
@@ -50,7 +50,7 @@ class Running:
 
 
 @dataclass(frozen=True)
-class Settings(Running):
+class Settings(RunSettings):
     """The checked training parameters of `BoostClassifier`."""
 
     algorithm: str
@@ -69,7 +69,7 @@ class Settings(Running):
     chapter: str = "forest"  # of the checkpoint
 
     @classmethod
-    def checked(cls, params: dict[str, Any], running: Running) -> Self:
+    def checked(cls, params: dict[str, Any], running: RunSettings) -> Self:
         algorithm = params["algorithm"]
         if not isinstance(algorithm, str) or algorithm not in _UNUSED:
             raise ValueError(f"algorithm is {algorithm!r}; it must be 'logistic', 'vote', 'hedge' or 'pool'")

@@ -16,7 +16,7 @@ from ...data.voter_columns import VoterColumns, require_one_rank
 from ...decisions.labels import Labels
 from ...hypotheses.binned_class import BinnedTable
 from ...hypotheses.joint import require_searchable
-from ...hypotheses.pool.listed import Listed
+from ...hypotheses.pool.base import PoolBase
 from ...hypotheses.rules.rules import MAX_TESTS, Rules
 from ...hypotheses.seam import Oracle
 from ...runtime.cautions import UnusedWarning, warn
@@ -26,7 +26,7 @@ from ..scorecard.drafting import as_scorecard
 from ..scorers import PoolScorer, Trained, VoteScorer, on_the_cpu, pool_of
 from .data import CROSS_FITTING_FOLDS, Data
 from .recipes import monotone_signs
-from .settings import Running, Settings
+from .settings import RunSettings, Settings
 from .voters import binned_for_voters, voters_on
 
 _ROUNDS = 2000
@@ -47,7 +47,7 @@ class _Fitted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RuleSettings(Running):
+class RuleSettings(RunSettings):
     """The checked training parameters of `RuleClassifier`."""
 
     max_rules: int | None
@@ -56,7 +56,7 @@ class RuleSettings(Running):
     penalty: float | None
 
     @classmethod
-    def checked(cls, params: dict[str, Any], running: Running) -> Self:
+    def checked(cls, params: dict[str, Any], running: RunSettings) -> Self:
         most = params["max_rules"]
         return cls(
             max_rules=None if most is None else require_integer(most, "max_rules", 1),
@@ -79,7 +79,7 @@ def fit_table_vote(settings: Settings, data: Data, labels: Labels, costs: Tensor
     return Trained(on_the_cpu(VoteScorer(fitted.vote)), sum(data.counts()), fitted.interrupted)
 
 
-def warn_if_reversed(columns: VoterColumns, pool: Listed, labels: Tensor) -> None:
+def warn_if_reversed(columns: VoterColumns, pool: PoolBase, labels: Tensor) -> None:
     if not all(columns.gives_labels):
         balanced = 0.5 / labels.bincount()[labels.long()].double()
         columns.warn_if_reversed(pool.mistakes(labels).losses(balanced).cpu())
@@ -120,7 +120,7 @@ def fit_scorecard(settings: RuleSettings, data: Data, labels: Labels, costs: Ten
 
 
 def _fit(
-    hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: Running, options: _Options
+    hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: RunSettings, options: _Options
 ) -> _Fitted:
     """Fit a vote, and choose its penalty if need be. `hypotheses_on` makes the class on a mask of the rows."""
     training = data.weights > 0

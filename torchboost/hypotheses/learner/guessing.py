@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...games.coins import as_points
+from ...games.coins import as_error_pairs
 from ...games.costs import as_objectives, class_errors
 from ...games.solve import solve_game
 from ...runtime.inputs import ArrayLike, as_codes, as_float64, as_tensor
@@ -54,4 +54,4 @@ def coin_learner(z: ArrayLike | None = None) -> Fit:
     >>> boost(WeakLearner(coin_learner(), [[0], [1]]), [0, 1], rounds=5).upper
     tensor(0.5000, dtype=torch.float64)
     """
-    return die_learner() if z is None else die_learner(class_errors(2), as_points(z))
+    return die_learner() if z is None else die_learner(class_errors(2), as_error_pairs(z))

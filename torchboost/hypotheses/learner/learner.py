@@ -170,7 +170,7 @@ class LearnerSearch(Search):
     """Calls the learner once a round for each problem. A subclass may hold it to more, in `answer`."""
 
     hypotheses: WeakLearner
-    costly = True
+    calls_learner = True
     signed = False
 
     def __init__(self, learner: WeakLearner, task: Task) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...games.costs import priced
+from ...games.costs import expected_costs
 from ...runtime.inputs import ArrayLike, Coding, as_codes, as_tensor
 from ..dice import one_hot
 
@@ -90,7 +90,7 @@ def _cheapest_predictor(model: Any, relative_costs: Tensor) -> Predictor:
     def predict(X: Any) -> Tensor:
         if uneven:
             probabilities = as_tensor(model.predict_proba(_plain(X)), "its probabilities").double()
-            labels = priced(relative_costs[:, model.classes_], probabilities).argmin(1)
+            labels = expected_costs(relative_costs[:, model.classes_], probabilities).argmin(1)
         else:
             labels = model.predict(_plain(X))
         return as_dice(labels, row_count(X), len(relative_costs), Coding())

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from torchboost_kernels.pool.sums import BLOCK, bits_at, pack, pool_sums, transposed
 
-from ...runtime.devices import sent
+from ...runtime.devices import to_device
 from ...runtime.shards import ALONE
 from ...runtime.tracing import is_traced, is_tracked
 from .. import dice
@@ -60,7 +60,7 @@ class Numbers(Entries):
         self._losses = losses
 
     def at(self, members: Tensor, rows: Tensor, points: Tensor | None, row: Tensor, point: Tensor) -> Tensor:
-        batch = torch.unravel_index(sent(members, self.device), self.batch) if self.batch else ()
+        batch = torch.unravel_index(to_device(members, self.device), self.batch) if self.batch else ()
         entries = self._losses[*batch, rows[row], point if points is None else points[point]]
         return entries.expand(torch.broadcast_shapes(members.shape, entries.shape))
 
@@ -77,7 +77,7 @@ class Numbers(Entries):
         losses = self._losses if rows is None else self._losses[..., rows, :]
         if members.shape == self.batch and torch.equal(members.flatten(), torch.arange(members.numel())):
             return losses
-        return losses.reshape(math.prod(self.batch), *losses.shape[-2:])[sent(members, self.device)]
+        return losses.reshape(math.prod(self.batch), *losses.shape[-2:])[to_device(members, self.device)]
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:
@@ -101,7 +101,7 @@ class Bits(Entries):
         return cls(torch.stack(packed), losses.shape)
 
     def at(self, members: Tensor, rows: Tensor, points: Tensor | None, row: Tensor, point: Tensor) -> Tensor:
-        stacked = sent(members, self.device) * self._bits.shape[1] * BLOCK + rows[row]
+        stacked = to_device(members, self.device) * self._bits.shape[1] * BLOCK + rows[row]
         return bits_at(self._bits.flatten(0, 1), stacked, point if points is None else points[point]).double()
 
     def times(self, members: Tensor, q: Tensor, rows: Tensor | None) -> Tensor:
@@ -124,7 +124,7 @@ class Bits(Entries):
         flat = weights.expand(*shape, -1).reshape(-1, weights.shape[-1])
         sums = flat.new_empty(len(flat), size, dtype=torch.float64)
         for member in owners.unique().tolist():
-            own = sent((owners == member).nonzero()[:, 0], self.device)
+            own = to_device((owners == member).nonzero()[:, 0], self.device)
             limbs = Limbs.of(flat[own].double(), Limbs.needed_for(weights.dtype), ALONE)
             sums[own] = limbs.combined(pool_sums(bits[member][None], limbs.digits)[:, :size])
         return sums.view(*shape, size)
@@ -170,12 +170,14 @@ class Costs(Entries):
 
     def of_members(self, members: Tensor) -> Tensor:
         """Return the costs `[..., k, k]` of some members, with their derivatives."""
-        return self.costs[sent(members, self.device).flatten()].view(*members.shape, *self.costs.shape[1:])
+        return self.costs[to_device(members, self.device).flatten()].view(
+            *members.shape, *self.costs.shape[1:]
+        )
 
     def at(self, members: Tensor, rows: Tensor, points: Tensor | None, row: Tensor, point: Tensor) -> Tensor:
         given = self.search.labels_at(self.search.first + rows, points)[row, point]
         truth = (self._truth if points is None else self._truth[points])[point]
-        members = sent(members, self.device)
+        members = to_device(members, self.device)
         if given.is_floating_point():
             return (given * self.costs.mT[members, truth]).sum(-1)
         classes = self.search.task.classes

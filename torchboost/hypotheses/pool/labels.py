@@ -16,7 +16,7 @@ from ...runtime.shards import Shards
 from ..built_in import as_ids, takes_one_id
 from ..task import Task
 from . import segments as storage
-from .listed import Listed, PoolVoters
+from .base import PoolBase, PoolVoters
 from .probabilities import DicePool
 from .search import PoolSearch
 from .segments import Packer, Segment
@@ -24,7 +24,7 @@ from .segments import Packer, Segment
 _ENTRIES = 2**21  # of the predictions that are unpacked at a time
 
 
-class Pool(Listed):
+class Pool(PoolBase):
     """Hypotheses given by the labels `predictions [H, N]` that they assign to the training points.
 
     A pool of two labels takes one bit an entry, and any other one byte. It stays on the device of

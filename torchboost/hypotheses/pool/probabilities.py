@@ -10,7 +10,7 @@ from torch import Tensor
 from ...runtime import memory as budgets
 from ...runtime.inputs import ArrayLike, as_tensor
 from ...runtime.memo import Answer
-from ...runtime.sampling import scrambled
+from ...runtime.sampling import hash31
 from ...runtime.shards import ALONE
 from ...runtime.sums import exact_sum, ordered_sum
 from .. import dice
@@ -19,12 +19,12 @@ from ..numbered import NumberedSearch, with_runners_up
 from ..scans import TopK
 from ..seam import Question, Reply
 from ..task import Task
-from .listed import Listed, PoolVoters
+from .base import PoolBase, PoolVoters
 
 _ROUNDING = 1e-13  # of a total, as a share of the sum of its terms' sizes
 
 
-class DicePool(Listed):
+class DicePool(PoolBase):
     """A pool of probabilities, which `Pool.from_probabilities` makes."""
 
     def __init__(self, probabilities: ArrayLike, names: Iterable[object] | None) -> None:
@@ -146,6 +146,6 @@ class DiceSearch(NumberedSearch):
         cells = torch.arange(self.points * self.task.classes, device=self._fair_die.device)
         return (
             "dice",
-            self.every_total(scrambled(cells, 0).double().view(1, self.points, -1)),
+            self.every_total(hash31(cells, 0).double().view(1, self.points, -1)),
             self.task.labels,
         )

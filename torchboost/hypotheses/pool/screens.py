@@ -20,10 +20,10 @@ def screened(segment: Segment, weights: Tensor, labels: Tensor, costs: Tensor, r
     if segment.packed:
         try:
             least, problems, indices = screen.near_least_signed(segment.load(), segment.count, weights, reach)
-        except screen.Crowded:
+        except screen.TooManyTies:
             return None
     else:
-        least, problems, indices = screen.near_least_priced(segment.load(), weights, labels, costs, reach)
+        least, problems, indices = screen.near_least_cost(segment.load(), weights, labels, costs, reach)
     return Screened(least, problems, segment.first + indices if segment.first else indices)
 
 

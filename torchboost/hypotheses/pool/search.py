@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from torchboost_kernels.pool.priced import priced_sums
+from torchboost_kernels.pool.costs import cost_sums
 from torchboost_kernels.pool.rows import copy_bits, copy_labels, pick
 from torchboost_kernels.pool.sums import BLOCK, bits_at, packed_shape, pool_sums, transposed
 
 from ...runtime.memory import Footprint
-from ...runtime.sampling import scrambled
+from ...runtime.sampling import hash31
 from ...runtime.shards import ALONE
 from ..finite import FiniteSearch
 from ..limbs import Limbs
@@ -20,7 +20,7 @@ from ..seam import Question, Reply, Search
 from ..task import Task
 from ..working_set import SLOTS, WorkingSet
 from . import byte_rows, screens
-from .listed import Listed, PoolVoters
+from .base import PoolBase, PoolVoters
 from .segments import Segment, stream
 
 MIN_CACHED = 16 * SLOTS  # hypotheses. A smaller pool is scanned in every round
@@ -28,9 +28,9 @@ _HISTOGRAM_CELLS = 2**17  # for one problem, when there are more than two labels
 
 
 class PoolSearch(FiniteSearch):
-    hypotheses: Listed
+    hypotheses: PoolBase
 
-    def __init__(self, pool: Listed, task: Task, segments: list[Segment]) -> None:
+    def __init__(self, pool: PoolBase, task: Task, segments: list[Segment]) -> None:
         super().__init__(pool, task)
         self.by_hypothesis = self.shards
         self.first = segments[0].first
@@ -46,9 +46,9 @@ class PoolSearch(FiniteSearch):
         for segment in self._loaded():
             yield _signed_block(segment, weights)
 
-    def priced_sums(self, weights: Tensor, costs: Tensor) -> Iterator[Block]:
+    def cost_sums(self, weights: Tensor, costs: Tensor) -> Iterator[Block]:
         for segment in self._loaded():
-            yield from self._priced_blocks(segment, weights, costs)
+            yield from self._cost_blocks(segment, weights, costs)
 
     def sums_by_label(self, values: Tensor) -> Iterator[Block]:
         for segment in self._loaded():
@@ -63,7 +63,7 @@ class PoolSearch(FiniteSearch):
             elif self.signed:
                 yield _signed_block(segment, weights)
             else:
-                yield from self._priced_blocks(segment, weights, costs)
+                yield from self._cost_blocks(segment, weights, costs)
 
     def respond(self, question: Question) -> Reply:
         """Answer one round, in two kernels if the pool is one packed segment."""
@@ -133,11 +133,11 @@ class PoolSearch(FiniteSearch):
         return Footprint(shared, each=24 * min(_HISTOGRAM_CELLS, widest * self.task.classes**2))
 
     def digest(self) -> tuple[object, ...]:
-        weights = (scrambled(torch.arange(self.points, device=self._device), 0) >> 13).int()[None]
+        weights = (hash31(torch.arange(self.points, device=self._device), 0) >> 13).int()[None]
         total = torch.zeros(1, dtype=torch.int64, device=self._device)
         for block in self.sums(weights, self.task.costs[:1] / self.task.costs[0].max()):
             ids = block.first + torch.arange(block.sums.shape[1], device=self._device)
-            total += (block.sums[0].long() * scrambled(ids, 1)).sum()
+            total += (block.sums[0].long() * hash31(ids, 1)).sum()
         return "pool", tuple(self.hypotheses.shape), self.shards.sum(total), self.task.labels
 
     def _loaded(self) -> Iterator[Segment]:
@@ -153,9 +153,9 @@ class PoolSearch(FiniteSearch):
         owners = torch.bucketize(ids, firsts, right=True).unique().tolist()
         return [self._segments[owner - 1] for owner in owners if owner]
 
-    def _priced_blocks(self, segment: Segment, weights: Tensor, costs: Tensor) -> Iterator[Block]:
+    def _cost_blocks(self, segment: Segment, weights: Tensor, costs: Tensor) -> Iterator[Block]:
         for first, rows in self._in_bytes(segment):
-            yield Block(first, priced_sums(rows[None], weights, self.task.labels, costs))
+            yield Block(first, cost_sums(rows[None], weights, self.task.labels, costs))
 
     def _in_bytes(self, segment: Segment) -> Iterator[tuple[int, Tensor]]:
         """Yield a segment's hypotheses as uint8 rows, a few at a time, each chunk with its first id."""

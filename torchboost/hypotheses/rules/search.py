@@ -14,7 +14,7 @@ from ...runtime.memo import Answer
 from ...runtime.memory import Footprint
 from ..binned_class import BinnedClass
 from ..forest_voters import RuleVoters
-from ..joint import CHANNELS, WholeLosses, chunked_losses, histograms, most_hidden, scan_bytes
+from ..joint import CHANNELS, WholeLosses, chunked_losses, histograms, rounding_bound, scan_bytes
 from ..numbered import NumberedSearch, with_runners_up
 from ..scans import BUCKETS, TopK
 from ..seam import Question, Search
@@ -47,8 +47,8 @@ class RuleSearch(NumberedSearch):
         )
         return totals[:, 0], with_runners_up(ids[:, 0], ids, count)
 
-    def least_at_most(self, weights: Tensor, costs: Tensor) -> Tensor:
-        return self.best(weights, costs).least + most_hidden(weights, costs, self.shards)
+    def least_upper_bound(self, weights: Tensor, costs: Tensor) -> Tensor:
+        return self.best(weights, costs).least + rounding_bound(weights, costs, self.shards)
 
     def every_loss(self, weights: Tensor, costs: Tensor) -> Tensor:
         return torch.cat([self.every_total(chunk) for chunk in chunked_losses(self.task, weights, costs)])

@@ -6,7 +6,7 @@ from torch import Tensor
 from torchboost_kernels import MAX_WEIGHT
 from torchboost_kernels.stumps.histogram import histogram
 from torchboost_kernels.stumps.search import decode, encode
-from torchboost_kernels.vote.step import LARGEST_BLOCK, Metric
+from torchboost_kernels.vote.step import MAX_BLOCK, Metric
 
 from ...runtime.memo import Turn
 from ...runtime.shards import Shards
@@ -107,7 +107,7 @@ class StumpBasis:
         return Candidates(ids, edges, edges[:, 0])
 
     def bytes_needed(self, voters: int, fits: int) -> int:
-        return 64 * fits * self._classes * len(self._features) + 64 * voters * min(voters, LARGEST_BLOCK)
+        return 64 * fits * self._classes * len(self._features) + 64 * voters * min(voters, MAX_BLOCK)
 
 
 def _least_rising(first: Tensor, second: Tensor) -> Tensor:
@@ -135,7 +135,7 @@ def _stretches(features: Tensor) -> Tensor:
     )
 
 
-def _blocks(features: Tensor, size: int = LARGEST_BLOCK) -> tuple[Tensor, Tensor]:
+def _blocks(features: Tensor, size: int = MAX_BLOCK) -> tuple[Tensor, Tensor]:
     """Split ascending `features` into runs of one feature, of `size` at most. Give the bounds, and each one's run."""
     features = features.contiguous()
     rank = torch.arange(len(features), device=features.device) - torch.searchsorted(features, features)

@@ -50,7 +50,7 @@ class StumpSearch(FiniteSearch):
         costs = zero_one(2, weights.device).expand(len(weights), -1, -1)  # only their shape matters
         return self._blocks(self._histogram(weights), costs)
 
-    def priced_sums(self, weights: Tensor, costs: Tensor) -> Iterator[Block]:
+    def cost_sums(self, weights: Tensor, costs: Tensor) -> Iterator[Block]:
         return self._blocks(self._histogram(weights), costs)
 
     def sums_by_label(self, values: Tensor) -> Iterator[Block]:
@@ -61,7 +61,7 @@ class StumpSearch(FiniteSearch):
         identity = torch.eye(classes, dtype=torch.float64, device=values.device)
         return self._blocks(by_label, identity.expand(problems, -1, -1))
 
-    def play_alone(self, points: Points, rounds: int) -> Rounds | None:
+    def fused_rounds(self, points: Points, rounds: int) -> Rounds | None:
         """Play small rounds on the CPU in one kernel, since they would otherwise spend most of their time in Python."""
         cells = len(points.totals) * len(self._bins) * (self.points + 4 * self._width)
         if self.signed and self.repeatable and self._bins.is_cpu and cells <= _SMALL_ROUND:

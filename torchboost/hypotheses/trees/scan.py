@@ -117,7 +117,7 @@ class TreeScan:
             yield histograms(self.bins, inside, self.features, self.cuts.width, self.shards)
 
     def _regions_from_pairs(self, pairs: Tensor, root: Tensor) -> Iterator[Iterable[Chunk]]:
-        """Yield the same for the two sides of each problem's `root [B, 1, 3]`, with no pass over the rows."""
+        """Yield the histograms of the two sides of each problem's `root [B, 1, 3]`, with no pass over the rows."""
         count = len(self.features)
         width = self.cuts.width
         own = (root[..., 0] > self.features.T).sum(1, keepdim=True)  # the index of the root's feature

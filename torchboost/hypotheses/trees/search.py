@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 
 from torchboost_kernels import nested
-from torchboost_kernels.forest.grow import Rules, Table
+from torchboost_kernels.forest.grow import BinLayouts, TreeSettings
 
 from ...forest.grower import Grower, Sums, footprint
 from ...forest.trees import Forest, TreeStore
-from ...runtime.memo import Answer, Turn, afresh
+from ...runtime.memo import Answer, Turn, no_memo
 from ...runtime.memory import Footprint
 from ..basis import outputs_of
 from ..binned_class import BinnedClass
 from ..built_in import as_ids
 from ..forest_voters import ForestVoters
-from ..joint import WholeLosses, chunked_losses, most_hidden, scan_bytes
+from ..joint import WholeLosses, chunked_losses, rounding_bound, scan_bytes
 from ..seam import Best, Question, Reply, Search
 from ..task import Task
 from .scan import TABLE_BYTES, TreeScan
@@ -74,10 +74,10 @@ class TreeSearch(Search):
 class GreedySearch(TreeSearch):
     """Regresses each label's saving on the features, which for 0-1 costs is Gini's criterion."""
 
-    def __init__(self, trees: BinnedClass, task: Task, depth: int, table: Table) -> None:
+    def __init__(self, trees: BinnedClass, task: Task, depth: int, table: BinLayouts) -> None:
         super().__init__(trees, task, depth)
         self._outputs = outputs_of(task.classes)
-        self._grower = Grower(table, Rules(depth, self._outputs, penalty=1.0, least=1), self.shards)
+        self._grower = Grower(table, TreeSettings(depth, self._outputs, penalty=1.0, least=1), self.shards)
         self._statistics = self._grower.new_statistics(0)
         self._truth = task.labels.long()
 
@@ -99,7 +99,7 @@ class GreedySearch(TreeSearch):
 
     @property
     def repeatable(self) -> bool:
-        return self.memo is afresh and self.shards.count == 1
+        return self.memo is no_memo and self.shards.count == 1
 
     def respond(self, question: Question) -> Reply:
         fields = self._fields(len(question.weights))
@@ -116,7 +116,7 @@ class GreedySearch(TreeSearch):
         trees, leaves = self._grow(question.turn._replace(question="tree"))
         return Reply(trees, trees.labels.gather(1, leaves.long()), None)
 
-    def enrol(self, choices: _UnnumberedTrees) -> Tensor:
+    def ids_of_choices(self, choices: _UnnumberedTrees) -> Tensor:
         ids = self._ids_of(nested.mapped(lambda part: part.flatten(0, 1), choices))
         return ids.view(len(choices.splits), -1)
 
@@ -158,9 +158,9 @@ class ExactSearch(TreeSearch):
         splits, labels, least = self.memo(turn, lambda: self._find(chunks))
         return Best(least, self._counted_ids(splits, labels)[:, None])
 
-    def least_at_most(self, weights: Tensor, costs: Tensor) -> Tensor:
+    def least_upper_bound(self, weights: Tensor, costs: Tensor) -> Tensor:
         *_, least = self._find(chunked_losses(self.task, weights, costs))
-        return least + most_hidden(weights, costs, self.shards)
+        return least + rounding_bound(weights, costs, self.shards)
 
     def respond(self, question: Question) -> Reply:
         splits, labels, least = self._answer(question)

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
-from torchboost_kernels.forest.grow import Table
+from torchboost_kernels.forest.grow import BinLayouts
 
 from ...forest.binning import MAX_BINS
 from ...forest.grower import MAX_DEPTH
@@ -105,8 +105,8 @@ class Trees(BinnedClass):
         return {name: value for name, value in vars(self).items() if name not in ("_table", "_scan")}
 
     @functools.cached_property
-    def _table(self) -> Table:
-        return Table.of(self._bins, self._width)
+    def _table(self) -> BinLayouts:
+        return BinLayouts.of(self._bins, self._width)
 
     @functools.cached_property
     def _scan(self) -> TreeScan:

@@ -85,7 +85,9 @@ class Sequences:
         dropped = [self._sequences.pop(name) for name in list(self._sequences) if name not in self._followed]
         if any(dropped):
             redone = "this batch, which is split differently, was searched again"
-            if not any(self._followed):  # of the methods that wrote format 1, only this one follows no sequence
+            if not any(
+                self._followed
+            ):  # of the methods that wrote format 1, only this one follows no sequence
                 redone = "the linear programs are solved again from the start"
             warn(UnusedWarning(f"{Path(path)} is in an older format, so {redone}"))
 

@@ -77,12 +77,12 @@ def _true_settings(settings: State, model: Any) -> State:
         changes |= _NO_LIMITS | {f"max_{point.rate}": point.limit, "confidence": point.confidence}
     elif not tuned:
         changes |= _NO_LIMITS
-    elif not _ask_for_its_limits(settings, model):
+    elif not _match_settings_to_limits(settings, model):
         changes |= _NO_LIMITS | {"max_class_error": dict(zip(tuned.labels, tuned.limit))}
 
     costs_set_the_threshold = bool(point) and not vars(point).get("_capped", True)
     has_costs = any(settings[name] is not None for name in _COSTS)
-    if _state_its_costs(settings, model) and (has_costs or not costs_set_the_threshold):
+    if _match_settings_to_costs(settings, model) and (has_costs or not costs_set_the_threshold):
         return changes
 
     changes |= dict.fromkeys(_COSTS)
@@ -101,7 +101,7 @@ def _true_settings(settings: State, model: Any) -> State:
     return changes | {"costs": {choice: dict(zip(classes, row)) for choice, row in rows}}
 
 
-def _ask_for_its_limits(settings: State, model: Any) -> bool:
+def _match_settings_to_limits(settings: State, model: Any) -> bool:
     try:
         limits = today("decisions.limits:ErrorLimits").of(settings, model.labels, model.costs)
     except ValueError:
@@ -109,7 +109,7 @@ def _ask_for_its_limits(settings: State, model: Any) -> bool:
     return limits.are_kept_by(model.decision, limits.confidence)
 
 
-def _state_its_costs(settings: State, model: Any) -> bool:
+def _match_settings_to_costs(settings: State, model: Any) -> bool:
     """Whether today's parser reads the model's costs from the settings. It refuses some bare matrices."""
     own = model.labels
     try:

@@ -29,13 +29,21 @@ _MOVED = {
     "hypotheses.binned": {"ForestVoters": "hypotheses.forest_voters:ForestVoters states:forest_voters"},
     "hypotheses.binning": {"Binning": "forest.binning:Binning"},
     "hypotheses.dice_pool": {"DicePool": "hypotheses.pool.probabilities:DicePool states:dice_pool"},
-    "hypotheses.guessing": {name: f"hypotheses.learner.guessing:{name}" for name in ("coin_learner", "die_learner")},
-    "hypotheses.learner": {"WeakLearner": "hypotheses.learner.learner:WeakLearner states:learner", "WeakLearnerError": "hypotheses.learner.learner:WeakLearnerError"},
+    "hypotheses.guessing": {
+        name: f"hypotheses.learner.guessing:{name}" for name in ("coin_learner", "die_learner")
+    },
+    "hypotheses.learner": {
+        "WeakLearner": "hypotheses.learner.learner:WeakLearner states:learner",
+        "WeakLearnerError": "hypotheses.learner.learner:WeakLearnerError",
+    },
     "hypotheses.mistakes": {"MistakeMatrix": "hypotheses.matrix.matrix:MistakeMatrix states:matrix"},
-    "hypotheses.oracle": {"Oracle": "hypotheses.seam:Oracle", "_OracleVoters": "hypotheses.seam:OracleVoters"},
+    "hypotheses.oracle": {
+        "Oracle": "hypotheses.seam:Oracle",
+        "_OracleVoters": "hypotheses.seam:OracleVoters",
+    },
     "hypotheses.pool": {
         "Pool": "hypotheses.pool.labels:Pool states:pool",
-        "PoolVoters": "hypotheses.pool.listed:PoolVoters",
+        "PoolVoters": "hypotheses.pool.base:PoolVoters",
     },
     "hypotheses.rules": {"Rules": "hypotheses.rules.rules:Rules"},
     "hypotheses.segments": {"Segment": "hypotheses.pool.segments:Segment"},

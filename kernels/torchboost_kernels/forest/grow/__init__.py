@@ -2,8 +2,8 @@
 
 from ...dispatch import kernel
 from . import reference
-from .reference import Limits, Rules, Table, Trees, channels
+from .reference import BinLayouts, GrownTrees, SplitConstraints, TreeSettings, channels
 
 grow = kernel(reference.grow, "numba", "cuda")
 
-__all__ = ["Limits", "Rules", "Table", "Trees", "channels", "grow"]
+__all__ = ["BinLayouts", "GrownTrees", "SplitConstraints", "TreeSettings", "channels", "grow"]

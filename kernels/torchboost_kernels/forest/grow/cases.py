@@ -4,27 +4,27 @@ import torch
 from torch import Tensor
 
 from ...check import Case, Draw
-from . import Limits, Rules, Table, channels, grow
+from . import BinLayouts, SplitConstraints, TreeSettings, channels, grow
 
 
 def cases(draw: Draw, points: int) -> Iterator[Case]:
     bins = draw.integers(13, 11, points)
     bins[1] += 1  # a feature with no missing value
     bins[3] = bins[0]  # so that splits tie
-    table = Table.of(bins, 14)
+    table = BinLayouts.of(bins, 14)
     features = torch.tensor([[0, 1, 3, 10], [1, 4, 8, 9]])
     for outputs, depth, add_up in (1, 4, None), (3, 2, None), (1, 3, _twice):
-        rules = Rules(depth, outputs, penalty=3.0, least=2**28 * points // 6)
-        arguments = table, _statistics(draw, 2, points, outputs), features, rules, Limits(), add_up
+        rules = TreeSettings(depth, outputs, penalty=3.0, least=2**28 * points // 6)
+        arguments = table, _statistics(draw, 2, points, outputs), features, rules, SplitConstraints(), add_up
         yield Case(f"trees, {outputs} output(s), depth {depth}", grow, arguments)
 
     signs = torch.tensor([1, -1, 0, -1, 1, 0, 0, 0, -1, 0, 1], dtype=torch.int8)
     for name, outputs, limits in (
-        ("signs", 1, Limits(signs)),
-        ("drawn thresholds and signs", 1, Limits(signs, draw.integers(13, 2, 15, 4))),
-        ("drawn thresholds", 2, Limits(None, draw.integers(13, 2, 15, 4))),
+        ("signs", 1, SplitConstraints(signs)),
+        ("drawn thresholds and signs", 1, SplitConstraints(signs, draw.integers(13, 2, 15, 4))),
+        ("drawn thresholds", 2, SplitConstraints(None, draw.integers(13, 2, 15, 4))),
     ):
-        rules = Rules(4, outputs, penalty=3.0, least=2**28 * points // 12)
+        rules = TreeSettings(4, outputs, penalty=3.0, least=2**28 * points // 12)
         yield Case(
             f"trees, {name}",
             grow,
@@ -33,12 +33,12 @@ def cases(draw: Draw, points: int) -> Iterator[Case]:
 
     # This needs all of a GPU's shared memory, and more than one tile of it.
     few = min(points, 600)
-    table = Table.of(draw.integers(256, 35, few), 256)
+    table = BinLayouts.of(draw.integers(256, 35, few), 256)
     statistics = _statistics(draw, 1, few, 1) >> 11 << 11
     yield Case(
         "trees, 256 bins",
         grow,
-        (table, statistics, torch.arange(35)[None], Rules(2, 1, 1.0, 1), Limits(), None),
+        (table, statistics, torch.arange(35)[None], TreeSettings(2, 1, 1.0, 1), SplitConstraints(), None),
     )
 
 

@@ -19,7 +19,7 @@ from .cpu_drawn import grow_drawn
 from .cpu_jobs import BOTH, FEW_POINTS, FILL, JOB_FIELDS, NONE, SEARCH, Workspace
 from .cpu_rows import Partition
 from .cpu_splits import BestSplits
-from .reference import AddUp, Limits, Rules, Table, Trees
+from .reference import AddUp, BinLayouts, GrownTrees, SplitConstraints, TreeSettings
 
 _ADDITIONS_PER_SHARE = 40_000  # fewer would not repay moving their points to another core
 _POINTS_TO_FILL = 2048  # times the square of the shares. Then merging takes an eighth of a share's time
@@ -29,8 +29,13 @@ _descend = in_parallel(cpu_rows.descend)
 
 
 def grow(
-    table: Table, statistics: Tensor, features: Tensor, rules: Rules, limits: Limits, add_up: AddUp
-) -> Trees:
+    table: BinLayouts,
+    statistics: Tensor,
+    features: Tensor,
+    rules: TreeSettings,
+    limits: SplitConstraints,
+    add_up: AddUp,
+) -> GrownTrees:
     signs = np.zeros(len(table.bins), np.int8) if limits.signs is None else limits.signs.numpy()
     if limits.thresholds is not None:
         if add_up:
@@ -54,11 +59,11 @@ def grow(
             grow_levels(*arguments, level, level + 1, FILL)
             newest.copy_(add_up(newest.unflatten(0, (-1, trees))).flatten(0, 1))
             grow_levels(*arguments, level, level + 1, SEARCH)
-    return Trees(*map(torch.from_numpy, (work.splits, work.sums[:, leaves:].copy(), rows, places)))
+    return GrownTrees(*map(torch.from_numpy, (work.splits, work.sums[:, leaves:].copy(), rows, places)))
 
 
 def new_workspace(
-    table: Table,
+    table: BinLayouts,
     statistics: ndarray,
     features: ndarray,
     signs: ndarray,
@@ -90,7 +95,7 @@ def grow_levels(
     team: Team,
     work: Workspace,
     partition: Partition,
-    rules: Rules,
+    rules: TreeSettings,
     sharded: bool,
     places: ndarray,
     rows: ndarray,

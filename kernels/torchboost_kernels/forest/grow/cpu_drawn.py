@@ -14,14 +14,19 @@ from ...threads import inline, jit, out_of_line, spread
 from ..predict.reference import NO_SPLIT
 from .cpu_rows import split_points
 from .cpu_splits import breaks_monotonicity, leaf_gain
-from .reference import TIE, Rules, Table, Trees
+from .reference import TIE, BinLayouts, GrownTrees, TreeSettings
 
 _TESTS_PER_PASS = 4
 
 
 def grow_drawn(
-    table: Table, statistics: Tensor, features: Tensor, rules: Rules, signs: ndarray, thresholds: Tensor
-) -> Trees:
+    table: BinLayouts,
+    statistics: Tensor,
+    features: Tensor,
+    rules: TreeSettings,
+    signs: ndarray,
+    thresholds: Tensor,
+) -> GrownTrees:
     trees, points, channels = statistics.shape
     leaves = 2**rules.depth
     grown = (
@@ -34,7 +39,7 @@ def grow_drawn(
     spread(
         grow_drawn_range, trees, statistics.numel() * features.shape[1] * rules.depth // 2, *inputs, *grown
     )
-    return Trees(*map(torch.from_numpy, grown))
+    return GrownTrees(*map(torch.from_numpy, grown))
 
 
 @jit
@@ -42,7 +47,7 @@ def grow_drawn_range(
     bins: ndarray,
     statistics: ndarray,
     features: ndarray,
-    rules: Rules,
+    rules: TreeSettings,
     signs: ndarray,
     thresholds: ndarray,
     splits: ndarray,
@@ -162,7 +167,7 @@ def _choose(
     passed: ndarray,
     missing_tests: ndarray,
     total: ndarray,
-    rules: Rules,
+    rules: TreeSettings,
     signs: ndarray,
     left: ndarray,
     split: ndarray,

@@ -20,7 +20,7 @@ from . import cpu_rows, cpu_splits, cpu_sums
 from .cpu_rows import Partition
 from .cpu_splits import BestSplits, Scratch
 from .cpu_sums import GROUP, SLAB, STREAM, Slab
-from .reference import Rules
+from .reference import TreeSettings
 
 _CHUNK = 32 * GROUP  # features that are gathered at a time
 _SEARCH_COST = 3  # of a bin, in additions of a point
@@ -49,7 +49,7 @@ class Workspace(NamedTuple):
 
 
 @inline
-def plan(work: Workspace, partition: Partition, level: int, rules: Rules, sharded: bool) -> int:
+def plan(work: Workspace, partition: Partition, level: int, rules: TreeSettings, sharded: bool) -> int:
     """Write a level's jobs and give out slots. Returns how many jobs there are."""
     trees, nodes = work.slots.shape
     sizes = work.sums[:, :, 2 * rules.outputs]
@@ -147,7 +147,13 @@ class _Part(NamedTuple):
 
 @allocating
 def run(
-    work: Workspace, partition: Partition, count: int, phase: int, rules: Rules, best: BestSplits, share: int
+    work: Workspace,
+    partition: Partition,
+    count: int,
+    phase: int,
+    rules: TreeSettings,
+    best: BestSplits,
+    share: int,
 ) -> None:
     """Run one share of a pass over a level's `count` jobs."""
     _, features, width, channels = work.histograms.shape
@@ -207,7 +213,7 @@ def _run_part(
     partition: Partition,
     job: ndarray,
     part: _Part,
-    rules: Rules,
+    rules: TreeSettings,
     buffers: _Buffers,
     best: BestSplits,
     share: int,
@@ -255,7 +261,7 @@ def _search(
     job: ndarray,
     position: int,
     sums: ndarray,
-    rules: Rules,
+    rules: TreeSettings,
     scratch: Scratch,
     best: BestSplits,
     share: int,

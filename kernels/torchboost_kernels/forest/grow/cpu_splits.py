@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from ...threads import inline, out_of_line
 from ..predict.reference import NO_SPLIT
-from .reference import TIE, Rules
+from .reference import TIE, TreeSettings
 
 
 class BestSplits(NamedTuple):
@@ -29,7 +29,7 @@ def search(
     sums: ndarray,
     feature: int,
     sign: int,
-    rules: Rules,
+    rules: TreeSettings,
     scratch: Scratch,
     best: BestSplits,
     share: int,
@@ -99,7 +99,9 @@ def _bin_with_points(sums: ndarray, size: int, rank: int) -> int:
 
 
 @inline
-def _may_beat(gain: float, sums: ndarray, sides: int, count: int, rules: Rules, below: ndarray) -> bool:
+def _may_beat(
+    gain: float, sums: ndarray, sides: int, count: int, rules: TreeSettings, below: ndarray
+) -> bool:
     """Return False if no split can beat `gain`. This quick test for one output needs no division."""
     all_gradient = below[0, count - 1]
     all_curvature = below[1, count - 1]
@@ -121,7 +123,7 @@ def _may_beat(gain: float, sums: ndarray, sides: int, count: int, rules: Rules, 
 
 
 @inline
-def _gains(sums: ndarray, side: int, count: int, rules: Rules, scratch: Scratch) -> None:
+def _gains(sums: ndarray, side: int, count: int, rules: TreeSettings, scratch: Scratch) -> None:
     """Write the gain of each threshold, or -1 where a side is too small. The loops vectorise along the bins."""
     on_left = scratch.gains[side]
     on_right = scratch.on_right
@@ -150,7 +152,7 @@ def _gains(sums: ndarray, side: int, count: int, rules: Rules, scratch: Scratch)
 
 @inline
 def _forbid_nonmonotone(
-    sign: int, sums: ndarray, side: int, count: int, rules: Rules, scratch: Scratch
+    sign: int, sums: ndarray, side: int, count: int, rules: TreeSettings, scratch: Scratch
 ) -> None:
     """Strike out the splits that go against a feature's sign. One that only parts the missing values stays."""
     below = scratch.below
@@ -163,7 +165,7 @@ def _forbid_nonmonotone(
 
 @inline
 def breaks_monotonicity(
-    sign: int, gradient: int, curvature: int, all_gradient: int, all_curvature: int, rules: Rules
+    sign: int, gradient: int, curvature: int, all_gradient: int, all_curvature: int, rules: TreeSettings
 ) -> bool:
     """Return whether a split with this `gradient` and `curvature` on its left goes against `sign`."""
     left_step = float(gradient) * (all_curvature - curvature + rules.penalty)  # times both denominators
@@ -172,12 +174,12 @@ def breaks_monotonicity(
 
 
 @inline
-def leaf_gain(gradient: int, curvature: int, rules: Rules) -> float:
+def leaf_gain(gradient: int, curvature: int, rules: TreeSettings) -> float:
     return float(gradient) * float(gradient) / (curvature + rules.penalty)
 
 
 @inline
-def choose(best: BestSplits, rules: Rules, splits: ndarray, sums: ndarray) -> None:
+def choose(best: BestSplits, rules: TreeSettings, splits: ndarray, sums: ndarray) -> None:
     """Write a level's `splits`, and its children's `sums [B, nodes, C]`. Shares are in the order of the features."""
     shares, trees, nodes = best.gains.shape
     for tree in range(trees):

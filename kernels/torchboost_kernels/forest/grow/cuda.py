@@ -5,7 +5,7 @@ from ... import gpu
 from ...dispatch import Unsuited
 from ...gpu.source import THREADS, WIDE_BLOCK, Source, tiles
 from ..predict.reference import NO_SPLIT
-from .reference import TIE, AddUp, Limits, Rules, Table, Trees
+from .reference import TIE, AddUp, BinLayouts, GrownTrees, SplitConstraints, TreeSettings
 
 _CHANNELS = 3  # that a block holds: all of them, with one output
 _MIN_SPAN = 512  # points. Fewer would not repay clearing and flushing a tile
@@ -15,8 +15,13 @@ SOURCE = Source(__file__, CHANNELS=_CHANNELS, MIN_SPAN=_MIN_SPAN, EACH=_EACH, TI
 
 
 def grow(
-    table: Table, statistics: Tensor, features: Tensor, rules: Rules, limits: Limits, add_up: AddUp
-) -> Trees:
+    table: BinLayouts,
+    statistics: Tensor,
+    features: Tensor,
+    rules: TreeSettings,
+    limits: SplitConstraints,
+    add_up: AddUp,
+) -> GrownTrees:
     trees, points, channels = statistics.shape
     if points >= 2**31 - WIDE_BLOCK:  # the lists of points are int32
         raise Unsuited
@@ -28,7 +33,7 @@ def grow(
     rows, nodes = counters.tensor_split([trees * leaves])
     found = features.new_empty((trees, leaves // 2, chosen, 2))
     order = statistics.new_empty((trees, points))
-    grown = Trees(
+    grown = GrownTrees(
         splits=statistics.new_empty((trees, leaves - 1, 3)),
         sums=features.new_empty((trees, leaves, channels)),
         rows=rows.view(trees, leaves),

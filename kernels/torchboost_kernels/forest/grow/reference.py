@@ -27,13 +27,13 @@ of smaller size (the left, if they tie), or of the roots. So the ranks need not 
 """
 
 
-class Table(NamedTuple):
+class BinLayouts(NamedTuple):
     bins: Tensor  # uint8 [D, N]
     by_row: Tensor  # its transpose, with rows padded to whole 8-byte words, so that a point is one cache line
     width: int  # the most bins of any feature
 
     @classmethod
-    def of(cls, bins: Tensor, width: int) -> "Table":
+    def of(cls, bins: Tensor, width: int) -> "BinLayouts":
         features, points = bins.shape
         by_row = fresh.zeros((points, -(-features // 8) * 8), torch.uint8, bins.device)
         step = max(1, 2**18 // features)  # a part that stays in the cache is transposed far sooner
@@ -42,7 +42,7 @@ class Table(NamedTuple):
         return cls(bins, by_row, width)
 
 
-class Rules(NamedTuple):
+class TreeSettings(NamedTuple):
     """The settings of a tree.
 
     A split has the greatest sum of G**2 / (H + penalty) among those that leave each side a size of `least`.
@@ -54,7 +54,7 @@ class Rules(NamedTuple):
     least: int
 
 
-class Limits(NamedTuple):
+class SplitConstraints(NamedTuple):
     """Constraints on the splits that a tree may make.
 
     Attributes:
@@ -67,7 +67,7 @@ class Limits(NamedTuple):
     thresholds: Tensor | None = None
 
 
-class Trees(NamedTuple):
+class GrownTrees(NamedTuple):
     splits: Tensor  # int32 [B, 2**depth - 1, 3]
     sums: Tensor  # int64 [B, 2**depth, C]: of the statistics in each leaf, on all ranks
     rows: Tensor  # int64 [B, 2**depth]: how many of this rank's points each leaf holds
@@ -80,8 +80,13 @@ def channels(outputs: int) -> int:
 
 
 def grow(
-    table: Table, statistics: Tensor, features: Tensor, rules: Rules, limits: Limits, add_up: AddUp
-) -> Trees:
+    table: BinLayouts,
+    statistics: Tensor,
+    features: Tensor,
+    rules: TreeSettings,
+    limits: SplitConstraints,
+    add_up: AddUp,
+) -> GrownTrees:
     """Grow a tree for each of `statistics [B, N, C]`, which may test only its own ascending `features [B, F]`.
 
     Of equal splits it takes the first. Where no value is missing, missing ones go to the larger side.
@@ -108,11 +113,11 @@ def grow(
             torch.where(swapped, smaller, larger, out=pairs[:, 1])
             histograms = pairs.flatten(0, 1)
     rows = places.new_zeros(trees, 2**rules.depth).scatter_add_(1, places, torch.ones_like(places))
-    return Trees(torch.cat(levels, 1), children.flatten(1, 2), rows, places.short())
+    return GrownTrees(torch.cat(levels, 1), children.flatten(1, 2), rows, places.short())
 
 
 def _histograms(
-    table: Table, statistics: Tensor, features: Tensor, groups: Tensor, count: int, add_up: AddUp
+    table: BinLayouts, statistics: Tensor, features: Tensor, groups: Tensor, count: int, add_up: AddUp
 ) -> Tensor:
     """Return the sums `[count, B, F, width, C]` of the points in each group. Those of group `count` are left out."""
     trees, chosen = features.shape
@@ -134,7 +139,7 @@ class _Choices(NamedTuple):
 
 
 def _split_level(
-    histograms: Tensor, features: Tensor, limits: Limits, level: int, rules: Rules
+    histograms: Tensor, features: Tensor, limits: SplitConstraints, level: int, rules: TreeSettings
 ) -> tuple[Tensor, Tensor]:
     """Return a level's splits `[B, nodes, 3]`, and the sums `[B, nodes, 2, C]` on their two sides."""
     repeated = features.repeat(2**level, 1)
@@ -156,7 +161,7 @@ def _split_level(
     )
 
 
-def _best_splits(histograms: Tensor, choices: _Choices, rules: Rules) -> tuple[Tensor, Tensor]:
+def _best_splits(histograms: Tensor, choices: _Choices, rules: TreeSettings) -> tuple[Tensor, Tensor]:
     """Return the best splits `[n, 3]` of `histograms [n, F, width, C]`, and their sides' sums `[n, 2, C]`."""
     width = histograms.shape[2]
     size = 2 * rules.outputs
@@ -187,7 +192,7 @@ def _best_splits(histograms: Tensor, choices: _Choices, rules: Rules) -> tuple[T
     return splits.int(), torch.stack([left, total - left], 1)
 
 
-def _gain(sums: Tensor, rules: Rules) -> Tensor:
+def _gain(sums: Tensor, rules: TreeSettings) -> Tensor:
     gradients = sums[..., : rules.outputs].double()
     curvatures = sums[..., rules.outputs : 2 * rules.outputs].double()
     terms = gradients.square() / (curvatures + rules.penalty)

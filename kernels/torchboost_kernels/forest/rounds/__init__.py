@@ -2,8 +2,8 @@
 
 from ...dispatch import kernel
 from . import reference
-from .reference import Draws, Members, NewTrees
+from .reference import Draws, ForestBatch, NewTrees
 
 forest_rounds = kernel(reference.forest_rounds, "numba")
 
-__all__ = ["Draws", "Members", "NewTrees", "forest_rounds"]
+__all__ = ["Draws", "ForestBatch", "NewTrees", "forest_rounds"]

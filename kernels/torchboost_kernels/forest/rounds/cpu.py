@@ -12,15 +12,17 @@ from ..grow.cpu import grow_levels, new_workspace
 from ..grow.cpu_drawn import grow_drawn_range
 from ..grow.cpu_jobs import BOTH, NONE, Workspace
 from ..grow.cpu_rows import Partition
-from ..grow.reference import Rules, Table
+from ..grow.reference import BinLayouts, TreeSettings
 from ..logistic.cpu import write_gradients
 from ..logistic.reference import MAX_STEP
-from .reference import Draws, Members, NewTrees
+from .reference import Draws, ForestBatch, NewTrees
 
 _POINTS_PER_SHARE = 4096  # of the gradients
 
 
-def forest_rounds(members: Members, table: Table, draws: Draws, rules: Rules, rate: float) -> NewTrees:
+def forest_rounds(
+    members: ForestBatch, table: BinLayouts, draws: Draws, rules: TreeSettings, rate: float
+) -> NewTrees:
     count, points, channels = members.statistics.shape
     rounds, _, chosen = draws.features.shape
     leaves = 2**rules.depth
@@ -61,13 +63,13 @@ def forest_rounds(members: Members, table: Table, draws: Draws, rules: Rules, ra
 
 
 @allocating
-def _gradients(members: Members, member: int, shares: int, share: int) -> None:
+def _gradients(members: ForestBatch, member: int, shares: int, share: int) -> None:
     """Write one share of a forest's gradients. The kernel sees the whole batch as one long list of points."""
     count, points, channels = members.statistics.shape
     write_gradients(
         members.scores.reshape(len(members.scores), count * points),
         members.last_leaves[member],
-        members.last_places.reshape(-1),
+        members.last_leaf_ids.reshape(-1),
         members.labels.reshape(-1),
         members.weights.reshape(-1),
         members.statistics.reshape(count * points, channels),
@@ -82,11 +84,11 @@ _shared_gradients = in_parallel(_gradients)
 @jit
 def _play_greedy(
     team: Team,
-    members: Members,
+    members: ForestBatch,
     work: Workspace,
     partition: Partition,
     features: ndarray,
-    rules: Rules,
+    rules: TreeSettings,
     rate: float,
     new: NewTrees,
     start: int,
@@ -94,7 +96,7 @@ def _play_greedy(
 ) -> None:
     leaves = 1 << rules.depth
     rows = np.empty((stop - start, leaves), np.int64)
-    places = members.last_places[start:stop]
+    places = members.last_leaf_ids[start:stop]
     shares = min(team.size, 1 + places.shape[1] // _POINTS_PER_SHARE)
     first_level = np.int64(0)  # with literals, Numba would compile the steps a second time
     is_sharded = np.bool_(False)
@@ -115,12 +117,12 @@ def _play_greedy(
 
 @jit
 def _play_drawn(
-    members: Members,
+    members: ForestBatch,
     bins: ndarray,
     features: ndarray,
     thresholds: ndarray,
     signs: ndarray,
-    rules: Rules,
+    rules: TreeSettings,
     rate: float,
     new: NewTrees,
     start: int,
@@ -134,7 +136,7 @@ def _play_drawn(
             _gradients(members, member, np.int64(1), np.int64(0))
             splits = np.zeros((count, leaves - 1, 3), np.int32)
             inputs = bins, members.statistics, features[round], rules, signs, thresholds[round]
-            grow_drawn_range(*inputs, splits, sums, rows, members.last_places, member, member + 1)
+            grow_drawn_range(*inputs, splits, sums, rows, members.last_leaf_ids, member, member + 1)
             _record(splits[member], sums[member], rules, rate, members, new, member, round)
 
 
@@ -142,9 +144,9 @@ def _play_drawn(
 def _record(
     splits: ndarray,
     sums: ndarray,
-    rules: Rules,
+    rules: TreeSettings,
     rate: float,
-    members: Members,
+    members: ForestBatch,
     new: NewTrees,
     member: int,
     round: int,

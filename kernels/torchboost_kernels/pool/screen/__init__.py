@@ -2,9 +2,9 @@
 
 from ...dispatch import kernel
 from . import reference
-from .reference import MAX_CLASSES, Crowded
+from .reference import MAX_CLASSES, TooManyTies
 
 near_least_signed = kernel(reference.near_least_signed, "numba")
-near_least_priced = kernel(reference.near_least_priced, "numba")
+near_least_cost = kernel(reference.near_least_cost, "numba")
 
-__all__ = ["MAX_CLASSES", "Crowded", "near_least_priced", "near_least_signed"]
+__all__ = ["MAX_CLASSES", "TooManyTies", "near_least_cost", "near_least_signed"]

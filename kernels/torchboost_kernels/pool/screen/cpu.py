@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .cpu_bits import SignedSums
-from .cpu_bytes import PricedSums
+from .cpu_bytes import CostSums
 
 _PROBLEMS = 32  # at a time, so that their running sums stay in L1
 
@@ -18,17 +18,17 @@ def near_least_signed(bits: Tensor, count: int, weights: Tensor, reach: int) -> 
     )
 
 
-def near_least_priced(
+def near_least_cost(
     rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor, reach: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    def sums_of(some: slice) -> PricedSums:
-        return PricedSums(rows.numpy(), weights.numpy()[some], labels.numpy(), costs.numpy()[some])
+    def sums_of(some: slice) -> CostSums:
+        return CostSums(rows.numpy(), weights.numpy()[some], labels.numpy(), costs.numpy()[some])
 
     return _near_least(sums_of, len(weights), reach)
 
 
 def _near_least(
-    sums_of: Callable[[slice], SignedSums | PricedSums], batch: int, reach: int
+    sums_of: Callable[[slice], SignedSums | CostSums], batch: int, reach: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     found = []
     for first in range(0, batch, _PROBLEMS):

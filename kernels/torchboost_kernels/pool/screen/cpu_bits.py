@@ -7,7 +7,7 @@ from ... import simd
 from ...threads import jit, spread
 from ..sums.reference import BLOCK
 from .cpu_bounds import COLUMNS, STRIP, TABLES, Tables, add_chunk, round_chunk
-from .reference import Crowded
+from .reference import TooManyTies
 
 _SUBSETS = (np.arange(16) >> np.arange(4)[:, None] & 1).astype(np.float32)  # [bit, nibble]
 _MASKS = -(np.arange(256, dtype=np.int32)[:, None] >> np.arange(8, dtype=np.int32) & 1)  # [byte, bit]
@@ -36,7 +36,7 @@ class SignedSums:
     def exact(self, problems: ndarray, hypotheses: ndarray) -> ndarray:
         """Return the int64 sums of these pairs."""
         if len(problems) > len(self._weights) * (BLOCK + self._count // _CROWD):
-            raise Crowded
+            raise TooManyTies
         sums = np.empty(len(problems), np.int64)
         cycles = 8 * len(sums) * self._bits.shape[1]
         order = hypotheses.argsort()  # pairs that share a block then find it in the cache

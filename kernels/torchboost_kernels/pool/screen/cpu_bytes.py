@@ -14,7 +14,7 @@ from .reference import MAX_CLASSES, QUARTERS
 _STAGE = 8 * COLUMNS  # of a strip are laid out at a time: 256 KB, which stay in L2
 
 
-class PricedSums:
+class CostSums:
     def __init__(self, rows: ndarray, weights: ndarray, labels: ndarray, costs: ndarray) -> None:
         problems, classes, _ = costs.shape
         self._rows = rows

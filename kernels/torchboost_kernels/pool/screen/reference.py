@@ -14,7 +14,7 @@ MAX_CLASSES = 16  # a byte shuffle's table has this many entries
 QUARTERS = 4  # in a unit of weight
 
 
-class Crowded(Exception):
+class TooManyTies(Exception):
     """Raised by `near_least_signed` when it rules out so few hypotheses that a full scan is cheaper."""
 
 
@@ -23,7 +23,7 @@ def near_least_signed(bits: Tensor, count: int, weights: Tensor, reach: int) -> 
     return _near_least(pool_sums(bits[None], weights)[:, :count], reach)
 
 
-def near_least_priced(
+def near_least_cost(
     rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor, reach: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Screen uint8 `rows [H, N]`, under int32 `weights [B, N]` >= 0 and `costs [B, k, k]` in [0, 1].

@@ -3,4 +3,4 @@
 from ...dispatch import kernel
 from . import reference
 
-merge_leaders = kernel(reference.merge_leaders, "numba", "cuda")
+merge_top_k = kernel(reference.merge_top_k, "numba", "cuda")

@@ -16,5 +16,5 @@ def _merge(sums: ndarray, first: int, least: ndarray, ids: ndarray, start: int, 
                 ids[problem, group] = first + i
 
 
-def merge_leaders(sums: Tensor, first: int, least: Tensor, ids: Tensor) -> None:
+def merge_top_k(sums: Tensor, first: int, least: Tensor, ids: Tensor) -> None:
     spread(_merge, len(sums), 2 * sums.numel(), sums.numpy(), first, least.numpy(), ids.numpy())

@@ -1,5 +1,5 @@
 // A block takes one problem. All of a thread's hypotheses are in one group, since the groups divide the threads.
-KERNEL(WIDE_BLOCK) merge_leaders(const i64* sums, double* least, i64* ids, i64 are_floats, i64 first, i64 count,
+KERNEL(WIDE_BLOCK) merge_top_k(const i64* sums, double* least, i64* ids, i64 are_floats, i64 first, i64 count,
                                  i64 groups) {
   DYNAMIC_SHARED(Least, by_thread);
   const int own = threadIdx.x;

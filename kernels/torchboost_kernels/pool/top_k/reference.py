@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 
 
-def merge_leaders(sums: Tensor, first: int, least: Tensor, ids: Tensor) -> None:
+def merge_top_k(sums: Tensor, first: int, least: Tensor, ids: Tensor) -> None:
     """Lower the float64 `least [B, G]` by int64 or float64 `sums [B, h]`, and note the first `ids` that do.
 
     The sums are those of the hypotheses from the id `first` on. A hypothesis's group is its id's remainder by

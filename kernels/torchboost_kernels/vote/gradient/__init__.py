@@ -2,15 +2,15 @@
 
 from ...dispatch import kernel
 from . import reference
-from .reference import LOSS_SCALE, MOST_TOTAL, MOST_WEIGHT, PACK, Measurement, Rows
+from .reference import LOSS_SCALE, MAX_ROW_WEIGHT, MAX_TOTAL_WEIGHT, PACK, Measurement, Rows
 
 gradient_sums = kernel(reference.gradient_sums, "numba", "cuda")
 measure = kernel(reference.measure, "numba", "cuda")
 
 __all__ = [
     "LOSS_SCALE",
-    "MOST_TOTAL",
-    "MOST_WEIGHT",
+    "MAX_ROW_WEIGHT",
+    "MAX_TOTAL_WEIGHT",
     "PACK",
     "Measurement",
     "Rows",

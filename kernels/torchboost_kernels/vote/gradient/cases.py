@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
 from ...check import Case, Draw
-from . import MOST_TOTAL, MOST_WEIGHT, PACK, Rows, gradient_sums, measure
+from . import MAX_ROW_WEIGHT, MAX_TOTAL_WEIGHT, PACK, Rows, gradient_sums, measure
 
 
 def cases(draw: Draw, points: int) -> Iterator[Case]:
-    weights = draw.uniform(points) * min(MOST_WEIGHT, MOST_TOTAL / points)
+    weights = draw.uniform(points) * min(MAX_ROW_WEIGHT, MAX_TOTAL_WEIGHT / points)
     for packs, outputs, code_sets, columns, width in (2, 1, 1, 6, 256), (1, 3, 1, 5, 7), (1, 3, 3, 2, 16):
         codes = draw.integers(width, code_sets, columns, points)
         rows = Rows(codes, draw.integers(max(outputs, 2), points), weights, draw.integers(7, points))

@@ -13,8 +13,8 @@ from torch import Tensor
 from ...arithmetic.reference import EXP_LIMIT, exp, log
 
 PACK = 4  # float64 values in a vector register
-MOST_WEIGHT = 2.0**50  # of a row, so that adding 1.5 * 2**52 rounds its terms
-MOST_TOTAL = 2.0**61  # of all rows' weights, so that every sum fits int64
+MAX_ROW_WEIGHT = 2.0**50  # of a row, so that adding 1.5 * 2**52 rounds its terms
+MAX_TOTAL_WEIGHT = 2.0**61  # of all rows' weights, so that every sum fits int64
 LOSS_SCALE = 2.0**-10  # a row's loss is multiplied by this, and then capped at 1
 
 

@@ -2,7 +2,7 @@
 
 from ...dispatch import kernel
 from . import reference
-from .reference import GRID, LARGEST_BLOCK, Descent, Jumps, Metric
+from .reference import GRID, MAX_BLOCK, Descent, Jumps, Metric
 
 score_tables = kernel(reference.score_tables, "numba", "cuda")
 voter_gradients = kernel(reference.voter_gradients, "numba", "cuda")
@@ -10,7 +10,7 @@ proximal_step = kernel(reference.proximal_step, "numba", "cuda")
 
 __all__ = [
     "GRID",
-    "LARGEST_BLOCK",
+    "MAX_BLOCK",
     "Descent",
     "Jumps",
     "Metric",

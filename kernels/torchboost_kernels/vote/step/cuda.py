@@ -8,7 +8,7 @@ from .reference import Descent, Jumps, Metric
 
 _CONSTANTS = "GRID", "MAX_SWEEPS", "SWEEP_PRECISION", "MIN_STIFFNESS", "RELAXATION", "SAFETY_FACTOR", "LAG"
 SOURCE = Source(__file__, PACK=PACK, **{name: getattr(reference, name) for name in _CONSTANTS})
-assert reference.LARGEST_BLOCK <= THREADS, "a block of voters has a thread for each"
+assert reference.MAX_BLOCK <= THREADS, "a block of voters has a thread for each"
 
 
 def score_tables(weights: Tensor, jumps: Jumps, shape: tuple[int, int, int]) -> Tensor:

@@ -13,7 +13,7 @@ from torch import Tensor
 from ..gradient import PACK
 
 GRID = 2.0**40  # a table's jumps are multiples of one over this, so that their sums are exact
-LARGEST_BLOCK = 256  # voters
+MAX_BLOCK = 256  # voters
 MAX_SWEEPS = 32  # of coordinate descent over a block, in one step
 SWEEP_PRECISION = 0.05  # the sweeps end once no slope changes by more than this share of the tolerance
 MIN_STIFFNESS = 0.5

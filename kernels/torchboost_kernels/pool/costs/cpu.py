@@ -47,7 +47,7 @@ def _own_rows(
         _apply_costs(confusion, costs[problem : problem + 1], own_sums, zero, len(some))
 
 
-def priced_sums(rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
+def cost_sums(rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
     pools, count, _ = rows.shape
     classes = costs.shape[-1]
     cost_array = costs.contiguous().numpy()

@@ -5,7 +5,7 @@ from ...arithmetic.reference import ordered_sum
 from ...stumps.histogram.reference import histogram
 
 
-def priced_sums(rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
+def cost_sums(rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
     """Return each row's cost `[B, h]`: its confusion matrix under `weights [B, N]`, times `costs [B, k, k]`.
 
     `rows` is uint8 `[1, h, N]` if the problems share them, and otherwise `[B, h, N]`.

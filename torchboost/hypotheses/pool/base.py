@@ -22,7 +22,7 @@ _TRANSPOSE = "A pool has a row for each hypothesis, so transpose a table that ha
 _ENTRIES = 2**22  # of the voters' predictions that are unpacked at a time
 
 
-class Listed(Numbered):
+class PoolBase(Numbered):
     """A class that is given by its predictions."""
 
     _total: int  # of the hypotheses on all ranks
@@ -121,7 +121,7 @@ def _as_names(names: Iterable[object], count: int) -> list[str]:
 
 
 class NewPoints(NamedTuple):
-    """`size` new points. `rows(ids)` gives some hypotheses' predictions on them, as `Listed._stored` does."""
+    """`size` new points. `rows(ids)` gives some hypotheses' predictions on them, as `PoolBase._stored` does."""
 
     size: int
     device: torch.device
@@ -155,7 +155,7 @@ class PoolVoters:
 
     def read(self, X: Any, wanted: Tensor) -> NewPoints:
         """Read `X` in any of its forms. Only the predictions of the `wanted` hypotheses are ever looked at."""
-        if isinstance(X, Listed):
+        if isinstance(X, PoolBase):
             return self._from_pool(X, wanted)
         if is_sparse(X):
             return self._from_matrix(SparseRows(X, "X"))
@@ -187,7 +187,7 @@ class PoolVoters:
         names = fields["names"]
         return cls(fields["size"], None if names is None else dict(names), fields["faces"])
 
-    def _from_pool(self, pool: Listed, wanted: Tensor) -> NewPoints:
+    def _from_pool(self, pool: PoolBase, wanted: Tensor) -> NewPoints:
         if self.names is None or pool._names is None:
             self._require_every_row(pool.shape)
             return NewPoints(pool.points, pool._device, pool._stored)

@@ -7,7 +7,7 @@ _MAX_CELLS = 4096  # in shared memory, at 12 bytes each
 SOURCE = Source(__file__)
 
 
-def priced_sums(rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
+def cost_sums(rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor) -> Tensor:
     pools, count, points = rows.shape
     problems, classes, _ = costs.shape
     cells = classes**2
@@ -16,7 +16,7 @@ def priced_sums(rows: Tensor, weights: Tensor, labels: Tensor, costs: Tensor) ->
         raise Unsuited
     sums = costs.new_empty((problems, count))
     SOURCE.launch(
-        "priced_sums",
+        "cost_sums",
         problems * count,
         *(rows, weights, labels, costs.contiguous(), sums),
         *(pools, count, points, problems, classes, copies),

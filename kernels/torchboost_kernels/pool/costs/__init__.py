@@ -3,4 +3,4 @@
 from ...dispatch import kernel
 from . import reference
 
-priced_sums = kernel(reference.priced_sums, "numba", "cuda")
+cost_sums = kernel(reference.cost_sums, "numba", "cuda")

@@ -9,7 +9,7 @@ HELPER double ordered_sum(double* values, int size, int stride) {
 
 // A block takes one hypothesis in one problem. It adds the confusion matrix in shared memory as 32-bit
 // [cell][copy], so that the threads of a warp add to different words, with 64-bit cells for the carries.
-KERNEL(THREADS) priced_sums(const u8* rows, const int* weights, const u8* labels, const double* costs, double* sums,
+KERNEL(THREADS) cost_sums(const u8* rows, const int* weights, const u8* labels, const double* costs, double* sums,
                             i64 pools, i64 count, i64 points, i64 problems, i64 classes_, i64 copies_) {
   DYNAMIC_SHARED(i64, carries);
   const int classes = classes_;
