@@ -11,6 +11,7 @@ from torch import Tensor
 from torchboost_kernels import nested
 from torchboost_kernels.hedge.experts import ExpertState, expert_weights, update_experts
 
+from .runtime import memory
 from .runtime.inputs import ArrayLike, as_float64, as_tensor, refuse_entries, require_integer, require_number
 from .runtime.migrations import states
 
@@ -47,6 +48,10 @@ class Hedge:
         n = require_integer(n, "n", 1)
         sizes = batch_shape if isinstance(batch_shape, Iterable) else [batch_shape]
         batch = tuple(require_integer(size, "a size in batch_shape", 0) for size in sizes)
+        needed = 16 * n * (math.prod(batch) + 1)  # the totals and the prior, as they are made and moved
+        memory.require(
+            needed, memory.budget(None, torch.device("cpu")), f"Hedge on {n:,} experts", "take fewer"
+        )
         shares = _scaled_prior(prior, batch, n)
         total = shares.sum(-1, keepdim=True)
         learners = ExpertState(

@@ -22,6 +22,9 @@ def drawn(*shape, seed=0):
 @functools.cache
 def made(kind, classes=2, batch=(3,)):
     """A matrix, and its entries worked out without it."""
+    if kind == "narrow":
+        losses = drawn(*batch, 67, POINTS).float()
+        return tb.MistakeMatrix(losses).to(torch.float64), losses.double()
     if kind in ("bool", "real", "whole"):
         losses = drawn(*batch, 67, POINTS)
         losses = losses > 0 if kind == "bool" else losses.mul(3).long() if kind == "whole" else losses
@@ -41,7 +44,7 @@ def made(kind, classes=2, batch=(3,)):
     return matrix, torch.einsum("hxl,...lx->...hx", dice, costs[..., torch.as_tensor(y)])
 
 
-KINDS = st.sampled_from(["pool", "dice", "stumps", "rules", "bool", "real", "whole"])
+KINDS = st.sampled_from(["pool", "dice", "stumps", "rules", "bool", "real", "whole", "narrow"])
 
 
 @st.composite
@@ -75,8 +78,10 @@ def test_any_chain_of_operations_gives_what_it_gives_on_the_dense_tensor(kind, c
             matrix, dense = matrix[index], dense[index]
         elif step == "mT":
             matrix, dense = matrix.mT, dense.mT
+        elif step == "to":
+            matrix, dense = matrix.to("cpu", torch.float64), dense.to("cpu", torch.float64)
         else:
-            matrix = matrix.to("cpu") if step == "to" else pickle.loads(pickle.dumps(matrix))
+            matrix = pickle.loads(pickle.dumps(matrix))
         assert matrix.shape == dense.shape
         if isinstance(matrix, torch.Tensor):
             return close(matrix.double(), dense)
@@ -129,7 +134,13 @@ def test_products_are_differentiable_in_the_costs(kind):
 
     def products(costs):
         matrix = hypotheses.mistakes(y, costs)
-        return (matrix @ q)[:, :4], p @ matrix, matrix[:, [1, 2]].mT @ p[:2], matrix[1, 3]
+        return (
+            (matrix @ q)[:, :4],
+            p @ matrix,
+            matrix[:, [1, 2]].mT @ p[:2],
+            matrix[1, 3],
+            matrix[:, :3].mT.dense(),
+        )
 
     assert torch.autograd.gradcheck(products, (random_costs(2, 2) + 0.1).requires_grad_())
 
@@ -144,6 +155,8 @@ def test_a_sparse_product_reads_only_its_rows_of_ten_billion_rules():
     wrong = (rules.predict(ids) != torch.as_tensor(y)).double()
     close(p @ matrix, wrong[0] - 2 * wrong[1] + 4 * wrong[2])
     close(matrix[10**10 :][0], wrong[1])
+    least, best = matrix[:, :40].argmin(torch.ones(40))
+    close(least, matrix[best, :40].sum())
     for too_large in matrix.dense, lambda: matrix @ torch.ones(50), lambda: matrix[:, 0]:
         with pytest.raises(MemoryError, match="index the matrix first"):
             too_large()
@@ -161,6 +174,7 @@ def test_the_game_has_the_value_that_highs_finds_and_strategies_that_prove_it(ki
         close((solution.row.unsqueeze(-2) @ matrix).amax((-2, -1)), solution.value, 1e-6)
         close(matrix.argmin(solution.column).losses, solution.value, 1e-6)
         close(tb.game_value(matrix), solution.value, 1e-7)
+        assert solution.gap.abs().max() < 1e-6
     close(tb.solve_game(whole)[1].row.to_dense(), tb.solve_game(whole).row.to_dense()[1])
 
 
@@ -203,6 +217,11 @@ def test_hedge_plays_a_matrix_as_it_plays_the_tensor(kind):
         (lambda M: M[0, 67], IndexError, "index 67 is out of range for axis 1"),
         (lambda M: M[..., [0, -38]], IndexError, "index -38 is out of range for axis 2"),
         (lambda M: M[0, 0, 0, 0], IndexError, "4 axes"),
+        (lambda M: M[..., torch.ones(POINTS).byte()], IndexError, "ids or a mask"),
+        (lambda M: M.T, AttributeError, "use mT"),
+        (lambda M: M[:, []].argmin(torch.ones(POINTS)), ValueError, "no row"),
+        (lambda M: tb.solve_game(tb.Pool([[0, 1]])), (TypeError, ValueError), "mistakes"),
+        (lambda M: list(tb.solve_game(torch.rand(4, 2, 2))), TypeError, "not iterable"),
         (lambda M: M + 1, TypeError, r"dense\(\)"),
         (lambda M: torch.exp(M), TypeError, r"dense\(\)"),
         (lambda M: np.asarray(M), TypeError, r"dense\(\)"),
@@ -227,6 +246,7 @@ def test_a_pool_is_indexed_as_its_predictions_are(classes, dice):
         close(part.predict(torch.arange(len(part))), predictions[index], 1e-6)
     assert pool[[69, 3]].describe(1) == "rule 3"
     close(pool[5], predictions[5], 1e-6)
+    close(pool[:, 3], predictions[:, 3], 1e-6)
 
 
 @pytest.mark.parametrize("kind", ["stumps", "trees", "learner"])
@@ -269,3 +289,45 @@ def test_a_classifier_says_that_it_was_given_a_batch_of_settings():
     model = tb.BoostClassifier(max_iter=3).fit(X, y)
     with pytest.raises(ValueError, match="a batch of settings only in sweep"):
         model.predict(X, tb.binary_costs(1, [1, 2, 3]))
+
+
+@pytest.mark.parametrize("kind", ["pool", "bool", "real"])
+def test_a_sparse_vector_on_a_few_rows_has_its_gradient(kind):
+    matrix, dense = made(kind)
+    values = drawn(2).requires_grad_()
+    p = torch.sparse_coo_tensor([[40, 3]], values, (67,), check_invariants=True)
+    close((p @ matrix).detach(), values.detach() @ dense[:, [40, 3]])
+    close(torch.autograd.grad((p @ matrix).sum(), values)[0], dense[:, [40, 3]].sum((0, 2)))
+
+
+def test_a_compiled_product_keeps_its_sides():
+    matrix = tb.Pool([[0, 1], [0, 0]]).mistakes([0, 0])
+    q = torch.tensor([1.0, 2.0], dtype=torch.float64)
+    for product in lambda M, q: M @ q, lambda M, q: q @ M, lambda M, q: torch.matmul(M, q):
+        close(torch.compile(product, backend="eager")(matrix, q), product(matrix.dense(), q))
+
+
+def test_scattered_entries_are_read_without_their_whole_block():
+    predictions, y = random_pool(3000, 3000, 2)
+    diagonal = torch.arange(3000)
+    close(tb.Pool(predictions).mistakes(y)[diagonal, diagonal], (predictions.diagonal() != y).double())
+
+
+def test_topk_takes_equal_losses_in_order_of_id():
+    matrix = tb.MistakeMatrix(torch.tensor([[2], [1], [0], [1], [1]]))
+    assert matrix.topk([1], 3).indices.tolist() == [2, 1, 3]
+
+
+def test_a_cost_that_a_view_never_pays_does_not_blur_its_game():
+    predictions, y = random_pool(200, 41, 2)
+    view = tb.Pool(predictions).mistakes(y, [[0, 1e8], [1, 0]])[:, y == 0]
+    close(tb.game_value(view), lp_value(view.dense()), 1e-6)
+
+
+def test_an_ensemble_refuses_ids_that_may_be_of_another_number_of_labels():
+    X, y, costs = torch.arange(6.0)[:, None], torch.tensor([0, 0, 1, 1, 1, 1]), 1 - torch.eye(3)
+    stumps = tb.Stumps(X)
+    best = stumps.mistakes(y, costs).argmin(torch.ones(6)).ids
+    with pytest.raises(ValueError, match="pass the costs"):
+        tb.Ensemble(stumps, [best], [1], y)
+    assert torch.equal(tb.Ensemble(stumps, [best], [1], y, costs).predict(X), y)

@@ -46,8 +46,9 @@ def test_the_matrix_of_a_pool_file_is_indexed_and_multiplied_within_the_budget(t
     matrix = tb.Pool.open(tmp_path / "pool", memory=1e8).mistakes(y, tb.binary_costs(1, [1, 2]))
 
     def use():
-        assert not (matrix @ q)[:, ids].round(decimals=3).any()
-        assert not matrix[..., ids, :].dense().any()
+        expected = (chunk[7] != chunk[8]) * (1 + y * torch.tensor([[0], [1]]))
+        assert torch.allclose((matrix @ q)[:, ids + 1], (expected * q).double().sum(1, keepdim=True))
+        assert (matrix[..., ids + 1, :].dense() == expected[:, None]).all()
 
     assert peak(use) < 1e8
     (tmp_path / "pool").unlink()

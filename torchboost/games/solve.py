@@ -55,6 +55,8 @@ class GameSolution:
     column: Tensor
     gap: Tensor
 
+    __iter__ = None  # or unpacking its four fields would take four games
+
     def __getitem__(self, index: Any) -> "GameSolution":
         """Return the solutions of some games of the batch."""
         batch = self.value.shape
@@ -66,6 +68,8 @@ class GameSolution:
             return GameSolution(
                 self.value[members], self.row[members], self.column[members], self.gap[members]
             )
+        if not chosen.numel():
+            raise IndexError("the index leaves no game")
         rows = [self.row[tuple(each)] for each in torch.stack(members, -1).view(-1, len(batch)).tolist()]
         for size in reversed(chosen.shape):  # a sparse tensor cannot be reshaped
             rows = [torch.stack(rows[start : start + size]) for start in range(0, len(rows), size)]

@@ -36,7 +36,7 @@ class Limbs:
 
     @staticmethod
     def needed_for(dtype: torch.dtype) -> int:
-        """Return how many limbs lose nothing that weights of this dtype could show."""
+        """Return how many limbs to scan: 57 bits of the largest weight for float64, and otherwise 38."""
         return 3 if dtype == torch.float64 else 2
 
     @property

@@ -61,6 +61,10 @@ class NumberedSearch(Search, ABC):
     def repeatable(self) -> bool:
         return self.memo is no_memo and self.shards.count == 1 and self.resident
 
+    @property
+    def has_ambiguous_ids(self) -> bool:  # type: ignore[override]
+        return len(getattr(self.hypotheses, "_searched_with", ())) > 1
+
     def accept(self, ids: Tensor) -> None:
         as_ids(
             ids.flatten(),

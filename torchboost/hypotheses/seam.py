@@ -197,6 +197,7 @@ class Search:
 
     calls_learner = False  # whether a round costs so much that the bounds may as well be reviewed after each
     has_constants = False  # whether the class has, for each label, a hypothesis that always gives it
+    has_ambiguous_ids = False  # whether the class has been numbered for another number of labels too
     prediction_bytes = 1  # of one entry of `labels`
 
     def __init__(self, hypotheses: Oracle, task: Task) -> None:

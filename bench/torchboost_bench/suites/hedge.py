@@ -81,7 +81,7 @@ def _feed(learner: tb.Hedge | NumpyAdaHedge, losses: list[Any]) -> None:
 
 
 def _many_learners(bench: Bench, eta: float | None) -> Result:
-    """The peer's step gives the weights too, so ours is timed both without and with reading them."""
+    """The peer's step gives the weights too. Ours gives them when asked, so it is timed both ways."""
     learners = bench.sizes["problems"]
     experts = bench.sizes["rows"]
     generator = torch.Generator().manual_seed(0)
@@ -107,5 +107,9 @@ def _many_learners(bench: Bench, eta: float | None) -> Result:
     step = "" if eta is None else ", a fixed step"
     result = bench.race(f"Hedge.update, {learners} learners x {experts:,} experts{step}", contenders)
     result.against("torch float32, fixed step", target=1 if eta is None else 1.5).rate("updates", learners)
+    with_weights, peer = (result.timings[label] for label in list(contenders)[1:])
+    assert with_weights is not None
+    assert peer is not None
+    result.figures["speed-up with the weights"] = peer.median / with_weights.median
     # At the least it reads the float32 losses, and reads and writes the float64 totals.
     return bench.with_shares(result, 5 * losses.nbytes)

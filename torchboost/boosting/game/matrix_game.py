@@ -21,6 +21,7 @@ from .schedule import run_game
 from .settings import Settings
 
 _EXACTLY = Settings(method="lp", progress=False)
+_MAX_SCALE = 1000  # times the value. A far larger cost, which no row may even pay, must not excuse a wide gap
 
 
 def solve_game(A: ArrayLike | MistakeMatrix, tol: float | None = None) -> GameSolution:
@@ -51,11 +52,13 @@ def solve_game(A: ArrayLike | MistakeMatrix, tol: float | None = None) -> GameSo
     ]
     values, gaps, columns, entries, weights = [], [], [], [], []
     for index in indices:
-        result, unit, largest = _played(A[index])
+        with torch.no_grad():
+            result, unit, largest = _played(A[index])
         gap = (result.upper - result.lower) * unit
-        if gap > tolerance * largest:
+        scale = min(largest, _MAX_SCALE * float(result.upper) * unit)
+        if gap > tolerance * scale:
             raise ArithmeticError(
-                f"the game{member(index)} was solved to a gap of {gap / largest:.1e}; raise tol"
+                f"the game{member(index)} was solved to a gap of {gap / scale:.1e}; raise tol, or solve its dense()"
             )
         values.append((result.upper + result.lower) / 2 * unit)
         gaps.append(gap)
@@ -114,7 +117,7 @@ def _played(matrix: MistakeMatrix) -> tuple[BoostResult, float, float]:
         if entries.search.shards.count > 1:
             raise ValueError("solve_game does not take a sharded class's matrix; use boost")
         costs = entries.of_members(matrix.members[None]).detach()
-        largest = float(costs.max()) or 1.0
+        largest = float(costs[..., matrix.truths()].max()) or 1.0
         task = dataclasses.replace(entries.search.task, costs=costs, batch=torch.Size())
         if matrix.is_whole and (threshold := _threshold(task)) is not None:
             return run_game(entries.search.hypotheses.bind(task), threshold, _EXACTLY), 1.0, largest

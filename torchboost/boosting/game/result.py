@@ -74,6 +74,8 @@ class BoostResult(PickledAsFile):
         weights, points = self.witness.sort(dim=-1, descending=True, stable=True)
         return points[..., : require_integer(count, "count", 0)], weights[..., :count]
 
+    __iter__ = None  # or a single result would pass for an empty batch
+
     def __getitem__(self, index: Any) -> "BoostResult":
         """Return the result of some members of the batch. Each has the rounds and the history that it has alone."""
         batch = self.verdict.shape

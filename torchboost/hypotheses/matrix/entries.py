@@ -6,7 +6,6 @@ broadcasts against the leading dimensions of the weights. `rows` are ids on the 
 
 import dataclasses
 import functools
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchboost_kernels.pool.sums import BLOCK, bits_at, pack, pool_sums, transposed
+from torchboost_kernels.pool.sums import BLOCK, bits_at, pack, pool_sums, transposed, unpack
 
 from ...runtime.devices import to_device
 from ...runtime.shards import ALONE
@@ -51,7 +50,36 @@ class Entries(ABC):
     def to(self, device: torch.device) -> "Entries": ...
 
 
-class Numbers(Entries):
+class _Stored(Entries):
+    """Entries that lie in memory, and are multiplied a few rows at a time."""
+
+    def times(self, members: Tensor, q: Tensor, rows: Tensor | None) -> Tensor:
+        parts = self._parts(members, rows, q.dtype)
+        return torch.cat([torch.einsum("...mn,...hn->...mh", q, part) for _, part in parts], -1)
+
+    def mixed(self, members: Tensor, p: Tensor, rows: Tensor | None) -> Tensor:
+        parts = self._parts(members, rows, p.dtype)
+        return functools.reduce(
+            torch.add, (torch.einsum("...mh,...hn->...mn", p[..., some], part) for some, part in parts)
+        )
+
+    @abstractmethod
+    def _rows(self, members: Tensor, ids: Tensor) -> Tensor:
+        """Return the rows `ids [h]` of each member, as `[..., h, N]`."""
+
+    def _parts(
+        self, members: Tensor, rows: Tensor | None, dtype: torch.dtype
+    ) -> Iterator[tuple[slice, Tensor]]:
+        """Yield a few rows at a time: which they are, and their entries `[..., h, N]`."""
+        ids = torch.arange(self.hypotheses, device=self.device) if rows is None else rows
+        members = to_device(members, self.device)
+        step = max(1, ENTRIES // (members.numel() * self.points))
+        for start in range(0, len(ids), step):
+            some = slice(start, start + step)
+            yield some, self._rows(members, ids[some]).to(dtype).expand(*members.shape, -1, -1)
+
+
+class Numbers(_Stored):
     """The user's own `losses [..., H, N]`, as they are."""
 
     def __init__(self, losses: Tensor) -> None:
@@ -60,32 +88,29 @@ class Numbers(Entries):
         self._losses = losses
 
     def at(self, members: Tensor, rows: Tensor, points: Tensor | None, row: Tensor, point: Tensor) -> Tensor:
-        batch = torch.unravel_index(to_device(members, self.device), self.batch) if self.batch else ()
+        batch = self._unravelled(to_device(members, self.device))
         entries = self._losses[*batch, rows[row], point if points is None else points[point]]
         return entries.expand(torch.broadcast_shapes(members.shape, entries.shape))
-
-    def times(self, members: Tensor, q: Tensor, rows: Tensor | None) -> Tensor:
-        return _product(q, self._part(members, rows).mT)
-
-    def mixed(self, members: Tensor, p: Tensor, rows: Tensor | None) -> Tensor:
-        return _product(p, self._part(members, rows))
 
     def to(self, device: torch.device) -> "Numbers":
         return Numbers(self._losses.to(device))
 
-    def _part(self, members: Tensor, rows: Tensor | None) -> Tensor:
-        losses = self._losses if rows is None else self._losses[..., rows, :]
-        if members.shape == self.batch and torch.equal(members.flatten(), torch.arange(members.numel())):
-            return losses
-        return losses.reshape(math.prod(self.batch), *losses.shape[-2:])[to_device(members, self.device)]
+    def _rows(self, members: Tensor, ids: Tensor) -> Tensor:
+        return self._losses[*self._unravelled(members[..., None]), ids]
+
+    def _parts(
+        self, members: Tensor, rows: Tensor | None, dtype: torch.dtype
+    ) -> Iterator[tuple[slice, Tensor]]:
+        is_all = members.shape == self.batch and torch.equal(members.flatten(), torch.arange(members.numel()))
+        if is_all and rows is None and dtype == self.dtype:
+            return iter([(slice(None), self._losses)])
+        return super()._parts(members, rows, dtype)
+
+    def _unravelled(self, members: Tensor) -> tuple[Tensor, ...]:
+        return torch.unravel_index(members, self.batch) if self.batch else ()
 
 
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    """Multiply in the matrix's own dtype, so that it is not copied, unless it holds whole numbers."""
-    return left.to(right.dtype) @ right if right.is_floating_point() else left.double() @ right.double()
-
-
-class Bits(Entries):
+class Bits(_Stored):
     """Losses of 0 and 1, packed as pools: `bits [members, blocks, columns, 32]`."""
 
     def __init__(self, bits: Tensor, shape: torch.Size) -> None:
@@ -105,13 +130,18 @@ class Bits(Entries):
         return bits_at(self._bits.flatten(0, 1), stacked, point if points is None else points[point]).double()
 
     def times(self, members: Tensor, q: Tensor, rows: Tensor | None) -> Tensor:
-        totals = _BitProduct.apply(q, self, members, False)
-        return totals if rows is None else totals[..., rows]
+        return (
+            _BitProduct.apply(q, self, members, False)
+            if rows is None
+            else super().times(members, q.double(), rows)
+        )
 
     def mixed(self, members: Tensor, p: Tensor, rows: Tensor | None) -> Tensor:
-        if rows is not None:
-            p = p.new_zeros(*p.shape[:-1], self.hypotheses).index_add(-1, rows, p)
-        return _BitProduct.apply(p, self, members, True)
+        return (
+            _BitProduct.apply(p, self, members, True)
+            if rows is None
+            else super().mixed(members, p.double(), rows)
+        )
 
     def to(self, device: torch.device) -> "Bits":
         return Bits(self._bits.to(device), torch.Size([*self.batch, self.hypotheses, self.points]))
@@ -128,6 +158,10 @@ class Bits(Entries):
             limbs = Limbs.of(flat[own].double(), Limbs.needed_for(weights.dtype), ALONE)
             sums[own] = limbs.combined(pool_sums(bits[member][None], limbs.digits)[:, :size])
         return sums.view(*shape, size)
+
+    def _rows(self, members: Tensor, ids: Tensor) -> Tensor:
+        stacked = members[..., None] * self._bits.shape[1] * BLOCK + ids
+        return unpack(self._bits.flatten(0, 1)[None], stacked.flatten(), self.points).view(*stacked.shape, -1)
 
     @functools.cached_property
     def _columns(self) -> Tensor:

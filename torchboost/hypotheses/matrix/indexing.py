@@ -97,11 +97,15 @@ def _as_part(part: Any) -> Any:
         return part
     if isinstance(part, int) and not isinstance(part, bool):
         return part
+    if isinstance(part, str):
+        raise IndexError(f"an index is {part!r}; expected ids, and not names")
     tensor = as_tensor(part, "an index")
     if not tensor.numel() and tensor.is_floating_point():  # as an empty list is
         tensor = tensor.long()
     if tensor.is_floating_point() or (tensor.dtype == torch.bool and not tensor.ndim):
         raise IndexError(f"an index is {part!r}; expected whole numbers, slices, a mask, None or ...")
+    if tensor.dtype == torch.uint8 and tensor.ndim:
+        raise IndexError("an index is uint8, which may be ids or a mask; convert it with long() or bool()")
     return tensor if tensor.ndim else int(tensor)
 
 

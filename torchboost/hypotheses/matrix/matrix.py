@@ -23,6 +23,13 @@ from .entries import ENTRIES, Bits, Costs, Entries, Numbers
 from .indexing import Axis, Index, listed, narrowed, reduced
 
 _FEW_ROWS = 1 / 32  # a product reads up to this share of the rows one by one, and otherwise scans them all
+_BYTES_A_ROW = 256  # that a rule takes while its entries are worked out
+_INSTEAD = {
+    "mT": "T t transpose permute swapaxes",
+    "shape or ndim": "size dim numel",
+    "to": "float double half cpu cuda type",
+    "@": "matmul mm mv sum mean",
+}
 _SMALL = 2**26  # bytes, for which nobody asks the budget
 
 
@@ -31,6 +38,16 @@ class Least(NamedTuple):
 
     losses: Tensor
     ids: Tensor
+
+    @property
+    def values(self) -> Tensor:
+        """torch's name for the `losses`."""
+        return self.losses
+
+    @property
+    def indices(self) -> Tensor:
+        """torch's name for the `ids`."""
+        return self.ids
 
 
 class MistakeMatrix:
@@ -108,20 +125,22 @@ class MistakeMatrix:
             and _is_all(self._points, entries.points)
         )
 
-    def to(
-        self, device: torch.device | str | torch.dtype | None = None, dtype: torch.dtype | None = None
-    ) -> "MistakeMatrix":
-        """Return the matrix on a device, or with results of a floating `dtype`, which may also come first."""
-        if isinstance(device, torch.dtype):
-            device, dtype = None, device
-        if dtype is not None and not dtype.is_floating_point:
-            raise TypeError(f"a MistakeMatrix cannot become {dtype}; call dense() first")
-        home = self.device if device is None else torch.empty(0, device=device).device
+    def truths(self) -> Tensor:
+        """Return the true labels that occur among the points of a class's matrix."""
+        assert isinstance(self.entries, Costs)
+        return self.entries.search.task.labels[listed(self._points, self.device)].unique().long()
+
+    def to(self, *arguments: Any, **named: Any) -> "MistakeMatrix":
+        """Return the matrix on a device, or with results of a floating dtype. It takes what `Tensor.to` takes."""
+        moved = torch.empty(0, dtype=self.dtype, device=self.device).to(*arguments, **named)
+        home = moved.device
+        if moved.dtype != self.dtype and not moved.is_floating_point():
+            raise TypeError(f"a MistakeMatrix cannot become {moved.dtype}; call dense() first")
         rows, points = (
             axis.to(home) if isinstance(axis, Tensor) else axis for axis in (self._rows, self._points)
         )
         entries = self.entries if home == self.device else self.entries.to(home)
-        return self._with(entries=entries, _rows=rows, _points=points, _dtype=dtype or self._dtype)
+        return self._with(entries=entries, _rows=rows, _points=points, _dtype=moved.dtype)
 
     def __getitem__(self, index: Any) -> Any:
         """Index as in torch. The result is a matrix that is still not formed, or a tensor once H or N is gone."""
@@ -141,36 +160,36 @@ class MistakeMatrix:
         part = self._with(_rows=rows, _points=points)
         on_meta = tuple(each.to("meta") if isinstance(each, Tensor) else each for each in parts)
         size = torch.empty(part.shape, device="meta")[on_meta].numel()
-        self._require_memory(48 * size + len(rows) * len(points), f"an index of {size:,} entries")
+        self._require_memory(48 * size + _BYTES_A_ROW * len(rows), f"an index of {size:,} entries")
         parts = tuple(each.to(self.device) if isinstance(each, Tensor) else each for each in parts)
         members, row, point = (each.expand(part.shape)[parts] for each in part._coordinates(self.device))
-        return part._entries_at(members, row, point)
+        if len(rows) * len(points) <= max(ENTRIES, 4 * size):
+            return part._entries_at(members, row, point)
+        # The entries are scattered, so the block of their rows and points is far larger than they are.
+        chunks = zip(*(each.flatten().split(math.isqrt(ENTRIES)) for each in (members, row, point)))
+        return torch.cat([part._scattered(*chunk) for chunk in chunks]).view(members.shape)
 
     def dense(self) -> Tensor:
-        """Return the whole matrix as a tensor. Only your own losses keep their derivatives in it."""
+        """Return the whole matrix as a tensor."""
         self._require_memory(self.dtype.itemsize * self.shape.numel(), "the dense matrix")
         matrix = torch.empty(self.shape, dtype=self.dtype, device=self.device)
-        upright = matrix.mT if self._transposed else matrix
         step = max(1, ENTRIES // max(1, self.members.numel() * len(self._points)))
-        with torch.set_grad_enabled(torch.is_grad_enabled() and isinstance(self.entries, Numbers)):
-            for start in range(0, len(self._rows) if matrix.numel() else 0, step):
-                part = self._with(_rows=self._rows[start : start + step], _transposed=False)
-                upright[..., start : start + step, :] = part._entries_at(*part._coordinates(self.device))
+        for start in range(0, len(self._rows) if matrix.numel() else 0, step):
+            part = self._with(_rows=self._rows[start : start + step], _transposed=False)
+            upright = matrix.mT if self._transposed else matrix
+            upright[..., start : start + step, :] = part._entries_at(*part._coordinates(self.device))
         return matrix
 
     def __matmul__(self, q: ArrayLike) -> Tensor:
         """Return `torch.matmul(dense(), q)`. The weights may have any sign, and the result has derivatives."""
         weights = self._as_weights(q, "q")
         if weights.ndim == 1:
-            return self._apply(weights.unsqueeze(0), "q", along=-1).squeeze(-2)
+            return self._apply(weights, "q", along=-1)
         return self._apply(weights.transpose(-1, -2), "q", along=-1).mT
 
     def __rmatmul__(self, p: ArrayLike) -> Tensor:
         """Return `torch.matmul(p, dense())`. If `p` is sparse, only the rows that it names are read."""
-        weights = self._as_weights(p, "p")
-        if weights.ndim == 1:
-            return self._apply(weights.unsqueeze(0), "p", along=-2).squeeze(-2)
-        return self._apply(weights, "p", along=-2)
+        return self._apply(self._as_weights(p, "p"), "p", along=-2)
 
     def losses(self, q: ArrayLike) -> Tensor:
         """Return every row's loss `[..., H]` under non-negative weights `q [..., N]`, whose batch is the matrix's.
@@ -190,20 +209,28 @@ class MistakeMatrix:
 
     def argmin(self, q: ArrayLike) -> Least:
         """Return the least of `losses(q)`, `[...]`, and the first row `[...]` that has it. A class lists no others."""
-        if not isinstance(self.entries, Costs) or not self.is_whole:
+        entries = self.entries
+        if not isinstance(entries, Costs) or self._transposed or not _is_all(self._rows, entries.hypotheses):
             return Least(*(part[..., 0] for part in self.topk(q, 1)))
-        weights, costs, batch = self._problems(self.entries, self._distributions(q, derivatives=False))
-        least, ids, _ = self.entries.search.best(weights, costs)
+        points = _unless_all(self._points, entries.points, self.device)
+        on_all_points = _spread(self._distributions(q, derivatives=False), points, entries.points)
+        weights, costs, batch = self._problems(entries, on_all_points)
+        least, ids, _ = entries.search.best(weights, costs)
         return Least(least.view(batch).to(self.dtype), ids.view(batch))
 
     def topk(self, q: ArrayLike, k: int) -> Least:
-        """Return the `k` least of `losses(q)`, `[..., k]`, and their rows. The least comes first, and so does a tie."""
-        count = require_integer(k, "k", 0, self.shape[-2])
+        """Return the `k` least of `losses(q)`, `[..., k]`, and their rows. The least comes first, then by row."""
+        if not self.shape[-2]:
+            raise ValueError(f"the matrix has shape {list(self.shape)}, so no row has the least loss")
         with torch.no_grad():
-            losses = self.losses(q)
-        if count == 1:
-            return Least(*losses.min(-1, keepdim=True))
-        return Least(*(part[..., :count] for part in losses.sort(stable=True)))
+            losses = self.to(torch.float64).losses(q)
+        count = require_integer(k, "k", 1, self.shape[-2])
+        last = losses.topk(count, largest=False).values[..., -1:]
+        below, tied = losses < last, losses == last
+        chosen = below | (tied & (tied.cumsum(-1) <= count - below.sum(-1, keepdim=True)))
+        ids = chosen.nonzero()[:, -1].view(*losses.shape[:-1], count)
+        least, order = losses.gather(-1, ids).sort(stable=True)
+        return Least(self._as_result(least), ids.gather(-1, order))
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -216,9 +243,14 @@ class MistakeMatrix:
         cls, function: Callable[..., Any], types: Any, arguments: Any = (), named: Any = None
     ) -> Tensor:
         name = getattr(function, "__name__", "")
-        if name not in ("matmul", "__matmul__", "mm", "mv", "bmm") or named or len(arguments) != 2:
+        named = dict(named or {})
+        operands = [*arguments, *(named.pop(key) for key in ("input", "other") if key in named)]
+        if name not in ("matmul", "__matmul__", "mm", "mv", "bmm") or named or len(operands) != 2:
             _unsupported(f"torch's {name}")
-        left, right = arguments
+        if torch.compiler.is_compiling() and function in (Tensor.matmul, Tensor.__matmul__):
+            # The compiler hands over `M @ q` as if it were `q @ M`, so Python must run the operator itself.
+            torch._dynamo.graph_break("use torch.matmul with a MistakeMatrix, and not the operator @")
+        left, right = operands
         return left.__matmul__(right) if isinstance(left, cls) else right.__rmatmul__(left)
 
     __array_ufunc__ = None  # so that NumPy leaves `array @ M` to this class
@@ -227,7 +259,10 @@ class MistakeMatrix:
         _unsupported("conversion to an array")
 
     def __getattr__(self, name: str) -> NoReturn:
-        advice = "; call dense() for the tensor" if hasattr(Tensor, name) and not name.startswith("_") else ""
+        advice = ""
+        if hasattr(Tensor, name) and not name.startswith("_"):
+            instead = "".join(f"use {own}, or " for own, names in _INSTEAD.items() if name in names.split())
+            advice = f"; {instead}call dense() for the tensor"
         raise AttributeError(f"a MistakeMatrix has no attribute {name!r}{advice}")
 
     def _arithmetic(self, *_: Any) -> NoReturn:
@@ -235,6 +270,7 @@ class MistakeMatrix:
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _arithmetic
     __neg__ = __abs__ = __pow__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __setitem__ = _arithmetic
+    __invert__ = __and__ = __or__ = __xor__ = __bool__ = _arithmetic
     __hash__ = object.__hash__
 
     def _with(self, **changes: Any) -> "MistakeMatrix":
@@ -249,44 +285,83 @@ class MistakeMatrix:
         return self.members.to(device)[..., None, None], row, point
 
     def _entries_at(self, members: Tensor, row: Tensor, point: Tensor) -> Tensor:
-        points = None if _is_all(self._points, self.entries.points) else listed(self._points, self.device)
+        points = _unless_all(self._points, self.entries.points, self.device)
         return self.entries.at(members, listed(self._rows, self.device), points, row, point).to(self.dtype)
 
+    def _scattered(self, members: Tensor, row: Tensor, point: Tensor) -> Tensor:
+        (rows, row), (points, point) = (
+            reduced(axis, index, self.device) for axis, index in ((self._rows, row), (self._points, point))
+        )
+        return self._with(_rows=rows, _points=points)._entries_at(members, row, point)  # type: ignore[arg-type]
+
     def _apply(self, weights: Tensor, name: str, *, along: int) -> Tensor:
-        """Sum one of the last two axes under `weights [..., m, size]`, which gives `[..., m, the other size]`."""
+        """Sum one of the last two axes under `weights [..., m, size]` or `[size]`. The other axis takes its place."""
         shape, entries, device = self.shape, self.entries, self.device
         if weights.shape[-1] != shape[along]:
             given = f"{name} has {weights.shape[-1]:,} weights on the axis that is summed"
-            raise ValueError(f"{given}, but the matrix of shape {list(shape)} needs {shape[along]:,}")
-        batch = broadcast_batches(weights.shape[:-2], name, shape[:-2])
-        problems = math.prod(batch) * weights.shape[-2]
-        other = shape[-3 - along]
-        self._require_memory(
-            24 * problems * (other + 2 * entries.points), f"a product of {problems * other:,} entries"
+            advice = ". For weights [..., N], use losses(q)" if along == -1 and weights.ndim > 1 else ""
+            raise ValueError(f"{given}, but the matrix of shape {list(shape)} needs {shape[along]:,}{advice}")
+        result_shape = (
+            *broadcast_batches(weights.shape[:-2], name, shape[:-2]),
+            *weights.shape[-2:-1],
+            shape[-3 - along],
         )
-        if not problems * other or not shape[along]:
-            return torch.zeros(*batch, weights.shape[-2], other, dtype=self.dtype, device=device)
+        if not math.prod(result_shape) or not shape[along]:
+            return torch.zeros(result_shape, dtype=self.dtype, device=device)
 
-        view = self
+        rows, points = self._rows, self._points
         over_points = (along == -1) != self._transposed
         if weights.is_sparse:
-            used, weights = _compact(weights)
-            axis = "_points" if over_points else "_rows"
-            view = self._with(**{axis: narrowed(getattr(self, axis), used, device)})
-        has_all_rows = _is_all(view._rows, entries.hypotheses)
-        rows = None if has_all_rows else listed(view._rows, device)
-        points = None if _is_all(view._points, entries.points) else listed(view._points, device)
-        few = rows if rows is not None and len(rows) <= _FEW_ROWS * entries.hypotheses else None
+            used = weights.coalesce().indices()[-1].unique()
+            rows, points = (
+                (rows, narrowed(points, used, device))
+                if over_points
+                else (narrowed(rows, used, device), points)
+            )
+        are_few = 0 < len(rows) <= _FEW_ROWS * entries.hypotheses
+        listed_rows = len(rows) if are_few else entries.hypotheses
+        needed = 24 * math.prod(result_shape[:-1]) * (listed_rows + 2 * entries.points)
+        self._require_memory(needed, f"a product with {listed_rows:,} rows")
+        if weights.is_sparse:
+            weights = _compact(weights, used)
+        if isinstance(entries, Numbers):
+            weights = weights.to(
+                torch.promote_types(
+                    weights.dtype, self.dtype if self.dtype.is_floating_point else torch.float64
+                )
+            )
+
+        result = self._product(
+            weights if weights.ndim > 1 else weights[None],
+            _unless_all(rows, entries.hypotheses, device),
+            _unless_all(points, entries.points, device),
+            over_points=over_points,
+            are_few=are_few,
+        )
+        return self._as_result(result.reshape(result_shape))
+
+    def _product(
+        self, weights: Tensor, rows: Tensor | None, points: Tensor | None, *, over_points: bool, are_few: bool
+    ) -> Tensor:
+        """Multiply the block of the entries at `rows` and `points`. Unless the rows `are_few`, all are scanned."""
+        entries = self.entries
+        read = rows if are_few else None
         if over_points:
-            result = entries.times(self.members, _spread(weights, points, entries.points), few)
-            result = result if rows is few else result[..., rows]
+            result = entries.times(self.members, _spread(weights, points, entries.points), read)
+            result = result if rows is read else result[..., rows]
         else:
-            weights = weights if rows is few else _spread(weights, rows, entries.hypotheses)
-            result = entries.mixed(self.members, weights, few)
+            result = entries.mixed(
+                self.members, weights if are_few else _spread(weights, rows, entries.hypotheses), read
+            )
             result = result if points is None else result[..., points]
-        if not weights.is_cpu:  # where they were not checked, since that would wait, a NaN spoils its results
-            result = result + 0 * weights.detach().sum(-1, keepdim=True)
-        return result.to(self.dtype) if self.dtype.is_floating_point else result
+        if weights.is_cpu:
+            return result
+        return result + 0 * weights.detach().sum(
+            -1, keepdim=True
+        )  # so that a NaN, which was not refused, shows
+
+    def _as_result(self, values: Tensor) -> Tensor:
+        return values.to(self.dtype) if self.dtype.is_floating_point else values
 
     def _as_weights(self, given: ArrayLike, name: str) -> Tensor:
         if isinstance(given, MistakeMatrix):
@@ -355,13 +430,17 @@ def _spread(weights: Tensor, index: Tensor | None, size: int) -> Tensor:
     return weights.new_zeros(*weights.shape[:-1], size).index_add(-1, index, weights)
 
 
-def _compact(sparse: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the entries of the last axis that a sparse tensor uses, and the dense tensor on those alone."""
+def _unless_all(axis: Axis, size: int, device: torch.device) -> Tensor | None:
+    return None if _is_all(axis, size) else listed(axis, device)
+
+
+def _compact(sparse: Tensor, used: Tensor) -> Tensor:
+    """Return a sparse tensor as a dense one, on just the entries of its last axis that are `used`."""
     sparse = sparse.coalesce()
     *leading, last = sparse.indices()
-    used, index = last.unique(return_inverse=True)
     values = sparse.values()
-    return used, values.new_zeros(*sparse.shape[:-1], len(used)).index_put((*leading, index), values)
+    index = *leading, torch.searchsorted(used, last.contiguous())
+    return values.new_zeros(*sparse.shape[:-1], len(used)).index_put(index, values)
 
 
 def _unsupported(what: str) -> NoReturn:

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import torch
 from torch import Tensor
@@ -36,25 +36,29 @@ class PoolBase(Numbered):
     def __len__(self) -> int:
         return self._total
 
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a Pool is no array; call mistakes(y) for its losses, or predict(ids) for its labels")
+
     def __getitem__(self, index: Any) -> Any:
         """Return the pool of some hypotheses, or with a second index of some points too. One id gives its labels."""
-        _, rows, between, points, after = Index.of(index, self.shape)
+        before, rows, between, points, after = Index.of(index, self.shape)
+        if before or between or after or any(getattr(part, "ndim", 1) != 1 for part in (rows, points)):
+            raise IndexError(
+                "a pool takes an id, a slice, a list or a mask for its hypotheses, and one for its points"
+            )
         if isinstance(rows, int):
             return self.predict(rows)[points]  # type: ignore[arg-type, index, call-overload]
-        if (
-            between
-            or after
-            or any(not isinstance(part, slice) and getattr(part, "ndim", 0) != 1 for part in (rows, points))
-        ):
-            raise IndexError(
-                "a pool takes a slice, a list of ids or a mask for each of its hypotheses and its points"
-            )
+        if isinstance(points, int):
+            column = self[rows, points : points + 1]
+            return column.predict(torch.arange(len(column)))[:, 0]
+        if self._shards.count > 1:
+            raise IndexError("a sharded pool takes only a single id")
         ids, columns = (
-            listed(narrowed(range(size), part, self._device), self._device)  # type: ignore[arg-type]
+            listed(narrowed(range(size), part, self._device), self._device)
             for size, part in zip(self.shape, (rows, points))
         )
-        if not len(ids) or not len(columns) or self._shards.count > 1:
-            raise IndexError("the index leaves no hypothesis or no point, or the pool is sharded")
+        if not len(ids) or not len(columns):
+            raise IndexError("the index leaves no hypothesis or no point, and a pool needs one of each")
         pool = self._subset(
             ids, None if isinstance(points, slice) and len(columns) == self.points else columns
         )

@@ -28,6 +28,7 @@ from ..task import Task
 from .basis import StumpBasis
 from .shortcuts import StumpShortcuts
 
+_STUMPS_AT_A_TIME = 8192
 _STUMPS_PER_TABLE = 3  # tallying this many costs as much as looking up one feature's table
 _SMALL_ROUND = 400_000  # cells of the table and of its histograms, over all problems
 
@@ -92,7 +93,12 @@ class StumpSearch(FiniteSearch):
         every_bin = torch.arange(self._width, device=self._bins.device).byte().repeat(len(self._bins), 1)
         features = self._cuts[decode(ids, 2)[0], 0]
         table = counts.new_zeros(every_bin.shape)
-        table.index_add_(0, features, stump_labels(every_bin, self._cuts, ids, 2) * counts[:, None])
+        for some, own_features, own_counts in zip(
+            *(part.split(_STUMPS_AT_A_TIME) for part in (ids, features, counts))
+        ):
+            table.index_add_(
+                0, own_features, stump_labels(every_bin, self._cuts, some, 2) * own_counts[:, None]
+            )
         ones = look_up(self._bins, table)
         return torch.stack([counts.sum() - ones, ones])
 
