@@ -1,5 +1,6 @@
 """Cells that could be taken for something else."""
 
+import dataclasses
 import io
 from decimal import Decimal
 
@@ -43,13 +44,12 @@ def test_cells_must_agree_on_a_currency_that_training_did_not_name():
         (["2024-01-31 10:00Z"], ["2024-01-31 10:00"], "no zone"),
     ],
 )
-def test_a_doubtful_cell_is_refused_unless_the_model_was_stored_when_it_was_read(training, cells, message):
+def test_a_doubtful_cell_is_refused_only_by_a_strict_schema(training, cells, message):
     with pytest.raises(ValueError, match=message):
         read(training, cells)
-    stored = training_table({"x": training}).schema.saved()
-    del stored["strict"]
+    lenient = dataclasses.replace(training_table({"x": training}).schema, strict=False)
     with pytest.warns(tb.DataWarning, match=message):
-        read_by(Schema.restored(stored), as_sheet({"x": cells}))
+        read_by(lenient, as_sheet({"x": cells}))
 
 
 @pytest.mark.parametrize("cells", [["2024-08-06 10:05:31 CST"], ["Jan-24", "Feb-24"]])

@@ -1,10 +1,12 @@
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import torchboost as tb
+from tests.helpers import FIXTURES
 from torchboost.cli import main
 
 
@@ -115,3 +117,11 @@ def test_cells_are_the_text_of_the_file(tmp_path):
 def test_a_bad_option_is_refused_by_name(options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} is"):
         tb.DataFile("loans.csv", **options)
+
+
+def test_a_file_that_the_last_release_pickled_keeps_its_options(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "loans.csv").write_text("a;b\nrate;late\n1,125;sí\n2,250;no\n", encoding="cp1252")
+    data = pickle.loads((FIXTURES / "format2_data_file.pickle").read_bytes()).labelled("late")
+    assert data.X.columns[0].tolist() == [1.125, 2.25]
+    assert data.y.tolist() == ["sí", "no"]

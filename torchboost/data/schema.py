@@ -104,8 +104,7 @@ class Schema:
     Attributes:
         literal: Categories are compared as they are written, and a column of numbers takes cells of any kind. So it
             is for a pool's predictions, which must match labels, and for a model that was saved with no schema.
-        strict: A cell that may mean two things is an error. A stored model that lacks this was trained on the
-            likelier meaning of such cells, so it keeps to that meaning, and warns.
+        strict: A cell that may mean two things is an error. Otherwise it takes the likelier meaning, with a warning.
     """
 
     names: list[str] | None
@@ -168,7 +167,7 @@ class Schema:
     def restored(cls, fields: dict[str, Any]) -> Self:
         columns = tuple(Column(**_with_tuples(column)) for column in fields["columns"])
         notation = Notation.restored(fields["notation"])
-        return cls(fields["names"], columns, notation, fields["literal"], fields.get("strict", False))
+        return cls(fields["names"], columns, notation, fields["literal"], fields["strict"])
 
 
 def listed(names: list[str]) -> str:

@@ -14,7 +14,7 @@ from ...forest.binning import Binning, digest
 from ...runtime import memory
 from ...runtime.cautions import UnusedWarning, warn
 from ...runtime.checkpoint import Checkpoint, chapter, fingerprint
-from ...runtime.migrations.checkpoints import forest_settings
+from ...runtime.migrations.checkpoints import older_forest_settings
 from ...runtime.shards import ALONE, Shards
 from ..scorers import ForestScorer, Trained
 from . import blending, recipes
@@ -36,25 +36,17 @@ def fit_forest(settings: Settings, data: Data, labels: Labels, costs: Tensor) ->
     if data.validation is not None and not settings.early_stopping:
         warn(UnusedWarning("X_val is for early stopping, which is off, so it is not used"))
         data = dataclasses.replace(data, validation=None)
-    with data.shards.together():
-        pinned = (
-            forest_settings(settings.checkpoint, settings.max_depth, data.classes)
-            if not data.shards.rank
-            else {}
-        )
-    settings = dataclasses.replace(settings, **data.shards.share(pinned)[0])
+    if older := older_forest_settings(settings, data.classes, data.shards):
+        return _fit_one(older, data, labels, size, cross_fit=False)
 
+    settings = dataclasses.replace(settings, checkpoint=chapter(settings.checkpoint, "forest"))
     folds = recipes.folds_of_a_bag(settings, size)
-    if folds > 1 and settings.bags is None and not any(_can_spare_rows(data)):
-        folds = 1
-    return (
-        _fit_one(settings, data, labels, size)
-        if folds == 1
-        else _fit_bag(settings, data, labels, size, folds)
-    )
+    if folds == 1 or (settings.bags is None and not any(_can_spare_rows(data))):
+        return _fit_one(settings, data, labels, size, cross_fit=True)
+    return _fit_bag(settings, data, labels, size, folds)
 
 
-def _fit_one(settings: Settings, data: Data, labels: Labels, size: Size) -> Trained:
+def _fit_one(settings: Settings, data: Data, labels: Labels, size: Size, *, cross_fit: bool) -> Trained:
     can_spare = _can_spare_rows(data)
     holds_out = settings.early_stopping and data.validation is None and any(can_spare)
     wanted = [round(count * _VALIDATION) * (holds_out and can) for count, can in zip(data.units(), can_spare)]
@@ -62,7 +54,7 @@ def _fit_one(settings: Settings, data: Data, labels: Labels, size: Size) -> Trai
     training = data.without(held)
     training.require_rows()
 
-    folds = training.deal(CROSS_FITTING_FOLDS, settings.seed + 1) if settings.cross_fits else None
+    folds = training.deal(CROSS_FITTING_FOLDS, settings.seed + 1) if cross_fit else None
     binning, bins, _ = training.binned(settings.device, settings.bins, folds=folds)
     signs = recipes.monotone_signs(settings.monotonic_cst, binning, labels)
     family = recipes.single_family(settings, size)
@@ -198,5 +190,4 @@ def _checkpoint(
     parts = [*every_recipe, binning.edges, digest(bins, marks.to(bins.device), data.shards)]
     if every_recipe[0].signs is not None:
         parts.append(every_recipe[0].signs)
-    path = chapter(settings.checkpoint, settings.chapter)
-    return Checkpoint(path, fingerprint(*parts), settings.device, data.shards)
+    return Checkpoint(settings.checkpoint, fingerprint(*parts), settings.device, data.shards)

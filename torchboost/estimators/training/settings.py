@@ -65,8 +65,6 @@ class Settings(RunSettings):
     bins: int
     bags: int | None  # None is "auto"
     monotonic_cst: Any
-    cross_fits: bool = True  # the columns of many categories
-    chapter: str = "forest"  # of the checkpoint
 
     @classmethod
     def checked(cls, params: dict[str, Any], running: RunSettings) -> Self:

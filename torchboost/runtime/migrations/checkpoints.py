@@ -1,5 +1,6 @@
 """The logs of earlier releases' checkpoints."""
 
+import dataclasses
 from collections import deque
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from torch import Tensor
 from .. import files
 from ..cautions import UnusedWarning, warn
 from ..memo import Answer, Turn
+from ..shards import Shards
 
 
 def upgraded_answer(question: str, answer: Answer) -> tuple[str, Answer]:
@@ -20,16 +22,20 @@ def upgraded_answer(question: str, answer: Answer) -> tuple[str, Answer]:
     return "voters", answer[::-1] if is_ids_and_bound else answer
 
 
-def forest_settings(path: files.PathLike | None, max_depth: int | None, classes: int) -> dict[str, Any]:
-    """Return the settings by which to finish a classifier that format 1 began, or none for any other checkpoint."""
-    if path is None or not Path(path).exists() or "" not in files.read(path).fields.get("chapters", ()):
-        return {}
-    return {
-        "bags": 1,
-        "max_depth": max_depth or (4 if classes == 2 else 8),
-        "cross_fits": False,
-        "chapter": "",
-    }
+def older_forest_settings(settings: Any, classes: int, shards: Shards) -> Any:
+    """Return the `Settings` that finish a classifier's checkpoint of format 1, or None for any other checkpoint.
+
+    That release grew one forest, in the unnamed chapter, and did not cross-fit categories.
+    """
+    path = settings.checkpoint and Path(settings.checkpoint)
+    with shards.together():
+        is_older = (
+            path and not shards.rank and path.exists() and "" in files.read(path).fields.get("chapters", ())
+        )
+    if not shards.share(is_older)[0]:
+        return None
+    depth = settings.max_depth or (4 if classes == 2 else 8)
+    return dataclasses.replace(settings, checkpoint=path, max_depth=depth)
 
 
 class Sequences:
@@ -85,9 +91,7 @@ class Sequences:
         dropped = [self._sequences.pop(name) for name in list(self._sequences) if name not in self._followed]
         if any(dropped):
             redone = "this batch, which is split differently, was searched again"
-            if not any(
-                self._followed
-            ):  # of the methods that wrote format 1, only this one follows no sequence
+            if not any(self._followed):  # in format 1, only that method followed no sequence
                 redone = "the linear programs are solved again from the start"
             warn(UnusedWarning(f"{Path(path)} is in an older format, so {redone}"))
 

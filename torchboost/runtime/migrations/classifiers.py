@@ -29,9 +29,7 @@ def upgraded_state(classifier: type, state: State) -> State:
     ours = next(parent for parent in classifier.__mro__ if parent.__module__.startswith("torchboost."))
     for name, parameter in inspect.signature(ours).parameters.items():
         state.setdefault(name, parameter.default)  # for the settings that are newer than the pickle
-    if state.get("_model") is state.pop(
-        "_implied", None
-    ):  # it was not fitted, or only took up a fitted estimator
+    if state.get("_model") is state.pop("_implied", None):  # neither fit nor certify was called
         state.pop("_model", None)
         return state
 

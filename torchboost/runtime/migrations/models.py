@@ -41,6 +41,8 @@ def upgrade(kind: str, fields: dict[str, Any], tensors: dict[str, Tensor]) -> No
     for part in model, model.get("calibrated", {}):
         if "categories" in part:
             _fill(part, units=[])
+        if "schema" in part:  # it was trained on the likelier meaning of a doubtful cell, and keeps to that
+            _fill(part["schema"], strict=False)
         if part.get("voters") == "pool":
             _fill(part, names=None, faces=None)
         if "voters" in part:

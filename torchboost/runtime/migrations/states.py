@@ -1,9 +1,22 @@
-"""The attributes of earlier releases' pickled votes and classes of hypotheses, as today's."""
+"""The attributes of earlier releases' pickled votes, files and classes of hypotheses, as today's."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import models
 from .pickles import State, today
+
+
+class Layout(NamedTuple):
+    encoding: str | None
+    delimiter: str | None
+    skip: int | None
+
+
+class Source:
+    """Makes the `Source` of a `DataFile`, which held three of its fields in a `Layout`."""
+
+    def __new__(cls, path: str, layout: Layout, *rest: Any) -> Any:
+        return today("data.files:Source")(path, *layout, *rest)
 
 
 def vote(state: State) -> State:
