@@ -1,6 +1,5 @@
 """Columns of text as numbers: each category gets a code, in an order that a threshold can use."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -101,9 +100,17 @@ class Encoder:
         matrix = np.empty(table.shape, np.float32 if narrow else np.float64, order="F")
         unseen = []
         fate = "not seen in training"
-        for position, (column, unknown) in enumerate(self._encoded(table)):
-            matrix[:, position] = column
-            if len(unknown) and warn:
+        for position, column in enumerate(table.columns):
+            if position not in self.categories:
+                matrix[:, position] = column
+                continue
+            codes = {word: code for code, word in enumerate(self.categories[position])}
+            words, indices = factorize(column)
+            if not table.schema.literal and ("True" in words or "False" in words):
+                codes |= codes_of_booleans(self.categories[position])
+            matrix[:, position] = np.array([codes.get(word or "", np.nan) for word in words])[indices]
+            is_new = np.array([word is not None and word not in codes for word in words], bool)
+            if warn and len(unknown := column[is_new[indices]]):
                 example = str(unknown[0])[:40]
                 unseen.append(f"{len(unknown)} in column {table.name(position)}, such as {example!r}")
                 if len(self.categories[position]) == MAX_CATEGORIES:
@@ -116,20 +123,6 @@ class Encoder:
                 )
             )
         return as_tensor(matrix, "X")
-
-    def _encoded(self, table: Table) -> Iterator[tuple[ndarray, ndarray]]:
-        """Yield each column as numbers, and those of its cells that hold a category that training did not see."""
-        for position, column in enumerate(table.columns):
-            if position in self.categories:
-                codes = {word: code for code, word in enumerate(self.categories[position])}
-                words, indices = factorize(column)
-                if not table.schema.literal and ("True" in words or "False" in words):
-                    codes |= codes_of_booleans(self.categories[position])
-                strange = np.array([word is not None and word not in codes for word in words], bool)
-                encoded = np.array([codes.get(word or "", np.nan) for word in words])
-                yield encoded[indices], column[strange[indices]]
-            else:
-                yield column, column[:0]
 
 
 def codes_of_booleans(categories: list[str]) -> dict[str, int]:

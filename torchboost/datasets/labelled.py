@@ -1,7 +1,7 @@
 """A table with its labels, for the classifiers and for the classes of hypotheses."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from ..data.targets import as_labels, as_weights, position, require_same_index_o
 from ..data.voter_columns import VoterColumns, require_one_rank, require_predictions
 from ..estimators.repeats import groups_of_copies
 from ..estimators.scorers import pool_of
+from ..estimators.training.data import Data
 from ..estimators.training.vote import warn_if_reversed
 from ..runtime.devices import device_of
 from ..runtime.inputs import MAX_CLASSES, require_integer, require_number
@@ -27,6 +28,7 @@ from . import splits, suspects
 from .encoder import NumberEncoder, PoolEncoder
 
 _NO_CLASS = MAX_CLASSES
+_OWN_SEEDS = 100  # apart from those of a classifier's own splits
 
 
 class Labels(NamedTuple):
@@ -35,14 +37,6 @@ class Labels(NamedTuple):
     distinct: ndarray
     indices: ndarray
     name: str = "y"
-
-    @classmethod
-    def of(cls, y: Any, rows: int) -> Self:
-        if isinstance(y, str):
-            raise ValueError(
-                f"y is {y!r}; expected a label for each row. For a file, use DataFile(path).labelled"
-            )
-        return cls(*np.unique(as_labels(y, rows), return_inverse=True))
 
 
 class Dataset:
@@ -96,14 +90,19 @@ class Dataset:
                 require_predictions(self.X)
             if not len(self):
                 raise ValueError("X has no rows")
-            labels = y if isinstance(y, Labels) else Labels.of(y, len(self))
+            if isinstance(y, str):
+                raise ValueError(
+                    f"y is {y!r}; expected a label for each row. For a file, use DataFile(path).labelled"
+                )
+            if not isinstance(y, Labels):
+                y = Labels(*np.unique(as_labels(y, len(self)), return_inverse=True))
             self.sample_weight = as_weights(sample_weight, len(self))
-        is_seen = np.bincount(labels.indices, self._counted, len(labels.distinct)) > 0
-        self.classes = seen_classes(labels.distinct[is_seen], self._shards, labels.name)
+        is_seen = np.bincount(y.indices, self._counted, len(y.distinct)) > 0
+        self.classes = seen_classes(y.distinct[is_seen], self._shards, y.name)
         code_of = {label: code for code, label in enumerate(self.classes.tolist())}
-        codes = [code_of.get(label, _NO_CLASS) for label in labels.distinct.tolist()]
-        self.codes = np.array(codes, np.uint8)[labels.indices]
-        self._labels = labels
+        codes = [code_of.get(label, _NO_CLASS) for label in y.distinct.tolist()]
+        self.codes = np.array(codes, np.uint8)[y.indices]
+        self._labels: Labels = y
 
         self._groups = None if groups is None else Groups.of(groups, len(self), self._shards)
         self.groups = None if groups is None else np.asarray(plain(groups))
@@ -155,7 +154,9 @@ class Dataset:
         if self.times is None:
             codes = torch.from_numpy(self.codes)
             groups = self._groups or groups_of_copies(self.X, codes, among, self._shards)
-            held = splits.at_random(codes, len(self.classes), among, share, seed, groups, self._shards)
+            data = Data(self.X, codes, among.float(), self.classes, self._shards, groups)
+            wanted = [min(round(share * count), max(count - 1, 0)) for count in data.units()]
+            held = data.hold_out(wanted, seed + _OWN_SEEDS)
         else:
             held = splits.latest(self.times, among, share, self._groups, self._shards)
         if self.times is not None or self.groups is not None:

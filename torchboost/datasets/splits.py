@@ -1,7 +1,4 @@
-"""Which rows of a table are held out: random ones, whole groups, or the latest.
-
-Each split is a mask of this rank's rows, which holds a `share` of those in the mask `among`.
-"""
+"""Splits by time, and the warning about a split that is far from its share."""
 
 from typing import Any
 
@@ -14,29 +11,11 @@ from ..data.cells import plain
 from ..data.columns import read_column
 from ..data.groups import Groups
 from ..runtime.cautions import DataWarning, warn
-from ..runtime.sampling import class_counts, hold_out
 from ..runtime.shards import Shards
-
-_OWN_SEEDS = 100  # apart from those of a classifier's own splits
-
-
-def at_random(
-    codes: Tensor, classes: int, among: Tensor, share: float, seed: int, groups: Groups | None, shards: Shards
-) -> Tensor:
-    """Hold out random rows or groups, as large a share of each class. Every class keeps at least one."""
-    counts = (
-        class_counts(codes, among, classes, shards)
-        if groups is None
-        else groups.counts(codes, among, classes)
-    )
-    wanted = [min(round(share * count), max(count - 1, 0)) for count in counts]
-    if groups is None:
-        return hold_out(codes, among, wanted, seed + _OWN_SEEDS, shards)
-    return groups.hold_out(codes, among, wanted, seed + _OWN_SEEDS)
 
 
 def latest(own_times: ndarray, among: Tensor, share: float, groups: Groups | None, shards: Shards) -> Tensor:
-    """Hold out the latest rows. Rows of one time stay together, and a group's time is that of its first row."""
+    """Return a mask of the latest `share` of the rows `among`. A group's time is that of its first row."""
     sizes = shards.share(len(among))
     times = shards.join(torch.from_numpy(own_times), sizes).numpy()
     if groups is not None:

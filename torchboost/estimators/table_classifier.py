@@ -118,9 +118,7 @@ class TableClassifier(BaseClassifier):
 
         trained = train(training, labels, costs.matrices)
         model = Model.of(labels, costs, trained.scorer, trained.rows)
-        with Run(
-            progress=False, shards=shards
-        ) as run:  # this puts off Ctrl-C, so that no model lacks its limits
+        with Run(progress=False, shards=shards) as run:  # it puts off Ctrl-C until the limits are set
             if held is not None:
                 outputs = model.outputs(table[(held.weights > 0).numpy()], running.device, warn=False)
                 model = model.deciding_by(holdout.decision_on(held, outputs, limits, running.seed))

@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -16,19 +16,12 @@ from ...data.encoding import Encoder
 from ...data.groups import Groups
 from ...decisions.operating_point import Unit
 from ...forest.binning import MAX_BINS, Binning
+from ...hypotheses.binned_class import BinnedTable
 from ...runtime.sampling import class_counts, deal, hold_out
 from ...runtime.shards import Shards
 from ...runtime.sums import exact_sum
 
 CROSS_FITTING_FOLDS = 5
-
-
-class Binned(NamedTuple):
-    """Uint8 bins `[D, N]`. The two are one tensor, unless some column's categories were cross-fitted."""
-
-    binning: Binning
-    bins: Tensor  # to train on
-    plain_bins: Tensor  # as a prediction would have them
 
 
 @dataclass(frozen=True)
@@ -135,8 +128,9 @@ class Data:
         touched = numbers[self.shards.join(rows.long(), self.groups.sizes) > 0]
         return torch.isin(numbers.split(self.groups.sizes)[self.shards.rank], touched)
 
-    def rows_of(self, bins: Tensor, chosen: Tensor) -> Rows:
-        """Return the `chosen` rows as a player takes them, on the device of their `bins [D, N]`."""
+    def rows_of(self, table: BinnedTable, chosen: Tensor) -> Rows:
+        """Return the `chosen` rows as a player takes them, on the device of their bins."""
+        bins = table.bins
         if not chosen.all():
             bins = bins[:, chosen.to(bins.device)].contiguous()
         return Rows(bins, self.labels[chosen].to(bins.device), self.weights[chosen].to(bins.device))
@@ -148,19 +142,17 @@ class Data:
         *,
         round_edges: bool = False,
         folds: Tensor | None = None,
-    ) -> Binned:
+    ) -> BinnedTable:
         """Bin every row, by categories and edges that are learnt from those with weight.
 
         With each row's fold in `folds`, columns of many categories are cross-fitted.
         """
         encoder = Encoder.fit(self.table, self.labels, self.weights, self.classes, self.shards)
         features = encoder.transform(self.table, warn=False)
-        plain = {}
         if folds is not None:
             for column in encoder.crowded_columns:
-                plain[column] = features[:, column].clone()
                 features[:, column] = encoder.cross_fitted(
-                    column, plain[column], self.labels, self.weights, folds, self.classes, self.shards
+                    column, features[:, column], self.labels, self.weights, folds, self.classes, self.shards
                 )
         schema = schema_of(self.table)
         units = self.shards.share(units_of(self.table))[0]
@@ -176,10 +168,7 @@ class Data:
             round_edges=round_edges,
         )
         binning = dataclasses.replace(binning, categories=encoder.categories)
-        training_bins = binning.apply(features, device)
-        for column, codes in plain.items():
-            features[:, column] = codes
-        return Binned(binning, training_bins, binning.apply(features, device) if plain else training_bins)
+        return BinnedTable(binning, binning.apply(features, device), self.shards)
 
     def require_rows(self) -> None:
         with self.shards.together():

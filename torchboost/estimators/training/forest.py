@@ -10,7 +10,8 @@ from ...boosting.forest.player import MOST_LEAVES, FittedForest, ForestPlayer, R
 from ...boosting.forest.rows import Rows
 from ...decisions.labels import Labels
 from ...forest.additive import Additive
-from ...forest.binning import Binning, digest
+from ...forest.binning import digest
+from ...hypotheses.binned_class import BinnedTable
 from ...runtime import memory
 from ...runtime.cautions import UnusedWarning, warn
 from ...runtime.checkpoint import Checkpoint, chapter, fingerprint
@@ -55,16 +56,17 @@ def _fit_one(settings: Settings, data: Data, labels: Labels, size: Size, *, cros
     training.require_rows()
 
     folds = training.deal(CROSS_FITTING_FOLDS, settings.seed + 1) if cross_fit else None
-    binning, bins, _ = training.binned(settings.device, settings.bins, folds=folds)
+    table = training.binned(settings.device, settings.bins, folds=folds)
+    binning = table.binning
     signs = recipes.monotone_signs(settings.monotonic_cst, binning, labels)
     family = recipes.single_family(settings, size)
     recipe = recipes.recipe_of(family, settings, size, signs, None)
-    _require_memory(settings, data.shards, bins, binning, size, recipe, members=1)
-    checkpoint = _checkpoint(settings, data, [recipe], binning, bins, held.long())
+    _require_memory(settings, table, size, recipe, members=1)
+    checkpoint = _checkpoint(settings, data, [recipe], table, held.long())
 
-    train = data.rows_of(bins, training.weights > 0)
-    validations = [data.rows_of(bins, held)] if holds_out else _validation_rows(data, bins)
-    del bins, _
+    train = data.rows_of(table, training.weights > 0)
+    validations = [data.rows_of(table, held)] if holds_out else _validation_rows(data, table)
+    del table
     start = _log_prior(data).to(settings.device)
     with Run(
         rounds=settings.max_iter, progress=settings.progress, checkpoint=checkpoint, shards=data.shards
@@ -93,13 +95,14 @@ def _fit_bag(settings: Settings, data: Data, labels: Labels, size: Size, count: 
     own_folds = data.deal(count, settings.seed + 1)
     # The rows of a class that cannot fill every fold are in none, so that every member trains on them.
     own_folds[data.units_with(is_rare[data.labels.long()] & (data.weights > 0))] = -1
-    binning, bins, _ = data.binned(settings.device, settings.bins, folds=own_folds)
+    table = data.binned(settings.device, settings.bins, folds=own_folds)
+    binning = table.binning
     used = data.weights > 0
-    rows = _on_every_rank(data.rows_of(bins, used), data.shards)
+    rows = _on_every_rank(data.rows_of(table, used), data.shards)
     folds = data.shards.join(own_folds[used], data.shards.share(int(used.sum()))).to(settings.device)
     in_fold = folds == torch.arange(count, device=settings.device)[:, None]
     train = dataclasses.replace(rows, weights=rows.weights * ~in_fold)
-    validations = [_on_every_rank(own, data.shards) for own in _validation_rows(data, bins)] * count
+    validations = [_on_every_rank(own, data.shards) for own in _validation_rows(data, table)] * count
     validations = validations or [rows.only(mask) for mask in in_fold]
 
     signs = recipes.monotone_signs(settings.monotonic_cst, binning, labels)
@@ -107,8 +110,8 @@ def _fit_bag(settings: Settings, data: Data, labels: Labels, size: Size, count: 
     families = recipes.families_of_a_bag(settings, size)
     every_recipe = [recipes.recipe_of(family, settings, size, signs, draws) for family in families]
     for recipe in every_recipe:
-        _require_memory(settings, data.shards, rows.bins, binning, size, recipe, members=count)
-    checkpoint = _checkpoint(settings, data, every_recipe, binning, bins, own_folds + 1)
+        _require_memory(settings, BinnedTable(binning, rows.bins, data.shards), size, recipe, members=count)
+    checkpoint = _checkpoint(settings, data, every_recipe, table, own_folds + 1)
 
     start = _log_prior(data).to(settings.device)
     members: list[list[FittedForest]] = []
@@ -134,11 +137,11 @@ def _on_every_rank(rows: Rows, shards: Shards) -> Rows:
     return Rows(*(shards.join(part, sizes) for part in (rows.bins, rows.labels, rows.weights)))
 
 
-def _validation_rows(data: Data, bins: Tensor) -> list[Rows]:
+def _validation_rows(data: Data, table: BinnedTable) -> list[Rows]:
     """Return the rows of X_val, if there are any."""
     if data.validation is None:
         return []
-    return [dataclasses.replace(data, weights=data.validation.float()).rows_of(bins, data.validation)]
+    return [dataclasses.replace(data, weights=data.validation.float()).rows_of(table, data.validation)]
 
 
 def _can_spare_rows(data: Data) -> list[bool]:
@@ -153,32 +156,19 @@ def _log_prior(data: Data) -> Tensor:
     return logs[1:] - logs[:1] if data.classes == 2 else logs - logs.logsumexp(0)
 
 
-def _require_memory(
-    settings: Settings,
-    shards: Shards,
-    bins: Tensor,
-    binning: Binning,
-    size: Size,
-    recipe: Recipe,
-    members: int,
-) -> None:
+def _require_memory(settings: Settings, table: BinnedTable, size: Size, recipe: Recipe, members: int) -> None:
     if members * 2**recipe.depth > MOST_LEAVES:
         most = MOST_LEAVES >> recipe.depth
         raise ValueError(f"bags is {members}, and the limit at a depth of {recipe.depth} is {most}")
-    with shards.together():
-        needed = memory_needed(bins.shape, binning.width, size.classes, recipe, members)
+    with table.shards.together():
+        needed = memory_needed(table.bins.shape, table.binning.width, size.classes, recipe, members)
         available = memory.budget(None, settings.device)
         advice = "lower max_depth or max_features" if members == 1 else "pass bags=1"
         memory.require(needed, available, f"a tree of depth {recipe.depth}", advice)
 
 
 def _checkpoint(
-    settings: Settings,
-    data: Data,
-    every_recipe: list[Recipe],
-    binning: Binning,
-    bins: Tensor,
-    roles: Tensor,
+    settings: Settings, data: Data, every_recipe: list[Recipe], table: BinnedTable, roles: Tensor
 ) -> Checkpoint:
     """Open the checkpoint of this very fit. `roles [n]` tell each row's part in it."""
     if settings.checkpoint is None:
@@ -187,7 +177,7 @@ def _checkpoint(
         roles = roles + 2**20 * data.validation
     weight_bits = data.weights.view(torch.int32).long()
     marks = data.labels + 256 * (2 * weight_bits + roles)
-    parts = [*every_recipe, binning.edges, digest(bins, marks.to(bins.device), data.shards)]
+    parts = [*every_recipe, table.binning.edges, digest(table.bins, marks.to(table.bins.device), data.shards)]
     if every_recipe[0].signs is not None:
         parts.append(every_recipe[0].signs)
     return Checkpoint(settings.checkpoint, fingerprint(*parts), settings.device, data.shards)

@@ -8,20 +8,17 @@ import torch
 from torch import Tensor
 
 from ...boosting.driver import Interrupted
-from ...boosting.forest.rows import Rows
 from ...boosting.game.boost import boost
 from ...boosting.game.result import BoostResult
 from ...boosting.models.vote import Vote
 from ...boosting.vote.calibration import calibrated
 from ...decisions.costs import regrets
 from ...decisions.labels import Labels
-from ...forest.binning import Binning
 from ...games.costs import zero_one
 from ...hypotheses.binned_class import BinnedTable
 from ...hypotheses.forest_voters import ForestVoters
 from ...runtime.cautions import UnusedWarning, warn
 from ...runtime.checkpoint import chapter
-from ...runtime.shards import Shards
 from ..scorers import Trained, VoteScorer, on_the_cpu
 from .data import Data
 from .settings import Settings
@@ -34,9 +31,8 @@ _FEWEST_ROWS = 40  # folds of a smaller table would be too small to learn a slop
 def fit_game(settings: Settings, data: Data, labels: Labels, costs: Tensor) -> Trained:
     costs = regrets(costs[labels.present][:, labels.present])
     _warn_of_unused_arguments(data)
-    binning, bins, _ = binned_for_voters(settings, data)
     rows = sum(data.counts())
-    games = _Games(settings, binning, data.rows_of(bins, data.weights > 0), data.classes, data.shards)
+    games = _Games(settings, data)
     certificate = None
     try:
         certificate = games.play(costs, name="")
@@ -72,14 +68,13 @@ def _folds(data: Data, seed: int) -> Tensor | None:
 
 
 class _Games:
-    def __init__(
-        self, settings: Settings, binning: Binning, rows: Rows, classes: int, shards: Shards
-    ) -> None:
+    def __init__(self, settings: Settings, data: Data) -> None:
+        table = binned_for_voters(settings, data)
         self._settings = settings
-        self._binning = binning
-        self._rows = rows
-        self._classes = classes
-        self._shards = shards
+        self._binning = table.binning
+        self._rows = data.rows_of(table, data.weights > 0)
+        self._classes = data.classes
+        self._shards = data.shards
 
     def play(self, costs: Tensor, name: str, chosen: Tensor | slice = slice(None)) -> BoostResult:
         """Play the game on the `chosen` rows. `name` is its chapter of the checkpoint."""

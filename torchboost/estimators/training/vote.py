@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from torch import Tensor
@@ -14,7 +14,6 @@ from ...boosting.vote.fit import fit_vote
 from ...data.columns import schema_of
 from ...data.voter_columns import VoterColumns, require_one_rank
 from ...decisions.labels import Labels
-from ...hypotheses.binned_class import BinnedTable
 from ...hypotheses.joint import require_searchable
 from ...hypotheses.pool.base import PoolBase
 from ...hypotheses.rules.rules import MAX_TESTS, Rules
@@ -23,7 +22,7 @@ from ...runtime.cautions import UnusedWarning, warn
 from ...runtime.checkpoint import chapter
 from ...runtime.inputs import require_integer, require_number
 from ..scorecard.drafting import as_scorecard
-from ..scorers import PoolScorer, Trained, VoteScorer, on_the_cpu, pool_of
+from ..scorers import PoolScorer, Trained, VoteScorer, encoded, on_the_cpu, pool_of
 from .data import CROSS_FITTING_FOLDS, Data
 from .recipes import monotone_signs
 from .settings import RunSettings, Settings
@@ -31,13 +30,6 @@ from .voters import binned_for_voters, voters_on
 
 _ROUNDS = 2000
 _FEWEST_ROWS = 64  # below this, folds say little about the penalty
-
-
-class _Options(NamedTuple):
-    rounds: int = _ROUNDS
-    penalty: float | None = None
-    max_voters: int | None = None
-    monotone: list[int] | None = None
 
 
 class _Fitted(NamedTuple):
@@ -68,14 +60,15 @@ class RuleSettings(RunSettings):
 
 
 def fit_table_vote(settings: Settings, data: Data, labels: Labels, costs: Tensor) -> Trained:
-    binning, bins, _ = binned_for_voters(settings, data, data.deal(CROSS_FITTING_FOLDS, settings.seed))
+    table = binned_for_voters(settings, data, data.deal(CROSS_FITTING_FOLDS, settings.seed))
 
     def voters(rows: Tensor) -> Oracle:
-        return voters_on(BinnedTable(binning, data.rows_of(bins, rows).bins, data.shards), settings)
+        return voters_on(replace(table, bins=data.rows_of(table, rows).bins), settings)
 
-    signs = monotone_signs(settings.monotonic_cst, binning, labels)
-    options = _Options(rounds=settings.max_iter, monotone=None if signs is None else signs.tolist())
-    fitted = _fit(voters, data, settings, options)
+    signs = monotone_signs(settings.monotonic_cst, table.binning, labels)
+    fitted = _fit(
+        voters, data, settings, settings.max_iter, monotone=None if signs is None else signs.tolist()
+    )
     return Trained(on_the_cpu(VoteScorer(fitted.vote)), sum(data.counts()), fitted.interrupted)
 
 
@@ -94,7 +87,7 @@ def fit_pool_vote(settings: Settings, data: Data, labels: Labels, costs: Tensor)
         warn_if_reversed(columns, voters, data.labels[rows])
         return voters
 
-    fitted = _fit(pool, data, settings, _Options(rounds=settings.max_iter))
+    fitted = _fit(pool, data, settings, settings.max_iter)
     scorer = PoolScorer(columns, fitted.vote, schema_of(data.table).notation)
     return Trained(on_the_cpu(scorer), sum(data.counts()), fitted.interrupted)
 
@@ -103,24 +96,34 @@ def fit_scorecard(settings: RuleSettings, data: Data, labels: Labels, costs: Ten
     data.require_rows()
     require_searchable(data.table.shape, "tests", settings.tests, settings.bins, data.shards)
     folds = data.deal(CROSS_FITTING_FOLDS, settings.seed)
-    binning, bins, plain_bins = data.binned(settings.device, settings.bins, round_edges=True, folds=folds)
+    table = data.binned(settings.device, settings.bins, round_edges=True, folds=folds)
 
     def rules(rows: Tensor) -> Rules:
-        return Rules.on(BinnedTable(binning, data.rows_of(bins, rows).bins, data.shards), settings.tests)
+        return Rules.on(replace(table, bins=data.rows_of(table, rows).bins), settings.tests)
 
     size = max(sum(data.counts()), float(data.masses().sum()))  # a weight of 2 is two rows
     is_tiny = size < _FEWEST_ROWS and data.validation is None
     penalty = settings.penalty or (_chance_edge(size) if is_tiny else None)
-    fitted = _fit(rules, data, settings, _Options(penalty=penalty, max_voters=settings.max_rules))
-    rows = data.rows_of(plain_bins, data.weights > 0)
+    fitted = _fit(rules, data, settings, _ROUNDS, penalty=penalty, max_voters=settings.max_rules)
     assert isinstance(fitted.hypotheses, Rules)
-    searched = fitted.hypotheses.mistakes(rows.labels).shape[0]
-    card = as_scorecard(fitted.vote, rows, data.rows_of(bins, data.weights > 0).bins, data.shards, searched)
+
+    # The card shows the rows as a prediction bins them, which is without cross-fitting.
+    plain_bins = table.binning.apply(encoded(data.table, table.binning, warn=False), settings.device)
+    rows = data.rows_of(replace(table, bins=plain_bins), data.weights > 0)
+    fitted_bins = data.rows_of(table, data.weights > 0).bins
+    card = as_scorecard(fitted.vote, rows, fitted_bins, data.shards, fitted.hypotheses.count(data.classes))
     return Trained(card, sum(data.counts()), fitted.interrupted)
 
 
 def _fit(
-    hypotheses_on: Callable[[Tensor], Oracle], data: Data, running: RunSettings, options: _Options
+    hypotheses_on: Callable[[Tensor], Oracle],
+    data: Data,
+    running: RunSettings,
+    rounds: int,
+    *,
+    penalty: float | None = None,
+    max_voters: int | None = None,
+    monotone: list[int] | None = None,
 ) -> _Fitted:
     """Fit a vote, and choose its penalty if need be. `hypotheses_on` makes the class on a mask of the rows."""
     training = data.weights > 0
@@ -136,12 +139,12 @@ def _fit(
                 hypotheses,
                 data.labels[rows],
                 penalty=penalty,
-                max_voters=options.max_voters,
-                monotone=options.monotone,
+                max_voters=max_voters,
+                monotone=monotone,
                 sample_weight=weights[rows],
                 seed=running.seed,
                 folds=folds[rows] if isinstance(folds, Tensor) else folds,
-                rounds=options.rounds,
+                rounds=rounds,
                 checkpoint=chapter(running.checkpoint, name),
                 progress=running.progress,
             )
@@ -149,7 +152,6 @@ def _fit(
             return _Fitted(hypotheses, stop.result, interrupted=True)
         return _Fitted(hypotheses, vote, interrupted=False)
 
-    penalty = options.penalty
     if data.validation is not None and penalty is not None:
         warn(UnusedWarning("X_val would choose the penalty, which is given, so it is not used"))
     elif data.validation is not None:
