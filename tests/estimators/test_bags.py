@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 import torchboost as tb
 from tests.helpers import noisy_table
 from torchboost.boosting.forest.player import ForestPlayer, Recipe
-from torchboost.boosting.forest.rows import Rows
+from torchboost.boosting.forest.rows import BinnedRows
 from torchboost.data.groups import Groups
 from torchboost.estimators.training import recipes
 from torchboost.runtime.memo import no_memo
@@ -49,12 +49,12 @@ def test_a_large_table_gets_one_deeper_forest(monkeypatch):
 def test_each_member_of_a_batch_is_the_forest_that_it_would_be_alone():
     X, y = noisy_table(300, 4)
     bins = torch.from_numpy(X.argsort(0).argsort(0).T // 30 + 1).byte().contiguous()
-    rows = Rows(bins, torch.from_numpy(y).byte(), torch.ones(300))
+    rows = BinnedRows(bins, torch.from_numpy(y).byte(), torch.ones(300))
     in_fold = torch.arange(300) % 3 == torch.arange(3)[:, None]
 
     def play(folds):
         player = ForestPlayer(
-            Rows(bins, rows.labels, (~folds).float()),
+            BinnedRows(bins, rows.labels, (~folds).float()),
             [rows.only(mask) for mask in folds],
             width=11,
             start=torch.zeros(1, dtype=torch.float64),

@@ -80,8 +80,8 @@ Cells: TypeAlias = Values | Words
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """A table's cells before a schema has given them a meaning. `converted` turns them into a `Table`'s columns."""
+class RawTable:
+    """Cells as their source holds them. `converted` reads them by a schema, as the columns of a `Table`."""
 
     names: list[str] | None
     columns: list[Cells]
@@ -94,11 +94,11 @@ class Sheet:
         first = self.columns[0]
         return len(first.numbers if isinstance(first, Values) else first.indices), len(self.columns)
 
-    def __getitem__(self, columns: slice) -> "Sheet":
+    def __getitem__(self, columns: slice) -> "RawTable":
         return replace(self, names=self.names and self.names[columns], columns=self.columns[columns])
 
-    def picked(self, names: list[str], needed: Sequence[int]) -> "Sheet":
-        """Return a sheet of the columns `names`, all blank but those at the indices `needed`."""
+    def picked(self, names: list[str], needed: Sequence[int]) -> "RawTable":
+        """Return a raw table of the columns `names`, all blank but those at the indices `needed`."""
         own = dict(zip(map(composed, self.names or ()), self.columns))
         if lacking := [names[index] for index in needed if composed(names[index]) not in own]:
             raise ValueError(f"X lacks the predictions of the voters {lacking[:10]}")

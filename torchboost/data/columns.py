@@ -11,9 +11,9 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..runtime.shards import ALONE, Shards
-from .cells import EXACT, Kind, Sheet, Values, composed, plain
+from .cells import EXACT, Kind, RawTable, Values, composed, plain
 from .conversion import converted
-from .frames import as_sheet
+from .frames import as_raw_table
 from .inference import inferred, require_apart
 from .schema import Notation, Schema
 from .units import Unit
@@ -98,9 +98,9 @@ class Table:
         return repr(self.names[position]) if self.names else str(position)
 
 
-def table_or_sheet(X: Any, expected: list[str] | None = None) -> Table | Sheet | Tensor:
-    """Return a `Table` as it is, and anything else as `as_sheet` does."""
-    return X if isinstance(X, Table) else as_sheet(X, expected)
+def table_or_raw(X: Any, expected: list[str] | None = None) -> Table | RawTable | Tensor:
+    """Return a `Table` as it is, and anything else as `as_raw_table` does."""
+    return X if isinstance(X, Table) else as_raw_table(X, expected)
 
 
 def training_table(
@@ -118,19 +118,19 @@ def training_table(
     What would be categories is read as numbers, or refused, in the columns `numbers`, and in all of a `numeric` table.
     """
     with shards.together():
-        given = table_or_sheet(X)
+        given = table_or_raw(X)
         if isinstance(given, Table):
             given.require_read()
         elif isinstance(given, Tensor):
             require_exact(given)
     shards.require_same(given.shape[1], "number of columns")
-    if not any(shards.share(isinstance(given, Sheet))):
-        assert not isinstance(given, Sheet)
+    if not any(shards.share(isinstance(given, RawTable))):
+        assert not isinstance(given, RawTable)
         return given
-    sheet = given if isinstance(given, Sheet) else _as_numbers(given)
-    schema = inferred(sheet, notation, shards, text=text, numbers=numbers, literal=literal, numeric=numeric)
+    raw = given if isinstance(given, RawTable) else _as_numbers(given)
+    schema = inferred(raw, notation, shards, text=text, numbers=numbers, literal=literal, numeric=numeric)
     with shards.together():
-        cells = converted(sheet, schema, may_be_text=not numeric)
+        cells = converted(raw, schema, may_be_text=not numeric)
     types = zip(*shards.share([column.dtype for column in cells]))  # a rank may hold float32, and another not
     return Table(
         schema, [column.astype(np.result_type(*own), copy=False) for column, own in zip(cells, types)]
@@ -142,17 +142,15 @@ def read_column(
 ) -> ndarray:
     """Read a table of one column, such as weights or costs, as float64. Dates and times become seconds."""
     with shards.together():
-        sheet = as_sheet(X)
-    assert isinstance(sheet, Sheet)
-    schema = inferred(sheet, notation, shards, numbers={0}, numeric=True)
+        raw = as_raw_table(X)
+    assert isinstance(raw, RawTable)
+    schema = inferred(raw, notation, shards, numbers={0}, numeric=True)
     kind = schema.columns[0].kind
     if kind not in ("number", "boolean") and not may_be_times:
-        raise ValueError(
-            f"the column {sheet.name(0)} of {sheet.path} should hold numbers, but it holds {kind}s"
-        )
+        raise ValueError(f"the column {raw.name(0)} of {raw.path} should hold numbers, but it holds {kind}s")
     noun = "a date or a number" if may_be_times and kind == "number" else None
     with shards.together():
-        return np.array(converted(sheet, schema, noun=noun)[0], float)
+        return np.array(converted(raw, schema, noun=noun)[0], float)
 
 
 def require_exact(matrix: Tensor) -> None:
@@ -165,19 +163,19 @@ def require_exact(matrix: Tensor) -> None:
         require_apart(matrix[:, index].unique().tolist(), str(index), advice)
 
 
-def read_by(schema: Schema, given: Table | Sheet | Tensor, source: str = "X") -> Table | Tensor:
+def read_by(schema: Schema, given: Table | RawTable | Tensor, source: str = "X") -> Table | Tensor:
     """Read `given` by a schema. A matrix has no kinds, so its numbers are taken as they are: 0 or 1, or seconds."""
     if isinstance(given, Table):
         require_same_schema(schema, given, source)
         given.require_read()
         return given
     require_same_columns(schema, given, source)
-    if isinstance(given, Sheet):
+    if isinstance(given, RawTable):
         return Table(schema, converted(given, schema))
     if not schema.categories and not schema.notation.missing:
         return given
-    sheet = _as_numbers(given)
-    return Table(schema, converted(sheet, dataclasses.replace(schema, literal=True)))
+    raw = _as_numbers(given)
+    return Table(schema, converted(raw, dataclasses.replace(schema, literal=True)))
 
 
 def require_same_schema(schema: Schema, given: Table, source: str = "X") -> None:
@@ -194,8 +192,8 @@ def require_same_schema(schema: Schema, given: Table, source: str = "X") -> None
     )
 
 
-def require_same_columns(schema: Schema, given: Sheet | Tensor, source: str = "X") -> None:
-    names = given.names if isinstance(given, Sheet) else None
+def require_same_columns(schema: Schema, given: RawTable | Tensor, source: str = "X") -> None:
+    names = given.names if isinstance(given, RawTable) else None
     width = given.shape[1]
     positions = [str(index) for index in range(width)] if names else []
     expected = schema.names or (positions if sorted(names or ()) == sorted(positions) else None)
@@ -208,7 +206,7 @@ def require_same_columns(schema: Schema, given: Sheet | Tensor, source: str = "X
 def stacked(table: Table | Tensor, X_val: Any) -> Table | Tensor:
     """Return the table with the rows of `X_val` below its own, read by its schema."""
     schema = schema_of(table)
-    below = table_or_sheet(X_val, schema.names)
+    below = table_or_raw(X_val, schema.names)
     if below.shape[1] != table.shape[1]:
         raise ValueError(f"X_val has {below.shape[1]} columns, but X has {table.shape[1]}")
     below = read_by(schema, below, "X_val")
@@ -253,5 +251,5 @@ def _as_series(cells: ndarray, kind: Kind) -> Any:
     return moments.dt.tz_localize("UTC") if kind == "zoned time" else moments
 
 
-def _as_numbers(matrix: Table | Tensor) -> Sheet:
-    return Sheet(None, [Values(column, "number") for column in Table.of(matrix).columns])
+def _as_numbers(matrix: Table | Tensor) -> RawTable:
+    return RawTable(None, [Values(column, "number") for column in Table.of(matrix).columns])

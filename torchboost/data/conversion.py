@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from . import numerals, times
-from .cells import FEW_WORDS, TRUTHS, Cells, Kind, Sheet, Values, Words, canonical
+from .cells import FEW_WORDS, TRUTHS, Cells, Kind, RawTable, Values, Words, canonical
 from .parsers import other_unit, parser_for, stray_advice
 from .schema import Column, Schema, blank_key
 
@@ -30,16 +30,14 @@ class Unreadable(ValueError):
 
 
 def converted(
-    sheet: Sheet, schema: Schema, *, may_be_text: bool = False, noun: str | None = None
+    raw: RawTable, schema: Schema, *, may_be_text: bool = False, noun: str | None = None
 ) -> list[ndarray]:
     """Convert the cells to columns of floats, with NaN for a blank, or of categories, with None.
 
     `may_be_text` is whether an error may suggest that the column be read as text, and `noun` is what it says
     that a cell should be, if not the column's kind.
     """
-    return [
-        _Conversion(sheet, schema, index, may_be_text, noun).result() for index in range(len(sheet.columns))
-    ]
+    return [_Conversion(raw, schema, index, may_be_text, noun).result() for index in range(len(raw.columns))]
 
 
 def categories_of(cells: Cells, schema: Schema, index: int) -> Words:
@@ -73,7 +71,7 @@ def blank_numbers(schema: Schema, column: Column) -> list[float]:
 
 @dataclass(frozen=True)
 class _Conversion:
-    sheet: Sheet
+    raw: RawTable
     schema: Schema
     index: int
     may_be_text: bool
@@ -84,7 +82,7 @@ class _Conversion:
         return self.schema.columns[self.index]
 
     def result(self) -> ndarray:
-        cells = self.sheet.columns[self.index]
+        cells = self.raw.columns[self.index]
         if self.column.kind == "category":
             return categories_of(cells, self.schema, self.index).each_row()
         if isinstance(cells, Words):
@@ -107,14 +105,14 @@ class _Conversion:
         is_stray = np.array([value is None for value in found], bool)[cells.indices]
         if is_stray.any():
             word = str(cells.distinct[cells.indices[is_stray.argmax()]])
-            if self.sheet.names and word.lstrip("\ufeff") == self.sheet.names[self.index]:
+            if self.raw.names and word.lstrip("\ufeff") == self.raw.names[self.index]:
                 self._refuse(word, is_stray, "That row repeats the header, as in joined files, so remove it")
-            advice = parser.cause(word, self.sheet.option) or self._advice(word, values, is_stray)
+            advice = parser.cause(word, self.raw.option) or self._advice(word, values, is_stray)
             is_typed = cells.origin != "file"
             may_be_codes = is_typed or len(values) <= FEW_WORDS or not numerals.is_known(self.column.unit)
             self._refuse(word, is_stray, advice + (self._text_advice() if may_be_codes else ""))
-        if (doubt := parser.doubt(self.sheet.option)) and not self._has_decimal_points_beside(cells):
-            self.schema.refuse_doubt(f"the column {self.sheet.name(self.index)} has {doubt}")
+        if (doubt := parser.doubt(self.raw.option)) and not self._has_decimal_points_beside(cells):
+            self.schema.refuse_doubt(f"the column {self.raw.name(self.index)} has {doubt}")
         self._require_zones_alike(parser.kinds)
         return np.array(found, float)[cells.indices]
 
@@ -122,7 +120,7 @@ class _Conversion:
         """Say whether another column of a CSV file shows that this one's points are decimal marks."""
         if self.column.kind != "number" or cells.origin != "file":
             return False
-        others = (other.numbers for other in self.sheet.columns if isinstance(other, Values))
+        others = (other.numbers for other in self.raw.columns if isinstance(other, Values))
         return any((np.modf(numbers)[0] > 0).any() for numbers in others)
 
     def _without_blank_numbers(self, numbers: ndarray) -> ndarray:
@@ -150,7 +148,7 @@ class _Conversion:
             self._refuse(str(cells.in_words(numbers[is_stray.argmax()])), is_stray, advice)
 
     def _require_zones_alike(self, kinds: set[Kind]) -> None:
-        name = self.sheet.name(self.index)
+        name = self.raw.name(self.index)
         if self.column.kind == "zoned time" and kinds - {"zoned time"}:
             self.schema.refuse_doubt(
                 f"the column {name} has times with no zone, but training has times with one, so they may be hours "
@@ -163,12 +161,12 @@ class _Conversion:
             )
 
     def _refuse(self, word: str, is_stray: ndarray, advice: str) -> NoReturn:
-        name = self.sheet.name(self.index)
+        name = self.raw.name(self.index)
         shown = word if len(word) <= _LONGEST_EXAMPLE else f"{word[:_LONGEST_EXAMPLE]}..."
         others = int(is_stray.sum()) - 1
         more = f", and nor can {others:,} more" if others else ""
         raise Unreadable(
-            f"the column {name} has {shown!r} in {self.sheet.row_in_words(int(is_stray.argmax()))}, which cannot "
+            f"the column {name} has {shown!r} in {self.raw.row_in_words(int(is_stray.argmax()))}, which cannot "
             f"be read as {self.noun or _NOUNS[self.column.kind]}{more}. {advice}"
         )
 
@@ -178,15 +176,13 @@ class _Conversion:
             return "It may mean more than one time; write it as 2024-01-31, 2024-01 or 2024-01-31 14:05+01:00"
         if len(values) > 1 and set(values.values()) == {None}:
             return "None of its cells can, so check that it is the right column"
-        advice = stray_advice(word, self.sheet.option)
+        advice = stray_advice(word, self.raw.option)
         is_only_last = len(is_stray) > 1 and not is_stray[:-1].any()
-        if self.sheet.path and is_only_last:
+        if self.raw.path and is_only_last:
             return f"It ends the file, so remove it if it is a footer. {advice}"
         return advice
 
     def _text_advice(self) -> str:
         return (
-            f". If the column holds codes, {self.sheet.how_to_get_text(self.index)}"
-            if self.may_be_text
-            else ""
+            f". If the column holds codes, {self.raw.how_to_get_text(self.index)}" if self.may_be_text else ""
         )

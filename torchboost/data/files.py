@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from numpy import ndarray
 
 from ..runtime.shards import ALONE, Shards
-from .cells import Cells, OptionNamer, Sheet, Words, as_argument, composed, is_saved_index, loosely
+from .cells import Cells, OptionNamer, RawTable, Words, as_argument, composed, is_saved_index, loosely
 from .schema import Notation
 
 
@@ -64,25 +64,25 @@ class TableFile(ABC):
     ) -> list[Cells]:
         """Read some columns. `literal` is that of the schema that will convert them."""
 
-    def sheet(
+    def raw_table(
         self, requests: list[Request], notation: Notation, shards: Shards = ALONE, *, literal: bool = False
-    ) -> Sheet:
+    ) -> RawTable:
         """Read this rank's rows of some columns."""
         rows = None
         if shards.count > 1:
             total = self.count()
             rows = range(total * shards.rank // shards.count, total * (shards.rank + 1) // shards.count)
-        sheet = Sheet(
+        raw = RawTable(
             names=[self.names[request.column] for request in requests],
             columns=self.cells(requests, notation, rows, literal=literal),
             path=self.path,
             first_row=rows.start if rows else 0,
             option=self.option,
         )
-        if not sheet.shape[0]:
+        if not raw.shape[0]:
             lack = "no rows" if shards.count == 1 else "fewer rows than there are ranks"
             raise ValueError(f"{self.path} has {lack}")
-        return sheet
+        return raw
 
     def text(self, indices: Sequence[int]) -> list[ndarray]:
         """Read some columns as they are written, with None for an empty cell."""

@@ -1,4 +1,4 @@
-"""Frames, mappings, rows and arrays as sheets of cells."""
+"""Frames, mappings, rows and arrays as raw_columns of cells."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ from .cells import (
     Cells,
     Kind,
     Origin,
-    Sheet,
+    RawTable,
     Values,
     Words,
     as_word,
@@ -34,9 +34,9 @@ _PERIODS = {"M": "M", "D": "D", "h": "h", "H": "h", "min": "m", "T": "m", "s": "
 _WEEKDAYS = "MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"
 
 
-def as_sheet(X: Any, expected: Sequence[str] | None = None) -> Sheet | Tensor:
+def as_raw_table(X: Any, expected: Sequence[str] | None = None) -> RawTable | Tensor:
     """Return the cells of `X`, or a tensor that shares a numeric array. `expected` names a model's columns."""
-    if isinstance(X, Sheet):
+    if isinstance(X, RawTable):
         return X
     if _is_plain_matrix(X):  # this spares the checks below, which take longer than predicting one row
         return torch.from_numpy(X)
@@ -54,7 +54,9 @@ def as_sheet(X: Any, expected: Sequence[str] | None = None) -> Sheet | Tensor:
     if array.dtype.kind not in "OUS":
         return as_matrix(array)
     require_width(array.shape[1], "X")
-    return Sheet(None, [_of_objects(cells, str(index)) for index, cells in enumerate(array.astype(object).T)])
+    return RawTable(
+        None, [_of_objects(cells, str(index)) for index, cells in enumerate(array.astype(object).T)]
+    )
 
 
 def as_matrix(X: Any) -> Tensor:
@@ -155,7 +157,7 @@ def _is_rows(X: Any) -> bool:
     return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
 
 
-def _from_frame(X: Any, expected: Sequence[str] | None) -> Sheet:
+def _from_frame(X: Any, expected: Sequence[str] | None) -> RawTable:
     frame = nw.from_native(X)
     require_width(len(frame_names(X)), "X")
     frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
@@ -171,7 +173,7 @@ def _from_frame(X: Any, expected: Sequence[str] | None) -> Sheet:
         columns.append(of_periods(_ordinals(series), frequency, key) if frequency else of_series(series))
     if not keys or not len(frame):
         raise ValueError(f"X has {len(frame)} rows and {len(keys)} columns; it needs at least one of each")
-    return Sheet(_names(keys), columns)
+    return RawTable(_names(keys), columns)
 
 
 def _without_index(
@@ -194,7 +196,7 @@ def _names(keys: list[Any]) -> list[str] | None:
     return names
 
 
-def _from_mapping(X: Mapping[Any, Any]) -> Sheet:
+def _from_mapping(X: Mapping[Any, Any]) -> RawTable:
     """Read a dict of columns. There may be no rows, as on a rank that holds none of a test set."""
     names = _names(list(X))
     if not names:
@@ -209,10 +211,10 @@ def _from_mapping(X: Mapping[Any, Any]) -> Sheet:
                 f"the column {name!r} has shape {list(array.shape)}; expected flat columns of one length"
             )
     given = zip(names, X.values(), arrays)
-    return Sheet(names, [_of_column(values, array, repr(name)) for name, values, array in given])
+    return RawTable(names, [_of_column(values, array, repr(name)) for name, values, array in given])
 
 
-def _from_rows(rows: Sequence[Mapping[Any, Any]], expected: Sequence[str] | None) -> Sheet:
+def _from_rows(rows: Sequence[Mapping[Any, Any]], expected: Sequence[str] | None) -> RawTable:
     """Read a dict for each row. Its keys have no order, and one that it lacks is a blank."""
     if not all(isinstance(row, Mapping) for row in rows):
         raise ValueError("X mixes rows that are dicts with rows that are not")
@@ -227,7 +229,7 @@ def _from_rows(rows: Sequence[Mapping[Any, Any]], expected: Sequence[str] | None
     columns = [
         np.fromiter((row.get(key_of.get(name, name)) for row in rows), object, len(rows)) for name in names
     ]
-    return Sheet(names, [_of_objects(cells, repr(name)) for name, cells in zip(names, columns)])
+    return RawTable(names, [_of_objects(cells, repr(name)) for name, cells in zip(names, columns)])
 
 
 def _as_array(values: Any) -> ndarray:

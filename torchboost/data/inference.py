@@ -21,7 +21,7 @@ from .cells import (
     Cells,
     Kind,
     Origin,
-    Sheet,
+    RawTable,
     Values,
     Words,
     canonical,
@@ -44,7 +44,7 @@ _SUREST_FIRST: tuple[Origin, ...] = "categories", "text", "file", "objects"
 
 
 def inferred(
-    sheet: Sheet,
+    raw: RawTable,
     notation: Notation,
     shards: Shards,
     *,
@@ -58,23 +58,23 @@ def inferred(
     Whatever they look like, the columns `text` hold categories, and the columns `numbers` hold no codes.
     What would be categories is taken for numbers in the columns `numbers`, and in all of a `numeric` table.
     """
-    own = [cells.origin if isinstance(cells, Words) else _kind_of(cells) for cells in sheet.columns]
+    own = [cells.origin if isinstance(cells, Words) else _kind_of(cells) for cells in raw.columns]
     columns = []
     for index, found in enumerate(zip(*shards.share(own))):
         origin = next((origin for origin in _SUREST_FIRST if origin in found), None)
         if origin is None and index not in text:
             columns.append(Column(next((kind for kind in _WIDEST_FIRST if kind in found), "number")))
             continue
-        counts = _counts(sheet.columns[index], shards)
+        counts = _counts(raw.columns[index], shards)
         has_blanks = bool(counts.pop("", 0))
-        words = _WordCounts(sheet, index, counts, has_blanks, origin or "objects", notation, index in numbers)
+        words = _WordCounts(raw, index, counts, has_blanks, origin or "objects", notation, index in numbers)
         column = words.categories() if index in text else words.column(literal)
         if column.kind == "category" and (numeric or index in numbers):
             column = Column("number")  # so that conversion names the cell that is none
         elif column.kind == "category" and not (index in text or literal or origin == "categories"):
             words.warn_if_quantities()
         columns.append(column)
-    return Schema(sheet.names, tuple(columns), notation, literal, strict=True)
+    return Schema(raw.names, tuple(columns), notation, literal, strict=True)
 
 
 def require_apart(whole_numbers: Iterable[int], name: str, advice: str) -> None:
@@ -116,7 +116,7 @@ class _Guess(NamedTuple):
 class _WordCounts:
     """A column's words, with the number of rows of each."""
 
-    sheet: Sheet
+    raw: RawTable
     index: int
     counts: Counter[str]
     has_blanks: bool
@@ -126,7 +126,7 @@ class _WordCounts:
 
     @property
     def name(self) -> str:
-        return self.sheet.name(self.index)
+        return self.raw.name(self.index)
 
     @cached_property
     def filled(self) -> list[str]:
@@ -179,21 +179,21 @@ class _WordCounts:
         warn(
             DataWarning(
                 f"the column {self.name} {found} is in no form that is read for sure. Write plain numbers, or times "
-                f"such as 2024-01-31 14:05. If it holds codes, {self.sheet.how_to_get_text(self.index)}"
+                f"such as 2024-01-31 14:05. If it holds codes, {self.raw.how_to_get_text(self.index)}"
             )
         )
 
     def _require_apart(self, words: list[str]) -> None:
-        option = self.sheet.option
+        option = self.raw.option
         rounding = "convert it to floats"
-        if option and self.sheet.names:
-            rounding = f"pass {option('numbers', self.sheet.names[self.index])}"
+        if option and self.raw.names:
+            rounding = f"pass {option('numbers', self.raw.names[self.index])}"
         whole = (int(word) for word in words if _LONG_WHOLE.fullmatch(word))
-        require_apart(whole, self.name, f"{self.sheet.how_to_get_text(self.index)}, and otherwise {rounding}")
+        require_apart(whole, self.name, f"{self.raw.how_to_get_text(self.index)}, and otherwise {rounding}")
 
     def _check_na_among_codes(self, words: list[str]) -> None:
         """Speak up about an NA that may be North America. Beside other blanks it would be lost, so that is refused."""
-        option = self.sheet.option
+        option = self.raw.option
         is_blanked = (
             self.origin == "file" and "na" in self.notation.blank_categories - self.notation.named_blanks
         )
@@ -267,7 +267,7 @@ class _WordCounts:
         decimal = Numbers(Column("number"), Notation(), alike).decimal
         if numerals.is_currency(unit) and any(map(numerals.may_have_thousands, alike)):
             decimal = "." if numerals.proves_points(alike) else None  # so that $3.459 can be read alone later
-        if decimal is None and unit and not self.sheet.option and self._has_decimal_commas(alike):
+        if decimal is None and unit and not self.raw.option and self._has_decimal_commas(alike):
             decimal = ","  # "12,50 €" is a price, whereas "1,2" may be a list
         return _Guess(Column("number", unit, decimal), alike)
 

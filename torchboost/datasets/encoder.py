@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data.columns import Table, read_by, table_or_sheet
+from ..data.columns import Table, read_by, table_or_raw
 from ..data.encoding import Encoder
 from ..data.schema import Schema
 from ..data.voter_columns import VoterColumns
@@ -45,4 +45,4 @@ class PoolEncoder:
 
 
 def _read(schema: Schema, X: Any) -> Table | Tensor:
-    return read_by(schema, table_or_sheet(X, schema.names))
+    return read_by(schema, table_or_raw(X, schema.names))

@@ -18,7 +18,7 @@ from ..data.targets import as_labels, as_weights, position, require_same_index_o
 from ..data.voter_columns import VoterColumns, require_one_rank, require_predictions
 from ..estimators.repeats import groups_of_copies
 from ..estimators.scorers import pool_of
-from ..estimators.training.data import Data
+from ..estimators.training.data import TrainingData
 from ..estimators.training.vote import warn_if_reversed
 from ..runtime.devices import device_of
 from ..runtime.inputs import MAX_CLASSES, require_integer, require_number
@@ -31,7 +31,7 @@ _NO_CLASS = MAX_CLASSES
 _OWN_SEEDS = 100  # apart from those of a classifier's own splits
 
 
-class Labels(NamedTuple):
+class LabelColumn(NamedTuple):
     """The `distinct` labels, which may repeat, each row's index among them, and what an error calls them."""
 
     distinct: ndarray
@@ -94,15 +94,15 @@ class Dataset:
                 raise ValueError(
                     f"y is {y!r}; expected a label for each row. For a file, use DataFile(path).labelled"
                 )
-            if not isinstance(y, Labels):
-                y = Labels(*np.unique(as_labels(y, len(self)), return_inverse=True))
+            if not isinstance(y, LabelColumn):
+                y = LabelColumn(*np.unique(as_labels(y, len(self)), return_inverse=True))
             self.sample_weight = as_weights(sample_weight, len(self))
         is_seen = np.bincount(y.indices, self._counted, len(y.distinct)) > 0
         self.classes = seen_classes(y.distinct[is_seen], self._shards, y.name)
         code_of = {label: code for code, label in enumerate(self.classes.tolist())}
         codes = [code_of.get(label, _NO_CLASS) for label in y.distinct.tolist()]
         self.codes = np.array(codes, np.uint8)[y.indices]
-        self._labels: Labels = y
+        self._labels: LabelColumn = y
 
         self._groups = None if groups is None else Groups.of(groups, len(self), self._shards)
         self.groups = None if groups is None else np.asarray(plain(groups))
@@ -154,7 +154,7 @@ class Dataset:
         if self.times is None:
             codes = torch.from_numpy(self.codes)
             groups = self._groups or groups_of_copies(self.X, codes, among, self._shards)
-            data = Data(self.X, codes, among.float(), self.classes, self._shards, groups)
+            data = TrainingData(self.X, codes, among.float(), self.classes, self._shards, groups)
             wanted = [min(round(share * count), max(count - 1, 0)) for count in data.units()]
             held = data.hold_out(wanted, seed + _OWN_SEEDS)
         else:

@@ -65,13 +65,13 @@ def new_rows(
         kept = dict(zip(keep, file.text([file.find(name, file.option("keep")) for name in keep])))
 
         def read(notation: Notation) -> NewRows:
-            sheet = file.sheet(requests, notation, literal=schema.literal)
-            features = dataclasses.replace(sheet[: len(needed)], names=[names[index] for index in needed])
+            raw = file.raw_table(requests, notation, literal=schema.literal)
+            features = dataclasses.replace(raw[: len(needed)], names=[names[index] for index in needed])
             columns = converted(
                 features.picked(names, needed), dataclasses.replace(schema, notation=notation)
             )
             of_rows = {
-                argument: read_column(sheet[at : at + 1], ALONE, notation)
+                argument: read_column(raw[at : at + 1], ALONE, notation)
                 for at, argument in enumerate(cost_indices, len(needed))
             }
             return NewRows(Table(schema, columns, unread), kept, y, **of_rows)
@@ -108,8 +108,8 @@ def _require_a_column_each(file: TableFile, names: list[str], requests: list[Req
 
 def _labels(file: TableFile, index: int, classes: ndarray) -> ndarray:
     """Read a column as the classes that its cells spell, so TRUE may be True, and 2.0 may be 2."""
-    sheet = file.sheet([Request(index, "text")], Notation())
-    words = sheet.columns[0]
+    raw = file.raw_table([Request(index, "text")], Notation())
+    words = raw.columns[0]
     assert isinstance(words, Words)
     written = [as_word(label) for label in classes.tolist()]
     found = [label_index(word or "", written) for word in words.distinct]
@@ -118,7 +118,7 @@ def _labels(file: TableFile, index: int, classes: ndarray) -> ndarray:
         row = int((codes < 0).argmax())
         word = words.distinct[words.indices[row]] or ""
         raise ValueError(
-            f"the column {sheet.name(0)} has {word!r} in {sheet.row_in_words(row)}, "
+            f"the column {raw.name(0)} has {word!r} in {raw.row_in_words(row)}, "
             f"which is not among the classes {classes.tolist()[:20]}"
         )
     return classes[codes]

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 from numpy import ndarray
 
-from ..data.cells import TRUTHS, Sheet, Words, composed, loosely
+from ..data.cells import TRUTHS, RawTable, Words, composed, loosely
 from ..data.columns import read_column, training_table
 from ..data.conversion import categories_of
 from ..data.files import Request, Source
@@ -15,7 +15,7 @@ from ..data.reader import opened
 from ..data.schema import Schema
 from ..data.targets import TOTAL, spelt_alike
 from ..runtime.shards import Shards
-from .labelled import Dataset, Labels
+from .labelled import Dataset, LabelColumn
 
 _OF_WORDS = "target", "groups", "by"
 _NEVER_FEATURES = "target", "groups", "sample_weight", "times"
@@ -54,19 +54,19 @@ def read_dataset(
         requests = [Request(index, "text" if index in as_text else "feature") for index in used]
         for argument, index in named.items():
             requests.append(Request(index, "text" if argument in _OF_WORDS else "type"))
-        sheet = file.sheet(requests, source.notation, shards)
+        raw = file.raw_table(requests, source.notation, shards)
 
-    sheets = {argument: sheet[at : at + 1] for at, argument in enumerate(named, len(used))}
-    labels = _labels(sheets.pop("target"), source, shards, label_case)
+    raw_columns = {argument: raw[at : at + 1] for at, argument in enumerate(named, len(used))}
+    labels = _labels(raw_columns.pop("target"), source, shards, label_case)
     features = training_table(
-        sheet[: len(used)],
+        raw[: len(used)],
         shards,
         source.notation,
         text={position for position, index in enumerate(used) if index in as_text},
         numbers={position for position, index in enumerate(used) if index in as_numbers},
         literal=pool,
     )
-    others = {argument: _column(own, source, shards, argument) for argument, own in sheets.items()}
+    others = {argument: _column(own, source, shards, argument) for argument, own in raw_columns.items()}
     data = Dataset(
         features,
         labels,
@@ -85,26 +85,26 @@ def read_dataset(
     return data
 
 
-def _labels(sheet: Sheet, source: Source, shards: Shards, label_case: str | None) -> Labels:
+def _labels(raw: RawTable, source: Source, shards: Shards, label_case: str | None) -> LabelColumn:
     """Read the labels as whole numbers or booleans if that is all that any rank has, and otherwise as text."""
     with shards.together():
-        words = _words(sheet, source)
+        words = _words(raw, source)
         if len(blank := words.blank_rows()):
-            raise ValueError(_missing_labels(sheet, source, shards, blank))
+            raise ValueError(_missing_labels(raw, source, shards, blank))
     text = list(map(str, words.distinct))
     own_counts: Counter[str] = Counter()
     for word, count in zip(text, np.bincount(words.indices).tolist()):
         own_counts[word] += count
     counts = sum(shards.share(own_counts), Counter[str]())
-    name = f"the column {sheet.name(0)}"
+    name = f"the column {raw.name(0)}"
     _refuse_totals(shards.share(text[words.indices[-1]])[-1], counts, name)
 
     if all(_whole_number(word) is not None for word in counts):
-        return Labels(np.array([_whole_number(word) for word in text]), words.indices, name)
+        return LabelColumn(np.array([_whole_number(word) for word in text]), words.indices, name)
     if all(word.lower() in TRUTHS for word in counts):
-        return Labels(np.array([TRUTHS[word.lower()] for word in text]), words.indices, name)
+        return LabelColumn(np.array([TRUTHS[word.lower()] for word in text]), words.indices, name)
     if label_case == "merge":
-        return Labels(np.array([loosely(word) for word in text]), words.indices, name)
+        return LabelColumn(np.array([loosely(word) for word in text]), words.indices, name)
     spelling = {composed(word): word for word in sorted(counts)}  # an accent may be stored in two ways
     if label_case is None and (pairs := spelt_alike(spelling)):
         merge, keep = (source.option("label_case", choice) for choice in ("merge", "keep"))
@@ -112,12 +112,12 @@ def _labels(sheet: Sheet, source: Source, shards: Shards, label_case: str | None
             f"{name} has labels that differ only in case or spaces: {pairs}. Pass {merge} to read them all in "
             f"lower case, or {keep} if they are different classes"
         )
-    return Labels(np.array([spelling[composed(word)] for word in text]), words.indices, name)
+    return LabelColumn(np.array([spelling[composed(word)] for word in text]), words.indices, name)
 
 
-def _missing_labels(sheet: Sheet, source: Source, shards: Shards, blank: ndarray) -> str:
+def _missing_labels(raw: RawTable, source: Source, shards: Shards, blank: ndarray) -> str:
     """Describe the rows that are `blank` in the target, and their likeliest cause."""
-    cells = sheet.columns[0]
+    cells = raw.columns[0]
     assert isinstance(cells, Words)
     advice = "drop or label them"
     if word := cells.distinct[cells.indices[blank[0]]]:
@@ -128,33 +128,33 @@ def _missing_labels(sheet: Sheet, source: Source, shards: Shards, blank: ndarray
     elif blank[0] >= len(cells.indices) - 3 and shards.rank == shards.count - 1:
         advice = f"that ends the file, so remove it if it is a footer or a total, and otherwise {advice}"
     return (
-        f"the label in {sheet.name(0)} is missing in {len(blank)} row(s), first in data row "
-        f"{sheet.first_row + blank[0] + 1}; {advice}"
+        f"the label in {raw.name(0)} is missing in {len(blank)} row(s), first in data row "
+        f"{raw.first_row + blank[0] + 1}; {advice}"
     )
 
 
-def _column(sheet: Sheet, source: Source, shards: Shards, argument: str) -> ndarray:
+def _column(raw: RawTable, source: Source, shards: Shards, argument: str) -> ndarray:
     """Read the column that an argument other than the target names."""
     if argument in _OF_WORDS:
-        words = _words(sheet, source)
+        words = _words(raw, source)
         column = words.each_row()
         blank = words.blank_rows()
     else:
-        column = read_column(sheet, shards, source.notation, may_be_times=argument == "times")
+        column = read_column(raw, shards, source.notation, may_be_times=argument == "times")
         blank = np.flatnonzero(np.isnan(column))
     with shards.together():
         if len(blank) and argument in _NEVER_BLANK:
             raise ValueError(
-                f"the column {sheet.name(0)} ({source.option(argument)}) needs {_NEVER_BLANK[argument]} in "
-                f"every row, but {len(blank)} row(s) lack one, first data row {sheet.first_row + blank[0] + 1}"
+                f"the column {raw.name(0)} ({source.option(argument)}) needs {_NEVER_BLANK[argument]} in "
+                f"every row, but {len(blank)} row(s) lack one, first data row {raw.first_row + blank[0] + 1}"
             )
     return column
 
 
-def _words(sheet: Sheet, source: Source) -> Words:
+def _words(raw: RawTable, source: Source) -> Words:
     """Return a column's words as the file has them, with None for a blank."""
     schema = dataclasses.replace(Schema.implied(1, None, {0}), notation=source.notation)
-    return categories_of(sheet.columns[0], schema, 0)
+    return categories_of(raw.columns[0], schema, 0)
 
 
 def _refuse_totals(last: str, counts: Counter[str], name: str) -> None:

@@ -30,7 +30,7 @@ from .model import Model
 from .repeats import FIRST_ROWS, checksum_of_first_rows, with_copies_together
 from .scorers import Scorer
 from .training import holdout
-from .training.data import Data, require_matching
+from .training.data import TrainingData, require_matching
 from .training.settings import seed_of
 from .visible import NO_LIMITS
 
@@ -97,7 +97,7 @@ class CostClassifier(MetaEstimatorMixin, BaseClassifier):
         is_fitted = self._has_fitted_estimator()
         seed = seed_of(self.random_state)
         rows = _rows_of(X)
-        data = Data.read(
+        data = TrainingData.read(
             range(rows + (0 if X_val is None else _rows_of(X_val))),
             rows,
             ALONE,

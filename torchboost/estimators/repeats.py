@@ -19,7 +19,7 @@ from ..data.groups import Groups
 from ..runtime.cautions import DataWarning, warn
 from ..runtime.sampling import hash31
 from ..runtime.shards import Shards
-from .training.data import Data
+from .training.data import TrainingData
 
 FIRST_ROWS = 256  # of the training table, whose checksum a model keeps
 _FEWEST_ROWS = 100
@@ -41,7 +41,7 @@ def groups_of_copies(table: Table | Tensor, labels: Tensor, among: Tensor, shard
     return None if hashes is None else _as_groups(hashes, among, shards)
 
 
-def with_copies_together(data: Data, table: Table | Tensor, *, for_limits: bool) -> Data:
+def with_copies_together(data: TrainingData, table: Table | Tensor, *, for_limits: bool) -> TrainingData:
     """Return `data` with its copies as groups, if they matter, and without the rows of X_val that copy a row of X.
 
     The user's own groups stay as they are.
@@ -64,7 +64,7 @@ def with_copies_together(data: Data, table: Table | Tensor, *, for_limits: bool)
 
 
 def _fresh_validation_rows(
-    data: Data, table: Table | Tensor, hashes: Tensor | None, for_limits: bool
+    data: TrainingData, table: Table | Tensor, hashes: Tensor | None, for_limits: bool
 ) -> Tensor:
     """Return a mask of the rows of X_val that copy no row of X. There are `hashes` if the table has copies."""
     assert data.validation is not None

@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.distributed import ProcessGroup
 
 from ..boosting.driver import Interrupted, Run
-from ..data.cells import Sheet
+from ..data.cells import RawTable
 from ..data.columns import Table, read_by, require_same_schema, stacked, training_table
-from ..data.frames import as_sheet, frame_names, is_frame
+from ..data.frames import as_raw_table, frame_names, is_frame
 from ..data.schema import Schema
 from ..decisions.decision import Outputs
 from ..decisions.labels import Labels
@@ -33,10 +33,10 @@ from .onnx import graph
 from .repeats import checksum_of_first_rows, with_copies_together
 from .scorers import PoolScorer, Trained, encoded
 from .training import holdout
-from .training.data import Data, require_matching
+from .training.data import TrainingData, require_matching
 from .training.settings import RunSettings
 
-Trainer: TypeAlias = Callable[[Data, Labels, Tensor], Trained]
+Trainer: TypeAlias = Callable[[TrainingData, Labels, Tensor], Trained]
 """Trains a scorer on these rows. Only the game's certificate depends on the cost matrix `[a, k]`."""
 
 _CPU = torch.device("cpu")
@@ -98,7 +98,7 @@ class TableClassifier(BaseClassifier):
             columns = table.shape[1], table.names if isinstance(table, Table) else None
             shards.require_same((*columns, digest), "number of columns, names, and settings (by checksum)")
 
-        data = Data.read(
+        data = TrainingData.read(
             table,
             rows,
             shards,
@@ -278,15 +278,15 @@ class TableClassifier(BaseClassifier):
     def _read(self, X: Any) -> Table | Tensor:
         scorer = self._scorer
         schema = scorer.schema
-        given = as_sheet(X, schema.names)
-        if isinstance(given, Sheet) and given.names and schema.names and isinstance(scorer, PoolScorer):
+        given = as_raw_table(X, schema.names)
+        if isinstance(given, RawTable) and given.names and schema.names and isinstance(scorer, PoolScorer):
             given = given.picked(schema.names, scorer.vote.hypotheses.tolist())
         self._check_as_scikit_learn_does(X, given)
         return read_by(schema, given)
 
-    def _check_as_scikit_learn_does(self, X: Any, given: Sheet | Tensor) -> None:
+    def _check_as_scikit_learn_does(self, X: Any, given: RawTable | Tensor) -> None:
         """Raise scikit-learn's own errors about columns. It reads only a frame's names, and only if they are text."""
-        names = given.names if isinstance(given, Sheet) else None
+        names = given.names if isinstance(given, RawTable) else None
         width = given.shape[1]
         if names == self.schema_.names and width == self.n_features_in_:
             return

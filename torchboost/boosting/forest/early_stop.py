@@ -8,7 +8,7 @@ from torchboost_kernels.forest.logistic import log_losses
 from torchboost_kernels.forest.predict import forest_sums
 
 from ...runtime.shards import Shards
-from .rows import Rows
+from .rows import BinnedRows
 
 PATIENCE = 30  # rounds without a better held-out loss, after which training stops
 
@@ -16,7 +16,7 @@ PATIENCE = 30  # rounds without a better held-out loss, after which training sto
 class EarlyStop:
     """Follows the log loss on held-out rows."""
 
-    def __init__(self, rows: Rows, start: Tensor, shards: Shards) -> None:
+    def __init__(self, rows: BinnedRows, start: Tensor, shards: Shards) -> None:
         self.best_round = 0
         self._best_loss = math.inf
         self._next_round = 0  # the round whose loss comes next

@@ -29,7 +29,7 @@ from ...runtime.sampling import hash31
 from ...runtime.shards import Shards
 from ...runtime.sums import ordered_sum
 from .early_stop import EarlyStop
-from .rows import Rows
+from .rows import BinnedRows
 
 MOST_LEAVES = 2**15  # of one round's trees together, since a leaf's number is int16
 
@@ -86,8 +86,8 @@ class ForestPlayer:
 
     def __init__(
         self,
-        train: Rows,
-        validations: list[Rows],
+        train: BinnedRows,
+        validations: list[BinnedRows],
         *,
         width: int,
         start: Tensor,

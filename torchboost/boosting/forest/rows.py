@@ -4,12 +4,12 @@ from torch import Tensor
 
 
 @dataclass(frozen=True)
-class Rows:
+class BinnedRows:
     """Binned points `[D, N]`, with their uint8 labels and float32 sample weights `[..., N]`."""
 
     bins: Tensor
     labels: Tensor
     weights: Tensor
 
-    def only(self, mask: Tensor) -> "Rows":
-        return Rows(self.bins[:, mask].contiguous(), self.labels[mask], self.weights[mask])
+    def only(self, mask: Tensor) -> "BinnedRows":
+        return BinnedRows(self.bins[:, mask].contiguous(), self.labels[mask], self.weights[mask])

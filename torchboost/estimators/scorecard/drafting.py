@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchboost_kernels.forest.predict.reference import goes_right
 
-from ...boosting.forest.rows import Rows
+from ...boosting.forest.rows import BinnedRows
 from ...boosting.models.vote import Vote
 from ...boosting.vote.log_loss import mean_log_loss
 from ...forest.binning import Binning
@@ -29,7 +29,9 @@ class _Cover(NamedTuple):
     masses: Tensor  # [k]
 
 
-def as_scorecard(vote: Vote, rows: Rows, fitted_bins: Tensor, shards: Shards, searched: int) -> Scorecard:
+def as_scorecard(
+    vote: Vote, rows: BinnedRows, fitted_bins: Tensor, shards: Shards, searched: int
+) -> Scorecard:
     """Round a vote to a card. It was fitted on `fitted_bins`, which may be cross-fitted, of the training `rows`."""
     voters = vote.voters
     assert isinstance(voters, RuleVoters)
@@ -64,7 +66,7 @@ def as_scorecard(vote: Vote, rows: Rows, fitted_bins: Tensor, shards: Shards, se
 class _Draft:
     """A card in the making. Scores here are in points, for each of the k labels."""
 
-    def __init__(self, binning: Binning, rows: Rows, classes: int, shards: Shards) -> None:
+    def __init__(self, binning: Binning, rows: BinnedRows, classes: int, shards: Shards) -> None:
         self.outputs = outputs_of(classes)
         self.weight = 0.0  # of the voters, once rounded
         self._binning = binning

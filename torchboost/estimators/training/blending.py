@@ -9,7 +9,7 @@ from torch import Tensor
 from torchboost_kernels.forest.logistic import log_losses
 
 from ...boosting.forest.player import FittedForest
-from ...boosting.forest.rows import Rows
+from ...boosting.forest.rows import BinnedRows
 from ...forest.additive import Additive
 from ...forest.binning import Binning
 from ...forest.trees import Forest
@@ -20,7 +20,7 @@ _PARTS = 6  # the families' weights are multiples of one over this
 
 
 def blended(
-    binning: Binning, start: Tensor, families: list[list[FittedForest]], held: list[Rows]
+    binning: Binning, start: Tensor, families: list[list[FittedForest]], held: list[BinnedRows]
 ) -> ForestScorer:
     """Join the members into one scorer. Member i of each family did not train on `held[i]`."""
     weights = _best_weights(start, families, held)
@@ -35,7 +35,7 @@ def blended(
     return ForestScorer(binning, Additive(start.cpu(), tuple(forests)), gains, rounds)
 
 
-def _best_weights(start: Tensor, families: list[list[FittedForest]], held: list[Rows]) -> list[float]:
+def _best_weights(start: Tensor, families: list[list[FittedForest]], held: list[BinnedRows]) -> list[float]:
     """Return the families' weights of least held-out loss and, of equally good ones, the most even."""
     scores = [
         torch.cat([member.forest.sums(rows.bins) for member, rows in zip(members, held)])

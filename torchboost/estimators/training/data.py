@@ -9,7 +9,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ...boosting.forest.rows import Rows
+from ...boosting.forest.rows import BinnedRows
 from ...data import targets
 from ...data.columns import schema_of, units_of
 from ...data.encoding import Encoder
@@ -25,7 +25,7 @@ CROSS_FITTING_FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Data:
+class TrainingData:
     """This rank's rows. Labels are indices among the classes that are `seen`, and rows of weight 0 play no part.
 
     A `unit` is what a split keeps whole: a row, one of the user's `groups`, or a row with its copies.
@@ -88,7 +88,7 @@ class Data:
     def classes(self) -> int:
         return len(self.seen)
 
-    def without(self, rows: Tensor) -> "Data":
+    def without(self, rows: Tensor) -> "TrainingData":
         return dataclasses.replace(self, weights=self.weights * ~rows)
 
     def counts(self) -> list[int]:
@@ -128,12 +128,12 @@ class Data:
         touched = numbers[self.shards.join(rows.long(), self.groups.sizes) > 0]
         return torch.isin(numbers.split(self.groups.sizes)[self.shards.rank], touched)
 
-    def rows_of(self, table: BinnedTable, chosen: Tensor) -> Rows:
+    def rows_of(self, table: BinnedTable, chosen: Tensor) -> BinnedRows:
         """Return the `chosen` rows as a player takes them, on the device of their bins."""
         bins = table.bins
         if not chosen.all():
             bins = bins[:, chosen.to(bins.device)].contiguous()
-        return Rows(bins, self.labels[chosen].to(bins.device), self.weights[chosen].to(bins.device))
+        return BinnedRows(bins, self.labels[chosen].to(bins.device), self.weights[chosen].to(bins.device))
 
     def binned(
         self,

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ...boosting.driver import Run
 from ...boosting.forest.player import MOST_LEAVES, FittedForest, ForestPlayer, Recipe, memory_needed
-from ...boosting.forest.rows import Rows
+from ...boosting.forest.rows import BinnedRows
 from ...decisions.labels import Labels
 from ...forest.additive import Additive
 from ...forest.binning import digest
@@ -19,7 +19,7 @@ from ...runtime.migrations.checkpoints import older_forest_settings
 from ...runtime.shards import ALONE, Shards
 from ..scorers import ForestScorer, Trained
 from . import blending, recipes
-from .data import CROSS_FITTING_FOLDS, Data
+from .data import CROSS_FITTING_FOLDS, TrainingData
 from .recipes import Size
 from .settings import Settings
 
@@ -29,7 +29,7 @@ _LEAST_CLASS = 5
 _LIGHTEST_MEAN = 0.1  # of sample weights that count as rows
 
 
-def fit_forest(settings: Settings, data: Data, labels: Labels, costs: Tensor) -> Trained:
+def fit_forest(settings: Settings, data: TrainingData, labels: Labels, costs: Tensor) -> Trained:
     size = Size(sum(data.counts()), float(data.masses().sum()), data.table.shape[1], data.classes)
     if size.weight < _LIGHTEST_MEAN * size.rows:  # they are shares, and as counts they would allow no split
         data = dataclasses.replace(data, weights=(data.weights.double() * (size.rows / size.weight)).float())
@@ -47,7 +47,9 @@ def fit_forest(settings: Settings, data: Data, labels: Labels, costs: Tensor) ->
     return _fit_bag(settings, data, labels, size, folds)
 
 
-def _fit_one(settings: Settings, data: Data, labels: Labels, size: Size, *, cross_fit: bool) -> Trained:
+def _fit_one(
+    settings: Settings, data: TrainingData, labels: Labels, size: Size, *, cross_fit: bool
+) -> Trained:
     can_spare = _can_spare_rows(data)
     holds_out = settings.early_stopping and data.validation is None and any(can_spare)
     wanted = [round(count * _VALIDATION) * (holds_out and can) for count, can in zip(data.units(), can_spare)]
@@ -85,7 +87,7 @@ def _fit_one(settings: Settings, data: Data, labels: Labels, size: Size, *, cros
     return Trained(scorer, sum(training.counts()), run.should_stop())
 
 
-def _fit_bag(settings: Settings, data: Data, labels: Labels, size: Size, count: int) -> Trained:
+def _fit_bag(settings: Settings, data: TrainingData, labels: Labels, size: Size, count: int) -> Trained:
     """Train a member for each fold in each family. The table is small, so every rank trains the whole bag."""
     is_rare = torch.tensor(data.units()) < count
     if (~is_rare).sum() < 2:
@@ -132,26 +134,26 @@ def _fit_bag(settings: Settings, data: Data, labels: Labels, size: Size, count: 
     return Trained(scorer, size.rows, run.should_stop())
 
 
-def _on_every_rank(rows: Rows, shards: Shards) -> Rows:
+def _on_every_rank(rows: BinnedRows, shards: Shards) -> BinnedRows:
     sizes = shards.share(len(rows.labels))
-    return Rows(*(shards.join(part, sizes) for part in (rows.bins, rows.labels, rows.weights)))
+    return BinnedRows(*(shards.join(part, sizes) for part in (rows.bins, rows.labels, rows.weights)))
 
 
-def _validation_rows(data: Data, table: BinnedTable) -> list[Rows]:
+def _validation_rows(data: TrainingData, table: BinnedTable) -> list[BinnedRows]:
     """Return the rows of X_val, if there are any."""
     if data.validation is None:
         return []
     return [dataclasses.replace(data, weights=data.validation.float()).rows_of(table, data.validation)]
 
 
-def _can_spare_rows(data: Data) -> list[bool]:
+def _can_spare_rows(data: TrainingData) -> list[bool]:
     """Return whether each class is large enough to give rows to stop on. If fewer than two are, none does."""
     masses = data.masses()
     is_large = [min(mass, units) >= _LEAST_CLASS for mass, units in zip(masses.tolist(), data.units())]
     return is_large if float(masses.sum()) >= _LEAST_TOTAL and sum(is_large) >= 2 else [False] * data.classes
 
 
-def _log_prior(data: Data) -> Tensor:
+def _log_prior(data: TrainingData) -> Tensor:
     logs = data.masses().log()
     return logs[1:] - logs[:1] if data.classes == 2 else logs - logs.logsumexp(0)
 
@@ -168,7 +170,7 @@ def _require_memory(settings: Settings, table: BinnedTable, size: Size, recipe: 
 
 
 def _checkpoint(
-    settings: Settings, data: Data, every_recipe: list[Recipe], table: BinnedTable, roles: Tensor
+    settings: Settings, data: TrainingData, every_recipe: list[Recipe], table: BinnedTable, roles: Tensor
 ) -> Checkpoint:
     """Open the checkpoint of this very fit. `roles [n]` tell each row's part in it."""
     if settings.checkpoint is None:

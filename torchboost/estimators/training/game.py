@@ -20,7 +20,7 @@ from ...hypotheses.forest_voters import ForestVoters
 from ...runtime.cautions import UnusedWarning, warn
 from ...runtime.checkpoint import chapter
 from ..scorers import Trained, VoteScorer, on_the_cpu
-from .data import Data
+from .data import TrainingData
 from .settings import Settings
 from .voters import binned_for_voters, voters_on
 
@@ -28,7 +28,7 @@ _FOLDS = 4
 _FEWEST_ROWS = 40  # folds of a smaller table would be too small to learn a slope from
 
 
-def fit_game(settings: Settings, data: Data, labels: Labels, costs: Tensor) -> Trained:
+def fit_game(settings: Settings, data: TrainingData, labels: Labels, costs: Tensor) -> Trained:
     costs = regrets(costs[labels.present][:, labels.present])
     _warn_of_unused_arguments(data)
     rows = sum(data.counts())
@@ -46,7 +46,7 @@ def fit_game(settings: Settings, data: Data, labels: Labels, costs: Tensor) -> T
     return Trained(on_the_cpu(VoteScorer(vote, certificate)), rows, interrupted=False)
 
 
-def _warn_of_unused_arguments(data: Data) -> None:
+def _warn_of_unused_arguments(data: TrainingData) -> None:
     weights = data.weights[data.weights > 0]
     if data.shards.max(weights.max()) > -data.shards.max(-weights.min()):
         warn(
@@ -59,7 +59,7 @@ def _warn_of_unused_arguments(data: Data) -> None:
         warn(UnusedWarning("algorithm='hedge' uses X_val only for error limits, and none is set"))
 
 
-def _folds(data: Data, seed: int) -> Tensor | None:
+def _folds(data: TrainingData, seed: int) -> Tensor | None:
     """Return the fold of each row with weight, or None if they are too few. The only row of a class is in none."""
     if sum(data.counts()) < _FEWEST_ROWS:
         return None
@@ -68,7 +68,7 @@ def _folds(data: Data, seed: int) -> Tensor | None:
 
 
 class _Games:
-    def __init__(self, settings: Settings, data: Data) -> None:
+    def __init__(self, settings: Settings, data: TrainingData) -> None:
         table = binned_for_voters(settings, data)
         self._settings = settings
         self._binning = table.binning

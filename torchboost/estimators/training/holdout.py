@@ -10,13 +10,15 @@ from ...decisions.decision import Decision, Outputs
 from ...decisions.limits import ErrorLimits
 from ...decisions.operating_point import COPIES_COUNT_ONCE, require_rows, rows_needed
 from ...runtime.cautions import UnusedWarning, warn
-from .data import Data
+from .data import TrainingData
 
 _USUAL_HOLDOUT = 0.25
 _LARGEST_HOLDOUT = 0.6
 
 
-def split(data: Data, limits: ErrorLimits, seed: int, *, trains: bool = True) -> tuple[Data, Data | None]:
+def split(
+    data: TrainingData, limits: ErrorLimits, seed: int, *, trains: bool = True
+) -> tuple[TrainingData, TrainingData | None]:
     """Return the rows to train on and, if there are limits, independent rows to set them on."""
     if not limits.by_class:
         if limits.holdout is not None:
@@ -45,7 +47,7 @@ def split(data: Data, limits: ErrorLimits, seed: int, *, trains: bool = True) ->
     return training, checking
 
 
-def decision_on(held: Data, outputs: Outputs, limits: ErrorLimits, seed: int) -> Decision:
+def decision_on(held: TrainingData, outputs: Outputs, limits: ErrorLimits, seed: int) -> Decision:
     """Return the rule that keeps the limits on the `held` rows of all ranks, which have these `outputs`."""
     rows = held.weights > 0
     sizes = held.shards.share(int(rows.sum()))
@@ -59,7 +61,7 @@ def decision_on(held: Data, outputs: Outputs, limits: ErrorLimits, seed: int) ->
     return limits.decision(outputs, truth, held.unit, joined(half[rows].long()) > 0)
 
 
-def _units_to_hold(data: Data, limits: ErrorLimits) -> list[int]:
+def _units_to_hold(data: TrainingData, limits: ErrorLimits) -> list[int]:
     """Return how many units of each class to hold out: the same share, so that the probabilities stay honest."""
     units = data.units()
     share = limits.holdout or _USUAL_HOLDOUT

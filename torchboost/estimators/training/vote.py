@@ -23,7 +23,7 @@ from ...runtime.checkpoint import chapter
 from ...runtime.inputs import require_integer, require_number
 from ..scorecard.drafting import as_scorecard
 from ..scorers import PoolScorer, Trained, VoteScorer, encoded, on_the_cpu, pool_of
-from .data import CROSS_FITTING_FOLDS, Data
+from .data import CROSS_FITTING_FOLDS, TrainingData
 from .recipes import monotone_signs
 from .settings import RunSettings, Settings
 from .voters import binned_for_voters, voters_on
@@ -59,7 +59,7 @@ class RuleSettings(RunSettings):
         )
 
 
-def fit_table_vote(settings: Settings, data: Data, labels: Labels, costs: Tensor) -> Trained:
+def fit_table_vote(settings: Settings, data: TrainingData, labels: Labels, costs: Tensor) -> Trained:
     table = binned_for_voters(settings, data, data.deal(CROSS_FITTING_FOLDS, settings.seed))
 
     def voters(rows: Tensor) -> Oracle:
@@ -78,7 +78,7 @@ def warn_if_reversed(columns: VoterColumns, pool: PoolBase, labels: Tensor) -> N
         columns.warn_if_reversed(pool.mistakes(labels).losses(balanced).cpu())
 
 
-def fit_pool_vote(settings: Settings, data: Data, labels: Labels, costs: Tensor) -> Trained:
+def fit_pool_vote(settings: Settings, data: TrainingData, labels: Labels, costs: Tensor) -> Trained:
     require_one_rank(data.shards)
     columns = VoterColumns.fit(data.table, labels.seen, labels.positive_among_seen)
 
@@ -92,7 +92,7 @@ def fit_pool_vote(settings: Settings, data: Data, labels: Labels, costs: Tensor)
     return Trained(on_the_cpu(scorer), sum(data.counts()), fitted.interrupted)
 
 
-def fit_scorecard(settings: RuleSettings, data: Data, labels: Labels, costs: Tensor) -> Trained:
+def fit_scorecard(settings: RuleSettings, data: TrainingData, labels: Labels, costs: Tensor) -> Trained:
     data.require_rows()
     require_searchable(data.table.shape, "tests", settings.tests, settings.bins, data.shards)
     folds = data.deal(CROSS_FITTING_FOLDS, settings.seed)
@@ -117,7 +117,7 @@ def fit_scorecard(settings: RuleSettings, data: Data, labels: Labels, costs: Ten
 
 def _fit(
     hypotheses_on: Callable[[Tensor], Oracle],
-    data: Data,
+    data: TrainingData,
     running: RunSettings,
     rounds: int,
     *,

@@ -5,11 +5,11 @@ from torch import Tensor
 from ...hypotheses.binned_class import BinnedTable
 from ...hypotheses.stumps.stumps import Stumps
 from ...hypotheses.trees.trees import Trees, require_exact_search
-from .data import Data
+from .data import TrainingData
 from .settings import Settings
 
 
-def binned_for_voters(settings: Settings, data: Data, folds: Tensor | None = None) -> BinnedTable:
+def binned_for_voters(settings: Settings, data: TrainingData, folds: Tensor | None = None) -> BinnedTable:
     data.require_rows()
     if settings.exact:
         require_exact_search(data.table.shape, settings.max_depth or 1, settings.bins, data.shards)

@@ -20,7 +20,7 @@ _MOVED = {
         "History": "boosting.game.result:History",
     },
     "boosting.vote.result": {"Vote": "boosting.models.vote:Vote states:vote"},
-    "datasets.dataset": {"Dataset": "datasets.labelled:Dataset", "Labels": "datasets.labelled:Labels"},
+    "datasets.dataset": {"Dataset": "datasets.labelled:Dataset", "Labels": "datasets.labelled:LabelColumn"},
     "datasets.encoders": {
         "NumberEncoder": "datasets.encoder:NumberEncoder",
         "PoolEncoder": "datasets.encoder:PoolEncoder",
