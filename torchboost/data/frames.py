@@ -1,4 +1,4 @@
-"""Frames, mappings, rows and arrays as raw_columns of cells."""
+"""Frames, mappings, rows and arrays as raw tables of cells."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
