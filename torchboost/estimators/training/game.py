@@ -8,22 +8,19 @@ import torch
 from torch import Tensor
 
 from ...boosting.driver import Interrupted
-from ...boosting.forest.rows import Rows
 from ...boosting.game.boost import boost
 from ...boosting.game.result import BoostResult
 from ...boosting.models.vote import Vote
 from ...boosting.vote.calibration import calibrated
 from ...decisions.costs import regrets
 from ...decisions.labels import Labels
-from ...forest.binning import Binning
 from ...games.costs import zero_one
 from ...hypotheses.binned_class import BinnedTable
 from ...hypotheses.forest_voters import ForestVoters
 from ...runtime.cautions import UnusedWarning, warn
 from ...runtime.checkpoint import chapter
-from ...runtime.shards import Shards
 from ..scorers import Trained, VoteScorer, on_the_cpu
-from .data import Data
+from .data import TrainingData
 from .settings import Settings
 from .voters import binned_for_voters, voters_on
 
@@ -31,12 +28,11 @@ _FOLDS = 4
 _FEWEST_ROWS = 40  # folds of a smaller table would be too small to learn a slope from
 
 
-def fit_game(settings: Settings, data: Data, labels: Labels, costs: Tensor) -> Trained:
+def fit_game(settings: Settings, data: TrainingData, labels: Labels, costs: Tensor) -> Trained:
     costs = regrets(costs[labels.present][:, labels.present])
     _warn_of_unused_arguments(data)
-    binning, bins, _ = binned_for_voters(settings, data)
     rows = sum(data.counts())
-    games = _Games(settings, binning, data.rows_of(bins, data.weights > 0), data.classes, data.shards)
+    games = _Games(settings, data)
     certificate = None
     try:
         certificate = games.play(costs, name="")
@@ -50,7 +46,7 @@ def fit_game(settings: Settings, data: Data, labels: Labels, costs: Tensor) -> T
     return Trained(on_the_cpu(VoteScorer(vote, certificate)), rows, interrupted=False)
 
 
-def _warn_of_unused_arguments(data: Data) -> None:
+def _warn_of_unused_arguments(data: TrainingData) -> None:
     weights = data.weights[data.weights > 0]
     if data.shards.max(weights.max()) > -data.shards.max(-weights.min()):
         warn(
@@ -63,7 +59,7 @@ def _warn_of_unused_arguments(data: Data) -> None:
         warn(UnusedWarning("algorithm='hedge' uses X_val only for error limits, and none is set"))
 
 
-def _folds(data: Data, seed: int) -> Tensor | None:
+def _folds(data: TrainingData, seed: int) -> Tensor | None:
     """Return the fold of each row with weight, or None if they are too few. The only row of a class is in none."""
     if sum(data.counts()) < _FEWEST_ROWS:
         return None
@@ -72,14 +68,13 @@ def _folds(data: Data, seed: int) -> Tensor | None:
 
 
 class _Games:
-    def __init__(
-        self, settings: Settings, binning: Binning, rows: Rows, classes: int, shards: Shards
-    ) -> None:
+    def __init__(self, settings: Settings, data: TrainingData) -> None:
+        table = binned_for_voters(settings, data)
         self._settings = settings
-        self._binning = binning
-        self._rows = rows
-        self._classes = classes
-        self._shards = shards
+        self._binning = table.binning
+        self._rows = data.rows_of(table, data.weights > 0)
+        self._classes = data.classes
+        self._shards = data.shards
 
     def play(self, costs: Tensor, name: str, chosen: Tensor | slice = slice(None)) -> BoostResult:
         """Play the game on the `chosen` rows. `name` is its chapter of the checkpoint."""
