@@ -76,9 +76,10 @@ def test_the_check_notices_an_upward_import_and_a_circle():
 
 
 def private_imports(edges):
-    """Beyond the plumbing that knows nothing of tables or models: devices, ranks, memory, logs and whole files."""
+    """Beyond the plumbing that knows nothing of tables or models: devices, ranks, memory, logs, files and text."""
     plumbing = {
-        f"torchboost.runtime.{name}" for name in ("devices", "shards", "memory", "checkpoint", "files")
+        f"torchboost.runtime.{name}"
+        for name in ("devices", "shards", "memory", "checkpoint", "files", "text")
     }
     allowed = {"torchboost", "torchboost.plots", *plumbing}
     return [
