@@ -1,28 +1,26 @@
 """The flags of `torchboost bench` and `python -m bench`. `--help` imports this module, so it imports no torch."""
 
 import argparse
-import re
 from collections.abc import Sequence
 from functools import partial
+
+from torchboost.cli.flags import TABLE_HELP, add_column_flags, add_reading_flags, count, whole
 
 from .catalog import SHORT_RUN, SIZES, SUITES, flag
 
 
 def add_flags(parser: argparse.ArgumentParser, suites: Sequence[str] = SHORT_RUN, repeats: int = 3) -> None:
     """Add every flag but `--json` and `--device`. `suites` and `repeats` apply when the user gives none."""
-    # The command line imports this module, so importing it at the top would form a circle.
-    from torchboost.cli.flags import add_column_flags, add_reading_flags
-
     parser.set_defaults(default_suites=suites, default_repeats=repeats)
     default = "all" if len(suites) == len(SUITES) else " ".join(suites)
     parser.add_argument(
         "suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}, or all (default: {default})"
     )
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that everything runs")
-    parser.add_argument("--threads", type=_count, metavar="N", help="for both sides (default: torch's)")
+    parser.add_argument("--threads", type=count, metavar="N", help="for both sides (default: torch's)")
     parser.add_argument(
         "--repeats",
-        type=_count,
+        type=count,
         metavar="N",
         help=f"timed runs of each contender (default: {repeats}, fewer for slow work, and 1 with --quick)",
     )
@@ -31,12 +29,7 @@ def add_flags(parser: argparse.ArgumentParser, suites: Sequence[str] = SHORT_RUN
 
     inputs = parser.add_argument_group("your own data")
     inputs.add_argument("--pool", metavar="FILE", help="a pool file, as Pool.write makes")
-    inputs.add_argument(
-        "--table",
-        dest="file",
-        metavar="FILE",
-        help="a CSV (also gzipped) or Parquet table, or a folder of Parquet parts",
-    )
+    inputs.add_argument("--table", dest="file", metavar="FILE", help=TABLE_HELP)
     add_column_flags(inputs, required=False)
     inputs.add_argument(
         "--data", metavar="FOLDER", help="holds german, bank, wine_white and satimage as .csv.gz"
@@ -47,15 +40,7 @@ def add_flags(parser: argparse.ArgumentParser, suites: Sequence[str] = SHORT_RUN
     for name, size in SIZES.items():
         sizes.add_argument(
             flag(name),
-            type=partial(_count, least=size.least),
+            type=partial(whole, least=size.least),
             metavar="N",
             help=f"{size.meaning} (default: {size.full:,}; at least {size.least:,})",
         )
-
-
-def _count(text: str, least: int = 1) -> int:
-    if not re.fullmatch(r"\d+(_\d+)*", text) or int(text) < least:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least {least:,}")
-    if int(text) >= 2**63:
-        raise argparse.ArgumentTypeError(f"{text!r} is too large")
-    return int(text)

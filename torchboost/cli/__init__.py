@@ -8,12 +8,12 @@ torch inside their functions.
 import argparse
 import importlib
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
 
 from .arguments import parser
+from .report import escaped
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     def show_once(message: object, *_: object) -> None:
         if is_first_rank and str(message) not in shown:
             shown.add(str(message))
-            print(f"torchboost: warning: {_escaped(message)}", file=sys.stderr)
+            print(f"torchboost: warning: {escaped(message)}", file=sys.stderr)
 
     with warnings.catch_warnings():  # only to restore `showwarning`
         warnings.showwarning = show_once  # type: ignore[assignment]
@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 0
         except (ValueError, OSError, MemoryError, ArithmeticError) as error:
-            print(f"torchboost: error: {_escaped(error)}", file=sys.stderr)
+            print(f"torchboost: error: {escaped(error)}", file=sys.stderr)
             return 2
         except KeyboardInterrupt:
             checkpoint = getattr(options, "checkpoint", None)
@@ -50,10 +50,5 @@ def _run(options: argparse.Namespace, is_first_rank: bool) -> int:
     report = importlib.import_module(f".{options.command}", __name__).run(options)
     if is_first_rank:
         text = report.as_json() if options.json else report.as_text()
-        print(text if report.is_data and not sys.stdout.isatty() else _escaped(text), flush=True)
+        print(text if report.is_data and not sys.stdout.isatty() else escaped(text), flush=True)
     return report.status
-
-
-def _escaped(text: object) -> str:
-    """Escape control characters, with which a label or a name from a file could command the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], str(text))

@@ -2,11 +2,14 @@
 
 import json
 import math
+import re
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from ..runtime.text import aligned
 
 WIDTH = 100  # of a paragraph
 LADDER_LABELS = 20  # the most for which `thresholds` gives the whole ladder
@@ -23,16 +26,14 @@ class Report:
 
     def say(self, *sentences: str) -> None:
         """Add a paragraph of the sentences that are not empty."""
-        text = " ".join(filter(None, sentences))
-        self.blocks.append(textwrap.fill(text, WIDTH, break_on_hyphens=False, break_long_words=False))
+        self.blocks.append(paragraph(*sentences))
 
     def table(self, header: Sequence[object], rows: Sequence[Sequence[object]], title: str = "") -> None:
         cells = [
             [f"{cell:.4g}" if isinstance(cell, float) else str(cell).replace("\n", "\\n") for cell in row]
             for row in (header, *rows)
         ]
-        widths = [max(map(len, column)) for column in zip(*cells)]
-        lines = ["  ".join(cell.rjust(width) for cell, width in zip(row, widths)) for row in cells]
+        lines = aligned(cells)
         self.blocks.append("\n".join([title, *lines] if title else lines))
 
     def matrix(self, title: str, matrix: Any, choices: list[Any], *footer: list[str]) -> None:
@@ -45,6 +46,16 @@ class Report:
 
     def as_json(self) -> str:
         return json.dumps(_json_value(self.facts), allow_nan=False)
+
+
+def paragraph(*sentences: str) -> str:
+    text = " ".join(filter(None, sentences))
+    return textwrap.fill(text, WIDTH, break_on_hyphens=False, break_long_words=False)
+
+
+def escaped(text: object) -> str:
+    """Escape control characters, with which a label or a name from a file could command the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def _json_value(value: Any) -> Any:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import re
 import shlex
-import unicodedata
 import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ from numpy import ndarray
 
 import torchboost as tb
 
+from ..runtime.text import composed, loosely
 from .report import Report
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class Labelled:
 
     def feature_named(self, name: str) -> str:
         """Return the only feature whose name differs from this one in case or spaces, and otherwise the name."""
-        matches = [own for own in self.data.X.names or () if _folded(own) == _folded(name)]
+        matches = [own for own in self.data.X.names or () if loosely(own) == loosely(name)]
         return matches[0] if len(matches) == 1 else name
 
     def warn_of_suspects(self) -> None:
@@ -158,16 +158,8 @@ def find_label(word: str, labels: list[Any], source: str) -> Any:
     number = re.fullmatch(r"([-+]?(?:0|[1-9]\d*))(?:[.,]0+)?", text)
     if number and int(number[1]) in labels:
         return labels[labels.index(int(number[1]))]
-    for key in _composed, _folded:
+    for key in composed, loosely:
         matches = [label for label in labels if key(str(label)) == key(text)]
         if len(matches) == 1:
             return matches[0]
     raise ValueError(f"{source} names the label {word!r}, but the labels are {labels}")
-
-
-def _folded(text: str) -> str:
-    return " ".join(_composed(text).casefold().split())
-
-
-def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy import ndarray
 from scipy import stats
 
+from ..runtime.text import aligned
 from .costs import Costs
 
 _LINES = 40  # of a table in `repr`, beyond which its middle is left out
@@ -38,7 +39,7 @@ class CostSweep:
     error_interval: ndarray
     constant_cost: ndarray
     constant_label: ndarray
-    actions: ndarray | None = None
+    actions: ndarray
     positive: int = 1
     threshold: ndarray | None = None
     by: dict[str | None, "CostSweep"] | None = None
@@ -103,16 +104,12 @@ class CostSweep:
             columns["costs"] = self.settings
             columns["errors"] = confusion[:, :classes].sum((1, 2)) - confusion.trace(0, 1, 2)
         for index in range(classes, confusion.shape[1]):
-            assert self.actions is not None
             columns[repr(self.actions.tolist()[index])] = confusion[:, index].sum(1)
         columns["mean cost"] = _mean_costs(self.cost)
         if interval:
             columns["interval"] = [" to ".join(_mean_costs(ends)) for ends in self.interval.reshape(-1, 2)]
         columns["best constant"] = _mean_costs(self.constant_cost)
-
-        lines = [[str(cell) for cell in line] for line in (columns, *zip(*columns.values()))]
-        widths = [max(map(len, column)) for column in zip(*lines)]
-        return "\n".join("  ".join(map(str.rjust, line, widths)) for line in lines)
+        return "\n".join(aligned([columns, *zip(*columns.values())]))
 
     def __repr__(self) -> str:
         parts = {"CostSweep of": self}

@@ -1,27 +1,24 @@
 """Results and comparisons as text."""
 
-import re
-import textwrap
 from typing import Any
+
+from torchboost.cli.report import WIDTH, escaped, paragraph
 
 from .compare import NOISE, NOISE_OF_ONE_RUN, Comparison
 from .measure import Bench
 from .results import Record, Result, Timing
 
-_WIDTH = 100
-
 
 def show(*blocks: str) -> None:
     """Print blocks of text at once. Control characters are escaped, since some words come from the user's files."""
     for block in blocks:
-        escaped = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], block)
-        print(escaped, end="\n\n", flush=True)
+        print(escaped(block), end="\n\n", flush=True)
 
 
 def preamble(machine: dict[str, Any]) -> str:
     present = [name for name, is_installed in machine["peers"].items() if is_installed]
     missing = [name for name in machine["peers"] if name not in present]
-    return _paragraph(
+    return paragraph(
         f"{hardware(machine)}. {versions(machine)}.",
         f"Peers that are installed: {', '.join(present) or 'none'}.",
         f"Not installed, and so skipped: {', '.join(missing)}." if missing else "",
@@ -36,7 +33,7 @@ def result_block(result: Result) -> str:
     lines = [f"{name:{width}}  {timing(measured)}" for name, measured in result.timings.items()]
     figure_lines: list[str] = []  # as many figures to a line as fit
     for figure in figures(result):
-        if figure_lines and len(f"  {figure_lines[-1]}; {figure}") <= _WIDTH:
+        if figure_lines and len(f"  {figure_lines[-1]}; {figure}") <= WIDTH:
             figure_lines[-1] += f"; {figure}"
         else:
             figure_lines.append(figure)
@@ -72,8 +69,8 @@ def comparison_blocks(comparison: Comparison, path: str) -> list[str]:
         lines.append(f"{old:>10}{new:>10} {_number(change.ratio):>8}  {outcome:12}  {change.name}")
     blocks = ["\n".join(lines)] if comparison.changes else []
     if comparison.differences:
-        blocks.append(_paragraph(f"The runs are not alike: {'; '.join(comparison.differences)}."))
-    summary = _paragraph(
+        blocks.append(paragraph(f"The runs are not alike: {'; '.join(comparison.differences)}."))
+    summary = paragraph(
         f"{len(comparison.regressions)} regression(s) in {len(comparison.changes)} result(s) that both runs have;",
         f"{len(comparison.only_old)} are only in {path}, and {len(comparison.only_new)} only in this run.",
         f"A regression's fastest time is over {NOISE:.0%} above the old slowest, or {NOISE_OF_ONE_RUN:.0%} if",
@@ -140,8 +137,3 @@ def _unit(seconds: float) -> tuple[float, str]:
     if seconds >= 1e-3:
         return 1e3, "ms"
     return 1e6, "µs"
-
-
-def _paragraph(*sentences: str) -> str:
-    text = " ".join(filter(None, sentences))
-    return textwrap.fill(text, _WIDTH, break_on_hyphens=False, break_long_words=False)
