@@ -48,3 +48,13 @@ def test_the_classifier_s_plots_show_its_costs_and_its_chosen_point(ax):
         line(tb.plots.cost_curve(sweep), "model"),
         np.column_stack([[2, 1], sweep.cost / sweep.constant_cost])[::-1],
     )
+
+
+def test_a_sweep_with_another_action_is_drawn_as_bars_and_as_a_confusion_matrix(ax):
+    X, y = noisy_table(300)
+    costs = {0: {0: 0, 1: 1}, 1: {0: 1, 1: 0}, "review": {0: 0.4, 1: 0.4}}
+    sweep = tb.BoostClassifier(algorithm="vote").fit(X, y).sweep(X, y, costs)
+    heights = [bar.get_height() for bar in tb.plots.cost_curve(sweep, ax=ax).patches]
+    close(np.array(heights), np.array([sweep.cost, sweep.constant_cost]))
+    counts = [int(text.get_text()) for text in tb.plots.confusion(sweep, ax=ax).texts]
+    assert counts == sweep.confusion.ravel().tolist()

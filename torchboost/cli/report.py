@@ -90,13 +90,13 @@ def plot_format(path: str | None) -> str:
     return suffix
 
 
-def save_panels(report: Report, path: str, *panels: Callable[[Any], object]) -> None:
-    """Save plots side by side. Each of the `panels` draws on the axes that it is given."""
+def save_panels(report: Report, path: str, *panels: Callable[..., object]) -> None:
+    """Save plots side by side. Each of the `panels` draws on the axes that it is given as `ax`."""
 
     def draw(figure: Any) -> None:
         figure.set_size_inches(6.4 * len(panels), 4.8)
         for panel, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0]):
-            panel(ax)
+            panel(ax=ax)
 
     save_figure(report, path, draw)
 

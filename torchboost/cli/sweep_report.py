@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,8 +24,6 @@ _MATRICES_SHOWN = 8
 _FEATURES_SHOWN = 5
 _RULES_SHOWN = 10
 _COLUMNS_SHOWN = 20
-_LONGEST_LABEL = 24  # on an axis
-_LABELS_COUNTED = 12  # a larger confusion matrix has no room for its counts
 
 
 def rates(sweep: Any) -> dict[str, Any]:
@@ -105,15 +104,12 @@ class Findings:
 
     def plot(self, report: Report, path: str) -> None:
         sweep = self.sweep
-        if not self._has_ratios():
-            save_panels(report, path, self._draw_costs, self._draw_confusion)
-            return
-        save_panels(
-            report,
-            path,
-            lambda ax: tb.plots.trade_off(sweep.costs, sweep.confusion, positive=sweep.positive, ax=ax),
-            lambda ax: tb.plots.cost_curve(sweep, ax=ax),
-        )
+        cost = partial(tb.plots.cost_curve, sweep)
+        if self._has_ratios():
+            errors = partial(tb.plots.trade_off, sweep.costs, sweep.confusion, positive=sweep.positive)
+            save_panels(report, path, errors, cost)
+        else:
+            save_panels(report, path, cost, partial(tb.plots.confusion, sweep, self.saved))
 
     def _has_ratios(self) -> bool:
         """Return whether each setting is only the costs of two errors, with no profits or other actions."""
@@ -154,26 +150,3 @@ class Findings:
                 report.table(["column", "weight"], voters[:_COLUMNS_SHOWN], "The heaviest columns:")
         else:
             report_features(report, model, _FEATURES_SHOWN)
-
-    def _draw_costs(self, ax: Any) -> None:
-        numbers = np.arange(1, len(self.settings) + 1)
-        ax.bar(numbers - 0.2, self.sweep.cost, 0.4, label="the vote")
-        ax.bar(numbers + 0.2, self.sweep.constant_cost, 0.4, color="grey", label="best constant prediction")
-        ax.set(xlabel="cost matrix", ylabel="mean cost", xlim=(0, len(numbers) + 1), title="Held-out cost")
-        ax.set_xticks(numbers[:: 1 + len(numbers) // 20])
-        ax.legend()
-
-    def _draw_confusion(self, ax: Any) -> None:
-        counts = self.sweep.confusion[self.saved]
-        shares = counts / np.maximum(counts.sum(0), 1)
-        ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-        names = [str(action)[:_LONGEST_LABEL] for action in self.sweep.actions.tolist()]
-        labels = names[: counts.shape[1]]
-        ax.set_xticks(range(len(labels)), labels, rotation=45, ha="right", parse_math=False)
-        ax.set_yticks(range(len(names)), names, parse_math=False)
-        title = f"Held-out rows at {self.sweep.settings[self.saved]}"
-        ax.set(xlabel="true label", ylabel="decision", title=title)
-        if len(counts) <= _LABELS_COUNTED:
-            for (row, column), count in np.ndenumerate(counts):
-                colour = "white" if shares[row, column] > 0.5 else "black"
-                ax.text(column, row, f"{count:,}", ha="center", va="center", color=colour)

@@ -2,7 +2,7 @@
 
 from .additive import shapes
 from .certificates import bounds
-from .decisions import cost_curve, frontier, trade_off
+from .decisions import confusion, cost_curve, frontier, trade_off
 from .geometry import coin_region, ladder
 
-__all__ = ["bounds", "coin_region", "cost_curve", "frontier", "ladder", "shapes", "trade_off"]
+__all__ = ["bounds", "coin_region", "confusion", "cost_curve", "frontier", "ladder", "shapes", "trade_off"]

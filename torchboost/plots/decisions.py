@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from ..decisions.report import CostSweep
     from ..estimators.base import BaseClassifier
 
+_LONGEST_LABEL = 24  # on an axis
+_LABELS_COUNTED = 12  # a larger confusion matrix has no room for its counts
+
 
 def trade_off(
     costs: ArrayLike, confusion: ArrayLike, *, positive: int = 1, ax: "Axes | None" = None
@@ -50,12 +53,18 @@ def cost_curve(sweep: "CostSweep", *, positive: Any = None, ax: "Axes | None" = 
     """Draw the cost of a two-class sweep, as a share of the best constant's, against the cost ratio.
 
     `sweep` comes from a classifier's `sweep`. `positive` is a label, by default the classifier's `pos_label`.
+    Where the costs are more than a ratio, as with more classes, profits or other actions, it draws bars instead.
     """
-    if len(sweep.classes) != 2:
-        raise ValueError(f"a cost ratio needs two classes, but the sweep has {len(sweep.classes)}")
-    if sweep.costs.shape[-2] != 2 or sweep.costs.min() < 0:
-        raise ValueError("a cost ratio needs costs with no profits and no other actions")
     ax = axes_or_new(ax)
+    if sweep.costs.shape[-2] != 2 or sweep.costs.min() < 0 or sweep.costs.diagonal(0, -2, -1).any():
+        numbers = np.arange(1, sweep.cost.size + 1)
+        ax.bar(numbers - 0.2, sweep.cost.ravel(), 0.4, color=BLUE, label="model")
+        ax.bar(numbers + 0.2, sweep.constant_cost.ravel(), 0.4, color=GREY, label="best constant prediction")
+        ax.set(xlabel="cost matrix", ylabel="mean cost", xlim=(0, len(numbers) + 1), title="Held-out cost")
+        ax.set_xticks(numbers[:: 1 + len(numbers) // 20])
+        ax.legend()
+        return ax
+
     ratios, order = _sorted_ratios(
         sweep.costs, sweep.positive if positive is None else sweep.classes.tolist().index(positive)
     )
@@ -70,6 +79,24 @@ def cost_curve(sweep: "CostSweep", *, positive: Any = None, ax: "Axes | None" = 
     ax.set(ylim=(0, min(2, ax.get_ylim()[1])), title="Cost against the cost ratio")
     ax.set(ylabel="held-out cost, relative to the best constant")
     ax.legend()
+    return ax
+
+
+def confusion(sweep: "CostSweep", setting: int = 0, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw the confusion matrix of a sweep at the `setting` of that index, shaded by the share of each true label."""
+    ax = axes_or_new(ax)
+    counts = sweep.confusion.reshape(sweep.cost.size, -1, len(sweep.classes))[setting]
+    shares = counts / np.maximum(counts.sum(0), 1)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    names = [str(action)[:_LONGEST_LABEL] for action in sweep.actions.tolist()]
+    labels = names[: len(sweep.classes)]
+    ax.set_xticks(range(len(labels)), labels, rotation=45, ha="right", parse_math=False)
+    ax.set_yticks(range(len(names)), names, parse_math=False)
+    ax.set(xlabel="true label", ylabel="decision", title=f"Held-out rows at {sweep.settings[setting]}")
+    if len(counts) <= _LABELS_COUNTED:
+        for (row, column), count in np.ndenumerate(counts):
+            colour = "white" if shares[row, column] > 0.5 else "black"
+            ax.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
     return ax
 
 
@@ -92,8 +119,8 @@ def frontier(model: "BaseClassifier", X: Any, y: Any, *, ax: "Axes | None" = Non
         draw_limit = ax.axvline if point.rate == "fpr" else ax.axhline
         draw_limit(point.limit, color=GREEN, ls="--", label=f"limit {100 * point.limit:g}%")
     with warnings.catch_warnings(action="ignore", category=QualityWarning):  # the plot shows the coins
-        confusion = model.sweep(X, y).confusion
-    flagged = confusion[positive] / confusion.sum(0)
+        counts = model.sweep(X, y).confusion
+    flagged = counts[positive] / counts.sum(0)
     chosen_fpr = flagged[1 - positive]
     chosen_fnr = 1 - flagged[positive]
     label = f"chosen: FPR {chosen_fpr:.1%}, FNR {chosen_fnr:.1%}"
