@@ -1,81 +1,59 @@
-"""Costs on the command line: from flags or a file to the form that the classifiers take, and back into words."""
+"""Costs on the command line: from flags or a file to the arguments that the classifiers take, and into words."""
 
 import argparse
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from .tables import column_named, data_file, find_label
-
-Costs: TypeAlias = dict[Any, dict[Any, float]]
-"""`{predicted: {true: cost}}`, with a row for each label and then for each other action."""
 
 MOST_SENTENCES = 6
 
 
-def zero_one(labels: list[Any]) -> Costs:
-    return {predicted: {true: float(predicted != true) for true in labels} for predicted in labels}
-
-
-def of_model(model: Any) -> Costs:
-    labels = model.classes_.tolist()
-    rows = zip(model.actions_.tolist(), model.costs_.tolist())
-    return {choice: dict(zip(labels, row)) for choice, row in rows}
-
-
-def for_the_game(settings: list[Costs]) -> np.ndarray:
-    """Return `[B, k, k]`: what each label costs beyond the right one. The game has no other actions."""
-    labels = list(next(iter(settings[0].values())))
-    return np.array(
-        [
-            [[costs[predicted][true] - costs[true][true] for true in labels] for predicted in labels]
-            for costs in settings
-        ]
-    )
-
-
-def with_errors(costs: Costs, positive: Any, fp: float | None, fn: float | None) -> Costs:
-    """Return the `costs` of two classes with new costs for the two errors. None leaves one as it is."""
-    (negative,) = costs[positive].keys() - {positive}
-    changed = {choice: dict(row) for choice, row in costs.items()}
-    if fp is not None:
-        changed[positive][negative] = fp
-    if fn is not None:
-        changed[negative][positive] = fn
-    return changed
-
-
-def from_flags(
-    options: argparse.Namespace, base: Costs, positive: Any, errors: list[tuple[Any, Any]]
-) -> list[Costs]:
-    """Return the matrices of --costs, or else `base` with each pair of `errors` from --fp and --fn.
-
-    The list is empty if none of the three flags is given.
-    """
-    labels = list(next(iter(base.values())))
+def from_flags(options: argparse.Namespace, labels: list[Any], fp: Any, fn: Any) -> dict[str, Any]:
+    """Return a list of `costs` from --costs, or `fp_cost` and `fn_cost` for --fp and --fn, or else nothing."""
     if options.fp is None and options.fn is None:
-        return _from_file(options, labels) if options.costs else []
+        return {"costs": _from_file(options, labels)} if options.costs else {}
     if options.costs:
         raise ValueError("pass either --costs, or --fp and --fn")
     if len(labels) != 2:
         raise ValueError(
             f"--fp and --fn need two classes, but there are {len(labels)}: {labels[:20]}; pass --costs FILE"
         )
-    return [with_errors(base, positive, fp, fn) for fp, fn in errors]
+    return {"fp_cost": fp, "fn_cost": fn}
 
 
 def one_from_flags(
-    options: argparse.Namespace, base: Costs, positive: Any, column_means: dict[str, float]
-) -> Costs | None:
-    """Return the only matrix that the flags give, or None. `column_means` stand for the columns that they name."""
-    errors = column_means.get("--fp", options.fp), column_means.get("--fn", options.fn)
-    given = from_flags(options, base, positive, [errors])
-    if len(given) > 1:
-        raise ValueError(f"{options.costs} holds {len(given)} matrices, and {options.command} takes one")
-    return given[0] if given else None
+    options: argparse.Namespace, labels: list[Any], column_means: dict[str, float]
+) -> dict[str, Any]:
+    """Return the arguments for one matrix of costs. `column_means` stand for the columns that the flags name."""
+    given = from_flags(
+        options, labels, column_means.get("--fp", options.fp), column_means.get("--fn", options.fn)
+    )
+    if len(given.get("costs", ())) > 1:
+        raise ValueError(
+            f"{options.costs} holds {len(given['costs'])} matrices, and {options.command} takes one"
+        )
+    return setting(given, 0) if options.costs else given
 
 
-def _from_file(options: argparse.Namespace, labels: list[Any]) -> list[Costs]:
+def setting(given: dict[str, Any], index: int) -> dict[str, Any]:
+    """Return one setting from arguments that are lists."""
+    return {name: values[index] for name, values in given.items()}
+
+
+def as_array(matrices: list[dict[Any, dict[Any, float]]]) -> ndarray:
+    """Return the numbers `[B, a, k]` of a cost file's matrices."""
+    return np.array([[list(row.values()) for row in matrix.values()] for matrix in matrices])
+
+
+def for_the_game(matrices: ndarray) -> ndarray:
+    """Return `[..., k, k]`: what each label costs beyond the right one. The game has no other actions."""
+    return matrices[..., : matrices.shape[-1], :] - matrices.diagonal(0, -2, -1)[..., None, :]
+
+
+def _from_file(options: argparse.Namespace, labels: list[Any]) -> list[dict[Any, dict[Any, float]]]:
     """Read --costs, and replace the file's words for the labels, such as "2" or "YES", by the labels."""
     layout = options
     if "file" in options:  # then --delimiter and --skip are about the command's table
@@ -113,17 +91,16 @@ def of_rows(options: argparse.Namespace, rows: Any) -> dict[str, Any]:
     return {"fp_cost": given["--fp"], "fn_cost": given["--fn"]}
 
 
-def in_words(costs: Costs, more: str = "...") -> list[str]:
+def in_words(matrix: ndarray, choices: list[Any], more: str = "...") -> list[str]:
     """Return a sentence for each of the costliest mistakes, and one for the rest: `more`, unless they cost alike."""
     cells = {
         (choice, true): cost
-        for choice, row in costs.items()
-        for true, cost in row.items()
+        for choice, row in zip(choices, matrix.tolist())
+        for true, cost in zip(choices, row)
         if choice != true or cost
     }
-    is_square = len(costs) == len(next(iter(costs.values())))
     values = list(cells.values())
-    usual = max(sorted(set(values)), key=values.count) if is_square and len(costs) > 2 else None
+    usual = max(sorted(set(values)), key=values.count) if len(matrix) == matrix.shape[1] > 2 else None
     special = sorted((cell for cell in cells if cells[cell] != usual), key=lambda cell: -cells[cell])
     sentences = [
         f"Predicting {choice!r} when the truth is {true!r} {_costs_or_earns(cells[choice, true])}."

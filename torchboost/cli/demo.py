@@ -32,7 +32,7 @@ def run(options: argparse.Namespace) -> Report:
     columns = dict(zip(cancer.feature_names.tolist(), cancer.data.T))
     data = tb.Dataset(columns, cancer.target_names[cancer.target])
     table = Labelled(data, positive=1, shards=Shards())  # the positive label is "malignant"
-    report = sweep.sweep_table("Breast cancer", table, hypotheses, [], device, options)
+    report = sweep.sweep_table("Breast cancer", table, hypotheses, {}, device, options)
 
     test = data.held_out(options.test_size, options.seed)  # the same rows as the sweep's
     card = tb.RuleClassifier(max_rules=_RULES, random_state=options.seed, device=str(device))

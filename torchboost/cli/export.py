@@ -18,7 +18,7 @@ def run(options: argparse.Namespace) -> Report:
     model = saved_model.load(options.model)
     new_costs = saved_model.new_costs(options, model)
     try:
-        names = model.to_onnx(options.output, new_costs, drop_limits=options.drop_limits)
+        names = model.to_onnx(options.output, drop_limits=options.drop_limits, **new_costs)
     except ModuleNotFoundError as error:  # onnx is an extra, and the message says how to install it
         raise ValueError(str(error)) from None
 

@@ -160,8 +160,8 @@ def _classifier(
 ) -> Classifier:
     labels = table.classes.tolist()
     limits = {find_label(word, labels, "--max-error"): rate for word, rate in options.max_error}
-    given = costs.one_from_flags(options, costs.zero_one(labels), table.positive_label, column_means)
-    shared = {
+    given = costs.one_from_flags(options, labels, column_means)
+    shared: dict[str, Any] = given | {
         "max_fpr": options.max_fpr,
         "max_fnr": options.max_fnr,
         "max_class_error": limits or None,
@@ -172,9 +172,8 @@ def _classifier(
         "device": device,
     }
     if hypotheses.kind in ("rules", "pool"):
-        return hypotheses.classifier(given, **shared)
+        return hypotheses.classifier(**shared)
     return tb.BoostClassifier(
-        given,
         algorithm=options.algorithm or "logistic",
         max_iter=1000 if options.rounds is None else options.rounds,
         max_depth=options.depth,

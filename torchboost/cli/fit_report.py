@@ -127,7 +127,7 @@ def _size_in_words(model: Classifier, table: Labelled, test_rows: int, options: 
 
 
 def _report_costs(report: Report, model: Classifier, options: argparse.Namespace) -> None:
-    sentences = costs.in_words(costs.of_model(model), more="The matrix below has the rest.")
+    sentences = costs.in_words(model.costs_, model.actions_.tolist(), more="The matrix below has the rest.")
     report.blocks.append("\n".join(sentences))
     if len(sentences) > costs.MOST_SENTENCES:
         report.matrix("Costs:", model.costs_, model.actions_.tolist())

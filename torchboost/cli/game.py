@@ -3,12 +3,12 @@
 import argparse
 import itertools
 
-import numpy as np
 from numpy import ndarray
 
 import torchboost as tb
 
 from . import flags
+from .costs import as_array
 from .report import LADDER_LABELS, Report, plot_format, require_outputs, save_panels
 from .tables import data_file
 
@@ -59,7 +59,7 @@ def run(options: argparse.Namespace) -> Report:
         raise ValueError(
             f"{options.file} has a row for {actions[0]!r} but no column; a game's matrix is square"
         )
-    matrices = np.array([[list(row.values()) for row in matrix.values()] for matrix in by_label])
+    matrices = as_array(by_label)
     if len(options.z or [0]) != len(matrices):
         raise ValueError(f"{options.file} holds {len(matrices)} matrices; pass --z with a limit for each")
     if len(matrices) == 1:

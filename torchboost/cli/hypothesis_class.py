@@ -90,16 +90,13 @@ class HypothesisClass:
                 )
         return replace(self, monotone=monotone or None)
 
-    def classifier(self, costs: Any, **shared: Any) -> Classifier:
+    def classifier(self, **shared: Any) -> Classifier:
         """Return the classifier that fits a penalised vote of these hypotheses."""
         if self.kind == "rules":
-            return tb.RuleClassifier(
-                costs, max_rules=self.max_rules, tests=self.size, bins=self.bins, **shared
-            )
+            return tb.RuleClassifier(max_rules=self.max_rules, tests=self.size, bins=self.bins, **shared)
         if self.kind == "pool":
-            return tb.BoostClassifier(costs, algorithm="pool", max_iter=2000, **shared)
+            return tb.BoostClassifier(algorithm="pool", max_iter=2000, **shared)
         return tb.BoostClassifier(
-            costs,
             algorithm="vote",
             max_depth=self.size,
             exact=self.exact,

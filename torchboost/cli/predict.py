@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> Report:
         model, keep=options.keep, fp_cost=column_named(options, "--fp"), fn_cost=column_named(options, "--fn")
     )
     kept = [rows.kept[name] for name in options.keep]
-    cost_arguments = costs.of_rows(options, rows) or {"costs": new_costs}
+    cost_arguments = costs.of_rows(options, rows) or new_costs
     probabilities = model.predict_proba(rows.X)
     predictions = model.predict(rows.X, drop_limits=options.drop_limits, **cost_arguments).tolist()
     reasons = _reasons(model, rows.X, probabilities, options.reasons) if options.reasons else {}
@@ -72,7 +72,7 @@ def run(options: argparse.Namespace) -> Report:
     with files.replacing(options.output) as output:
         output.write(text.encode())
     report.facts["output"] = options.output
-    choices = new_costs or model.actions_.tolist()
+    choices = saved_model.choices(model, new_costs)
     counts = ", ".join(f"{predictions.count(choice):,} of {choice!r}" for choice in choices)
     report.say(f"{len(predictions):,} predictions are in {options.output}: {counts}.")
     saved_model.report_decision_rule(report, model, new_costs, options)
@@ -81,7 +81,7 @@ def run(options: argparse.Namespace) -> Report:
 
 def _reasons(model: Any, X: Any, probabilities: ndarray, count: int) -> dict[str, ndarray]:
     """Return each row's `count` largest SHAP values, toward the positive label or, of several, the likeliest."""
-    sign = 1 if saved_model.positive_label(model) == model.classes_[1] else -1
+    sign = 1 if saved_model.positive_index(model) else -1
     step = max(1, _CONTRIBUTIONS_AT_A_TIME // (probabilities.shape[1] * model.n_features_in_))
     strongest, effects = [], []
     for start in range(0, len(probabilities), step):

@@ -1,10 +1,11 @@
 """`torchboost sweep`: a vote's decisions for a batch of costs, and then the game's verdict."""
 
 import argparse
-import itertools
 import re
 import warnings
 from typing import Any
+
+import numpy as np
 
 import torchboost as tb
 
@@ -79,8 +80,7 @@ def run(options: argparse.Namespace) -> Report:
         table = read_labelled(options, shards, pool=options.pool)
         table.warn_of_suspects()
         with shards.together():
-            equal = costs.zero_one(table.classes.tolist())
-            given = costs.from_flags(options, equal, table.positive_label, _error_pairs(options))
+            given = costs.from_flags(options, table.classes.tolist(), *_error_costs(options))
         return sweep_table(options.file, table, hypotheses, given, device, options)
 
 
@@ -99,22 +99,23 @@ def _game_settings(options: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in _GAME_FLAGS if getattr(options, name) is not None}
 
 
-def _error_pairs(options: argparse.Namespace) -> list[tuple[float, float]]:
+def _error_costs(options: argparse.Namespace) -> tuple[list[float], list[float]]:
+    """Return the costs of a false positive and of a false negative, as many of each."""
     fp, fn = options.fp or [1.0], options.fn or [1.0]
     if 1 in (len(fp), len(fn)):
-        return list(itertools.product(fp, fn))
+        return fp * len(fn), fn * len(fp)
     if len(fp) != len(fn):
         raise ValueError(
             f"--fp has {len(fp)} costs and --fn has {len(fn)}; give as many of each, or just one of either"
         )
-    return list(zip(fp, fn))
+    return fp, fn
 
 
 def sweep_table(
     name: str,
     table: Labelled,
     hypotheses: HypothesisClass,
-    given: list[costs.Costs],
+    given: dict[str, Any],
     device: Any,
     options: argparse.Namespace,
 ) -> Report:
@@ -129,13 +130,15 @@ def sweep_table(
     if options.plot and not test_rows:
         raise ValueError("the plot shows held-out errors, so it needs a --test-size that holds out some rows")
     game = None if options.no_game else Game(table, test, hypotheses, _game_settings(options), device)
+    if game and "costs" in given:  # to refuse, before the vote is fitted, costs that make no game
+        tb.game_value(costs.for_the_game(costs.as_array(given["costs"])))
 
-    # Given costs go to the game first, since it refuses those that make no sense. Default ones depend on the vote.
-    outcome = game.play(given, options.checkpoint) if game and given else None
-    settings = given or [costs.zero_one(table.classes.tolist())]
-    saved = len(settings) // 2  # the setting at which the saved vote decides
+    saved = max(map(len, given.values()), default=0) // 2  # the setting at which the saved vote decides
     model = hypotheses.classifier(
-        settings[saved], pos_label=table.positive_label, random_state=options.seed, device=str(device)
+        **costs.setting(given, saved),
+        pos_label=table.positive_label,
+        random_state=options.seed,
+        device=str(device),
     )
     group = table.shards.group
     weights = table.weights_without(test)
@@ -144,19 +147,19 @@ def sweep_table(
     # With no held-out rows, the training rows choose the default costs, and their figures are not reported.
     measured = test if test_rows else slice(None)
     X = data.X[measured]
-    if not given and table.is_binary:
+    settings: dict[str, Any] = given or {"costs": 1 - np.eye(len(table.classes))[None]}
+    if costs_follow_the_vote := not given and table.is_binary:
         ratios = spanning_ratios(table, model.predict_proba(X)[:, table.positive])
-        settings = [costs.with_errors(settings[0], table.positive_label, fp, fn) for fp, fn in ratios]
+        settings = dict(zip(["fp_cost", "fn_cost"], np.transpose(ratios)))
         saved = ratios.index((1, 1))
     by = data.by[test] if data.by is not None and test_rows else None
     with warnings.catch_warnings(action="ignore", category=tb.QualityWarning):  # the table shows the constant
-        if len(settings) == len(X):  # by chance, but `sweep` would suspect costs for each row
+        if len(X) in map(len, settings.values()):  # by chance, but `sweep` would suspect costs for each row
             warnings.simplefilter("ignore", tb.DataWarning)
-        sweep = model.sweep(X, data.y[measured], settings, by=by, group=group)
-    if game and not given:
-        outcome = game.play(settings, options.checkpoint, costs_follow_the_vote=table.is_binary)
+        sweep = model.sweep(X, data.y[measured], by=by, group=group, **settings)
+    outcome = game.play(sweep.costs, options.checkpoint, costs_follow_the_vote) if game else None
 
-    found = Findings(table, test_rows, table.count(~test), hypotheses, model, settings, saved, sweep, outcome)
+    found = Findings(table, test_rows, table.count(~test), hypotheses, model, saved, sweep, outcome)
     report = found.report(name, options)
     with table.shards.together():
         if options.output and table.shards.rank == 0:

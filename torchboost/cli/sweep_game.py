@@ -12,7 +12,7 @@ from numpy import ndarray
 
 from .. import BoostResult, DataWarning, Verdict, boost
 from ..runtime.checkpoint import chapter, fingerprint
-from .costs import Costs, for_the_game
+from .costs import for_the_game
 from .hypothesis_class import HypothesisClass
 from .report import LADDER_LABELS, Report
 from .tables import Labelled
@@ -39,7 +39,7 @@ class Game:
     flags: dict[str, Any]  # the arguments of `boost` that the user gave
     device: torch.device
 
-    def play(self, settings: list[Costs], checkpoint: Any, costs_follow_the_vote: bool = False) -> "Outcome":
+    def play(self, settings: ndarray, checkpoint: Any, costs_follow_the_vote: bool) -> "Outcome":
         table = self.table
         matrices = torch.from_numpy(for_the_game(settings))
         arguments = _DEFAULTS | self.flags

@@ -54,7 +54,6 @@ class Findings:
     training_rows: int
     hypotheses: HypothesisClass
     model: Classifier
-    settings: list[costs.Costs]
     saved: int  # the index of the setting at which the saved vote decides
     sweep: Any  # the model's, on the held-out rows if there are any
     game: Outcome | None
@@ -71,15 +70,15 @@ class Findings:
         )
         if self.game:
             report.facts |= {"hypotheses": self.game.searched, "game_rows": self.game.rows}
-        report.facts["results"] = [self._facts(index) for index in range(len(self.settings))]
+        report.facts["results"] = [self._facts(index) for index in range(len(self.sweep.costs))]
         if self.test_rows:
             report.facts["rates"] = rates(self.sweep)
 
         size = f"{self.training_rows:,} training rows x {table.data.X.shape[1]:,} features"
         table.introduce(report, f"{name}: {size}, and {self.test_rows:,} held out.", options)
         if not self._has_ratios():
-            for number, setting in enumerate(self.settings[:_MATRICES_SHOWN], 1):
-                report.say(f"Matrix {number}:", *costs.in_words(setting))
+            for number, matrix in enumerate(self.sweep.costs[:_MATRICES_SHOWN], 1):
+                report.say(f"Matrix {number}:", *costs.in_words(matrix, self.sweep.actions.tolist()))
         vote = f"a vote of {self.hypotheses.in_words(self.model.n_iter_)}"
         if self.test_rows:
             report.blocks.append(f"Decisions on the held-out rows, by {vote}:\n{self.sweep.table()}")
@@ -113,11 +112,11 @@ class Findings:
 
     def _has_ratios(self) -> bool:
         """Return whether each setting is only the costs of two errors, with no profits or other actions."""
-        return self.table.is_binary and np.array_equal(self.sweep.costs, costs.for_the_game(self.settings))
+        return self.table.is_binary and np.array_equal(self.sweep.costs, costs.for_the_game(self.sweep.costs))
 
     def _facts(self, index: int) -> dict[str, Any]:
         """Return the JSON's entry for one setting."""
-        (matrix,) = costs.for_the_game([self.settings[index]])
+        matrix = costs.for_the_game(self.sweep.costs[index])
         confusion = self.sweep.confusion[index] * bool(self.test_rows)
         facts: dict[str, Any] = {"costs": matrix}
         decision = {
