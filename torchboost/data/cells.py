@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
+from ..runtime.text import composed
 from .units import in_words
 
 Kind: TypeAlias = Literal[
@@ -156,16 +157,6 @@ def as_word(value: Any) -> str | None:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return str(value).strip()
-
-
-def composed(text: str) -> str:
-    """Return the text with each accent stored together with its letter."""
-    return unicodedata.normalize("NFC", text)
-
-
-def loosely(text: str) -> str:
-    """Return what is left of a name or a label when its case, its spaces and its form of accents do not count."""
-    return " ".join(composed(text).casefold().split())
 
 
 def canonical(word: str) -> str:

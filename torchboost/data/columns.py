@@ -11,7 +11,8 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..runtime.shards import ALONE, Shards
-from .cells import EXACT, Kind, RawTable, Values, composed, plain
+from ..runtime.text import composed
+from .cells import EXACT, Kind, RawTable, Values, plain
 from .conversion import converted
 from .frames import as_raw_table
 from .inference import inferred, require_apart

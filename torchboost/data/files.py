@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 from numpy import ndarray
 
 from ..runtime.shards import ALONE, Shards
-from .cells import Cells, OptionNamer, RawTable, Words, as_argument, composed, is_saved_index, loosely
+from ..runtime.text import composed, loosely
+from .cells import Cells, OptionNamer, RawTable, Words, as_argument, is_saved_index
 from .schema import Notation
 
 

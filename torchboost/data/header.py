@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Iterator
 from typing import IO, NamedTuple, Self
 
-from .cells import composed
+from ..runtime.text import composed
 
 LONGEST_LINE = 2_000_000  # bytes, and the size of the blocks that pyarrow parses
 PAST_ANY_LINE = 2 * LONGEST_LINE  # characters: the most that is read in search of a line's end

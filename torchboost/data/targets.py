@@ -12,7 +12,8 @@ from sklearn.utils.multiclass import type_of_target
 from ..runtime.cautions import DataWarning, warn
 from ..runtime.inputs import MAX_CLASSES
 from ..runtime.shards import Shards
-from .cells import TRUTHS, canonical, is_blank, loosely, plain
+from ..runtime.text import loosely
+from .cells import TRUTHS, canonical, is_blank, plain
 
 TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 """What a spreadsheet's last row is called, if it adds up the others."""

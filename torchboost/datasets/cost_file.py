@@ -11,12 +11,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..data.cells import is_saved_index, loosely
+from ..data.cells import is_saved_index
 from ..data.files import TableFile
 from ..data.parsers import Numbers
 from ..data.schema import Column, Notation
 from ..data.targets import TOTAL, axis_role, label_index
 from ..runtime.cautions import DataWarning, warn
+from ..runtime.text import loosely
 
 Matrix: TypeAlias = dict[str, dict[str, float]]
 

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 from numpy import ndarray
 
-from ..data.cells import TRUTHS, RawTable, Words, composed, loosely
+from ..data.cells import TRUTHS, RawTable, Words
 from ..data.columns import read_column, training_table
 from ..data.conversion import categories_of
 from ..data.files import Request, Source
@@ -15,6 +15,7 @@ from ..data.reader import opened
 from ..data.schema import Schema
 from ..data.targets import TOTAL, spelt_alike
 from ..runtime.shards import Shards
+from ..runtime.text import composed, loosely
 from .labelled import Dataset, LabelColumn
 
 _OF_WORDS = "target", "groups", "by"

@@ -149,3 +149,8 @@ def _file_of_format_1(state: State) -> bytes:
         tensors["classifier.decision_costs"] = costs
     models.upgrade("classifier", fields, tensors)
     return files.as_bytes(files.Content("classifier", fields, tensors))
+
+
+def sweep(state: State) -> State:
+    """Return the attributes of a `CostSweep`, which at first had no actions but its classes."""
+    return {"actions": state["classes"]} | state

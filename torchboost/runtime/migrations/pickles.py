@@ -83,7 +83,7 @@ _MOVED = {
     },
     "estimator.rule_classifier": {"RuleClassifier": "estimators.rule_classifier:RuleClassifier"},
     "estimator.scoring": {name: f"estimators.metric:{name}" for name in ("_CostScorer", "cost_scorer")},
-    "estimator.sweep": {"CostSweep": "decisions.report:CostSweep"},
+    "estimator.sweep": {"CostSweep": "decisions.report:CostSweep classifiers:sweep"},
 }
 _FOLDERS_TODAY = {f"hypotheses.{name}" for name in ("learner", "pool", "rules", "stumps", "trees")}
 
