@@ -126,7 +126,7 @@ def test_a_class_of_hypotheses_reads_frames_by_a_schema(build, tmp_path):
     assert "day > 2024-04" in vote.describe() or "day <= 2024-04" in vote.describe()
     with pytest.raises(ValueError, match="in that order"):
         vote.predict(X.set_axis(["B", "A", "DAY"], axis=1))
-    with pytest.raises(ValueError, match=r"'job' has 'cook'.*use RuleClassifier"):
+    with pytest.raises(ValueError, match=r"'job' has 'cook'.*use Dataset"):
         build(X.assign(job="cook"))
 
 

@@ -75,7 +75,7 @@ def everything(rank=0, ranks=1, group=None):
         found[f"bag {classes}"] = torch.from_numpy(
             np.column_stack([bag.predict_proba(crowded), bag.predict(crowded)])
         )
-        copies = np.arange(900) * 7 % 300
+        copies = np.arange(900) * 7 % 300 * 3
         together = tb.BoostClassifier(max_iter=2, max_depth=2, **limits).fit(
             frame.iloc[copies[rows]], y[copies[rows]], group=group
         )

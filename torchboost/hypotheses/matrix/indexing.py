@@ -8,9 +8,6 @@ from torch import Tensor
 
 from ...runtime.inputs import as_tensor
 
-Axis: TypeAlias = range | Tensor
-"""Which of a source's rows or points a view has. A tensor is int64 `[n]`, on the source's device."""
-
 Part: TypeAlias = int | slice | Tensor | None
 
 
@@ -67,29 +64,50 @@ class Index(NamedTuple):
         return *self.batch, self.first, *self.between, self.second, *self.after
 
 
-def narrowed(axis: Axis, part: slice | Tensor, device: torch.device) -> Axis:
-    if isinstance(part, slice):
-        return axis[part]
-    part = part.to(device)
-    return axis.start + axis.step * part if isinstance(axis, range) else axis[part]
+class Axis(NamedTuple):
+    """Which of a source's rows or points a view has: `size` of them, in even steps or as the listed `ids`."""
 
+    size: int
+    is_whole: bool = False
+    start: int = 0
+    step: int = 1
+    ids: Tensor | None = None  # int64 [size], on the source's device
 
-def listed(axis: Axis, device: torch.device) -> Tensor:
-    if isinstance(axis, Tensor):
-        return axis
-    return axis.start + axis.step * torch.arange(len(axis), device=device)
+    @classmethod
+    def whole(cls, size: int) -> "Axis":
+        return cls(size, is_whole=True)
 
+    def narrowed(self, part: slice | Tensor, device: torch.device) -> "Axis":
+        if isinstance(part, Tensor):
+            part = part.to(device)
+            return Axis(len(part), ids=self.start + self.step * part if self.ids is None else self.ids[part])
+        kept = range(self.size)[part]
+        if self.ids is not None:
+            return Axis(len(kept), ids=self.ids[part])
+        is_whole = self.is_whole and len(kept) == self.size
+        return Axis(len(kept), is_whole, self.start + self.step * kept.start, self.step * kept.step)
 
-def reduced(
-    axis: Axis, part: int | slice | Tensor, device: torch.device
-) -> tuple[Axis, int | slice | Tensor]:
-    """Return the entries of an axis that a part of an index reads, and the same part as an index into those."""
-    if isinstance(part, int):
-        return axis[part : part + 1], 0
-    if isinstance(part, slice):
-        return axis[part], slice(None)
-    distinct, inverse = part.to(device).unique(return_inverse=True)
-    return narrowed(axis, distinct, device), inverse
+    def reduced(
+        self, part: int | slice | Tensor, device: torch.device
+    ) -> tuple["Axis", int | slice | Tensor]:
+        """Return the entries that a part of an index reads, and the same part as an index into those."""
+        if isinstance(part, int):
+            return self.narrowed(slice(part, part + 1), device), 0
+        if isinstance(part, slice):
+            return self.narrowed(part, device), slice(None)
+        distinct, inverse = part.to(device).unique(return_inverse=True)
+        return self.narrowed(distinct, device), inverse
+
+    def listed(self, device: torch.device) -> Tensor:
+        return (
+            self.start + self.step * torch.arange(self.size, device=device) if self.ids is None else self.ids
+        )
+
+    def unless_whole(self, device: torch.device) -> Tensor | None:
+        return None if self.is_whole else self.listed(device)
+
+    def to(self, device: torch.device) -> "Axis":
+        return self if self.ids is None else self._replace(ids=self.ids.to(device))
 
 
 def _as_part(part: Any) -> Any:

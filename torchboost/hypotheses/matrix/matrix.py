@@ -20,7 +20,7 @@ from ...runtime.inputs import (
 from ...runtime.shards import ALONE
 from ...runtime.tracing import is_traced, is_tracked
 from .entries import ENTRIES, Bits, Costs, Entries, Numbers
-from .indexing import Axis, Index, listed, narrowed, reduced
+from .indexing import Axis, Index
 
 _FEW_ROWS = 1 / 32  # a product reads up to this share of the rows one by one, and otherwise scans them all
 _BYTES_A_ROW = 256  # that a rule takes while its entries are worked out
@@ -87,14 +87,14 @@ class MistakeMatrix:
     def _view(self, entries: Entries) -> None:
         self.entries = entries
         self.members = torch.arange(math.prod(entries.batch), device="cpu").view(entries.batch)
-        self._rows: Axis = range(entries.hypotheses)
-        self._points: Axis = range(entries.points)
+        self._rows = Axis.whole(entries.hypotheses)
+        self._points = Axis.whole(entries.points)
         self._transposed = False
         self._dtype = entries.dtype
 
     @property
     def shape(self) -> torch.Size:
-        sizes = len(self._rows), len(self._points)
+        sizes = self._rows.size, self._points.size
         return torch.Size([*self.members.shape, *(sizes[::-1] if self._transposed else sizes)])
 
     @property
@@ -118,17 +118,12 @@ class MistakeMatrix:
     @property
     def is_whole(self) -> bool:
         """Whether its rows are all the hypotheses, and its columns all the points, both in order."""
-        entries = self.entries
-        return (
-            not self._transposed
-            and _is_all(self._rows, entries.hypotheses)
-            and _is_all(self._points, entries.points)
-        )
+        return not self._transposed and self._rows.is_whole and self._points.is_whole
 
     def truths(self) -> Tensor:
         """Return the true labels that occur among the points of a class's matrix."""
         assert isinstance(self.entries, Costs)
-        return self.entries.search.task.labels[listed(self._points, self.device)].unique().long()
+        return self.entries.search.task.labels[self._points.listed(self.device)].unique().long()
 
     def to(self, *arguments: Any, **named: Any) -> "MistakeMatrix":
         """Return the matrix on a device, or with results of a floating dtype. It takes what `Tensor.to` takes."""
@@ -136,9 +131,7 @@ class MistakeMatrix:
         home = moved.device
         if moved.dtype != self.dtype and not moved.is_floating_point():
             raise TypeError(f"a MistakeMatrix cannot become {moved.dtype}; call dense() first")
-        rows, points = (
-            axis.to(home) if isinstance(axis, Tensor) else axis for axis in (self._rows, self._points)
-        )
+        rows, points = self._rows.to(home), self._points.to(home)
         entries = self.entries if home == self.device else self.entries.to(home)
         return self._with(entries=entries, _rows=rows, _points=points, _dtype=moved.dtype)
 
@@ -148,22 +141,22 @@ class MistakeMatrix:
         on_rows, on_points = (key.second, key.first) if self._transposed else (key.first, key.second)
         batch = tuple(part.cpu() if isinstance(part, Tensor) else part for part in key.batch)
         if key.keeps_a_matrix:
-            rows = narrowed(self._rows, on_rows, self.device)  # type: ignore[arg-type]
-            points = narrowed(self._points, on_points, self.device)  # type: ignore[arg-type]
+            rows = self._rows.narrowed(on_rows, self.device)  # type: ignore[arg-type]
+            points = self._points.narrowed(on_points, self.device)  # type: ignore[arg-type]
             return self._with(members=self.members[batch], _rows=rows, _points=points)
 
         # Index each entry's three coordinates as torch would index the entries.
-        rows, on_rows = reduced(self._rows, on_rows, self.device)
-        points, on_points = reduced(self._points, on_points, self.device)
+        rows, on_rows = self._rows.reduced(on_rows, self.device)
+        points, on_points = self._points.reduced(on_points, self.device)
         first, second = (on_points, on_rows) if self._transposed else (on_rows, on_points)
         parts = key._replace(first=first, second=second).parts()
         part = self._with(_rows=rows, _points=points)
         on_meta = tuple(each.to("meta") if isinstance(each, Tensor) else each for each in parts)
         size = torch.empty(part.shape, device="meta")[on_meta].numel()
-        self._require_memory(48 * size + _BYTES_A_ROW * len(rows), f"an index of {size:,} entries")
+        self._require_memory(48 * size + _BYTES_A_ROW * rows.size, f"an index of {size:,} entries")
         parts = tuple(each.to(self.device) if isinstance(each, Tensor) else each for each in parts)
         members, row, point = (each.expand(part.shape)[parts] for each in part._coordinates(self.device))
-        if len(rows) * len(points) <= max(ENTRIES, 4 * size):
+        if rows.size * points.size <= max(ENTRIES, 4 * size):
             return part._entries_at(members, row, point)
         # The entries are scattered, so the block of their rows and points is far larger than they are.
         chunks = zip(*(each.flatten().split(math.isqrt(ENTRIES)) for each in (members, row, point)))
@@ -173,9 +166,11 @@ class MistakeMatrix:
         """Return the whole matrix as a tensor."""
         self._require_memory(self.dtype.itemsize * self.shape.numel(), "the dense matrix")
         matrix = torch.empty(self.shape, dtype=self.dtype, device=self.device)
-        step = max(1, ENTRIES // max(1, self.members.numel() * len(self._points)))
-        for start in range(0, len(self._rows) if matrix.numel() else 0, step):
-            part = self._with(_rows=self._rows[start : start + step], _transposed=False)
+        step = max(1, ENTRIES // max(1, self.members.numel() * self._points.size))
+        for start in range(0, self._rows.size if matrix.numel() else 0, step):
+            part = self._with(
+                _rows=self._rows.narrowed(slice(start, start + step), self.device), _transposed=False
+            )
             upright = matrix.mT if self._transposed else matrix
             upright[..., start : start + step, :] = part._entries_at(*part._coordinates(self.device))
         return matrix
@@ -210,9 +205,9 @@ class MistakeMatrix:
     def argmin(self, q: ArrayLike) -> Least:
         """Return the least of `losses(q)`, `[...]`, and the first row `[...]` that has it. A class lists no others."""
         entries = self.entries
-        if not isinstance(entries, Costs) or self._transposed or not _is_all(self._rows, entries.hypotheses):
+        if not isinstance(entries, Costs) or self._transposed or not self._rows.is_whole:
             return Least(*(part[..., 0] for part in self.topk(q, 1)))
-        points = _unless_all(self._points, entries.points, self.device)
+        points = self._points.unless_whole(self.device)
         on_all_points = _spread(self._distributions(q, derivatives=False), points, entries.points)
         weights, costs, batch = self._problems(entries, on_all_points)
         least, ids, _ = entries.search.best(weights, costs)
@@ -280,19 +275,19 @@ class MistakeMatrix:
 
     def _coordinates(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
         """Return each entry's member, and its index among this view's rows and points, as tensors that broadcast."""
-        row, point = (torch.arange(len(axis), device=device) for axis in (self._rows, self._points))
+        row, point = (torch.arange(axis.size, device=device) for axis in (self._rows, self._points))
         row, point = (row, point[:, None]) if self._transposed else (row[:, None], point)
         return self.members.to(device)[..., None, None], row, point
 
     def _entries_at(self, members: Tensor, row: Tensor, point: Tensor) -> Tensor:
-        points = _unless_all(self._points, self.entries.points, self.device)
-        return self.entries.at(members, listed(self._rows, self.device), points, row, point).to(self.dtype)
+        points = self._points.unless_whole(self.device)
+        return self.entries.at(members, self._rows.listed(self.device), points, row, point).to(self.dtype)
 
     def _scattered(self, members: Tensor, row: Tensor, point: Tensor) -> Tensor:
-        (rows, row), (points, point) = (
-            reduced(axis, index, self.device) for axis, index in ((self._rows, row), (self._points, point))
-        )
-        return self._with(_rows=rows, _points=points)._entries_at(members, row, point)  # type: ignore[arg-type]
+        """Return the entries at some coordinates `[n]`, reading only the rows and the points that they name."""
+        rows, row = row.unique(return_inverse=True)
+        points, point = point.unique(return_inverse=True)
+        return self._with(_transposed=False)[..., rows, :][..., points]._entries_at(members, row, point)
 
     def _apply(self, weights: Tensor, name: str, *, along: int) -> Tensor:
         """Sum one of the last two axes under `weights [..., m, size]` or `[size]`. The other axis takes its place."""
@@ -314,14 +309,14 @@ class MistakeMatrix:
         if weights.is_sparse:
             used = weights.coalesce().indices()[-1].unique()
             rows, points = (
-                (rows, narrowed(points, used, device))
+                (rows, points.narrowed(used, device))
                 if over_points
-                else (narrowed(rows, used, device), points)
+                else (rows.narrowed(used, device), points)
             )
-        are_few = 0 < len(rows) <= _FEW_ROWS * entries.hypotheses
-        listed_rows = len(rows) if are_few else entries.hypotheses
+        are_few = 0 < rows.size <= _FEW_ROWS * entries.hypotheses
+        listed_rows = rows.size if are_few else entries.hypotheses
         needed = 24 * math.prod(result_shape[:-1]) * (listed_rows + 2 * entries.points)
-        self._require_memory(needed, f"a product with {listed_rows:,} rows")
+        self._require_memory(needed, "this product")
         if weights.is_sparse:
             weights = _compact(weights, used)
         if isinstance(entries, Numbers):
@@ -333,8 +328,8 @@ class MistakeMatrix:
 
         result = self._product(
             weights if weights.ndim > 1 else weights[None],
-            _unless_all(rows, entries.hypotheses, device),
-            _unless_all(points, entries.points, device),
+            rows.unless_whole(device),
+            points.unless_whole(device),
             over_points=over_points,
             are_few=are_few,
         )
@@ -415,10 +410,6 @@ class MistakeMatrix:
             memory.require(needed, memory.budget(None, self.device), job, advice)
 
 
-def _is_all(axis: Axis, size: int) -> bool:
-    return isinstance(axis, range) and len(axis) == size
-
-
 def _has_derivatives(*tensors: Tensor) -> bool:
     return is_traced(*tensors) or is_tracked(*tensors)
 
@@ -428,10 +419,6 @@ def _spread(weights: Tensor, index: Tensor | None, size: int) -> Tensor:
     if index is None:
         return weights
     return weights.new_zeros(*weights.shape[:-1], size).index_add(-1, index, weights)
-
-
-def _unless_all(axis: Axis, size: int, device: torch.device) -> Tensor | None:
-    return None if _is_all(axis, size) else listed(axis, device)
 
 
 def _compact(sparse: Tensor, used: Tensor) -> Tensor:

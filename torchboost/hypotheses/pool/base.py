@@ -13,7 +13,7 @@ from ...runtime import files
 from ...runtime.inputs import ArrayLike, as_codes, as_tensor
 from .. import dice
 from ..built_in import as_ids
-from ..matrix.indexing import Index, listed, narrowed
+from ..matrix.indexing import Axis, Index
 from ..numbered_class import Numbered
 from ..task import Task
 from .sparse_rows import SparseRows, is_sparse
@@ -54,7 +54,7 @@ class PoolBase(Numbered):
         if self._shards.count > 1:
             raise IndexError("a sharded pool takes only a single id")
         ids, columns = (
-            listed(narrowed(range(size), part, self._device), self._device)
+            Axis.whole(size).narrowed(part, self._device).listed(self._device)
             for size, part in zip(self.shape, (rows, points))
         )
         if not len(ids) or not len(columns):
