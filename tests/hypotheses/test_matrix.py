@@ -155,8 +155,6 @@ def test_a_sparse_product_reads_only_its_rows_of_ten_billion_rules():
     wrong = (rules.predict(ids) != torch.as_tensor(y)).double()
     close(p @ matrix, wrong[0] - 2 * wrong[1] + 4 * wrong[2])
     close(matrix[10**10 :][0], wrong[1])
-    least, best = matrix[:, :40].argmin(torch.ones(40))
-    close(least, matrix[best, :40].sum())
     for too_large in matrix.dense, lambda: matrix @ torch.ones(50), lambda: matrix[:, 0]:
         with pytest.raises(MemoryError, match="index the matrix first"):
             too_large()
@@ -331,3 +329,9 @@ def test_an_ensemble_refuses_ids_that_may_be_of_another_number_of_labels():
     with pytest.raises(ValueError, match="pass the costs"):
         tb.Ensemble(stumps, [best], [1], y)
     assert torch.equal(tb.Ensemble(stumps, [best], [1], y, costs).predict(X), y)
+
+
+def test_argmin_on_some_of_the_points_lists_no_losses(monkeypatch):
+    matrix, dense = made("rules")
+    monkeypatch.delattr(tb.MistakeMatrix, "losses")
+    close(matrix[..., 5:30].argmin(torch.ones(25)).losses, dense[..., 5:30].sum(-1).amin(-1))
