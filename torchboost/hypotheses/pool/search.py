@@ -150,7 +150,7 @@ class PoolSearch(FiniteSearch):
         if not ids.is_cpu:
             return self._segments
         firsts = ids.new_tensor([segment.first for segment in self._segments])
-        owners = torch.bucketize(ids, firsts, right=True).unique().tolist()
+        owners = torch.bucketize(ids.contiguous(), firsts, right=True).unique().tolist()
         return [self._segments[owner - 1] for owner in owners if owner]
 
     def _cost_blocks(self, segment: Segment, weights: Tensor, costs: Tensor) -> Iterator[Block]:
