@@ -9,7 +9,6 @@ import pytest
 
 import torchboost as tb
 from tests.helpers import close
-from torchboost.cli import predict
 
 FIT = "fit loans.csv --target late --rounds 30 -o model"
 COLUMNS = ["income", "job", "years"]
@@ -175,10 +174,12 @@ def test_reasons_are_found_a_block_of_rows_at_a_time(run, monkeypatch):
     run.text(FIT)
     whole = run.json("predict model loans.csv --reasons 2")
     blocks = []
-    contributions = tb.BoostClassifier.contributions
-    monkeypatch.setattr(predict, "_CONTRIBUTIONS_AT_A_TIME", 2 * 3 * 150)
+    contributions = tb.BoostClassifier._contributions
+    monkeypatch.setattr("torchboost.estimators.table_classifier._CONTRIBUTIONS_AT_A_TIME", 2 * 3 * 150)
     monkeypatch.setattr(
-        tb.BoostClassifier, "contributions", lambda own, X: blocks.append(len(X)) or contributions(own, X)
+        tb.BoostClassifier,
+        "_contributions",
+        lambda own, bins: blocks.append(bins.shape[1]) or contributions(own, bins),
     )
     assert run.json("predict model loans.csv --reasons 2") == whole
     assert blocks == [150, 150, 100]

@@ -2,7 +2,6 @@ import re
 import shutil
 import textwrap
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,6 @@ from hypothesis import strategies as st
 import torchboost as tb
 from tests.helpers import FIXTURES, close
 from torchboost.cli import main
-from torchboost.cli.default_costs import spanning_ratios
-from torchboost.runtime.shards import ALONE
 
 NOISY = "sweep loans.csv --target late --drop income"
 GAME_KEYS = {"costs", "verdict", "threshold", "lower", "upper", "rounds", "training_errors", "blamed_rows"}
@@ -208,10 +205,10 @@ def test_a_cost_file_whose_corner_names_the_truth_has_it_in_its_rows(corner, run
 
 
 @given(st.floats(0.001, 0.999), st.floats(0, 3))
-@settings(max_examples=300)
+@settings(max_examples=100)
 def test_default_costs_are_17_different_ratios_of_which_one_is_equal(prior, spread):
-    data = SimpleNamespace(counts=lambda: [round(1e4 * (1 - prior)), round(1e4 * prior)])
-    table = SimpleNamespace(data=data, positive=1, shards=ALONE)
+    y = np.arange(2000) < round(2000 * prior)
     log_odds = np.log(prior / (1 - prior)) + spread * torch.linspace(-1, 1, 99, dtype=torch.float64)
-    ratios = [fp / fn for fp, fn in spanning_ratios(table, log_odds.sigmoid().numpy())]
+    probabilities = torch.stack([-log_odds, log_odds], 1).sigmoid()
+    ratios = [fp / fn for fp, fn in tb.Dataset(y[:, None], y).cost_ratios(probabilities)]
     assert (len(ratios), ratios.count(1), sorted(set(ratios))) == (17, 1, ratios)

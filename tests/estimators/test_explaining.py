@@ -205,3 +205,17 @@ def test_constraints_in_a_series_go_by_name_and_ambiguous_positions_are_refused(
     assert (models[0].predict_proba(frame) == models[1].predict_proba(frame)).all()
     with pytest.raises(ValueError, match="a position or the name of another column"):
         tb.BoostClassifier(monotonic_cst={1: 1}).fit(pd.DataFrame(X, columns=[1, 0]), y)
+
+
+@pytest.mark.parametrize(("classes", "pos_label"), [(2, 0), (2, 1), (3, None)])
+def test_reasons_are_the_largest_contributions(classes, pos_label):
+    X, y = noisy_table(150, 4, classes)
+    model = tb.BoostClassifier(max_iter=5, bags=1, pos_label=pos_label).fit(X, y)
+    values = model.contributions(X)[..., :-1]
+    if classes == 2:
+        toward = values * (2 * pos_label - 1)
+    else:
+        toward = values[range(150), model.predict_proba(X).argmax(1)] - values.mean(1)
+    columns, effects = model.reasons(X, 2)
+    assert np.array_equal(effects, np.take_along_axis(toward, columns, 1))
+    assert np.array_equal(np.abs(effects), -np.sort(-np.abs(toward))[:, :2])

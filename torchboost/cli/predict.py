@@ -3,7 +3,6 @@
 import argparse
 import csv
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -11,13 +10,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-import torchboost as tb
-
 from . import costs, flags, saved_model
 from .report import Report, require_outputs
 from .tables import column_named, data_file
-
-_CONTRIBUTIONS_AT_A_TIME = 2**21
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +46,7 @@ def run(options: argparse.Namespace) -> Report:
     cost_arguments = costs.of_rows(options, rows) or new_costs
     probabilities = model.predict_proba(rows.X)
     predictions = model.predict(rows.X, drop_limits=options.drop_limits, **cost_arguments).tolist()
-    reasons = _reasons(model, rows.X, probabilities, options.reasons) if options.reasons else {}
+    reasons = _reasons(model, rows.X, options.reasons) if options.reasons else {}
 
     report = Report({"classes": model.classes_, "rows": len(predictions)})
     if options.json and not options.output:
@@ -79,25 +74,9 @@ def run(options: argparse.Namespace) -> Report:
     return report
 
 
-def _reasons(model: Any, X: Any, probabilities: ndarray, count: int) -> dict[str, ndarray]:
-    """Return each row's `count` largest SHAP values, toward the positive label or, of several, the likeliest."""
-    sign = 1 if saved_model.positive_index(model) else -1
-    step = max(1, _CONTRIBUTIONS_AT_A_TIME // (probabilities.shape[1] * model.n_features_in_))
-    strongest, effects = [], []
-    for start in range(0, len(probabilities), step):
-        block = slice(start, start + step)
-        # Each block would warn of its own unseen categories, which predicting has counted for the whole file.
-        with warnings.catch_warnings(action="ignore", category=tb.DataWarning):
-            values = model.contributions(X[block])[..., :-1]
-        if values.ndim == 2:
-            values = sign * values
-        else:
-            values = values[np.arange(len(values)), probabilities[block].argmax(1)] - values.mean(1)
-        strongest.append(np.argsort(-np.abs(values), 1, kind="stable")[:, :count].copy())
-        effects.append(np.take_along_axis(values, strongest[-1], 1))
-    effect = np.concatenate(effects) + 0.0  # which turns -0 into 0
-    names = model.feature_names_in_[np.concatenate(strongest)]
-    return {"reasons": np.where(effect == 0, "", names), "effects": effect}
+def _reasons(model: Any, X: Any, count: int) -> dict[str, ndarray]:
+    columns, effects = model.reasons(X, count)
+    return {"reasons": np.where(effects == 0, "", model.feature_names_in_[columns]), "effects": effects}
 
 
 def _rounded(values: ndarray) -> list[str]:

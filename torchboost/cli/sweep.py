@@ -120,7 +120,6 @@ def sweep_table(
     options: argparse.Namespace,
 ) -> Report:
     """Fit one vote, measure its decisions at each of the `given` costs or at default ones, and play the game."""
-    from .default_costs import spanning_ratios
     from .sweep_game import Game
 
     data = table.data
@@ -149,7 +148,7 @@ def sweep_table(
     X = data.X[measured]
     settings: dict[str, Any] = given or {"costs": 1 - np.eye(len(table.classes))[None]}
     if costs_follow_the_vote := not given and table.is_binary:
-        ratios = spanning_ratios(table, model.predict_proba(X)[:, table.positive])
+        ratios = table.data.cost_ratios(model.predict_proba(X), pos_label=table.classes[table.positive])
         settings = dict(zip(["fp_cost", "fn_cost"], np.transpose(ratios)))
         saved = ratios.index((1, 1))
     by = data.by[test] if data.by is not None and test_rows else None

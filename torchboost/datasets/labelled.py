@@ -16,12 +16,13 @@ from ..data.groups import Groups
 from ..data.schema import Schema, listed
 from ..data.targets import as_labels, as_weights, position, require_same_index_order, seen_classes
 from ..data.voter_columns import VoterColumns, require_one_rank, require_predictions
+from ..decisions.ratios import spanning_ratios
 from ..estimators.repeats import groups_of_copies
 from ..estimators.scorers import pool_of
 from ..estimators.training.data import TrainingData
 from ..estimators.training.vote import warn_if_reversed
 from ..runtime.devices import device_of
-from ..runtime.inputs import MAX_CLASSES, require_integer, require_number
+from ..runtime.inputs import MAX_CLASSES, as_float64, require_integer, require_number
 from ..runtime.sampling import class_counts
 from ..runtime.shards import Shards
 from . import splits, suspects
@@ -190,6 +191,20 @@ class Dataset:
             self.X, torch.from_numpy(self.codes * rows), weights, len(self.classes), self._shards
         )
         return NumberEncoder(self.X.schema, categories, device_of(device))
+
+    def cost_ratios(self, probabilities: Any, *, pos_label: Any = None) -> list[tuple[float, float]]:
+        """Return 17 pairs of costs (FP, FN) for a sweep of a model's `probabilities [n, 2]` on held-out rows.
+
+        They run from where it flags nearly every row to where it flags nearly none, and one of them is (1, 1).
+        """
+        given = as_float64(probabilities, "probabilities").cpu()
+        if len(self.classes) != 2 or given.shape[1:] != (2,) or not ((given >= 0) & (given <= 1)).all():
+            raise ValueError(
+                f"cost ratios need two classes, and probabilities [n, 2] from 0 to 1; there are {len(self.classes)} "
+                f"classes, and probabilities has shape {list(given.shape)}"
+            )
+        positive = 1 if pos_label is None else position(pos_label, self.classes, "pos_label")
+        return spanning_ratios(given[:, positive].numpy(), self.counts(), positive, self._shards)
 
     def suspects(self) -> dict[str | int, Literal["copy", "identifier"]]:
         """Return the columns that look like a copy of the labels, or like an identifier, among this rank's rows."""

@@ -23,6 +23,7 @@ from ..forest.additive import FEW_ROWS
 from ..runtime import files
 from ..runtime.checkpoint import fingerprint
 from ..runtime.devices import device_of
+from ..runtime.inputs import require_integer
 from ..runtime.pickling import Public
 from ..runtime.shards import Shards
 from ..runtime.sums import ordered_sum
@@ -40,6 +41,8 @@ Trainer: TypeAlias = Callable[[TrainingData, Labels, Tensor], Trained]
 """Trains a scorer on these rows. Only the game's certificate depends on the cost matrix `[a, k]`."""
 
 _CPU = torch.device("cpu")
+
+_CONTRIBUTIONS_AT_A_TIME = 2**21
 
 
 class TableClassifier(BaseClassifier):
@@ -134,13 +137,38 @@ class TableClassifier(BaseClassifier):
 
         The last of each row is the base, the mean score of the training rows. A row adds up to `decision_function`.
         """
+        return self._contributions(self._bins_to_explain(X))
+
+    def reasons(self, X: Any, count: int = 3) -> tuple[ndarray, ndarray]:
+        """Return the indices `[n, count]` of the columns with each row's largest SHAP values, and those values.
+
+        They are about `pos_label` or, with more than two classes, about the row's likeliest against the mean.
+        """
+        count = require_integer(count, "count", 1)
+        step = max(1, _CONTRIBUTIONS_AT_A_TIME // (len(self.classes_) * self.n_features_in_))
+        columns, effects = [], []
+        for bins in self._bins_to_explain(X).split(step, 1):
+            values = self._contributions(bins.contiguous())
+            if values.ndim == 2:
+                toward = values[:, :-1] if self._model.labels.positive else -values[:, :-1]
+            else:
+                likeliest = values[np.arange(len(values)), values.sum(2).argmax(1)]
+                toward = likeliest[:, :-1] - values[..., :-1].mean(1)
+            columns.append(np.argsort(-np.abs(toward), 1, kind="stable")[:, :count].copy())
+            effects.append(np.take_along_axis(toward, columns[-1], 1) + 0.0)  # which turns -0 into 0
+        return np.concatenate(columns), np.concatenate(effects)
+
+    def _bins_to_explain(self, X: Any) -> Tensor:
         scorer = self._scorer
         if isinstance(scorer, PoolScorer):
             raise ValueError(
                 "a vote of a table's own columns has no contributions; see vote_, or `torchboost describe`"
             )
-        features = encoded(self._table(X), scorer.binning, warn=True)
-        values = scorer.additive.contributions(scorer.binning.apply(features.cpu()))
+        return scorer.binning.apply(encoded(self._table(X), scorer.binning, warn=True).cpu())
+
+    def _contributions(self, bins: Tensor) -> ndarray:
+        assert not isinstance(self._scorer, PoolScorer)
+        values = self._scorer.additive.contributions(bins)
         if len(self.classes_) == 2:
             return values[:, 0].numpy()
         every = values.new_zeros(len(values), len(self.classes_), values.shape[2])

@@ -1,11 +1,11 @@
-"""The cost ratios that a sweep of two classes takes when it is given none."""
+"""Cost ratios for a sweep of two classes, which span the range where a model's decisions change."""
 
 import math
 
 import torch
 from numpy import ndarray
 
-from .tables import Labelled
+from ..runtime.shards import Shards
 
 _RATIOS = 17
 _TAIL = 0.05  # the ends of the range flag this share of the positives' number, and pass this share of the negatives'
@@ -13,13 +13,15 @@ _NARROWEST = 2.5  # doublings in the range, so that the ratios still differ once
 _TICKS = 8  # in a doubling, to which the ends are rounded
 
 
-def spanning_ratios(table: Labelled, probabilities: ndarray) -> list[tuple[float, float]]:
+def spanning_ratios(
+    probabilities: ndarray, counts: list[int], positive: int, shards: Shards
+) -> list[tuple[float, float]]:
     """Return costs (FP, FN), from where nearly every row is flagged to where nearly none is. One pair is (1, 1).
 
-    `probabilities [n]` are those of the positive class. A row is flagged while the ratio is below its odds.
+    `probabilities [n]` are those of the positive class, and `counts` are the rows of each class.
+    A row is flagged while the ratio is below its odds.
     """
-    counts = table.data.counts()
-    prior = counts[table.positive] / sum(counts)
+    prior = counts[positive] / sum(counts)
 
     # The ends are two quantiles of the log odds, in doublings, from a histogram that ranks can add up. They stay near
     # the odds of the classes, since few rows cannot tell long odds apart.
@@ -27,7 +29,7 @@ def spanning_ratios(table: Labelled, probabilities: ndarray) -> list[tuple[float
     first = math.log2(prior / (1 - prior)) - reach
     log_odds = torch.from_numpy(probabilities).logit() / math.log(2)
     ticks = ((log_odds - first).clamp(0, 2 * reach) * _TICKS).round().long()
-    below = table.shards.sum(ticks.bincount(minlength=2 * reach * _TICKS + 1)).cumsum(0).double()
+    below = shards.sum(ticks.bincount(minlength=2 * reach * _TICKS + 1)).cumsum(0).double()
     shares = below.new_tensor([_TAIL * (1 - prior), 1 - _TAIL * prior])
     low, high = (first + tick / _TICKS for tick in torch.searchsorted(below, shares * below[-1]).tolist())
     widening = max(0, _NARROWEST - (high - low)) / 2
