@@ -34,7 +34,11 @@ def kernels(bench: Bench) -> Iterator[Result]:
     )
     if not done.stdout.strip():
         raise AssertionError(f"torchboost check exited with status {done.returncode}, and gave no verdicts")
-    for case in json.loads(done.stdout)["results"]:
+    report = json.loads(done.stdout)
+    for fault in report["given_up"]:
+        name = f"kernel: {fault['kernel']}, by its {fault['path']} path"
+        yield Result(name, figures={"result": _on_one_line(fault["error"])}).judge("is in use", False)
+    for case in report["results"]:
         outcome = case["path"] if case["passed"] else _on_one_line(case["error"])
         yield Result(f"kernel: {case['kernel']}", figures={"result": outcome}).judge("agrees", case["passed"])
     if done.returncode:

@@ -117,8 +117,9 @@ def test_broken_graphs_give_way(fault, device, monkeypatch, short_periods):
 def test_the_check_command_shows_the_paths_in_use_and_why(install, monkeypatch, capsys):
     device = install(75, wrong_histograms, trusted=False)
     monkeypatch.setattr("torchboost.cli.check.device_of", lambda name: device)
-    assert main(["check", "--json"]) == 0
+    assert main(["check", "--json"]) == 1  # every answer is right, but a kernel was given up
     report = json.loads(capsys.readouterr().out)
+    assert not report["passed"]
     paths = {result["kernel"]: result["path"] for result in report["results"]}
     assert paths["histogram, 1 problem"] == "reference"
     assert paths["pool sums, 7 problems"] == "cuda"

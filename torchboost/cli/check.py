@@ -30,9 +30,10 @@ def run(options: argparse.Namespace) -> Report:
     ]
     name = gpu.card_of(device).name if on_gpu else "the CPU"
     failed = [result for result in results if not result["passed"]]
+    passed = not failed and not given_up  # with every kernel given up, the reference would agree with itself
 
-    fields = {"device": name, "passed": not failed, "results": results, "given_up": given_up}
-    report = Report(fields, status=int(bool(failed)))
+    fields = {"device": name, "passed": passed, "results": results, "given_up": given_up}
+    report = Report(fields, status=int(not passed))
     report.table(
         ["kernel", "path", "result"],
         [[each["kernel"], each["path"] or "-", "ok" if each["passed"] else "FAILED"] for each in results],
@@ -40,6 +41,8 @@ def run(options: argparse.Namespace) -> Report:
     report.blocks += [f"{result['kernel']}: {result['error']}" for result in failed]
     report.blocks += _reasons(given_up)
     report.say(f"{len(results) - len(failed)} of {len(results)} checks agree with the reference on {name}.")
+    if given_up:
+        report.say(f"The check FAILED, since {len(given_up)} of the tuned paths had to be given up.")
     return report
 
 
