@@ -8,9 +8,7 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,16 +16,16 @@ from torch import Tensor
 from torchboost_kernels.hedge.points import Points, Rounds
 
 from ..games.costs import as_costs
-from ..runtime.files import Saved
 from ..runtime.inputs import MAX_CLASSES, ArrayLike, as_codes, as_tensor
 from ..runtime.memo import Answer, Memo, Turn, no_memo
 from ..runtime.memory import Footprint
-from ..runtime.pickling import NotSaveable
 from ..runtime.sampling import hash31
 from ..runtime.shards import ALONE, Shards
 from ..runtime.sums import exact_sum, ordered_sum
 from . import dice
 from .basis import Basis
+from .oracle_voters import OracleVoters, Voters, checked_labels
+from .shortcuts import Shortcuts
 from .task import Task, coding_of, fitting_costs
 
 _LABELS_AT_A_TIME = 2**21
@@ -133,48 +131,6 @@ class Reply(NamedTuple):
     least: Tensor | None  # [B]: the least sum in the whole class, if the search found it
 
 
-class Voters(Protocol):
-    """The hypotheses of a finished vote, cut loose from the training data."""
-
-    def tally(self, X: Any, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
-        """Return the float64 votes `[B, n, k]` for each label when `ids[b, t]` has `counts[b, t]` votes."""
-
-    def describe(self, index: int, labels: list[str]) -> str:
-        """Return one hypothesis in words."""
-
-    def saved(self) -> Saved:
-        """Return the fields and tensors for a model file."""
-
-
-class Separation(NamedTuple):
-    """Whether any vote tells a pair of labels apart. Just one field is set, to a function of any `costs [k, k]`.
-
-    `witness` gives weights `[N]` under which no hypothesis beats a die. `vote` gives each hypothesis's share `[H]`
-    of a vote that gets every point right.
-    """
-
-    witness: Callable[[Tensor], Tensor] | None = None
-    vote: Callable[[Tensor], Tensor] | None = None
-
-
-class Shortcuts(Protocol):
-    """What the structure of a class allows beyond searching it. Its ids 0..k-1 are the constants."""
-
-    def separate(self, pair: tuple[int, int], play: Callable[[Any], Any]) -> Separation | None:
-        """Test a pair of labels by bounded work, or return None if that does not suffice. `play` is `Run.play`."""
-
-    def solve(
-        self, costs: Tensor, slack: float, witness: Tensor, turn: Turn, cancelled: Callable[[], bool]
-    ) -> tuple[Tensor, Tensor] | None:
-        """For two labels, return the optimal shares `[H]` and duals `[N]`, or None to leave it to column generation.
-
-        `costs [k, k]` are in units of the threshold, and `witness [N]` is the best so far.
-        """
-
-    def inspect(self, witness: Tensor) -> list[int]:
-        """If a `witness [N]` blocks every vote only because some rows share their bins, warn and return those."""
-
-
 class Search:
     """A class of hypotheses bound to the labels and costs of one run. It has all that a player may ask.
 
@@ -251,7 +207,7 @@ class Search:
 
     def labels(self, ids: Tensor) -> Tensor:
         """Return the uint8 labels `[m, N]` of the training points. A pool of probabilities gives dice `[m, N, k]`."""
-        return _checked_labels(self.hypotheses, ids, None, self.task.classes).to(ids.device)
+        return checked_labels(self.hypotheses, ids, None, self.task.classes).to(ids.device)
 
     def keep(self, ids: Tensor) -> Voters:
         """Return what a model needs to predict with the hypotheses `ids`, which are distinct and ascending."""
@@ -394,28 +350,6 @@ class Search:
         return ids.to(losses.device, torch.int64, copy=True)
 
 
-@dataclass(frozen=True)
-class OracleVoters:
-    """Voters that only their own oracle can apply."""
-
-    oracle: Oracle
-
-    def tally(self, X: Any, ids: Tensor, counts: Tensor, classes: int) -> Tensor:
-        used, index = ids.unique(return_inverse=True)
-        labels = _checked_labels(self.oracle, used, X, classes)
-        shares = counts.new_zeros(len(ids), len(used)).scatter_add_(1, index, counts).to(labels.device)
-        return torch.stack([dice.tally(labels, own, classes).T for own in shares])
-
-    def describe(self, index: int, labels: list[str]) -> str:
-        return self.oracle.describe(index)
-
-    def saved(self) -> Saved:
-        raise NotSaveable(
-            f"this vote's hypotheses belong to {type(self.oracle).__name__}, so it cannot be saved: a model file "
-            "holds only data, never code. Keep its .hypotheses and .weights yourself"
-        )
-
-
 def _checked_weights(
     weights: Tensor, costs: Tensor | None, points: int, classes: int
 ) -> tuple[Tensor, Tensor | None]:
@@ -439,17 +373,3 @@ def _checked_weights(
             f"costs has shape {list(costs.shape)}; expected [{problems} or 1, {classes}, {classes}]"
         )
     return weights.double(), costs.double().expand(problems, -1, -1).contiguous()
-
-
-def _checked_labels(oracle: Oracle, ids: Tensor, X: Any, classes: int) -> Tensor:
-    source = f"the result of {type(oracle).__name__}.predict"
-    labels = as_tensor(oracle.predict(ids.clone(), X), source)
-    if labels.ndim != 2 or len(labels) != len(ids) or (X is None and labels.shape[1] != oracle.points):
-        columns = oracle.points if X is None else "n"
-        raise ValueError(f"{source} has shape {list(labels.shape)}; expected [{len(ids)}, {columns}]")
-    if not labels.numel():
-        return labels.byte()
-    codes = as_codes(labels, source)
-    if codes.greatest >= classes:
-        raise ValueError(f"{source} holds the label {codes.greatest}, but there are {classes} classes")
-    return codes.labels.clone()

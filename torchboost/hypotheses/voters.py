@@ -5,8 +5,8 @@ from typing import Any
 from torch import Tensor
 
 from .forest_voters import ForestVoters, RuleVoters
+from .oracle_voters import Voters
 from .pool.base import PoolVoters
-from .seam import Voters
 
 
 def restored_voters(fields: dict[str, Any], tensors: dict[str, Tensor]) -> Voters:

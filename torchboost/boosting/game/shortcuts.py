@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from ...games.solve import solve_game
-from ...hypotheses.seam import Search, Separation, Shortcuts
+from ...hypotheses.seam import Search
+from ...hypotheses.shortcuts import Separation, Shortcuts
 from ...runtime.memo import Turn
 from ...runtime.sums import exact_sum
 from ..driver import Run

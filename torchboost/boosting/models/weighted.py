@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ...hypotheses.seam import Voters
+from ...hypotheses.oracle_voters import Voters
 from ...runtime import files
 from ...runtime.inputs import Coding, require_integer
 from ...runtime.pickling import PickledAsFile

@@ -23,7 +23,8 @@ from ..finite import FiniteSearch
 from ..forest_voters import ForestVoters
 from ..limbs import BASE, Limbs
 from ..scans import Block
-from ..seam import Question, Shortcuts
+from ..seam import Question
+from ..shortcuts import Shortcuts
 from ..task import Task
 from .basis import StumpBasis
 from .shortcuts import StumpShortcuts

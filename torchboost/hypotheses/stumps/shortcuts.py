@@ -17,7 +17,8 @@ from ...runtime.cautions import DataWarning, warn
 from ...runtime.memo import Answer, Turn
 from ...runtime.sampling import sample
 from ...runtime.sums import exact_sum, ordered_sum
-from ..seam import Search, Separation
+from ..seam import Search
+from ..shortcuts import Separation
 from .hinge import HingePlayer
 
 MOST_ROWS = 2**17  # of each label, in the test. A witness on some of the rows is a witness on all

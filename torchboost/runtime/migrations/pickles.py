@@ -40,7 +40,7 @@ _MOVED = {
     "hypotheses.mistakes": {"MistakeMatrix": "hypotheses.matrix.matrix:MistakeMatrix states:matrix"},
     "hypotheses.oracle": {
         "Oracle": "hypotheses.seam:Oracle",
-        "_OracleVoters": "hypotheses.seam:OracleVoters",
+        "_OracleVoters": "hypotheses.oracle_voters:OracleVoters",
     },
     "hypotheses.pool": {
         "Pool": "hypotheses.pool.labels:Pool states:pool",
