@@ -13,7 +13,7 @@ from torchboost_kernels.games.simplex import normalized, saddle, settle, simplex
 from torchboost_kernels.games.steepest import steepest_simplex
 
 from ..runtime import memory
-from ..runtime.inputs import ArrayLike, as_tensor, first_true, member, require_number
+from ..runtime.inputs import ArrayLike, as_tensor, first_true, member, members_at, require_number
 from ..runtime.tracing import is_transformed
 from . import fallback, first_order
 
@@ -59,19 +59,15 @@ class GameSolution:
 
     def __getitem__(self, index: Any) -> "GameSolution":
         """Return the solutions of some games of the batch."""
-        batch = self.value.shape
-        if not batch:
-            raise IndexError("this solution is of a single game, not a batch")
-        chosen = torch.arange(batch.numel(), device=self.value.device).view(batch)[index]
-        members = torch.unravel_index(chosen, batch)
+        members = members_at(self.value, index, "this solution is of a single game")
         if not self.row.is_sparse:
             return GameSolution(
                 self.value[members], self.row[members], self.column[members], self.gap[members]
             )
-        if not chosen.numel():
+        if not members[0].numel():
             raise IndexError("the index leaves no game")
-        rows = [self.row[tuple(each)] for each in torch.stack(members, -1).view(-1, len(batch)).tolist()]
-        for size in reversed(chosen.shape):  # a sparse tensor cannot be reshaped
+        rows = [self.row[tuple(each)] for each in torch.stack(members, -1).view(-1, len(members)).tolist()]
+        for size in reversed(members[0].shape):  # a sparse tensor cannot be reshaped
             rows = [torch.stack(rows[start : start + size]) for start in range(0, len(rows), size)]
         return GameSolution(self.value[members], rows[0].coalesce(), self.column[members], self.gap[members])
 

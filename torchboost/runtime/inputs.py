@@ -66,6 +66,14 @@ def member(index: Sequence[SupportsInt]) -> str:
     return f" in batch member {indices[0] if len(indices) == 1 else indices}"
 
 
+def members_at(like: Tensor, index: Any, if_single: str) -> tuple[Tensor, ...]:
+    """Return an index of the batch `like [...]` in a form that also serves tensors with more dimensions after it."""
+    if not like.ndim:
+        raise IndexError(f"{if_single}, not a batch")
+    chosen = torch.arange(like.numel(), device=like.device).view(like.shape)[index]
+    return torch.unravel_index(chosen, like.shape)
+
+
 def refuse_entries(values: Tensor, bad: Tensor, name: str, dimensions: int, expected: str) -> None:
     """Raise at the first `bad` entry, naming it by its last `dimensions` indices and its batch member."""
     if (index := first_true(bad)) is not None:

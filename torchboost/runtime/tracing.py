@@ -27,3 +27,8 @@ def is_transformed(tensor: Tensor) -> bool:
 
 def _is_wrapped(tensor: Tensor) -> bool:
     return is_transformed(tensor) or forward_ad.unpack_dual(tensor).tangent is not None
+
+
+def has_derivatives(*tensors: Tensor) -> bool:
+    """Return whether autograd, a transform or the compiler follows any of these."""
+    return is_traced(*tensors) or is_tracked(*tensors)

@@ -1,7 +1,8 @@
 """`solve_game` and `game_value`, which take a mistake matrix too. Its game is the one that `boost` solves exactly."""
 
 import dataclasses
-from typing import Any
+import itertools
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -47,30 +48,20 @@ def solve_game(A: ArrayLike | MistakeMatrix, tol: float | None = None) -> GameSo
         raise ValueError(f"the matrix has shape {list(A.shape)}; each player needs a strategy")
 
     batch = A.shape[:-2]
-    indices = [
-        torch.unravel_index(torch.tensor(number), batch) if batch else () for number in range(batch.numel())
+    indices = list(itertools.product(*map(range, batch)))
+    games = [_solved(A[index], tolerance, member(index)) for index in indices]
+    entries = [
+        torch.stack([*(torch.full_like(game.ids, each) for each in index), game.ids])
+        for index, game in zip(indices, games)
     ]
-    values, gaps, columns, entries, weights = [], [], [], [], []
-    for index in indices:
-        with torch.no_grad():
-            result, unit, largest = _played(A[index])
-        gap = (result.upper - result.lower) * unit
-        scale = min(largest, _MAX_SCALE * float(result.upper) * unit)
-        if gap > tolerance * scale:
-            raise ArithmeticError(
-                f"the game{member(index)} was solved to a gap of {gap / scale:.1e}; raise tol, or solve its dense()"
-            )
-        values.append((result.upper + result.lower) / 2 * unit)
-        gaps.append(gap)
-        columns.append(result.witness)
-        ids = result.ensemble.hypotheses
-        entries.append(torch.stack([*(torch.full_like(ids, int(each)) for each in index), ids]))
-        weights.append(result.ensemble.weights)
-    row = torch.sparse_coo_tensor(
-        torch.cat(entries, 1), torch.cat(weights), A.shape[:-1], check_invariants=False
+    shares = torch.cat([game.shares for game in games])
+    row = torch.sparse_coo_tensor(torch.cat(entries, 1), shares, A.shape[:-1], check_invariants=False)
+    return GameSolution(
+        value=torch.stack([game.value for game in games]).view(batch),
+        row=row.coalesce(),
+        column=torch.stack([game.column for game in games]).view(*batch, -1),
+        gap=torch.stack([game.gap for game in games]).view(batch),
     )
-    value, gap, column = (torch.stack(parts).view(*batch, -1) for parts in (values, gaps, columns))
-    return GameSolution(value[..., 0], row.coalesce(), column, gap[..., 0])
 
 
 def game_value(A: ArrayLike | MistakeMatrix) -> Tensor:
@@ -108,6 +99,29 @@ class _OnceOnly(torch.autograd.Function):
                 "the value of a MistakeMatrix has no second derivative; use game_value(M.dense())"
             )
         return gradient
+
+
+class _Solved(NamedTuple):
+    """The solution of one game, whose row player gives the `shares` to the rows `ids`."""
+
+    value: Tensor
+    gap: Tensor
+    ids: Tensor
+    shares: Tensor
+    column: Tensor
+
+
+@torch.no_grad()
+def _solved(matrix: MistakeMatrix, tolerance: float, where: str) -> _Solved:
+    result, unit, largest = _played(matrix)
+    gap = (result.upper - result.lower) * unit
+    scale = min(largest, _MAX_SCALE * float(result.upper) * unit)
+    if gap > tolerance * scale:
+        raise ArithmeticError(
+            f"the game{where} was solved to a gap of {gap / scale:.1e}; raise tol, or solve its dense()"
+        )
+    value = (result.upper + result.lower) / 2 * unit
+    return _Solved(value, gap, result.ensemble.hypotheses, result.ensemble.weights, result.witness)
 
 
 def _played(matrix: MistakeMatrix) -> tuple[BoostResult, float, float]:

@@ -10,7 +10,7 @@ from torch import Tensor
 from ...games.thresholds import thresholds
 from ...games.verdict import Verdict, in_words
 from ...runtime.files import Saved
-from ...runtime.inputs import require_integer
+from ...runtime.inputs import members_at, require_integer
 from ...runtime.pickling import PickledAsFile
 from ..models.ensemble import Ensemble
 
@@ -78,18 +78,11 @@ class BoostResult(PickledAsFile):
 
     def __getitem__(self, index: Any) -> "BoostResult":
         """Return the result of some members of the batch. Each has the rounds and the history that it has alone."""
-        batch = self.verdict.shape
-        if not batch:
-            raise IndexError("this result is of a single game, not a batch")
-        chosen = torch.arange(batch.numel(), device=self.verdict.device).view(batch)[index]
-
-        def pick(part: Tensor) -> Tensor:
-            return part.flatten(0, len(batch) - 1)[chosen]
-
-        rounds = int(pick(self.rounds).max()) if chosen.numel() else 0
+        members = members_at(self.verdict, index, "this result is of a single game")
+        rounds = max(self.rounds[members].flatten().tolist(), default=0)
         return BoostResult(
-            **{name: pick(getattr(self, name)) for name in (*_FIGURES, "_costs")},
-            history=History(*(pick(bounds)[..., :rounds] for bounds in self.history)),
+            **{name: getattr(self, name)[members] for name in (*_FIGURES, "_costs")},
+            history=History(*(bounds[members][..., :rounds] for bounds in self.history)),
             ensemble=self.ensemble[index],
             shared_bin_rows=self.shared_bin_rows,
         )

@@ -19,6 +19,7 @@ from ...runtime.inputs import (
     as_float64,
     as_tensor,
     broadcast_batches,
+    members_at,
     require_integer,
     require_non_negative,
 )
@@ -206,20 +207,13 @@ class Ensemble(WeightedVoters):
         return "\n\n".join(f"batch member {index}\n{words}" for index, words in enumerate(members))
 
     def __getitem__(self, index: Any) -> "Ensemble":
-        batch = self.ids.shape[:-1]
-        if not batch:
-            raise IndexError("this ensemble is a single vote, not a batch")
-        chosen = torch.arange(batch.numel(), device=self.ids.device).view(batch)[index]
-
-        def pick(part: Tensor) -> Tensor:
-            return part.flatten(0, len(batch) - 1)[chosen]
-
+        members = members_at(self.ids[..., 0], index, "this ensemble is a single vote")
         return Ensemble.from_fields(
             voters=self.voters,
-            ids=pick(self.ids),
-            counts=pick(self.counts),
-            costs=pick(self.costs),
-            upper=None if self.upper is None else pick(self.upper),
+            ids=self.ids[members],
+            counts=self.counts[members],
+            costs=self.costs[members],
+            upper=None if self.upper is None else self.upper[members],
             coding=self.coding,
         )
 

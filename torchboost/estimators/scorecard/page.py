@@ -6,6 +6,7 @@ import torch
 
 from ...decisions.decision import BayesRule
 from ...games.costs import zero_one
+from ...runtime.text import aligned
 from ..model import Model
 from . import conditions
 from .card import POINTS, Line, Scorecard, outputs_of_points
@@ -158,12 +159,9 @@ def _paragraph(*sentences: str) -> str:
 
 def _aligned(rows: list[list[str]]) -> str:
     """Figures to the right, and the last column, which is text, to the left."""
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    margin = " " * (sum(widths[:-1]) + 2 * len(widths[:-1]))
-    lines = [
-        "  ".join([*map(str.rjust, row[:-1], widths), row[-1].replace("\n", f"\n{margin}")]) for row in rows
-    ]
-    return "\n".join(lines)
+    figures = aligned(row[:-1] for row in rows)
+    margin = "\n" + " " * (len(figures[0]) + 2)
+    return "\n".join(f"{line}  " + row[-1].replace("\n", margin) for line, row in zip(figures, rows))
 
 
 def _counted(rules: int, kind: str = "") -> str:

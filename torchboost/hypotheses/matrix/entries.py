@@ -17,7 +17,7 @@ from torchboost_kernels.pool.sums import BLOCK, bits_at, pack, pool_sums, transp
 
 from ...runtime.devices import to_device
 from ...runtime.shards import ALONE
-from ...runtime.tracing import is_traced, is_tracked
+from ...runtime.tracing import has_derivatives
 from .. import dice
 from ..limbs import Limbs
 from ..numbered import NumberedSearch
@@ -193,7 +193,7 @@ class Costs(Entries):
         self.batch, self.hypotheses, self.points = task.batch, search.count, search.points
         self.device = task.labels.device
         self.costs = task.costs
-        if isinstance(given, Tensor) and (is_traced(given) or is_tracked(given)):
+        if isinstance(given, Tensor) and has_derivatives(given):
             self.costs = given.to(task.costs, copy=True).reshape(task.costs.shape)
         self._truth = task.labels.long()
         self._number = number_of(search)
@@ -222,7 +222,7 @@ class Costs(Entries):
         losses = q[..., None] * costs.mT[..., None, self._truth, :]  # [..., m, N, k]
         if rows is not None:
             return torch.cat([losses.flatten(-2) @ labels.T for _, labels in self._one_hot(rows)], -1)
-        if is_traced(losses) or is_tracked(losses):
+        if has_derivatives(losses):
             return self._linear(losses, transposed=False)
         totals = self.search.every_total(losses.flatten(0, -3), Limbs.needed_for(q.dtype))
         return totals.view(*losses.shape[:-2], self.hypotheses)
@@ -231,7 +231,7 @@ class Costs(Entries):
         shape = *p.shape[:-1], self.points, self.search.task.classes
         if rows is not None:
             votes = sum((p[..., some].double() @ labels for some, labels in self._one_hot(rows)), start=0)
-        elif is_traced(p) or is_tracked(p):
+        elif has_derivatives(p):
             votes = self._linear(p.double(), transposed=True)
         else:
             votes = self.search.every_vote(p.flatten(0, -2))

@@ -18,11 +18,11 @@ from ...runtime.inputs import (
     require_non_negative,
 )
 from ...runtime.shards import ALONE
-from ...runtime.tracing import is_traced, is_tracked
+from ...runtime.tracing import has_derivatives, is_traced
 from .entries import ENTRIES, Bits, Costs, Entries, Numbers
 from .indexing import Axis, Index
+from .products import Block, compact, spread
 
-_FEW_ROWS = 1 / 32  # a product reads up to this share of the rows one by one, and otherwise scans them all
 _BYTES_A_ROW = 256  # that a rule takes while its entries are worked out
 _INSTEAD = {
     "mT": "T t transpose permute swapaxes",
@@ -194,7 +194,7 @@ class MistakeMatrix:
         """
         weights = self._distributions(q)
         entries = self.entries
-        if isinstance(entries, Costs) and self.is_whole and not _has_derivatives(weights, entries.costs):
+        if isinstance(entries, Costs) and self.is_whole and not has_derivatives(weights, entries.costs):
             flat, costs, batch = self._problems(entries, weights)
             self._require_memory(
                 24 * len(costs) * entries.hypotheses, f"listing {entries.hypotheses:,} losses"
@@ -208,9 +208,9 @@ class MistakeMatrix:
         if not isinstance(entries, Costs) or self._transposed or not self._rows.is_whole:
             return Least(*(part[..., 0] for part in self.topk(q, 1)))
         points = self._points.unless_whole(self.device)
-        on_all_points = _spread(self._distributions(q, derivatives=False), points, entries.points)
+        on_all_points = spread(self._distributions(q, derivatives=False), points, entries.points)
         weights, costs, batch = self._problems(entries, on_all_points)
-        least, ids, _ = entries.search.best(weights, costs)
+        least, ids, _ = entries.search.find(weights, costs, 1, None)
         return Least(least.view(batch).to(self.dtype), ids.view(batch))
 
     def topk(self, q: ArrayLike, k: int) -> Least:
@@ -304,56 +304,23 @@ class MistakeMatrix:
         if not math.prod(result_shape) or not shape[along]:
             return torch.zeros(result_shape, dtype=self.dtype, device=device)
 
-        rows, points = self._rows, self._points
+        block = Block(entries, self.members, self._rows, self._points)
         over_points = (along == -1) != self._transposed
         if weights.is_sparse:
             used = weights.coalesce().indices()[-1].unique()
-            rows, points = (
-                (rows, points.narrowed(used, device))
-                if over_points
-                else (rows.narrowed(used, device), points)
-            )
-        are_few = 0 < rows.size <= _FEW_ROWS * entries.hypotheses
-        listed_rows = rows.size if are_few else entries.hypotheses
-        needed = 24 * math.prod(result_shape[:-1]) * (listed_rows + 2 * entries.points)
-        self._require_memory(needed, "this product")
+            block = block.narrowed(used, over_points=over_points)
+        self._require_memory(block.bytes_for(math.prod(result_shape[:-1])), "this product")
         if weights.is_sparse:
-            weights = _compact(weights, used)
+            weights = compact(weights, used)
         if isinstance(entries, Numbers):
-            weights = weights.to(
-                torch.promote_types(
-                    weights.dtype, self.dtype if self.dtype.is_floating_point else torch.float64
-                )
-            )
+            own = self.dtype if self.dtype.is_floating_point else torch.float64
+            weights = weights.to(torch.promote_types(weights.dtype, own))
 
-        result = self._product(
-            weights if weights.ndim > 1 else weights[None],
-            rows.unless_whole(device),
-            points.unless_whole(device),
-            over_points=over_points,
-            are_few=are_few,
-        )
+        weights = torch.atleast_2d(weights)
+        result = block.times(weights) if over_points else block.mixed(weights)
+        if not weights.is_cpu:  # where a NaN was not refused, it must show in its results
+            result = result + 0 * weights.detach().sum(-1, keepdim=True)
         return self._as_result(result.reshape(result_shape))
-
-    def _product(
-        self, weights: Tensor, rows: Tensor | None, points: Tensor | None, *, over_points: bool, are_few: bool
-    ) -> Tensor:
-        """Multiply the block of the entries at `rows` and `points`. Unless the rows `are_few`, all are scanned."""
-        entries = self.entries
-        read = rows if are_few else None
-        if over_points:
-            result = entries.times(self.members, _spread(weights, points, entries.points), read)
-            result = result if rows is read else result[..., rows]
-        else:
-            result = entries.mixed(
-                self.members, weights if are_few else _spread(weights, rows, entries.hypotheses), read
-            )
-            result = result if points is None else result[..., points]
-        if weights.is_cpu:
-            return result
-        return result + 0 * weights.detach().sum(
-            -1, keepdim=True
-        )  # so that a NaN, which was not refused, shows
 
     def _as_result(self, values: Tensor) -> Tensor:
         return values.to(self.dtype) if self.dtype.is_floating_point else values
@@ -408,26 +375,6 @@ class MistakeMatrix:
         if needed > _SMALL and not torch.compiler.is_compiling():
             advice = "index the matrix first, or use argmin or a sparse product, which list nothing"
             memory.require(needed, memory.budget(None, self.device), job, advice)
-
-
-def _has_derivatives(*tensors: Tensor) -> bool:
-    return is_traced(*tensors) or is_tracked(*tensors)
-
-
-def _spread(weights: Tensor, index: Tensor | None, size: int) -> Tensor:
-    """Return weights on a whole axis, from those on its entries `index`."""
-    if index is None:
-        return weights
-    return weights.new_zeros(*weights.shape[:-1], size).index_add(-1, index, weights)
-
-
-def _compact(sparse: Tensor, used: Tensor) -> Tensor:
-    """Return a sparse tensor as a dense one, on just the entries of its last axis that are `used`."""
-    sparse = sparse.coalesce()
-    *leading, last = sparse.indices()
-    values = sparse.values()
-    index = *leading, torch.searchsorted(used, last.contiguous())
-    return values.new_zeros(*sparse.shape[:-1], len(used)).index_put(index, values)
 
 
 def _unsupported(what: str) -> NoReturn:
