@@ -1,7 +1,7 @@
-"""Numba's compiler, set up to compile a kernel's helpers once, as part of the kernel.
+"""Numba's compiler, set up to spend less time on a kernel than it does by default.
 
 Left to itself, Numba optimises each function and makes machine code of it, and does both again inside each caller.
-Our helpers lie up to five deep, so that would be most of the work.
+Our helpers lie up to five deep, so that would be most of the work. Here only whole kernels are optimised.
 """
 
 import functools
@@ -11,41 +11,99 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from llvmlite import binding as llvm
 from numba import njit, types
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, Flags
 from numba.core.registry import CPUDispatcher
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
 from tqdm import tqdm
 
 from .code_cache import CodeCache
 from .terminal import on_a_terminal
 
 _NOTICE = "Compiling a kernel. Each is compiled once, and kept for later runs."
+_UNUSED_PASSES = InlineClosureLikes, NopythonRewrites  # kernels have no comprehensions or array expressions
 
 
-class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
-    """A helper's LLVM code, which its callers link in as it is."""
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    """A function's LLVM code. Unless Python calls the function, its callers link the code in as it is."""
+
+    _called_from_python = False
+
+    def add_ir_module(self, module: Any) -> None:
+        if module.name == "wrapper":  # it only unpacks Python's arguments
+            self._called_from_python = True
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.attributes.add("noinline")
+                    function.attributes.add("optnone")
+        super().add_ir_module(module)
+
+    def _optimize_functions(self, module: Any) -> None:
+        """Only shrink the code, since the kernel's own optimisation goes over all of it."""
+        module.data_layout = self._codegen._data_layout
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_dead_code_elimination_pass()
+        passes.add_refprune_pass()
+        passes.run(module, self._codegen._pass_builder())
 
     def _optimize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()
-        for own, shared in zip(self._final_module.functions, self._shared_module.functions):
-            if not own.is_declaration:
-                if own.linkage.name == "external":
-                    shared.linkage = "linkonce_odr"  # several of a kernel's helpers may bring it along
-                own.linkage = "available_externally"  # which gets no machine code
+        if self._called_from_python:
+            super()._optimize_final_module()
+            return
+        self._shared_module = code = self._final_module
+        for function in code.functions:
+            if not function.is_declaration and function.linkage.name == "external":
+                function.linkage = "linkonce_odr"  # several of a kernel's helpers may bring it along
+        # Of a helper, Numba loads only the variable in which it keeps the helper's Python environment.
+        variables = [str(variable) for variable in code.global_variables if "NumbaEnv" in variable.name]
+        self._final_module = llvm.parse_assembly("\n".join(variables))
+
+
+@functools.cache
+class _SharedFlags(Flags):
+    """The one object for a set of options. Numba compares options for every operator, and its own do so slowly."""
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def copy(self) -> Flags:
+        return self
 
 
 class _Compiler(Compiler):
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [step for step in pipeline.passes if step[0] not in _UNUSED_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
     def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.flags = _SharedFlags(self.state.flags)
         if self.state.flags.no_cpython_wrapper:
-            self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
             return super().compile_extra(function)
         with (
+            _own_libraries(self.state.targetctx.codegen()),
             _no_collections(),
             _keeping_ctrl_c(),
             tqdm(bar_format=_NOTICE, leave=False, disable=not on_a_terminal()),
         ):
             return super().compile_extra(function)
+
+
+@contextmanager
+def _own_libraries(codegen: Any) -> Iterator[None]:
+    """Use `_Library` for Numba's own helpers too, such as `np.empty`. Its lock keeps other threads out meanwhile."""
+    usual = codegen._library_class
+    codegen._library_class = _Library
+    try:
+        yield
+    finally:
+        codegen._library_class = usual
 
 
 @contextmanager

@@ -3,6 +3,7 @@ import io
 import sys
 
 import numba
+import numpy as np
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
@@ -95,3 +96,17 @@ def test_a_kernel_serves_python_and_other_kernels(folder):
     assert outer(3) == 7
     assert not inner.signatures  # it got no machine code of its own
     assert inner(3) == 6
+
+
+def shifted(values):
+    copy = np.zeros((2, len(values)))
+    copy.reshape(-1)[: len(values)] = values
+    return copy[0] + max(1, len(values))
+
+
+def test_a_user_s_own_numba_code_works_after_a_kernel_that_has_the_same_helpers(folder):
+    values = np.arange(3.0)
+    assert jit(shifted)(values).tolist() == [3, 4, 5]
+    theirs = numba.njit(shifted)
+    assert theirs(values).tolist() == [3, 4, 5]
+    assert "optnone" not in theirs.inspect_llvm(theirs.signatures[0])
