@@ -9,7 +9,7 @@ from torch import Tensor
 from .cpu_bits import SignedSums
 from .cpu_bytes import CostSums
 
-_PROBLEMS = 32  # at a time, so that their running sums stay in L1
+_PROBLEMS = 64  # at a time, so that their running sums stay in L1
 _BOUNDS_PER_SUM = 12  # what an exact sum costs
 _PROBLEMS_PER_READ = 4  # what reading the pool costs a scan
 
@@ -36,7 +36,7 @@ def _near_least(
     for first in range(0, batch, _PROBLEMS):
         sums = sums_of(slice(first, first + _PROBLEMS))
         for bounds in sums.lower_bounds():  # none is looser than the last
-            least = sums.exact(np.arange(len(bounds)), bounds.argmin(1))  # so far
+            least = sums.one_each(bounds.argmin(1))  # so far
             ceilings = (least + reach).astype(np.float32)  # rounding cannot take one below a float32 bound
             survivors = np.flatnonzero(bounds <= ceilings[:, None])
             if len(survivors) * _BOUNDS_PER_SUM <= (len(bounds) + _PROBLEMS_PER_READ) * bounds.shape[1]:

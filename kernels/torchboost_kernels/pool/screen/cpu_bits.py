@@ -36,6 +36,10 @@ class SignedSums:
         spread(_bound, strips, cycles, self._bits, tables, bounds)
         yield bounds[:, : self._count]
 
+    def one_each(self, hypotheses: ndarray) -> ndarray:
+        """Return the sum of one hypothesis `[B]` for each problem."""
+        return self.exact(np.arange(len(hypotheses)), hypotheses)
+
     def exact(self, problems: ndarray, hypotheses: ndarray) -> ndarray:
         """Return the int64 sums of these pairs."""
         if len(problems) > len(self._weights) * (BLOCK + self._count // _CROWD):

@@ -11,7 +11,7 @@ from ...threads import spread
 from ..sums.cpu_shuffles import TABLE, add_block, store_limbs
 from ..sums.reference import BLOCK
 from .cpu_bounds import COLUMNS, STRIP, TABLES, Tables, add_chunk, keep_remainders, round_chunk
-from .cpu_layout import SCRATCH, TILE, lay_out, nibble_of
+from .cpu_layout import SCRATCH, TILE, lay_out, point_of
 from .reference import MAX_CLASSES, QUARTERS
 
 _STAGE = 8 * COLUMNS  # of a strip are laid out at a time: 256 KB, which stay in L2
@@ -21,9 +21,10 @@ class CostSums:
     def __init__(self, rows: ndarray, weights: ndarray, labels: ndarray, costs: ndarray) -> None:
         problems, classes, _ = costs.shape
         self._rows = rows
-        self._weights = weights
-        self._labels = labels
-        self._columns = -(-len(labels) // TILE) * TILE // 2
+        padding = -len(labels) % TILE
+        self._weights = np.pad(weights, ((0, 0), (0, padding))) if padding else weights
+        self._labels = np.pad(labels, (0, padding)) if padding else labels
+        self._columns = len(self._labels) // 2
         self._costs = np.empty((problems, classes, MAX_CLASSES))  # [B, true, predicted]
         self._costs[...] = costs[:, 0, :, None]  # so that the spare entries widen no table
         self._costs[..., :classes] = costs.swapaxes(1, 2)
@@ -48,6 +49,13 @@ class CostSums:
         cycles = (problems + 4) * self._rows.size / 32
         spread(_bound, strips, cycles, self._rows, blocks, tables, bounds)
         return bounds[:, :count]
+
+    def one_each(self, hypotheses: ndarray) -> ndarray:
+        """Return the sum of one hypothesis `[B]` for each problem. So few would not repay the tables of `exact`."""
+        sums = np.empty(len(hypotheses), np.int64)
+        arguments = self._rows, self._weights, self._labels, QUARTERS * self._costs, hypotheses, sums
+        spread(_one_each, len(sums), 3 * self._weights.size, *arguments)
+        return sums / QUARTERS
 
     def exact(self, problems: ndarray, hypotheses: ndarray) -> ndarray:
         """Return the float64 sums of these pairs, which are in order of problem."""
@@ -82,16 +90,19 @@ def _tabulate(
     for chunk in range(start, stop):
         for problem in range(len(weights)):
             floor = -TABLES / QUARTERS  # more than rounding the terms can take off
-            for column in range(COLUMNS):
-                spans[column] = 0
-            for position in range(TABLES):
-                point = np.uint64(chunk * TABLES + position)
-                weight = weights[problem, point] if point < len(labels) else np.int32(0)
-                label = labels[point] if point < len(labels) else np.uint8(0)
-                excess = simd.load(excesses, 16 * (problem * min_cost.shape[1] + label), 16)
-                simd.store(rises, 16 * nibble_of(position), simd.multiply(excess, weight))
-                spans[nibble_of(position) // 2] += weight * np.float64(max_excess[problem, label])
-                floor += weight * min_cost[problem, label]
+            own = problem * min_cost.shape[1]
+            for column in range(min(COLUMNS, len(labels) // 2 - chunk * COLUMNS)):
+                span = least = 0.0
+                for half in range(2):
+                    point = chunk * TABLES + point_of(column, half)
+                    weight = simd.item(weights, problem * len(labels) + point)
+                    truth = own + simd.item(labels, point)
+                    excess = simd.load(excesses, 16 * truth, 16)
+                    simd.store(rises, 16 * (2 * column + half), simd.multiply(excess, weight))
+                    span += weight * np.float64(simd.item(max_excess, truth))
+                    least += weight * simd.item(min_cost, truth)
+                spans[column] = span
+                floor += least
             round_chunk(rises, spans, floor, tables, chunk, problem)
             if of_remainders:
                 keep_remainders(rises, spans, tables, chunk, problem)
@@ -117,6 +128,27 @@ def _bound(rows: ndarray, blocks: ndarray, tables: Tables, bounds: ndarray, star
 
 
 @jit
+def _one_each(
+    rows: ndarray,
+    weights: ndarray,
+    labels: ndarray,
+    quarter_costs: ndarray,
+    hypotheses: ndarray,
+    sums: ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    for problem in range(start, stop):
+        row = rows[hypotheses[problem]]
+        total = 0
+        for point in range(len(row)):
+            total += np.int32(
+                quarter_costs[problem, labels[point], row[point]] * weights[problem, point] + 0.5
+            )
+        sums[problem] = total
+
+
+@jit
 def _exact(
     rows: ndarray,
     weights: ndarray,
@@ -129,7 +161,7 @@ def _exact(
     stop: int,
 ) -> None:
     """Add up some blocks exactly. A term is below 2**21 quarters, as the limbs of `pool.sums.cpu_shuffles` need."""
-    columns = -(-len(labels) // TILE) * TILE // 2
+    columns = len(labels) // 2
     tables = simd.aligned(COLUMNS * TABLE, rows)
     bits = simd.aligned(COLUMNS * BLOCK, rows)
     scratch = simd.aligned(SCRATCH, rows)
@@ -141,12 +173,13 @@ def _exact(
             last += 1
         for left in range(0, columns, COLUMNS):
             right = min(left + COLUMNS, columns)
-            for point in range(2 * left, 2 * right):
-                weight = weights[problem, point] if point < len(labels) else np.int32(0)
-                label = labels[point] if point < len(labels) else np.uint8(0)
-                cost = simd.load(quarter_costs, 16 * (problem * quarter_costs.shape[1] + label), 16)
-                terms = simd.to_integers(simd.add(simd.multiply(cost, weight), 0.5))
-                store_limbs(tables, nibble_of(point - 2 * left), terms)
+            for column in range(left, right):
+                for half in range(2):
+                    point = point_of(column, half)
+                    truth = problem * quarter_costs.shape[1] + simd.item(labels, point)
+                    weight = simd.item(weights, problem * len(labels) + point)
+                    terms = simd.multiply(simd.load(quarter_costs, 16 * truth, 16), weight)
+                    store_limbs(tables, 2 * (column - left) + half, simd.to_integers(simd.add(terms, 0.5)))
             for block in range(first, last):
                 lay_out(rows, blocks[block], left, right, scratch, bits)
                 add_block(bits, np.int64(0), tables, np.int64(0), right - left, sums, block * BLOCK)

@@ -17,9 +17,9 @@ SCRATCH = _TILES * 16 * BLOCK
 
 
 @inline
-def nibble_of(point: int) -> int:
-    """Return a point's index in a hypothesis's string of nibbles."""
-    return point // TILE * TILE + point % 16 * 2 + point // 16 % 2
+def point_of(column: int, half: int) -> int:
+    """Return the point in a column's low nibble, if `half` is 0, or in its high one."""
+    return column // 16 * TILE + half * 16 + column % 16
 
 
 @inline
