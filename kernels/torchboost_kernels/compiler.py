@@ -30,6 +30,7 @@ _UNUSED_PASSES = InlineClosureLikes, NopythonRewrites  # kernels have no compreh
 class _Library(JITCodeLibrary):  # type: ignore[misc]
     """A function's LLVM code. Unless Python calls the function, its callers link the code in as it is."""
 
+    _final_module: Any
     _called_from_python = False
 
     def add_ir_module(self, module: Any) -> None:
