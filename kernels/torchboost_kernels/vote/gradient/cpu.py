@@ -132,6 +132,8 @@ def _pass(
     for item in range(start, stop):
         share, pack = divmod(item, packs)
         fits = simd.add(simd.load(lanes, 0, PACK), pack * PACK)
+        for cell in range(0, sums[0, 0].size, PACK):
+            simd.store(sums, item * sums[0, 0].size + cell, simd.splat(np.int64(0), PACK))
         end = points * (share + 1) // len(sums)
         for first in range(points * share // len(sums), end, _SLAB):
             count = min(_SLAB, end - first)
@@ -183,7 +185,6 @@ def _run(rows: Rows, tables: Tensor, fits: int, measuring: bool) -> Measurement:
     threads = thread_count(cycles)
     shares = threads // math.gcd(threads, packs)
     sums = torch.empty((shares, *tables.shape), dtype=torch.int64, device="cpu")  # torch aligns it
-    sums.numpy().fill(0)
     losses = np.zeros((shares, 2, packs * PACK), np.int64)
     probabilities = np.empty((fits, outputs, points))
     arrays = [tensor.numpy() for tensor in (*rows, tables, sums)]
