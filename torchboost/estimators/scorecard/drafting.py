@@ -16,9 +16,9 @@ from ...forest.binning import Binning
 from ...forest.trees import Forest, Test
 from ...hypotheses.basis import outputs_of
 from ...hypotheses.forest_voters import RuleVoters
+from ...hypotheses.limbs import BASE, Limbs
 from ...runtime.sampling import hash31
 from ...runtime.shards import Shards
-from ...runtime.sums import exact_sum
 from .card import POINTS, Line, Quality, Scorecard, outputs_of_points, spread_of_points
 
 
@@ -73,10 +73,11 @@ class _Draft:
         self._bins = rows.bins
         self._shards = shards
         device = rows.bins.device
-        self._marks = hash31(
-            shards.before(len(rows.labels)) + torch.arange(len(rows.labels), device=device), 0
-        )
-        self._weights = (rows.labels == torch.arange(classes, device=device)[:, None]) * rows.weights.double()
+        marks = hash31(shards.before(len(rows.labels)) + torch.arange(len(rows.labels), device=device), 0)
+        weights = (rows.labels == torch.arange(classes, device=device)[:, None]) * rows.weights.double()
+        self._weights = Limbs.of(weights, 3, shards)
+        # These are whole numbers of 19 bits at most, so a product in float64 adds them exactly.
+        self._digits = torch.cat([torch.stack([marks // BASE, marks % BASE]), self._weights.digits]).double()
         self._has_blanks = (shards.sum((rows.bins == 0).sum(1)) > 0).tolist()
         self.everyone = self._cover([])
 
@@ -100,9 +101,10 @@ class _Draft:
         elif cover.mark in self.scores:
             self.scores[cover.mark] += points * swing
         elif len(tests) == 1 and self._share(cover) > 0.5:  # fewer rows have to add its opposite
-            self._open([Test(tests[0].split, not tests[0].right)], -points * swing)
+            turned = [Test(tests[0].split, not tests[0].right)]
+            self._open(turned, self._cover(turned), -points * swing)
         elif cover.mark and opposite:
-            self._open(tests, points * swing)
+            self._open(tests, cover, points * swing)
 
     def lines(self) -> list[Line]:
         """Return the rules that have any points, those whose points vary most first."""
@@ -124,8 +126,7 @@ class _Draft:
             start -= start.max().clone()
         return self._for_the_card(start).round() + 0.0
 
-    def _open(self, tests: Sequence[Test], scores: Tensor) -> None:
-        cover = self._cover(tests)
+    def _open(self, tests: Sequence[Test], cover: _Cover, scores: Tensor) -> None:
         self._rules[cover.mark] = [self._plainly(test) for test in tests], cover
         self.scores[cover.mark] = scores
 
@@ -142,11 +143,15 @@ class _Draft:
         return Test(split._replace(missing_right=int(passes == test.right)), test.right)
 
     def _cover(self, tests: Sequence[Test]) -> _Cover:
-        holds = torch.ones_like(self._marks, dtype=torch.bool)
+        holds = torch.ones_like(self._bins[0], dtype=torch.bool)
         for split, right in tests:
-            holds &= goes_right(self._bins[split.feature], self._marks.new_tensor(split)) == right
-        mark = self._shards.sum((self._marks * holds).sum()[None])
-        return _Cover(int(mark), exact_sum(self._weights * holds, self._shards).cpu())
+            holds &= (
+                goes_right(self._bins[split.feature], self._bins.new_tensor(split, dtype=torch.int32))
+                == right
+            )
+        sums = self._shards.sum(self._digits @ holds.double())
+        high, low = sums[:2].long().tolist()
+        return _Cover(high * BASE + low, self._weights.combined(sums[2:, None])[:, 0].cpu())
 
     def _share(self, cover: _Cover) -> float:
         return float(cover.masses.sum() / self.everyone.masses.sum())
