@@ -1,11 +1,10 @@
 """The covariances of voters under the loss's curvature, estimated from a sample of the rows.
 
 They only steer `fit_vote`'s steps, and never enter its gap. The sample's terms are rounded to whole numbers whose
-products add up to under 2**53, so the estimate depends on neither threads nor shards.
+products add up to under 2**24, so in float32 the estimate depends on neither threads nor shards.
 """
 
 import itertools
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -18,6 +17,7 @@ from ...runtime.sums import exact_sum
 
 _SAMPLE = 4096  # rows, over all outputs
 _LEAST_SAMPLE = 512  # for each output
+_WHOLE = 2**22  # what the squares of a sample's terms add up to, on average
 _DAMPING = 0.3  # of one sampled row, so that a direction which the sample missed does not seem flat
 
 
@@ -30,7 +30,7 @@ class Covariances:
         self._draws = (hash31(positions, 0).double() + 0.5) / 2**31
         self._shards = shards
 
-    def metric(self, predictions: Sequence[Tensor], curvature: Tensor, largest_block: int) -> Metric:
+    def metric(self, predictions: Tensor | list[Tensor], curvature: Tensor, largest_block: int) -> Metric:
         """Return the metric of voters' labels `[N]` or dice `[N, k]` under `curvature [K, N]`, in equal blocks."""
         voters, outputs = len(predictions), len(curvature)
         blocks = max(1, -(-voters // largest_block))
@@ -39,10 +39,13 @@ class Covariances:
 
         # A row is sampled in proportion to its curvature, and then stands for the rows that were not.
         typical = totals / max(_LEAST_SAMPLE, _SAMPLE // outputs)
-        units = totals / 2**48
+        units = totals / _WHOLE
         rows = [(self._draws * each < own).nonzero()[:, 0] for own, each in zip(curvature, typical)]
         roots = [
-            (curvature[output, rows[output]].clamp(min=typical[output]) / units[output]).sqrt().round()
+            (curvature[output, rows[output]].clamp(min=typical[output]) / units[output])
+            .sqrt()
+            .round()
+            .float()
             for output in range(outputs)
         ]
 
@@ -50,10 +53,11 @@ class Covariances:
         means = totals.new_zeros(voters, outputs)
         starts = [*range(0, voters, size), voters]
         for first, end in itertools.pairwise(starts):
-            block = torch.stack(list(predictions[first:end]))
+            some = predictions[first:end]
+            block = some if isinstance(some, Tensor) else torch.stack(some)
             for output, (own_rows, own_roots) in enumerate(zip(rows, roots)):
                 terms = _terms(block, own_rows, own_roots, output if outputs > 1 else 1)
-                products = self._shards.sum(terms @ terms.T)
+                products = self._shards.sum(terms @ terms.T).double()
                 sums = products[-1, :-1]
                 means[first:end, output] = mean = sums / products[-1, -1].clamp(min=1)
                 gram[first:end, : end - first] += (products[:-1, :-1] - sums.outer(mean)) * units[output]
@@ -65,7 +69,8 @@ class Covariances:
 
 def _terms(predictions: Tensor, rows: Tensor, roots: Tensor, label: int) -> Tensor:
     """Return each voter's share for the label on these rows, times their `roots`, and last the roots themselves."""
-    terms = roots.new_ones(len(predictions) + 1, len(rows))
+    terms = roots.new_empty(len(predictions) + 1, len(rows))
+    terms[-1] = 1
     if predictions.ndim == 3:
         terms[:-1] = predictions[:, rows, label]
         return terms.mul_(roots).round_()

@@ -8,6 +8,7 @@ The steps only lead the searches on. The refit that follows sets the weights.
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -71,15 +72,10 @@ class LookAhead:
         """
         predictions = self._search.labels(ids.flatten()).unflatten(0, ids.shape)
         metrics = [
-            self._covariances.metric(own.unbind(), own_curvature, len(own))
+            self._covariances.metric(own, own_curvature, len(own))
             for own, own_curvature in zip(predictions, curvature)
         ]
-        gram = torch.stack([metric.gram for metric in metrics])
-        steps = torch.zeros_like(excess)
-        for voter in range(ids.shape[1]):
-            steps[:, voter] = (excess[:, voter] / gram[:, voter, voter]).clamp(min=0)
-            excess = excess - steps[:, voter, None] * gram[:, voter]
-        steps = on_grid(steps)
+        steps = on_grid(_sweep(torch.stack([metric.gram for metric in metrics]), excess))
 
         change = torch.empty_like(curvature)
         for fit, metric in enumerate(metrics):
@@ -87,3 +83,13 @@ class LookAhead:
             scores = votes.diff(dim=0) if classes == 2 else votes
             change[fit] = scores - ordered_sum(steps[fit] * metric.means.T)[:, None]
         return steps, change
+
+
+def _sweep(gram: Tensor, excess: Tensor) -> Tensor:
+    """Give each candidate in turn its best weight. The steps are so small that NumPy is quickest, on any device."""
+    covariances, left = gram.cpu().numpy(), excess.cpu().numpy().copy()
+    steps = np.zeros_like(left)
+    for voter in range(left.shape[1]):
+        steps[:, voter] = np.maximum(left[:, voter] / covariances[:, voter, voter], 0)
+        left -= steps[:, voter, None] * covariances[:, voter]
+    return torch.from_numpy(steps).to(excess.device)
