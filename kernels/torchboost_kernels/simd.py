@@ -168,6 +168,13 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
     )
 
 
+@intrinsic
+def zeros_like(_: Any, items: Any) -> Any:
+    """Return zeros with a lane for each of a tuple's items. A kernel is compiled for each length that it is given."""
+    vector = Vector(items.dtype, items.count)
+    return vector(items), lambda context, *_: context.get_value_type(vector)(None)
+
+
 def _lanewise(on_integers: str, on_floats: str = "") -> Callable[..., Any]:
     """Make an operation between a vector and a vector or scalar, from the names of LLVM's instructions."""
 
@@ -310,16 +317,16 @@ def interleave(_: Any, even: Any, odd: Any) -> Any:
 
 
 @intrinsic
-def transpose_into(_: Any, target: Any, at: Any, source: Any, offset: Any, stride: Any) -> Any:
-    """Write the transpose of an 8 x 8 block of `source`, whose rows are `stride` apart, to 64 elements."""
+def transpose_into(_: Any, target: Any, at: Any, step: Any, source: Any, offset: Any, stride: Any) -> Any:
+    """Write the transpose of an 8 x 8 block of `source`, whose rows are `stride` apart, as rows `step` apart."""
     loaded = Vector(source.dtype, 8)
     stored = Vector(target.dtype, 8)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        starts = [builder.add(args[3], builder.mul(args[4], args[4].type(row))) for row in range(8)]
+        starts = [builder.add(args[4], builder.mul(args[5], args[5].type(row))) for row in range(8)]
         rows = [
             builder.load(
-                _address(context, builder, source, args[2], start, loaded),
+                _address(context, builder, source, args[3], start, loaded),
                 align=1,
                 typ=context.get_value_type(loaded),
             )
@@ -337,12 +344,11 @@ def transpose_into(_: Any, target: Any, at: Any, source: Any, offset: Any, strid
                 for row in range(8)
             ]
         for row, vector in enumerate(rows):
-            address = _address(
-                context, builder, target, args[0], builder.add(args[1], args[1].type(8 * row)), stored
-            )
+            start = builder.add(args[1], builder.mul(args[2], args[2].type(row)))
+            address = _address(context, builder, target, args[0], start, stored)
             builder.store(builder.sext(vector, context.get_value_type(stored)), address, align=1)
 
-    return types.void(target, types.intp, source, types.intp, types.intp), emit
+    return types.void(target, types.intp, types.intp, source, types.intp, types.intp), emit
 
 
 @intrinsic

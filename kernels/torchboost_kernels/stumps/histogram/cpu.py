@@ -1,7 +1,7 @@
 """Histograms with the problems in the vector lanes.
 
-Work goes by slabs of points. A slab's values are transposed once to `[points, 8]`, which stays in L2, and
-then added to int32 histograms of three features at a time, which stay in L1. A lone problem needs neither
+Work goes by slabs of points. A slab's values are transposed once to `[points, lanes]`, which stays in L2,
+and then added to int32 histograms of three features at a time, which stay in L1. A lone problem needs neither
 step. A job is some problems, some features and some points, and each span of points has its own output.
 """
 
@@ -17,7 +17,6 @@ from ...threads import spread, thread_count
 # An int32 sum is moved to int64 once it reaches 2**29, which leaves room for 3,072 * MAX_WEIGHT more.
 _SLAB = 3072
 _FLUSH_BIT = 29
-_LANES = 8
 _NO_GROUPS = np.empty(0, np.uint8)
 _SPAN, _PROBLEM, _LOW, _HIGH = range(4)  # a job's fields
 
@@ -26,7 +25,8 @@ def histogram(bins: Tensor, values: Tensor, groups: Tensor | None, shape: tuple[
     count, width = shape
     features, points = bins.shape
     problems = len(values)
-    tiles = range(0, problems, _LANES)
+    lanes = 16 if problems >= 16 * torch.get_num_threads() else 8  # 16 fill a cache line, and 8 waste fewer
+    tiles = range(0, problems, lanes)
     cycles = len(tiles) * features * (points + 2 * count * width)
     threads = thread_count(cycles)
 
@@ -42,8 +42,11 @@ def histogram(bins: Tensor, values: Tensor, groups: Tensor | None, shape: tuple[
     ]
     sums = fresh.aligned(np.zeros, (spans, count, features, width, problems))
     grouping = _NO_GROUPS if groups is None else groups.numpy()
-    function = _one_problem if problems == 1 else _many_problems
-    spread(function, len(jobs), cycles, bins.numpy(), values.numpy(), grouping, np.array(jobs), sums)
+    arrays = bins.numpy(), values.numpy(), grouping, np.array(jobs), sums
+    if problems == 1:
+        spread(_one_problem, len(jobs), cycles, *arrays)
+    else:
+        spread(_many_problems, len(jobs), cycles, *arrays, (np.int32(0),) * lanes)
     for copy in sums[1:]:
         sums[0] += copy
     return torch.from_numpy(sums[0])
@@ -76,45 +79,54 @@ def add_one_problem(
 
 @jit
 def _many_problems(
-    bins: ndarray, values: ndarray, groups: ndarray, jobs: ndarray, sums: ndarray, start: int, stop: int
+    bins: ndarray,
+    values: ndarray,
+    groups: ndarray,
+    jobs: ndarray,
+    sums: ndarray,
+    each_lane: tuple,
+    start: int,
+    stop: int,
 ) -> None:
     spans, count, _, width, _ = sums.shape
     points = bins.shape[1]
-    plane = count * width * _LANES
-    lanes = simd.aligned(_SLAB * _LANES, values)
+    like = simd.zeros_like(each_lane)
+    lanes = len(each_lane)
+    plane = count * width * lanes
+    by_point = simd.aligned(_SLAB * lanes, values)
     for job in range(start, stop):
         span = jobs[job, _SPAN]
         problem = jobs[job, _PROBLEM]
         low = jobs[job, _LOW]
         high = jobs[job, _HIGH]
         narrow = simd.aligned((high - low) * plane, values).reshape(high - low, plane)
-        tile = values[problem : problem + _LANES]
+        tile = values[problem : problem + lanes]
         end = points * (span + 1) // spans
         for first in range(points * span // spans, end, _SLAB):
             size = min(_SLAB, end - first)
-            _transpose(tile, first, size, lanes)
+            _transpose(tile, first, size, by_point, lanes)
             for feature in range(low, high, 3):
                 some = bins[feature : min(feature + 3, high)]
-                like = simd.splat(np.int32(0), 8)
                 if len(some) == 3 and size == _SLAB and not len(groups):
-                    _add_by_words(some, first, lanes, narrow[feature - low :])
+                    _add_by_words(some, first, by_point, narrow[feature - low :], like)
                 else:
-                    _add_slab(some, groups, first, size, lanes, narrow[feature - low :], width, like)
+                    _add_slab(some, groups, first, size, by_point, narrow[feature - low :], width, like)
                 for own in range(feature, feature + len(some)):
                     cells = narrow[own - low]
-                    if first + size == end or _nearly_full(cells):
-                        _flush(cells, sums[span], own, problem, len(tile))
+                    if first + size == end or _nearly_full(cells, like, lanes):
+                        _flush(cells, sums[span], own, problem, like, lanes)
 
 
 @inline
-def _transpose(tile: ndarray, first: int, size: int, lanes: ndarray) -> None:
-    whole = size // 8 * 8 if len(tile) == _LANES else 0
-    for i in range(0, whole, 8):
-        simd.transpose_into(lanes, _LANES * i, tile, first + i, tile.shape[1])
-    for lane in range(_LANES):
-        source = tile[min(lane, len(tile) - 1), first:]  # the spare lanes repeat the last, and are dropped
-        for i in range(whole, size):
-            lanes[np.uint64(_LANES * i + lane)] = source[np.uint64(i)]
+def _transpose(tile: ndarray, first: int, size: int, by_point: ndarray, lanes: int) -> None:
+    """Write `size` points of `tile [problems, N]` to `by_point [size, lanes]`. The spare lanes are never read out."""
+    points = tile.shape[1]
+    for lane in range(0, len(tile) - 7, 8):
+        for i in range(0, size - 7, 8):
+            simd.transpose_into(by_point, lanes * i + lane, lanes, tile, lane * points + first + i, points)
+    for lane in range(len(tile)):
+        for i in range(size // 8 * 8 if lane < len(tile) // 8 * 8 else 0, size):
+            by_point[np.uint64(lanes * i + lane)] = simd.item(tile, lane * points + first + i)
 
 
 @out_of_line
@@ -154,10 +166,9 @@ def _add_slab(
 
 
 @out_of_line
-def _add_by_words(bins: ndarray, first: int, values: ndarray, sums: ndarray) -> None:
+def _add_by_words(bins: ndarray, first: int, values: ndarray, sums: ndarray, like: object) -> None:
     """Add a whole slab for three features, reading eight bins at a time and fetching those of the next three."""
     three = sums[0], sums[1], sums[2]
-    like = simd.splat(np.int32(0), 8)
     stride = bins.shape[1]
     for point in range(0, _SLAB, 8):
         for feature in range(3, 6):
@@ -179,24 +190,24 @@ def _add_three(sums: tuple, a: int, b: int, c: int, value: object) -> None:
 
 
 @inline
-def _nearly_full(narrow: ndarray) -> bool:
-    seen = simd.splat(np.int32(0), 8)
-    for at in range(0, len(narrow), _LANES):
-        seen = simd.bit_or(seen, simd.add(simd.load(narrow, at, 8), 1 << _FLUSH_BIT))
+def _nearly_full(narrow: ndarray, zeros: object, lanes: int) -> bool:
+    seen = zeros
+    for cell in range(len(narrow) // lanes):
+        seen = simd.bit_or(seen, simd.add(simd.load_row(narrow, cell, zeros), 1 << _FLUSH_BIT))
     return simd.total(simd.to_floats(simd.shift_right(seen, _FLUSH_BIT + 1))) > 0
 
 
 @inline
-def _flush(narrow: ndarray, sums: ndarray, feature: int, problem: int, lanes: int) -> None:
-    """Move one feature's int32 sums `[G, width, 8]` into `sums [G, D, width, B]`."""
+def _flush(narrow: ndarray, sums: ndarray, feature: int, problem: int, zeros: object, lanes: int) -> None:
+    """Move one feature's int32 sums `[G, width, lanes]` into `sums [G, D, width, B]`."""
     count, features, width, problems = sums.shape
     for group in range(count):
         for cell in range(width):
-            source = (group * width + cell) * _LANES
-            if lanes == _LANES:
+            source = group * width + cell
+            if problem + lanes <= problems:
                 target = ((group * features + feature) * width + cell) * problems + problem
-                simd.add_to(sums, target, simd.convert(simd.load(narrow, source, 8), np.int64))
+                simd.add_to(sums, target, simd.convert(simd.load_row(narrow, source, zeros), np.int64))
             else:
-                for lane in range(lanes):
-                    sums[group, feature, cell, problem + lane] += narrow[source + lane]
-            simd.store(narrow, source, simd.splat(np.int32(0), 8))
+                for lane in range(problems - problem):
+                    sums[group, feature, cell, problem + lane] += narrow[source * lanes + lane]
+            simd.store(narrow, source * lanes, zeros)
