@@ -42,6 +42,9 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
                     function.attributes.add("optnone")
         super().add_ir_module(module)
 
+    def keep_out_of_line(self, name: str) -> None:
+        self._shared_module.get_function(name).add_function_attribute("noinline")
+
     def _optimize_functions(self, module: Any) -> None:
         """Only shrink the code, since the kernel's own optimisation goes over all of it."""
         module.data_layout = self._codegen._data_layout
@@ -86,7 +89,10 @@ class _Compiler(Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         self.state.flags = _SharedFlags(self.state.flags)
         if self.state.flags.no_cpython_wrapper:
-            return super().compile_extra(function)
+            helper = super().compile_extra(function)
+            if not self.state.flags.forceinline:
+                helper.library.keep_out_of_line(helper.fndesc.mangled_name)
+            return helper
         with (
             _own_libraries(self.state.targetctx.codegen()),
             _no_collections(),

@@ -8,7 +8,7 @@ import pytest
 from numba.core.caching import IndexDataCacheFile
 
 from tests.helpers import run_python
-from torchboost_kernels.compiler import jit
+from torchboost_kernels.compiler import inline, jit, out_of_line
 
 
 def doubled(number):
@@ -45,7 +45,7 @@ def test_a_change_to_a_helper_s_constant_is_compiled(tmp_path):
     (package := tmp_path / "own").mkdir()
     (package / "helper.py").write_text("from .constants import FACTOR")
     (package / "kernel.py").write_text(
-        "from torchboost_kernels.compiler import jit\nfrom .helper import FACTOR\nprint(jit(lambda: FACTOR)())"
+        "from torchboost_kernels.compiler import inline, jit, out_of_line\nfrom .helper import FACTOR\nprint(jit(lambda: FACTOR)())"
     )
     for factor in "2", "30":
         (package / "constants.py").write_text(f"FACTOR = {factor}")
@@ -96,6 +96,15 @@ def test_a_kernel_serves_python_and_other_kernels(folder):
     assert outer(3) == 7
     assert not inner.signatures  # it got no machine code of its own
     assert inner(3) == 6
+
+
+@pytest.mark.parametrize(("declare", "is_called"), [(inline, False), (out_of_line, True)])
+def test_even_a_tiny_helper_is_called_if_it_is_declared_out_of_line(folder, declare, is_called):
+    helper = declare(doubled)
+    kernel = jit(lambda number: helper(number) + 1)
+    assert kernel(3) == 7
+    calls = [line for line in kernel.inspect_llvm(kernel.signatures[0]).splitlines() if " call " in line]
+    assert any("doubled" in line for line in calls) == is_called
 
 
 def shifted(values):
