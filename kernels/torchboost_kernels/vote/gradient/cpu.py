@@ -21,6 +21,7 @@ from .reference import LOSS_SCALE, PACK, Measurement, Rows
 
 _SLAB = 2048
 _LANES = 4 * PACK  # the softmax takes four rows at a time
+_FIRST_FITS = np.arange(float(PACK))
 _ROUNDER_BITS = int(np.float64(ROUNDER).view(np.int64))
 
 
@@ -128,10 +129,9 @@ def _pass(
     slab_weights = simd.aligned(room, weights)
     totals = simd.aligned(room, weights)
     lags = simd.aligned(room, weights)
-    lanes = np.arange(float(PACK))
     for item in range(start, stop):
         share, pack = divmod(item, packs)
-        fits = simd.add(simd.load(lanes, 0, PACK), pack * PACK)
+        fits = simd.add(simd.load(_FIRST_FITS, 0, PACK), pack * PACK)
         for cell in range(0, sums[0, 0].size, PACK):
             simd.store(sums, item * sums[0, 0].size + cell, simd.splat(np.int64(0), PACK))
         end = points * (share + 1) // len(sums)
