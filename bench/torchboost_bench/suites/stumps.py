@@ -67,9 +67,9 @@ def rounds(bench: Bench) -> Iterator[Result]:
             if table.classes > 2:
                 result.figures["note"] = peers.A_TREE_A_CLASS
             result.rate("rounds", problems)
-            # A round moves the bins once for every eight problems, and each problem's weights.
+            # A round moves the bins at least once for every 16 problems, and each problem's weights.
             yield bench.with_shares(
-                result, table.X.size * math.ceil(problems / 8) + 34 * problems * len(table.y)
+                result, table.X.size * math.ceil(problems / 16) + 34 * problems * len(table.y)
             )
 
 
