@@ -45,7 +45,7 @@ def test_a_change_to_a_helper_s_constant_is_compiled(tmp_path):
     (package := tmp_path / "own").mkdir()
     (package / "helper.py").write_text("from .constants import FACTOR")
     (package / "kernel.py").write_text(
-        "from torchboost_kernels.compiler import inline, jit, out_of_line\nfrom .helper import FACTOR\nprint(jit(lambda: FACTOR)())"
+        "from torchboost_kernels.compiler import jit\nfrom .helper import FACTOR\nprint(jit(lambda: FACTOR)())"
     )
     for factor in "2", "30":
         (package / "constants.py").write_text(f"FACTOR = {factor}")
