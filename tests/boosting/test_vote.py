@@ -278,6 +278,14 @@ def test_a_pool_on_file_and_any_threads_give_the_same_vote(classes, tmp_path, se
     assert torch.equal(found.weights, expected.weights)
 
 
+def test_autocast_changes_no_bit_of_a_vote():
+    predictions, y = random_pool(300, 1000, 2, 0.05)
+    expected = tb.fit_vote(tb.Pool(predictions), y, penalty=0.01)
+    with torch.autocast("cpu"):
+        found = tb.fit_vote(tb.Pool(predictions), y, penalty=0.01)
+    assert torch.equal(found.weights, expected.weights)
+
+
 def test_a_short_vote_finds_the_few_hypotheses_that_matter():
     generator = torch.Generator().manual_seed(0)
     causes = torch.randint(2, (3, 2000), generator=generator)

@@ -57,7 +57,7 @@ class Covariances:
             block = some if isinstance(some, Tensor) else torch.stack(some)
             for output, (own_rows, own_roots) in enumerate(zip(rows, roots)):
                 terms = _terms(block, own_rows, own_roots, output if outputs > 1 else 1)
-                products = self._shards.sum(terms @ terms.T).double()
+                products = self._shards.sum(_products(terms)).double()
                 sums = products[-1, :-1]
                 means[first:end, output] = mean = sums / products[-1, -1].clamp(min=1)
                 gram[first:end, : end - first] += (products[:-1, :-1] - sums.outer(mean)) * units[output]
@@ -65,6 +65,11 @@ class Covariances:
         if outputs == 1:  # a voter adds -1 or 1, rather than 0 or 1
             gram, means = 4 * gram, 2 * means - 1
         return Metric(torch.tensor(starts, device=totals.device), gram, means, totals)
+
+
+def _products(terms: Tensor) -> Tensor:
+    """Return the inner products of the rows of `terms`. With `out`, a caller's autocast cannot round them."""
+    return torch.mm(terms, terms.T, out=terms.new_empty(len(terms), len(terms)))
 
 
 def _terms(predictions: Tensor, rows: Tensor, roots: Tensor, label: int) -> Tensor:
