@@ -42,9 +42,6 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
                     function.attributes.add("optnone")
         super().add_ir_module(module)
 
-    def keep_out_of_line(self, name: str) -> None:
-        self._shared_module.get_function(name).add_function_attribute("noinline")
-
     def _optimize_functions(self, module: Any) -> None:
         """Only shrink the code, since the kernel's own optimisation goes over all of it."""
         module.data_layout = self._codegen._data_layout
@@ -68,9 +65,20 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
         self._final_module = llvm.parse_assembly("\n".join(variables))
 
 
+class _OutOfLineLibrary(_Library):
+    """The code of a helper that LLVM may not inline."""
+
+    def add_ir_module(self, module: Any) -> None:
+        module.functions[0].attributes.add("noinline")  # the helper comes before whatever it calls
+        super().add_ir_module(module)
+
+
 @functools.cache
 class _SharedFlags(Flags):
-    """The one object for a set of options. Numba compares options for every operator, and its own do so slowly."""
+    """The one object for a set of options. Numba compares options for every operator, and its own do so slowly.
+
+    Nothing may change it. Numba changes a copy of the options only in `_UNUSED_PASSES`.
+    """
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -87,14 +95,14 @@ class _Compiler(Compiler):
         return [pipeline]
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
+        codegen = self.state.targetctx.codegen()
         self.state.flags = _SharedFlags(self.state.flags)
         if self.state.flags.no_cpython_wrapper:
-            helper = super().compile_extra(function)
             if not self.state.flags.forceinline:
-                helper.library.keep_out_of_line(helper.fndesc.mangled_name)
-            return helper
+                self.state.library = _OutOfLineLibrary(codegen, function.__qualname__)
+            return super().compile_extra(function)
         with (
-            _own_libraries(self.state.targetctx.codegen()),
+            _own_libraries(codegen),
             _no_collections(),
             _keeping_ctrl_c(),
             tqdm(bar_format=_NOTICE, leave=False, disable=not on_a_terminal()),
@@ -104,7 +112,7 @@ class _Compiler(Compiler):
 
 @contextmanager
 def _own_libraries(codegen: Any) -> Iterator[None]:
-    """Use `_Library` for Numba's own helpers too, such as `np.empty`. Its lock keeps other threads out meanwhile."""
+    """Use `_Library` for Numba's own helpers too, such as `np.empty`. Numba compiles on one thread at a time."""
     usual = codegen._library_class
     codegen._library_class = _Library
     try:
