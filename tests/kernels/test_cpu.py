@@ -1,4 +1,5 @@
 import multiprocessing
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -47,6 +48,24 @@ def test_a_bin_of_more_than_2_to_the_24_rows_is_exact(channels):
     values = torch.full((channels, rows), MAX_WEIGHT, dtype=torch.int32)
     sums = histogram(torch.ones(1, rows, dtype=torch.uint8), values, None, (1, 2))
     assert sums[0, 0, 1].tolist() == [rows * MAX_WEIGHT] * channels
+
+
+@pytest.mark.parametrize(
+    ("threads", "problems"), [(2, 48), (2, 61), (3, 5), (4, 1), (4, 8), (4, 72), (4, 96)]
+)
+def test_threads_share_a_histogram_within_the_footprint_of_stumps(threads, problems, set_threads):
+    set_threads(threads)
+    bins = torch.randint(256, (60, 20_003), dtype=torch.uint8)
+    values = torch.randint(-MAX_WEIGHT, MAX_WEIGHT, (problems, 20_003), dtype=torch.int32)
+    expected = [torch.zeros(256, problems).long().index_add_(0, row.long(), values.T.long()) for row in bins]
+    assert torch.equal(histogram(bins, values, None, (1, 256))[0], torch.stack(expected))
+
+    footprint = tb.Search.of(tb.Stumps(bins.T), bins[0] % 2, None).footprint()
+    tracemalloc.start()
+    histogram(bins, values, None, (1, 256))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak <= footprint.shared + problems * footprint.each
 
 
 def test_the_power_of_two_is_accurate():

@@ -5,6 +5,8 @@ and then added to int32 histograms of three features at a time, which stay in L1
 step. A job is some problems, some features and some points, and each span of points has its own output.
 """
 
+import math
+
 import numpy as np
 import torch
 from numpy import ndarray
@@ -25,15 +27,17 @@ def histogram(bins: Tensor, values: Tensor, groups: Tensor | None, shape: tuple[
     count, width = shape
     features, points = bins.shape
     problems = len(values)
-    lanes = 16 if problems >= 16 * torch.get_num_threads() else 8  # 16 fill a cache line, and 8 waste fewer
+    lanes = _lanes(problems)
     tiles = range(0, problems, lanes)
     cycles = len(tiles) * features * (points + 2 * count * width)
     threads = thread_count(cycles)
 
-    # Threads take whole tiles of problems if those divide evenly. Otherwise they share each tile: by
-    # points, into copies of the output, if that is small, or else by features.
+    # Threads take whole tiles of problems if those divide evenly. Otherwise they share each tile: by points, into
+    # copies of the output, if that is small, and then by features. A budget has room for two copies of a batch's.
     shares = 1 if len(tiles) % threads == 0 else threads
-    spans, parts = (shares, 1) if points > 16 * shares * count * width else (1, shares)
+    copies = shares if problems == 1 else math.gcd(shares, 2)
+    spans = copies if points > 16 * copies * count * width else 1
+    parts = shares // spans
     jobs = [
         (span, problem, features * part // parts, features * (part + 1) // parts)
         for span in range(spans)
@@ -50,6 +54,12 @@ def histogram(bins: Tensor, values: Tensor, groups: Tensor | None, shape: tuple[
     for copy in sums[1:]:
         sums[0] += copy
     return torch.from_numpy(sums[0])
+
+
+def _lanes(problems: int) -> int:
+    """Return the problems to a vector: 16, which fill a cache line, if each thread then gets as many whole tiles."""
+    threads = torch.get_num_threads()
+    return 16 if problems >= 16 * threads and math.ceil(problems / 16) % threads == 0 else 8
 
 
 @jit
@@ -88,6 +98,7 @@ def _many_problems(
     start: int,
     stop: int,
 ) -> None:
+    """Do some jobs. `each_lane` has an int32 for each lane, so that its type tells the compiler their number."""
     spans, count, _, width, _ = sums.shape
     points = bins.shape[1]
     like = simd.zeros_like(each_lane)
@@ -119,7 +130,7 @@ def _many_problems(
 
 @inline
 def _transpose(tile: ndarray, first: int, size: int, by_point: ndarray, lanes: int) -> None:
-    """Write `size` points of `tile [problems, N]` to `by_point [size, lanes]`. The spare lanes are never read out."""
+    """Write `size` points of `tile [problems, N]` to `by_point [size, lanes]`. The spare lanes' sums are dropped."""
     points = tile.shape[1]
     for lane in range(0, len(tile) - 7, 8):
         for i in range(0, size - 7, 8):
@@ -190,15 +201,16 @@ def _add_three(sums: tuple, a: int, b: int, c: int, value: object) -> None:
 
 
 @inline
-def _nearly_full(narrow: ndarray, zeros: object, lanes: int) -> bool:
-    seen = zeros
+def _nearly_full(narrow: ndarray, like: object, lanes: int) -> bool:
+    """Return whether any int32 sum needs a flush. `like` is a vector of zeros."""
+    seen = like
     for cell in range(len(narrow) // lanes):
-        seen = simd.bit_or(seen, simd.add(simd.load_row(narrow, cell, zeros), 1 << _FLUSH_BIT))
+        seen = simd.bit_or(seen, simd.add(simd.load_row(narrow, cell, like), 1 << _FLUSH_BIT))
     return simd.total(simd.to_floats(simd.shift_right(seen, _FLUSH_BIT + 1))) > 0
 
 
 @inline
-def _flush(narrow: ndarray, sums: ndarray, feature: int, problem: int, zeros: object, lanes: int) -> None:
+def _flush(narrow: ndarray, sums: ndarray, feature: int, problem: int, like: object, lanes: int) -> None:
     """Move one feature's int32 sums `[G, width, lanes]` into `sums [G, D, width, B]`."""
     count, features, width, problems = sums.shape
     for group in range(count):
@@ -206,8 +218,8 @@ def _flush(narrow: ndarray, sums: ndarray, feature: int, problem: int, zeros: ob
             source = group * width + cell
             if problem + lanes <= problems:
                 target = ((group * features + feature) * width + cell) * problems + problem
-                simd.add_to(sums, target, simd.convert(simd.load_row(narrow, source, zeros), np.int64))
+                simd.add_to(sums, target, simd.convert(simd.load_row(narrow, source, like), np.int64))
             else:
                 for lane in range(problems - problem):
                     sums[group, feature, cell, problem + lane] += narrow[source * lanes + lane]
-            simd.store(narrow, source * lanes, zeros)
+            simd.store(narrow, source * lanes, like)
