@@ -154,7 +154,9 @@ class PoolSearch(FiniteSearch):
         shared = 2 * max(mapped, default=0)
         if self.signed:  # the check of the certificates takes a few problems at a time
             return Footprint(shared + 200 * widest, each=12 * self.points + 24 * widest)
-        return Footprint(shared, each=24 * min(_HISTOGRAM_CELLS, widest * self.task.classes**2))
+        return Footprint(
+            shared, each=20 * self.points + 24 * min(_HISTOGRAM_CELLS, widest * self.task.classes**2)
+        )
 
     def digest(self) -> tuple[object, ...]:
         weights = (hash31(torch.arange(self.points, device=self._device), 0) >> 13).int()[None]
