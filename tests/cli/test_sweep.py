@@ -60,7 +60,7 @@ def test_a_noisy_table_is_refuted_at_every_cost_without_playing_on(run, loans):
 def test_the_decisions_come_first_and_each_verdict_is_said_once(run, loans):
     refuted = run.text(NOISY, "--fn", "1", "3")
     assert refuted.index("best constant") < refuted.index("NOT_BOOSTABLE at both costs")
-    assert "no vote of stumps gets every training row right. Most to blame are the data rows" in refuted
+    assert "no vote of stumps on 255 bins gets every training row right. Most to blame are" in refuted
     undecided = run.text(NOISY, "--method", "hedge", "--rounds", "30")
     assert undecided.count("UNDECIDED") == 1
     assert "--method lp always does" in undecided

@@ -16,6 +16,7 @@ from ..runtime.text import matching_name
 
 Classifier: TypeAlias = "tb.BoostClassifier | tb.RuleClassifier"
 
+MOST_BINS = 255
 _DEFAULT_TESTS = 2
 _EXCLUSIVE_FLAGS = [
     ("--pool", "--depth"),
@@ -78,8 +79,8 @@ class HypothesisClass:
             tests = options.rules or _DEFAULT_TESTS
             return cls("rules", size=tests, exact=True, bins=options.bins or 32, max_rules=options.max_rules)
         if options.depth in (None, 1):
-            return cls("stumps", size=1, exact=True, bins=options.bins or 255, monotone=monotone)
-        bins = options.bins or (32 if options.exact else 255)
+            return cls("stumps", size=1, exact=True, bins=options.bins or MOST_BINS, monotone=monotone)
+        bins = options.bins or (32 if options.exact else MOST_BINS)
         return cls("trees", size=options.depth, exact=options.exact, bins=bins, monotone=monotone)
 
     def for_columns_of(self, data: tb.Dataset) -> Self:

@@ -13,7 +13,7 @@ from numpy import ndarray
 from .. import BoostResult, Dataset, DataWarning, Verdict, boost
 from ..runtime.checkpoint import chapter, fingerprint
 from .costs import for_the_game
-from .hypothesis_class import HypothesisClass
+from .hypothesis_class import MOST_BINS, HypothesisClass
 from .report import LADDER_LABELS, Report
 
 _DEFAULTS: dict[str, Any] = {"rounds": 2000, "tol": 0.01, "method": "auto", "slack": 0.0, "memory": None}
@@ -143,6 +143,8 @@ class Outcome:
             return f"a {vote} gets {goal}"
         if verdict == Verdict.UNDECIDED:
             return f"no {vote} that gets {goal} was found, or ruled out"
+        if kind != "pool":  # a cut inside a bin was never tried
+            vote += f" on {self.game.hypotheses.bins} bins"
         return (
             f"no {vote} {'gets' if self.game.data.is_binary and not slack else 'can be proved to get'} {goal}"
         )
@@ -150,7 +152,10 @@ class Outcome:
     def _advice(self, index: int) -> str:
         if self.rows_in_one_bin:
             rows = ", ".join(map(str, self.rows_in_one_bin[:3]))
-            return f"The data rows {rows} share all their bins; see --bins."
+            remedy = (
+                "; raise --bins" if self.game.hypotheses.bins < MOST_BINS else ", so no stump can part them"
+            )
+            return f"The data rows {rows} share all their bins{remedy}."
         if self.verdict(index) == Verdict.NOT_BOOSTABLE:
             return f"Most to blame are the data rows {', '.join(map(str, self.blamed_rows[index]))}."
         if self.verdict(index) == Verdict.BOOSTABLE:
