@@ -37,7 +37,7 @@ def run(options: argparse.Namespace) -> int:
                     print(f"torchboost: measuring {suite}", file=sys.stderr, flush=True)
                 for result in runner.record_results(suite, runner.load(suite), bench, record):
                     if plan.output:
-                        files.write_results(plan.output, record)
+                        files.write_results(plan.output, record, text.conclusions(record, bench))
                     if not options.json:
                         text.show(text.result_block(result))
         except KeyboardInterrupt:
@@ -53,7 +53,7 @@ def run(options: argparse.Namespace) -> int:
         facts["comparison"] = dataclasses.asdict(comparison)
         closing += text.comparison_blocks(comparison, options.compare)
     if plan.output:
-        files.write_results(plan.output, record)
+        files.write_results(plan.output, record, text.conclusions(record, bench))
         files.write_plot(plan.output, record)
         closing.append(f"The results are in {plan.output}.")
     if options.json:

@@ -152,4 +152,4 @@ def _save(record: Record, folder: Path) -> None:
     for (kernel, path, _), fault in dispatch.faults.items():
         if fault:
             record.failures[f"the {path} path of {kernel}"] = f"it was given up. {fault}"
-    files.write_results(folder, record)
+    files.write_results(folder, record, text.failures(record))

@@ -9,7 +9,7 @@ from .peers import installed
 from .results import Record, Result
 
 
-def write_results(folder: Path, record: Record) -> None:
+def write_results(folder: Path, record: Record, conclusions: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.json").write_text(json.dumps(dataclasses.asdict(record), indent=1, default=float))
     lines = [
@@ -22,7 +22,7 @@ def write_results(folder: Path, record: Record) -> None:
         timings = "<br>".join(f"{name}: {text.timing(timing)}" for name, timing in result.timings.items())
         figures = "<br>".join(text.figures(result))
         lines.append(f"| {result.name} | {timings} | {figures} | {text.verdict(result)} |")
-    lines += [f"\n{failure}" for failure in text.failures(record)]
+    lines += [f"\n{block}" for block in conclusions]
     (folder / "results.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 

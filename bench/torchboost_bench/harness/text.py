@@ -21,7 +21,9 @@ def preamble(machine: dict[str, Any]) -> str:
     return paragraph(
         f"{hardware(machine)}. {versions(machine)}.",
         f"Peers that are installed: {', '.join(present) or 'none'}.",
-        f"Not installed, and so skipped: {', '.join(missing)}." if missing else "",
+        f"Not installed, and so skipped: {', '.join(missing)}. The extra [bench] has them."
+        if missing
+        else "",
         "Each time is a median, followed by its range and by the peak memory that the work added.",
         "A share of the copy rate or of the matrix rate compares the work with this machine's plain copy or float32",
         "product. M @ Q is the dense product of the mistake matrix and the weights.",
