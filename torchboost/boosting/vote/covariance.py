@@ -1,7 +1,7 @@
 """The covariances of voters under the loss's curvature, estimated from a sample of the rows.
 
-They only steer `fit_vote`'s steps, and never enter its gap. The sample's terms are rounded to whole numbers whose
-products add up to under 2**24, so in float32 the estimate depends on neither threads nor shards.
+They only steer `fit_vote`'s steps, and never enter its gap. The sample's terms are rounded to whole numbers, whose
+products add up to about 2**22 at most. float32 is exact to four times that, so threads and shards change no bit.
 """
 
 import itertools

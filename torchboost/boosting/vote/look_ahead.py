@@ -86,7 +86,7 @@ class LookAhead:
 
 
 def _sweep(gram: Tensor, excess: Tensor) -> Tensor:
-    """Give each candidate in turn its best weight. The steps are so small that NumPy is quickest, on any device."""
+    """Give each candidate in turn its best weight. Each turn is so little work that it is done in NumPy."""
     covariances, left = gram.cpu().numpy(), excess.cpu().numpy().copy()
     steps = np.zeros_like(left)
     for voter in range(left.shape[1]):
