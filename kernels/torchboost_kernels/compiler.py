@@ -24,6 +24,7 @@ from .code_cache import CodeCache
 from .terminal import on_a_terminal
 
 _NOTICE = "Compiling a kernel. Each is compiled once, and kept for later runs."
+_CACHE_LINE = 64  # bytes. On a stack that is aligned to less, the vectors that a loop spills straddle lines
 _UNUSED_PASSES = InlineClosureLikes, NopythonRewrites  # kernels have no comprehensions or array expressions
 
 
@@ -34,12 +35,17 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
     _called_from_python = False
 
     def add_ir_module(self, module: Any) -> None:
-        if module.name == "wrapper":  # it only unpacks Python's arguments
-            self._called_from_python = True
-            for function in module.functions:
-                if not function.is_declaration:
-                    function.attributes.add("noinline")
-                    function.attributes.add("optnone")
+        is_wrapper = module.name == "wrapper"  # which only unpacks Python's arguments
+        self._called_from_python |= is_wrapper
+        for function in module.functions:
+            if function.is_declaration:
+                continue
+            if is_wrapper:
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+            else:
+                function.attributes.alignstack = _CACHE_LINE
+                function.attributes.add("noredzone")  # llvmlite writes the alignment only beside a flag
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:

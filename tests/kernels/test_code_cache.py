@@ -119,3 +119,9 @@ def test_a_user_s_own_numba_code_works_after_a_kernel_that_has_the_same_helpers(
     theirs = numba.njit(shifted)
     assert theirs(values).tolist() == [3, 4, 5]
     assert "optnone" not in theirs.inspect_llvm(theirs.signatures[0])
+
+
+def test_a_kernel_aligns_its_stack_to_a_cache_line(folder):
+    kernel = jit(doubled)
+    assert kernel(1) == 2
+    assert "alignstack=64" in kernel.inspect_llvm(kernel.signatures[0])
