@@ -55,4 +55,5 @@ def _label(
             column = bins[feature]
             for i in range(len(row)):
                 is_right = (column[i] > threshold) | ((column[i] == 0) & missing_right)
-                row[i] = row[i] if is_right == wants_right else outer
+                label = row[i]  # read for every row, since only AVX-512 has vectors that load some bytes
+                row[i] = label if is_right == wants_right else outer
