@@ -107,13 +107,13 @@ class PoolSearch(FiniteSearch):
             return super().every_total(weights, costs, limbs)
         # Only the mistakes are added up, so that a small loss is not the difference of two large sums.
         labels = self.task.labels
-        if_right = torch.where(labels > 0, weights[..., 1], weights[..., 0])
-        rises = (weights[..., 1] - weights[..., 0]).mul_(1 - 2 * labels.double()).contiguous()
-        sums = [
-            bit_sums(segment.load(), rises.clone(), limbs, labels)[:, : segment.count]
-            for segment in self._loaded()
-        ]
-        return (sums[0] if len(sums) == 1 else torch.cat(sums, 1)).add_(if_right.sum(1, keepdim=True))
+        if_right = torch.where(labels > 0, weights[..., 1], weights[..., 0]).sum(1, keepdim=True)
+        signs = 1 - 2 * labels.double()
+        sums = []
+        for segment in self._loaded():
+            rises = (weights[..., 1] - weights[..., 0]).mul_(signs).contiguous()  # which are overwritten
+            sums.append(bit_sums(segment.load(), rises, limbs, labels)[:, : segment.count])
+        return (sums[0] if len(sums) == 1 else torch.cat(sums, 1)).add_(if_right)
 
     def every_vote(self, weights: Tensor) -> Tensor:
         """A pool of bits is turned over, and then scanned. One that lies on its device keeps the turned copy."""
