@@ -1,5 +1,7 @@
 """Any class in `fit_vote`: the active voters' predictions are packed into bytes, eight binary voters to a byte."""
 
+import functools
+
 import torch
 from torch import Tensor
 
@@ -8,7 +10,7 @@ from torchboost_kernels.vote.step import Metric
 from ...hypotheses.basis import Candidates, Encoding, Gradient, as_jumps, by_label, outputs_of, step_functions
 from ...hypotheses.seam import Search
 from ...runtime.memo import Turn
-from .covariance import Covariances
+from .covariance import Covariances, at_points
 
 _MOST_CANDIDATES = 512  # of one search
 _BLOCK = 128  # voters whose covariances are estimated together
@@ -37,11 +39,15 @@ class PackedBasis:
 
         predictions = list(self._predictions.values())
         if predictions and predictions[0].ndim == 2:
-            return _encode_dice(torch.stack(predictions))
-        return _encode_labels(predictions, self._classes, self._search.points, ids.device)
+            dice = torch.stack(predictions)
+            self._read = functools.partial(at_points, dice)
+            return _encode_dice(dice)
+        encoding = _encode_labels(predictions, self._classes, self._search.points, ids.device)
+        self._read = functools.partial(_decode_labels, encoding.codes[0], self._classes)
+        return encoding
 
     def metric(self, curvature: Tensor) -> Metric:
-        return self._covariances.metric(list(self._predictions.values()), curvature, _BLOCK)
+        return self._covariances.metric(self._read, len(self._predictions), curvature, _BLOCK)
 
     def search(self, gradient: Gradient, count: int, turn: Turn) -> Candidates:
         assert gradient.by_row is not None
@@ -57,9 +63,24 @@ class PackedBasis:
         return (predictions + 64 * fits * self._classes) * self._search.points + shared + 2 * fits * each
 
 
+def _digits_in_a_byte(classes: int) -> int:
+    return max(count for count in range(1, 9) if classes**count <= 256)
+
+
+def _decode_labels(codes: Tensor, classes: int, points: Tensor) -> Tensor:
+    """Return the labels `[m, n]` on some points, from `_encode_labels`' codes. Zeros fill the last byte's spare digits."""
+    rest = at_points(codes, points)
+    labels = rest.new_empty(len(rest), _digits_in_a_byte(classes), len(points))
+    for digit in labels.unbind(1):
+        higher = rest >> 1 if classes == 2 else rest // classes
+        torch.sub(rest, higher, alpha=classes, out=digit)
+        rest = higher
+    return labels.flatten(0, 1)
+
+
 def _encode_labels(labels: list[Tensor], classes: int, points: int, device: torch.device) -> Encoding:
     """Write each voter's `labels [N]` as one digit of a byte, in base k."""
-    digits = max(count for count in range(1, 9) if classes**count <= 256)
+    digits = _digits_in_a_byte(classes)
     step = _BLOCK - _BLOCK % digits
     codes = torch.zeros(max(1, -(-len(labels) // digits)), points, dtype=torch.uint8, device=device)
     for first in range(0, len(labels), step):
