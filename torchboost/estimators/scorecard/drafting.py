@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchboost_kernels.forest.predict.reference import goes_right
+from torchboost_kernels.forest.predict import forest_sums
 
 from ...boosting.forest.rows import BinnedRows
 from ...boosting.models.vote import Vote
@@ -15,11 +15,13 @@ from ...boosting.vote.log_loss import mean_log_loss
 from ...forest.binning import Binning
 from ...forest.trees import Forest, Test
 from ...hypotheses.basis import outputs_of
-from ...hypotheses.forest_voters import RuleVoters
+from ...hypotheses.forest_voters import Rule, RuleVoters
 from ...hypotheses.limbs import BASE, Limbs
 from ...runtime.sampling import hash31
 from ...runtime.shards import Shards
 from .card import POINTS, Line, Quality, Scorecard, outputs_of_points, spread_of_points
+
+_ENTRIES = 2**20  # pairs of a rule and a row that are tested at a time
 
 
 class _Cover(NamedTuple):
@@ -37,9 +39,10 @@ def as_scorecard(
     assert isinstance(voters, RuleVoters)
     classes = len(vote.intercept)
     draft = _Draft(voters.binning, rows, classes, shards)
-    for voter, weight in zip(vote.hypotheses.tolist(), vote.weights.tolist()):
-        rule = voters.rule(voter)
-        draft.add(rule.tests, rule.inside, rule.outside, weight)
+    rules = [voters.rule(voter) for voter in vote.hypotheses.tolist()]
+    covers = draft.covers([rule.tests for rule in rules])
+    for rule, cover, weight in zip(rules, covers, vote.weights.tolist()):
+        draft.add(rule, cover, weight)
 
     lines = draft.lines()
     depth = voters.forest.depth
@@ -79,16 +82,32 @@ class _Draft:
         # These are whole numbers of 19 bits at most, so a product in float64 adds them exactly.
         self._digits = torch.cat([torch.stack([marks // BASE, marks % BASE]), self._weights.digits]).double()
         self._has_blanks = (shards.sum((rows.bins == 0).sum(1)) > 0).tolist()
-        self.everyone = self._cover([])
+        (self.everyone,) = self.covers([[]])
 
         self._labels = torch.eye(classes, dtype=torch.float64)
         self._mean = torch.zeros(classes, dtype=torch.float64)  # of the voters' scores, before rounding
         self._rules: dict[int, tuple[Sequence[Test], _Cover]] = {}  # these two are keyed by the cover's mark
         self.scores: dict[int, Tensor] = {}
 
-    def add(self, tests: Sequence[Test], inside: int, outside: int, weight: float) -> None:
-        """Add a voter that gives the label `inside` where the tests hold, and `outside` elsewhere."""
-        cover = self._cover(tests)
+    def covers(self, paths: Sequence[Sequence[Test]]) -> list[_Cover]:
+        """Return where all the tests of each path hold."""
+        if not paths:
+            return []
+        ones = torch.ones(len(paths), 1, dtype=torch.float64)
+        trees = Forest.of_paths(paths, ones, depth=max(1, *map(len, paths))).to(self._bins.device)
+        splits, leaves = trees.splits[:, None], trees.leaves.double()[:, None]
+        sums = self._digits.new_zeros(len(self._digits), len(paths))
+        step = max(1, _ENTRIES // len(paths))
+        for bins, digits in zip(self._bins.split(step, 1), self._digits.split(step, 1)):
+            sums += digits @ forest_sums(bins.contiguous(), splits, leaves)[..., 0].T
+        sums = self._shards.sum(sums)
+        masses = self._weights.combined(sums[2:]).T.cpu().contiguous()
+        return [
+            _Cover(high * BASE + low, own) for (high, low), own in zip(sums[:2].T.long().tolist(), masses)
+        ]
+
+    def add(self, rule: Rule, cover: _Cover, weight: float) -> None:
+        tests, inside, outside = rule
         swing = self._labels[inside] - self._labels[outside]
         self._mean += POINTS * weight * (self._labels[outside] + self._share(cover) * swing)
 
@@ -102,7 +121,7 @@ class _Draft:
             self.scores[cover.mark] += points * swing
         elif len(tests) == 1 and self._share(cover) > 0.5:  # fewer rows have to add its opposite
             turned = [Test(tests[0].split, not tests[0].right)]
-            self._open(turned, self._cover(turned), -points * swing)
+            self._open(turned, self.covers([turned])[0], -points * swing)
         elif cover.mark and opposite:
             self._open(tests, cover, points * swing)
 
@@ -141,17 +160,6 @@ class _Draft:
             listed = len(categories) - on_the_left if test.right else on_the_left
             passes = 2 * listed > len(categories)
         return Test(split._replace(missing_right=int(passes == test.right)), test.right)
-
-    def _cover(self, tests: Sequence[Test]) -> _Cover:
-        holds = torch.ones_like(self._bins[0], dtype=torch.bool)
-        for split, right in tests:
-            holds &= (
-                goes_right(self._bins[split.feature], self._bins.new_tensor(split, dtype=torch.int32))
-                == right
-            )
-        sums = self._shards.sum(self._digits @ holds.double())
-        high, low = sums[:2].long().tolist()
-        return _Cover(high * BASE + low, self._weights.combined(sums[2:, None])[:, 0].cpu())
 
     def _share(self, cover: _Cover) -> float:
         return float(cover.masses.sum() / self.everyone.masses.sum())
