@@ -76,8 +76,9 @@ class StumpBasis:
             its_above, its_blank, its_share, its_rise = (
                 fact[members].index_select(0, block[voters]) for fact in facts
             )
-            both_right = torch.minimum(own_above, its_above) + torch.minimum(own_blank, its_blank)
-            gram.index_add_(0, voters, (both_right - own_share * total * its_share) * own_rise * its_rise)
+            both_right = its_above.clamp_(max=own_above).add_(its_blank.clamp_(max=own_blank))
+            covariances = both_right.sub_(its_share.mul_(own_share * total))
+            gram.index_add_(0, voters, covariances.mul_(own_rise).mul_(its_rise))
         voters = torch.arange(len(cut), device=cut.device)
         gram[voters, voters - starts[block]] += _LEAST_VARIANCE * totals.max()
         return Metric(starts, gram, effects[left] + rise * share, totals)
