@@ -1,11 +1,12 @@
-"""`fit_vote` on large pools: against liblinear, and how its time grows with the number of voters."""
+"""`fit_vote` on pools: against liblinear, and how its time grows with the number of voters."""
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+import torch
 from numpy import ndarray
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
@@ -16,9 +17,12 @@ from ..harness import data
 from ..harness.measure import Bench, require
 from ..harness.results import Result, Timing
 
+_LIBLINEAR = "scikit-learn's liblinear"
+
 
 def run(bench: Bench) -> Iterator[Result]:
-    yield from _against_liblinear(bench)
+    yield _small_pool(bench)
+    yield from _large_pool(bench)
     yield from more_voters(bench)
 
 
@@ -51,12 +55,22 @@ def more_voters(bench: Bench) -> Iterator[Result]:
     yield result.judge("6 times as long at most, for 4 times the voters", growth <= 6 and many >= 4 * few)
 
 
-def _against_liblinear(bench: Bench) -> Iterator[Result]:
-    """Time a vote of rules and their negations, which is L1 logistic regression on the rules alone."""
+def _small_pool(bench: Bench) -> Result:
+    """Time a vote that is so small that the calls from Python take most of it."""
+    X, y = data.table(2000, 20)
+    pool = _rules_and_negations(150, X, bench.device)
+    vote = tb.fit_vote(pool, y)
+    contenders = {
+        "torchboost": partial(tb.fit_vote, pool, y, penalty=float(vote.penalty)),
+        _LIBLINEAR: _liblinear(X, y, 150, vote)[0],
+    }
+    return bench.race(f"a vote of 300 rules x {len(y):,} points", contenders).against(_LIBLINEAR, target=0.8)
+
+
+def _large_pool(bench: Bench) -> Iterator[Result]:
     rules = bench.sizes["rules"]
     X, y = data.table(bench.sizes["vote_points"], 20)
-    halves = (half for chunk in data.rules(rules // 2, X) for half in (chunk, ~chunk))
-    pool = data.pool_of(halves, bench.device)
+    pool = _rules_and_negations(rules // 2, X, bench.device)
     name = f"a vote of {rules:,} rules x {len(y):,} points"
     tb.fit_vote(data.pool_of(data.rules(100, X[:200]), bench.device), y[:200])  # loads the kernels
 
@@ -69,8 +83,13 @@ def _against_liblinear(bench: Bench) -> Iterator[Result]:
 
     result = bench.long_race(name, {"torchboost": partial(tb.fit_vote, pool, y, penalty=float(vote.penalty))})
     _add_size(result, pool, vote)
-    result.timings["scikit-learn's liblinear"] = Timing.once(_liblinear_seconds(X, y, rules // 2, vote))
-    yield result.against("scikit-learn's liblinear", target=10)
+    result.timings[_LIBLINEAR] = Timing.once(_liblinear(X, y, rules // 2, vote)[1])
+    yield result.against(_LIBLINEAR, target=10)
+
+
+def _rules_and_negations(rules: int, X: ndarray, device: torch.device) -> tb.Pool:
+    """Return the pool whose vote is L1 logistic regression on the rules alone."""
+    return data.pool_of((half for chunk in data.rules(rules, X) for half in (chunk, ~chunk)), device)
 
 
 def _add_size(result: Result, pool: tb.Pool, vote: tb.Vote) -> float:
@@ -81,11 +100,16 @@ def _add_size(result: Result, pool: tb.Pool, vote: tb.Vote) -> float:
     return megabytes
 
 
-def _liblinear_seconds(X: ndarray, y: ndarray, rules: int, vote: tb.Vote) -> float:
-    """Return the time of one fit, at the loosest tolerance that comes within 0.1% of the vote's objective."""
+def _liblinear(X: ndarray, y: ndarray, rules: int, vote: tb.Vote) -> tuple[Callable[[], None], float]:
+    """Return a fit and its seconds, at the loosest tolerance that comes within 0.1% of the vote's objective."""
     sparser = (chunk ^ (chunk.mean(1, keepdims=True) > 0.5) for chunk in data.rules(rules, X))
     matrix = sparse.vstack([sparse.csr_matrix(chunk) for chunk in sparser]).T.tocsr().astype(np.float32)
     penalty = float(vote.penalty) / 2  # a voter's weight moves the log odds by twice itself
+
+    def fit(model: LogisticRegression) -> None:
+        with warnings.catch_warnings(action="ignore"):  # newer releases prefer another name for the penalty
+            model.fit(matrix, y)
+
     for tol in 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6:
         model = LogisticRegression(
             penalty="l1",
@@ -97,13 +121,11 @@ def _liblinear_seconds(X: ndarray, y: ndarray, rules: int, vote: tb.Vote) -> flo
             random_state=0,
         )
         started = time.perf_counter()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # newer releases prefer another name for the penalty
-            model.fit(matrix, y)
+        fit(model)
         seconds = time.perf_counter() - started
         margins = (2 * y - 1) * model.decision_function(matrix)
         objective = np.logaddexp(0, -margins).mean() + penalty * np.abs(model.coef_).sum()
         require(objective >= float(vote.objective - vote.gap) - 1e-6, "no vote's objective is below the gap")
         if objective <= float(vote.objective) * 1.001:
-            return seconds
+            return partial(fit, model), seconds
     raise AssertionError("liblinear never reached the vote's objective")
