@@ -112,11 +112,10 @@ class BoostResult(PickledAsFile):
         )
 
     def __repr__(self) -> str:
+        most = int(self.rounds.max())
+        rounds = "1 round" if most == 1 else f"{most} rounds"
         if self.verdict.ndim:
-            facts = f"batch {list(self.verdict.shape)}, up to {int(self.rounds.max())} rounds"
+            facts = f"batch {list(self.verdict.shape)}, up to {rounds}"
         else:
-            facts = (
-                f"value between {self.lower:.6g} and {self.upper:.6g}, threshold {self.threshold:.6g}, "
-                f"{int(self.rounds)} rounds"
-            )
+            facts = f"value between {self.lower:.6g} and {self.upper:.6g}, threshold {self.threshold:.6g}, {rounds}"
         return f"{type(self).__name__}({in_words(self.verdict)}, {facts})"
