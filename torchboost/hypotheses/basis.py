@@ -81,11 +81,12 @@ def as_jumps(cells: Tensor, sizes: Tensor, shape: tuple[int, int, int]) -> Jumps
     outputs, columns, width = shape
     intercepts = torch.arange(outputs, device=cells.device)
     is_jump = sizes != 0
+    (kept,) = is_jump.flatten().nonzero(as_tuple=True)
     ends = outputs + is_jump.sum(1).cumsum(0)
     return Jumps(
         starts=torch.cat([intercepts, intercepts[-1:] + 1, ends]),
-        cells=torch.cat([intercepts * columns * width, cells[is_jump]]),
-        sizes=torch.cat([sizes.new_ones(outputs), sizes[is_jump]]),
+        cells=torch.cat([intercepts * columns * width, cells.take(kept)]),
+        sizes=torch.cat([sizes.new_ones(outputs), sizes.take(kept)]),
     )
 
 
