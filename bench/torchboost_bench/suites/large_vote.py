@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 import torchboost as tb
 
 from ..harness import data
-from ..harness.measure import Bench, require
+from ..harness.measure import Bench, Contenders, require
 from ..harness.results import Result, Timing
 
 _LIBLINEAR = "scikit-learn's liblinear"
@@ -60,7 +60,7 @@ def _small_pool(bench: Bench) -> Result:
     X, y = data.table(2000, 20)
     pool = _rules_and_negations(150, X, bench.device)
     vote = tb.fit_vote(pool, y)
-    contenders = {
+    contenders: Contenders = {
         "torchboost": partial(tb.fit_vote, pool, y, penalty=float(vote.penalty)),
         _LIBLINEAR: _liblinear(X, y, 150, vote)[0],
     }
