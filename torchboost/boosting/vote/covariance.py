@@ -40,7 +40,7 @@ class Covariances:
     def metric(
         self, read: Callable[[Tensor], Tensor], voters: int, curvature: Tensor, largest_block: int
     ) -> Metric:
-        """Return the metric in equal blocks. `read` gives every voter's labels `[m, n]` or dice `[m, n, k]` on n rows."""
+        """Return the metric in equal blocks. `read` gives the voters' labels or dice on the rows that it is given."""
         outputs = len(curvature)
         blocks = max(1, -(-voters // largest_block))
         size = max(1, -(-voters // blocks))
@@ -75,13 +75,13 @@ def _products(terms: Tensor) -> Tensor:
 
 
 def _terms(predictions: Tensor, roots: Tensor, label: int) -> Tensor:
-    """Return each voter's share for the label on the sampled rows, times their `roots`, and last the roots themselves."""
+    """Return each voter's share for the label, times the rows' `roots`, and last the roots themselves."""
     terms = roots.new_empty(len(predictions) + 1, len(roots))
     terms[-1] = 1
     if predictions.ndim == 3:
         terms[:-1] = predictions[..., label]
         return terms.mul_(roots).round_()
-    terms[:-1] = predictions.clone().eq_(label)
+    terms[:-1] = predictions.clone().eq_(label)  # which is quicker in bytes than as bools
     return terms.mul_(roots)
 
 

@@ -1,6 +1,7 @@
 """Any class in `fit_vote`: the active voters' predictions are packed into bytes, eight binary voters to a byte."""
 
 import functools
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -23,6 +24,7 @@ class PackedBasis:
 
     needs_rows = True
     constraints: tuple[int, ...] = ()
+    _read: Callable[[Tensor], Tensor]  # gives the active voters' predictions on some points
 
     def __init__(self, search: Search) -> None:
         self._search = search
@@ -39,9 +41,8 @@ class PackedBasis:
 
         predictions = list(self._predictions.values())
         if predictions and predictions[0].ndim == 2:
-            dice = torch.stack(predictions)
-            self._read = functools.partial(at_points, dice)
-            return _encode_dice(dice)
+            self._read = lambda points: torch.stack([dice[points] for dice in predictions])
+            return _encode_dice(torch.stack(predictions))
         encoding = _encode_labels(predictions, self._classes, self._search.points, ids.device)
         self._read = functools.partial(_decode_labels, encoding.codes[0], self._classes)
         return encoding
@@ -68,7 +69,7 @@ def _digits_in_a_byte(classes: int) -> int:
 
 
 def _decode_labels(codes: Tensor, classes: int, points: Tensor) -> Tensor:
-    """Return the labels `[m, n]` on some points, from `_encode_labels`' codes. Zeros fill the last byte's spare digits."""
+    """Return the labels `[m, n]` that `codes [C, N]` hold on some points. Spare digits give voters of zeros."""
     rest = at_points(codes, points)
     labels = rest.new_empty(len(rest), _digits_in_a_byte(classes), len(points))
     for digit in labels.unbind(1):
