@@ -5,7 +5,6 @@ products add up to about 2**22 at most. float32 is exact to four times that, so 
 """
 
 import itertools
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -31,39 +30,38 @@ class Covariances:
         self._draws = (hash31(positions, 0).double() + 0.5) / 2**31
         self._shards = shards
 
-    def one_block(self, predictions: Tensor, curvature: Tensor) -> Metric:
-        """Return the metric of voters' labels `[m, N]` or dice `[m, N, k]` under `curvature [K, N]`, as one block."""
-        return self.metric(
-            lambda rows: at_points(predictions, rows), len(predictions), curvature, len(predictions)
-        )
-
-    def metric(
-        self, read: Callable[[Tensor], Tensor], voters: int, curvature: Tensor, largest_block: int
-    ) -> Metric:
-        """Return the metric in equal blocks. `read` gives the voters' labels or dice on the rows that it is given."""
-        outputs = len(curvature)
+    def metric(self, predictions: Tensor | list[Tensor], curvature: Tensor, largest_block: int) -> Metric:
+        """Return the metric of voters' labels `[N]` or dice `[N, k]` under `curvature [K, N]`, in equal blocks."""
+        voters, outputs = len(predictions), len(curvature)
         blocks = max(1, -(-voters // largest_block))
         size = max(1, -(-voters // blocks))
         totals = exact_sum(curvature, self._shards).clamp(min=1e-200)
 
+        # A row is sampled in proportion to its curvature, and then stands for the rows that were not.
         typical = totals / max(_LEAST_SAMPLE, _SAMPLE // outputs)
         units = totals / _WHOLE
+        rows = [(self._draws * each < own).nonzero()[:, 0] for own, each in zip(curvature, typical)]
+        roots = [
+            (curvature[output, rows[output]].clamp(min=typical[output]) / units[output])
+            .sqrt()
+            .round()
+            .float()
+            for output in range(outputs)
+        ]
+
         gram = totals.new_zeros(voters, size)
         means = totals.new_zeros(voters, outputs)
         starts = [*range(0, voters, size), voters]
-        for output, own in enumerate(curvature if voters else ()):
-            # A row is sampled in proportion to its curvature, and then stands for the rows that were not.
-            rows = (self._draws * typical[output] < own).nonzero()[:, 0]
-            roots = (own[rows].clamp(min=typical[output]) / units[output]).sqrt().round().float()
-            predictions = read(rows)
-            for first, end in itertools.pairwise(starts):
-                terms = _terms(predictions[first:end], roots, output if outputs > 1 else 1)
+        for first, end in itertools.pairwise(starts):
+            some = predictions[first:end]
+            block = some if isinstance(some, Tensor) else torch.stack(some)
+            for output, (own_rows, own_roots) in enumerate(zip(rows, roots)):
+                terms = _terms(block, own_rows, own_roots, output if outputs > 1 else 1)
                 products = self._shards.sum(_products(terms)).double()
                 sums = products[-1, :-1]
                 means[first:end, output] = mean = sums / products[-1, -1].clamp(min=1)
                 gram[first:end, : end - first] += (products[:-1, :-1] - sums.outer(mean)) * units[output]
-        positions = torch.arange(voters, device=gram.device)
-        gram[positions, positions % size] += _DAMPING * typical.max()
+            gram[first:end].diagonal().add_(_DAMPING * typical.max())
         if outputs == 1:  # a voter adds -1 or 1, rather than 0 or 1
             gram, means = 4 * gram, 2 * means - 1
         return Metric(torch.tensor(starts, device=totals.device), gram, means, totals)
@@ -74,19 +72,12 @@ def _products(terms: Tensor) -> Tensor:
     return torch.mm(terms, terms.T, out=terms.new_empty(len(terms), len(terms)))
 
 
-def _terms(predictions: Tensor, roots: Tensor, label: int) -> Tensor:
-    """Return each voter's share for the label, times the rows' `roots`, and last the roots themselves."""
-    terms = roots.new_empty(len(predictions) + 1, len(roots))
+def _terms(predictions: Tensor, rows: Tensor, roots: Tensor, label: int) -> Tensor:
+    """Return each voter's share for the label on these rows, times their `roots`, and last the roots themselves."""
+    terms = roots.new_empty(len(predictions) + 1, len(rows))
     terms[-1] = 1
     if predictions.ndim == 3:
-        terms[:-1] = predictions[..., label]
+        terms[:-1] = predictions[:, rows, label]
         return terms.mul_(roots).round_()
-    terms[:-1] = predictions.clone().eq_(label)  # which is quicker in bytes than as bools
+    terms[:-1] = predictions.gather(1, rows.expand(len(predictions), -1)).eq_(label)
     return terms.mul_(roots)
-
-
-def at_points(predictions: Tensor, points: Tensor) -> Tensor:
-    """Return `predictions[:, points]`, by the quicker way for each shape."""
-    if predictions.ndim == 3:
-        return predictions[:, points]
-    return predictions.gather(1, points.expand(len(predictions), -1))

@@ -72,7 +72,7 @@ class LookAhead:
         """
         predictions = self._search.labels(ids.flatten()).unflatten(0, ids.shape)
         metrics = [
-            self._covariances.one_block(own, own_curvature)
+            self._covariances.metric(own, own_curvature, len(own))
             for own, own_curvature in zip(predictions, curvature)
         ]
         steps = on_grid(_sweep(torch.stack([metric.gram for metric in metrics]), excess))

@@ -1,8 +1,5 @@
 """Any class in `fit_vote`: the active voters' predictions are packed into bytes, eight binary voters to a byte."""
 
-import functools
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
@@ -11,7 +8,7 @@ from torchboost_kernels.vote.step import Metric
 from ...hypotheses.basis import Candidates, Encoding, Gradient, as_jumps, by_label, outputs_of, step_functions
 from ...hypotheses.seam import Search
 from ...runtime.memo import Turn
-from .covariance import Covariances, at_points
+from .covariance import Covariances
 
 _MOST_CANDIDATES = 512  # of one search
 _BLOCK = 128  # voters whose covariances are estimated together
@@ -24,7 +21,6 @@ class PackedBasis:
 
     needs_rows = True
     constraints: tuple[int, ...] = ()
-    _read: Callable[[Tensor], Tensor]  # gives the active voters' predictions on some points
 
     def __init__(self, search: Search) -> None:
         self._search = search
@@ -41,14 +37,11 @@ class PackedBasis:
 
         predictions = list(self._predictions.values())
         if predictions and predictions[0].ndim == 2:
-            self._read = lambda points: torch.stack([dice[points] for dice in predictions])
             return _encode_dice(torch.stack(predictions))
-        encoding = _encode_labels(predictions, self._classes, self._search.points, ids.device)
-        self._read = functools.partial(_decode_labels, encoding.codes[0], self._classes)
-        return encoding
+        return _encode_labels(predictions, self._classes, self._search.points, ids.device)
 
     def metric(self, curvature: Tensor) -> Metric:
-        return self._covariances.metric(self._read, len(self._predictions), curvature, _BLOCK)
+        return self._covariances.metric(list(self._predictions.values()), curvature, _BLOCK)
 
     def search(self, gradient: Gradient, count: int, turn: Turn) -> Candidates:
         assert gradient.by_row is not None
@@ -64,24 +57,9 @@ class PackedBasis:
         return (predictions + 64 * fits * self._classes) * self._search.points + shared + 2 * fits * each
 
 
-def _digits_in_a_byte(classes: int) -> int:
-    return max(count for count in range(1, 9) if classes**count <= 256)
-
-
-def _decode_labels(codes: Tensor, classes: int, points: Tensor) -> Tensor:
-    """Return the labels `[m, n]` that `codes [C, N]` hold on some points. Spare digits give voters of zeros."""
-    rest = at_points(codes, points)
-    labels = rest.new_empty(len(rest), _digits_in_a_byte(classes), len(points))
-    for digit in labels.unbind(1):
-        higher = rest >> 1 if classes == 2 else rest // classes
-        torch.sub(rest, higher, alpha=classes, out=digit)
-        rest = higher
-    return labels.flatten(0, 1)
-
-
 def _encode_labels(labels: list[Tensor], classes: int, points: int, device: torch.device) -> Encoding:
     """Write each voter's `labels [N]` as one digit of a byte, in base k."""
-    digits = _digits_in_a_byte(classes)
+    digits = max(count for count in range(1, 9) if classes**count <= 256)
     step = _BLOCK - _BLOCK % digits
     codes = torch.zeros(max(1, -(-len(labels) // digits)), points, dtype=torch.uint8, device=device)
     for first in range(0, len(labels), step):

@@ -32,7 +32,7 @@ class ShortVotes:
             index = eligible[fit].nonzero()[:_MOST_CANDIDATES, 0]
             predictions = self._search.labels(torch.cat([voters, found.ids[fit, index]]))
             curvature = solver.sample.curvature(solver.probabilities[fit], fit)
-            gram = self._covariances.one_block(predictions, curvature).gram.cpu()
+            gram = self._covariances.metric(predictions, curvature, len(predictions)).gram.cpu()
 
             # A candidate's own curvature is what remains of its variance once the voters have explained their part.
             count = len(voters)
