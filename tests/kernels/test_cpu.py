@@ -29,7 +29,7 @@ def test_a_wrong_kernel_fails_its_check(monkeypatch):
         next(case for case in check.cases(64) if "pool sums" in case.name).check("cpu")
 
 
-@given(st.sampled_from([1, 31, 33, 1100, 4200]), st.sampled_from([1, 9, 64, 4097, 8300]), st.integers(1, 26))
+@given(st.sampled_from([1, 31, 33, 1100, 4200]), st.sampled_from([1, 9, 64, 4097, 8300]), st.integers(1, 90))
 def test_pool_sums_are_the_integer_product(hypotheses, points, problems):
     labels = torch.randint(2, (min(hypotheses, 2**23 // points), points), dtype=torch.uint8)
     weights = torch.randint(-MAX_WEIGHT, MAX_WEIGHT + 1, (problems, points), dtype=torch.int32)

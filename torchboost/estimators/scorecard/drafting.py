@@ -90,7 +90,7 @@ class _Draft:
         self.scores: dict[int, Tensor] = {}
 
     def covers(self, paths: Sequence[Sequence[Test]]) -> list[_Cover]:
-        """Return where all the tests of each path hold."""
+        """Return where all the tests of each path hold. Each becomes a forest of one tree, which gives 1 there."""
         if not paths:
             return []
         ones = torch.ones(len(paths), 1, dtype=torch.float64)

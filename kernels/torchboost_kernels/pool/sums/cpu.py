@@ -13,17 +13,19 @@ from .reference import BLOCK, packed_shape
 def pool_sums(bits: Tensor, weights: Tensor) -> Tensor:
     pools, blocks, columns, _ = bits.shape
     problems = weights.shape[0]
+    sums = np.empty((problems, blocks * BLOCK), np.int64)
     # Tables pay once they fill most of a vector, and serve enough hypotheses to be worth building.
     if pools == 1 and problems >= 6 and blocks >= 32:
-        no_flips = np.zeros(columns, np.uint8)
-        return torch.from_numpy(sums_by_tables(bits[0].numpy(), weights.numpy(), no_flips, np.int64))
-    sums = np.empty((problems, blocks * BLOCK), np.int64)
-    sums_by_shuffles(bits.numpy(), weights.numpy(), sums)
+        sums_by_tables(bits[0].numpy(), weights.numpy(), np.zeros(columns, np.uint8), sums)
+    else:
+        sums_by_shuffles(bits.numpy(), weights.numpy(), sums)
     return torch.from_numpy(sums)
 
 
 def float_sums(bits: Tensor, weights: Tensor, row: Tensor) -> Tensor:
-    return torch.from_numpy(sums_by_tables(bits.numpy(), weights.numpy(), row.numpy(), np.float64))
+    sums = np.empty((len(weights), len(bits) * BLOCK))
+    sums_by_tables(bits.numpy(), weights.numpy(), row.numpy(), sums)
+    return torch.from_numpy(sums)
 
 
 @jit

@@ -1,7 +1,8 @@
 """Pool sums for many problems: five or six bits of the pool look up their points' weights for a vector of problems.
 
-A word of 32 points has six tables, which stay in L1. They are applied to a tile of hypotheses, whose sums stay in L2.
-Those are int32 or float32, as the weights are. They are widened after 4,096 points, which cannot overflow an int32.
+The pool is copied a tile at a time, as uint32 `[words, hypotheses]`. A word holds 32 points, and has six tables that
+stay in L1. The tile's *narrow* sums stay in L2. They are int32 or float32, as the weights are, and are widened at
+the end of the tile.
 """
 
 from typing import Any
@@ -15,9 +16,10 @@ from ...threads import spread
 from .reference import BLOCK
 
 _BLOCKS = 128  # of a tile
-_WORDS = 128  # of a tile
-_TABLES = 6
-_ENTRIES = 64
+_WORDS = 128  # of a tile. The weights of more than 4,096 points could overflow an int32
+_MOST_PROBLEMS = 64  # that share a copy of each tile, and whose weights are turned over at once
+_TABLES = 6  # of a word
+_ENTRIES = 64  # of a table of six points
 
 
 @out_of_line
@@ -33,6 +35,7 @@ def _copy_words(columns: ndarray, flips: ndarray, tile: ndarray, row: int) -> No
 
 @inline
 def _first_point(table: int) -> int:
+    """Return where in a word a table's points begin. The tables have 5, 5, 6, 5, 5 and 6."""
     return 32 * table // _TABLES
 
 
@@ -51,21 +54,22 @@ def _build(tables: ndarray, weights: ndarray, zero: Any) -> None:
 
 @out_of_line
 def _apply(words: ndarray, tables: ndarray, narrow: ndarray, zero: Any) -> None:
+    """Add to each row of `narrow [hypotheses, lanes]` the entries that its word selects."""
     for row in range(len(narrow)):
         word = np.int64(simd.item(words, row))
         total = simd.load_row(narrow, row, zero)
         for table in range(_TABLES):
-            entry = (word & (1 << _first_point(table + 1)) - 1) >> _first_point(table)
+            entry = (word & ((1 << _first_point(table + 1)) - 1)) >> _first_point(table)
             total = simd.add(total, simd.load_row(tables, table * _ENTRIES + entry, zero))
         simd.store(narrow, row * narrow.shape[1], total)
 
 
 @out_of_line
 def _widen(narrow: ndarray, sums: ndarray, first: int, adding: bool, zero: Any) -> None:
-    """Move `narrow [rows, lanes]` to the rows from `first` of `sums [problems, H]`, a block at a time."""
+    """Move `narrow` to the hypotheses from `first` of `sums [problems, H]`, a block at a time."""
     lanes = narrow.shape[1]
     for left in range(0, len(narrow), BLOCK):
-        for problem in range(min(len(sums), lanes)):
+        for problem in range(len(sums)):
             own = sums[problem, first + left :]
             for i in range(BLOCK):
                 own[i] = simd.item(narrow, (left + i) * lanes + problem) + (own[i] if adding else 0)
@@ -77,13 +81,12 @@ def _widen(narrow: ndarray, sums: ndarray, first: int, adding: bool, zero: Any) 
 def _all_tiles(
     bits: ndarray, weights: ndarray, flips: ndarray, sums: ndarray, each_lane: tuple, start: int, stop: int
 ) -> None:
-    """Write some blocks' `sums` under `weights [groups, points, lanes]`."""
+    """Write some blocks' `sums` under `weights [groups, points, lanes]`. `each_lane` gives a vector's type."""
     groups, _, lanes = weights.shape
     zero = simd.zeros_like(each_lane)
     most_rows = min(_BLOCKS, stop - start) * BLOCK
-    tile = np.empty(
-        (_WORDS, most_rows + BLOCK), np.uint32
-    )  # rows a power of two apart would evict each other
+    # Without the spare block, the words would lie a power of two apart and evict each other.
+    tile = np.empty((min(_WORDS, bits.shape[1] // 4), most_rows + BLOCK), np.uint32)
     tables = simd.aligned(_TABLES * _ENTRIES * lanes, weights)
     room = simd.aligned(most_rows * lanes, weights).reshape(most_rows, lanes)
     for first in range(start, stop, _BLOCKS):
@@ -97,18 +100,23 @@ def _all_tiles(
                 for word in range((right - left) // 4):
                     _build(tables, weights[group, 8 * left + 32 * word :], zero)
                     _apply(tile[word], tables, narrow, zero)
-                _widen(narrow, sums[group * lanes :], first * BLOCK, left > 0, zero)
+                _widen(narrow, sums[group * lanes : (group + 1) * lanes], first * BLOCK, left > 0, zero)
 
 
-def sums_by_tables(bits: ndarray, weights: ndarray, flips: ndarray, dtype: type) -> ndarray:
-    """Return the sums over one pool, in whose every hypothesis the bits `flips [columns]` are inverted."""
-    problems, points = weights.shape
-    lanes = 16 if problems > 8 else 8
-    by_point = np.zeros((-(-problems // lanes), 8 * bits.shape[1], lanes), weights.dtype)
+def _sum_in_lanes(bits: ndarray, weights: ndarray, flips: ndarray, sums: ndarray, lanes: int) -> None:
+    by_point = np.zeros((-(-len(weights) // lanes), 8 * bits.shape[1], lanes), weights.dtype)
     for group, own in enumerate(by_point):
         some = weights[group * lanes : (group + 1) * lanes]
-        own[:points, : len(some)] = some.T
-    sums: ndarray = np.empty((problems, len(bits) * BLOCK), dtype)
+        own[: some.shape[1], : len(some)] = some.T
     each_lane = tuple(np.zeros(lanes, weights.dtype))
-    spread(_all_tiles, len(bits), problems * bits.size / 8, bits, by_point, flips, sums, each_lane)
-    return sums
+    spread(_all_tiles, len(bits), len(weights) * bits.size / 8, bits, by_point, flips, sums, each_lane)
+
+
+def sums_by_tables(bits: ndarray, weights: ndarray, flips: ndarray, sums: ndarray) -> None:
+    """Write the sums over one pool, in whose every hypothesis the bits `flips [columns]` are inverted."""
+    wide = (len(weights) + 7) // 16 * 16  # these go sixteen to a vector, and leave eight at most
+    for first in range(0, wide, _MOST_PROBLEMS):
+        some = slice(first, min(first + _MOST_PROBLEMS, wide))
+        _sum_in_lanes(bits, weights[some], flips, sums[some], 16)
+    if wide < len(weights):
+        _sum_in_lanes(bits, weights[wide:], flips, sums[wide:], 8)
