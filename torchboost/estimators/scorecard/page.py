@@ -66,6 +66,7 @@ def page_of(model: Model, top: int | None) -> str:
         *([_ORDER] if card.binning.categories else []),
         f"Its penalised log loss on the training rows is {objective:.5f}, at a penalty of {penalty:.3g}.",
         f"A card of any length from those rules could lower that by at most the gap, which is {gap:.2g}.",
+        "For a short card, that bound is loose.",
     )
     return "\n\n".join([_paragraph(opening), table, decision, legend, search, *model.decision.promises()])
 
