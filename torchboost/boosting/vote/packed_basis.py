@@ -12,6 +12,7 @@ from .covariance import Covariances
 
 _MOST_CANDIDATES = 512  # of one search
 _BLOCK = 128  # voters whose covariances are estimated together
+_JUMP_BYTES = 80  # for each jump that a voter may have, while it is encoded
 _DIGIT_BITS = 6
 _DIGITS = 4  # hold a die's probability exactly: it is a multiple of 2**-24, from 0 to 1
 
@@ -53,13 +54,24 @@ class PackedBasis:
 
     def bytes_needed(self, voters: int, fits: int) -> int:
         shared, each = self._search.footprint()
-        predictions = 2 * (voters + _BLOCK) * self._search.prediction_bytes
-        return (predictions + 64 * fits * self._classes) * self._search.points + shared + 2 * fits * each
+        outputs = outputs_of(self._classes)
+        if self._search.prediction_bytes == 1:
+            copies, jumps = 2, min(outputs, 2) * self._classes ** _digits_in_a_byte(self._classes)
+        else:
+            copies, jumps = 5, outputs * _DIGITS * (2**_DIGIT_BITS + 1)
+        each_voter = copies * self._search.prediction_bytes * self._search.points + _JUMP_BYTES * jumps
+        gradients = 64 * fits * self._classes * self._search.points
+        new_block = 2 * _BLOCK * self._search.prediction_bytes * self._search.points
+        return voters * each_voter + new_block + gradients + shared + 2 * fits * each
+
+
+def _digits_in_a_byte(classes: int) -> int:
+    return max(count for count in range(1, 9) if classes**count <= 256)
 
 
 def _encode_labels(labels: list[Tensor], classes: int, points: int, device: torch.device) -> Encoding:
     """Write each voter's `labels [N]` as one digit of a byte, in base k."""
-    digits = max(count for count in range(1, 9) if classes**count <= 256)
+    digits = _digits_in_a_byte(classes)
     step = _BLOCK - _BLOCK % digits
     codes = torch.zeros(max(1, -(-len(labels) // digits)), points, dtype=torch.uint8, device=device)
     for first in range(0, len(labels), step):
