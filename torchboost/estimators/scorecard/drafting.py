@@ -7,8 +7,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchboost_kernels.forest.predict import forest_sums
-
 from ...boosting.forest.rows import BinnedRows
 from ...boosting.models.vote import Vote
 from ...boosting.vote.log_loss import mean_log_loss
@@ -90,17 +88,14 @@ class _Draft:
         self.scores: dict[int, Tensor] = {}
 
     def covers(self, paths: Sequence[Sequence[Test]]) -> list[_Cover]:
-        """Return where all the tests of each path hold. Each becomes a forest of one tree, which gives 1 there."""
+        """Return where all the tests of each path hold. Each becomes a tree that gives the label 1 there."""
         if not paths:
             return []
         ones = torch.ones(len(paths), 1, dtype=torch.float64)
-        trees = Forest.of_paths(paths, ones, depth=max(1, *map(len, paths))).to(self._bins.device)
-        splits, leaves = trees.splits[:, None], trees.leaves.double()[:, None]
-        sums = self._digits.new_zeros(len(self._digits), len(paths))
-        step = max(1, _ENTRIES // len(paths))
-        for bins, digits in zip(self._bins.split(step, 1), self._digits.split(step, 1)):
-            sums += digits @ forest_sums(bins.contiguous(), splits, leaves)[..., 0].T
-        sums = self._shards.sum(sums)
+        trees = Forest.of_paths(paths, ones, depth=max(1, *map(len, paths)))
+        step = max(1, _ENTRIES // max(1, self._bins.shape[1]))
+        holds = (trees[first : first + step].labels(self._bins) for first in range(0, len(trees), step))
+        sums = self._shards.sum(torch.cat([self._digits @ some.double().T for some in holds], 1))
         masses = self._weights.combined(sums[2:]).T.cpu().contiguous()
         return [
             _Cover(high * BASE + low, own) for (high, low), own in zip(sums[:2].T.long().tolist(), masses)
