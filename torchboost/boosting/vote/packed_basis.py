@@ -54,15 +54,19 @@ class PackedBasis:
 
     def bytes_needed(self, voters: int, fits: int) -> int:
         shared, each = self._search.footprint()
-        outputs = outputs_of(self._classes)
-        if self._search.prediction_bytes == 1:
-            copies, jumps = 2, min(outputs, 2) * self._classes ** _digits_in_a_byte(self._classes)
-        else:
-            copies, jumps = 5, outputs * _DIGITS * (2**_DIGIT_BITS + 1)
-        each_voter = copies * self._search.prediction_bytes * self._search.points + _JUMP_BYTES * jumps
-        gradients = 64 * fits * self._classes * self._search.points
         new_block = 2 * _BLOCK * self._search.prediction_bytes * self._search.points
-        return voters * each_voter + new_block + gradients + shared + 2 * fits * each
+        gradients = 64 * fits * self._classes * self._search.points
+        return voters * self._bytes_to_encode_a_voter() + new_block + gradients + shared + 2 * fits * each
+
+    def _bytes_to_encode_a_voter(self) -> int:
+        outputs = outputs_of(self._classes)
+        predictions = self._search.prediction_bytes * self._search.points
+        if self._search.prediction_bytes == 1:
+            # Labels are held as they are and as codes. At each code, one output may rise and another fall.
+            codes: int = self._classes ** _digits_in_a_byte(self._classes)
+            return 2 * predictions + _JUMP_BYTES * min(outputs, 2) * codes
+        # Dice are held as they are, stacked, scaled, as whole numbers and as digits. Each output has its own codes.
+        return 5 * predictions + _JUMP_BYTES * outputs * _DIGITS * (2**_DIGIT_BITS + 1)
 
 
 def _digits_in_a_byte(classes: int) -> int:
