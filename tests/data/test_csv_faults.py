@@ -13,7 +13,7 @@ SOUND = ["text,x,y", 'a,  "b,0', '"two\nlines",c,1', "", *["d,e,0", "f,g,1"] * 5
 @pytest.fixture(params=[20, 2**20])
 def labelled(request, tmp_path, monkeypatch):
     """The column `text` is not wanted."""
-    monkeypatch.setattr(csv_text, "_BLOCK", request.param)
+    monkeypatch.setattr(csv_text, "BLOCK", request.param)
 
     def labelled(*rows):
         text = "\n".join([*SOUND, *rows, "h,i,0"])

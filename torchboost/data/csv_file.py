@@ -1,23 +1,28 @@
 """CSV files. pyarrow splits them into cells of text, and guesses no types."""
 
 import gzip
+import math
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import torch
 from pyarrow import csv
 
 from ..runtime.cautions import DataWarning, warn
 from .cells import Cells, require_width
 from .csv_columns import ColumnReader
-from .csv_text import CheckedText
+from .csv_text import BLOCK, CheckedText
 from .files import Request, Source, TableFile
-from .header import LONGEST_LINE, PAST_ANY_LINE, Header, guess_delimiter, skip_rows
+from .header import PAST_ANY_LINE, Header, guess_delimiter, skip_rows
 from .schema import Notation
 
 LARGE = 10**8  # bytes, from which features may be held as float32
@@ -26,6 +31,7 @@ _MOST_ROOM = 2**25  # rows, in case the first ones mislead
 _SAMPLE = 2**19  # characters
 _BATCH_A_COLUMN = 2**13  # bytes, which repay the calls that each column of a batch costs
 _LARGEST_BATCH = 2**27  # bytes
+_MOST_PARSERS = 4  # threads. The one that reads and checks the text could not feed more
 _SHARE_BY_CHANCE = 0.1  # of the cells of several lines, that may look like rows
 _EVERY_ROW = range(2**62)
 _UNDECODED = re.compile("[\0\udc80-\udcff]")  # as UTF-16 leaves them, and other bytes that are not UTF-8
@@ -54,6 +60,9 @@ class CsvFile(TableFile):
         self.names = header.names
         self.titles = header.titles
         self._fields = header.fields
+        self._field_names = [str(field) for field in range(header.fields)]
+        types = dict.fromkeys(self._field_names, pa.string())
+        self._as_text = csv.ConvertOptions(column_types=types, check_utf8=False)
         self._lines_above = skipped + header.last_line
 
         sample = head[:_SAMPLE].encode(errors="replace")
@@ -89,46 +98,42 @@ class CsvFile(TableFile):
 
     def _tables(self) -> Iterator[Any]:
         """Yield all the rows that are not blank, as consecutive Arrow tables of text."""
-        ragged: list[Any] = []
-
-        def skip_if_blank(row: Any) -> str:
-            if not row.text.replace(checked.delimiter, "").replace('"', "").strip():
-                return "skip"
-            ragged.append(row)
-            return "error"
-
-        schema = pa.schema((str(field), pa.string()) for field in range(self._fields))
         least_bytes = min(_BATCH_A_COLUMN * self._fields, _LARGEST_BATCH)
         with self._open() as text:
             for _ in range(self._lines_above):
                 text.readline(PAST_ANY_LINE)
             checked = CheckedText(text, self.path, self._lines_above + 1, self.delimiter, self._fields)
-            options = (
-                csv.ReadOptions(column_names=schema.names, block_size=LONGEST_LINE, use_threads=False),
-                csv.ParseOptions(
-                    delimiter=checked.delimiter, newlines_in_values=True, invalid_row_handler=skip_if_blank
-                ),
-                csv.ConvertOptions(column_types=schema, check_utf8=False),
-            )
-            batches = []
-            try:
-                for batch in csv.open_csv(checked.for_arrow(), *options):
-                    batches.append(batch)
-                    if len(batches) * LONGEST_LINE >= least_bytes:
-                        yield self._tidied(pa.Table.from_batches(batches), checked.delimiter)
-                        batches = []
-            except pa.ArrowInvalid:
-                fault = f"a row is longer than the limit of {LONGEST_LINE:,} bytes"
-                if ragged:
-                    fault = self._ragged_row(ragged[0], checked.delimiter)
-                raise ValueError(f"cannot read {self.path}: {fault}") from None
-            finally:
-                checked.stop()
+            tables = _on_threads(partial(self._parsed, stand_in=checked.delimiter), checked.blocks())
+            while batch := list(islice(tables, math.ceil(least_bytes / BLOCK))):
+                yield pa.concat_tables(batch)
         self._check_for_swallowed_rows(checked)
-        yield self._tidied(pa.Table.from_batches(batches, schema), checked.delimiter)
+
+    def _parsed(self, block: bytes, stand_in: str) -> Any:
+        """Return the rows of a block that are not blank, as a table of text."""
+        ragged: list[Any] = []
+
+        def skip_if_blank(row: Any) -> str:
+            if not row.text.replace(stand_in, "").replace('"', "").strip():
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(block),
+                csv.ReadOptions(column_names=self._field_names, block_size=len(block), use_threads=False),
+                csv.ParseOptions(
+                    delimiter=stand_in, newlines_in_values=True, invalid_row_handler=skip_if_blank
+                ),
+                self._as_text,
+            )
+        except pa.ArrowInvalid as error:
+            fault = self._ragged_row(ragged[0], stand_in) if ragged else error
+            raise ValueError(f"cannot read {self.path}: {fault}") from None
+        return self._tidied(table, stand_in)
 
     def _tidied(self, table: Any, stand_in: str) -> Any:
-        """Drop the blank rows, and put back the delimiters within cells for which the stream had a `stand_in`."""
+        """Drop the blank rows, and put back the delimiters within cells for which the block had a `stand_in`."""
         if stand_in != self.delimiter:
             columns = [pc.replace_substring(column, stand_in, self.delimiter) for column in table.columns]
             table = pa.table(columns, schema=table.schema)
@@ -142,7 +147,7 @@ class CsvFile(TableFile):
     def _ragged_row(self, row: Any, stand_in: str) -> str:
         """Describe a row that pyarrow refused. It counts rows and not lines, so the line is looked up."""
         written = row.text.replace(stand_in, self.delimiter)
-        wanted = deque(written.replace(" ", "").split("\n"))  # the stream drops a space before a quote
+        wanted = deque(written.replace(" ", "").split("\n"))  # the check drops a space before a quote
         window: deque[str] = deque(maxlen=len(wanted))
         with self._open() as text:
             for last, line in enumerate(text, 1):
@@ -172,3 +177,16 @@ class CsvFile(TableFile):
             raise ValueError(f"{message}. If the cell is meant, save the table as Parquet")
         self._has_warned = True
         warn(DataWarning(message))
+
+
+def _on_threads(parse: Callable[[bytes], Any], blocks: Iterable[bytes]) -> Iterator[Any]:
+    """Yield each block's result in order. Unlike `Executor.map`, it reads only a block ahead for each thread."""
+    count = min(torch.get_num_threads(), _MOST_PARSERS)
+    pending: deque[Future[Any]] = deque()
+    with ThreadPoolExecutor(count) as threads:
+        for block in blocks:
+            pending.append(threads.submit(parse, block))
+            if len(pending) > count or pending[0].done():
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,29 +1,24 @@
-"""A CSV file's text as a stream of UTF-8 for pyarrow, with its quotes checked on the way.
+"""A CSV file's text as blocks of whole rows in UTF-8 for pyarrow, with its quotes checked on the way.
 
 pyarrow accepts any quotes. It reads `"12"00` as 1200, and lets a quote that is never closed swallow the rows below it.
 """
 
-import io
 import re
-import threading
 from collections.abc import Iterator
-from typing import IO, Any
-
-import pyarrow as pa
+from typing import IO
 
 from .header import LONGEST_LINE, PAST_ANY_LINE
 
-_BLOCK = 2**20  # characters
-_LONGEST_WAIT = 10  # seconds
+BLOCK = 2**22  # characters
 _QUOTED_CELL = re.compile(r'"((?:[^"]++|"")*+)"')
 _TOO_MANY_FOR_PROSE = 8  # delimiters in one cell, each on the line where a row would have it
 
 
-class CheckedText(io.RawIOBase):
+class CheckedText:
     """The rest of `text`, which starts on `first_line` of the file at `path` and has `fields` cells to a row.
 
     Attributes:
-        delimiter: The stream's. pyarrow needs a single byte, so a control character stands for a longer one.
+        delimiter: The blocks'. pyarrow needs a single byte, so a control character stands for a longer one.
         multiline_cells: How many cells so far have had several lines.
         suspect_lines: The first lines of those that look like rows between two stray quotes.
     """
@@ -37,6 +32,7 @@ class CheckedText(io.RawIOBase):
         self._line = first_line
         self._written_delimiter = delimiter
         self._fields = fields
+        self._overrun = 0  # the characters read past the block, to reach the end of its last row
         ends = re.escape(self.delimiter) + "\n"
         self._cell_end = re.compile(f" *(?![^{ends}])")
         self._ordinary = re.compile(
@@ -45,60 +41,53 @@ class CheckedText(io.RawIOBase):
             f'|(?<=[^{ends}])(?<![{ends}] )(?<!^ )"'  # a quote within an unquoted cell, as in 5" tv
             ")*+"
         )
-        self._blocks: Iterator[bytes] = filter(None, self._checked_blocks())
-        self._released = threading.Event()
-        self._unread = memoryview(b"\n")  # pyarrow refuses an empty stream
 
-    def for_arrow(self) -> Any:
-        """Return the stream to give to pyarrow, which must hold the only reference. It is closed once dropped."""
-        return pa.input_stream(io.BufferedReader(self), buffer_size=_BLOCK)
+    def blocks(self) -> Iterator[bytes]:
+        """Yield the text in blocks that each end with a row, so that they can be parsed apart."""
+        while block := self._text.read(BLOCK):
+            self._overrun = 0
+            block += self._read_line()
+            yield self._checked(block)
 
-    def close(self) -> None:
-        self._released.set()
-
-    def stop(self) -> None:
-        """End the stream, and wait until pyarrow has dropped it.
-
-        pyarrow reads ahead on a thread of its own. If that is still in Python at exit, the process hangs or aborts.
-        """
-        self._blocks = iter(())
-        self._released.wait(_LONGEST_WAIT)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._unread = self._unread or memoryview(next(self._blocks, b""))
-        size = min(len(buffer), len(self._unread))
-        buffer[:size] = self._unread[:size]
-        self._unread = self._unread[size:]
-        return size
-
-    def _checked_blocks(self) -> Iterator[bytes]:
+    def _checked(self, block: str) -> bytes:
         """Pass over ordinary text with one match, and look at each other quoted cell."""
-        block = self._read_lines()
-        while block:
-            parts = []
-            done = 0
-            following = self._read_lines()
-            while (start := self._ordinary.match(block, done).end()) < len(block):  # type: ignore[union-attr]
-                # Some programs put a space before an opening quote, which pyarrow would then not see as one.
-                before = block[done:start]
-                parts.append(self._encoded(before if self.delimiter == " " else before.removesuffix(" ")))
-                cell = _QUOTED_CELL.match(block, start)
-                # The cell may end in the next block.
-                if not cell and following and len(block) - start < LONGEST_LINE:
-                    following = block[start:] + following
-                    done = len(block)
-                else:
-                    done = self._check_cell(block, start, cell)
-                    parts.append(self._encoded(block[start:done]))
-            yield b"".join([*parts, self._encoded(block[done:])])
-            block = following
+        block = block.replace(self._written_delimiter, self.delimiter)
+        parts = [b"\n"]  # or pyarrow would drop a byte order mark that starts the first cell
+        done = 0
+        while (start := self._unusual_quote(block, done)) < len(block):
+            # Some programs put a space before an opening quote, which pyarrow would then not see as one.
+            before = block[done:start]
+            parts.append(self._encoded(before if self.delimiter == " " else before.removesuffix(" ")))
+            cell = _QUOTED_CELL.match(block, start)
+            if not cell:
+                block = block[start:] + self._rest_of_cell()
+                start = 0
+                cell = _QUOTED_CELL.match(block)
+            done = self._check_cell(block, start, cell)
+            parts.append(self._encoded(block[start:done]))
+        return b"".join([*parts, self._encoded(block[done:])])
 
-    def _read_lines(self) -> str:
-        lines = self._text.read(_BLOCK) + self._text.readline(PAST_ANY_LINE)
-        return lines.replace(self._written_delimiter, self.delimiter)
+    def _unusual_quote(self, block: str, start: int) -> int:
+        """Return the place of the next quote that ordinary text cannot hold, or else the block's length."""
+        quote = block.find('"', start)  # far quicker than the match
+        return len(block) if quote < 0 else self._ordinary.match(block, quote).end()  # type: ignore[union-attr]
+
+    def _rest_of_cell(self) -> str:
+        """Read to the end of the line on which an open cell closes, or as far as a row may go."""
+        lines = []
+        while self._overrun <= LONGEST_LINE and (line := self._read_line()):
+            lines.append(line)
+            if _QUOTED_CELL.match('"' + line):
+                break
+        return "".join(lines).replace(self._written_delimiter, self.delimiter)
+
+    def _read_line(self) -> str:
+        line = self._text.readline(PAST_ANY_LINE)
+        if len(line) > LONGEST_LINE:
+            fault = f"a row is longer than the limit of {LONGEST_LINE:,} bytes"
+            raise ValueError(f"cannot read {self._path}: {fault}")
+        self._overrun += len(line)
+        return line
 
     def _encoded(self, text: str) -> bytes:
         try:
@@ -115,6 +104,8 @@ class CheckedText(io.RawIOBase):
             fault = "that is never closed, or one inside a quoted cell that is not doubled; mend it"
             if '\\"' in block[start : cell.end() if cell else None]:
                 fault = "behind a backslash; double it, as R does with qmethod = 'double'"
+            elif self._overrun > LONGEST_LINE:
+                fault = f"that is never closed, or a row longer than the limit of {LONGEST_LINE:,} bytes"
             raise ValueError(f"cannot read {self._path}: line {self._line} has a quote {fault}")
         if "\n" in cell[1]:
             self.multiline_cells += 1
