@@ -10,7 +10,7 @@ import pytest
 
 import torchboost as tb
 from torchboost.cli import main
-from torchboost.data import csv_file, csv_text
+from torchboost.data import csv_file
 
 ROWS = np.arange(200)
 LABELS = np.where(ROWS >= 100, "late", "early")
@@ -171,7 +171,7 @@ def test_a_large_file_is_narrowed_only_where_that_loses_nothing_that_matters(run
     from torchboost.runtime.shards import ALONE
 
     monkeypatch.setattr(csv_file, "LARGE", 0)
-    monkeypatch.setattr(csv_text, "BLOCK", 20_000)
+    monkeypatch.setattr(csv_file, "_BLOCK", 20_000)
     steps = np.arange(3000)
     frame = pd.DataFrame(
         {"plain": steps / 7, "fine": 1 + steps * 1e-9, "late": np.where(steps < 2000, 1, 2**24 + steps)}

@@ -5,7 +5,7 @@ import warnings
 import pytest
 
 import torchboost as tb
-from torchboost.data import csv_text
+from torchboost.data import csv_file
 
 SOUND = ["text,x,y", 'a,  "b,0', '"two\nlines",c,1', "", *["d,e,0", "f,g,1"] * 5]  # 15 lines
 
@@ -13,7 +13,7 @@ SOUND = ["text,x,y", 'a,  "b,0', '"two\nlines",c,1', "", *["d,e,0", "f,g,1"] * 5
 @pytest.fixture(params=[20, 2**20])
 def labelled(request, tmp_path, monkeypatch):
     """The column `text` is not wanted."""
-    monkeypatch.setattr(csv_text, "BLOCK", request.param)
+    monkeypatch.setattr(csv_file, "_BLOCK", request.param)
 
     def labelled(*rows):
         text = "\n".join([*SOUND, *rows, "h,i,0"])
@@ -58,6 +58,14 @@ def test_among_many_cells_of_several_lines_one_may_look_like_rows(tmp_path):
     (tmp_path / "table.csv").write_text("text,y\n" + '"so\nso",0\n' * 20 + '"lol,ok\nfine",1\n')
     with pytest.warns(tb.DataWarning, match="starts on line 42"):
         assert len(tb.DataFile(tmp_path / "table.csv").cells()) == 22
+
+
+@pytest.mark.parametrize("blank_row", ["", " ", ",,,"])
+def test_many_rows_between_two_stray_quotes_are_refused_among_such_cells_too(blank_row, tmp_path):
+    swallowed = '"oops,1\n' + "a,0\n" * 20 + f'{blank_row}\ntv 5",1\n'
+    (tmp_path / "table.csv").write_text("text,y\n" + '"so\nso",0\n' * 50 + '"lol,ok\nfine",1\n' + swallowed)
+    with pytest.raises(ValueError, match=r"starts on line 104 .* seems to hold other rows"):
+        tb.DataFile(tmp_path / "table.csv").cells()
 
 
 @pytest.mark.parametrize("cell", ["Dear Bob,\nthanks, Ann", "1 Main St\nSpringfield, IL, USA", "a,b\nc"])

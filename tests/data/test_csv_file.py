@@ -5,7 +5,7 @@ import pytest
 
 from torchboost.cli.arguments import parser
 from torchboost.cli.tables import read_labelled
-from torchboost.data import csv_file, csv_text
+from torchboost.data import csv_file
 from torchboost.runtime.shards import ALONE
 
 ROWS = 5000
@@ -13,7 +13,8 @@ ROWS = 5000
 
 @pytest.fixture
 def read(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_text, "BLOCK", 2000)
+    monkeypatch.setattr(csv_file, "_BLOCK", 2000)
+    monkeypatch.setattr(csv_file, "_LARGEST_BATCH", 4000)
 
     def read(lines, *flags):
         path = tmp_path / "table.csv"

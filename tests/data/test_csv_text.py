@@ -11,7 +11,7 @@ import threading
 import pytest
 
 import torchboost as tb
-from torchboost.data import csv_text
+from torchboost.data import csv_file, csv_text
 
 CELLS = ["a", "café", "1.5", "", "x,y", "x;y", "x\ty", '5" tv', '"', "a\nb", "a\n \nb", 'a\n"\nb', "a\n;,\nb"]
 
@@ -41,7 +41,7 @@ def untidy_file(generator, rows):
 @pytest.mark.parametrize("seed", range(40))
 def test_the_cells_are_those_that_were_written(seed, tmp_path, monkeypatch):
     generator = random.Random(seed)
-    monkeypatch.setattr(csv_text, "BLOCK", generator.choice([20, 100, 2**20]))
+    monkeypatch.setattr(csv_file, "_BLOCK", generator.choice([20, 100, 2**20]))
     rows = [["one", "two", "three"], *([*generator.choices(CELLS, k=2), str(row)] for row in range(60))]
     content, encoding = untidy_file(generator, rows)
     (tmp_path / "table.csv").write_bytes(content)
@@ -100,7 +100,7 @@ def test_lines_of_a_cell_that_look_like_rows_do_not_mislead_in_a_large_file(cell
     ("faulty", "cause"), [("b;1", "too few fields"), ("b;1;2;", "more fields"), ('b;"1;2', "never closed")]
 )
 def test_a_faulty_row_is_refused_wherever_it_falls(size, faulty, cause, tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_text, "BLOCK", size)
+    monkeypatch.setattr(csv_file, "_BLOCK", size)
     for above in range(3, 9):
         rows = ["x;text;y", *['a;"two\nlines";0'] * above, faulty, *["a;b;1"] * (8 - above)]
         (tmp_path / "table.csv").write_text("\n".join(rows))
@@ -151,7 +151,7 @@ def test_a_quoted_cell_may_follow_a_space_and_hold_the_delimiter(delimiter, tmp_
 
 @pytest.mark.parametrize("second_row", ["1,0", "1,0,0"])
 def test_no_thread_still_reads_a_file_once_a_call_has_ended(second_row, tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_text, "BLOCK", 1000)
+    monkeypatch.setattr(csv_file, "_BLOCK", 1000)
     (tmp_path / "table.csv").write_text(f"x,y\n{second_row}\n" + "1.5,1\n" * 10_000)
     before = set(threading.enumerate())
     with contextlib.suppress(ValueError):
@@ -160,24 +160,25 @@ def test_no_thread_still_reads_a_file_once_a_call_has_ended(second_row, tmp_path
 
 
 def test_a_byte_order_mark_that_starts_a_cell_is_kept_wherever_a_block_starts(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_text, "BLOCK", 1)
+    monkeypatch.setattr(csv_file, "_BLOCK", 1)
     (tmp_path / "table.csv").write_text("x,y\na,0\n\ufeffb,1\n", "utf-8")
     assert tb.DataFile(tmp_path / "table.csv").cells()[2] == ["\ufeffb", "1"]
 
 
-@pytest.mark.parametrize("row", ["a" * 9000, '"a\n",' * 2000], ids=["one line", "many lines"])
-def test_a_row_past_the_limit_is_refused(row, tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_text, "BLOCK", 100)
-    monkeypatch.setattr(csv_text, "LONGEST_LINE", 2000)
+@pytest.mark.parametrize(
+    "row",
+    ["a" * 7_000_000, f'"{"a" * 999}\n",' * 7000, '"' + "a\n" * 1_500_000 + '"'],
+    ids=["line", "cells", "cell"],
+)
+def test_a_row_past_the_limit_is_refused(row, tmp_path):
     (tmp_path / "table.csv").write_text("x,y\n" + "a,0\n" * 100 + row + ",1\n")
-    with pytest.raises(ValueError, match="longer than the limit of 2,000 bytes"):
+    with pytest.raises(ValueError, match="longer than the limit of 2,000,000 characters"):
         tb.DataFile(tmp_path / "table.csv").cells()
 
 
-def test_a_block_runs_past_its_size_by_one_row_at_most(monkeypatch):
-    monkeypatch.setattr(csv_text, "BLOCK", 100)
+def test_a_block_runs_past_its_size_by_one_row_at_most():
     row = '"a\nb\nc","d\ne"\n'
-    blocks = list(csv_text.CheckedText(io.StringIO(row * 500), "", 1, ",", 2).blocks())
+    blocks = list(csv_text.CheckedText(io.StringIO(row * 500), "", 1, ",", 2).blocks(100))
     counts = [block.count(row.encode()) for block in blocks]
     assert [block.decode() for block in blocks] == ["\n" + row * count for count in counts]
     assert sum(counts) == 500

@@ -20,7 +20,7 @@ from pyarrow import csv
 from ..runtime.cautions import DataWarning, warn
 from .cells import Cells, require_width
 from .csv_columns import ColumnReader
-from .csv_text import BLOCK, CheckedText
+from .csv_text import CheckedText, is_blank
 from .files import Request, Source, TableFile
 from .header import PAST_ANY_LINE, Header, guess_delimiter, skip_rows
 from .schema import Notation
@@ -29,12 +29,19 @@ LARGE = 10**8  # bytes, from which features may be held as float32
 _SPARE_ROOM = 1.25  # for rows shorter than the first ones; pages that stay unwritten take no memory
 _MOST_ROOM = 2**25  # rows, in case the first ones mislead
 _SAMPLE = 2**19  # characters
+_BLOCK = 2**22  # characters, that a thread parses at a time
 _BATCH_A_COLUMN = 2**13  # bytes, which repay the calls that each column of a batch costs
 _LARGEST_BATCH = 2**27  # bytes
 _MOST_PARSERS = 4  # threads. The one that reads and checks the text could not feed more
 _SHARE_BY_CHANCE = 0.1  # of the cells of several lines, that may look like rows
+_MOST_BY_CHANCE = 20  # rows, that a cell may seem to hold
+_QUOTED_PART = 60  # characters of a faulty row
 _EVERY_ROW = range(2**62)
 _UNDECODED = re.compile("[\0\udc80-\udcff]")  # as UTF-16 leaves them, and other bytes that are not UTF-8
+
+
+class _RaggedRowError(Exception):
+    """Carries a row that pyarrow refused from the thread that parsed it."""
 
 
 class CsvFile(TableFile):
@@ -103,9 +110,13 @@ class CsvFile(TableFile):
             for _ in range(self._lines_above):
                 text.readline(PAST_ANY_LINE)
             checked = CheckedText(text, self.path, self._lines_above + 1, self.delimiter, self._fields)
-            tables = _on_threads(partial(self._parsed, stand_in=checked.delimiter), checked.blocks())
-            while batch := list(islice(tables, math.ceil(least_bytes / BLOCK))):
-                yield pa.concat_tables(batch)
+            tables = _on_threads(partial(self._parsed, stand_in=checked.delimiter), checked.blocks(_BLOCK))
+            try:
+                while batch := list(islice(tables, math.ceil(least_bytes / _BLOCK))):
+                    yield pa.concat_tables(batch)
+            except _RaggedRowError as error:
+                fault = self._ragged_row(error.args[0], checked.delimiter)
+                raise ValueError(f"cannot read {self.path}: {fault}") from None
         self._check_for_swallowed_rows(checked)
 
     def _parsed(self, block: bytes, stand_in: str) -> Any:
@@ -113,7 +124,7 @@ class CsvFile(TableFile):
         ragged: list[Any] = []
 
         def skip_if_blank(row: Any) -> str:
-            if not row.text.replace(stand_in, "").replace('"', "").strip():
+            if is_blank(row.text, stand_in):
                 return "skip"
             ragged.append(row)
             return "error"
@@ -127,9 +138,10 @@ class CsvFile(TableFile):
                 ),
                 self._as_text,
             )
-        except pa.ArrowInvalid as error:
-            fault = self._ragged_row(ragged[0], stand_in) if ragged else error
-            raise ValueError(f"cannot read {self.path}: {fault}") from None
+        except pa.ArrowInvalid:
+            if ragged:
+                raise _RaggedRowError(ragged[0]) from None
+            raise
         return self._tidied(table, stand_in)
 
     def _tidied(self, table: Any, stand_in: str) -> Any:
@@ -137,12 +149,12 @@ class CsvFile(TableFile):
         if stand_in != self.delimiter:
             columns = [pc.replace_substring(column, stand_in, self.delimiter) for column in table.columns]
             table = pa.table(columns, schema=table.schema)
-        is_blank = np.ones(len(table), bool)
+        is_empty = np.ones(len(table), bool)
         for column in table.itercolumns():
-            is_blank &= pc.equal(pc.utf8_trim_whitespace(column), "").to_numpy()
-            if not is_blank.any():
+            is_empty &= pc.equal(pc.utf8_trim_whitespace(column), "").to_numpy()
+            if not is_empty.any():
                 return table
-        return table.filter(~is_blank)
+        return table.filter(~is_empty)
 
     def _ragged_row(self, row: Any, stand_in: str) -> str:
         """Describe a row that pyarrow refused. It counts rows and not lines, so the line is looked up."""
@@ -154,7 +166,10 @@ class CsvFile(TableFile):
                 window.append(line.rstrip("\n").replace(" ", ""))
                 if last > self._lines_above and window == wanted:
                     break
-        start = f"line {last - len(wanted) + 1}, {written.strip()[:60]!r}, has"
+        quoted = written.strip()
+        if len(quoted) > _QUOTED_PART:
+            quoted = f"{quoted[:_QUOTED_PART]}..."
+        start = f"line {last - len(wanted) + 1}, {quoted!r}, has"
         if row.actual_columns < self._fields:
             return f"{start} too few fields; mend the ragged row. If it ends the file it may be a footer, so remove it"
         return (
@@ -165,15 +180,16 @@ class CsvFile(TableFile):
     def _check_for_swallowed_rows(self, checked: CheckedText) -> None:
         """Refuse a file in which two stray quotes have made one legal cell of the rows between them.
 
-        Where many cells have several lines, a few look like rows by chance, so such a file only gets a warning.
+        Where many cells have several lines, a few short ones look like rows by chance, which earns only a warning.
         """
-        if not checked.suspect_lines or self._has_warned:
+        if not checked.suspects or self._has_warned:
             return
+        first, rows = max(checked.suspects.items(), key=lambda suspect: suspect[1])
         message = (
-            f"a cell that starts on line {checked.suspect_lines[0]} of {self.path} seems to hold other rows of the "
+            f"a cell that starts on line {first} of {self.path} seems to hold other rows of the "
             "table. Look for a stray quote there, such as a ditto mark"
         )
-        if len(checked.suspect_lines) > _SHARE_BY_CHANCE * checked.multiline_cells:
+        if rows > _MOST_BY_CHANCE or len(checked.suspects) > _SHARE_BY_CHANCE * checked.multiline_cells:
             raise ValueError(f"{message}. If the cell is meant, save the table as Parquet")
         self._has_warned = True
         warn(DataWarning(message))

@@ -9,8 +9,8 @@ from typing import IO
 
 from .header import LONGEST_LINE, PAST_ANY_LINE
 
-BLOCK = 2**22  # characters
 _QUOTED_CELL = re.compile(r'"((?:[^"]++|"")*+)"')
+_LONG_ROW = f"a row longer than the limit of {LONGEST_LINE:,} characters"
 _TOO_MANY_FOR_PROSE = 8  # delimiters in one cell, each on the line where a row would have it
 
 
@@ -20,13 +20,13 @@ class CheckedText:
     Attributes:
         delimiter: The blocks'. pyarrow needs a single byte, so a control character stands for a longer one.
         multiline_cells: How many cells so far have had several lines.
-        suspect_lines: The first lines of those that look like rows between two stray quotes.
+        suspects: Those that look like rows between two stray quotes. Each one's first line gives its count of rows.
     """
 
     def __init__(self, text: IO[str], path: str, first_line: int, delimiter: str, fields: int) -> None:
         self.delimiter = delimiter if len(delimiter.encode()) == 1 else "\N{INFORMATION SEPARATOR ONE}"
         self.multiline_cells = 0
-        self.suspect_lines: list[int] = []
+        self.suspects: dict[int, int] = {}
         self._text = text
         self._path = path
         self._line = first_line
@@ -42,17 +42,20 @@ class CheckedText:
             ")*+"
         )
 
-    def blocks(self) -> Iterator[bytes]:
-        """Yield the text in blocks that each end with a row, so that they can be parsed apart."""
-        while block := self._text.read(BLOCK):
+    def blocks(self, size: int) -> Iterator[bytes]:
+        """Yield the text in blocks of `size` characters and the rest of a row, so that they can be parsed apart."""
+        while block := self._text.read(size):
             self._overrun = 0
             block += self._read_line()
+            if self._overrun > LONGEST_LINE:
+                line = self._line + block.count("\n", 0, size)
+                raise ValueError(f"cannot read {self._path}: line {line} has {_LONG_ROW}")
             yield self._checked(block)
 
     def _checked(self, block: str) -> bytes:
         """Pass over ordinary text with one match, and look at each other quoted cell."""
         block = block.replace(self._written_delimiter, self.delimiter)
-        parts = [b"\n"]  # or pyarrow would drop a byte order mark that starts the first cell
+        parts = [b"\n"]  # pyarrow would drop a byte order mark at the very start
         done = 0
         while (start := self._unusual_quote(block, done)) < len(block):
             # Some programs put a space before an opening quote, which pyarrow would then not see as one.
@@ -68,7 +71,7 @@ class CheckedText:
         return b"".join([*parts, self._encoded(block[done:])])
 
     def _unusual_quote(self, block: str, start: int) -> int:
-        """Return the place of the next quote that ordinary text cannot hold, or else the block's length."""
+        """Return the index of the next quote that ordinary text cannot hold, or else the block's length."""
         quote = block.find('"', start)  # far quicker than the match
         return len(block) if quote < 0 else self._ordinary.match(block, quote).end()  # type: ignore[union-attr]
 
@@ -83,9 +86,6 @@ class CheckedText:
 
     def _read_line(self) -> str:
         line = self._text.readline(PAST_ANY_LINE)
-        if len(line) > LONGEST_LINE:
-            fault = f"a row is longer than the limit of {LONGEST_LINE:,} bytes"
-            raise ValueError(f"cannot read {self._path}: {fault}")
         self._overrun += len(line)
         return line
 
@@ -100,27 +100,34 @@ class CheckedText:
 
     def _check_cell(self, block: str, start: int, cell: re.Match[str] | None) -> int:
         """Return the end of the quoted cell that opens at `start`, or refuse it."""
+        length = (cell.end() if cell else len(block)) - start
+        if max(length, self._overrun) > LONGEST_LINE:
+            fault = f"a quote that is never closed, or else {_LONG_ROW}; mend it"
+            raise ValueError(f"cannot read {self._path}: line {self._line} has {fault}")
         if cell is None or not self._cell_end.match(block, cell.end()):
             fault = "that is never closed, or one inside a quoted cell that is not doubled; mend it"
-            if '\\"' in block[start : cell.end() if cell else None]:
+            if '\\"' in block[start : start + length]:
                 fault = "behind a backslash; double it, as R does with qmethod = 'double'"
-            elif self._overrun > LONGEST_LINE:
-                fault = f"that is never closed, or a row longer than the limit of {LONGEST_LINE:,} bytes"
             raise ValueError(f"cannot read {self._path}: line {self._line} has a quote {fault}")
         if "\n" in cell[1]:
             self.multiline_cells += 1
-            if self._looks_like_rows(cell[1]):
-                self.suspect_lines.append(self._line)
+            if rows := self._rows_within(cell[1]):
+                self.suspects[self._line] = rows
         return cell.end()
 
-    def _looks_like_rows(self, cell: str) -> bool:
-        """Say whether a cell holds the end of one row, any whole ones, and the start of another."""
+    def _rows_within(self, cell: str) -> int:
+        """Count the rows that a cell seems to hold: the end of one, any whole ones, and a last one's start."""
         delimiter = self.delimiter
         end, *whole, start = cell.split("\n")
-        rows = [start + end, *filter(None, whole)]
+        rows = [start + end, *(line for line in whole if not is_blank(line, delimiter))]
         if self._fields == 1 or any(row.count(delimiter) != self._fields - 1 for row in rows):
-            return False
-        if cell.startswith(delimiter) or cell.endswith(delimiter):  # as ditto marks leave it
-            return True
+            return 0
+        has_ditto_marks = cell.startswith(delimiter) or cell.endswith(delimiter)
         may_be_prose = delimiter == " " or delimiter + " " in cell or delimiter + "\n" in cell
-        return not may_be_prose or cell.count(delimiter) >= _TOO_MANY_FOR_PROSE
+        is_prose = may_be_prose and not has_ditto_marks and cell.count(delimiter) < _TOO_MANY_FOR_PROSE
+        return 0 if is_prose else len(rows) + 1
+
+
+def is_blank(row: str, delimiter: str) -> bool:
+    """Say whether a row's text holds nothing but delimiters, quotes and spaces."""
+    return not row.replace(delimiter, "").replace('"', "").strip()

@@ -9,7 +9,7 @@ from typing import IO, NamedTuple, Self
 
 from ..runtime.text import composed
 
-LONGEST_LINE = 2_000_000  # bytes
+LONGEST_LINE = 2_000_000  # characters
 PAST_ANY_LINE = 2 * LONGEST_LINE  # characters: the most that is read in search of a line's end
 _ROWS = 50  # among which the header is looked for
 _MARK = "\uffff"  # no text has it. It stands for the delimiter, which may be longer than one character
